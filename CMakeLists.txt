@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.25)
+project(Whet VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+option(WHET_TESTS "Build the tests" ON)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # Debian builds Abseil with g++, whose names for some templates Clang 18 stopped producing.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(absl REQUIRED)
+
+# Parsing headers is most of the cost of a build, so each family of them is parsed once.
+function(whet_precompile name)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name}.cc CONTENT "")
+  add_library(whet_pch_${name} OBJECT ${PROJECT_BINARY_DIR}/generated/${name}.cc)
+  target_precompile_headers(whet_pch_${name} PRIVATE
+    <algorithm> <filesystem> <functional> <map> <memory> <optional> <random> <set> <span> <string>
+    <thread> <vector> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+    <absl/container/inlined_vector.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
+    <absl/strings/str_format.h> <absl/strings/str_join.h> <absl/strings/str_split.h>
+    <absl/time/time.h> ${ARGN})
+endfunction()
+whet_precompile(base)
+
+# whet_library(NAME SOURCES ... [USES ...] [PRIVATE ...] [PCH family]) makes the target whet_NAME.
+function(whet_library name)
+  cmake_parse_arguments(ARG "" "PCH" "SOURCES;USES;PRIVATE" ${ARGN})
+  add_library(whet_${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(whet_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+  if(NOT ARG_PCH)
+    set(ARG_PCH base)
+  endif()
+  target_precompile_headers(whet_${name} REUSE_FROM whet_pch_${ARG_PCH})
+endfunction()
+
+foreach(folder proto compiler database measure tuner client)
+  add_subdirectory(${folder})
+endforeach()
+
+if(WHET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

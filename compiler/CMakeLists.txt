@@ -1,0 +1,3 @@
+foreach(folder ir onnx schedule graph runtime codegen artifact)
+  add_subdirectory(${folder})
+endforeach()

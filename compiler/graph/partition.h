@@ -1,0 +1,51 @@
+// Cuts a model into workloads. Tuning and building both go through here, so what was tuned is what
+// gets looked up.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/model.h"
+#include "compiler/ir/program.h"
+
+namespace whet {
+
+// Rises whenever the same computation may get another key.
+inline constexpr int kKeyVersion = 1;
+
+// One fused computation in canonical form: names, unit dimensions and graph order are gone.
+struct Workload {
+  Program program;
+  // ToString(program).
+  std::string key;
+  // The main contraction alone, without epilogue or layouts. Equal for near matches.
+  std::string family;
+  // For people: "conv 3x3 56x56 64->64", "dense 128x768x3072". Derived from the expressions.
+  std::string label;
+};
+
+// One use of a workload. The graph's tensors have the same bytes as the workload's, though perhaps
+// not the same shapes.
+struct Step {
+  int workload = 0;
+  // The graph tensor behind each of the workload's operands and outputs, by its name there.
+  std::map<std::string, std::string> tensors;
+  // Each of the workload's symbols in terms of the model's.
+  std::map<std::string, Extent> sizes;
+};
+
+struct Partition {
+  // All that depends on constants alone. Steps read its operands and its outputs.
+  Program prepack;
+  std::vector<Workload> workloads;  // Distinct.
+  // In order of execution. They read the model's inputs and write all of its outputs, under the
+  // names that these have in the model's program.
+  std::vector<Step> steps;
+};
+
+// Needs no weights, and takes time in proportion to the size of the graph.
+absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions);
+
+}  // namespace whet

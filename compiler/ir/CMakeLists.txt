@@ -1,0 +1,3 @@
+whet_library(ir
+  SOURCES array.cc expr.cc index.cc index_bounds.cc program.cc type.cc
+  USES whet_status)

@@ -1,0 +1,20 @@
+// The text form of programs: what users write in .whet files, what jobs carry, and what keys are
+// made of. docs/expressions.md has the grammar.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/program.h"
+
+namespace whet {
+
+// Checks syntax, names, types and ranks. Errors start with "LINE:COLUMN: ". Whether reads stay
+// inside their tensors depends on the symbols' ranges, and is left to Verify.
+absl::StatusOr<Program> ParseProgram(std::string_view text);
+
+// Parses back to the same program, with literals exact to the bit.
+std::string ToString(const Program& program);
+
+}  // namespace whet

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace whet {
+
+// Element types. A bool is stored as one byte, 0 or 1. f16 is for storage: it can be read, selected
+// and cast, and arithmetic on it is done in f32.
+enum class Type : uint8_t { kBool, kI8, kU8, kI32, kI64, kF16, kF32, kF64 };
+
+int ByteSize(Type type);
+inline bool IsFloat(Type type) { return type >= Type::kF16; }
+inline bool IsInteger(Type type) { return type != Type::kBool && !IsFloat(type); }
+inline bool IsSigned(Type type) { return type != Type::kBool && type != Type::kU8; }
+
+// The range of an integer type or of bool.
+int64_t LowestInteger(Type type);
+int64_t HighestInteger(Type type);
+
+// "f32", "bool", ...
+const char* TypeName(Type type);
+std::optional<Type> ParseType(std::string_view name);
+
+// IEEE binary16, rounding to nearest even.
+uint16_t HalfFromDouble(double value);
+float HalfToFloat(uint16_t bits);
+
+}  // namespace whet

@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+whet_precompile(test <gmock/gmock.h> <gtest/gtest.h>)
+target_compile_options(whet_pch_test PRIVATE -O0)
+
+# whet_test(NAME SOURCES ... USES ...) makes the program and the CTest test NAME_test.
+function(whet_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name}_test ${ARG_SOURCES})
+  set_target_properties(${name}_test PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${ARG_USES} GTest::gmock GTest::gtest_main)
+  target_precompile_headers(${name}_test REUSE_FROM whet_pch_test)
+  add_test(NAME ${name}_test COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name}_test PROPERTIES TIMEOUT 900)
+endfunction()
+
+foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
+               compiler/codegen compiler/artifact database measure tuner client e2e bench)
+  add_subdirectory(${folder})
+endforeach()
