@@ -1,0 +1,100 @@
+// Says what to tune, and chooses a schedule for every workload and size from what was tuned.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/partition.h"
+#include "compiler/ir/index_bounds.h"
+#include "compiler/ir/model.h"
+#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+// A confirmed measurement of one schedule at one size.
+struct Record {
+  std::string key;
+  std::string family;
+  Sizes sizes;         // Of the workload's symbols.
+  std::string target;  // Target::ToString().
+  Schedule schedule;
+  std::string weight_layout;
+  // Normalised, so that records of one workload and target can be compared.
+  double cost_us = 0;
+  double default_cost_us = 0;  // Of the default schedule at the same size; 0 if unknown.
+  int generator_version = kGeneratorVersion;
+  int64_t trial = 0;
+};
+
+// A workload at a size: the unit of tuning and of lookup.
+struct TuningPoint {
+  int workload = 0;  // In Partition::workloads.
+  Sizes sizes;       // Of the workload's symbols.
+  int count = 0;     // Steps of the model that use the workload.
+  // How often it runs at about this size in one run of the model, on average. The weights of a
+  // workload's points add up to `count`.
+  double weight = 0;
+};
+
+// A workload without symbols has one point. Otherwise the typical sizes have most of the weight,
+// and a short geometric ladder over the ranges has the rest. Ordered by workload, then by sizes.
+std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions);
+
+enum class Match : uint8_t {
+  kExact,    // Every tuning point has a record of this workload, size and target.
+  kNear,     // Some schedule comes from a record of another size, target or similar workload.
+  kDefault,  // No record was of use.
+};
+// "exact", "near" or "default".
+const char* MatchName(Match match);
+
+// A schedule, and the sizes that it serves.
+struct Variant {
+  Schedule schedule;
+  // Boxes in the workload's symbols, which a step's Step::sizes give at run time. Each names only
+  // the symbols that it restricts, and no two of a workload's boxes overlap. Empty for the last
+  // variant, which serves all other sizes.
+  std::vector<SymbolRanges> regions;
+};
+
+struct PlannedPoint {
+  TuningPoint point;
+  int variant = 0;
+  // The record that the variant comes from, if it was measured at this very point.
+  std::optional<Record> record;
+};
+
+struct WorkloadPlan {
+  Match match = Match::kDefault;
+  // Whether a record in use was measured with an older code generator.
+  bool stale = false;
+  // Empty for an exact match. Otherwise what sets the nearest record apart, as in
+  // "the nearest record is for 4 threads, not 2", or that there is none.
+  std::string difference;
+  std::string weight_layout;      // The same for all variants.
+  std::vector<Variant> variants;  // Never empty. Each passes Space::Check.
+  std::vector<PlannedPoint> points;
+
+  // The position in `variants` of the one that serves `sizes`.
+  int VariantFor(const Sizes& sizes) const;
+};
+
+struct Plan {
+  std::vector<WorkloadPlan> workloads;  // One for each of Partition::workloads.
+};
+
+// A pure function, whatever the order of `records`. Those of use have the key or the family of a
+// workload, at any size and for any target; the rest are ignored, as is a schedule that fails
+// Space::Check.
+//
+// At each measured size the cheapest schedule wins. Where the winners at two neighbouring sizes were
+// each measured at the other's size too, the boundary is where their costs cross; otherwise it is
+// at the geometric mean of the two sizes.
+Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
+              std::span<const Record> records);
+
+}  // namespace whet
