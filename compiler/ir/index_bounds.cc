@@ -1,0 +1,229 @@
+#include "compiler/ir/index_bounds.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/saturate.h"
+
+namespace whet {
+namespace {
+
+using internal::IsSaturated;
+using internal::StickyAdd;
+using internal::StickyDivide;
+using internal::StickyMultiply;
+
+constexpr Range kUnbounded{-Index::kLimit, Index::kLimit};
+
+Range MultiplyRanges(const Range& a, const Range& b) {
+  const auto [lowest, highest] =
+      std::minmax({StickyMultiply(a.lowest, b.lowest), StickyMultiply(a.lowest, b.highest),
+                   StickyMultiply(a.highest, b.lowest), StickyMultiply(a.highest, b.highest)});
+  return {lowest, highest};
+}
+
+// An end that is unbounded stays so. One that merely grew too large is still a valid bound.
+Range AddRanges(const Range& a, const Range& b) {
+  const bool open_below = a.lowest == -Index::kLimit || b.lowest == -Index::kLimit;
+  const bool open_above = a.highest == Index::kLimit || b.highest == Index::kLimit;
+  return {open_below ? -Index::kLimit : internal::Saturate(a.lowest + b.lowest),
+          open_above ? Index::kLimit : internal::Saturate(a.highest + b.highest)};
+}
+
+Range AtomRange(const Atom& atom, const SymbolRanges& symbols) {
+  if (atom.kind == Atom::Kind::kSymbol) {
+    const auto found = symbols.find(atom.name);
+    return found == symbols.end() ? Range{0, Index::kLimit} : found->second;
+  }
+  const Range a = NumericBounds(atom.a, symbols);
+  if (atom.kind == Atom::Kind::kVar) return {0, std::max<int64_t>(0, StickyAdd(a.highest, -1))};
+  const Range b = NumericBounds(atom.b, symbols);
+  if (atom.kind == Atom::Kind::kMin) {
+    return {std::min(a.lowest, b.lowest), std::min(a.highest, b.highest)};
+  }
+  if (atom.kind == Atom::Kind::kMax) {
+    return {std::max(a.lowest, b.lowest), std::max(a.highest, b.highest)};
+  }
+  const int64_t least = std::max<int64_t>(b.lowest, 1);
+  const int64_t most = std::max<int64_t>(b.highest, 1);
+  if (atom.kind == Atom::Kind::kMod) {
+    const int64_t highest = StickyAdd(most, -1);
+    return {0, a.lowest >= 0 ? std::min(a.highest, highest) : highest};
+  }
+  const int64_t lowest = a.lowest == Index::kLimit ? 0 : a.lowest;
+  const int64_t highest = a.highest == -Index::kLimit ? 0 : a.highest;
+  return {StickyDivide(lowest, lowest < 0 ? least : most),
+          StickyDivide(highest, highest < 0 ? most : least)};
+}
+
+bool Moves(const Index& index, const std::map<Var, Interval>& ranges) {
+  return std::ranges::any_of(ranges, [&](const auto& range) { return index.Uses(range.first); });
+}
+
+std::optional<Interval> AtomBounds(const AtomRef& atom, const std::map<Var, Interval>& ranges) {
+  if (atom->kind == Atom::Kind::kVar) return ranges.at(Var(atom));
+  const std::optional<Interval> a = Bounds(atom->a, ranges);
+  const std::optional<Interval> b = Bounds(atom->b, ranges);
+  if (!b) return std::nullopt;
+  const bool fixed_divisor = b->lowest == b->highest;
+  if (atom->kind == Atom::Kind::kMod) {
+    const Index& divisor = b->highest;
+    if (a && fixed_divisor && FloorDiv(a->lowest, divisor) == FloorDiv(a->highest, divisor)) {
+      return Interval{FloorMod(a->lowest, divisor), FloorMod(a->highest, divisor)};
+    }
+    return Interval{0, divisor - 1};
+  }
+  if (!a) return std::nullopt;
+  if (atom->kind == Atom::Kind::kMin) {
+    return Interval{Min(a->lowest, b->lowest), Min(a->highest, b->highest)};
+  }
+  if (atom->kind == Atom::Kind::kMax) {
+    return Interval{Max(a->lowest, b->lowest), Max(a->highest, b->highest)};
+  }
+  if (fixed_divisor) {
+    return Interval{FloorDiv(a->lowest, b->lowest), FloorDiv(a->highest, b->lowest)};
+  }
+  return Interval{Min(a->lowest, 0), Max(a->highest, 0)};
+}
+
+std::optional<Interval> TermBounds(const Index::Term& term, const std::map<Var, Interval>& ranges) {
+  Index fixed = 1;
+  std::optional<Interval> moving;
+  for (const AtomRef& atom : term.factors) {
+    if (!Moves(Index(atom), ranges)) {
+      fixed = fixed * Index(atom);
+      continue;
+    }
+    const std::optional<Interval> next = AtomBounds(atom, ranges);
+    if (!next) return std::nullopt;
+    if (!moving) {
+      moving = next;
+    } else if (ProveNonNegative(moving->lowest) && ProveNonNegative(next->lowest)) {
+      moving = {moving->lowest * next->lowest, moving->highest * next->highest};
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (!moving) return Interval{Index(term), Index(term)};
+  if (!ProveNonNegative(fixed)) return std::nullopt;
+  const Index scale = fixed * term.coefficient;
+  if (term.coefficient < 0) std::swap(moving->lowest, moving->highest);
+  return Interval{scale * moving->lowest, scale * moving->highest};
+}
+
+// Searches for a chain of ever simpler lower bounds that ends at a number from 0 up.
+class Prover {
+ public:
+  explicit Prover(const SymbolRanges& symbols) : symbols_(symbols) {}
+
+  bool Prove(const Index& index) {
+    if (index.overflowed()) return false;
+    const Range range = NumericBounds(index, symbols_);
+    if (range.lowest >= 0) return true;
+    if (range.highest < 0 || --steps_left_ < 0) return false;
+    return ByRemovingAnAtom(index) || ByRemovingVars(index) || ByShiftingSymbols(index);
+  }
+
+ private:
+  bool ByRemovingAnAtom(const Index& index) {
+    for (const Index::Term& term : index.terms()) {
+      for (size_t i = 0; i < term.factors.size(); ++i) {
+        if (term.factors[i]->kind < Atom::Kind::kDiv) continue;
+        Index::Term others = term;
+        others.factors.erase(others.factors.begin() + static_cast<ptrdiff_t>(i));
+        const Index scale(std::move(others));
+        const Range sign = NumericBounds(scale, symbols_);
+        if (sign.lowest < 0 && sign.highest > 0) continue;
+        const bool rising = sign.lowest >= 0;
+        if (WithoutAtom(index - Index(term), scale, *term.factors[i], rising)) return true;
+      }
+    }
+    return false;
+  }
+
+  // Proves rest + scale * atom >= 0. `rising` says that scale >= 0, and otherwise scale <= 0.
+  bool WithoutAtom(const Index& rest, const Index& scale, const Atom& atom, bool rising) {
+    const auto with = [&](const Index& value) { return Prove(rest + scale * value); };
+    if (atom.kind == Atom::Kind::kMod) {
+      if (rising) return Prove(rest);
+      return with(atom.b - 1) || (Prove(atom.a) && with(atom.a));
+    }
+    if (atom.kind == Atom::Kind::kDiv) {
+      // b * (a / b) lies between a - b + 1 and a, and a multiple of b above -b is not negative.
+      const Index multiple = rising ? atom.a - atom.b + 1 : atom.a;
+      return Prove(atom.b * rest + scale * multiple + atom.b - 1);
+    }
+    const bool either = rising == (atom.kind == Atom::Kind::kMax);
+    return either ? with(atom.a) || with(atom.b) : with(atom.a) && with(atom.b);
+  }
+
+  bool ByRemovingVars(const Index& index) {
+    std::set<Var> vars;
+    index.CollectVars(vars);
+    if (vars.empty()) return false;
+    const std::optional<Interval> bounds = Bounds(index);
+    return bounds && Prove(bounds->lowest);
+  }
+
+  // s * t - t is not negative once s is written as 1 + (something not negative).
+  bool ByShiftingSymbols(const Index& index) const {
+    Substitution shift;
+    SymbolRanges shifted;
+    for (const auto& [name, range] : symbols_) {
+      shift.symbols[name] = Index::Symbol(name) + range.lowest;
+      shifted[name] = {0, StickyAdd(range.highest, -range.lowest)};
+    }
+    std::set<Var> vars;  // Their extents would not be shifted.
+    index.CollectVars(vars);
+    return vars.empty() && NumericBounds(Substitute(index, shift), shifted).lowest >= 0;
+  }
+
+  const SymbolRanges& symbols_;
+  int steps_left_ = 64;
+};
+
+}  // namespace
+
+std::optional<Interval> Bounds(const Index& index, const std::map<Var, Interval>& ranges) {
+  Interval sum{index.constant_term(), index.constant_term()};
+  for (const Index::Term& term : index.terms()) {
+    const std::optional<Interval> bounds = TermBounds(term, ranges);
+    if (!bounds) return std::nullopt;
+    sum = {sum.lowest + bounds->lowest, sum.highest + bounds->highest};
+  }
+  return sum;
+}
+
+std::optional<Interval> Bounds(const Index& index) {
+  std::set<Var> vars;
+  index.CollectVars(vars);
+  std::map<Var, Interval> ranges;
+  for (const Var& var : vars) ranges.emplace(var, Interval{0, var.extent() - 1});
+  return Bounds(index, ranges);
+}
+
+Range NumericBounds(const Index& index, const SymbolRanges& symbols) {
+  if (IsSaturated(index.constant_term())) return kUnbounded;
+  Range sum{index.constant_term(), index.constant_term()};
+  for (const Index::Term& term : index.terms()) {
+    if (IsSaturated(term.coefficient)) return kUnbounded;
+    Range product{term.coefficient, term.coefficient};
+    for (const AtomRef& atom : term.factors) {
+      product = MultiplyRanges(product, AtomRange(*atom, symbols));
+    }
+    sum = AddRanges(sum, product);
+  }
+  return sum;
+}
+
+bool ProveNonNegative(const Index& index, const SymbolRanges& symbols) {
+  // A proof makes indices, which simplify themselves by proofs. The inner ones are kept short.
+  thread_local int depth = 0;
+  if (depth >= 2) return NumericBounds(index, symbols).lowest >= 0;
+  ++depth;
+  const bool proved = Prover(symbols).Prove(index);
+  --depth;
+  return proved;
+}
+
+}  // namespace whet
