@@ -1,0 +1,158 @@
+#include "measure/harness.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/ir/text.h"
+#include "compiler/ir/verify.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr int kCacheLine = 64;
+
+std::span<const std::byte> BytesOf(const Array& array) {
+  return {array.data(), static_cast<size_t>(array.byte_size())};
+}
+
+absl::Status CheckSizes(const Program& workload, const Sizes& sizes) {
+  std::set<std::string> named;
+  SymbolRanges ranges;
+  for (const auto& [name, size] : sizes) {
+    if (size < 0 || size > INT32_MAX) return BadInput("the size ", name, "=", size, " is invalid");
+    named.insert(name);
+    ranges[name] = {size, size};
+  }
+  if (named != Symbols(workload)) return BadInput("the sizes are not those of its symbols");
+  return Verify(workload, ranges);
+}
+
+// The harness holds several copies of each tensor.
+absl::Status CheckMemory(const Program& sized) {
+  double bytes = 0;
+  const auto add = [&](const Tensor& tensor) {
+    bytes += static_cast<double>(ElementCount(tensor.shape).Evaluate({})) * ByteSize(tensor.type);
+  };
+  for (const Operand& operand : sized.operands) add(operand.tensor);
+  for (const Stage& stage : sized.stages) add(stage.tensor);
+  if (bytes * 6 <= static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize()) {
+    return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(Cat("its tensors take ", static_cast<int64_t>(bytes / 1e6),
+                                          " MB, too much to measure on this machine"));
+}
+
+}  // namespace
+
+absl::StatusOr<Workspace> Workspace::Make(int64_t shared_bytes, int64_t scratch_bytes,
+                                          int threads) {
+  constexpr auto kEnd = GuardedBuffer::Edge::kEnd;
+  const int64_t stride = (scratch_bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+  WHET_ASSIGN_OR_RETURN(auto shared, GuardedBuffer::Make(shared_bytes, kEnd, kCacheLine));
+  WHET_ASSIGN_OR_RETURN(auto scratch, GuardedBuffer::Make(stride * threads, kEnd, kCacheLine));
+  return Workspace{std::move(shared), std::move(scratch), stride};
+}
+
+bool Runnable::Run(WhetPool* pool, const Workspace& workspace) const {
+  const auto start = [](const GuardedBuffer& buffer) {
+    return reinterpret_cast<char*>(buffer.bytes().data());
+  };
+  WhetTeam team = {pool, start(workspace.scratch), workspace.scratch_stride};
+  WhetCall call = {arguments.data(), sizes.data(), start(workspace.shared),
+                   WhetParallelFor,  &team,        0};
+  code.function()(&call);
+  return call.out_of_range == 0;
+}
+
+absl::StatusOr<std::unique_ptr<Harness>> Harness::Make(std::string_view text, const Sizes& sizes) {
+  WHET_ASSIGN_OR_RETURN(Program workload, ParseProgram(text));
+  WHET_RETURN_IF_ERROR(CheckSizes(workload, sizes));
+  const Program sized = Specialize(workload, sizes);
+  WHET_RETURN_IF_ERROR(CheckMemory(sized));
+  WHET_ASSIGN_OR_RETURN(TestData data, MakeTestData(sized));
+  return std::unique_ptr<Harness>(new Harness(std::move(workload), sizes, sized, std::move(data)));
+}
+
+Harness::Harness(Program workload, Sizes sizes, const Program& sized, TestData data)
+    : workload_(std::move(workload)),
+      sizes_(std::move(sizes)),
+      operations_(CountOperations(sized, {})),
+      reference_(sized, std::move(data)) {
+  for (const Operand& operand : workload_.operands) {
+    (operand.constant ? constant_bytes_ : activation_bytes_) +=
+        reference_.data().operands.at(operand.tensor.name).byte_size();
+  }
+  for (const auto& [name, array] : reference_.data().outputs) {
+    activation_bytes_ += array.byte_size();
+  }
+}
+
+int64_t Harness::packed_limit_bytes() const {
+  return std::min<int64_t>(8 * constant_bytes_ + (1 << 20), 64 << 20);
+}
+
+int64_t Harness::footprint_bytes() const {
+  return 3 * activation_bytes_ + 2 * constant_bytes_ + packed_limit_bytes();
+}
+
+absl::StatusOr<Runnable> Harness::Bind(const Kernel& kernel, const LoadedKernel& code, Edge edge) {
+  Runnable runnable = {.code = code};
+  for (const auto& [name, size] : sizes_) runnable.sizes.push_back(size);
+  for (const auto& [name, array] : reference_.data().outputs) {
+    WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer, Plain(name, edge));
+    runnable.outputs.emplace(name, std::move(buffer));
+  }
+  for (const auto& [tensor, prepack] : kernel.arguments) {
+    WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
+                          prepack ? Packed(*prepack) : Plain(tensor.name, edge));
+    runnable.arguments.push_back(buffer.bytes().data());
+    const Operand* operand = workload_.FindOperand(tensor.name);
+    if (prepack || operand != nullptr) {
+      (prepack || operand->constant ? runnable.constants : runnable.inputs).push_back(buffer);
+    }
+  }
+  return runnable;
+}
+
+absl::StatusOr<GuardedBuffer> Harness::Plain(const std::string& name, Edge edge) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = plain_.find({name, edge}); found != plain_.end()) return found->second;
+  const TestData& data = reference_.data();
+  WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
+                        data.operands.contains(name)
+                            ? GuardedBuffer::ReadOnly(BytesOf(data.operands.at(name)), edge)
+                            : GuardedBuffer::Make(data.outputs.at(name).byte_size(), edge));
+  plain_.emplace(std::pair(name, edge), buffer);
+  return buffer;
+}
+
+absl::StatusOr<GuardedBuffer> Harness::Packed(const Program& prepack) {
+  std::string text = ToString(prepack);
+  std::unique_lock lock(mutex_);
+  if (const GuardedBuffer* found = packed_.Find(text)) return *found;
+  lock.unlock();
+  WHET_ASSIGN_OR_RETURN(const Arrays packed, packer_.Run(prepack, reference_.data().operands));
+  const Array& array = packed.at(prepack.outputs.front());
+  WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
+                        GuardedBuffer::ReadOnly(BytesOf(array), Edge::kEnd, kCacheLine));
+  lock.lock();
+  if (const GuardedBuffer* found = packed_.Find(text)) return *found;
+  packed_.Insert(std::move(text), buffer, array.byte_size());
+  packed_.Trim(packed_limit_bytes());
+  return buffer;
+}
+
+absl::Status Harness::Check(const Runnable& runnable, double error_growth) {
+  Arrays outputs;
+  for (const auto& [name, buffer] : runnable.outputs) {
+    if (!buffer.SlackIsIntact()) return absl::DataLossError(Cat("wrote outside ", name));
+    const Array& expected = reference_.data().outputs.at(name);
+    outputs.emplace(name, Array(expected.type(), expected.shape(), buffer.Share()));
+  }
+  return reference_.Check(outputs, error_growth);
+}
+
+}  // namespace whet

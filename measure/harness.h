@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/codegen/jit.h"
+#include "compiler/codegen/kernel.h"
+#include "compiler/runtime/pool.h"
+#include "measure/guarded_buffer.h"
+#include "measure/lru_cache.h"
+#include "measure/reference.h"
+
+namespace whet {
+
+// The memory that a kernel computes in, apart from its arguments.
+struct Workspace {
+  static absl::StatusOr<Workspace> Make(int64_t shared_bytes, int64_t scratch_bytes, int threads);
+
+  GuardedBuffer shared;
+  GuardedBuffer scratch;
+  int64_t scratch_stride;
+};
+
+// A loaded kernel and its arguments. Copies share both.
+struct Runnable {
+  // False if the kernel reports a lookup out of range.
+  bool Run(WhetPool* pool, const Workspace& workspace) const;
+
+  LoadedKernel code;
+  std::vector<int64_t> sizes;
+  std::vector<void*> arguments;
+  // The same arguments, by their role.
+  std::vector<GuardedBuffer> inputs;
+  std::vector<GuardedBuffer> constants;
+  std::map<std::string, GuardedBuffer> outputs;
+};
+
+// What the trials of one workload at one size have in common: operands between guard pages, packed
+// weights, and the reference. Not thread-safe, except where it says so.
+class Harness {
+ public:
+  using Edge = GuardedBuffer::Edge;
+
+  // Parses and checks the workload, which may come from anywhere, and evaluates it.
+  static absl::StatusOr<std::unique_ptr<Harness>> Make(std::string_view text, const Sizes& sizes);
+
+  const Program& workload() const { return workload_; }
+  const Sizes& sizes() const { return sizes_; }
+  double operations() const { return operations_; }
+  int64_t constant_bytes() const { return constant_bytes_; }
+  // Roughly the most memory that the harness keeps between rounds.
+  int64_t footprint_bytes() const;
+
+  // Packs the kernel's constants, and hands it the buffers whose `edge` meets a guard. Those with
+  // kStart are aligned as in a compiled model. Safe to call from several threads.
+  absl::StatusOr<Runnable> Bind(const Kernel& kernel, const LoadedKernel& code, Edge edge);
+
+  // Judges what a run has left in its outputs and around them.
+  absl::Status Check(const Runnable& runnable, double error_growth);
+
+ private:
+  Harness(Program workload, Sizes sizes, const Program& sized, TestData data);
+
+  // The buffer of an operand or output.
+  absl::StatusOr<GuardedBuffer> Plain(const std::string& name, Edge edge);
+  absl::StatusOr<GuardedBuffer> Packed(const Program& prepack);
+  int64_t packed_limit_bytes() const;
+
+  Program workload_;
+  Sizes sizes_;
+  double operations_;
+  int64_t constant_bytes_ = 0;
+  int64_t activation_bytes_ = 0;
+  Reference reference_;
+  OneOffRunner packer_;
+
+  std::mutex mutex_;  // Guards the two below.
+  std::map<std::pair<std::string, Edge>, GuardedBuffer> plain_;
+  LruCache<GuardedBuffer> packed_;  // By the text of the prepack graph.
+};
+
+}  // namespace whet

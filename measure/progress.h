@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "absl/time/time.h"
+#include "compiler/runtime/pool.h"
+
+namespace whet {
+
+// What the child is doing with each schedule of a lease, in memory that it shares with the worker.
+// If the child dies or stalls, this says which schedule is to blame. Writing it takes no system
+// call and wakes nobody, so it does not disturb a timing.
+struct Progress {
+  enum class Phase : uint8_t { kIdle, kBuilding, kRunning };
+  struct Slot {
+    std::atomic<Phase> phase = Phase::kIdle;
+    std::atomic<int64_t> deadline_ns = 0;  // By WhetNanoseconds.
+  };
+
+  // Marks a slot for as long as it lives.
+  class Activity {
+   public:
+    Activity(Slot& slot, Phase phase, absl::Duration limit) : slot_(slot) {
+      slot.deadline_ns = WhetNanoseconds() + absl::ToInt64Nanoseconds(limit);
+      slot.phase = phase;
+    }
+    Activity(const Activity&) = delete;
+    Activity& operator=(const Activity&) = delete;
+    ~Activity() { slot_.phase = Phase::kIdle; }
+
+   private:
+    Slot& slot_;
+  };
+
+  // The incumbent's, then the candidates'.
+  std::array<Slot, 1024> slots;
+  // Set by the worker after a crash that any of several builds may have caused.
+  std::atomic<bool> build_one_at_a_time = false;
+};
+
+}  // namespace whet

@@ -1,0 +1,173 @@
+#include "measure/test_data.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <random>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/evaluate.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+using Values = Operand::Values;
+
+// In the order in which they are tried.
+enum class Flavour : uint8_t { kMixedSigns, kPositive, kZeroIntegers };
+
+// Adds the operands that `expr` reads, directly or through stages.
+void CollectSources(const Program& program, const Expr& expr, std::set<std::string>& names) {
+  for (const Expr& read : Reads(expr)) {
+    if (!names.insert(read->tensor.name).second) continue;
+    if (const Stage* stage = program.FindStage(read->tensor.name)) {
+      CollectSources(program, stage->body, names);
+    }
+  }
+}
+
+// What the program does with its operands, as far as that bears on their values.
+class Uses {
+ public:
+  explicit Uses(const Program& program) : program_(program) {
+    for (const Stage& stage : program.stages) {
+      Visit(stage.body, [&](const Expr& expr) {
+        if (expr->op == Op::kLookup) NoteLookup(expr);
+        if (expr->op == Op::kSum && IsFloat(expr->type)) NoteSum(expr);
+      });
+    }
+  }
+
+  Values ValuesOf(const Operand& operand, Flavour flavour) const {
+    const std::string& name = operand.tensor.name;
+    const Type type = operand.tensor.type;
+    if (IsFloat(type)) {
+      if (operand.values) return *operand.values;
+      const double size = terms_.contains(name) ? 3 / std::sqrt(terms_.at(name)) : 1;
+      return {flavour == Flavour::kMixedSigns ? -size : size / 4, size};
+    }
+    const Values whole = {static_cast<double>(LowestInteger(type)),
+                          static_cast<double>(HighestInteger(type))};
+    Values allowed = Within(operand.values.value_or(whole), whole);
+    if (positions_.contains(name)) allowed = Within({0, positions_.at(name) - 1}, allowed);
+    if (flavour == Flavour::kZeroIntegers) return Within({0, 0}, allowed);
+    if (ByteSize(type) == 1 || operand.values) return allowed;
+    if (flavour == Flavour::kPositive) return Within({0, 1}, allowed);
+    return positions_.contains(name) ? allowed : Values{-100, 100};
+  }
+
+ private:
+  static Values Within(Values values, Values limits) {
+    const auto clamp = [&](double x) {
+      return std::min(std::max(x, limits.lowest), limits.highest);
+    };
+    return {clamp(values.lowest), clamp(values.highest)};
+  }
+
+  void NoteLookup(const Expr& lookup) {
+    const auto extent = static_cast<double>(lookup->vars[0].extent().Evaluate({}));
+    std::set<std::string> names;
+    CollectSources(program_, lookup->operands[0], names);
+    for (const std::string& name : names) {
+      double& positions = positions_.try_emplace(name, extent).first->second;
+      positions = std::min(positions, extent);
+    }
+  }
+
+  // In a sum of products, one factor is scaled down: the largest constant, if there is one.
+  void NoteSum(const Expr& sum) {
+    std::set<std::string> names;
+    for (const Expr& read : Reads(sum)) names.insert(read->tensor.name);
+    if (names.size() < 2) return;
+    const Operand* chosen = nullptr;
+    const auto rank = [](const Operand* operand) {
+      return std::pair(operand->constant, ElementCount(operand->tensor.shape).Evaluate({}));
+    };
+    for (const std::string& name : names) {
+      const Operand* operand = program_.FindOperand(name);
+      if (operand == nullptr || operand->values || !IsFloat(operand->tensor.type)) continue;
+      if (chosen == nullptr || rank(operand) > rank(chosen)) chosen = operand;
+    }
+    if (chosen == nullptr) return;
+    double& terms = terms_[chosen->tensor.name];
+    terms = std::max(terms, TermCount(sum));
+  }
+
+  const Program& program_;
+  std::map<std::string, double> positions_;  // Of the shortest lookup that the operand steers.
+  std::map<std::string, double> terms_;      // Of the longest sum that the operand scales.
+};
+
+Array RandomArray(const Tensor& tensor, Values values, std::mt19937_64& random) {
+  Array array(tensor.type, Evaluate(tensor.shape, {}));
+  const auto draw = [&](double lowest, double highest) {
+    const double fraction = static_cast<double>(static_cast<int64_t>(random() >> 11)) * 0x1p-53;
+    return lowest * (1 - fraction) + highest * fraction;
+  };
+  if (tensor.type == Type::kF32) {
+    for (float& x : array.elements<float>()) {
+      x = static_cast<float>(draw(values.lowest, values.highest));
+    }
+    return array;
+  }
+  if (!IsFloat(tensor.type)) values = {std::ceil(values.lowest), std::floor(values.highest) + 1};
+  for (int64_t i = 0; i < array.size(); ++i) {
+    const double x = draw(values.lowest, values.highest);
+    array.SetReal(i, IsFloat(tensor.type) ? x : std::floor(x));
+  }
+  return array;
+}
+
+// Judged from a sample of the elements.
+double FiniteShare(const Arrays& outputs) {
+  double worst = 1;
+  for (const auto& [name, array] : outputs) {
+    double seen = 0;
+    double finite = 0;
+    for (int64_t i = 0; i < array.size(); i += (array.size() / 4096) | 1) {
+      ++seen;
+      finite += std::isfinite(array.GetReal(i)) ? 1 : 0;
+    }
+    if (seen > 0) worst = std::min(worst, finite / seen);
+  }
+  return worst;
+}
+
+}  // namespace
+
+double TermCount(const Expr& reduction) {
+  double terms = 1;
+  for (const Var& var : reduction->vars) terms *= static_cast<double>(var.extent().Evaluate({}));
+  return std::max(terms, 1.0);
+}
+
+absl::StatusOr<TestData> MakeTestData(const Program& program) {
+  const Uses uses(program);
+  absl::StatusOr<TestData> best;
+  double best_share = -1;
+  for (const Flavour flavour : {Flavour::kMixedSigns, Flavour::kPositive, Flavour::kZeroIntegers}) {
+    std::mt19937_64 random(1);
+    Arrays operands;
+    for (const Operand& operand : program.operands) {
+      operands.emplace(operand.tensor.name,
+                       RandomArray(operand.tensor, uses.ValuesOf(operand, flavour), random));
+    }
+    absl::StatusOr<Arrays> outputs = Evaluate(program, operands);
+    if (!outputs.ok()) {
+      if (!best.ok()) best = Annotate(outputs.status(), "cannot make valid operands");
+      continue;
+    }
+    if (const double share = FiniteShare(*outputs); share > best_share) {
+      best_share = share;
+      best = TestData{std::move(operands), *std::move(outputs)};
+    }
+    if (best_share > 0.9) break;
+  }
+  return best;
+}
+
+}  // namespace whet
