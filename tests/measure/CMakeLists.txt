@@ -1,0 +1,1 @@
+whet_test(measure SOURCES harness_test.cc worker_test.cc USES whet_measure)
