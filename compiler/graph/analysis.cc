@@ -1,0 +1,264 @@
+#include "compiler/graph/analysis.h"
+
+#include <algorithm>
+#include <map>
+
+#include "compiler/ir/index_bounds.h"
+
+namespace whet {
+namespace {
+
+bool HasSymbol(const Index& index) {
+  std::set<std::string> symbols;
+  index.CollectSymbols(symbols);
+  return !symbols.empty();
+}
+
+bool HasVar(const Index& index) { return !VarsOf({index}).empty(); }
+
+bool UsesAny(const Index& index, const std::vector<Var>& vars) {
+  return std::ranges::any_of(vars, [&](const Var& var) { return index.Uses(var); });
+}
+
+bool ReadsTensor(const Expr& expr, const std::string& tensor) {
+  return std::ranges::any_of(Reads(expr), [&](const Expr& r) { return r->tensor.name == tensor; });
+}
+
+std::vector<Index> ReadIndices(const Expr& expr) {
+  std::vector<Index> indices;
+  for (const Expr& read : Reads(expr)) {
+    indices.insert(indices.end(), read->indices.begin(), read->indices.end());
+  }
+  return indices;
+}
+
+// A sum of products in which one factor is reused along some axis of the other.
+bool IsContraction(const Stage& stage, const Expr& reduction) {
+  const Expr& term = reduction->operands[0];
+  if (reduction->op != Op::kSum || term->op != Op::kMul) return false;
+  const std::set<Var> left = FreeVars(term->operands[0]);
+  const std::set<Var> right = FreeVars(term->operands[1]);
+  const auto in_both = [&](const Var& var) { return left.contains(var) && right.contains(var); };
+  const auto in_one = [&](const Var& var) { return left.contains(var) != right.contains(var); };
+  return std::ranges::any_of(reduction->vars, in_both) && std::ranges::any_of(stage.axes, in_one);
+}
+
+std::vector<Var> ChannelsOf(const Stage& stage, const Expr& weights, const Expr& reduction) {
+  std::vector<Index> indices = ReadIndices(weights);
+  std::erase_if(indices, [&](const Index& index) { return UsesAny(index, reduction->vars); });
+  std::vector<Var> channels = stage.axes;
+  const std::set<Var> used = VarsOf(indices);
+  std::erase_if(channels, [&](const Var& axis) { return !used.contains(axis); });
+  return channels;
+}
+
+void FindWindow(const Stage& stage, const Expr& data, Anatomy& anatomy, const Expr& reduction) {
+  std::vector<Index> sliding = ReadIndices(data);
+  std::erase_if(sliding, [&](const Index& index) {
+    return !UsesAny(index, stage.axes) || UsesAny(index, anatomy.channels);
+  });
+  for (const Var& var : reduction->vars) {
+    const bool slides = std::ranges::any_of(sliding, [&](const Index& index) {
+      return index.Uses(var) && (anatomy.weights || index.StrideOf(var));
+    });
+    (slides ? anatomy.window : anatomy.depth).push_back(var);
+  }
+}
+
+}  // namespace
+
+std::set<Var> VarsOf(const std::vector<Index>& indices) {
+  std::set<Var> vars;
+  for (const Index& index : indices) index.CollectVars(vars);
+  return vars;
+}
+
+Shape ExtentsOf(const std::vector<Var>& vars) {
+  Shape shape;
+  shape.reserve(vars.size());
+  for (const Var& var : vars) shape.push_back(var.extent());
+  return shape;
+}
+
+double NominalCount(const Shape& shape) {
+  constexpr int64_t kMiddlingSize = 128;
+  double count = 1;
+  for (const Extent& extent : shape) {
+    std::set<std::string> symbols;
+    extent.CollectSymbols(symbols);
+    Sizes sizes;
+    for (const std::string& symbol : symbols) sizes[symbol] = kMiddlingSize;
+    count *= static_cast<double>(std::max<int64_t>(extent.Evaluate(sizes), 1));
+  }
+  return count;
+}
+
+int NodeCount(const Expr& expr) {
+  int count = 0;
+  Visit(expr, [&](const Expr&) { ++count; });
+  return count;
+}
+
+bool Contains(const Expr& expr, Op op) {
+  bool found = false;
+  Visit(expr, [&](const Expr& node) { found |= node->op == op; });
+  return found;
+}
+
+std::optional<Expr> ReductionOf(const Expr& expr) {
+  std::optional<Expr> found;
+  Visit(expr, [&](const Expr& node) {
+    if (IsReduction(node->op)) found = node;
+  });
+  return found;
+}
+
+int ArithmeticCost(const Expr& expr) {
+  int cost = 0;
+  Visit(expr, [&](const Expr& node) {
+    const Op op = node->op;
+    if ((op >= Op::kExp && op <= Op::kCos) || op == Op::kPow) {
+      cost += 16;
+    } else if (op == Op::kDiv || op == Op::kRem || op == Op::kSqrt || op == Op::kLookup) {
+      cost += 8;
+    } else if (op != Op::kRead && op != Op::kLiteral) {
+      cost += 1;
+    }
+  });
+  return cost;
+}
+
+bool IsIrregular(const Index& index) {
+  return std::ranges::any_of(index.terms(), [](const Index::Term& term) {
+    return std::ranges::any_of(term.factors, [](const AtomRef& atom) {
+      return atom->kind >= Atom::Kind::kDiv && (HasVar(atom->a) || HasVar(atom->b));
+    });
+  });
+}
+
+int CountIrregularReads(const Expr& expr) {
+  return static_cast<int>(std::ranges::count_if(Reads(expr), [](const Expr& read) {
+    return std::ranges::any_of(read->indices, IsIrregular);
+  }));
+}
+
+absl::flat_hash_map<std::string, std::vector<int>> ReadersOf(const Program& program) {
+  absl::flat_hash_map<std::string, std::vector<int>> readers;
+  for (int i = 0; i < program.stages.size(); ++i) {
+    for (const Expr& read : Reads(program.stages[i].body)) {
+      std::vector<int>& list = readers[read->tensor.name];
+      if (list.empty() || list.back() != i) list.push_back(i);
+    }
+  }
+  return readers;
+}
+
+bool ReadsEachOnce(const Stage& stage, const std::string& tensor) {
+  std::vector<Expr> reads = Reads(stage.body);
+  std::erase_if(reads, [&](const Expr& read) { return read->tensor.name != tensor; });
+  if (reads.empty()) return true;
+  const std::vector<Index>& position = reads[0]->indices;
+  if (std::ranges::any_of(reads, [&](const Expr& read) { return read->indices != position; })) {
+    return false;
+  }
+  std::vector<Var> loops = stage.axes;
+  if (const auto reduction = ReductionOf(stage.body);
+      reduction && ReadsTensor(*reduction, tensor)) {
+    loops.insert(loops.end(), (*reduction)->vars.begin(), (*reduction)->vars.end());
+  }
+  std::erase_if(loops, IsUnit);
+  if (VarsOf(position) != std::set<Var>(loops.begin(), loops.end())) return false;
+  const auto one_loop = [](const Index& i) { return !IsIrregular(i) && VarsOf({i}).size() <= 1; };
+  return std::ranges::all_of(position, one_loop) ||
+         ProveNonNegative(ElementCount(reads[0]->tensor.shape) - ElementCount(ExtentsOf(loops)));
+}
+
+bool ReadsUnderGuard(const Expr& expr, const std::string& tensor) {
+  absl::flat_hash_set<const ExprNode*> reading;
+  bool guarded = false;
+  Visit(expr, [&](const Expr& node) {
+    const bool below = std::ranges::any_of(
+        node->operands, [&](const Expr& operand) { return reading.contains(operand.get()); });
+    if (below || (node->op == Op::kRead && node->tensor.name == tensor)) reading.insert(node.get());
+    guarded |= below && (node->op == Op::kWhen || node->op == Op::kLookup);
+  });
+  return guarded;
+}
+
+bool ReadsInReduction(const Expr& expr, const std::string& tensor) {
+  const std::optional<Expr> reduction = ReductionOf(expr);
+  return reduction && ReadsTensor(*reduction, tensor);
+}
+
+NameSet ConstantTensors(const Program& program) {
+  const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  NameSet constants;
+  for (const Operand& operand : program.operands) {
+    if (operand.constant) constants.insert(operand.tensor.name);
+  }
+  for (const Stage& stage : program.stages) {
+    if (!outputs.contains(stage.tensor.name) &&
+        std::ranges::none_of(stage.tensor.shape, HasSymbol) && IsConstant(stage.body, constants)) {
+      constants.insert(stage.tensor.name);
+    }
+  }
+  return constants;
+}
+
+bool IsConstant(const Expr& expr, const NameSet& constants) {
+  bool constant = true;
+  Visit(expr, [&](const Expr& node) {
+    constant = constant && (node->op != Op::kRead || constants.contains(node->tensor.name)) &&
+               std::ranges::none_of(node->indices, HasSymbol) &&
+               std::ranges::none_of(node->tensor.shape, HasSymbol) &&
+               std::ranges::none_of(ExtentsOf(node->vars), HasSymbol);
+  });
+  return constant;
+}
+
+bool Inflates(const Expr& expr, const Shape& shape) {
+  if (ReductionOf(expr)) return false;
+  double most_elements = 1;
+  double most_bytes = 0;
+  for (const Expr& read : Reads(expr)) {
+    const double elements = NominalCount(read->tensor.shape);
+    most_elements = std::max(most_elements, elements);
+    most_bytes = std::max(most_bytes, elements * ByteSize(read->type));
+  }
+  const double elements = NominalCount(shape);
+  const bool matrix = std::ranges::count_if(shape, [](const Extent& e) { return e != 1; }) > 1;
+  return elements > most_elements || (matrix && elements * ByteSize(expr->type) > most_bytes);
+}
+
+Anatomy Dissect(const Stage& stage, const NameSet& constants) {
+  using Role = Anatomy::Role;
+  const std::optional<Expr> found = ReductionOf(stage.body);
+  if (!found) return {};
+  const Expr& reduction = *found;
+  const Expr& term = reduction->operands[0];
+  Anatomy anatomy{.role = Role::kReduction, .reduction = reduction};
+  if (!IsContraction(stage, reduction)) {
+    FindWindow(stage, term, anatomy, reduction);
+    if (anatomy.depth.empty()) anatomy.role = Role::kPool;
+    return anatomy;
+  }
+  const bool left_constant = IsConstant(term->operands[0], constants);
+  if (left_constant == IsConstant(term->operands[1], constants)) {
+    anatomy.role = Role::kProduct;
+    anatomy.depth = reduction->vars;
+    return anatomy;
+  }
+  const Expr& weights = term->operands[left_constant ? 0 : 1];
+  const Expr& data = term->operands[left_constant ? 1 : 0];
+  anatomy.weights = weights;
+  anatomy.channels = ChannelsOf(stage, weights, reduction);
+  FindWindow(stage, data, anatomy, reduction);
+  const std::vector<Index> indices = ReadIndices(data);
+  const bool separate = std::ranges::all_of(anatomy.channels, [&](const Var& channel) {
+    return std::ranges::any_of(indices, [&](const Index& i) { return i.Uses(channel); });
+  });
+  anatomy.role = separate && anatomy.depth.empty() ? Role::kDepthwise : Role::kWeighted;
+  return anatomy;
+}
+
+}  // namespace whet

@@ -1,0 +1,141 @@
+#include "compiler/graph/describe.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "compiler/graph/analysis.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+struct DescribedStage {
+  const Stage* stage;
+  Anatomy anatomy;
+};
+
+std::string ShapeText(const Shape& shape) {
+  if (shape.empty()) return "1";
+  return absl::StrJoin(shape, "x", [](std::string* text, const Extent& extent) {
+    const bool bare = extent.is_constant() || extent.AsAtom() != nullptr;
+    *text += bare ? extent.ToString() : Cat("(", extent.ToString(), ")");
+  });
+}
+
+std::string LoopsText(const std::vector<Var>& vars) { return ShapeText(ExtentsOf(vars)); }
+std::string CountText(const std::vector<Var>& vars) {
+  return ShapeText({ElementCount(ExtentsOf(vars))});
+}
+
+// In the order of execution.
+std::vector<DescribedStage> DescribeStages(const Program& workload) {
+  const NameSet constants = ConstantTensors(workload);
+  std::vector<DescribedStage> stages;
+  stages.reserve(workload.stages.size());
+  for (const Stage& stage : workload.stages) stages.push_back({&stage, Dissect(stage, constants)});
+  return stages;
+}
+
+const DescribedStage& Heaviest(const std::vector<DescribedStage>& stages) {
+  return *std::ranges::max_element(stages, {}, [](const DescribedStage& s) {
+    const Anatomy& anatomy = s.anatomy;
+    return std::tuple(anatomy.is_contraction(), anatomy.reduction.has_value(),
+                      NominalCount(s.stage->tensor.shape) * NominalCount(ExtentsOf(anatomy.depth)) *
+                          NominalCount(ExtentsOf(anatomy.window)));
+  });
+}
+
+std::string KindName(const DescribedStage& described) {
+  const Anatomy& anatomy = described.anatomy;
+  const Expr& body = described.stage->body;
+  if (!anatomy.reduction) {
+    if (Contains(body, Op::kLookup)) return "gather";
+    return body->op == Op::kRead || body->op == Op::kWhen ? "copy" : "map";
+  }
+  if (anatomy.role == Anatomy::Role::kDepthwise) return "depthwise";
+  if (anatomy.role == Anatomy::Role::kProduct) return "matmul";
+  if (anatomy.role == Anatomy::Role::kWeighted) return anatomy.window.empty() ? "dense" : "conv";
+  const Op op = (*anatomy.reduction)->op;
+  const char* name = op == Op::kSum ? "sum" : "product";
+  if (op == Op::kMaxOf || op == Op::kMinOf) name = op == Op::kMaxOf ? "max" : "min";
+  return Cat(name, anatomy.role == Anatomy::Role::kPool ? " pool" : "");
+}
+
+std::string SizeText(const DescribedStage& described) {
+  const Anatomy& anatomy = described.anatomy;
+  std::vector<Var> rows = described.stage->axes;
+  if (!anatomy.reduction) return LoopsText(rows);
+  if (anatomy.depth.empty()) return Cat(LoopsText(anatomy.window), " ", LoopsText(rows));
+  if (anatomy.role == Anatomy::Role::kProduct) {
+    const std::vector<Var> columns = {rows.back()};
+    rows.pop_back();
+    return Cat(LoopsText(rows), "x", CountText(anatomy.depth), "x", CountText(columns));
+  }
+  if (anatomy.role != Anatomy::Role::kWeighted) {
+    return Cat(rows.empty() ? "" : Cat(LoopsText(rows), "x"), CountText(anatomy.depth));
+  }
+  std::erase_if(rows, [&](const Var& axis) { return std::ranges::count(anatomy.channels, axis); });
+  if (anatomy.window.empty()) {
+    return Cat(CountText(rows), "x", CountText(anatomy.depth), "x", CountText(anatomy.channels));
+  }
+  return Cat(LoopsText(anatomy.window), " ", LoopsText(rows), " ", CountText(anatomy.depth), "->",
+             CountText(anatomy.channels));
+}
+
+// A name for the whole, where the stages are those of a well-known one.
+std::string CompoundName(const std::vector<DescribedStage>& stages) {
+  const auto has = [&](Op op) {
+    return std::ranges::any_of(
+        stages, [&](const DescribedStage& s) { return Contains(s.stage->body, op); });
+  };
+  const auto contractions = std::ranges::count_if(
+      stages, [](const DescribedStage& s) { return s.anatomy.is_contraction(); });
+  if (stages.size() < 2 || !has(Op::kSum)) return "";
+  if (has(Op::kExp) && has(Op::kMaxOf)) {
+    if (contractions == 0) return "softmax";
+    if (contractions == 2) return "attention";
+  }
+  return contractions == 0 && has(Op::kSqrt) ? "norm" : "";
+}
+
+}  // namespace
+
+std::string LabelOf(const Program& workload) {
+  const std::vector<DescribedStage> stages = DescribeStages(workload);
+  const DescribedStage& heaviest = Heaviest(stages);
+  const std::optional<Expr>& reduction = heaviest.anatomy.reduction;
+  const bool integer =
+      reduction && heaviest.anatomy.is_contraction() && !IsFloat((*reduction)->type);
+  const char* prefix = integer ? "integer " : "";
+  if (const std::string name = CompoundName(stages); !name.empty()) {
+    return Cat(prefix, name, " ", SizeText(heaviest));
+  }
+  std::vector<std::string> parts;
+  for (const DescribedStage& stage : stages) {
+    if (&stage == &heaviest) {
+      parts.push_back(Cat(KindName(stage), " ", SizeText(stage)));
+    } else if (stage.anatomy.role > Anatomy::Role::kReduction) {
+      parts.push_back(KindName(stage));
+    }
+  }
+  return Cat(prefix, absl::StrJoin(parts, " + "));
+}
+
+std::string FamilyOf(const Program& workload) {
+  const std::vector<DescribedStage> stages = DescribeStages(workload);
+  const DescribedStage& heaviest = Heaviest(stages);
+  const Anatomy& anatomy = heaviest.anatomy;
+  const std::string compound = CompoundName(stages);
+  std::string family = Cat(compound.empty() ? KindName(heaviest) : compound, " ",
+                           TypeName(anatomy.reduction.value_or(heaviest.stage->body)->type));
+  if (anatomy.weights || anatomy.role == Anatomy::Role::kPool) {
+    if (!anatomy.window.empty()) family += Cat(" ", LoopsText(anatomy.window));
+  }
+  if (anatomy.weights) {
+    family += Cat(" ", CountText(anatomy.depth), "->", CountText(anatomy.channels));
+  }
+  return family;
+}
+
+}  // namespace whet

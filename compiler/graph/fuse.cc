@@ -1,0 +1,134 @@
+#include "compiler/graph/fuse.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/graph/analysis.h"
+#include "compiler/graph/inline.h"
+
+namespace whet {
+namespace {
+
+constexpr int kMaxRepeatedCost = 2;
+constexpr int kMaxRepeats = 4;
+constexpr int kNoAnchor = -1;
+
+// For each stage, the latest reduction whose epilogue it could be part of.
+std::vector<int> Anchors(const Program& program, const NameSet& constants) {
+  std::vector<int> anchors;
+  absl::flat_hash_map<std::string, int> by_name;
+  for (const Stage& stage : program.stages) {
+    int anchor = kNoAnchor;
+    if (ReductionOf(stage.body)) {
+      anchor = static_cast<int>(anchors.size());
+    } else if (NodeCount(stage.body) <= kMaxFusedNodes) {
+      for (const Expr& read : Reads(stage.body)) {
+        const std::string& name = read->tensor.name;
+        const auto found = by_name.find(name);
+        if (found != by_name.end() && found->second > anchor && ReadsEachOnce(stage, name) &&
+            !ReadsUnderGuard(stage.body, name)) {
+          anchor = found->second;
+        }
+      }
+    }
+    if (!constants.contains(stage.tensor.name)) by_name.emplace(stage.tensor.name, anchor);
+    anchors.push_back(anchor);
+  }
+  return anchors;
+}
+
+bool CanJoin(const Stage& producer, const Stage& reader) {
+  const std::string& name = producer.tensor.name;
+  if (!ReadsEachOnce(reader, name)) return false;
+  return !ReductionOf(producer.body) ||
+         (!ReductionOf(reader.body) && !ReadsUnderGuard(reader.body, name));
+}
+
+// Inlines stages into their only reader. Going backwards, the two sides of a diamond such as
+// x * sigmoid(x) have become one reader by the time that x is reached.
+Program JoinOnlyReaders(Program program, const NameSet& constants, const SymbolRanges& ranges,
+                        const std::function<bool(int producer, int reader)>& wanted) {
+  const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  absl::flat_hash_map<std::string, std::set<int>> readers;
+  std::vector<bool> has_room(program.stages.size());
+  for (int i = static_cast<int>(program.stages.size()) - 1; i >= 0; --i) {
+    const Stage& stage = program.stages[i];
+    const std::string& name = stage.tensor.name;
+    has_room[i] = NodeCount(stage.body) < kMaxFusedNodes;
+    int home = i;
+    if (const std::set<int>& own = readers[name]; own.size() == 1 && !outputs.contains(name)) {
+      const int only = *own.begin();
+      Stage& reader = program.stages[only];
+      if (has_room[only] && wanted(i, only) &&
+          constants.contains(name) == constants.contains(reader.tensor.name) &&
+          CanJoin(stage, reader)) {
+        if (auto fused = TryInline(reader, {&stage}, ranges)) {
+          reader = *std::move(fused);
+          home = only;
+        }
+      }
+    }
+    for (const Expr& read : Reads(stage.body)) readers[read->tensor.name].insert(home);
+  }
+  return RemoveDeadStages(std::move(program));
+}
+
+// Repeating the stage in each reader moves no more data than reading its result would.
+bool IsWorthRepeating(const Stage& stage) {
+  if (ReductionOf(stage.body) || Contains(stage.body, Op::kWhen) ||
+      ArithmeticCost(stage.body) > kMaxRepeatedCost || CountIrregularReads(stage.body) > 0) {
+    return false;
+  }
+  const double elements = NominalCount(stage.tensor.shape);
+  double bytes = 0;
+  for (const Expr& read : Reads(stage.body)) {
+    if (NominalCount(read->tensor.shape) >= elements) bytes += ByteSize(read->type);
+  }
+  return elements == 1 || bytes <= ByteSize(stage.tensor.type);
+}
+
+Program RepeatCheapStages(Program program, const NameSet& constants, const SymbolRanges& ranges) {
+  const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  auto readers = ReadersOf(program);
+  std::vector<bool> has_room;
+  has_room.reserve(program.stages.size());
+  for (const Stage& stage : program.stages) {
+    has_room.push_back(NodeCount(stage.body) < kMaxFusedNodes);
+  }
+  for (const Stage& stage : program.stages) {
+    const std::string& name = stage.tensor.name;
+    const std::vector<int>& own = readers[name];
+    if (outputs.contains(name) || constants.contains(name) || own.size() > kMaxRepeats ||
+        !IsWorthRepeating(stage)) {
+      continue;
+    }
+    std::vector<Stage> fused;
+    for (const int position : own) {
+      if (!has_room[position]) break;
+      const Stage& reader = program.stages[position];
+      if (ReadsInReduction(reader.body, name) && !ReadsEachOnce(reader, name)) break;
+      std::optional<Stage> attempt = TryInline(reader, {&stage}, ranges);
+      if (!attempt) break;
+      fused.push_back(*std::move(attempt));
+    }
+    if (fused.size() < own.size()) continue;
+    for (size_t i = 0; i < own.size(); ++i) program.stages[own[i]] = std::move(fused[i]);
+  }
+  return RemoveDeadStages(std::move(program));
+}
+
+}  // namespace
+
+Program Fuse(Program program, const SymbolRanges& ranges) {
+  const NameSet constants = ConstantTensors(program);
+  // Epilogues go first. Otherwise the activation after a convolution would join the pool or the
+  // residual sum that reads it, where it costs more.
+  const std::vector<int> anchors = Anchors(program, constants);
+  program = JoinOnlyReaders(std::move(program), constants, ranges, [&](int producer, int reader) {
+    return anchors[producer] != kNoAnchor && anchors[producer] == anchors[reader];
+  });
+  program = JoinOnlyReaders(std::move(program), constants, ranges, [](int, int) { return true; });
+  return RepeatCheapStages(std::move(program), constants, ranges);
+}
+
+}  // namespace whet

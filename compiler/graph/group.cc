@@ -1,0 +1,117 @@
+#include "compiler/graph/group.h"
+
+#include <algorithm>
+
+#include "compiler/graph/analysis.h"
+
+namespace whet {
+namespace {
+
+// Each stage multiplies the schedules to search.
+constexpr int kMaxGroupSize = 7;
+
+// Decides whether a stage joins the group that all its readers are in.
+class GroupRules {
+ public:
+  using Role = Anatomy::Role;
+
+  GroupRules(const Program& program, const NameSet& constants) : stages_(program.stages) {
+    for (const Stage& stage : stages_) {
+      anatomies_.push_back(Dissect(stage, constants));
+      roles_.emplace(stage.tensor.name, anatomies_.back().role);
+    }
+  }
+
+  // The group's last stage comes first in `members`.
+  bool Joins(int stage, const std::vector<int>& readers, const std::vector<int>& members) const {
+    if (members.size() >= kMaxGroupSize) return false;
+    const auto count = [&](Role role) {
+      return std::ranges::count(members, role, [&](int member) { return anatomies_[member].role; });
+    };
+    const bool weighted = count(Role::kWeighted) + count(Role::kDepthwise) > 0;
+    const Anatomy& last = anatomies_[members[0]];
+    // The only reader, if it reads the stage inside its reduction.
+    const bool fed = readers.size() == 1 && Feeds(stage, readers[0]);
+    const Anatomy& reader = anatomies_[readers[0]];
+    switch (anatomies_[stage].role) {
+      case Role::kElementwise:
+        // A normalisation is a workload of its own, which the layers around it then share.
+        return !(weighted && Normalises(stage));
+      case Role::kReduction:
+        // A statistic of what its readers work on: softmax, layer norm, zero-point sums.
+        return std::ranges::none_of(readers, [&](int r) {
+          return anatomies_[r].role > Role::kReduction && Feeds(stage, r);
+        });
+      case Role::kPool:
+        return false;
+      case Role::kDepthwise:
+        return fed && readers[0] == members[0] && last.is_pointwise();
+      case Role::kWeighted:
+        return fed &&
+               (reader.role == Role::kPool || (reader.role == Role::kDepthwise && Expands(stage)));
+      case Role::kProduct:
+        // Attention's scores.
+        return last.role == Role::kProduct && count(Role::kProduct) == 1 &&
+               count(Role::kReduction) > 0 && !Feeds(stage, members[0]);
+    }
+    return false;
+  }
+
+ private:
+  bool Feeds(int stage, int reader) const {
+    return anatomies_[reader].reduction &&
+           ReadsInReduction(stages_[reader].body, stages_[stage].tensor.name);
+  }
+
+  bool Normalises(int stage) const {
+    const double elements = NominalCount(stages_[stage].tensor.shape);
+    return std::ranges::any_of(Reads(stages_[stage].body), [&](const Expr& read) {
+      const auto role = roles_.find(read->tensor.name);
+      return role != roles_.end() && role->second == Role::kReduction &&
+             NominalCount(read->tensor.shape) < elements;
+    });
+  }
+
+  // Whether a 1x1 convolution has more channels than its input, so that its output is the tensor
+  // worth keeping in cache.
+  bool Expands(int stage) const {
+    const Anatomy& anatomy = anatomies_[stage];
+    return anatomy.is_pointwise() &&
+           NominalCount(ExtentsOf(anatomy.channels)) > NominalCount(ExtentsOf(anatomy.depth));
+  }
+
+  const std::vector<Stage>& stages_;
+  std::vector<Anatomy> anatomies_;
+  absl::flat_hash_map<std::string, Role> roles_;
+};
+
+}  // namespace
+
+std::vector<std::vector<int>> GroupStages(const Program& program) {
+  const NameSet constants = ConstantTensors(program);
+  const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  const GroupRules rules(program, constants);
+  auto readers = ReadersOf(program);
+  std::vector<std::vector<int>> groups;
+  std::vector<size_t> group_of(program.stages.size());
+  for (int i = static_cast<int>(program.stages.size()) - 1; i >= 0; --i) {
+    const std::string& name = program.stages[i].tensor.name;
+    if (constants.contains(name)) continue;
+    const std::vector<int>& own = readers[name];
+    const bool enclosed =
+        !outputs.contains(name) && !own.empty() &&
+        std::ranges::all_of(own, [&](int reader) { return group_of[reader] == group_of[own[0]]; });
+    if (enclosed && rules.Joins(i, own, groups[group_of[own[0]]])) {
+      group_of[i] = group_of[own[0]];
+    } else {
+      group_of[i] = groups.size();
+      groups.emplace_back();
+    }
+    groups[group_of[i]].push_back(i);
+  }
+  for (std::vector<int>& group : groups) std::ranges::reverse(group);
+  std::ranges::reverse(groups);
+  return groups;
+}
+
+}  // namespace whet

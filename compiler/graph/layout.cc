@@ -1,0 +1,113 @@
+#include "compiler/graph/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/graph/analysis.h"
+#include "compiler/graph/edit.h"
+
+namespace whet {
+namespace {
+
+struct StorageOrder {
+  Tensor tensor;
+  std::vector<int> axes;  // The original position of each, outermost first.
+  int channels = 0;       // How many of the last are channels.
+};
+using StorageOrders = absl::flat_hash_map<std::string, StorageOrder>;
+
+template <typename T>
+std::vector<T> Permuted(const std::vector<T>& items, const std::vector<int>& order) {
+  std::vector<T> permuted;
+  permuted.reserve(order.size());
+  for (const int position : order) permuted.push_back(items[position]);
+  return permuted;
+}
+
+std::vector<int> SortedByRank(const std::vector<int>& ranks) {
+  std::vector<int> order(ranks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int axis) { return ranks[axis]; });
+  return order;
+}
+
+// The variables that index the channels of the tensors read. Broadcast tensors have no say.
+std::set<Var> InheritedChannels(const Stage& stage, const NameSet& constants,
+                                const StorageOrders& orders) {
+  std::set<Var> channels;
+  size_t widest = 0;
+  for (const Expr& read : Reads(stage.body)) {
+    const size_t width = VarsOf(read->indices).size();
+    if (constants.contains(read->tensor.name) || width < widest) continue;
+    if (width > widest) channels.clear();
+    widest = width;
+    if (const auto order = orders.find(read->tensor.name); order != orders.end()) {
+      channels.merge(VarsOf({read->indices.end() - order->second.channels, read->indices.end()}));
+    }
+  }
+  return channels;
+}
+
+// For each axis of `tensor`, the innermost of the reader's loops that moves along it. Nothing if
+// the reader is indifferent.
+std::optional<std::vector<int>> ReaderRanks(const Stage& reader, const std::string& tensor,
+                                            const NameSet& constants) {
+  const std::vector<Expr> reads = Reads(reader.body);
+  const auto read =
+      std::ranges::find_if(reads, [&](const Expr& r) { return r->tensor.name == tensor; });
+  const Anatomy anatomy = Dissect(reader, constants);
+  const std::vector<Index>& indices = (*read)->indices;
+  if (!anatomy.is_pointwise() && std::ranges::none_of(indices, IsIrregular)) return std::nullopt;
+  std::vector<Var> loops = reader.axes;
+  loops.insert(loops.end(), anatomy.depth.begin(), anatomy.depth.end());
+  std::vector<int> ranks(indices.size(), -1);
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    for (int loop = 0; loop < loops.size(); ++loop) {
+      if (indices[axis].Uses(loops[loop])) ranks[axis] = loop;
+    }
+  }
+  return ranks;
+}
+
+StorageOrder ChannelsLast(const Stage& stage, const std::set<Var>& channels) {
+  std::vector<int> ranks;
+  ranks.reserve(stage.axes.size());
+  for (const Var& axis : stage.axes) ranks.push_back(channels.contains(axis) ? 1 : 0);
+  return {.axes = SortedByRank(ranks), .channels = std::reduce(ranks.begin(), ranks.end())};
+}
+
+}  // namespace
+
+Program ChooseLayouts(Program program) {
+  const NameSet constants = ConstantTensors(program);
+  const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  const auto readers = ReadersOf(program);
+  StorageOrders orders;
+  for (Stage& stage : program.stages) {
+    stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
+      const auto order = orders.find(read->tensor.name);
+      if (order == orders.end()) return read;
+      return Read(order->second.tensor, Permuted(read->indices, order->second.axes));
+    });
+    const std::string& name = stage.tensor.name;
+    if (outputs.contains(name) || constants.contains(name)) continue;
+    const Anatomy anatomy = Dissect(stage, constants);
+    StorageOrder order;
+    if (anatomy.role == Anatomy::Role::kProduct) {
+      const auto ranks = ReaderRanks(program.stages[readers.at(name).back()], name, constants);
+      if (!ranks) continue;
+      order.axes = SortedByRank(*ranks);
+    } else if (anatomy.role == Anatomy::Role::kWeighted) {
+      order = ChannelsLast(stage, {anatomy.channels.begin(), anatomy.channels.end()});
+    } else {
+      order = ChannelsLast(stage, InheritedChannels(stage, constants, orders));
+    }
+    stage.axes = Permuted(stage.axes, order.axes);
+    stage.tensor.shape = ExtentsOf(stage.axes);
+    order.tensor = stage.tensor;
+    orders.emplace(name, std::move(order));
+  }
+  return program;
+}
+
+}  // namespace whet
