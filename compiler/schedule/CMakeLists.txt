@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+whet_library(schedule SOURCES ${sources} USES whet_ir PRIVATE whet_runtime)

@@ -1,0 +1,133 @@
+#include "client/cli/pack.h"
+
+#include <array>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+
+#include "absl/strings/escaping.h"
+#include "client/cli/output.h"
+#include "client/cli/run_inputs.h"
+#include "client/cli/write_file.h"
+#include "compiler/artifact/graph_hash.h"
+#include "compiler/artifact/library.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+struct PackFlags {
+  std::string library;
+  std::string model_path;
+  ModelFlags model;
+  std::vector<std::string> inputs;
+  std::string output;
+  bool json = false;
+};
+
+struct KeptFlag {
+  std::string_view prefix;
+  std::vector<std::string> ModelFlags::* values;
+};
+constexpr std::array<KeptFlag, 3> kKeptFlags = {{{"--dim=", &ModelFlags::dims},
+                                                 {"--shape=", &ModelFlags::shapes},
+                                                 {"--outputs=", &ModelFlags::outputs}}};
+
+// Each kind of flag that was not given again is as it was when the library was compiled.
+ModelFlags WithKeptFlags(ModelFlags given, const whet_descriptor& descriptor) {
+  for (const auto& [prefix, values] : kKeptFlags) {
+    if (!(given.*values).empty()) continue;
+    for (const std::string_view flag : std::span(descriptor.flags, descriptor.flag_count)) {
+      if (flag.starts_with(prefix)) (given.*values).emplace_back(flag.substr(prefix.size()));
+    }
+  }
+  return given;
+}
+
+// The library's weights, each from --input or else from the same place in the model's graph.
+absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Library& library) {
+  WHET_ASSIGN_OR_RETURN(
+      const Model model,
+      LoadModel(flags.model_path, WithKeptFlags(flags.model, library.descriptor())));
+  const GraphIdentity identity = IdentifyGraph(model.program);
+  if (absl::BytesToHexString(identity.hash) != library.descriptor().graph_hash) {
+    return BadInput(flags.model_path, " has another architecture than the model in ", flags.library,
+                    ": only the weights' values and the tensors' names may differ");
+  }
+  std::map<int, std::string> names;
+  for (const auto& [name, place] : identity.places) names[place] = name;
+  WHET_ASSIGN_OR_RETURN(Arrays given, ReadNamedArrays(flags.inputs, library.weights()));
+
+  std::vector<Array> weights;
+  for (const whet_tensor_info* weight : library.weights()) {
+    const std::string& name = names.at(weight->place);
+    if (given.contains(weight->name)) {
+      weights.push_back(given.at(weight->name));
+    } else if (model.weights.contains(name)) {
+      weights.push_back(model.weights.at(name));
+    } else {
+      return BadInput(flags.model_path, " has no value for weight '", name, "'; give --input ",
+                      ShellQuote(Cat(weight->name, "=FILE.npy")));
+    }
+  }
+  return weights;
+}
+
+absl::Status PackWeights(const PackFlags& flags) {
+  for (const std::string& source : {flags.library, flags.model_path}) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(source, flags.output, ignored)) {
+      return BadInput("the output would replace ", source);
+    }
+  }
+  WHET_ASSIGN_OR_RETURN(const Library library, Library::Open(flags.library));
+  if (library.descriptor().packed_bytes == 0) {
+    return BadInput(flags.library, " has its weights baked in; compile it with --weights runtime");
+  }
+  WHET_ASSIGN_OR_RETURN(const std::vector<Array> weights, MatchWeights(flags, library));
+  WHET_ASSIGN_OR_RETURN(const Array packed, library.Prepack(weights));
+  WHET_RETURN_IF_ERROR(WriteWholeFile(flags.output, {reinterpret_cast<const char*>(packed.data()),
+                                                     static_cast<size_t>(packed.size())}));
+  if (flags.json) {
+    PrintJson({{"packed", flags.output},
+               {"weights", weights.size()},
+               {"bytes", packed.size()},
+               {"graph_hash", library.descriptor().graph_hash}});
+  } else {
+    std::puts(Cat("Wrote ", flags.output, ": ", Counted(std::ssize(weights), "weight"), " in ",
+                  Counted(packed.size(), "byte"), ".")
+                  .c_str());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddPackCommand(Command whet) {
+  Command command =
+      whet.Add("pack", "Pack a model's weights for a library compiled with --weights runtime",
+               {"whet pack encoder.so finetuned.onnx -o finetuned.pack",
+                "whet pack dense.so dense.whet --input W=w.npy --input B=b.npy -o dense.pack"});
+  const auto flags = std::make_shared<PackFlags>();
+  command.Argument("LIBRARY", flags->library, "A .so from `whet compile`");
+  command.Argument("MODEL", flags->model_path, "A model of the same architecture");
+  command.RequiredOption("-o,--output", "FILE.pack", flags->output, "The packed weights");
+  command.RepeatedOption("--input", "NAME=FILE.npy", flags->inputs,
+                         "A weight's value, in place of the model's");
+  const std::string help = "As for `whet compile`; by default what the library was compiled with";
+  command.RepeatedOption("--dim", "NAME=SIZE", flags->model.dims, help);
+  command.RepeatedOption("--shape", "INPUT=SHAPE", flags->model.shapes, help);
+  command.RepeatedOption("--outputs", "NAME,...", flags->model.outputs, help);
+  command.JsonFlag(flags->json);
+  command.OnRun([flags] { return PackWeights(*flags); });
+}
+
+std::vector<std::string> KeptFlags(const ModelFlags& flags) {
+  std::vector<std::string> kept;
+  for (const auto& [prefix, values] : kKeptFlags) {
+    for (const std::string& value : flags.*values) kept.push_back(Cat(prefix, value));
+  }
+  return kept;
+}
+
+}  // namespace whet

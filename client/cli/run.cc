@@ -1,0 +1,258 @@
+#include "client/cli/run.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <numeric>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/npy.h"
+#include "client/cli/output.h"
+#include "client/cli/run_inputs.h"
+#include "compiler/artifact/library.h"
+#include "compiler/runtime/cpu.h"
+#include "compiler/runtime/pool.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+struct RunFlags {
+  std::string library;
+  std::vector<std::string> inputs;
+  std::vector<std::string> dims;
+  std::string packed;
+  std::string output_dir;
+  int64_t threads = 0;
+  bool bench = false;
+  bool profile = false;
+  bool json = false;
+};
+
+absl::StatusOr<Array> MapPacked(const std::string& path) {
+  std::error_code error;
+  const size_t bytes = std::filesystem::file_size(path, error);
+  if (error) return BadInput("cannot read ", path, ": ", error.message());
+  if (bytes == 0) return BadInput(path, " is empty");
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return BadInput("cannot read ", path, ": ", std::strerror(errno));
+  void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (start == MAP_FAILED) return BadInput("cannot map ", path, ": ", std::strerror(errno));
+  return Array(Type::kU8, {static_cast<int64_t>(bytes)},
+               {static_cast<std::byte*>(start), [bytes](void* p) { munmap(p, bytes); }});
+}
+
+// The arrays for `tensors`, in their order. A measurement makes up those that were not given.
+absl::StatusOr<std::vector<Array>> GatherTensors(const RunFlags& flags, const Library& library,
+                                                 std::span<const whet_tensor_info* const> tensors,
+                                                 Arrays given) {
+  if (flags.bench || flags.profile) {
+    WHET_RETURN_IF_ERROR(MakeUpMissing(library, tensors, flags.dims, given));
+  }
+  const bool weights = tensors.data() == library.weights().data();
+  std::vector<Array> arrays;
+  for (const whet_tensor_info* info : tensors) {
+    const auto found = given.find(info->name);
+    if (found == given.end()) {
+      return BadInput(weights ? "weight '" : "input '", info->name, "' is missing; give --input ",
+                      ShellQuote(Cat(info->name, "=FILE.npy")),
+                      weights ? ", or all weights with --packed FILE.pack" : "");
+    }
+    arrays.push_back(found->second);
+  }
+  return arrays;
+}
+
+absl::StatusOr<Session> StartSession(const RunFlags& flags, const Library& library,
+                                     const Arrays& given) {
+  std::optional<Array> packed;
+  if (!flags.packed.empty()) {
+    for (const whet_tensor_info* weight : library.weights()) {
+      if (!given.contains(weight->name)) continue;
+      return BadInput("weight '", weight->name, "' is given by both --input and --packed");
+    }
+    WHET_ASSIGN_OR_RETURN(packed, MapPacked(flags.packed));
+  } else if (library.descriptor().packed_bytes > 0) {
+    WHET_ASSIGN_OR_RETURN(const std::vector<Array> weights,
+                          GatherTensors(flags, library, library.weights(), given));
+    WHET_ASSIGN_OR_RETURN(packed, library.Prepack(weights));
+  }
+  return Session::Start(library, static_cast<int>(flags.threads), packed);
+}
+
+// One for each output. Where two names become the same, the later one is numbered.
+std::vector<std::string> OutputFileNames(const Library& library) {
+  std::vector<std::string> stems;
+  for (const whet_tensor_info* output : library.outputs()) {
+    std::string& stem = stems.emplace_back();
+    char before = 0;
+    for (const char c : std::string_view(output->name)) {
+      const bool continues_character = (c & 0xc0) == 0x80 && (before & 0x80) != 0;
+      before = c;
+      if (continues_character) continue;
+      stem += absl::ascii_isalnum(c) || c == '.' || c == '-' ? c : '_';
+    }
+  }
+  std::set<std::string> taken(stems.begin(), stems.end());
+  std::set<std::string> seen;
+  std::vector<std::string> names;
+  for (const std::string& stem : stems) {
+    std::string unique = stem;
+    if (!seen.insert(stem).second) {
+      for (int number = 2; !taken.insert(unique).second; ++number) unique = Cat(stem, "-", number);
+    }
+    names.push_back(unique + ".npy");
+  }
+  return names;
+}
+
+std::string FirstValues(const Array& array) {
+  constexpr int64_t kShown = 6;
+  std::string text;
+  for (int64_t i = 0; i < std::min(array.size(), kShown); ++i) {
+    text += IsFloat(array.type()) ? Cat(" ", array.GetReal(i)) : Cat(" ", array.GetInteger(i));
+  }
+  return array.size() > kShown ? text + " ..." : text;
+}
+
+absl::Status ReportOutputs(const RunFlags& flags, const Library& library,
+                           const std::vector<Array>& outputs, Json& report) {
+  std::error_code error;
+  if (!flags.output_dir.empty()) std::filesystem::create_directories(flags.output_dir, error);
+  if (error) return BadInput("cannot make the folder ", flags.output_dir, ": ", error.message());
+  const std::vector<std::string> files = OutputFileNames(library);
+  report["outputs"] = Json::array();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Array& output = outputs[i];
+    const char* name = library.outputs()[i]->name;
+    Json entry = {{"name", name}, {"type", TypeName(output.type())}, {"shape", output.shape()}};
+    std::string rest = Cat(" =", FirstValues(output));
+    if (!flags.output_dir.empty()) {
+      const std::string path = std::filesystem::path(flags.output_dir) / files[i];
+      WHET_RETURN_IF_ERROR(WriteNpy(path, output));
+      entry["file"] = path;
+      rest = Cat(" -> ", path);
+    }
+    report["outputs"].push_back(std::move(entry));
+    if (flags.json) continue;
+    std::puts(Cat(name, ": ", TypeName(output.type()), "[", absl::StrJoin(output.shape(), ", "),
+                  "]", rest)
+                  .c_str());
+  }
+  return absl::OkStatus();
+}
+
+// The microseconds of each run, sorted, from at least `least_runs` runs over at least `seconds`.
+absl::StatusOr<std::vector<double>> TimeRuns(Session& session, double seconds, size_t least_runs) {
+  constexpr size_t kMostRuns = 100'000;
+  std::vector<double> times;
+  for (double total = 0;
+       times.size() < least_runs || (total < seconds * 1e6 && times.size() < kMostRuns);) {
+    const int64_t start = WhetNanoseconds();
+    WHET_RETURN_IF_ERROR(session.RunAgain());
+    total += times.emplace_back(static_cast<double>(WhetNanoseconds() - start) / 1e3);
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+absl::Status ReportLatency(const RunFlags& flags, int threads, Session& session, Json& report) {
+  WHET_ASSIGN_OR_RETURN(const std::vector<double> times, TimeRuns(session, 1, 5));
+  const double median = times[times.size() / 2];
+  const double p99 = times[times.size() * 99 / 100];
+  report.update(
+      {{"runs", times.size()}, {"median_us", median}, {"min_us", times[0]}, {"p99_us", p99}});
+  if (flags.json) return absl::OkStatus();
+  std::puts(Cat("median ", FormatMicroseconds(median), ", fastest ", FormatMicroseconds(times[0]),
+                ", 99th percentile ", FormatMicroseconds(p99), " (",
+                Counted(std::ssize(times), "run"), " on ", Counted(threads, "thread"), ")")
+                .c_str());
+  return absl::OkStatus();
+}
+
+absl::Status ReportProfile(const RunFlags& flags, const whet_descriptor& descriptor,
+                           Session& session, Json& report) {
+  std::vector<int64_t> step_ns(descriptor.step_count);
+  WHET_RETURN_IF_ERROR(session.Profile(step_ns));
+  const absl::StatusOr<std::vector<double>> times = TimeRuns(session, 1, 5);
+  WHET_RETURN_IF_ERROR(session.Profile({}));
+  WHET_RETURN_IF_ERROR(times.status());
+
+  const double scale = 1e-3 / static_cast<double>(times->size());
+  const double total_us = scale * std::accumulate(step_ns.begin(), step_ns.end(), 0.0);
+  std::vector<std::vector<std::string>> rows = {{"step", "workload", "mean", "share", "recorded"}};
+  report["steps"] = Json::array();
+  for (size_t i = 0; i < step_ns.size(); ++i) {
+    const whet_step_info& step = *descriptor.steps[i];
+    const double us = scale * static_cast<double>(step_ns[i]);
+    report["steps"].push_back({{"label", step.label}, {"mean_us", us}});
+    if (step.recorded_us > 0) report["steps"].back()["recorded_us"] = step.recorded_us;
+    rows.push_back({Cat(i), step.label, FormatMicroseconds(us),
+                    absl::StrFormat("%.1f%%", 100 * us / total_us),
+                    step.recorded_us > 0 ? FormatMicroseconds(step.recorded_us) : ""});
+  }
+  rows.push_back({"", "total", FormatMicroseconds(total_us), "", ""});
+  if (!flags.json) PrintTable(rows, "rlrrr");
+  return absl::OkStatus();
+}
+
+absl::Status RunModel(const RunFlags& flags) {
+  const bool measures = flags.bench || flags.profile;
+  if (!flags.dims.empty() && !measures) {
+    return BadInput("--dim sizes the inputs that --bench or --profile make up; add one of those");
+  }
+  WHET_ASSIGN_OR_RETURN(const Library library, Library::Open(flags.library));
+  std::vector<const whet_tensor_info*> known(library.inputs().begin(), library.inputs().end());
+  known.insert(known.end(), library.weights().begin(), library.weights().end());
+  WHET_ASSIGN_OR_RETURN(const Arrays given, ReadNamedArrays(flags.inputs, known));
+  WHET_ASSIGN_OR_RETURN(const std::vector<Array> inputs,
+                        GatherTensors(flags, library, library.inputs(), given));
+  WHET_ASSIGN_OR_RETURN(Session session, StartSession(flags, library, given));
+  WHET_ASSIGN_OR_RETURN(const std::vector<Array> outputs, session.Run(inputs));
+
+  const whet_descriptor& descriptor = library.descriptor();
+  const int threads = std::min(
+      flags.threads > 0 ? static_cast<int>(flags.threads) : descriptor.threads, WhetUsableCpus());
+  Json report = {{"target", descriptor.target}, {"threads", threads}};
+  WHET_RETURN_IF_ERROR(ReportOutputs(flags, library, outputs, report));
+  if (measures) WHET_RETURN_IF_ERROR(TimeRuns(session, 0.2, 1).status());  // Warms up.
+  if (flags.bench) WHET_RETURN_IF_ERROR(ReportLatency(flags, threads, session, report));
+  if (flags.profile) WHET_RETURN_IF_ERROR(ReportProfile(flags, descriptor, session, report));
+  if (flags.json) PrintJson(report);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddRunCommand(Command whet) {
+  Command command = whet.Add("run", "Run a compiled model on .npy files, or time it",
+                             {"whet run resnet50.so --input x=image.npy --output-dir out",
+                              "whet run encoder.so --packed finetuned.pack --bench --dim seq=128",
+                              "whet run resnet50.so --profile"});
+  const auto flags = std::make_shared<RunFlags>();
+  command.Argument("LIBRARY", flags->library, "A .so from `whet compile`");
+  command.RepeatedOption("--input", "NAME=FILE.npy", flags->inputs,
+                         "An input, or a weight that is not baked in");
+  command.Option("--packed", "FILE.pack", flags->packed, "Weights from `whet pack`");
+  command.Option("--output-dir", "DIR", flags->output_dir, "Write each output there as NAME.npy");
+  command.Flag("--bench", flags->bench, "Time whole runs, making up any input that is not given");
+  command.Flag("--profile", flags->profile, "Time each step, making up inputs likewise");
+  command.RepeatedOption("--dim", "NAME=N", flags->dims,
+                         "The size of a dimension in inputs that are made up");
+  command.IntegerOption("--threads", flags->threads, 1, 1024,
+                        "Threads to run on; by default those that the model was compiled for");
+  command.JsonFlag(flags->json);
+  command.OnRun([flags] { return RunModel(*flags); });
+}
+
+}  // namespace whet

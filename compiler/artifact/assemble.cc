@@ -1,0 +1,251 @@
+#include "compiler/artifact/assemble.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "compiler/artifact/memory_plan.h"
+#include "compiler/codegen/jit.h"
+#include "compiler/codegen/kernel.h"
+#include "compiler/ir/text.h"
+#include "compiler/runtime/cpu.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+std::string KernelSymbol(const std::string& prefix, size_t number) { return Cat(prefix, number); }
+
+// Calls compile(0) to compile(count - 1), on all CPUs.
+absl::StatusOr<std::vector<Kernel>> CompileAll(
+    size_t count, const std::function<absl::StatusOr<Kernel>(size_t)>& compile) {
+  std::vector<absl::StatusOr<Kernel>> results(count);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) results[i] = compile(i);
+  };
+  {
+    std::vector<std::jthread> helpers;
+    const size_t threads = std::min<size_t>(count, WhetUsableCpus());
+    while (helpers.size() + 1 < threads) helpers.emplace_back(work);
+    work();
+  }
+  std::vector<Kernel> kernels;
+  for (absl::StatusOr<Kernel>& result : results) {
+    WHET_RETURN_IF_ERROR(result.status());
+    WHET_RETURN_IF_ERROR(CheckSelfContained(*result));
+    kernels.push_back(*std::move(result));
+  }
+  return kernels;
+}
+
+Assembly Finish(Routine routine, std::vector<Kernel> kernels) {
+  routine.PlanArena();
+  Assembly assembly{.routine = std::move(routine)};
+  for (Kernel& kernel : kernels) assembly.objects.push_back(std::move(kernel.object));
+  return assembly;
+}
+
+std::vector<Range> BoxOf(const SymbolRanges& region, const std::set<std::string>& symbols) {
+  std::vector<Range> box;
+  for (const std::string& symbol : symbols) {
+    const auto found = region.find(symbol);
+    box.push_back(found == region.end() ? Range{0, Index::kLimit} : found->second);
+  }
+  return box;
+}
+
+class RunAssembler {
+ public:
+  RunAssembler(const Model& model, const Partition& partition, const Plan& plan,
+               const std::string& name, Packing& packing)
+      : partition_(partition),
+        plan_(plan),
+        prefix_(Cat(name, "_whet_kernel_")),
+        packing_(packing),
+        ranges_(RangesOfSymbols(model)) {
+    int64_t base = kWhetFirstTensor;
+    for (const Operand& operand : model.program.operands) {
+      if (operand.constant) continue;
+      inputs_.insert(operand.tensor.name);
+      buffers_[operand.tensor.name] = routine_.AddFixed({base++, 0});
+    }
+    for (const std::string& output : model.program.outputs) {
+      buffers_[output] = routine_.AddFixed({base++, 0});
+    }
+  }
+
+  absl::StatusOr<Assembly> Assemble(const Target& target) && {
+    WHET_RETURN_IF_ERROR(Compile(target));
+    for (const Step& step : partition_.steps) WHET_RETURN_IF_ERROR(AddStep(step));
+    return Finish(std::move(routine_), std::move(kernels_));
+  }
+
+ private:
+  absl::Status Compile(const Target& target) {
+    std::vector<std::pair<const Workload*, const Variant*>> jobs;
+    for (size_t w = 0; w < partition_.workloads.size(); ++w) {
+      first_kernels_.push_back(jobs.size());
+      for (const Variant& variant : plan_.workloads[w].variants) {
+        jobs.emplace_back(&partition_.workloads[w], &variant);
+      }
+    }
+    const auto compile = [&](size_t i) -> absl::StatusOr<Kernel> {
+      const auto [workload, variant] = jobs[i];
+      absl::StatusOr<Kernel> kernel =
+          CompileKernel(workload->program, variant->schedule, target, KernelSymbol(prefix_, i));
+      if (!kernel.ok()) return Annotate(kernel.status(), workload->label);
+      return kernel;
+    };
+    WHET_ASSIGN_OR_RETURN(kernels_, CompileAll(jobs.size(), compile));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddStep(const Step& step) {
+    const Workload& workload = partition_.workloads[step.workload];
+    const WorkloadPlan& plan = plan_.workloads[step.workload];
+    const std::set<std::string> symbols = Symbols(workload.program);
+    Routine::Call call{.label = workload.label, .description = Describe(step)};
+    for (const std::string& symbol : symbols) call.sizes.push_back(step.sizes.at(symbol));
+    if (symbols.empty() && !plan.points.empty()) {
+      call.recorded_us = plan.points.front().record.value_or(Record{}).cost_us;
+    }
+
+    int64_t shared_bytes = 0;
+    for (size_t v = 0; v < plan.variants.size(); ++v) {
+      const size_t number = first_kernels_[step.workload] + v;
+      const Kernel& kernel = kernels_[number];
+      Routine::Choice choice{.kernel = KernelSymbol(prefix_, number)};
+      for (const KernelArgument& argument : kernel.arguments) {
+        WHET_ASSIGN_OR_RETURN(choice.buffers.emplace_back(), BufferFor(argument, step));
+      }
+      if (v + 1 == plan.variants.size()) call.choices.push_back(choice);
+      for (const SymbolRanges& region : plan.variants[v].regions) {
+        choice.box = BoxOf(region, symbols);
+        call.choices.push_back(choice);
+      }
+      WHET_ASSIGN_OR_RETURN(const int64_t shared, MostBytesIn(step, kernel.shared_bytes));
+      WHET_ASSIGN_OR_RETURN(const int64_t scratch, MostBytesIn(step, kernel.scratch_bytes));
+      shared_bytes = std::max(shared_bytes, shared);
+      routine_.scratch_bytes = std::max(routine_.scratch_bytes, WholeLines(scratch));
+    }
+    call.shared = routine_.AddTemporary(shared_bytes);
+    routine_.calls.push_back(std::move(call));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<int> BufferFor(const KernelArgument& argument, const Step& step) {
+    if (!argument.prepack) {
+      const std::string& name = step.tensors.at(argument.tensor.name);
+      if (const auto known = buffers_.find(name); known != buffers_.end()) return known->second;
+      if (!packing_.IsConstant(name)) {
+        WHET_ASSIGN_OR_RETURN(const int64_t bytes, MostBytesIn(step, ByteCount(argument.tensor)));
+        return buffers_[name] = routine_.AddTemporary(bytes);
+      }
+    }
+    WHET_RETURN_IF_ERROR(MostBytesIn(step, ByteCount(argument.tensor)).status());
+    return routine_.AddFixed({kWhetPacked, packing_.Place(argument, step)});
+  }
+
+  absl::StatusOr<int64_t> MostBytesIn(const Step& step, const Extent& bytes) const {
+    return MostBytes(Substitute(bytes, {.symbols = step.sizes}), ranges_,
+                     Cat("a tensor of ", partition_.workloads[step.workload].label));
+  }
+
+  std::string Describe(const Step& step) const {
+    std::set<std::string> read;
+    for (const auto& [operand, tensor] : step.tensors) {
+      if (inputs_.contains(tensor)) read.insert(Cat("'", tensor, "'"));
+    }
+    return Cat("step ", routine_.calls.size(), " (", partition_.workloads[step.workload].label, ")",
+               read.empty() ? "" : "; check the values of ", absl::StrJoin(read, " and "));
+  }
+
+  const Partition& partition_;
+  const Plan& plan_;
+  std::string prefix_;
+  Packing& packing_;
+  SymbolRanges ranges_;
+  std::set<std::string> inputs_;
+  absl::flat_hash_map<std::string, int> buffers_;  // By the graph's name for the tensor.
+  std::vector<Kernel> kernels_;
+  std::vector<size_t> first_kernels_;  // Of each workload.
+  Routine routine_;
+};
+
+// Adds one buffer for each value, at the value's own position.
+absl::Status AddBuffersOfValues(const Model& model, const Packing& packing, Routine& routine) {
+  absl::flat_hash_map<std::string, int64_t> bases;
+  for (const Operand& operand : model.program.operands) {
+    if (operand.constant) bases.emplace(operand.tensor.name, kWhetFirstTensor + bases.size());
+  }
+  for (const Packing::Value& value : packing.values()) {
+    if (!value.program) {
+      routine.AddFixed({bases.at(value.tensor.name), 0});
+    } else if (value.offset) {
+      routine.AddFixed({kWhetPacked, *value.offset});
+    } else {
+      WHET_ASSIGN_OR_RETURN(const int64_t bytes,
+                            MostBytes(ByteCount(value.tensor), {}, "a constant"));
+      routine.AddTemporary(bytes);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Assembly> AssembleRun(const Model& model, const Partition& partition,
+                                     const Plan& plan, const Target& target,
+                                     const std::string& name, Packing& packing) {
+  return RunAssembler(model, partition, plan, name, packing).Assemble(target);
+}
+
+absl::StatusOr<Assembly> AssemblePrepack(const Model& model, const Packing& packing,
+                                         const Target& target, const std::string& name) {
+  const std::string prefix = Cat(name, "_whet_prepack_");
+  const std::vector<Packing::Value>& values = packing.values();
+  std::vector<const Program*> programs;
+  absl::flat_hash_map<std::string, size_t> numbers_by_text;
+  std::map<int, size_t> numbers_by_value;
+  for (int i = 0; i < values.size(); ++i) {
+    const std::optional<Program>& program = values[i].program;
+    if (!program) continue;
+    const auto [found, is_new] = numbers_by_text.emplace(ToString(*program), programs.size());
+    if (is_new) programs.push_back(&*program);
+    numbers_by_value[i] = found->second;
+  }
+  const auto compile = [&](size_t i) {
+    return CompileOneOff(*programs[i], target, KernelSymbol(prefix, i));
+  };
+  WHET_ASSIGN_OR_RETURN(std::vector<Kernel> kernels, CompileAll(programs.size(), compile));
+
+  Routine routine;
+  WHET_RETURN_IF_ERROR(AddBuffersOfValues(model, packing, routine));
+  for (const auto [value, number] : numbers_by_value) {
+    const Program& program = *programs[number];
+    const Kernel& kernel = kernels[number];
+    Routine::Choice choice{.kernel = KernelSymbol(prefix, number)};
+    for (const KernelArgument& argument : kernel.arguments) {
+      const Operand* operand = program.FindOperand(argument.tensor.name);
+      choice.buffers.push_back(
+          operand == nullptr ? value : values[value].operands[operand - program.operands.data()]);
+    }
+    routine.calls.push_back({.description = "the weights",
+                             .choices = {std::move(choice)},
+                             .shared = routine.AddTemporary(kernel.shared_bytes.Evaluate({}))});
+    routine.scratch_bytes =
+        std::max(routine.scratch_bytes, WholeLines(kernel.scratch_bytes.Evaluate({})));
+  }
+  return Finish(std::move(routine), std::move(kernels));
+}
+
+SymbolRanges RangesOfSymbols(const Model& model) {
+  SymbolRanges ranges;
+  for (const auto& [name, dimension] : model.dimensions) ranges[name] = dimension.range;
+  return ranges;
+}
+
+}  // namespace whet

@@ -1,0 +1,47 @@
+// Makes a model into a library that stands alone, and a C header for it.
+//
+// The library is the kernels, the packed weights, tables that describe the model
+// (runtime/tables.h), and a precompiled runtime that reads them. No C is compiled here.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/partition.h"
+#include "compiler/graph/plan.h"
+#include "compiler/ir/model.h"
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+struct BuildOptions {
+  // Ends in ".so" or ".a". The header goes beside it, ending in ".h".
+  std::string path;
+  // Starts every symbol. If empty, it is made from the file's name.
+  std::string name;
+  // Leaves the weights out, for the caller to give to `prepack`. So does a weight without a value.
+  bool runtime_weights = false;
+  // Kept in the descriptor, so that another export of the model can be read in the same way.
+  std::vector<std::string> flags;
+};
+
+struct BuiltLibrary {
+  std::string name;
+  std::string header_path;
+  std::string graph_hash;
+  bool runtime_weights = false;
+  int64_t weight_bytes = 0;  // Packed.
+  int64_t context_bytes = 0;
+};
+
+// The faults in `options` that BuildLibrary would report. Writes nothing.
+absl::Status CheckBuildOptions(const BuildOptions& options);
+
+// Replaces each file whole, or leaves it as it was. The same arguments give the same bytes. Weights
+// that only `model` holds are freed before linking, which needs twice their size.
+absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partition, const Plan& plan,
+                                          const Target& target, const BuildOptions& options);
+
+}  // namespace whet

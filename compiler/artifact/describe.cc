@@ -1,0 +1,352 @@
+#include "compiler/artifact/describe.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/artifact/assemble.h"
+#include "compiler/artifact/element_type.h"
+#include "compiler/artifact/elf_data.h"
+#include "compiler/artifact/embedded.h"
+#include "compiler/runtime/cpu.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// The tensors that a caller passes, under the caller's names for them.
+struct Signature {
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::vector<Operand> weights;
+};
+
+Signature SignatureOf(const LibraryContents& contents) {
+  const Program& program = contents.model.program;
+  Signature signature;
+  for (const Operand& operand : program.operands) {
+    if (!operand.constant) {
+      signature.inputs.push_back(operand);
+    } else if (contents.baked_symbol.empty()) {
+      signature.weights.push_back(operand);
+    }
+  }
+  absl::flat_hash_map<std::string, const Tensor*> tensors;
+  for (const Stage& stage : program.stages) tensors[stage.tensor.name] = &stage.tensor;
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    const Tensor& tensor = *tensors.at(program.outputs[i]);
+    signature.outputs.push_back({{contents.model.output_names[i], tensor.type, tensor.shape}});
+  }
+  return signature;
+}
+
+// Turns extents into the runtime's formulas, each distinct one once.
+class FormulaTable {
+ public:
+  explicit FormulaTable(const Dimensions& symbols) : symbol_count_(symbols.size()) {
+    for (const auto& [name, unused] : symbols) {
+      positions_.emplace(Index::Symbol(name), positions_.size());
+    }
+  }
+
+  int32_t PositionOf(const Extent& extent) {
+    if (const auto known = positions_.find(extent); known != positions_.end()) return known->second;
+    const int32_t position = Compute(extent);
+    return positions_[extent] = position;
+  }
+
+  const std::vector<WhetFormula>& formulas() const { return formulas_; }
+
+ private:
+  int32_t Compute(const Extent& extent) {
+    if (extent.is_constant()) return Add({kWhetConstant, extent.constant_term()});
+    if (const Atom* atom = extent.AsAtom()) {
+      return Add({OperatorOf(*atom), PositionOf(atom->a), PositionOf(atom->b)});
+    }
+    int32_t sum = PositionOf(extent.constant_term());
+    for (const Index::Term& term : extent.terms()) {
+      int32_t product = PositionOf(term.coefficient);
+      for (const AtomRef& factor : term.factors) {
+        product = Add({kWhetMul, product, PositionOf(Index(factor))});
+      }
+      sum = Add({kWhetAdd, sum, product});
+    }
+    return sum;
+  }
+
+  static WhetOperator OperatorOf(const Atom& atom) {
+    if (atom.kind == Atom::Kind::kDiv) return kWhetDiv;
+    if (atom.kind == Atom::Kind::kMod) return kWhetMod;
+    if (atom.kind == Atom::Kind::kMin) return kWhetMin;
+    WHET_CHECK(atom.kind == Atom::Kind::kMax, atom.name, " is not one of the model's dimensions");
+    return kWhetMax;
+  }
+
+  int32_t Add(WhetFormula formula) {
+    formulas_.push_back(formula);
+    return static_cast<int32_t>(symbol_count_ + formulas_.size() - 1);
+  }
+
+  size_t symbol_count_;
+  std::map<Extent, int32_t> positions_;
+  std::vector<WhetFormula> formulas_;
+};
+
+// The middle one of those that the user named, or else a size that is neither tiny nor huge.
+int64_t TypicalSize(const Dimension& dimension) {
+  constexpr int64_t kModerate = 128;
+  if (!dimension.typical.empty()) return dimension.typical[(dimension.typical.size() - 1) / 2];
+  return std::clamp(kModerate, dimension.range.lowest, dimension.range.highest);
+}
+
+// Symbols keep their names as they are, where the text form would quote some.
+std::string DimensionName(const Extent& extent) {
+  const Atom* atom = extent.AsAtom();
+  return atom != nullptr && atom->kind == Atom::Kind::kSymbol ? atom->name : extent.ToString();
+}
+
+class TableWriter {
+ public:
+  explicit TableWriter(const LibraryContents& contents)
+      : contents_(contents),
+        signature_(SignatureOf(contents)),
+        ranges_(RangesOfSymbols(contents.model)),
+        formulas_(contents.model.dimensions),
+        tables_(*image_.New<WhetTables>()) {
+    for (const auto& [name, dimension] : contents.model.dimensions) {
+      typical_[name] = TypicalSize(dimension);
+    }
+  }
+
+  absl::StatusOr<std::string> Write(const std::string& symbol) {
+    whet_descriptor& descriptor = tables_.descriptor;
+    WriteIdentity(descriptor);
+    WHET_RETURN_IF_ERROR(
+        WriteTensors(signature_.inputs, descriptor.inputs, descriptor.input_count));
+    WHET_RETURN_IF_ERROR(
+        WriteTensors(signature_.outputs, descriptor.outputs, descriptor.output_count));
+    WHET_RETURN_IF_ERROR(
+        WriteTensors(signature_.weights, descriptor.weights, descriptor.weight_count));
+    WHET_RETURN_IF_ERROR(WriteSymbols(descriptor));
+    WriteStepInfos(descriptor);
+    WriteRoutine(contents_.run, tables_.run);
+    WriteRoutine(contents_.prepack, tables_.prepack);
+    WriteSizes();
+    tables_.header = contents_.header;
+    if (contents_.baked_symbol.empty()) {
+      descriptor.packed_bytes = contents_.header.total_bytes;
+    } else {
+      image_.PointToSymbol(tables_.baked, contents_.baked_symbol);
+    }
+    return image_.Object(contents_.target.architecture, symbol);
+  }
+
+ private:
+  template <typename T>
+  T& NewSized() {
+    T& made = *image_.New<T>();
+    made.struct_size = sizeof made;
+    return made;
+  }
+
+  void WriteIdentity(whet_descriptor& descriptor) {
+    descriptor.struct_size = sizeof descriptor;
+    descriptor.abi_version = WHET_ABI_VERSION;
+    descriptor.threads = contents_.target.threads;
+    descriptor.context_bytes = contents_.context_bytes();
+    image_.PointToText(descriptor.whet_version, WhetVersion());
+    image_.PointToText(descriptor.name, contents_.name);
+    image_.PointToText(descriptor.target, contents_.target.ToString());
+    image_.PointToText(descriptor.graph_hash, absl::BytesToHexString(contents_.identity.hash));
+    image_.PointToText(descriptor.model_hash, absl::BytesToHexString(contents_.model_hash));
+    descriptor.flag_count = contents_.flags.size();
+    const char** flags = image_.New<const char*>(descriptor.flag_count);
+    for (size_t i = 0; i < descriptor.flag_count; ++i) {
+      image_.PointToText(flags[i], contents_.flags[i]);
+    }
+    image_.Point(descriptor.flags, flags);
+    for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
+      if (contents_.target.Has(WhetFeatureName(feature))) {
+        tables_.cpu_features |= uint64_t{1} << feature;
+      }
+    }
+  }
+
+  const whet_dimension* NewDimension(const Extent& extent) {
+    auto& dimension = NewSized<whet_dimension>();
+    image_.PointToText(dimension.name, extent.is_constant() ? "" : DimensionName(extent));
+    const Range range = NumericBounds(extent, ranges_);
+    dimension.lowest = std::max<int64_t>(range.lowest, 0);
+    dimension.highest = range.highest;
+    dimension.typical = extent.Evaluate(typical_);
+    return &dimension;
+  }
+
+  absl::Status WriteTensors(const std::vector<Operand>& operands,
+                            const whet_tensor_info* const* const& field, uint32_t& count) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    std::vector<const whet_tensor_info*> infos;
+    for (const Operand& operand : operands) {
+      const Tensor& tensor = operand.tensor;
+      if (tensor.shape.size() > WHET_MAX_RANK) {
+        return BadInput("'", tensor.name, "' has more than ", WHET_MAX_RANK, " dimensions");
+      }
+      auto& info = NewSized<whet_tensor_info>();
+      image_.PointToText(info.name, tensor.name);
+      info.type = TypeCode(tensor.type);
+      info.rank = static_cast<int32_t>(tensor.shape.size());
+      if (operand.constant) info.place = contents_.identity.places.at(tensor.name);
+      WHET_ASSIGN_OR_RETURN(info.max_bytes,
+                            MostBytes(ByteCount(tensor), ranges_, Cat("'", tensor.name, "'")));
+      info.lowest_value = operand.values ? operand.values->lowest : -kInfinity;
+      info.highest_value = operand.values ? operand.values->highest : kInfinity;
+      std::vector<const whet_dimension*> dimensions;
+      for (const Extent& extent : tensor.shape) dimensions.push_back(NewDimension(extent));
+      image_.PointToEach(info.dimensions, dimensions);
+      infos.push_back(&info);
+    }
+    image_.PointToEach(field, infos);
+    count = infos.size();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<WhetSymbol> SourceOf(const std::string& symbol) const {
+    for (int32_t input = 0; input < signature_.inputs.size(); ++input) {
+      const Shape& shape = signature_.inputs[input].tensor.shape;
+      const auto found = std::find(shape.begin(), shape.end(), Index::Symbol(symbol));
+      if (found != shape.end()) {
+        return WhetSymbol{input, static_cast<int32_t>(found - shape.begin())};
+      }
+    }
+    return BadInput("no input has ", symbol, " as a dimension, so it needs a single size: --dim ",
+                    symbol, "=N");
+  }
+
+  absl::Status WriteSymbols(whet_descriptor& descriptor) {
+    std::vector<const whet_dimension*> symbols;
+    std::vector<WhetSymbol> sources;
+    for (const auto& [name, unused] : ranges_) {
+      symbols.push_back(NewDimension(Index::Symbol(name)));
+      WHET_ASSIGN_OR_RETURN(sources.emplace_back(), SourceOf(name));
+    }
+    descriptor.symbol_count = symbols.size();
+    image_.PointToEach(descriptor.symbols, symbols);
+    image_.PointToCopy(tables_.symbols, sources);
+    return absl::OkStatus();
+  }
+
+  void WriteStepInfos(whet_descriptor& descriptor) {
+    std::vector<const whet_step_info*> infos;
+    for (const Routine::Call& call : contents_.run.calls) {
+      auto& info = NewSized<whet_step_info>();
+      image_.PointToText(info.label, call.label);
+      info.recorded_us = call.recorded_us;
+      infos.push_back(&info);
+    }
+    descriptor.step_count = infos.size();
+    image_.PointToEach(descriptor.steps, infos);
+  }
+
+  void WriteChoice(const Routine& routine, const Routine::Choice& choice, WhetChoice& written) {
+    image_.PointToSymbol(written.kernel, choice.kernel);
+    std::vector<int64_t> box;
+    for (const Range& range : choice.box) box.insert(box.end(), {range.lowest, range.highest});
+    if (!box.empty()) image_.PointToCopy(written.box, box);
+    std::vector<WhetAddress> arguments;
+    for (const int buffer : choice.buffers) arguments.push_back(routine.buffers[buffer].address);
+    image_.PointToCopy(written.arguments, arguments);
+    written.argument_count = std::ssize(arguments);
+  }
+
+  void WriteRoutine(const Routine& routine, WhetRoutine& written) {
+    written.arena_bytes = routine.arena_bytes;
+    written.scratch_bytes = routine.scratch_bytes;
+    auto* steps = image_.New<WhetStep>(routine.calls.size());
+    image_.Point(written.steps, steps);
+    for (const Routine::Call& call : routine.calls) {
+      WhetStep& step = steps[written.step_count++];
+      image_.PointToText(step.description, call.description);
+      step.shared_offset = routine.buffers[call.shared].address.offset;
+      std::vector<int32_t> sizes;
+      for (const Extent& size : call.sizes) sizes.push_back(formulas_.PositionOf(size));
+      image_.PointToCopy(step.sizes, sizes);
+      step.size_count = std::ssize(sizes);
+      written.size_count += step.size_count;
+
+      auto* choices = image_.New<WhetChoice>(call.choices.size());
+      image_.Point(step.choices, choices);
+      int64_t most_arguments = 0;
+      for (size_t i = 0; i < call.choices.size(); ++i) {
+        WriteChoice(routine, call.choices[i], choices[i]);
+        most_arguments = std::max(most_arguments, choices[i].argument_count);
+      }
+      written.argument_count += most_arguments;
+    }
+  }
+
+  // Comes after the routines, which add formulas too.
+  void WriteSizes() {
+    std::vector<int32_t> dimensions;
+    for (const std::vector<Operand>* operands : {&signature_.inputs, &signature_.outputs}) {
+      for (const Operand& operand : *operands) {
+        for (const Extent& extent : operand.tensor.shape) {
+          dimensions.push_back(formulas_.PositionOf(extent));
+        }
+      }
+    }
+    image_.PointToCopy(tables_.dimensions, dimensions);
+    image_.PointToCopy(tables_.formulas, formulas_.formulas());
+    tables_.formula_count = std::ssize(formulas_.formulas());
+  }
+
+  const LibraryContents& contents_;
+  const Signature signature_;
+  SymbolRanges ranges_;
+  Sizes typical_;
+  FormulaTable formulas_;
+  DataImage image_;
+  WhetTables& tables_;
+};
+
+// Names come from the user's file, and must not be able to end the comment.
+std::string ListInComment(const std::string& title, const std::vector<Operand>& operands) {
+  if (operands.empty()) return "";
+  std::string text = Cat("//\n// ", title, ":\n");
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Tensor& tensor = operands[i].tensor;
+    std::vector<std::string> shape;
+    for (const Extent& extent : tensor.shape) shape.push_back(DimensionName(extent));
+    text += Cat("//   ", i, "  ", absl::CEscape(tensor.name), ": ", TypeName(tensor.type), "[",
+                absl::CEscape(absl::StrJoin(shape, ", ")), "]\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> TablesObject(const LibraryContents& contents,
+                                         const std::string& symbol) {
+  return TableWriter(contents).Write(symbol);
+}
+
+std::string HeaderText(const LibraryContents& contents) {
+  const Signature signature = SignatureOf(contents);
+  std::string text =
+      Cat(kHeaderBanner, " ", WhetVersion(), " for ", contents.target.ToString(), ".\n",
+          ListInComment("Inputs", signature.inputs), ListInComment("Outputs", signature.outputs),
+          ListInComment("Weights", signature.weights));
+  if (!contents.model.dimensions.empty()) text += "//\n// Sizes:\n";
+  for (const auto& [name, range] : RangesOfSymbols(contents.model)) {
+    text += Cat("//   ", absl::CEscape(name), ": ", range.lowest, "..", range.highest, "\n");
+  }
+  const std::string_view interface = InterfaceSource();
+  const size_t begin = interface.find("\n#ifndef");
+  const std::string declarations(interface.substr(begin, interface.rfind("// NO") - begin));
+  return text + absl::StrReplaceAll(declarations, {{"MODEL_", contents.name + "_"}});
+}
+
+}  // namespace whet

@@ -1,0 +1,27 @@
+#include "compiler/artifact/embedded.h"
+
+#include <cstdint>
+
+// Defines NAME as the file's bytes, and NAME##Size as their number.
+#define WHET_EMBED(name, path)                                                                  \
+  extern "C" const char name;                                                                   \
+  extern "C" const uint64_t name##Size;                                                         \
+  asm(".pushsection .rodata\n.balign 16\n" #name ": .incbin \"" path "\"\n1: .balign 8\n" #name \
+      "Size: .quad 1b - " #name "\n.popsection")
+
+WHET_EMBED(kWhetX86Runtime, WHET_GENERATED "/model_runtime_x86_64.o");
+WHET_EMBED(kWhetArmRuntime, WHET_GENERATED "/model_runtime_aarch64.o");
+WHET_EMBED(kWhetInterface, WHET_INTERFACE);
+
+namespace whet {
+
+const char* WhetVersion() { return WHET_VERSION; }
+
+std::string_view RuntimeObject(Architecture architecture) {
+  if (architecture == Architecture::kX86) return {&kWhetX86Runtime, kWhetX86RuntimeSize};
+  return {&kWhetArmRuntime, kWhetArmRuntimeSize};
+}
+
+std::string_view InterfaceSource() { return {&kWhetInterface, kWhetInterfaceSize}; }
+
+}  // namespace whet

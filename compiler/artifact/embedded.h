@@ -1,0 +1,18 @@
+// What was put inside Whet when it was built, so that it needs no other file to make a library.
+#pragma once
+
+#include <string_view>
+
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+const char* WhetVersion();
+
+// All of compiler/runtime as one ELF object. Empty if this build lacks it for the architecture.
+std::string_view RuntimeObject(Architecture architecture);
+
+// The text of compiler/runtime/interface.h.
+std::string_view InterfaceSource();
+
+}  // namespace whet

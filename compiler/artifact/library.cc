@@ -1,0 +1,173 @@
+#include "compiler/artifact/library.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "compiler/artifact/element_type.h"
+#include "compiler/schedule/target.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+absl::Status FromC(const whet_status& status) {
+  if (status.code == WHET_OK) return absl::OkStatus();
+  if (status.code == WHET_UNSUPPORTED_CPU) return absl::FailedPreconditionError(status.message);
+  if (status.code == WHET_OUT_OF_RESOURCES) return absl::ResourceExhaustedError(status.message);
+  return absl::InvalidArgumentError(status.message);
+}
+
+// The dynamic loader crashes on a file that is cut short, and calls one for another architecture
+// missing.
+absl::Status CheckLoadable(const std::string& path) {
+  std::error_code error;
+  const uint64_t bytes = std::filesystem::file_size(path, error);
+  if (error) return BadInput("cannot read ", path, ": ", error.message());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return BadInput("cannot read ", path, ": ", std::strerror(errno));
+  Elf64_Ehdr header{};
+  file.read(reinterpret_cast<char*>(&header), sizeof header);
+  if (!file || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type != ET_DYN) {
+    return BadInput(path, " is not a shared library; make one with `whet compile MODEL -o OUT.so`");
+  }
+  const bool x86 = HostTarget().architecture == Architecture::kX86;
+  if (header.e_machine != (x86 ? EM_X86_64 : EM_AARCH64)) {
+    return BadInput(path, " was compiled for another architecture than this machine's ",
+                    x86 ? "x86-64" : "aarch64");
+  }
+  // The section headers come last.
+  if (header.e_shoff > bytes || bytes - header.e_shoff < header.e_shnum * sizeof(Elf64_Shdr)) {
+    return BadInput(path, " is cut short");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<whet_tensor>> ToTensors(std::span<const Array> arrays) {
+  std::vector<whet_tensor> tensors;
+  for (const Array& array : arrays) {
+    if (array.shape().size() > WHET_MAX_RANK) {
+      return BadInput("a tensor has more than ", WHET_MAX_RANK, " dimensions");
+    }
+    tensors.push_back(ToTensor(array));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+absl::StatusOr<Library> Library::Open(const std::string& path) {
+  WHET_RETURN_IF_ERROR(CheckLoadable(path));
+  // A name without a slash would be looked for among the system's libraries.
+  void* handle = dlopen(("." / std::filesystem::path(path)).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) return BadInput("cannot load ", dlerror());
+  Library library;
+  library.handle_.reset(handle, dlclose);
+
+  const auto* name = static_cast<const char*>(dlsym(handle, "whet_model_name"));
+  const auto find = [&]<typename Function>(Function& function, const char* suffix) {
+    function = reinterpret_cast<Function>(dlsym(handle, Cat(name, suffix).c_str()));
+    return function != nullptr;
+  };
+  Functions& f = library.functions_;
+  const bool complete =
+      name != nullptr && find(f.describe, "_describe") && find(f.prepack, "_prepack") &&
+      find(f.model_create, "_model_create") && find(f.model_destroy, "_model_destroy") &&
+      find(f.context_create, "_context_create") && find(f.context_destroy, "_context_destroy") &&
+      find(f.output_shapes, "_output_shapes") && find(f.run, "_run") && find(f.profile, "_profile");
+  if (!complete) return BadInput(path, " is not a model that Whet compiled");
+  WHET_RETURN_IF_ERROR(FromC(f.describe(&library.descriptor_)));
+  const auto is_known = [](const whet_tensor_info* info) { return IsTypeCode(info->type); };
+  if (library.descriptor().abi_version != WHET_ABI_VERSION ||
+      !std::ranges::all_of(library.inputs(), is_known) ||
+      !std::ranges::all_of(library.outputs(), is_known) ||
+      !std::ranges::all_of(library.weights(), is_known)) {
+    return BadInput(path, " needs a newer Whet: it is from ", library.descriptor().whet_version);
+  }
+  return library;
+}
+
+std::span<const whet_tensor_info* const> Library::inputs() const {
+  return {descriptor_->inputs, descriptor_->input_count};
+}
+
+std::span<const whet_tensor_info* const> Library::outputs() const {
+  return {descriptor_->outputs, descriptor_->output_count};
+}
+
+std::span<const whet_tensor_info* const> Library::weights() const {
+  return {descriptor_->weights, descriptor_->weight_count};
+}
+
+absl::StatusOr<Array> Library::Prepack(std::span<const Array> weights) const {
+  WHET_ASSIGN_OR_RETURN(const std::vector<whet_tensor> tensors, ToTensors(weights));
+  Array packed(Type::kU8, {static_cast<int64_t>(descriptor_->packed_bytes)});
+  WHET_RETURN_IF_ERROR(FromC(
+      functions_.prepack(nullptr, tensors.data(), tensors.size(), packed.data(), packed.size())));
+  return packed;
+}
+
+absl::StatusOr<Session> Session::Start(const Library& library, int threads,
+                                       const std::optional<Array>& packed) {
+  Session session;
+  session.library_ = library;
+  whet_options options{.struct_size = sizeof options, .threads = threads};
+  if (packed) {
+    options.packed = packed->data();
+    options.packed_bytes = packed->byte_size();
+  }
+  // Each deleter holds on to what must outlive its handle.
+  whet_model* model = nullptr;
+  WHET_RETURN_IF_ERROR(FromC(library.functions().model_create(&options, &model)));
+  const std::shared_ptr<whet_model> owner(
+      model, [library, packed](whet_model* made) { library.functions().model_destroy(made); });
+  whet_context* context = nullptr;
+  WHET_RETURN_IF_ERROR(FromC(library.functions().context_create(model, &context)));
+  session.context_.reset(
+      context, [library, owner](whet_context* made) { library.functions().context_destroy(made); });
+  return session;
+}
+
+absl::StatusOr<std::vector<Array>> Session::Run(std::span<const Array> inputs) {
+  WHET_ASSIGN_OR_RETURN(inputs_, ToTensors(inputs));
+  outputs_.assign(library_.outputs().size(), {.struct_size = sizeof(whet_tensor)});
+  WHET_RETURN_IF_ERROR(FromC(library_.functions().output_shapes(
+      context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size())));
+  std::vector<Array> outputs;
+  for (whet_tensor& output : outputs_) {
+    outputs.emplace_back(TypeOfCode(output.type),
+                         std::vector<int64_t>(output.shape, output.shape + output.rank));
+    output.data = outputs.back().data();
+  }
+  arrays_ = outputs;
+  arrays_.insert(arrays_.end(), inputs.begin(), inputs.end());
+  WHET_RETURN_IF_ERROR(RunAgain());
+  return outputs;
+}
+
+absl::Status Session::RunAgain() {
+  return FromC(library_.functions().run(context_.get(), inputs_.data(), inputs_.size(),
+                                        outputs_.data(), outputs_.size()));
+}
+
+absl::Status Session::Profile(std::span<int64_t> step_ns) {
+  return FromC(library_.functions().profile(
+      context_.get(), step_ns.empty() ? nullptr : step_ns.data(), step_ns.size()));
+}
+
+whet_tensor ToTensor(const Array& array) {
+  WHET_CHECK(array.shape().size() <= WHET_MAX_RANK);
+  whet_tensor tensor{.struct_size = sizeof tensor,
+                     .type = TypeCode(array.type()),
+                     .data = array.data(),
+                     .bytes = static_cast<uint64_t>(array.byte_size()),
+                     .rank = static_cast<int32_t>(array.shape().size())};
+  std::ranges::copy(array.shape(), tensor.shape);
+  return tensor;
+}
+
+}  // namespace whet

@@ -1,0 +1,85 @@
+#include "compiler/artifact/memory_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+
+namespace whet {
+namespace {
+
+// Memory that was given up earlier than this many buffers ago counts as cold.
+constexpr int kWarmBuffers = 8;
+
+class Arena {
+ public:
+  int64_t Take(int64_t bytes) {
+    std::optional<int64_t> offset = WarmPlace(bytes);
+    if (!offset) offset = TightestPlace(bytes);
+    used_.emplace(*offset, *offset + bytes);
+    size_ = std::max(size_, *offset + bytes);
+    return *offset;
+  }
+
+  void GiveUp(int64_t offset) {
+    used_.erase(offset);
+    given_up_.push_back(offset);
+  }
+
+  int64_t size() const { return size_; }
+
+ private:
+  std::optional<int64_t> WarmPlace(int64_t bytes) const {
+    for (size_t age = 1; age <= std::min<size_t>(kWarmBuffers, given_up_.size()); ++age) {
+      const int64_t warm = given_up_[given_up_.size() - age];
+      const auto next = used_.upper_bound(warm);
+      const int64_t begin = next == used_.begin() ? 0 : std::prev(next)->second;
+      const int64_t end = next == used_.end() ? size_ : next->first;
+      if (begin > warm || end - begin < bytes) continue;
+      // Either end of the gap keeps the rest of it in one piece. Take the one nearer the warm part.
+      return warm - begin <= std::abs(end - bytes - warm) ? begin : end - bytes;
+    }
+    return std::nullopt;
+  }
+
+  int64_t TightestPlace(int64_t bytes) const {
+    std::optional<std::pair<int64_t, int64_t>> best;  // Size and offset.
+    int64_t begin = 0;
+    for (const auto& [next_begin, next_end] : used_) {
+      const std::pair gap(next_begin - begin, begin);
+      if (gap.first >= bytes && (!best || gap < *best)) best = gap;
+      begin = next_end;
+    }
+    return best ? best->second : begin;
+  }
+
+  std::map<int64_t, int64_t> used_;  // From begin to end.
+  std::vector<int64_t> given_up_;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+MemoryPlan PlanMemory(std::span<const Lifetime> buffers) {
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  // Of those that start together, the longest lived go first, so as not to strand them high up.
+  std::ranges::stable_sort(order, {},
+                           [&](size_t i) { return std::pair(buffers[i].first, -buffers[i].last); });
+
+  MemoryPlan plan{.offsets = std::vector<int64_t>(buffers.size())};
+  Arena arena;
+  std::multimap<int, int64_t> offsets_by_last;
+  for (const size_t i : order) {
+    while (!offsets_by_last.empty() && offsets_by_last.begin()->first < buffers[i].first) {
+      arena.GiveUp(offsets_by_last.extract(offsets_by_last.begin()).mapped());
+    }
+    if (buffers[i].bytes == 0) continue;
+    plan.offsets[i] = arena.Take(WholeLines(buffers[i].bytes));
+    offsets_by_last.emplace(buffers[i].last, plan.offsets[i]);
+  }
+  plan.bytes = arena.size();
+  return plan;
+}
+
+}  // namespace whet

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace whet {
+
+inline constexpr int64_t kCacheLine = 64;
+constexpr int64_t WholeLines(int64_t bytes) {
+  return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+}
+
+// A buffer that is in use from step `first` to step `last`, both included.
+struct Lifetime {
+  int64_t bytes = 0;
+  int first = 0;
+  int last = 0;
+};
+
+struct MemoryPlan {
+  std::vector<int64_t> offsets;  // One for each buffer. Like `bytes`, multiples of kCacheLine.
+  int64_t bytes = 0;
+};
+
+// Lays buffers out so that those in use at the same step do not overlap.
+//
+// A buffer goes where memory was most recently given up, which is likely still in cache, in
+// preference to where it fits most tightly. The total grows only when no gap is large enough.
+MemoryPlan PlanMemory(std::span<const Lifetime> buffers);
+
+}  // namespace whet

@@ -1,0 +1,55 @@
+// A compiled model's `run` or `prepack`: which kernels are called, on which memory.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/expr.h"
+#include "compiler/ir/index_bounds.h"
+#include "compiler/runtime/tables.h"
+
+namespace whet {
+
+struct Routine {
+  struct Buffer {
+    WhetAddress address;  // In the arena, the offset is left to PlanArena.
+    int64_t bytes = 0;    // Matters only there.
+  };
+
+  struct Choice {
+    std::string kernel;        // Its symbol.
+    std::vector<Range> box;    // One for each of the call's sizes; empty in the last choice.
+    std::vector<int> buffers;  // One for each argument.
+  };
+
+  struct Call {
+    std::string label;
+    std::string description;  // Completes "an index is out of range in ".
+    double recorded_us = 0;
+    std::vector<Extent> sizes;
+    std::vector<Choice> choices;
+    int shared = 0;  // A buffer.
+  };
+
+  // Both return the new buffer's position.
+  int AddTemporary(int64_t bytes);
+  int AddFixed(WhetAddress address);
+
+  // Gives each temporary an offset. It lives from the first call that names it to the last.
+  void PlanArena();
+
+  std::vector<Buffer> buffers;
+  std::vector<Call> calls;
+  int64_t scratch_bytes = 0;  // Per thread, in whole cache lines.
+  int64_t arena_bytes = 0;
+};
+
+// The most that `bytes` can be. Fails, naming `what`, if no machine could hold that.
+absl::StatusOr<int64_t> MostBytes(const Extent& bytes, const SymbolRanges& ranges,
+                                  const std::string& what);
+
+Extent ByteCount(const Tensor& tensor);
+
+}  // namespace whet

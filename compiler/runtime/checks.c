@@ -1,0 +1,166 @@
+#include "compiler/runtime/checks.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compiler/runtime/cpu.h"
+
+struct TypeFacts {
+  const char* name;
+  int bytes;
+};
+
+static struct TypeFacts FactsOf(int32_t type) {
+  static const struct TypeFacts kFacts[] = {
+      [WHET_F32] = {"f32", 4}, [WHET_U8] = {"u8", 1},   [WHET_I8] = {"i8", 1},
+      [WHET_I32] = {"i32", 4}, [WHET_I64] = {"i64", 8}, [WHET_BOOL] = {"bool", 1},
+      [WHET_F16] = {"f16", 2}, [WHET_F64] = {"f64", 8},
+  };
+  const bool known = (uint32_t)type < sizeof kFacts / sizeof *kFacts && kFacts[type].name;
+  return known ? kFacts[type] : (struct TypeFacts){"an unknown type", 1};
+}
+
+static void AppendList(whet_status* status, const char* format, va_list arguments) {
+  const size_t used = strlen(status->message);
+  vsnprintf(status->message + used, sizeof status->message - used, format, arguments);
+}
+
+__attribute__((format(printf, 2, 3))) static void Append(whet_status* status, const char* format,
+                                                         ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  AppendList(status, format, arguments);
+  va_end(arguments);
+}
+
+bool WhetFail(whet_status* status, int32_t code, const char* format, ...) {
+  status->code = code;
+  va_list arguments;
+  va_start(arguments, format);
+  AppendList(status, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+whet_tensor* WhetTensorAt(const whet_tensor* tensors, size_t index) {
+  return (whet_tensor*)((const char*)tensors + index * tensors->struct_size);
+}
+
+uint64_t WhetTensorBytes(const whet_tensor* tensor) {
+  uint64_t bytes = FactsOf(tensor->type).bytes;
+  for (int axis = 0; axis < tensor->rank; ++axis) bytes *= tensor->shape[axis];
+  return bytes;
+}
+
+bool WhetCheckCpu(uint64_t needed_features, whet_status* status) {
+  const uint64_t missing = needed_features & ~WhetCpuFeatures();
+  if (!missing) return true;
+  WhetFail(status, WHET_UNSUPPORTED_CPU, "this CPU lacks");
+  for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
+    if (missing >> feature & 1) Append(status, " %s", WhetFeatureName(feature));
+  }
+  Append(status, ", which the model was compiled to use; compile it for another --target");
+  return false;
+}
+
+bool WhetCheckPacked(const struct WhetPackedHeader* expected, const void* packed, uint64_t bytes,
+                     whet_status* status) {
+  const struct WhetPackedHeader* header = packed;
+  const char* fault = NULL;
+  if (!packed) {
+    fault = "are missing: this model has none baked in, so give it what prepack wrote";
+  } else if ((uintptr_t)packed % WHET_PACKED_ALIGNMENT != 0) {
+    return WhetFail(status, WHET_INVALID_ARGUMENT, "the packed weights are not aligned to %d bytes",
+                    WHET_PACKED_ALIGNMENT);
+  } else if (bytes < sizeof *header ||
+             memcmp(header->magic, expected->magic, sizeof header->magic) != 0) {
+    fault = "were not written by prepack or `whet pack`";
+  } else if (header->version != expected->version) {
+    fault = "are in another version's format; pack them again with this library";
+  } else if (memcmp(header->graph_hash, expected->graph_hash, sizeof header->graph_hash) != 0) {
+    fault = "are for another architecture than this model's";
+  } else if (memcmp(header, expected, sizeof *header) != 0) {
+    fault = "are in another layout than this library reads; pack them again with this library";
+  } else if (bytes < header->total_bytes) {
+    return WhetFail(status, WHET_WRONG_WEIGHTS,
+                    "the packed weights are cut short: %" PRIu64 " of %" PRIu64 " bytes", bytes,
+                    header->total_bytes);
+  }
+  return !fault || WhetFail(status, WHET_WRONG_WEIGHTS, "the packed weights %s", fault);
+}
+
+bool WhetCheckArray(const char* role, const whet_tensor* tensors, size_t count, size_t expected,
+                    whet_status* status) {
+  if (count != expected) {
+    return WhetFail(status, WHET_INVALID_ARGUMENT, "the model has %zu %s%s, not %zu", expected,
+                    role, expected == 1 ? "" : "s", count);
+  }
+  if (count > 0 && !tensors) {
+    return WhetFail(status, WHET_INVALID_ARGUMENT, "the array of %ss is null", role);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (tensors->struct_size < sizeof *tensors || tensors->struct_size % sizeof(int64_t) != 0 ||
+        WhetTensorAt(tensors, i)->struct_size != tensors->struct_size) {
+      return WhetFail(status, WHET_INVALID_ARGUMENT,
+                      "struct_size of %s %zu must be sizeof(whet_tensor)", role, i);
+    }
+  }
+  return true;
+}
+
+static bool HasFixedDimensions(const whet_tensor_info* info, const whet_tensor* tensor) {
+  if (tensor->rank != info->rank) return false;
+  for (int axis = 0; axis < info->rank; ++axis) {
+    const whet_dimension* dimension = info->dimensions[axis];
+    if (!*dimension->name && tensor->shape[axis] != dimension->lowest) return false;
+  }
+  return true;
+}
+
+bool WhetCheckForm(const char* role, const whet_tensor_info* info, const whet_tensor* tensor,
+                   whet_status* status) {
+  if (tensor->type != info->type) {
+    return WhetFail(status, WHET_WRONG_TYPE, "%s '%.200s' has the wrong type: %s, but must be %s",
+                    role, info->name, FactsOf(tensor->type).name, FactsOf(info->type).name);
+  }
+  if (HasFixedDimensions(info, tensor)) return true;
+  WhetFail(status, WHET_WRONG_SHAPE, "%s '%.200s' has the wrong shape: [", role, info->name);
+  for (int axis = 0; axis < tensor->rank && axis < WHET_MAX_RANK; ++axis) {
+    Append(status, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
+  }
+  Append(status, "], but must be [");
+  for (int axis = 0; axis < info->rank; ++axis) {
+    const whet_dimension* dimension = info->dimensions[axis];
+    Append(status, "%s%s", axis ? ", " : "", dimension->name);
+    if (!*dimension->name) Append(status, "%" PRId64, dimension->lowest);
+  }
+  Append(status, "]");
+  return false;
+}
+
+bool WhetCheckData(const char* role, const whet_tensor_info* info, const whet_tensor* tensor,
+                   whet_status* status) {
+  const uint64_t needed = WhetTensorBytes(tensor);
+  const int alignment = FactsOf(tensor->type).bytes;
+  if (needed == 0) return true;
+  if (!tensor->data) {
+    return WhetFail(status, WHET_INVALID_ARGUMENT, "the data of %s '%.200s' is null", role,
+                    info->name);
+  }
+  if ((uintptr_t)tensor->data % alignment != 0) {
+    return WhetFail(status, WHET_INVALID_ARGUMENT,
+                    "the data of %s '%.200s' is not aligned to %d bytes", role, info->name,
+                    alignment);
+  }
+  return tensor->bytes >= needed ||
+         WhetFail(status, WHET_INVALID_ARGUMENT,
+                  "%s '%.200s' needs %" PRIu64 " bytes, but has %" PRIu64, role, info->name, needed,
+                  tensor->bytes);
+}
+
+bool WhetOverlap(const void* a, uint64_t a_bytes, const void* b, uint64_t b_bytes) {
+  return a_bytes > 0 && b_bytes > 0 && (uintptr_t)a < (uintptr_t)b + b_bytes &&
+         (uintptr_t)b < (uintptr_t)a + a_bytes;
+}

@@ -1,0 +1,137 @@
+#include "compiler/runtime/cpu.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
+
+const char* WhetFeatureName(int feature) {
+  static const char* const kNames[kWhetFeatureCount] = {
+      [kWhetAvx2] = "avx2",         [kWhetFma] = "fma",           [kWhetF16c] = "f16c",
+      [kWhetAvxVnni] = "avxvnni",   [kWhetAvx512F] = "avx512f",   [kWhetAvx512Bw] = "avx512bw",
+      [kWhetAvx512Dq] = "avx512dq", [kWhetAvx512Vl] = "avx512vl", [kWhetAvx512Vnni] = "avx512vnni",
+      [kWhetNeon] = "neon",         [kWhetDotProd] = "dotprod",
+  };
+  return kNames[feature];
+}
+
+static uint64_t FeatureIf(bool present, int feature) { return (uint64_t)present << feature; }
+
+#if defined(__x86_64__)
+
+struct CpuidLeaf {
+  unsigned eax, ebx, ecx, edx;
+};
+
+static struct CpuidLeaf ReadCpuid(unsigned leaf, unsigned subleaf) {
+  struct CpuidLeaf result = {0};
+  __get_cpuid_count(leaf, subleaf, &result.eax, &result.ebx, &result.ecx, &result.edx);
+  return result;
+}
+
+uint64_t WhetCpuFeatures(void) {
+  const unsigned ymm_state = 0x06;
+  const unsigned zmm_state = 0xe6;
+  const struct CpuidLeaf basic = ReadCpuid(1, 0);
+  if (!(basic.ecx & bit_OSXSAVE) || !(basic.ecx & bit_AVX)) return 0;
+  unsigned saved = 0;
+  __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  if ((saved & ymm_state) != ymm_state) return 0;
+
+  const struct CpuidLeaf extended = ReadCpuid(7, 0);
+  const uint64_t features =
+      FeatureIf(extended.ebx & bit_AVX2, kWhetAvx2) | FeatureIf(basic.ecx & bit_FMA, kWhetFma) |
+      FeatureIf(basic.ecx & bit_F16C, kWhetF16c) |
+      FeatureIf(extended.eax >= 1 && (ReadCpuid(7, 1).eax & bit_AVXVNNI), kWhetAvxVnni);
+  if ((saved & zmm_state) != zmm_state) return features;
+  return features | FeatureIf(extended.ebx & bit_AVX512F, kWhetAvx512F) |
+         FeatureIf(extended.ebx & bit_AVX512BW, kWhetAvx512Bw) |
+         FeatureIf(extended.ebx & bit_AVX512DQ, kWhetAvx512Dq) |
+         FeatureIf(extended.ebx & bit_AVX512VL, kWhetAvx512Vl) |
+         FeatureIf(extended.ecx & bit_AVX512VNNI, kWhetAvx512Vnni);
+}
+
+#else
+
+uint64_t WhetCpuFeatures(void) {
+  const unsigned long capabilities = getauxval(AT_HWCAP);
+  return FeatureIf(capabilities & HWCAP_ASIMD, kWhetNeon) |
+         FeatureIf(capabilities & HWCAP_ASIMDDP, kWhetDotProd);
+}
+
+#endif
+
+static int Fewer(int a, int b) { return a < b ? a : b; }
+
+// Reads up to two numbers, with "max" as 0. They stay as they were if there is no such file.
+static void ReadNumbers(const char* folder, const char* name, double* first, double* second) {
+  char text[PATH_MAX + 32];
+  snprintf(text, sizeof text, "%s/%s", folder, name);
+  FILE* file = fopen(text, "re");
+  if (!file) return;
+  if (fgets(text, sizeof text, file)) {
+    char* rest = NULL;
+    *first = strtod(text, &rest);
+    if (second) *second = strtod(rest, NULL);
+  }
+  fclose(file);
+}
+
+static int QuotaOfGroup(const char* folder) {
+  double quota = 0;
+  double period = 0;
+  ReadNumbers(folder, "cpu.max", &quota, &period);
+  ReadNumbers(folder, "cpu.cfs_quota_us", &quota, NULL);
+  ReadNumbers(folder, "cpu.cfs_period_us", &period, NULL);
+  if (quota < 1 || period < 1 || quota / period >= INT_MAX - 1) return INT_MAX;
+  return (int)((quota + period - 1) / period);
+}
+
+static bool ListsCpu(char* controllers) {
+  for (const char* name = NULL; (name = strsep(&controllers, ","));) {
+    if (strcmp(name, "cpu") == 0) return true;
+  }
+  return false;
+}
+
+int WhetCgroupCpus(const char* membership_path, const char* root) {
+  FILE* membership = fopen(membership_path, "re");
+  if (!membership) return INT_MAX;
+  int cpus = INT_MAX;
+  char line[PATH_MAX];
+  while (fgets(line, sizeof line, membership)) {
+    char* rest = line;  // ID:CONTROLLERS:GROUP, with no controllers in version 2.
+    strsep(&rest, ":");
+    char* controllers = strsep(&rest, ":");
+    const char* group = strsep(&rest, "\n");
+    if (!group) continue;
+    const char* hierarchy = *controllers ? "/cpu" : "";
+    if (*controllers && !ListsCpu(controllers)) continue;
+
+    // A container may have its own group mounted as the root, so missing folders are passed over.
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s%s%s/", root, hierarchy, group);
+    const char* top = folder + strlen(root) + strlen(hierarchy);
+    for (char* end = NULL; (end = strrchr(folder, '/')) && end >= top;) {
+      *end = '\0';
+      cpus = Fewer(cpus, QuotaOfGroup(folder));
+    }
+  }
+  fclose(membership);
+  return cpus;
+}
+
+int WhetUsableCpus(void) {
+  cpu_set_t allowed[8];  // Linux has at most 8192 CPUs.
+  if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return 1;
+  return Fewer(CPU_COUNT_S(sizeof allowed, allowed),
+               WhetCgroupCpus("/proc/self/cgroup", "/sys/fs/cgroup"));
+}

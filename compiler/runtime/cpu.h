@@ -1,0 +1,43 @@
+// What the CPU and the operating system allow this process. Plain C, shared by Whet and by
+// compiled models.
+#pragma once
+
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Every feature that generated code may depend on. A feature is a position in this list.
+enum {  // NOLINT(performance-enum-size)
+  kWhetAvx2,
+  kWhetFma,
+  kWhetF16c,
+  kWhetAvxVnni,
+  kWhetAvx512F,
+  kWhetAvx512Bw,
+  kWhetAvx512Dq,
+  kWhetAvx512Vl,
+  kWhetAvx512Vnni,
+  kWhetNeon,  // The first of AArch64's.
+  kWhetDotProd,
+  kWhetFeatureCount,
+};
+
+// LLVM's name for it.
+const char* WhetFeatureName(int feature);
+
+// Bit f is set if the CPU has feature f and the operating system saves its registers.
+uint64_t WhetCpuFeatures(void);
+
+// How many threads can run at once, given the calling thread's affinity and the cgroup's CPU
+// quota. At least 1.
+int WhetUsableCpus(void);
+
+// The tightest quota, in CPUs rounded up, of the groups that `membership_path` lists in the format
+// of /proc/self/cgroup, and of their ancestors under the mount point `root`. INT_MAX if none.
+int WhetCgroupCpus(const char* membership_path, const char* root);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,35 @@
+// The memory and the bound calls with which one thread runs a routine. Inside compiled models only.
+#pragma once
+
+#include <stdbool.h>
+
+#include "compiler/runtime/pool.h"
+#include "compiler/runtime/tables.h"
+
+struct WhetFrame {
+  const struct WhetRoutine* routine;
+  struct WhetTeam team;
+  char* mapping;
+  size_t mapping_bytes;
+  char** bases;  // By WhetBase. The owner sets all but the arena.
+  // Each step has a call of its own, so that in a steady state nothing here is written and the
+  // pool's threads keep it in their caches.
+  struct WhetCall* calls;
+  WhetKernel* kernels;
+  void** arguments;
+  int64_t* sizes;
+};
+
+// False if memory is short. Either way the frame must be released, and it must not move.
+bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine, size_t tensor_count,
+                   struct WhetPool* pool, int threads);
+void WhetFrameRelease(struct WhetFrame* frame);
+
+// Chooses each step's kernel and arguments. Needed again once `values` or a base has changed.
+void WhetFrameBind(struct WhetFrame* frame, const int64_t* values);
+
+// Returns null, or the step at which a lookup left its range. `step_ns` may be null.
+const struct WhetStep* WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns);
+
+// Asks for huge pages for those that lie wholly in the range. The system is free to refuse.
+void WhetAdviseHugePages(const char* start, size_t bytes);

@@ -1,0 +1,87 @@
+// A compiled model as data: what compiler/artifact writes and the runtime beside it reads. Both
+// come from one build of Whet, so these structs are free to change. They have the same layout on
+// every target.
+#pragma once
+
+#include "compiler/runtime/call.h"
+#include "compiler/runtime/interface.h"
+
+// NOLINTBEGIN(performance-enum-size, modernize-avoid-c-arrays)
+
+// Sizes are computed into an array of values: first the symbols, then one for each formula.
+enum WhetOperator { kWhetConstant, kWhetAdd, kWhetMul, kWhetDiv, kWhetMod, kWhetMin, kWhetMax };
+
+struct WhetFormula {
+  int64_t op;
+  int64_t a;  // The constant, or else the position of an earlier value, as is `b`.
+  int64_t b;
+};
+
+// Where a symbol's size is read from.
+struct WhetSymbol {
+  int32_t input;
+  int32_t axis;
+};
+
+// What offsets count from. The caller's tensors are numbered from kWhetFirstTensor on: the inputs
+// and then the outputs of a run, or the weights of a prepack.
+enum WhetBase { kWhetArena, kWhetPacked, kWhetFirstTensor };
+
+struct WhetAddress {
+  int64_t base;
+  int64_t offset;
+};
+
+struct WhetChoice {
+  WhetKernel kernel;
+  // A lowest and a highest value for each of the step's sizes. Null in a step's last choice.
+  const int64_t* box;
+  const struct WhetAddress* arguments;
+  int64_t argument_count;
+};
+
+struct WhetStep {
+  const char* description;  // For a message about a lookup.
+  const int32_t* sizes;     // Positions of values.
+  int64_t size_count;
+  const struct WhetChoice* choices;  // The first whose box holds the sizes is taken.
+  int64_t shared_offset;             // In the arena.
+};
+
+struct WhetRoutine {
+  const struct WhetStep* steps;
+  int64_t step_count;
+  // Summed over the steps, taking the choice with the most.
+  int64_t argument_count;
+  int64_t size_count;
+  // Both are multiples of 64.
+  int64_t arena_bytes;
+  int64_t scratch_bytes;
+};
+
+// How packed weights begin. This one is a stored format.
+struct WhetPackedHeader {
+  char magic[8];  // "WHETPACK"
+  uint32_t version;
+  uint32_t header_bytes;
+  uint64_t total_bytes;
+  uint8_t graph_hash[32];
+  uint8_t layout_hash[32];
+  uint8_t zeros[40];
+};
+
+struct WhetTables {
+  whet_descriptor descriptor;
+  uint64_t cpu_features;             // As from WhetCpuFeatures.
+  const struct WhetSymbol* symbols;  // As in the descriptor.
+  const struct WhetFormula* formulas;
+  int64_t formula_count;
+  // Positions of values: the dimensions of each input, and then of each output, end to end.
+  const int32_t* dimensions;
+  struct WhetRoutine run;
+  struct WhetRoutine prepack;
+  struct WhetPackedHeader header;
+  const char* baked;  // Null unless the weights are.
+};
+
+// NOLINTEND(performance-enum-size, modernize-avoid-c-arrays)

@@ -1,0 +1,232 @@
+#include "compiler/schedule/target.h"
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "compiler/runtime/cpu.h"
+#include "proto/status.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace whet {
+namespace {
+
+constexpr int kMostThreads = 1024;
+constexpr int64_t kKiB = 1024;
+constexpr int64_t kSmallestCache = 4 * kKiB;
+constexpr int64_t kLargestCache = kKiB * kKiB * kKiB;
+
+const char* ArchitectureName(Architecture architecture) {
+  return architecture == Architecture::kX86 ? "x86-64" : "aarch64";
+}
+
+// Caches are those of the smaller common CPUs of each kind.
+std::optional<Target> GenericTarget(const std::string& name) {
+  if (name == "x86-64") return Target{Architecture::kX86, {}, "", 32 * kKiB, 256 * kKiB};
+  if (name == "x86-64-v3") {
+    return Target{Architecture::kX86, {"avx2", "f16c", "fma"}, "", 32 * kKiB, 512 * kKiB};
+  }
+  if (name == "x86-64-v4") {
+    return Target{Architecture::kX86,
+                  {"avx2", "f16c", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
+                  "",
+                  32 * kKiB,
+                  1024 * kKiB};
+  }
+  if (name == "aarch64") return Target{Architecture::kArm, {"neon"}, "", 64 * kKiB, 1024 * kKiB};
+  return std::nullopt;
+}
+
+// The generic target with the most features that are all among `features`, plus the dot products
+// that go with it. Code is generated for these combinations alone.
+Target BestLevel(Architecture architecture, const std::set<std::string>& features) {
+  Target best;
+  for (const char* name : {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64"}) {
+    std::optional<Target> level = GenericTarget(name);
+    if (!level || level->architecture != architecture) continue;
+    if (architecture == Architecture::kArm || std::ranges::includes(features, level->features)) {
+      best = *std::move(level);
+    }
+  }
+  for (const auto& [extra, needs] :
+       {std::pair{"avxvnni", "avx2"}, std::pair{"avx512vnni", "avx512f"},
+        std::pair{"dotprod", "neon"}}) {
+    if (features.contains(extra) && best.Has(needs)) best.features.insert(extra);
+  }
+  return best;
+}
+
+std::string FirstWordOfFile(const std::string& path) {
+  std::string word;
+  std::ifstream(path) >> word;
+  return word;
+}
+
+std::optional<int64_t> HostCacheBytes(int level) {
+  for (int index = 0; index < 8; ++index) {
+    const std::string folder = Cat("/sys/devices/system/cpu/cpu0/cache/index", index, "/");
+    if (FirstWordOfFile(folder + "level") != Cat(level)) continue;
+    if (FirstWordOfFile(folder + "type") == "Instruction") continue;
+    int kib = 0;
+    if (absl::SimpleAtoi(absl::StripSuffix(FirstWordOfFile(folder + "size"), "K"), &kib)) {
+      return std::clamp(kib * kKiB, kSmallestCache, kLargestCache);
+    }
+  }
+  return std::nullopt;
+}
+
+#if defined(__x86_64__)
+
+constexpr Architecture kHostArchitecture = Architecture::kX86;
+
+std::string HostCpu() {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  __get_cpuid(0, &eax, &ebx, &ecx, &edx);
+  const char* vendor = "other";
+  if (ebx == signature_INTEL_ebx) vendor = "intel";
+  if (ebx == signature_AMD_ebx) vendor = "amd";
+  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  unsigned family = eax >> 8 & 0xf;
+  unsigned model = eax >> 4 & 0xf;
+  if (family == 6 || family == 15) model |= eax >> 12 & 0xf0;
+  if (family == 15) family += eax >> 20 & 0xff;
+  return Cat(vendor, "-", family, "-", model);
+}
+
+#else
+
+constexpr Architecture kHostArchitecture = Architecture::kArm;
+
+std::string HostCpu() {
+  uint64_t id = 0;
+  if (!absl::SimpleHexAtoi(
+          FirstWordOfFile("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"), &id)) {
+    return "arm";
+  }
+  return Cat("arm-", absl::Hex(id >> 24 & 0xff), "-", absl::Hex(id >> 4 & 0xfff));
+}
+
+#endif
+
+Target DetectHost() {
+  std::set<std::string> features;
+  const uint64_t present = WhetCpuFeatures();
+  for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
+    if (present >> feature & 1) features.insert(WhetFeatureName(feature));
+  }
+  Target host = BestLevel(kHostArchitecture, features);
+  host.cpu = HostCpu();
+  host.l1_bytes = HostCacheBytes(1).value_or(host.l1_bytes);
+  host.l2_bytes = HostCacheBytes(2).value_or(host.l2_bytes);
+  return host;
+}
+
+// A generic name with features after plus signs.
+std::optional<Target> ParseFeatures(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, '+');
+  std::optional<Target> target = GenericTarget(parts[0]);
+  if (!target) return std::nullopt;
+  for (size_t i = 1; i < parts.size(); ++i) {
+    const char* vnni = target->Has("avx512f") ? "avx512vnni" : "avxvnni";
+    target->features.insert(parts[i] == "vnni" ? vnni : parts[i]);
+  }
+  Target level = BestLevel(target->architecture, target->features);
+  if (level.features != target->features) return std::nullopt;
+  return level;
+}
+
+std::optional<Target> ParseFullTarget(const std::string& text) {
+  std::vector<std::string> parts = absl::StrSplit(text, absl::ByAnyChar(",="));
+  std::optional<Target> target = ParseFeatures(parts[0]);
+  if (!target) return std::nullopt;
+  if (parts.size() == 9) {
+    target->cpu = parts[2];
+    parts.erase(parts.begin() + 1, parts.begin() + 3);
+  }
+  const auto is_cache = [](int64_t bytes) {
+    return bytes >= kSmallestCache && bytes <= kLargestCache;
+  };
+  const bool valid =
+      parts.size() == 7 && absl::SimpleAtoi(parts[2], &target->l1_bytes) &&
+      absl::SimpleAtoi(parts[4], &target->l2_bytes) &&
+      absl::SimpleAtoi(parts[6], &target->threads) && is_cache(target->l1_bytes) &&
+      is_cache(target->l2_bytes) && target->cpu.size() <= 32 &&
+      target->cpu.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
+  // Each target has one spelling, since records are stored under it.
+  return valid && target->ToString() == text ? target : std::nullopt;
+}
+
+}  // namespace
+
+std::string Target::triple() const {
+  return architecture == Architecture::kX86 ? "x86_64-unknown-linux-gnu"
+                                            : "aarch64-unknown-linux-gnu";
+}
+
+int Target::vector_bytes() const {
+  if (Has("avx512f")) return 64;
+  return Has("avx2") ? 32 : 16;
+}
+
+int Target::vector_registers() const {
+  return architecture == Architecture::kArm || Has("avx512f") ? 32 : 16;
+}
+
+std::string Target::ToString() const {
+  std::string text = ArchitectureName(architecture);
+  std::set<std::string> extras = features;
+  for (const std::string name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
+    const std::optional<Target> level = GenericTarget(name);
+    if (!level || !std::ranges::includes(features, level->features)) continue;
+    text = name;
+    for (const std::string& feature : level->features) extras.erase(feature);
+    break;
+  }
+  for (const std::string& feature : extras) text += Cat("+", feature);
+  if (!cpu.empty()) text += Cat(",cpu=", cpu);
+  return Cat(text, ",l1=", l1_bytes, ",l2=", l2_bytes, ",threads=", threads);
+}
+
+Target HostTarget(int threads) {
+  static const Target& detected = *new Target(DetectHost());
+  Target host = detected;
+  host.threads = threads;
+  return host;
+}
+
+absl::StatusOr<Target> ParseTarget(std::string_view text, int threads) {
+  const std::string name(text);
+  std::optional<Target> target;
+  if (name.find(',') != std::string::npos) {
+    target = ParseFullTarget(name);
+  } else {
+    target = name == "host" ? HostTarget() : ParseFeatures(name);
+    if (target) target->threads = threads;
+  }
+  if (!target) {
+    return BadInput("unknown target '", text.substr(0, 200),
+                    "'; use host, x86-64-v3 or x86-64-v4 (each also with +vnni), aarch64 (also "
+                    "with +dotprod), or a target that `whet status` lists");
+  }
+  if (target->threads < 1 || target->threads > kMostThreads) {
+    return BadInput("threads must be from 1 to ", kMostThreads, ", not ", target->threads);
+  }
+  return *std::move(target);
+}
+
+bool CanRun(const Target& machine, const Target& target) {
+  return machine.architecture == target.architecture &&
+         std::ranges::includes(machine.features, target.features);
+}
+
+}  // namespace whet

@@ -1,0 +1,150 @@
+#include "compiler/runtime/pool.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <random>
+#include <thread>
+#include <vector>
+
+namespace whet {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::Pair;
+
+using Pool = std::unique_ptr<WhetPool, decltype(&WhetPoolDestroy)>;
+Pool MakePool(int threads) { return {WhetPoolCreate(threads), WhetPoolDestroy}; }
+
+// Told the run, and which thread's scratch it was given.
+using Body = std::function<void(int64_t begin, int64_t end, int thread)>;
+
+void ParallelFor(const Pool& pool, int64_t count, Body body) {
+  constexpr int64_t kStride = 64;
+  alignas(kStride) static std::array<char, 16 * kStride> scratch;
+  WhetTeam team{pool.get(), scratch.data(), kStride};
+  void* const argument = &body;
+  WhetCall call{.arguments = &argument, .pool = &team};
+  const WhetTask task = [](WhetCall* running, int64_t begin, int64_t end, char* own) {
+    const int thread = static_cast<int>((own - scratch.data()) / kStride);
+    (*static_cast<Body*>(running->arguments[0]))(begin, end, thread);
+  };
+  WhetParallelFor(&call, task, count);
+}
+
+// Plain ints, so that a missing barrier shows as a wrong count.
+bool CoversEachItemOnce(const Pool& pool, int64_t count) {
+  std::vector<int> visits(count);
+  ParallelFor(pool, count, [&](int64_t begin, int64_t end, int) {
+    for (int64_t i = begin; i < end; ++i) ++visits[i];
+  });
+  return visits == std::vector<int>(count, 1);
+}
+
+TEST(Pool, OneThreadCallsTheTaskOnce) {
+  std::vector<std::pair<int64_t, int64_t>> runs;
+  const Pool pool = MakePool(1);
+  const Body note = [&](int64_t begin, int64_t end, int) { runs.emplace_back(begin, end); };
+  ParallelFor(pool, 0, note);
+  ParallelFor(pool, 1000, note);
+  EXPECT_THAT(runs, ElementsAre(Pair(0, 1000)));
+}
+
+TEST(Pool, CoversEveryCountExactlyOnce) {
+  std::mt19937 random(1);
+  for (const int threads : {2, 3, 7}) {
+    const Pool pool = MakePool(threads);
+    for (int64_t count = 0; count < 130; ++count) ASSERT_TRUE(CoversEachItemOnce(pool, count));
+    for (int loop = 0; loop < 5000; ++loop) ASSERT_TRUE(CoversEachItemOnce(pool, random() % 200));
+  }
+}
+
+TEST(Pool, HandsOutFewLongRunsOfAHugeCount) {
+  constexpr int64_t kCount = (int64_t{1} << 45) + 1;
+  std::atomic<int64_t> items = 0;
+  std::atomic<int> runs = 0;
+  ParallelFor(MakePool(2), kCount, [&](int64_t begin, int64_t end, int) {
+    items += end - begin;
+    ++runs;
+  });
+  EXPECT_EQ(items, kCount);
+  EXPECT_LE(runs, 10);
+}
+
+// Each item waits for all the others, so the loop ends only if every thread takes one.
+TEST(Pool, WakesSleepingThreadsAndGivesEachItsOwnScratch) {
+  constexpr int kThreads = 4;
+  const Pool pool = MakePool(kThreads);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  std::atomic<int> arrived = 0;
+  std::vector<int> items_by_scratch(kThreads);
+  ParallelFor(pool, kThreads, [&](int64_t, int64_t, int thread) {
+    ++items_by_scratch[thread];
+    for (++arrived; arrived < kThreads;) std::this_thread::yield();
+  });
+  EXPECT_THAT(items_by_scratch, Each(1));
+}
+
+TEST(Pool, OthersFinishTheShareOfAThreadThatIsStuck) {
+  constexpr int64_t kCount = 64;
+  std::atomic<int64_t> done = 0;
+  int64_t stuck_items = 0;
+  ParallelFor(MakePool(2), kCount, [&](int64_t begin, int64_t end, int) {
+    if (begin == 0) {
+      stuck_items = end;
+      while (done < kCount - end) std::this_thread::yield();
+    }
+    done += end - begin;
+  });
+  EXPECT_EQ(done, kCount);
+  EXPECT_LT(stuck_items, kCount / 2);
+}
+
+TEST(Pool, ServesSeveralCallersAtOnce) {
+  const Pool pool = MakePool(3);
+  std::atomic<int> wrong = 0;
+  {
+    std::vector<std::jthread> callers(4);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int loop = 0; loop < 3000; ++loop) wrong += !CoversEachItemOnce(pool, loop % 97);
+      });
+    }
+  }
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST(Pool, WorksInTheChildOfAFork) {
+  Pool pool = MakePool(3);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool right = CoversEachItemOnce(pool, 100);
+    pool.reset();
+    _exit(right ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(Pool, LeavesTheCallersAffinityAlone) {
+  cpu_set_t before;
+  cpu_set_t after;
+  sched_getaffinity(0, sizeof before, &before);
+  const Pool pool = MakePool(2);
+  EXPECT_TRUE(CoversEachItemOnce(pool, 100));
+  sched_getaffinity(0, sizeof after, &after);
+  EXPECT_TRUE(CPU_EQUAL(&before, &after));
+}
+
+}  // namespace
+}  // namespace whet
