@@ -1,0 +1,16 @@
+whet_library(client SOURCES client.cc USES whet_proto PRIVATE whet_database PCH grpc)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
+whet_library(cli
+  SOURCES ${cli_sources}
+  USES whet_artifact whet_client whet_database whet_graph whet_measure whet_onnx whet_tuner
+       ${CMAKE_DL_LIBS}
+  PCH grpc)
+# CLI11 takes long to optimise, and runs once.
+set_source_files_properties(cli/command.cc PROPERTIES
+  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS WHET_VERSION="${PROJECT_VERSION}"
+  SKIP_PRECOMPILE_HEADERS ON)
+
+add_executable(whet cli/main.cc)
+target_link_libraries(whet PRIVATE whet_cli)

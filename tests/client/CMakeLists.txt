@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+whet_test(client SOURCES ${sources} USES whet_cli)

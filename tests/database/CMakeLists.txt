@@ -1,0 +1,1 @@
+whet_test(database SOURCES database_test.cc USES whet_database)

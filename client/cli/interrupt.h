@@ -1,0 +1,28 @@
+// Turns SIGINT and SIGTERM into a request to stop.
+#pragma once
+
+#include <stop_token>
+#include <thread>
+
+namespace whet {
+
+// One at a time. A second signal ends the process at once.
+class Interrupt {
+ public:
+  Interrupt();
+  Interrupt(const Interrupt&) = delete;
+  Interrupt& operator=(const Interrupt&) = delete;
+  ~Interrupt();
+
+  // Callbacks run on an ordinary thread, not in the signal handler.
+  std::stop_token token() const { return source_.get_token(); }
+  void Wait() const;
+  // Whether it was SIGINT that came.
+  static bool ByUser();
+
+ private:
+  std::stop_source source_;
+  std::thread listener_;
+};
+
+}  // namespace whet

@@ -1,0 +1,80 @@
+#include "client/cli/job_client.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "client/cli/output.h"
+#include "client/cli/progress.h"
+#include "database/database.h"
+#include "proto/rpc.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr absl::Duration kCallTimeout = absl::Seconds(15);
+// The daemon cuts the graph into workloads before it answers.
+constexpr absl::Duration kSubmitTimeout = absl::Minutes(2);
+constexpr absl::Duration kLongestOutage = absl::Minutes(1);
+
+v1::JobId JobIdOf(int64_t id) {
+  v1::JobId request;
+  request.set_id(id);
+  return request;
+}
+
+}  // namespace
+
+JobClient::JobClient(std::string address)
+    : address_(std::move(address)), stub_(v1::Jobs::NewStub(Dial(address_))) {}
+
+absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec) const {
+  v1::Job job;
+  WHET_RETURN_IF_ERROR(
+      FromGrpc(stub_->SubmitJob(CallWithin(kSubmitTimeout).get(), spec, &job), address_));
+  return job;
+}
+
+absl::StatusOr<v1::Job> JobClient::Cancel(int64_t id) const {
+  v1::Job job;
+  WHET_RETURN_IF_ERROR(
+      FromGrpc(stub_->CancelJob(CallWithin(kCallTimeout).get(), JobIdOf(id), &job), address_));
+  return job;
+}
+
+absl::StatusOr<v1::StatusResponse> JobClient::GetStatus() const {
+  v1::StatusResponse status;
+  WHET_RETURN_IF_ERROR(
+      FromGrpc(stub_->GetStatus(CallWithin(kCallTimeout).get(), {}, &status), address_));
+  return status;
+}
+
+absl::StatusOr<v1::Job> JobClient::Watch(int64_t id, const std::stop_token& stop) const {
+  ProgressDisplay display;
+  std::optional<absl::Time> last_contact;
+  while (true) {
+    // No deadline: keepalive notices a dead connection.
+    grpc::ClientContext context;
+    const std::stop_callback cancel(stop, [&context] { context.TryCancel(); });
+    const auto stream = stub_->WatchJob(&context, JobIdOf(id));
+    v1::Job job;
+    bool heard = false;
+    while (stream->Read(&job)) {
+      heard = true;
+      last_contact = absl::Now();
+      if (!HasEnded(job)) display.Show(job);
+    }
+    const absl::Status status = FromGrpc(stream->Finish(), address_);
+    if (status.ok() || (heard && HasEnded(job))) return job;
+    if (stop.stop_requested()) return absl::CancelledError("interrupted");
+    if (!last_contact || absl::Now() - *last_contact > kLongestOutage ||
+        !(absl::IsUnavailable(status) || absl::IsCancelled(status))) {
+      return status;
+    }
+    if (heard) display.Say(Cat("lost the server at ", address_, "; trying again"));
+    absl::SleepFor(absl::Milliseconds(250));
+  }
+}
+
+}  // namespace whet

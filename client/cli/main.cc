@@ -1,0 +1,20 @@
+#include "client/cli/command.h"
+#include "client/cli/compile.h"
+#include "client/cli/fleet.h"
+#include "client/cli/lookup.h"
+#include "client/cli/pack.h"
+#include "client/cli/run.h"
+#include "client/cli/tune.h"
+#include "measure/worker.h"
+
+int main(int argc, char** argv) {
+  if (argc == 2 && argv[1] == whet::kMeasuringChildArgument) return whet::RunMeasuringChild();
+  return whet::RunCommandLine(argc, argv, [](whet::Command whet) {
+    whet::AddTuneCommand(whet);
+    whet::AddLookupCommand(whet);
+    whet::AddCompileCommand(whet);
+    whet::AddPackCommand(whet);
+    whet::AddRunCommand(whet);
+    whet::AddFleetCommands(whet);
+  });
+}

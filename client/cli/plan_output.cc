@@ -1,0 +1,143 @@
+#include "client/cli/plan_output.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "database/columns.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+const PlannedPoint& HeaviestPoint(const WorkloadPlan& plan) {
+  return *std::ranges::max_element(plan.points, {},
+                                   [](const PlannedPoint& point) { return point.point.weight; });
+}
+
+void AddCosts(const PlannedPoint& point, Json& json) {
+  if (!point.record) return;
+  json["best_us"] = point.record->cost_us;
+  if (point.record->default_cost_us > 0) json["default_us"] = point.record->default_cost_us;
+}
+
+Json WorkloadJson(const Workload& workload, const WorkloadPlan& plan) {
+  const PlannedPoint& heaviest = HeaviestPoint(plan);
+  const Schedule& schedule = plan.variants[heaviest.variant].schedule;
+  Json json = {{"label", workload.label},
+               {"key", workload.key},
+               {"count", heaviest.point.count},
+               {"match", MatchName(plan.match)},
+               {"backend", schedule.backend},
+               {"implementation", schedule.implementation},
+               {"weight_layout", plan.weight_layout},
+               {"schedule", schedule.ToString()}};
+  AddCosts(heaviest, json);
+  if (plan.stale) json["stale"] = true;
+  if (!plan.difference.empty()) json["difference"] = plan.difference;
+  if (heaviest.point.sizes.empty()) return json;
+  for (const PlannedPoint& point : plan.points) {
+    Json entry = {{"sizes", point.point.sizes},
+                  {"schedule", plan.variants[point.variant].schedule.ToString()}};
+    AddCosts(point, entry);
+    json["points"].push_back(std::move(entry));
+  }
+  return json;
+}
+
+std::string PointLabel(const Workload& workload, const TuningPoint& point) {
+  return point.sizes.empty() ? workload.label : Cat(workload.label, " at ", SizesText(point.sizes));
+}
+
+// The columns from "default" to "GFLOP/s". A time of 0 is not known.
+std::vector<std::string> TimeCells(double default_us, double best_us, double operations) {
+  if (best_us == 0) return {"-", "-", "-", "-"};
+  return {default_us == 0 ? "-" : FormatMicroseconds(default_us), FormatMicroseconds(best_us),
+          default_us == 0 ? "-" : absl::StrFormat("%.2fx", default_us / best_us),
+          operations == 0 ? "-" : absl::StrFormat("%.1f", operations / best_us / 1e3)};
+}
+
+void PrintRivals(const PlannedModel& planned, const Workload& workload, const Record& winner) {
+  std::vector<const Record*> rivals;
+  for (const Record& record : planned.records) {
+    if (record.key == workload.key && record.target == winner.target &&
+        record.sizes == winner.sizes && record.trial != winner.trial) {
+      rivals.push_back(&record);
+    }
+  }
+  std::ranges::sort(rivals, {}, &Record::cost_us);
+  for (const Record* rival : rivals) {
+    absl::PrintF("    passed over, %+.1f%% in %s: %s\n",
+                 100 * (rival->cost_us / winner.cost_us - 1), rival->weight_layout,
+                 rival->schedule.ToString());
+  }
+}
+
+}  // namespace
+
+Json PlanJson(const PlannedModel& planned) {
+  Json json = {{"target", planned.target.ToString()}, {"workloads", Json::array()}};
+  for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
+    json["workloads"].push_back(
+        WorkloadJson(planned.partition.workloads[i], planned.plan.workloads[i]));
+  }
+  return json;
+}
+
+void PrintPlanTable(const PlannedModel& planned) {
+  std::vector<std::vector<std::string>> rows = {
+      {"workload", "count", "default", "tuned", "speedup", "GFLOP/s", "match", "weight layout"}};
+  const auto add_row = [&](std::string label, std::string count, std::vector<std::string> cells) {
+    cells.insert(cells.begin(), {std::move(label), std::move(count)});
+    rows.push_back(std::move(cells));
+  };
+  double total_default_us = 0;
+  double total_us = 0;
+  double total_operations = 0;
+  bool all_timed = true;
+  for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
+    const Workload& workload = planned.partition.workloads[i];
+    const WorkloadPlan& plan = planned.plan.workloads[i];
+    for (const auto& [point, variant, record] : plan.points) {
+      const double default_us = record ? record->default_cost_us : 0;
+      const double best_us = record ? record->cost_us : 0;
+      const double operations = CountOperations(workload.program, point.sizes);
+      add_row(PointLabel(workload, point), Cat(point.count),
+              TimeCells(default_us, best_us, operations));
+      rows.back().push_back(Cat(MatchName(plan.match), plan.stale ? ", stale" : ""));
+      rows.back().push_back(plan.weight_layout);
+      total_default_us += point.weight * default_us;
+      total_us += point.weight * best_us;
+      total_operations += point.weight * operations;
+      all_timed = all_timed && default_us > 0;
+    }
+  }
+  if (all_timed && rows.size() > 2) {
+    add_row(planned.model.dimensions.empty() ? "total" : "total, weighted by size",
+            Cat(planned.partition.steps.size()),
+            TimeCells(total_default_us, total_us, total_operations));
+  }
+  PrintTable(rows, "lrrrrrll");
+}
+
+void PrintPlanExplanation(const PlannedModel& planned) {
+  for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
+    const Workload& workload = planned.partition.workloads[i];
+    const WorkloadPlan& plan = planned.plan.workloads[i];
+    absl::PrintF("\n%s: %s%s%s\n", workload.label, MatchName(plan.match),
+                 plan.difference.empty() ? "" : "; ", plan.difference);
+    for (const absl::string_view line : absl::StrSplit(workload.key, '\n', absl::SkipEmpty())) {
+      absl::PrintF("  | %s\n", line);
+    }
+    for (const auto& [point, variant, record] : plan.points) {
+      absl::PrintF("  %schosen, %s in %s: %s\n",
+                   point.sizes.empty() ? "" : Cat("at ", SizesText(point.sizes), " "),
+                   record ? FormatMicroseconds(record->cost_us) : "not measured",
+                   plan.weight_layout, plan.variants[variant].schedule.ToString());
+      if (record) PrintRivals(planned, workload, *record);
+    }
+  }
+}
+
+}  // namespace whet

@@ -1,0 +1,122 @@
+#include "client/cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr char kClearLine[] = "\r\033[K";
+constexpr int kBarWidth = 16;
+constexpr absl::Duration kLogInterval = absl::Seconds(10);
+
+std::string ClockText(int64_t ms) {
+  const int64_t seconds = (ms + 500) / 1000;
+  if (seconds < 3600) return absl::StrFormat("%d:%02d", seconds / 60, seconds % 60);
+  return absl::StrFormat("%d:%02d:%02d", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+double ShareDone(const v1::Job& job) {
+  const auto share = [](int64_t used, int64_t limit) {
+    return limit > 0 ? std::min(1.0, static_cast<double>(used) / static_cast<double>(limit)) : 0;
+  };
+  return std::max(share(job.elapsed_ms(), job.time_limit_ms()),
+                  share(job.trials(), job.trial_limit()));
+}
+
+std::string Findings(const v1::Job& job) {
+  std::string text = Counted(job.trials(), "trial");
+  if (job.failed_trials() > 0) text += Cat(" (", job.failed_trials(), " failed)");
+  if (job.points_with_record() < job.points()) {
+    return Cat(text, ", ", job.points_with_record(), " of ", job.points(), " measured");
+  }
+  if (job.best_us() <= 0) return text;
+  return Cat(text, ", ", FormatMicroseconds(job.default_us()), " -> ",
+             FormatMicroseconds(job.best_us()),
+             absl::StrFormat(" (%.2fx)", job.default_us() / job.best_us()));
+}
+
+bool CanRedraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string(terminal) != "dumb");
+}
+
+size_t TerminalWidth() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+std::string StateName(const v1::Job& job) {
+  return absl::AsciiStrToLower(v1::Job::State_Name(job.state()));
+}
+
+std::string ProgressLine(const v1::Job& job) {
+  const double done = ShareDone(job);
+  if (job.state() != v1::Job::RUNNING || done == 0) return Findings(job);
+  const double left_ms = static_cast<double>(job.elapsed_ms()) * (1 - done) / done;
+  return Cat(Findings(job), ", ", ClockText(static_cast<int64_t>(left_ms)), " left");
+}
+
+std::string OutcomeLine(const v1::Job& job) {
+  return Cat("job ", job.id(), " ", StateName(job), " after ", ClockText(job.elapsed_ms()), ": ",
+             Findings(job), job.message().empty() ? "" : "; ", job.message());
+}
+
+Json JobJson(const v1::Job& job) {
+  Json json = {{"job", job.id()},
+               {"name", job.name()},
+               {"target", job.target()},
+               {"state", StateName(job)},
+               {"trials", job.trials()},
+               {"failed_trials", job.failed_trials()},
+               {"seconds", static_cast<double>(job.elapsed_ms()) / 1e3}};
+  if (!job.message().empty()) json["message"] = job.message();
+  if (job.points() > 0 && job.points_with_record() == job.points()) {
+    json["default_us"] = job.default_us();
+    json["best_us"] = job.best_us();
+  }
+  return json;
+}
+
+ProgressDisplay::ProgressDisplay() : on_terminal_(CanRedraw()) {}
+
+ProgressDisplay::~ProgressDisplay() {
+  if (on_terminal_) std::fputs(kClearLine, stderr);
+}
+
+void ProgressDisplay::Say(const std::string& line) const {
+  Note(Cat(on_terminal_ ? kClearLine : "", line));
+}
+
+void ProgressDisplay::Show(const v1::Job& job) {
+  // A message must last two updates, as a wait for a worker that is just starting does not.
+  const bool lasting = std::exchange(last_message_, job.message()) == job.message();
+  if (lasting && std::exchange(message_said_, job.message()) != job.message() &&
+      !job.message().empty()) {
+    Say(Cat("job ", job.id(), ": ", job.message()));
+  }
+  if (on_terminal_) {
+    std::string bar(static_cast<size_t>(ShareDone(job) * kBarWidth), '=');
+    bar.resize(kBarWidth, ' ');
+    const std::string line = Cat("[", bar, "] ", ProgressLine(job)).substr(0, TerminalWidth() - 1);
+    std::fputs(Cat(kClearLine, line).c_str(), stderr);
+  } else if (job.state() == v1::Job::RUNNING &&
+             (!last_line_ || absl::Now() - *last_line_ >= kLogInterval)) {
+    last_line_ = absl::Now();
+    Say(Cat("job ", job.id(), ": ", ProgressLine(job)));
+  }
+}
+
+}  // namespace whet

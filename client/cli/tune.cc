@@ -1,0 +1,194 @@
+#include "client/cli/tune.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <limits>
+#include <memory>
+
+#include "absl/time/clock.h"
+#include "client/cli/compile.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/job_client.h"
+#include "client/cli/local_tuner.h"
+#include "client/cli/plan_output.h"
+#include "client/cli/progress.h"
+#include "compiler/ir/text.h"
+#include "database/writer_lock.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+struct TuneFlags {
+  PlanFlags plan;
+  std::string time;
+  int64_t trials = 0;
+  int64_t seed = 0;
+  int64_t priority = 0;
+  bool detach = false;
+  std::string output;
+  bool json = false;
+};
+
+// Infinite if only --trials was given.
+absl::StatusOr<absl::Duration> TimeBudget(const TuneFlags& flags) {
+  if (flags.time.empty()) return flags.trials > 0 ? absl::InfiniteDuration() : absl::Seconds(120);
+  absl::Duration time;
+  if ((!absl::ParseDuration(flags.time, &time) && !absl::ParseDuration(flags.time + "s", &time)) ||
+      time <= absl::ZeroDuration() || time > absl::Hours(24 * 365)) {
+    return BadInput("--time takes a duration such as 90s, 5m or 1h30m, not '", flags.time, "'");
+  }
+  return time;
+}
+
+// What must be left of the budget when the job ends, to stop, plan and perhaps compile.
+absl::Duration TimeToWrapUp(const TuneFlags& flags, const PlannedModel& planned,
+                            absl::Duration budget) {
+  absl::Duration time = absl::Milliseconds(100);
+  if (!flags.output.empty()) {
+    time +=
+        absl::Milliseconds(300) +
+        absl::Milliseconds(50) * TuningPoints(planned.partition, planned.model.dimensions).size();
+  }
+  return std::min(time, budget / 10);
+}
+
+v1::JobSpec MakeSpec(const TuneFlags& flags, const PlannedModel& planned) {
+  v1::JobSpec spec;
+  spec.set_name(Printable(std::filesystem::path(flags.plan.model_path).filename()));
+  spec.set_graph(ToString(planned.model.program));
+  for (const auto& [name, dimension] : planned.model.dimensions) {
+    v1::Dimension& sent = (*spec.mutable_dimensions())[name];
+    sent.set_lowest(dimension.range.lowest);
+    sent.set_highest(dimension.range.highest);
+    sent.mutable_typical()->Add(dimension.typical.begin(), dimension.typical.end());
+  }
+  spec.set_target(planned.target.ToString());
+  spec.set_trial_limit(flags.trials);
+  spec.set_seed(flags.seed);
+  spec.set_priority(static_cast<int>(flags.priority));
+  spec.set_key_version(kKeyVersion);
+  return spec;
+}
+
+// The daemon that takes the job.
+struct Venue {
+  std::string address;
+  std::unique_ptr<LocalTuner> local;  // If it is ours.
+  absl::Duration waited;              // For another `tune` to finish with the file.
+};
+
+absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags, const Target& target,
+                                std::stop_source& stop) {
+  if (!store.server.empty()) return Venue{store.server};
+  WHET_RETURN_IF_ERROR(MakeDefaultFolder(store));
+  const absl::Time start = absl::Now();
+  for (bool first = true; !stop.stop_requested(); first = false) {
+    if (std::string address = WriterLock::Advertised(store.db); !address.empty()) {
+      Note(Cat(store.db, " is served at ", address, ", so the job goes there"));
+      return Venue{std::move(address)};
+    }
+    if (flags.detach) {
+      return BadInput("--detach needs a daemon to leave the job with: give --server HOST:PORT");
+    }
+    WHET_RETURN_IF_ERROR(CheckMeasurableHere(target));
+    const absl::Duration waited = absl::Now() - start;
+    auto local = LocalTuner::Start(store.db, [stop]() mutable { stop.request_stop(); });
+    if (local.ok()) return Venue{(*local)->address(), *std::move(local), waited};
+    if (!absl::IsAlreadyExists(local.status())) return local.status();
+    if (first) Note(Cat("waiting for another `whet tune` to finish with ", store.db));
+    absl::SleepFor(absl::Milliseconds(250));
+  }
+  return absl::CancelledError("interrupted");
+}
+
+// Follows the job to its end, which `stop` brings forward.
+absl::StatusOr<v1::Job> Follow(const Venue& venue, int64_t id, const std::stop_token& stop) {
+  const JobClient client(venue.address);
+  absl::StatusOr<v1::Job> job = client.Watch(id, stop);
+  if (!job.ok() && stop.stop_requested()) job = client.Cancel(id);
+  if (venue.local != nullptr) WHET_RETURN_IF_ERROR(venue.local->StopWorker());
+  return job;
+}
+
+void PrintResult(const TuneFlags& flags, const PlannedModel& planned, const v1::Job& job,
+                 absl::Duration elapsed) {
+  if (flags.json) {
+    Json json = JobJson(job);
+    json["seconds"] = absl::ToDoubleSeconds(elapsed);
+    json.update(PlanJson(planned));
+    PrintJson(json);
+  } else if (!flags.detach) {
+    PrintPlanTable(planned);
+  } else {
+    std::puts(Cat(job.id()).c_str());
+  }
+}
+
+absl::Status Tune(const TuneFlags& flags) {
+  const absl::Time start = absl::Now();
+  WHET_ASSIGN_OR_RETURN(const absl::Duration budget, TimeBudget(flags));
+  if (!flags.output.empty()) {
+    if (flags.detach) return BadInput("-o cannot be written with --detach: compile afterwards");
+    WHET_RETURN_IF_ERROR(CheckOutputPath(flags.output));
+  }
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
+  WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadUnplanned(flags.plan));
+  v1::JobSpec spec = MakeSpec(flags, planned);
+
+  const Interrupt interrupt;
+  std::stop_source stop;
+  const std::stop_callback forward(interrupt.token(), [&stop] { stop.request_stop(); });
+  WHET_ASSIGN_OR_RETURN(Venue venue, FindVenue(store, flags, planned.target, stop));
+  if (budget != absl::InfiniteDuration()) {
+    const absl::Duration spent = absl::Now() - start - venue.waited;
+    spec.set_time_limit_ms(std::max<int64_t>(
+        1, absl::ToInt64Milliseconds(budget - spent - TimeToWrapUp(flags, planned, budget))));
+  }
+  WHET_ASSIGN_OR_RETURN(v1::Job job, JobClient(venue.address).Submit(spec));
+  if (flags.detach) {
+    Note(Cat("job ", job.id(), " submitted. To follow it:\n  whet job watch ", job.id(),
+             " --server ", ShellQuote(venue.address)));
+  } else {
+    WHET_ASSIGN_OR_RETURN(job, Follow(venue, job.id(), stop.get_token()));
+  }
+  WHET_RETURN_IF_ERROR(PlanFrom({.server = venue.address}, planned));
+  venue.local.reset();
+
+  // Ctrl-C means "that will do", so all goes on as if time had run out.
+  const bool succeeded = flags.detach || job.state() == v1::Job::DONE ||
+                         (job.state() == v1::Job::CANCELLED && Interrupt::ByUser());
+  if (succeeded && !flags.detach) Note(OutcomeLine(job));
+  if (succeeded && !flags.output.empty()) {
+    WHET_RETURN_IF_ERROR(WriteCompiled(planned, flags.output, flags.plan.model));
+  }
+  PrintResult(flags, planned, job, absl::Now() - start);
+  return succeeded ? absl::OkStatus() : absl::AbortedError(OutcomeLine(job));
+}
+
+}  // namespace
+
+void AddTuneCommand(Command whet) {
+  Command command = whet.Add(
+      "tune", "Search for fast schedules, and store them",
+      {"whet tune resnet50.onnx --threads 2 --time 120s --db records.db",
+       "whet tune encoder.onnx --dim batch=1 --dim seq=1..512@16,128 --time 5m -o encoder.so",
+       "whet tune dense.whet --dim M=128 --trials 200 --server 127.0.0.1:7461 --detach"});
+  const auto flags = std::make_shared<TuneFlags>();
+  constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
+  AddPlanFlags(command, flags->plan);
+  command.Option("--time", "DURATION", flags->time,
+                 "Wall time for the whole command (default: 120s, unless --trials is given)");
+  command.IntegerOption("--trials", flags->trials, 1, kHighest,
+                        "Stop after this many new schedules");
+  command.IntegerOption("--seed", flags->seed, 0, kHighest, "Seed of the search (default: 0)");
+  command.IntegerOption("--priority", flags->priority, -1000, 1000,
+                        "On a daemon, jobs with a higher one go first (default: 0)");
+  command.Flag("--detach", flags->detach, "Leave the job with the daemon, and print its number");
+  command.Option("-o,--output", "OUT.so", flags->output, "Compile the model afterwards");
+  command.JsonFlag(flags->json);
+  command.OnRun([flags] { return Tune(*flags); });
+}
+
+}  // namespace whet

@@ -1,0 +1,108 @@
+// Trials, records and jobs in one SQLite file.
+//
+// Times from different moments cannot be compared, so what is stored as a schedule's cost is a
+// ratio: its time over that of the first schedule measured at the same point, by a chain of
+// side-by-side rounds. The point's scale turns costs into microseconds.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "database/sqlite.h"
+#include "database/writer_lock.h"
+#include "proto/whet.pb.h"
+
+namespace whet {
+
+// A workload at a size on a target, as one version of the code generator compiles it.
+struct PointKey {
+  int key_version = 0;
+  std::string key;
+  std::string family;
+  std::map<std::string, int64_t> sizes;
+  std::string target;
+  int generator_version = 0;
+};
+
+struct Scale {
+  double unit_us = 0;       // The time of cost 1. 0 until something is measured.
+  double default_cost = 0;  // Of the default schedule. 0 if unknown.
+};
+
+struct Trial {
+  std::string schedule;
+  bool is_incumbent = false;
+  v1::Measurement measurement;
+  double cost = 0;  // 0 for a failure.
+  // What the schedule's record, if it gets one, is the best of.
+  std::string backend;
+  std::string implementation;
+  std::string weight_layout;
+};
+
+// The results of one lease.
+struct Round {
+  uint64_t lease = 0;
+  v1::Worker worker;
+  bool confirm = false;
+  double calibration_us = 0;
+  double unit_us = 0;  // As this round alone has it. 0 if the incumbent failed.
+  std::vector<Trial> trials;
+};
+
+// Whether the trial may become a record.
+bool IsConfirmed(const Round& round, const Trial& trial);
+
+struct PointHistory {
+  int64_t id = 0;
+  Scale scale;
+  // Oldest first. Of a trial there is only the schedule, role, outcome and cost.
+  std::vector<Round> rounds;
+  std::map<std::string, double> confirmed_costs;  // By schedule.
+};
+
+struct StoredJob {
+  v1::JobSpec spec;
+  v1::Job summary;
+};
+
+bool HasEnded(const v1::Job& job);
+
+// The one writer of a file, for one thread at a time. When a call returns, its changes are on disk.
+class Database {
+ public:
+  // Creates or migrates the file. Fails with AlreadyExists while it has another writer.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  ~Database();
+
+  const std::string& path() const { return sqlite_->path(); }
+  const WriterLock& lock() const { return *lock_; }
+
+  // One history for each key. Adds the points that are new.
+  absl::StatusOr<std::vector<PointHistory>> OpenPoints(const std::vector<PointKey>& keys);
+
+  // Stores the round, the point's new scale and the job's progress, all or nothing. A schedule's
+  // first confirmed trial fixes its cost, and a wrong result takes away any record that it has.
+  absl::Status AddRound(int64_t point, const Round& round, const Scale& scale, const v1::Job& job);
+
+  // Returns the new job's id. A job without `spec` cannot be resumed.
+  absl::StatusOr<int64_t> AddJob(const v1::JobSpec* spec, const v1::Job& summary);
+  absl::Status UpdateJob(const v1::Job& summary);
+  // Oldest first.
+  absl::StatusOr<std::vector<StoredJob>> UnfinishedJobs();
+
+ private:
+  Database(std::unique_ptr<WriterLock> lock, std::unique_ptr<Sqlite> sqlite)
+      : lock_(std::move(lock)), sqlite_(std::move(sqlite)) {}
+
+  std::unique_ptr<WriterLock> lock_;
+  std::unique_ptr<Sqlite> sqlite_;
+};
+
+}  // namespace whet

@@ -1,0 +1,38 @@
+// Reads a database without creating, migrating or changing it, beside a writer or not.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "database/sqlite.h"
+#include "proto/whet.pb.h"
+
+namespace whet {
+
+// Fails if there is something at `path` that is not a file.
+absl::StatusOr<bool> DatabaseExists(const std::string& path);
+
+// For one thread at a time.
+class DatabaseReader {
+ public:
+  // A file that does not exist, or is empty, reads as a database with nothing in it.
+  static absl::StatusOr<DatabaseReader> Open(const std::string& path);
+
+  // Where a point was tuned by several versions of the code generator, the latest answers.
+  absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
+
+  // As they were last stored.
+  absl::StatusOr<v1::Job> FindJob(int64_t id);
+  // Those that have not ended, and the last few. Oldest first.
+  absl::StatusOr<std::vector<v1::Job>> RecentJobs();
+
+ private:
+  explicit DatabaseReader(std::unique_ptr<Sqlite> sqlite) : sqlite_(std::move(sqlite)) {}
+
+  std::unique_ptr<Sqlite> sqlite_;  // Null if there is nothing to read.
+};
+
+}  // namespace whet

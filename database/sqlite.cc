@@ -1,0 +1,128 @@
+#include "database/sqlite.h"
+
+#include <sqlite3.h>
+
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_replace.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr int kBusyTimeoutMs = 10'000;
+
+int Bind(sqlite3_stmt* statement, int position, const Sqlite::Value& value) {
+  if (const auto* integer = std::get_if<int64_t>(&value)) {
+    return sqlite3_bind_int64(statement, position, *integer);
+  }
+  if (const auto* real = std::get_if<double>(&value)) {
+    return sqlite3_bind_double(statement, position, *real);
+  }
+  // A null pointer would bind NULL.
+  const auto data = [](std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); };
+  if (const auto* text = std::get_if<std::string_view>(&value)) {
+    return sqlite3_bind_text64(statement, position, data(*text), text->size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+  const std::string_view bytes = std::get<Sqlite::Blob>(value).bytes;
+  return sqlite3_bind_blob64(statement, position, data(bytes), bytes.size(), SQLITE_STATIC);
+}
+
+// As an absolute URI, no file name has a special meaning to SQLite.
+std::string FileUri(const std::string& path) {
+  std::error_code ignored;
+  return Cat("file://", absl::StrReplaceAll(std::filesystem::absolute(path, ignored).string(),
+                                            {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}}));
+}
+
+}  // namespace
+
+int64_t Sqlite::Row::Integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+double Sqlite::Row::Real(int column) const { return sqlite3_column_double(statement_, column); }
+
+std::string Sqlite::Row::Text(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return bytes == nullptr ? "" : std::string(bytes, sqlite3_column_bytes(statement_, column));
+}
+
+absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path, Mode mode) {
+  std::unique_ptr<Sqlite> sqlite(new Sqlite(path, mode));
+  const int access =
+      mode == Mode::kWrite ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+  const std::string uri = Cat(FileUri(path), mode == Mode::kImmutable ? "?immutable=1" : "");
+  if (sqlite3_open_v2(uri.c_str(), &sqlite->connection_, access | SQLITE_OPEN_URI, nullptr) !=
+      SQLITE_OK) {
+    return sqlite->LastError();
+  }
+  sqlite3_busy_timeout(sqlite->connection_, kBusyTimeoutMs);
+  return sqlite;
+}
+
+Sqlite::~Sqlite() {
+  for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
+  sqlite3_close(connection_);
+}
+
+absl::Status Sqlite::LastError() const {
+  const char* message = sqlite3_errmsg(connection_);
+  switch (sqlite3_errcode(connection_)) {
+    case SQLITE_NOTADB:
+      return BadInput(path_, " is not a Whet database");
+    case SQLITE_CORRUPT:
+      return BadInput(path_, " is damaged: ", message);
+    case SQLITE_CANTOPEN:
+    case SQLITE_READONLY:
+      return absl::PermissionDeniedError(Cat(path_, ": ", message));
+    case SQLITE_FULL:
+      return absl::ResourceExhaustedError(Cat(path_, ": ", message));
+    default:
+      return absl::InternalError(Cat(path_, ": ", message));
+  }
+}
+
+absl::Status Sqlite::Run(const std::string& sql, Values values,
+                         const std::function<void(const Row&)>& visit) {
+  sqlite3_stmt*& statement = statements_[sql];
+  if (statement == nullptr &&
+      sqlite3_prepare_v2(connection_, sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
+    return LastError();
+  }
+  const absl::Cleanup reset = [statement] {
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
+  };
+  int position = 0;
+  for (const Value& value : values) {
+    if (Bind(statement, ++position, value) != SQLITE_OK) return LastError();
+  }
+  int result = SQLITE_ROW;
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+    if (visit) visit(Row(statement));
+  }
+  return result == SQLITE_DONE ? absl::OkStatus() : LastError();
+}
+
+absl::StatusOr<int64_t> Sqlite::Integer(const std::string& sql, Values values) {
+  int64_t result = 0;
+  WHET_RETURN_IF_ERROR(Run(sql, values, [&](const Row& row) { result = row.Integer(0); }));
+  return result;
+}
+
+absl::Status Sqlite::Script(const std::string& sql) {
+  const bool done = sqlite3_exec(connection_, sql.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK;
+  return done ? absl::OkStatus() : LastError();
+}
+
+absl::Status Sqlite::Transaction(const std::function<absl::Status()>& body) {
+  WHET_RETURN_IF_ERROR(Run(mode_ == Mode::kWrite ? "BEGIN IMMEDIATE" : "BEGIN"));
+  absl::Status status = body();
+  if (status.ok()) status = Run("COMMIT");
+  // Some failures roll back by themselves, and this then fails too.
+  if (!status.ok()) Run("ROLLBACK").IgnoreError();
+  return status;
+}
+
+}  // namespace whet

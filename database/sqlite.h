@@ -1,0 +1,73 @@
+// SQLite with statuses, typed parameters and cached statements.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "absl/status/statusor.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace whet {
+
+// One connection, for one thread at a time. Every error names the file; one that is the file's own
+// fault is InvalidArgument.
+class Sqlite {
+ public:
+  enum class Mode : uint8_t {
+    kWrite,      // Creates the file if need be.
+    kRead,       // Takes SQLite's locks.
+    kImmutable,  // Reads without locks, trusting that nobody writes.
+  };
+  struct Blob {
+    std::string_view bytes;
+  };
+  using Value = std::variant<int64_t, double, std::string_view, Blob>;
+  using Values = std::initializer_list<Value>;
+
+  class Row {
+   public:
+    explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+    int64_t Integer(int column) const;
+    double Real(int column) const;
+    std::string Text(int column) const;  // Also of a blob.
+
+   private:
+    sqlite3_stmt* statement_;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Sqlite>> Open(const std::string& path, Mode mode);
+  Sqlite(const Sqlite&) = delete;
+  Sqlite& operator=(const Sqlite&) = delete;
+  ~Sqlite();
+
+  const std::string& path() const { return path_; }
+
+  // Runs one statement. `visit` sees each row, and must not run the same statement.
+  absl::Status Run(const std::string& sql, Values values = {},
+                   const std::function<void(const Row&)>& visit = nullptr);
+  // The first column of the last row; 0 if there is none.
+  absl::StatusOr<int64_t> Integer(const std::string& sql, Values values = {});
+  // Runs any number of statements.
+  absl::Status Script(const std::string& sql);
+  // All that `body` does happens, or none of it, and it reads from one snapshot.
+  absl::Status Transaction(const std::function<absl::Status()>& body);
+
+ private:
+  Sqlite(std::string path, Mode mode) : path_(std::move(path)), mode_(mode) {}
+  absl::Status LastError() const;
+
+  std::string path_;
+  Mode mode_;
+  sqlite3* connection_ = nullptr;
+  std::map<std::string, sqlite3_stmt*> statements_;
+};
+
+}  // namespace whet

@@ -1,0 +1,41 @@
+// The settings of every channel and server. gRPC's own defaults let two daemons share a port, send
+// loopback traffic through http_proxy, stop messages at 4 MiB, and wait for ever.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace whet {
+
+inline constexpr int kMaxMessageBytes = 256 << 20;
+
+// `address` is HOST:PORT or unix:PATH. Connects on first use, and again after a failure.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+
+// The context for one call, which fails with DeadlineExceeded after `timeout`.
+std::unique_ptr<grpc::ClientContext> CallWithin(absl::Duration timeout);
+
+struct Listener {
+  std::unique_ptr<grpc::Server> server;
+  std::string address;  // With the port that was chosen, if port 0 was asked for.
+};
+// Starts serving. `services` must outlive the result.
+absl::StatusOr<Listener> Listen(const std::string& address,
+                                const std::vector<grpc::Service*>& services);
+
+// Fails unless `address` is HOST:PORT or unix:PATH.
+absl::Status CheckAddress(const std::string& address);
+// Whether only this machine can reach `address`. Of host names, only "localhost" counts.
+bool IsLoopback(const std::string& address);
+
+grpc::Status ToGrpc(const absl::Status& status);
+// Where the fault is the connection's, the message says so and names `address`.
+absl::Status FromGrpc(const grpc::Status& status, const std::string& address);
+
+}  // namespace whet

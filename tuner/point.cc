@@ -1,0 +1,298 @@
+#include "tuner/point.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+using Measurement = v1::Measurement;
+
+// A smaller gain than this is not worth a second round.
+constexpr double kChallengerRatio = 0.985;
+constexpr size_t kMostChallengers = 3;
+constexpr size_t kRoundsInScale = 9;
+// Rounds in a row that may measure nothing before the point is given up.
+constexpr int kMostBarrenRounds = 6;
+constexpr size_t kLongestMessage = 2000;
+
+bool AreTimes(const google::protobuf::RepeatedField<double>& samples) {
+  return !samples.empty() &&
+         std::ranges::all_of(samples, [](double us) { return us > 1e-6 && us < 1e12; });
+}
+
+bool IsTimed(const Measurement& measurement) {
+  return measurement.outcome() == Measurement::OK && AreTimes(measurement.samples_us());
+}
+
+bool IsFailure(const Measurement& measurement) {
+  return measurement.outcome() != Measurement::OK &&
+         measurement.outcome() != Measurement::SKIPPED &&
+         Measurement::Outcome_IsValid(measurement.outcome());
+}
+
+// The candidate's time over the incumbent's, pair by pair, which cancels drift within the round.
+std::optional<double> RatioToIncumbent(const Measurement& candidate) {
+  if (!IsTimed(candidate) || !AreTimes(candidate.incumbent_samples_us()) ||
+      candidate.samples_us_size() != candidate.incumbent_samples_us_size()) {
+    return std::nullopt;
+  }
+  std::vector<double> ratios(candidate.samples_us_size());
+  std::ranges::transform(candidate.samples_us(), candidate.incumbent_samples_us(), ratios.begin(),
+                         std::divides());
+  return Median(std::move(ratios));
+}
+
+bool Passes(const LayoutFilter& layout, const Point::Known& known) {
+  return !layout || *layout == known.weight_layout;
+}
+
+}  // namespace
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+Point::Point(PointKey key, Search search, const PointHistory& history)
+    : id_(history.id), key_(std::move(key)), search_(std::move(search)), scale_(history.scale) {
+  for (const Round& round : history.rounds) Learn(round);
+  for (auto& [text, known] : known_) {
+    const auto confirmed = history.confirmed_costs.find(text);
+    known.confirmed = confirmed != history.confirmed_costs.end();
+    if (!known.confirmed) continue;
+    known.cost = confirmed->second;
+    search_.Observe(known.schedule, known.cost);
+  }
+}
+
+const Point::Known* Point::Best(const LayoutFilter& layout) const {
+  const Known* best = nullptr;
+  for (const auto& [text, known] : known_) {
+    if (known.confirmed && Passes(layout, known) && (best == nullptr || known.cost < best->cost)) {
+      best = &known;
+    }
+  }
+  return best;
+}
+
+double Point::best_us() const {
+  const Known* best = Best();
+  return best != nullptr ? best->cost * scale_.unit_us
+                         : 1e6 * search_.space().Estimate(search_.default_schedule());
+}
+
+double Point::default_us() const {
+  return scale_.default_cost > 0 ? scale_.default_cost * scale_.unit_us : best_us();
+}
+
+// Gains thin out as trials go on, more slowly where there have been some lately.
+double Point::expected_gain() const {
+  const double trials = static_cast<double>(std::ssize(known_) + trials_under_way_);
+  return 0.2 / std::pow(8 + trials, 1.25) + 0.25 * recent_gain_;
+}
+
+absl::Duration Point::time_per_trial() const {
+  return time_per_trial_.value_or(absl::Milliseconds(40) + 8 * absl::Microseconds(best_us()));
+}
+
+void Point::ForgetFault() {
+  fault_.clear();
+  barren_rounds_ = 0;
+}
+
+// The default, unless it was wrong or has failed twice: once may have been the machine's fault.
+std::optional<Schedule> Point::FirstIncumbent(Random& random) {
+  const auto known = known_.find(search_.default_schedule().ToString());
+  if (known == known_.end() || (!known->second.wrong && known->second.failures < 2)) {
+    return search_.default_schedule();
+  }
+  const std::vector<Schedule> others = search_.Propose({.count = 1}, random);
+  if (others.empty()) return std::nullopt;
+  search_.Withdraw(others[0]);
+  return others[0];
+}
+
+// With no record in the layout, its best schedule needs only to be right.
+std::vector<Schedule> Point::Challengers(const LayoutFilter& layout) const {
+  const Known* record = Best(layout);
+  std::vector<const Known*> ranking;
+  for (const auto& [text, known] : known_) {
+    if (known.confirmed || known.failures > 0 || !Passes(layout, known)) continue;
+    if (record == nullptr || known.cost < record->cost * kChallengerRatio)
+      ranking.push_back(&known);
+  }
+  std::ranges::stable_sort(ranking, {}, &Known::cost);
+  std::vector<Schedule> challengers;
+  for (const Known* known : ranking) {
+    // One far behind the first has no chance.
+    if (challengers.size() == kMostChallengers || known->cost > 1.04 * ranking[0]->cost) break;
+    challengers.push_back(known->schedule);
+  }
+  return challengers;
+}
+
+std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
+                                    int64_t most_new_trials, Random& random) {
+  if (confirming_ || !fault_.empty()) return std::nullopt;
+  Batch batch{.confirm = true};
+  const Known* record = Best(layout) != nullptr ? Best(layout) : Best();
+  if (record != nullptr) {
+    batch.incumbent = record->schedule;
+    batch.candidates = Challengers(layout);
+  } else if (std::optional<Schedule> first = FirstIncumbent(random)) {
+    batch.incumbent = *std::move(first);
+    batch.new_trials = IsKnown(batch.incumbent) ? 0 : 1;
+    if (batch.new_trials > most_new_trials) return std::nullopt;
+  } else {
+    fault_ = "every schedule has failed";
+    return std::nullopt;
+  }
+  for (const Schedule& visitor : visitors) {
+    if (visitor == batch.incumbent || std::ranges::count(batch.candidates, visitor) > 0) continue;
+    const auto known = known_.find(visitor.ToString());
+    if (known == known_.end()) {
+      if (batch.new_trials >= most_new_trials || !search_.space().Check(visitor).ok()) continue;
+      ++batch.new_trials;
+    } else if (known->second.confirmed || known->second.failures > 0) {
+      continue;
+    }
+    batch.candidates.push_back(visitor);
+  }
+  if (record != nullptr && batch.candidates.empty()) return std::nullopt;
+  confirming_ = true;
+  trials_under_way_ += batch.new_trials;
+  return batch;
+}
+
+std::optional<Batch> Point::Screen(const Search::Request& request, Random& random) {
+  const Known* record =
+      Best(request.weight_layout) != nullptr ? Best(request.weight_layout) : Best();
+  Batch batch{.incumbent = record->schedule, .candidates = search_.Propose(request, random)};
+  if (batch.candidates.empty()) return std::nullopt;
+  batch.new_trials = static_cast<int>(batch.candidates.size());
+  trials_under_way_ += batch.new_trials;
+  return batch;
+}
+
+void Point::Release(const Batch& batch) {
+  if (batch.confirm) confirming_ = false;
+  trials_under_way_ -= batch.new_trials;
+  for (const Schedule& candidate : batch.candidates) search_.Withdraw(candidate);
+}
+
+Trial Point::MakeTrial(const Schedule& schedule, const Measurement& measurement) const {
+  Trial trial{.schedule = schedule.ToString(),
+              .measurement = measurement,
+              .backend = schedule.backend,
+              .implementation = schedule.implementation,
+              .weight_layout = search_.space().WeightLayout(schedule)};
+  trial.measurement.set_message(measurement.message().substr(0, kLongestMessage));
+  if (!std::isfinite(measurement.build_ms())) trial.measurement.clear_build_ms();
+  return trial;
+}
+
+Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, double slowdown) const {
+  Verdict verdict{.round = {.lease = results.lease(), .confirm = batch.confirm}, .scale = scale_};
+  Round& round = verdict.round;
+  // Timing is no use in a confirming round unless the whole output was checked.
+  const auto counts = [&](const Measurement& measurement) {
+    return IsTimed(measurement) && (measurement.fully_checked() || !batch.confirm);
+  };
+  const Measurement& incumbent = results.incumbent();
+  if (!counts(incumbent) && !IsFailure(incumbent)) return verdict;
+  round.trials.push_back(MakeTrial(batch.incumbent, incumbent));
+  round.trials[0].is_incumbent = true;
+  if (IsFailure(incumbent)) return verdict;
+
+  const double us =
+      Median({incumbent.samples_us().begin(), incumbent.samples_us().end()}) / slowdown;
+  const auto known = known_.find(round.trials[0].schedule);
+  const double cost = known != known_.end() && known->second.confirmed ? known->second.cost
+                      : scale_.unit_us > 0                             ? us / scale_.unit_us
+                                                                       : 1;
+  round.trials[0].cost = cost;
+  round.unit_us = us / cost;
+  std::vector<double> units_us(recent_units_us_.begin(), recent_units_us_.end());
+  units_us.push_back(round.unit_us);
+  verdict.scale.unit_us = Median(std::move(units_us));
+  if (batch.incumbent == search_.default_schedule()) verdict.scale.default_cost = cost;
+
+  for (int i = 0; i < results.candidates_size() && i < std::ssize(batch.candidates); ++i) {
+    const Measurement& candidate = results.candidates(i);
+    const std::optional<double> ratio =
+        counts(candidate) ? RatioToIncumbent(candidate) : std::nullopt;
+    if (!ratio && !IsFailure(candidate)) continue;
+    round.trials.push_back(MakeTrial(batch.candidates[i], candidate));
+    round.trials.back().cost = ratio.value_or(0) * cost;
+  }
+  return verdict;
+}
+
+Point::Tally Point::Count(const Round& round) const {
+  Tally tally;
+  for (const Trial& trial : round.trials) {
+    if (known_.contains(trial.schedule)) continue;
+    ++tally.new_trials;
+    if (IsFailure(trial.measurement)) ++tally.failures;
+  }
+  return tally;
+}
+
+// This follows Database::AddRound, so that the records here are those on disk.
+void Point::Learn(const Round& round) {
+  if (round.unit_us > 0) recent_units_us_.push_back(round.unit_us);
+  if (recent_units_us_.size() == kRoundsInScale) recent_units_us_.pop_front();
+  for (const Trial& trial : round.trials) {
+    auto entry = known_.find(trial.schedule);
+    if (entry == known_.end()) {
+      const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule);
+      if (!schedule.ok() || !search_.space().Check(*schedule).ok()) continue;
+      entry =
+          known_.emplace(trial.schedule, Known{*schedule, search_.space().WeightLayout(*schedule)})
+              .first;
+    }
+    Known& known = entry->second;
+    if (IsFailure(trial.measurement)) ++known.failures;
+    if (trial.measurement.outcome() == Measurement::WRONG_RESULT) {
+      known.confirmed = false;
+      known.wrong = true;
+    }
+    if (known.confirmed) continue;
+    known.cost = trial.cost;
+    known.confirmed = IsConfirmed(round, trial);
+    search_.Observe(known.schedule, known.cost > 0 ? std::optional(known.cost) : std::nullopt);
+  }
+}
+
+void Point::Accept(const Verdict& verdict, const std::string& error, absl::Duration duration) {
+  const std::vector<Trial>& trials = verdict.round.trials;
+  const bool had_record = Best() != nullptr;
+  const double cost_before = had_record ? Best()->cost : 0;
+  scale_ = verdict.scale;
+  recent_gain_ *= std::pow(0.92, Count(verdict.round).new_trials);
+  Learn(verdict.round);
+
+  if (had_record && Best() != nullptr) {
+    recent_gain_ += 0.08 * std::clamp(1 - Best()->cost / cost_before, 0.0, 0.25);
+  }
+  if (!verdict.round.confirm && trials.size() > 1) {
+    const absl::Duration latest = duration / static_cast<double>(trials.size() - 1);
+    time_per_trial_ = (time_per_trial_.value_or(latest) + latest) / 2;
+  }
+
+  const bool fruitful = trials.size() > 1 || (!had_record && Best() != nullptr);
+  barren_rounds_ = fruitful ? 0 : barren_rounds_ + (error.empty() ? 1 : kMostBarrenRounds / 2);
+  if (barren_rounds_ < kMostBarrenRounds) return;
+  if (!trials.empty() && IsFailure(trials[0].measurement)) {
+    fault_ = Cat(Measurement::Outcome_Name(trials[0].measurement.outcome()), " ",
+                 trials[0].measurement.message());
+  } else {
+    fault_ = error.empty() ? "the worker measures nothing" : error.substr(0, kLongestMessage);
+  }
+}
+
+}  // namespace whet

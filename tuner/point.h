@@ -1,0 +1,117 @@
+// One workload at one size on one target: what has been measured there, and what to measure next.
+// Jobs that need the same point share it.
+//
+// Rounds are of two kinds. A screening round times new schedules beside the record, cheaply. Any
+// that seem faster are challengers, and a confirming round checks their whole output and times them
+// again. Only that second time can make a record, because the first was chosen for being low.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "database/database.h"
+#include "tuner/search.h"
+
+namespace whet {
+
+// What one lease measures.
+struct Batch {
+  Schedule incumbent;
+  std::vector<Schedule> candidates;
+  bool confirm = false;
+  int new_trials = 0;  // Schedules in it that were never measured here.
+};
+
+// Restricts a question to one weight layout, if set.
+using LayoutFilter = std::optional<std::string>;
+
+class Point {
+ public:
+  struct Known {
+    Schedule schedule;
+    std::string weight_layout;
+    double cost = 0;  // 0 if it failed.
+    bool confirmed = false;
+    int failures = 0;
+    bool wrong = false;  // One of the failures was a wrong result.
+  };
+
+  Point(PointKey key, Search search, const PointHistory& history);
+
+  int64_t id() const { return id_; }
+  const PointKey& key() const { return key_; }
+  Search& search() { return search_; }
+
+  // The cheapest confirmed schedule; null if there is none. Valid as long as the point.
+  const Known* Best(const LayoutFilter& layout = std::nullopt) const;
+  // The best time so far; the analytic estimate before there is one.
+  double best_us() const;
+  double default_us() const;  // best_us() if it is not known.
+  // What one more trial is expected to take off best_us(), as a share of it.
+  double expected_gain() const;
+  absl::Duration time_per_trial() const;
+  // Why nothing more can be measured here; empty while something can.
+  const std::string& fault() const { return fault_; }
+  void ForgetFault();
+  bool is_confirming() const { return confirming_; }
+
+  // A confirming round, if one is due and none is under way: for the first record, for challengers,
+  // or for those of `visitors` that are not confirmed here yet.
+  std::optional<Batch> Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
+                               int64_t most_new_trials, Random& random);
+  // A screening round. Requires a record. Nothing if the search finds no untried schedule.
+  std::optional<Batch> Screen(const Search::Request& request, Random& random);
+  // Every batch must be handed back, measured or not.
+  void Release(const Batch& batch);
+
+  struct Verdict {
+    Round round;
+    Scale scale;
+  };
+  // Turns times into costs, and changes nothing. `slowdown` is how much slower than usual the
+  // machine was. Whatever `results` holds, a trial comes only from a measurement that makes sense.
+  Verdict Judge(const Batch& batch, const v1::Results& results, double slowdown) const;
+
+  struct Tally {
+    int new_trials = 0;
+    int failures = 0;
+  };
+  // Counts the round's schedules that have not been measured here before.
+  Tally Count(const Round& round) const;
+  // Learns from a verdict that has been stored. `error` is the worker's, if it had one.
+  void Accept(const Verdict& verdict, const std::string& error, absl::Duration duration);
+
+ private:
+  void Learn(const Round& round);
+  bool IsKnown(const Schedule& schedule) const { return known_.contains(schedule.ToString()); }
+  std::optional<Schedule> FirstIncumbent(Random& random);
+  std::vector<Schedule> Challengers(const LayoutFilter& layout) const;
+  Trial MakeTrial(const Schedule& schedule, const v1::Measurement& measurement) const;
+
+  int64_t id_;
+  PointKey key_;
+  Search search_;
+  Scale scale_;
+  std::deque<double> recent_units_us_;
+  std::map<std::string, Known> known_;  // By text.
+
+  bool confirming_ = false;
+  int64_t trials_under_way_ = 0;
+  double recent_gain_ = 0;  // Per trial.
+  std::optional<absl::Duration> time_per_trial_;
+  int barren_rounds_ = 0;
+  std::string fault_;
+};
+
+// The middle value, or the mean of the two. Requires at least one.
+double Median(std::vector<double> values);
+
+}  // namespace whet

@@ -1,0 +1,75 @@
+// Proposes schedules for one workload at one size, and is told what they cost. It never compiles,
+// times or stores, and all of its state can be rebuilt by observing stored trials.
+//
+// A workload gets about a hundred trials and starts from a decent default, so nearly all proposals
+// are bred from the best schedules so far: a few generations of mutation under the cost model, and,
+// to finish, the best one's neighbours along each choice.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "compiler/schedule/space.h"
+#include "tuner/cost_model.h"
+
+namespace whet {
+
+class Search {
+ public:
+  struct Request {
+    int count = 1;
+    // If set, only schedules with this layout are proposed.
+    std::optional<std::string> weight_layout;
+    // The budget is nearly spent: prefer coordinate descent to evolution.
+    bool finishing = false;
+    // Winners elsewhere, which are adapted and then compete like any other schedule.
+    std::span<const Schedule> hints;
+  };
+
+  // Teaches `model` under `group`, which no other live search may use.
+  Search(Space space, std::shared_ptr<CostModel> model, int64_t group);
+
+  const Space& space() const { return space_; }
+  const Schedule& default_schedule() const { return default_; }
+
+  // The winner for a similar workload or another target, adapted, is among the next proposals.
+  void AddSeed(const Schedule& foreign);
+
+  // Schedules that were neither observed nor proposed before. Fewer than asked for only if no more
+  // can be found.
+  std::vector<Schedule> Propose(const Request& request, Random& random);
+  // Takes back a proposal that will not be measured.
+  void Withdraw(const Schedule& schedule);
+
+  // `cost` is in any unit that stays the same, and absent for a failure. A later observation of a
+  // schedule replaces an earlier one.
+  void Observe(const Schedule& schedule, std::optional<double> cost);
+
+ private:
+  struct Observed {
+    Schedule schedule;
+    std::optional<double> cost;
+  };
+  class Pool;
+
+  std::vector<Observed> Leaders(const Request& request) const;
+  void TakeSeeds(const Request& request, std::vector<Schedule>& proposals);
+
+  Space space_;
+  Schedule default_;
+  double default_estimate_;
+  std::shared_ptr<CostModel> model_;
+  int64_t group_;
+  std::vector<Schedule> seeds_;
+  std::vector<Observed> observed_;
+  absl::flat_hash_map<std::string, int> positions_;  // In `observed_`, by text.
+  absl::flat_hash_set<std::string> pending_;
+};
+
+}  // namespace whet
