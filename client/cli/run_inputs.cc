@@ -6,9 +6,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/load_model.h"
 #include "client/cli/npy.h"
 #include "compiler/artifact/element_type.h"
+#include "compiler/ir/text.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -76,12 +76,8 @@ absl::StatusOr<Sizes> ChooseSizes(const Library& library, const std::vector<std:
 absl::StatusOr<int64_t> SizeOf(const whet_dimension& dimension, const Sizes& sizes) {
   if (*dimension.name == '\0') return dimension.lowest;
   if (const auto symbol = sizes.find(dimension.name); symbol != sizes.end()) return symbol->second;
-  // A formula, in the language of --dim.
-  const std::string unknown = "_whet_dimension";
-  ModelFlags flags{.dims = {Cat(unknown, "=", dimension.name)}};
-  for (const auto& [name, size] : sizes) flags.dims.push_back(Cat(name, "=", size));
-  WHET_ASSIGN_OR_RETURN(const ModelOptions options, ParseModelFlags(flags));
-  return std::max<int64_t>(options.bound.at(unknown).Evaluate(sizes), 0);
+  WHET_ASSIGN_OR_RETURN(const Extent formula, ParseExtent(dimension.name));
+  return std::max<int64_t>(formula.Evaluate(sizes), 0);
 }
 
 Array MadeUpArray(const whet_tensor_info& info, std::vector<int64_t> shape,
