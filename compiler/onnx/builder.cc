@@ -1,0 +1,146 @@
+#include "compiler/onnx/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "compiler/ir/limits.h"
+#include "compiler/onnx/fold.h"
+#include "proto/status.h"
+
+namespace whet::importer {
+
+Builder::Builder(const Dimensions& dimensions) {
+  for (const auto& [name, dimension] : dimensions) ranges_[name] = dimension.range;
+}
+
+absl::StatusOr<Tensor> Builder::AddInput(const std::string& name, Type type, const Shape& shape) {
+  WHET_RETURN_IF_ERROR(CheckShape(shape));
+  const Tensor tensor{UnusedName(name), type, shape};
+  entries_[tensor.name].source = tensor.name;
+  inputs_.push_back(tensor);
+  return tensor;
+}
+
+Tensor Builder::AddConstant(const std::string& name, const Array& array, bool learned) {
+  Tensor tensor{UnusedName(name), array.type(), {array.shape().begin(), array.shape().end()}};
+  entries_[tensor.name] = {.facts = {.array = array, .constant = true, .learned = learned},
+                           .source = tensor.name};
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Builder::AddStage(const std::string& name, Type type, const Shape& shape,
+                                         const Body& body) {
+  WHET_RETURN_IF_ERROR(CheckShape(shape));
+  Stage stage = MakeStage(UnusedName(name), shape, [&](const Indices& at) {
+    return IsEmpty(shape) ? Literal(type, 0) : Cast(type, body(Aligned(shape, at)));
+  });
+  Entry entry{.facts = {.constant = true}, .stage = stages_.size()};
+  for (const Expr& read : Reads(stage.body)) {
+    Entry& operand = entries_.at(read->tensor.name);
+    operand.read = true;
+    entry.facts.constant &= operand.facts.constant;
+    entry.facts.learned |= operand.facts.learned;
+    entry.facts.approximate |= operand.facts.approximate;
+  }
+  const Expr& copied = stage.body->op == Op::kCast ? stage.body->operands[0] : stage.body;
+  if (copied->op == Op::kRead) entry.source = entries_.at(copied->tensor.name).source;
+  if (entry.facts.constant) {
+    entry.facts.elements = FoldStage(
+        stage, [this](const Tensor& tensor, int64_t offset) { return Known(tensor, offset); },
+        ranges_);
+  }
+  entries_[stage.tensor.name] = std::move(entry);
+  return stages_.emplace_back(std::move(stage)).tensor;
+}
+
+Tensor Builder::Use(const Tensor& tensor, const std::vector<std::optional<Tensor>>& others) {
+  const Entry& entry = entries_.at(tensor.name);
+  if (!entry.facts.array || (!entry.read && std::ranges::count(others, tensor) == 0)) return tensor;
+  return AddConstant(tensor.name, *entry.facts.array, entry.facts.learned);
+}
+
+const Stage* Builder::Producer(const Tensor& tensor) const {
+  const std::optional<size_t> stage = entries_.at(tensor.name).stage;
+  return stage ? &stages_[*stage] : nullptr;
+}
+
+std::optional<Expr> Builder::Known(const Tensor& tensor, int64_t offset) const {
+  const Facts& known = facts(tensor);
+  if (offset < 0) return std::nullopt;
+  if (known.elements && offset < std::ssize(*known.elements)) return (*known.elements)[offset];
+  if (!known.array || offset >= known.array->size()) return std::nullopt;
+  return IsFloat(tensor.type) ? Literal(tensor.type, known.array->GetReal(offset))
+                              : IntegerLiteral(tensor.type, known.array->GetInteger(offset));
+}
+
+std::optional<Expr> Builder::KnownSingle(const Tensor& tensor) const {
+  return IsSingle(tensor) ? Known(tensor, 0) : std::nullopt;
+}
+
+void Builder::LimitValues(const Tensor& tensor, Operand::Values values) {
+  const std::string& source = entries_.at(tensor.name).source;
+  if (source.empty()) return;
+  std::optional<Operand::Values>& limits = entries_.at(source).values;
+  if (limits) {
+    values = {std::max(values.lowest, limits->lowest), std::min(values.highest, limits->highest)};
+  }
+  if (values.lowest <= values.highest) limits = values;
+}
+
+absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
+  Model model;
+  absl::flat_hash_set<std::string> listed;
+  for (Tensor output : outputs) {
+    if (Producer(output) == nullptr || listed.contains(output.name)) {
+      const Tensor original = Use(output, {});
+      WHET_ASSIGN_OR_RETURN(output,
+                            AddStage(Cat(output.name, "/copy"), output.type, output.shape,
+                                     [&](const Indices& at) { return Read(original, at); }));
+    }
+    listed.insert(output.name);
+    model.program.outputs.push_back(output.name);
+  }
+  model.program.stages = std::move(stages_);
+  model.program = RemoveDeadStages(std::move(model.program));
+
+  for (const Tensor& input : inputs_) {
+    model.program.operands.push_back({input, false, entries_.at(input.name).values});
+  }
+  for (const Stage& stage : model.program.stages) {
+    for (const Expr& read : Reads(stage.body)) {
+      const Entry& entry = entries_.at(read->tensor.name);
+      if (entry.facts.array &&
+          model.weights.emplace(read->tensor.name, *entry.facts.array).second) {
+        model.program.operands.push_back({read->tensor, true, entry.values});
+      }
+    }
+  }
+  return model;
+}
+
+absl::Status Builder::CheckShape(const Shape& shape) const {
+  WHET_RETURN_IF_ERROR(CheckRankLimit(shape));
+  Extent most = 1;
+  for (const Extent& extent : shape) {
+    if (!IsTractable(extent)) return BadInput("a dimension is too large or too intricate");
+    if (!ProveNonNegative(extent, ranges_)) {
+      return BadInput("the shape ", Describe(shape), extent.is_constant() ? " has" : " may have",
+                      " a negative dimension");
+    }
+    most = most * std::max<int64_t>(NumericBounds(extent, ranges_).highest, 1);
+  }
+  if (most.constant_term() > kMaxTensorElements) {
+    return BadInput("the shape ", Describe(shape), " is over the limit of ", kMaxTensorElements,
+                    " elements");
+  }
+  return absl::OkStatus();
+}
+
+std::string Builder::UnusedName(const std::string& name) {
+  std::string unused = name;
+  while (entries_.contains(unused)) unused = Cat(name, "#", ++copies_[name] + 1);
+  return unused;
+}
+
+}  // namespace whet::importer

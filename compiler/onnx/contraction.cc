@@ -1,0 +1,218 @@
+// The CPUs' dot-product instructions multiply u8 by i8, so every integer product is brought to that
+// form by moving values and zero point by 128 together. With zero points za and zw over K terms,
+//
+//   sum((a - za) * (w - zw)) = sum(a * w) - za * sum(w) - zw * (sum(a) - K * za)
+//
+// and padding stands for a = za. All of it is exact in i32.
+#include "compiler/onnx/contraction.h"
+
+#include <utility>
+
+namespace whet::importer {
+namespace {
+
+using Side = Contraction::Side;
+
+// The zero point applies to positions in the result.
+struct Integers {
+  Tensor values;
+  std::optional<Parameter> zero_point;
+};
+
+// With its zero point as a function of the result's position, or null if that is zero.
+struct Factor {
+  Tensor values;
+  Body zero_point;
+  bool constant_zero_point = true;
+};
+
+bool IsAll(const Builder& builder, const Tensor& tensor, int value) {
+  const std::optional<int64_t> count = ElementCount(tensor.shape).AsConstant();
+  for (int64_t i = 0; count && i < *count; ++i) {
+    const std::optional<Expr> element = builder.Known(tensor, i);
+    if (!element || !IsLiteral(*element, value)) return false;
+  }
+  return count.has_value();
+}
+
+Factor AsFactor(Node& node, Type type, const Integers& operand) {
+  const int shift = operand.values.type == type ? 0 : (type == Type::kU8 ? 128 : -128);
+  const auto shifted = [&](const Tensor& tensor) {
+    if (shift == 0) return tensor;
+    return node.Stage(TypeName(type), type, tensor.shape, [&](const Indices& at) {
+      return Cast(Type::kI32, Read(tensor, at)) + Literal(Type::kI32, shift);
+    });
+  };
+  Factor factor{shifted(operand.values)};
+  if (!operand.zero_point) {
+    if (shift != 0) factor.zero_point = [=](const Indices&) { return Literal(type, shift); };
+  } else if (const Parameter& given = *operand.zero_point;
+             !IsAll(node.builder(), given.tensor, -shift)) {
+    factor.constant_zero_point = node.builder().facts(given.tensor).constant;
+    factor.zero_point = [moved = Parameter{shifted(given.tensor), given.axis}](const Indices& at) {
+      return moved.At(at);
+    };
+  }
+  return factor;
+}
+
+Expr Element(const Side& side, const Factor& factor, const Indices& at, const Indices& k) {
+  const Tensor& values = factor.values;
+  const Indices position = side.element(at, k);
+  if (!side.padded) return Read(values, position);
+  return PaddedRead(values, position,
+                    factor.zero_point ? factor.zero_point(at) : Literal(values.type, 0));
+}
+
+Expr Wide(Expr value) { return Cast(Type::kI32, std::move(value)); }
+
+Body ContractIntegers(Node& node, const Contraction& contraction, const Integers& left,
+                      const Integers& right) {
+  const Factor a = AsFactor(node, Type::kU8, left);
+  const Factor w = AsFactor(node, Type::kI8, right);
+  const auto narrow = [&](std::string_view role, const Body& body) -> Body {
+    return [stage = node.NarrowStage(role, Type::kI32, contraction.shape, body)](
+               const Indices& at) { return Load(stage, at); };
+  };
+  const auto sum_of = [&](std::string_view role, const Side& side, const Factor& factor) {
+    return narrow(role, [&](const Indices& at) {
+      return ReduceOver(Op::kSum, contraction.terms,
+                        [&](const Indices& k) { return Wide(Element(side, factor, at, k)); });
+    });
+  };
+
+  std::vector<Body> corrections;
+  if (a.zero_point) {
+    const Body correction = [a, sum = sum_of("weight_sum", contraction.right, w)](
+                                const Indices& at) { return Wide(a.zero_point(at)) * sum(at); };
+    const bool ahead = a.constant_zero_point && node.builder().facts(right.values).constant &&
+                       (!left.zero_point || IsSingle(left.zero_point->tensor));
+    corrections.push_back(ahead ? narrow("correction", correction) : correction);
+  }
+  if (w.zero_point) {
+    corrections.emplace_back([a, w, sum = sum_of("input_sum", contraction.left, a),
+                              count = ElementCount(contraction.terms)](const Indices& at) {
+      Expr centred = sum(at);
+      if (a.zero_point) centred = centred - Number(Type::kI32, count) * Wide(a.zero_point(at));
+      return Wide(w.zero_point(at)) * centred;
+    });
+  }
+  return [&contraction, a, w, corrections](const Indices& at) {
+    Expr sum = ReduceOver(Op::kSum, contraction.terms, [&](const Indices& k) {
+      return Wide(Element(contraction.left, a, at, k)) * Wide(Element(contraction.right, w, at, k));
+    });
+    for (const Body& correction : corrections) sum = sum - correction(at);
+    return sum;
+  };
+}
+
+// `operand` with parameters that apply to the result, unless they vary along a summed axis.
+std::optional<Quantized> ForResult(std::optional<Quantized> operand, const Side& side) {
+  if (!operand || !operand->scale.axis) return operand;
+  if (operand->scale.axis != side.free_axis) return std::nullopt;
+  operand->scale.axis = side.result_axis;
+  if (operand->zero_point) operand->zero_point->axis = side.result_axis;
+  return operand;
+}
+
+// Input `position` as a scale or zero point of one side, if the node has it.
+absl::StatusOr<std::optional<Parameter>> SideParameter(const Node& node, int position,
+                                                       const Shape& result, const Side& side) {
+  if (!node.has_input(position)) return std::optional<Parameter>();
+  const Tensor& tensor = node.input(position);
+  if (IsSingle(tensor)) return std::optional(Parameter{tensor});
+  if (!side.result_axis) return BadInput(Quoted(tensor.name), " must have one element");
+  if (Rank(tensor) == 1) {
+    WHET_RETURN_IF_ERROR(CheckShape(tensor, {result[*side.result_axis]}));
+    return std::optional(Parameter{tensor, side.result_axis});
+  }
+  // A stack of matrices may have a row or a column of parameters for each.
+  const auto rank = static_cast<int>(result.size());
+  if (rank < 2 || *side.result_axis < rank - 2)
+    return CheckShape(tensor, {ElementCount(tensor.shape)});
+  const int other = *side.result_axis == rank - 1 ? rank - 2 : rank - 1;
+  WHET_RETURN_IF_ERROR(CheckBroadcasts(tensor, Replace(result, other, 1)));
+  return std::optional(Parameter{tensor});
+}
+
+absl::StatusOr<Integers> SideIntegers(const Node& node, int values, int zero_point,
+                                      const Shape& result, const Side& side) {
+  Integers integers{node.input(values)};
+  WHET_ASSIGN_OR_RETURN(integers.zero_point, SideParameter(node, zero_point, result, side));
+  if (integers.zero_point && integers.zero_point->tensor.type != integers.values.type) {
+    return BadInput(Quoted(integers.values.name), " and its zero point differ in type");
+  }
+  return integers;
+}
+
+Expr ScaleAt(const Parameter& scale, const Indices& at) { return Cast(Type::kF32, scale.At(at)); }
+
+}  // namespace
+
+Body Contract(Node& node, const Contraction& contraction, const Tensor& left, const Tensor& right) {
+  const auto a = ForResult(node.builder().facts(left).quantized, contraction.left);
+  const auto w = ForResult(node.builder().facts(right).quantized, contraction.right);
+  if (a && w) {
+    const Body sum =
+        ContractIntegers(node, contraction, {a->values, a->zero_point}, {w->values, w->zero_point});
+    const Tensor scale = node.NarrowStage(
+        "scale", Type::kF32, contraction.shape,
+        [&](const Indices& at) { return ScaleAt(a->scale, at) * ScaleAt(w->scale, at); });
+    return [sum, scale, type = Computed(left.type)](const Indices& at) {
+      return Cast(type, Cast(Type::kF32, sum(at)) * Load(scale, at));
+    };
+  }
+  return [&contraction, left, right](const Indices& at) {
+    const Type type = ByteSize(left.type) == 1 ? Type::kI32 : Computed(left.type);
+    return Cast(Computed(left.type), ReduceOver(Op::kSum, contraction.terms, [&](const Indices& k) {
+                  return Cast(type, Element(contraction.left, {left}, at, k)) *
+                         Cast(type, Element(contraction.right, {right}, at, k));
+                }));
+  };
+}
+
+absl::Status ImportIntegerContraction(Node& node, const Contraction& contraction) {
+  const Shape& shape = contraction.shape;
+  WHET_ASSIGN_OR_RETURN(const Integers a, SideIntegers(node, 0, 2, shape, contraction.left));
+  WHET_ASSIGN_OR_RETURN(const Integers w, SideIntegers(node, 1, 3, shape, contraction.right));
+  return node.Result(Type::kI32, shape, ContractIntegers(node, contraction, a, w));
+}
+
+absl::Status ImportQLinearContraction(Node& node, const Contraction& contraction) {
+  const Shape& shape = contraction.shape;
+  WHET_ASSIGN_OR_RETURN(const Integers a, SideIntegers(node, 0, 2, shape, contraction.left));
+  WHET_ASSIGN_OR_RETURN(const Integers w, SideIntegers(node, 3, 5, shape, contraction.right));
+  WHET_ASSIGN_OR_RETURN(const auto a_scale, SideParameter(node, 1, shape, contraction.left));
+  WHET_ASSIGN_OR_RETURN(const auto w_scale, SideParameter(node, 4, shape, contraction.right));
+  const Tensor& y_scale = node.input(6);
+  const Tensor& y_zero_point = node.input(7);
+  if (!a_scale || !w_scale || !IsSingle(y_scale) || !IsSingle(y_zero_point)) {
+    return BadInput("the result's scale and zero point must have one element");
+  }
+  if (node.has_input(8)) {
+    if (node.input(8).type != Type::kI32) return BadInput("the bias must be i32");
+    WHET_RETURN_IF_ERROR(CheckShape(node.input(8), {shape[1]}));
+  }
+  for (const int position : {1, 4, 6}) MarkScale(node, node.input(position));
+
+  const Body sum = ContractIntegers(node, contraction, a, w);
+  const Tensor scale = node.NarrowStage("scale", Type::kF32, shape, [&](const Indices& at) {
+    return ScaleAt(*a_scale, at) * ScaleAt(*w_scale, at) / ScaleAt({y_scale}, at);
+  });
+  return node.Result(y_zero_point.type, shape, [&](const Indices& at) {
+    const Expr total = node.has_input(8) ? sum(at) + Load(node.input(8), {at[1]}) : sum(at);
+    return Quantize(y_zero_point.type, Cast(Type::kF32, total) * Load(scale, at),
+                    Load(y_zero_point, at));
+  });
+}
+
+Expr Quantize(Type type, const Expr& scaled, const std::optional<Expr>& zero_point) {
+  const Expr rounded = Unary(Op::kRound, scaled);
+  return Cast(type, zero_point ? rounded + Cast(scaled->type, *zero_point) : rounded);
+}
+
+void MarkScale(Node& node, const Tensor& scale) {
+  node.builder().LimitValues(scale, {0.005, 0.02});
+}
+
+}  // namespace whet::importer

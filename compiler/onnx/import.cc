@@ -1,0 +1,146 @@
+#include "compiler/onnx/import.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "compiler/ir/verify.h"
+#include "compiler/onnx/builder.h"
+#include "compiler/onnx/file.h"
+#include "compiler/onnx/inputs.h"
+#include "compiler/onnx/operators.h"
+#include "compiler/onnx/order.h"
+
+namespace whet::importer {
+namespace {
+
+constexpr int kOldestOpset = 7;
+constexpr int kNewestOpset = 29;
+
+absl::Status CheckOpset(int64_t opset) {
+  if (opset >= kOldestOpset && opset <= kNewestOpset) return absl::OkStatus();
+  return BadInput("the model uses opset ", opset, ", and opsets ", kOldestOpset, " to ",
+                  kNewestOpset, " are supported; convert it with onnx.version_converter");
+}
+
+std::vector<std::string> OutputNames(const File& file, const ModelOptions& options) {
+  std::vector<std::string> names;
+  absl::flat_hash_set<std::string> seen;
+  for (const std::string& name : options.outputs.empty() ? file.outputs : options.outputs) {
+    if (seen.insert(name).second) names.push_back(name);
+  }
+  return names;
+}
+
+// A whole model keeps inputs that it ignores, since its callers pass them. A cut one does not.
+std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& options,
+                                    const std::vector<const FileNode*>& nodes) {
+  std::vector<FileInput> inputs = file.inputs;
+  if (options.outputs.empty()) return inputs;
+  absl::flat_hash_set<std::string> read(options.outputs.begin(), options.outputs.end());
+  for (const FileNode* node : nodes) read.insert(node->inputs.begin(), node->inputs.end());
+  std::erase_if(inputs, [&](const FileInput& input) { return !read.contains(input.name); });
+  return inputs;
+}
+
+class Translator {
+ public:
+  Translator(const File& file, const Dimensions& dimensions) : file_(file), builder_(dimensions) {}
+
+  const SymbolRanges& ranges() const { return builder_.ranges(); }
+
+  absl::Status AddInput(const Tensor& input) {
+    WHET_ASSIGN_OR_RETURN(tensors_[input.name],
+                          builder_.AddInput(input.name, input.type, input.shape));
+    return absl::OkStatus();
+  }
+
+  // The node's operator is supported, and the nodes that it reads have been added.
+  absl::Status AddNode(const FileNode& description) {
+    const Operator& op = *FindOperator(description.op);
+    std::vector<std::optional<Tensor>> inputs;
+    for (const std::string& name : description.inputs) {
+      std::optional<Tensor> input;
+      if (!name.empty()) {
+        WHET_ASSIGN_OR_RETURN(const Tensor tensor, Find(name));
+        input = builder_.Use(tensor, inputs);
+      }
+      inputs.push_back(std::move(input));
+    }
+    WHET_RETURN_IF_ERROR(CheckSignature(op, inputs));
+    if (description.outputs[0].empty()) return BadInput("its first output has no name");
+    Node node(description, file_.opset, std::move(inputs), builder_);
+    WHET_ASSIGN_OR_RETURN(const auto outputs, node.Finish(op.import(node)));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (const std::optional<Tensor>& output = outputs[i]) {
+        tensors_[description.outputs[i]] = *output;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Model> Finish(const std::vector<std::string>& names) {
+    std::vector<Tensor> outputs;
+    for (const std::string& name : names) {
+      WHET_ASSIGN_OR_RETURN(outputs.emplace_back(), Find(name));
+    }
+    return builder_.Finish(outputs);
+  }
+
+ private:
+  absl::StatusOr<Tensor> Find(const std::string& name) {
+    if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
+    const StoredTensor& stored = file_.initializers.at(name);
+    if (!stored.ok()) return Annotate(stored.status(), Cat("initializer ", Quoted(name)));
+    // Exporters store the scalars of formulas, and sizes, as initializers too.
+    const bool formula = stored->shape().empty() || stored->type() == Type::kI64;
+    return tensors_[name] = builder_.AddConstant(name, *stored, /*learned=*/!formula);
+  }
+
+  const File& file_;
+  Builder builder_;
+  absl::flat_hash_map<std::string, Tensor> tensors_;  // By their names in the file.
+};
+
+absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
+  const std::vector<std::string> outputs = OutputNames(file, options);
+  if (outputs.empty()) return BadInput("the model has no outputs");
+  WHET_ASSIGN_OR_RETURN(const std::vector<const FileNode*> nodes, OrderNodes(file, outputs));
+  if (!nodes.empty()) WHET_RETURN_IF_ERROR(CheckOpset(file.opset));
+  WHET_ASSIGN_OR_RETURN(const BoundInputs inputs,
+                        BindInputs(file, NeededInputs(file, options, nodes), options));
+
+  Translator translator(file, inputs.dimensions);
+  for (const Tensor& input : inputs.tensors) {
+    WHET_RETURN_IF_ERROR(Annotate(translator.AddInput(input), Cat("input ", Quoted(input.name))));
+  }
+  for (const FileNode* node : nodes) {
+    const absl::Status status = translator.AddNode(*node);
+    if (!status.ok()) return Annotate(status, DescribeNode(*node));
+  }
+  WHET_ASSIGN_OR_RETURN(Model model, translator.Finish(outputs));
+  model.output_names = outputs;
+  model.dimensions = inputs.dimensions;
+  WHET_RETURN_IF_ERROR(Verify(model.program, translator.ranges()));
+  return model;
+}
+
+}  // namespace
+}  // namespace whet::importer
+
+namespace whet {
+
+absl::StatusOr<Model> ImportOnnx(const std::filesystem::path& path, const ModelOptions& options) {
+  WHET_ASSIGN_OR_RETURN(const importer::File file, importer::ReadFile(path));
+  return importer::Translate(file, options);
+}
+
+absl::StatusOr<Model> ImportOnnxBytes(std::string_view bytes, const ModelOptions& options) {
+  WHET_ASSIGN_OR_RETURN(const importer::File file, importer::ParseFile(bytes));
+  return importer::Translate(file, options);
+}
+
+}  // namespace whet

@@ -1,0 +1,136 @@
+// Operators that convert between floats and scaled integers.
+#include "compiler/onnx/axes.h"
+#include "compiler/onnx/contraction.h"
+#include "compiler/onnx/operators.h"
+
+namespace whet::importer {
+namespace {
+
+// Which element of a scale or zero point applies where.
+struct Granularity {
+  std::optional<int> axis;  // None for the whole tensor.
+  int64_t block = 0;        // Along the axis. 0 means a vector with an element for each position.
+
+  Expr Load(const Tensor& parameter, const Indices& at) const {
+    if (!axis || block == 0) return Parameter{parameter, axis}.At(at);
+    return importer::Load(parameter, Replace(at, *axis, FloorDiv(at[*axis], block)));
+  }
+};
+
+// Of inputs 1 and 2, the scale and the zero point.
+absl::StatusOr<Granularity> ReadGranularity(Node& node) {
+  const Tensor& x = node.input(0);
+  const Tensor& scale = node.input(1);
+  MarkScale(node, scale);
+  const int64_t block = node.Int("block_size", 0);
+  if (IsSingle(scale) && (!node.has_input(2) || IsSingle(node.input(2)))) {
+    node.Ignore("axis");
+    return Granularity();
+  }
+  if (block < 0) return BadInput("block_size cannot be negative");
+  WHET_ASSIGN_OR_RETURN(const int axis, node.Axis(Rank(x), 1));
+  const Shape shape =
+      block == 0 ? Shape{x.shape[axis]} : Replace(x.shape, axis, CeilDiv(x.shape[axis], block));
+  for (int position = 1; node.has_input(position); ++position) {
+    if (IsSingle(node.input(position))) continue;
+    WHET_RETURN_IF_ERROR(CheckShape(node.input(position), shape));
+  }
+  return Granularity{axis, block};
+}
+
+absl::StatusOr<Type> TypeAttribute(Node& node, const std::string& name, Type fallback) {
+  const int64_t code = node.Int(name, 0);
+  return code == 0 ? fallback : ElementType(code);
+}
+
+absl::Status ImportQuantizeLinear(Node& node) {
+  const Tensor& x = node.input(0);
+  const Tensor& scale = node.input(1);
+  node.Ignore("saturate");  // For 8-bit floats.
+  WHET_ASSIGN_OR_RETURN(const Granularity granularity, ReadGranularity(node));
+  const Type implied = node.has_input(2) ? node.input(2).type : Type::kU8;
+  WHET_ASSIGN_OR_RETURN(const Type type, TypeAttribute(node, "output_dtype", implied));
+  if (node.has_input(2) ? type != implied : type != Type::kU8 && type != Type::kI8) {
+    return BadInput("cannot quantise to ", TypeName(type));
+  }
+  WHET_ASSIGN_OR_RETURN(const Type precision, TypeAttribute(node, "precision", scale.type));
+  if (!IsFloat(precision)) return BadInput("the precision must be a float type");
+  const auto rounded = [&](const Expr& value) {
+    return Cast(Computed(precision), Cast(precision, value));
+  };
+
+  // Inside a quantised network, a tie that falls the other way is not worth a division.
+  std::optional<Tensor> inverse;
+  if (node.builder().facts(x).approximate && precision == Type::kF32) {
+    inverse = node.Stage("inverse", precision, scale.shape, [&](const Indices& at) {
+      return Literal(precision, 1) / rounded(Load(scale, at));
+    });
+  }
+  return node.Result(type, x.shape, [&](const Indices& at) {
+    const Expr value = rounded(Read(x, at));
+    const Expr scaled = inverse ? value * granularity.Load(*inverse, at)
+                                : rounded(value / rounded(granularity.Load(scale, at)));
+    if (!node.has_input(2)) return Quantize(type, scaled, std::nullopt);
+    return Quantize(type, scaled, granularity.Load(node.input(2), at));
+  });
+}
+
+absl::Status ImportDequantizeLinear(Node& node) {
+  const Tensor& x = node.input(0);
+  const Tensor& scale = node.input(1);
+  WHET_ASSIGN_OR_RETURN(const Granularity granularity, ReadGranularity(node));
+  WHET_ASSIGN_OR_RETURN(const Type type, TypeAttribute(node, "output_dtype", scale.type));
+  if (!IsFloat(type)) return BadInput("cannot dequantise to ", TypeName(type));
+  WHET_RETURN_IF_ERROR(node.Result(type, x.shape, [&](const Indices& at) {
+    Expr value = Cast(Type::kI32, Read(x, at));
+    if (node.has_input(2)) value = value - Cast(Type::kI32, granularity.Load(node.input(2), at));
+    return Cast(Computed(type), value) * Cast(Computed(type), granularity.Load(scale, at));
+  }));
+
+  Facts& facts = *node.result_facts();
+  facts.approximate = !facts.constant;
+  facts.learned = facts.constant;
+  if (x.type == Type::kI32 || granularity.block > 0) return absl::OkStatus();
+  facts.quantized = {x, {scale, granularity.axis}};
+  if (node.has_input(2)) facts.quantized->zero_point = {node.input(2), granularity.axis};
+  return absl::OkStatus();
+}
+
+absl::Status ImportDynamicQuantizeLinear(Node& node) {
+  const Tensor& x = node.input(0);
+  if (x.type != Type::kF32) return BadInput("the input must be f32");
+  const Expr zero = Literal(Type::kF32, 0);
+  // The range always includes 0.
+  const auto extreme = [&](std::string_view role, Op op) {
+    return node.Stage(role, Type::kF32, {}, [&](const Indices&) {
+      const Expr found = ReduceOver(op, x.shape, [&](const Indices& at) { return Read(x, at); });
+      return Binary(Combiner(op), found, zero);
+    });
+  };
+  const Expr lowest = Read(extreme("min", Op::kMinOf), {});
+  const Expr highest = Read(extreme("max", Op::kMaxOf), {});
+  const Tensor scale = node.Stage("scale", Type::kF32, {}, [&](const Indices&) {
+    return Select(Binary(Op::kEq, highest, lowest), Like(zero, 1),
+                  (highest - lowest) / Like(zero, 255));
+  });
+  const Tensor zero_point = node.Stage("zero_point", Type::kU8, {}, [&](const Indices&) {
+    return Quantize(Type::kU8, zero - lowest / Read(scale, {}), std::nullopt);
+  });
+  WHET_RETURN_IF_ERROR(node.Forward(scale, 1));
+  WHET_RETURN_IF_ERROR(node.Forward(zero_point, 2));
+  return node.Result(Type::kU8, x.shape, [&](const Indices& at) {
+    return Quantize(Type::kU8, Read(x, at) / Read(scale, {}), Read(zero_point, {}));
+  });
+}
+
+}  // namespace
+
+std::vector<Operator> QuantizeOperators() {
+  return {
+      {"DequantizeLinear", "Zf|Z", ImportDequantizeLinear},
+      {"DynamicQuantizeLinear", "f", ImportDynamicQuantizeLinear},
+      {"QuantizeLinear", "sf|q", ImportQuantizeLinear},
+  };
+}
+
+}  // namespace whet::importer
