@@ -1,0 +1,22 @@
+// The flags that say how to read a model: --dim, --shape and --outputs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/model.h"
+
+namespace whet {
+
+// The flags' values as they were typed, one for each time the flag was given.
+struct ModelFlags {
+  std::vector<std::string> dims;     // NAME=N, NAME=LO..HI, NAME=LO..HI@A,B or NAME=EXPR.
+  std::vector<std::string> shapes;   // INPUT=1x3x224x224.
+  std::vector<std::string> outputs;  // NAME,...
+};
+
+// The order of the flags does not matter. A range of one size counts as that size.
+absl::StatusOr<ModelOptions> ParseModelFlags(const ModelFlags& flags);
+
+}  // namespace whet
