@@ -148,7 +148,7 @@ absl::StatusOr<Model> LoadExpressions(const std::string& path, const ModelOption
   SymbolRanges ranges;
   for (const auto& [name, dimension] : model->dimensions) ranges[name] = dimension.range;
   if (const std::optional<ProgramFault> fault = FindFault(model->program, ranges)) {
-    const TextPosition position = Locate(*text, fault->tensor, fault->read);
+    const TextPosition position = parsing::Locate(*text, fault->tensor, fault->read);
     return BadInput(path, ":", ErrorAt(position, fault->status.message()).message());
   }
   return model;

@@ -6,7 +6,7 @@
 
 #include "proto/status.h"
 
-namespace whet {
+namespace whet::reference {
 namespace {
 
 constexpr int64_t kTileRows = 6;
@@ -219,4 +219,4 @@ absl::Status Contract(const Contraction& contraction, const Sizes& sizes, Interp
              : MatrixProduct<uint64_t>(contraction, sizes, result).Run(left, right);
 }
 
-}  // namespace whet
+}  // namespace whet::reference

@@ -14,7 +14,7 @@
 #include "compiler/ir/expr.h"
 #include "compiler/ir/interpreter.h"
 
-namespace whet {
+namespace whet::reference {
 
 // result[axes] = sum(depth, left[batch, rows, depth] * right[batch, columns, depth]).
 struct Contraction {
@@ -35,4 +35,4 @@ std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr, co
 absl::Status Contract(const Contraction& contraction, const Sizes& sizes, Interpreter& left,
                       Interpreter& right, Array& result);
 
-}  // namespace whet
+}  // namespace whet::reference

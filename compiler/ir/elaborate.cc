@@ -5,7 +5,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/ir/number_text.h"
 
-namespace whet {
+namespace whet::parsing {
 namespace {
 
 using SyntaxKind = Syntax::Kind;
@@ -521,4 +521,4 @@ absl::StatusOr<Expr> Elaborator::LookupCall(const Syntax& call, Type wanted) {
   return Lookup(std::move(var), std::move(position), std::move(body));
 }
 
-}  // namespace whet
+}  // namespace whet::parsing

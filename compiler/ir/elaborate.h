@@ -19,7 +19,7 @@
 #include "compiler/ir/expr.h"
 #include "compiler/ir/syntax.h"
 
-namespace whet {
+namespace whet::parsing {
 
 // What the statements so far have declared, and what they cost.
 struct Declarations {
@@ -98,4 +98,4 @@ class Elaborator {
   int nesting_ = 0;
 };
 
-}  // namespace whet
+}  // namespace whet::parsing

@@ -15,6 +15,16 @@
 namespace whet {
 namespace {
 
+using reference::Contraction;
+using reference::CountOf;
+using reference::CountPoints;
+using reference::Environment;
+using reference::Interpreter;
+using reference::Lanes;
+using reference::MatchContraction;
+using reference::ReductionTable;
+using reference::ReductionTables;
+
 absl::StatusOr<Array> Allocate(Type type, const std::vector<Var>& axes, const Sizes& sizes) {
   static const int64_t kMemoryBytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   if (CountPoints(axes, sizes) > kMemoryBytes / ByteSize(type)) {

@@ -6,7 +6,7 @@
 #include "compiler/ir/lexer.h"
 #include "proto/status.h"
 
-namespace whet {
+namespace whet::reference {
 namespace {
 
 constexpr int64_t kMaxLanes = 256;
@@ -307,4 +307,4 @@ void Interpreter::CompileReduction(const ExprNode& node, Lanes out) {
   });
 }
 
-}  // namespace whet
+}  // namespace whet::reference

@@ -17,7 +17,7 @@
 #include "compiler/ir/expr.h"
 #include "compiler/ir/lanes.h"
 
-namespace whet {
+namespace whet::reference {
 
 // What a program's expressions are evaluated in.
 struct Environment {
@@ -97,4 +97,4 @@ class Interpreter {
   absl::Status status_;
 };
 
-}  // namespace whet
+}  // namespace whet::reference

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <type_traits>
 
-namespace whet {
+namespace whet::reference {
 namespace {
 
 template <typename A, typename Out, typename F>
@@ -274,4 +274,4 @@ void StoreLanes(Lanes a, const Array& array, int64_t offset, int n) {
   });
 }
 
-}  // namespace whet
+}  // namespace whet::reference

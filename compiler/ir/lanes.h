@@ -15,7 +15,7 @@
 #define WHET_FOR_EACH_CPU
 #endif
 
-namespace whet {
+namespace whet::reference {
 
 // Values of one type, held elsewhere: floats widened to double, and the rest to int64_t.
 struct Lanes {
@@ -42,4 +42,4 @@ void AtomLanes(Atom::Kind kind, const int64_t* a, const int64_t* b, int64_t* out
 bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active, Lanes out, int n);
 void StoreLanes(Lanes a, const Array& array, int64_t offset, int n);
 
-}  // namespace whet
+}  // namespace whet::reference

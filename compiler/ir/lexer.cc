@@ -28,6 +28,8 @@ std::string DescribeStray(std::string_view rest) {
 
 }  // namespace
 
+namespace parsing {
+
 Lexer::Lexer(std::string_view text) : rest_(text) {
   if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
 }
@@ -130,6 +132,8 @@ Token Lexer::Next() {
   }
   return {Token::Kind::kError, DescribeStray(rest_), start};
 }
+
+}  // namespace parsing
 
 bool IsPlainName(std::string_view name) {
   return !name.empty() && StartsName(name[0]) && std::ranges::all_of(name, ContinuesName) &&

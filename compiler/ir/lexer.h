@@ -20,6 +20,14 @@ absl::Status ErrorAt(TextPosition position, const Parts&... parts) {
   return BadInput(position.line, ":", position.column, ": ", parts...);
 }
 
+// Whether `name` can be written without quotes.
+bool IsPlainName(std::string_view name);
+
+// `name` as the text form writes it: quoted unless it is plain, and always in ASCII.
+std::string SpellName(std::string_view name);
+
+namespace parsing {
+
 struct Token {
   // `inf` and `nan` are numbers. The text of a quoted name has its escapes undone, and the text of
   // an error is its message.
@@ -55,10 +63,5 @@ class Lexer {
   TextPosition position_;
 };
 
-// Whether `name` can be written without quotes.
-bool IsPlainName(std::string_view name);
-
-// `name` as the text form writes it: quoted unless it is plain, and always in ASCII.
-std::string SpellName(std::string_view name);
-
+}  // namespace parsing
 }  // namespace whet

@@ -9,6 +9,13 @@
 namespace whet {
 namespace {
 
+using parsing::Declarations;
+using parsing::Elaborator;
+using parsing::Statement;
+using parsing::Syntax;
+using parsing::SyntaxReader;
+using parsing::Token;
+
 absl::StatusOr<Operand::Values> ToValues(const std::vector<Syntax>& ends) {
   std::vector<double> values;
   for (const Syntax& end : ends) {

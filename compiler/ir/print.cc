@@ -16,6 +16,11 @@
 namespace whet {
 namespace {
 
+using parsing::InfixPrecedence;
+using parsing::kComparisonPrecedence;
+using parsing::kPrefixPrecedence;
+using parsing::Spelling;
+
 // A part that is nested deeper than this gets a name, which keeps the text within kMaxTextNesting.
 constexpr int kMaxInlineHeight = 24;
 

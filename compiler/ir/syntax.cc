@@ -6,7 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "compiler/ir/limits.h"
 
-namespace whet {
+namespace whet::parsing {
 namespace {
 
 constexpr std::pair<Op, std::string_view> kSpellings[] = {
@@ -265,4 +265,4 @@ absl::StatusOr<Syntax> SyntaxReader::ReadOperand() {
   return MakeNode(call ? Kind::kCall : Kind::kRead, std::move(name), std::move(arguments));
 }
 
-}  // namespace whet
+}  // namespace whet::parsing

@@ -11,7 +11,7 @@
 #include "compiler/ir/expr.h"
 #include "compiler/ir/lexer.h"
 
-namespace whet {
+namespace whet::parsing {
 
 // At most kMaxTextNesting deep.
 struct Syntax {
@@ -92,4 +92,4 @@ std::optional<Op> FindReduction(std::string_view spelling);
 // A unary or binary operator.
 std::optional<Op> FindOperator(std::string_view spelling, size_t operand_count);
 
-}  // namespace whet
+}  // namespace whet::parsing

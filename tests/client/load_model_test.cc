@@ -1,7 +1,5 @@
 #include "client/cli/load_model.h"
 
-#include <fstream>
-
 #include "compiler/ir/text.h"
 #include "tests/status_matchers.h"
 #include "tests/temporary_folder.h"
@@ -22,9 +20,7 @@ output Y[m, n]: f32[M, 4] = Z[m, n] + B[n]
 absl::StatusOr<Model> LoadText(const std::string& text, const ModelFlags& flags,
                                const std::string& name = "model.whet") {
   const TemporaryFolder folder;
-  const std::string path = folder / name;
-  std::ofstream(path) << text;
-  return LoadModel(path, flags);
+  return LoadModel(folder.Write(name, text), flags);
 }
 
 TEST(ModelFlagsTest, TakesEveryFormOfDimInAnyOrder) {
