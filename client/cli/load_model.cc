@@ -149,7 +149,8 @@ absl::StatusOr<Model> LoadExpressions(const std::string& path, const ModelOption
   for (const auto& [name, dimension] : model->dimensions) ranges[name] = dimension.range;
   if (const std::optional<ProgramFault> fault = FindFault(model->program, ranges)) {
     const TextPosition position = parsing::Locate(*text, fault->tensor, fault->read);
-    return BadInput(path, ":", ErrorAt(position, fault->status.message()).message());
+    const char* hint = fault->read.empty() ? "" : "; pad(...) and when(...) can guard a read";
+    return BadInput(path, ":", ErrorAt(position, fault->status.message(), hint).message());
   }
   return model;
 }

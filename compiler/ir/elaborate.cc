@@ -86,7 +86,7 @@ absl::Status Elaborator::Bind(const std::string& name, TextPosition position, Lo
   if (declarations_.symbols.contains(name)) {
     return ErrorAt(position, SpellName(name), " is already the name of a dimension");
   }
-  if (locals_.emplace(name, std::move(local)).second) return absl::OkStatus();
+  if (locals_.insert({name, std::move(local)}).second) return absl::OkStatus();
   return ErrorAt(position, SpellName(name), " is already in use here");
 }
 
@@ -95,7 +95,7 @@ absl::StatusOr<Var> Elaborator::BindVar(const std::string& name, TextPosition po
   if (++live_vars_ > kMaxLiveVariables) {
     return ErrorAt(position, "more than ", kMaxLiveVariables, " variables are in use at once");
   }
-  const Var var(name, std::move(extent));
+  Var var(name, std::move(extent));
   WHET_RETURN_IF_ERROR(Bind(name, position, var));
   return var;
 }
