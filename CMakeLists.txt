@@ -16,6 +16,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Debian builds Abseil with g++, whose names for some templates Clang 18 stopped producing.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
+  # std::stable_sort in libstdc++ 12 sets this warning off.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)

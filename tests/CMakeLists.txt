@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 whet_precompile(test <gmock/gmock.h> <gtest/gtest.h>)
 target_compile_options(whet_pch_test PRIVATE -O0)
+target_link_libraries(whet_pch_test PRIVATE GTest::gmock)
 
 # whet_test(NAME SOURCES ... USES ...) makes the program and the CTest test NAME_test.
 function(whet_test name)
@@ -16,6 +17,6 @@ function(whet_test name)
 endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
-               compiler/codegen compiler/artifact database measure tuner client e2e bench)
+               compiler/codegen compiler/artifact database measure tuner client e2e bench fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -120,7 +120,9 @@ class Prover {
     if (index.overflowed()) return false;
     const Range range = NumericBounds(index, symbols_);
     if (range.lowest >= 0) return true;
-    if (range.highest < 0 || --steps_left_ < 0) return false;
+    for (const Index::Term& term : index.terms())
+      steps_left_ -= static_cast<int>(term.factors.size());
+    if (range.highest < 0 || steps_left_ < 0) return false;
     return ByRemovingAnAtom(index) || ByRemovingVars(index) || ByShiftingSymbols(index);
   }
 
@@ -128,6 +130,7 @@ class Prover {
   bool ByRemovingAnAtom(const Index& index) {
     for (const Index::Term& term : index.terms()) {
       for (size_t i = 0; i < term.factors.size(); ++i) {
+        if (steps_left_ < 0) return false;
         if (term.factors[i]->kind < Atom::Kind::kDiv) continue;
         Index::Term others = term;
         others.factors.erase(others.factors.begin() + static_cast<ptrdiff_t>(i));
@@ -179,7 +182,7 @@ class Prover {
   }
 
   const SymbolRanges& symbols_;
-  int steps_left_ = 64;
+  int steps_left_ = 256;
 };
 
 }  // namespace

@@ -65,12 +65,13 @@ Multiple TakeMultiple(const Index& a, const Index& b) {
   const std::vector<Term> divisor = AllTerms(b);
   const Term& lead =
       *std::ranges::max_element(divisor, {}, [](const Term& term) { return term.factors.size(); });
-  for (const Term& term : a.terms()) {
-    const std::optional<Term> quotient = DivideTerm(term, lead);
+  for (size_t i = 0; i < split.rest.terms().size();) {
+    const std::optional<Term> quotient = DivideTerm(split.rest.terms()[i++], lead);
     if (!quotient) continue;
     const Index rest = split.rest - Index(*quotient) * b;
     if (TermCount(rest) >= TermCount(split.rest)) continue;
     split = {split.quotient + Index(*quotient), rest};
+    i = 0;
   }
   if (b.is_constant()) {
     const int64_t whole = internal::StickyDivide(split.rest.constant_term(), b.constant_term());

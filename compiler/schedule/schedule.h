@@ -34,21 +34,22 @@ struct StageSchedule {
   // Counts the stage's axes and then those of its reduction. -1 for scalar code.
   int vector_axis = -1;
   int lanes = 1;
-  // Per axis of the stage: the register tile, in vectors along the vector axis and else in elements.
+  // Per axis of the stage: the register tile, in vectors along the vector axis and else in
+  // elements.
   std::vector<int> registers;
   // Per axis of the stage: the cache tile, in register tiles. 0 takes the whole axis.
   std::vector<int> tile;
   // Permutations of the stage's axes, outermost first.
   std::vector<int> tile_order;
   std::vector<int> order;
-  // Steps of the longest reduction axis in one block. 0 for no blocking.
+  // Steps of the innermost reduction axis in one block. 0 for no blocking.
   int block = 0;
   // Copies of the body in the innermost reduction loop.
   int unroll = 1;
   // How many short reduction axes, counted from the last, are unrolled in full.
   int window = 0;
-  // Fetch the next panel of weights while working on this one.
-  bool prefetch = false;
+  // Cache lines of the next panel of weights to fetch in each turn of that loop, at most.
+  int prefetch = 0;
   // Copy the operands that are read as vectors, and are not constant, into the order of the loops.
   bool pack = false;
 

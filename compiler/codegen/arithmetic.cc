@@ -1,0 +1,205 @@
+#include "compiler/codegen/arithmetic.h"
+
+#include <llvm/IR/Module.h>
+
+#include <cmath>
+
+#include "compiler/codegen/vector_math.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+namespace intrinsic = llvm::Intrinsic;
+
+Value* Less(Builder& b, Type type, Value* x, Value* y) {
+  if (IsFloat(type)) return b.CreateFCmpOLT(x, y);
+  return IsSigned(type) ? b.CreateICmpSLT(x, y) : b.CreateICmpULT(x, y);
+}
+
+// Calls the C library once for each lane. `name` is that of the function on doubles.
+Value* CallLibm(Builder& b, const std::string& name, llvm::ArrayRef<Value*> operands) {
+  llvm::Type* scalar = operands[0]->getType()->getScalarType();
+  const llvm::FunctionCallee function = b.GetInsertBlock()->getModule()->getOrInsertFunction(
+      scalar->isFloatTy() ? name + "f" : name,
+      llvm::FunctionType::get(scalar, std::vector(operands.size(), scalar), false));
+  if (LanesOf(operands[0]) == 1) return b.CreateCall(function, operands);
+  llvm::AllocaInst* result = b.Variable(operands[0]->getType());
+  b.CreateStore(operands[0], result);
+  b.For(b.getInt64(0), b.getInt64(LanesOf(operands[0])), 1, [&](Value* lane) {
+    std::vector<Value*> scalars;
+    for (Value* operand : operands) scalars.push_back(b.CreateExtractElement(operand, lane));
+    Value* value = b.CreateCall(function, scalars);
+    b.CreateStore(b.CreateInsertElement(b.Get(result), value, lane), result);
+  });
+  return b.Get(result);
+}
+
+// Rounds to odd, after which rounding to f16 gives what it would have in one step.
+Value* NarrowToOdd(Builder& b, Value* x) {
+  llvm::Type* single = x->getType()->getWithNewType(b.getFloatTy());
+  llvm::Type* integer = single->getWithNewType(b.getInt32Ty());
+  Value* nearest = b.CreateFPTrunc(x, single);
+  Value* back = b.CreateFPExt(nearest, x->getType());
+  Value* too_large = b.CreateFCmpOGT(b.CreateUnaryIntrinsic(intrinsic::fabs, back),
+                                     b.CreateUnaryIntrinsic(intrinsic::fabs, x));
+  Value* truncated =
+      b.CreateSub(b.CreateBitCast(nearest, integer), b.CreateZExt(too_large, integer));
+  Value* inexact = b.CreateZExt(b.CreateFCmpONE(back, x), integer);
+  return b.CreateBitCast(b.CreateOr(truncated, inexact), single);
+}
+
+// llvm.fptosi.sat means the same, but on x86 it is done one lane at a time.
+Value* FloatToInteger(Builder& b, Type to, Value* x) {
+  llvm::Type* result = x->getType()->getWithNewType(RegisterType(b, to));
+  const auto real = [&](int64_t v) {
+    return llvm::ConstantFP::get(x->getType(), static_cast<double>(v));
+  };
+  Value* lowest = real(LowestInteger(to));
+  Value* highest = real(HighestInteger(to));
+  if (LowestInteger(to) != 0) x = b.CreateSelect(b.CreateFCmpORD(x, x), x, real(0));
+  x = b.CreateSelect(b.CreateFCmpOGT(x, lowest), x, lowest);
+  Value* fits = b.CreateFCmpOLT(x, highest);
+  if (ByteSize(to) == 1) {
+    llvm::Type* wide = result->getWithNewType(b.getInt32Ty());
+    return b.CreateTrunc(b.CreateFPToSI(b.CreateSelect(fits, x, highest), wide), result);
+  }
+  return b.CreateSelect(fits, b.CreateFPToSI(x, result),
+                        llvm::ConstantInt::get(result, HighestInteger(to)));
+}
+
+Value* DivideIntegers(Builder& b, Op op, Type type, Value* x, Value* y) {
+  Value* zero = llvm::Constant::getNullValue(x->getType());
+  Value* one = llvm::ConstantInt::get(x->getType(), 1);
+  Value* by_zero = b.CreateICmpEQ(y, zero);
+  if (!IsSigned(type)) {
+    y = b.CreateSelect(by_zero, one, y);
+    return op == Op::kRem ? b.CreateURem(x, y) : b.CreateSelect(by_zero, zero, b.CreateUDiv(x, y));
+  }
+  // The lowest value divided by -1 traps, as does a division by 0.
+  Value* negates = b.CreateICmpEQ(y, llvm::Constant::getAllOnesValue(x->getType()));
+  y = b.CreateSelect(b.CreateOr(by_zero, negates), one, y);
+  if (op == Op::kRem) return b.CreateSRem(x, y);
+  return b.CreateSelect(by_zero, zero, b.CreateSelect(negates, b.CreateNeg(x), b.CreateSDiv(x, y)));
+}
+
+}  // namespace
+
+llvm::Type* RegisterType(Builder& b, Type type) {
+  if (type == Type::kF32) return b.getFloatTy();
+  if (type == Type::kF64) return b.getDoubleTy();
+  return b.getIntNTy(type == Type::kBool ? 1 : 8 * ByteSize(type));
+}
+
+Value* EmitLiteral(Builder& b, const Expr& literal) {
+  llvm::Type* type = RegisterType(b, literal->type);
+  if (literal->type == Type::kF16) return b.getInt16(HalfFromDouble(literal->real));
+  if (IsFloat(literal->type)) return llvm::ConstantFP::get(type, literal->real);
+  return llvm::ConstantInt::get(type, literal->integer, IsSigned(literal->type));
+}
+
+Value* EmitCast(Builder& b, Type from, Type to, Value* x) {
+  if (from == to) return x;
+  const auto like_x = [&](llvm::Type* element) { return x->getType()->getWithNewType(element); };
+  if (from == Type::kF16) {
+    Value* single =
+        b.CreateFPExt(b.CreateBitCast(x, like_x(b.getHalfTy())), like_x(b.getFloatTy()));
+    return EmitCast(b, Type::kF32, to, single);
+  }
+  llvm::Type* result = like_x(RegisterType(b, to));
+  if (to == Type::kF16) {
+    Value* single = from == Type::kF64 ? NarrowToOdd(b, x) : EmitCast(b, from, Type::kF32, x);
+    return b.CreateBitCast(b.CreateFPTrunc(single, like_x(b.getHalfTy())), result);
+  }
+  if (to == Type::kBool) {
+    Value* zero = llvm::Constant::getNullValue(x->getType());
+    return IsFloat(from) ? b.CreateFCmpUNE(x, zero) : b.CreateICmpNE(x, zero);
+  }
+  if (IsFloat(from)) return IsFloat(to) ? b.CreateFPCast(x, result) : FloatToInteger(b, to, x);
+  if (!IsFloat(to)) return b.CreateIntCast(x, result, IsSigned(from));
+  return IsSigned(from) ? b.CreateSIToFP(x, result) : b.CreateUIToFP(x, result);
+}
+
+Value* EmitUnary(Builder& b, Op op, Type type, Value* x) {
+  const bool single = type == Type::kF32;
+  switch (op) {
+    case Op::kNeg:
+      return IsFloat(type) ? b.CreateFNeg(x) : b.CreateNeg(x);
+    case Op::kAbs:
+      if (IsFloat(type)) return b.CreateUnaryIntrinsic(intrinsic::fabs, x);
+      return IsSigned(type) ? b.CreateBinaryIntrinsic(intrinsic::abs, x, b.getFalse()) : x;
+    case Op::kNot:
+      return b.CreateNot(x);
+    case Op::kFloor:
+      return b.CreateUnaryIntrinsic(intrinsic::floor, x);
+    case Op::kCeil:
+      return b.CreateUnaryIntrinsic(intrinsic::ceil, x);
+    case Op::kRound:
+      return b.CreateUnaryIntrinsic(intrinsic::roundeven, x);
+    case Op::kSqrt:
+      return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
+    case Op::kExp:
+      return single ? EmitExp(b, x) : CallLibm(b, "exp", x);
+    case Op::kLog:
+      return single ? EmitLog(b, x) : CallLibm(b, "log", x);
+    case Op::kTanh:
+      return single ? EmitTanh(b, x) : CallLibm(b, "tanh", x);
+    case Op::kErf:
+      return single ? EmitErf(b, x) : CallLibm(b, "erf", x);
+    default:
+      WHET_CHECK(op == Op::kSin || op == Op::kCos, "not a unary operator");
+      return CallLibm(b, op == Op::kSin ? "sin" : "cos", x);
+  }
+}
+
+Value* EmitBinary(Builder& b, Op op, Type type, Value* x, Value* y) {
+  b.MatchLanes({&x, &y});
+  const bool real = IsFloat(type);
+  switch (op) {
+    case Op::kAdd:
+      return real ? b.CreateFAdd(x, y) : b.CreateAdd(x, y);
+    case Op::kSub:
+      return real ? b.CreateFSub(x, y) : b.CreateSub(x, y);
+    case Op::kMul:
+      return real ? b.CreateFMul(x, y) : b.CreateMul(x, y);
+    case Op::kDiv:
+      return real ? b.CreateFDiv(x, y) : DivideIntegers(b, op, type, x, y);
+    case Op::kRem:
+      return real ? CallLibm(b, "fmod", {x, y}) : DivideIntegers(b, op, type, x, y);
+    case Op::kMin:
+      return b.CreateSelect(Less(b, type, y, x), y, x);
+    case Op::kMax:
+      return b.CreateSelect(Less(b, type, x, y), y, x);
+    case Op::kPow:
+      return CallLibm(b, "pow", {x, y});
+    case Op::kEq:
+      return real ? b.CreateFCmpOEQ(x, y) : b.CreateICmpEQ(x, y);
+    case Op::kLt:
+      return Less(b, type, x, y);
+    case Op::kLe:
+      return real ? b.CreateFCmpOLE(x, y) : b.CreateNot(Less(b, type, y, x));
+    case Op::kAnd:
+      return b.CreateAnd(x, y);
+    default:
+      WHET_CHECK(op == Op::kOr, "not a binary operator");
+      return b.CreateOr(x, y);
+  }
+}
+
+Value* ReduceLanes(Builder& b, Op op, Type type, Value* x) {
+  if (LanesOf(x) == 1) return x;
+  for (int half = LanesOf(x) / 2; half > 1; half /= 2) {
+    std::vector<int> low;
+    std::vector<int> high;
+    for (int lane = 0; lane < half; ++lane) {
+      low.push_back(lane);
+      high.push_back(half + lane);
+    }
+    Value* first = b.CreateShuffleVector(x, low);
+    x = EmitBinary(b, op, type, first, b.CreateShuffleVector(x, high));
+  }
+  Value* first = b.CreateExtractElement(x, uint64_t{0});
+  return EmitBinary(b, op, type, first, b.CreateExtractElement(x, 1));
+}
+
+}  // namespace whet

@@ -1,0 +1,154 @@
+#include "compiler/codegen/nest.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/codegen/element.h"
+#include "compiler/codegen/tile.h"
+#include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/contraction.h"
+
+namespace whet {
+namespace {
+
+// A number that divides every value of `index`. 0 if that is always 0.
+int64_t KnownDivisor(const Index& index) {
+  int64_t divisor = index.constant_term();
+  for (const Index::Term& term : index.terms()) {
+    int64_t factor = term.coefficient;
+    for (const AtomRef& atom : term.factors) {
+      if (atom->kind != Atom::Kind::kMin && atom->kind != Atom::Kind::kMax) continue;
+      factor *= std::gcd(KnownDivisor(atom->a), KnownDivisor(atom->b));
+    }
+    divisor = std::gcd(divisor, factor);
+  }
+  return std::abs(divisor);
+}
+
+class NestEmitter {
+ public:
+  NestEmitter(const Task& task, const Nest& nest)
+      : task_(task),
+        b_(task.builder),
+        nest_(nest),
+        emitter_(b_, task.buffers, nest.stage.body, task.out_of_range),
+        pieces_(nest.region.size()) {
+    if (nest.block) cursors_.partial_sums = b_.Variable(b_.getPtrTy());
+    if (nest.panel && nest.schedule.prefetch > 0) cursors_.prefetch = b_.Variable(b_.getPtrTy());
+  }
+
+  // The loops from position `level` of the order inwards.
+  void EmitLoops(size_t level) {
+    if (level == pieces_.size())
+      return EmitTile(b_, emitter_, task_.target, nest_, pieces_, cursors_);
+    const int axis = nest_.schedule.order[level];
+    const Span& span = nest_.region[axis];
+    const Extent& extent = nest_.stage.tensor.shape[axis];
+    Index start = span.begin;
+    // Each start is written as a multiple of this, which lets divisions of it simplify.
+    int64_t unit = KnownDivisor(span.begin);
+    for (const int64_t size : span.sizes) {
+      const Index count = FloorDiv(span.end - start, size);
+      const bool repeats = size == TileSize(nest_.schedule, axis) && span.capacity != size;
+      const int64_t step_unit = repeats || unit == 0 ? std::gcd(unit, size) : unit;
+      // Where the first start is a number, this is exact, and padding folds away at the borders.
+      const bool fixed = start.is_constant() && count.is_constant();
+      const Var counter("start", fixed ? count : FloorDiv(extent - size, step_unit) + 1);
+      const Index position = fixed ? start + counter * size : counter * step_unit;
+      const Index first = fixed ? 0 : FloorDiv(start, step_unit);
+      const Index end = fixed ? count : FloorDiv(span.end - size, step_unit) + 1;
+      const auto body = [&](Value* i) {
+        b_.Define(counter, i);
+        const auto* only = llvm::dyn_cast<llvm::ConstantInt>(i);
+        const Index at =
+            only ? Substitute(position, {{{counter, only->getSExtValue()}}}) : position;
+        EmitPiece(level, {at, size});
+      };
+      if (fixed || repeats) {
+        b_.For(b_.Emit(first), b_.Emit(end), fixed ? 1 : size / step_unit, body);
+      } else {
+        b_.If(b_.AllNonNegative(std::array{span.end - start - size}),
+              [&] { body(b_.Emit(first)); });
+      }
+      start = Named(start + Max(count, 0) * size);
+      unit = std::gcd(unit, size);
+    }
+    if (span.masked) EmitMaskedVectors(level, start, std::gcd<int64_t>(unit, nest_.schedule.lanes));
+  }
+
+ private:
+  // A variable in place of `index`, so that expressions do not grow from one tile size to the next.
+  Index Named(const Index& index) {
+    if (index.is_constant()) return index;
+    const Var name("next", Index::kLimit);
+    b_.Define(name, b_.Emit(index));
+    return name;
+  }
+
+  void EmitMaskedVectors(size_t level, const Index& start, int64_t unit) {
+    const int axis = nest_.schedule.order[level];
+    const int lanes = nest_.schedule.lanes;
+    const Index& end = nest_.region[axis].end;
+    const Var counter("start", CeilDiv(nest_.stage.tensor.shape[axis], unit));
+    b_.For(b_.Emit(FloorDiv(start, unit)), b_.Emit(CeilDiv(end, unit)), lanes / unit,
+           [&](Value* i) {
+             b_.Define(counter, i);
+             EmitPiece(level, {counter * unit, lanes, LanesBefore(b_, lanes, counter * unit, end)});
+           });
+  }
+
+  void EmitPiece(size_t level, const Piece& piece) {
+    const int axis = nest_.schedule.order[level];
+    pieces_[axis] = piece;
+    if (axis != nest_.schedule.vector_axis) return EmitLoops(level + 1);
+    if (!nest_.block) return EmitPanel(level);
+    b_.For(b_.getInt64(0), b_.Emit(nest_.block->extent()), 1, [&](Value* i) {
+      const Var counter("block", nest_.block->extent());
+      b_.Define(counter, i);
+      emitter_.Bind(*nest_.block, counter);
+      b_.CreateStore(b_.Advance(task_.scratch, nest_.partial_sums, 1), cursors_.partial_sums);
+      EmitPanel(level);
+    });
+  }
+
+  // The loops inside that of the vector axis, which all use one panel of the weights.
+  void EmitPanel(size_t level) {
+    if (nest_.panel && cursors_.prefetch != nullptr) StartPrefetch(level, *nest_.panel);
+    EmitLoops(level + 1);
+  }
+
+  // Spreads the fetching of the next panel evenly over the work on this one.
+  void StartPrefetch(size_t level, const PanelStream& panel) {
+    Index tiles = 1;
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      const int axis = nest_.schedule.order[i];
+      const Span& span = nest_.region[axis];
+      emitter_.Bind(nest_.stage.axes[axis], i <= level ? pieces_[axis].start : span.begin);
+      if (i > level)
+        tiles = tiles * Named(CeilDiv(span.end - span.begin, TileSize(nest_.schedule, axis)));
+    }
+    Index steps = 1;
+    for (const StepLoop& loop : nest_.steps) {
+      emitter_.Bind(loop.var, 0);
+      steps = steps * emitter_.AtPosition(loop.count);
+    }
+    emitter_.SetLanes({});
+    b_.CreateStore(b_.Advance(emitter_.AddressOf(panel.read), steps * panel.step_bytes, 1),
+                   cursors_.prefetch);
+    const Index share = CeilDiv(StepsPerTurn(nest_) * panel.step_bytes, Max(tiles, 1));
+    cursors_.prefetch_step = b_.Emit(Min(share, int64_t{64} * nest_.schedule.prefetch));
+  }
+
+  const Task& task_;
+  Builder& b_;
+  const Nest& nest_;
+  ElementEmitter emitter_;
+  std::vector<Piece> pieces_;  // By axis.
+  TileCursors cursors_;
+};
+
+}  // namespace
+
+void EmitNest(const Task& task, const Nest& nest) { NestEmitter(task, nest).EmitLoops(0); }
+
+}  // namespace whet

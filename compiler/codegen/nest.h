@@ -1,0 +1,21 @@
+#pragma once
+
+#include "compiler/codegen/builder.h"
+#include "compiler/codegen/memory.h"
+#include "compiler/schedule/lower.h"
+
+namespace whet {
+
+// What the code of one task has at hand.
+struct Task {
+  Builder& builder;
+  const Target& target;
+  Buffers buffers;
+  Value* scratch;
+  Value* out_of_range;  // The address of WhetCall::out_of_range.
+};
+
+// The loops over the register tiles of one stage in one cache tile.
+void EmitNest(const Task& task, const Nest& nest);
+
+}  // namespace whet

@@ -1,0 +1,101 @@
+#include "compiler/codegen/object.h"
+
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/CodeGen/MachineModuleInfo.h>
+#include <llvm/CodeGen/Passes.h>
+#include <llvm/CodeGen/TargetPassConfig.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "absl/strings/str_join.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+void RegisterTargets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+// The instructions come from the features alone, since virtual machines mask some that a CPU has.
+std::unique_ptr<llvm::TargetMachine> MakeMachine(const Target& target) {
+  RegisterTargets();
+  const bool x86 = target.architecture == Architecture::kX86;
+  std::vector<std::string> features;
+  for (const std::string& feature : target.features) features.push_back("+" + feature);
+  if (target.Has("avx512f")) features.emplace_back("+evex512");
+  std::string error;
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(target.triple(), error);
+  WHET_CHECK(backend != nullptr, error);
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      target.triple(), x86 ? "x86-64" : "generic", absl::StrJoin(features, ","), {},
+      llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+// Setting a machine up takes as long as compiling a small kernel, and one cannot be shared.
+llvm::LLVMTargetMachine& MachineFor(const Target& target) {
+  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
+  std::unique_ptr<llvm::TargetMachine>& machine =
+      machines[Cat(target.triple(), " ", absl::StrJoin(target.features, " "))];
+  if (!machine) machine = MakeMachine(target);
+  return static_cast<llvm::LLVMTargetMachine&>(*machine);
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> EmitObject(llvm::Module& module, const Target& target) {
+  llvm::LLVMTargetMachine& machine = MachineFor(target);
+  module.setTargetTriple(target.triple());
+  module.setDataLayout(machine.createDataLayout());
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.setDoesNotThrow();
+    if (target.architecture == Architecture::kX86) function.addFnAttr("tune-cpu", "generic");
+  }
+  std::string problems;
+  llvm::raw_string_ostream problem_stream(problems);
+  if (llvm::verifyModule(module, &problem_stream)) {
+    return absl::InternalError(Cat("the generated code is not valid: ", problems));
+  }
+
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  llvm::TargetPassConfig* config = machine.createPassConfig(passes);
+  auto* info = new llvm::MachineModuleInfoWrapperPass(&machine);  // `passes` owns both.
+  config->setDisableVerify(true);
+  // Tiles are emitted in an order that fits the registers. Reordering them spills, and takes time.
+  config->disablePass(&llvm::MachineSchedulerID);
+  config->disablePass(&llvm::MachineCombinerID);
+  passes.add(config);
+  passes.add(info);
+  const bool failed = config->addISelPasses();
+  config->addMachinePasses();
+  config->setInitialized();
+  if (failed || machine.addAsmPrinter(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile,
+                                      info->getMMI().getContext())) {
+    return absl::InternalError(Cat("LLVM cannot emit code for ", target.triple()));
+  }
+  passes.run(module);
+  return std::string(object.str());
+}
+
+}  // namespace whet

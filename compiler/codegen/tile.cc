@@ -1,0 +1,336 @@
+#include "compiler/codegen/tile.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/dot_product.h"
+#include "compiler/ir/index_bounds.h"
+
+namespace whet {
+namespace {
+
+// With fewer independent accumulators than this, each waits for its own last addition.
+constexpr size_t kChainsToHideLatency = 8;
+
+// One register of the tile.
+struct TileElement {
+  std::vector<Index> position;
+  Lanes lanes;
+  std::vector<llvm::AllocaInst*> chains;  // Accumulators, combined at the end.
+};
+
+// A guard whose failure leaves the accumulator as it is, so that the work can be skipped.
+std::optional<Expr> SkippableGuard(const Nest& nest) {
+  const Expr& reduction = *nest.reduction;
+  const Expr& term = reduction->operands[0];
+  const Expr identity = Identity(reduction->op, reduction->type);
+  const bool product = reduction->op == Op::kSum && term->op == Op::kMul;
+  for (const Expr& part : product ? term->operands : reduction->operands) {
+    if (part->op != Op::kWhen || part->operands[1]->op != Op::kLiteral) continue;
+    const Expr& fill = part->operands[1];
+    if (fill->real == identity->real && fill->integer == identity->integer) return part;
+  }
+  return std::nullopt;
+}
+
+class TileEmitter {
+ public:
+  TileEmitter(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
+              const std::vector<Piece>& pieces, const TileCursors& cursors)
+      : b_(b), emitter_(emitter), target_(target), nest_(nest), pieces_(pieces), cursors_(cursors) {
+    ListElements();
+  }
+
+  void Run() {
+    if (!nest_.reduction) return Finish();
+    guard_ = SkippableGuard(nest_);
+    StartAccumulators();
+    EmitSteps(0);
+    for (TileElement& element : elements_) JoinChains(element);
+    if (!nest_.block) return Finish();
+    const Index blocks_left = nest_.block->extent() - 1 - emitter_.AtPosition(*nest_.block);
+    b_.If(
+        b_.AllNonNegative(std::array{-blocks_left}), [&] { Finish(); },
+        [&] { MovePartialSums(true); });
+    b_.CreateStore(PartialSum(b_.Get(cursors_.partial_sums), elements_.size()),
+                   cursors_.partial_sums);
+  }
+
+ private:
+  const Expr& reduction() const { return *nest_.reduction; }
+
+  // A vector of which the first `count` lanes exist, or those in `mask`.
+  Lanes MakeLanes(int64_t count, Value* mask) {
+    const int lanes = nest_.schedule.lanes;
+    const auto [lane, is_new] = lane_vars_.try_emplace(count, "lane", count);
+    if (is_new) b_.Define(lane->second, b_.Ramp(b_.getInt64Ty(), lanes, 1));
+    return {lanes, lane->second, count < lanes ? LanesBefore(b_, lanes, 0, count) : mask};
+  }
+
+  // The longest axis goes outermost: what depends only on the others then stays in few registers.
+  void ListElements() {
+    const auto stride = [&](int axis) {
+      return axis == nest_.schedule.vector_axis ? nest_.schedule.lanes : 1;
+    };
+    const auto count = [&](int axis) {
+      return (pieces_[axis].size + stride(axis) - 1) / stride(axis);
+    };
+    std::vector<int> axes(pieces_.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::ranges::stable_sort(axes, std::greater(), count);
+    elements_ = {{std::vector<Index>(pieces_.size())}};
+    for (const int axis : axes) {
+      const Piece& piece = pieces_[axis];
+      std::vector<TileElement> longer;
+      for (const TileElement& element : elements_) {
+        for (int64_t offset = 0; offset < piece.size; offset += stride(axis)) {
+          TileElement& next = longer.emplace_back(element);
+          next.position[axis] = piece.start + offset;
+          if (axis != nest_.schedule.vector_axis) continue;
+          next.lanes = MakeLanes(std::min<int64_t>(stride(axis), piece.size - offset), piece.mask);
+          next.position[axis] = next.position[axis] + *next.lanes.lane;
+        }
+      }
+      elements_ = std::move(longer);
+    }
+  }
+
+  void MoveTo(const TileElement& element) {
+    for (size_t axis = 0; axis < pieces_.size(); ++axis) {
+      emitter_.Bind(nest_.stage.axes[axis], element.position[axis]);
+    }
+    emitter_.SetLanes(element.lanes);
+  }
+
+  Value* IdentityVector() {
+    return b_.Broadcast(EmitLiteral(b_, Identity(reduction()->op, reduction()->type)),
+                        nest_.schedule.lanes);
+  }
+
+  void StartAccumulators() {
+    Value* identity = IdentityVector();
+    accumulator_ = identity->getType();
+    const size_t chains = std::clamp<size_t>(kChainsToHideLatency / elements_.size(), 1,
+                                             static_cast<size_t>(nest_.schedule.unroll));
+    for (TileElement& element : elements_) {
+      for (size_t i = 0; i < chains; ++i) {
+        b_.CreateStore(identity, element.chains.emplace_back(b_.Variable(accumulator_)));
+      }
+    }
+    if (!nest_.block) return;
+    const Index earlier_blocks = emitter_.AtPosition(*nest_.block);
+    b_.If(b_.AllNonNegative(std::array{earlier_blocks - 1}), [&] { MovePartialSums(false); });
+  }
+
+  Value* PartialSum(Value* first, size_t element) {
+    return b_.CreateConstGEP1_64(accumulator_, first, element);
+  }
+
+  void MovePartialSums(bool save) {
+    Value* first = b_.Get(cursors_.partial_sums);
+    for (size_t i = 0; i < elements_.size(); ++i) {
+      llvm::AllocaInst* sum = elements_[i].chains[0];
+      if (save) {
+        b_.CreateAlignedStore(b_.Get(sum), PartialSum(first, i), llvm::Align(1));
+      } else {
+        b_.CreateStore(b_.CreateAlignedLoad(accumulator_, PartialSum(first, i), llvm::Align(1)),
+                       sum);
+      }
+    }
+  }
+
+  Value* Combine(Value* sum, Value* term) {
+    return EmitBinary(b_, Combiner(reduction()->op), reduction()->type, sum, term);
+  }
+
+  void JoinChains(TileElement& element) {
+    for (size_t i = 1; i < element.chains.size(); ++i) {
+      Value* first = b_.Get(element.chains[0]);
+      b_.CreateStore(Combine(first, b_.Get(element.chains[i])), element.chains[0]);
+    }
+  }
+
+  void Finish() {
+    for (const TileElement& element : elements_) {
+      MoveTo(element);
+      if (nest_.reduction) {
+        Value* sum = b_.Get(element.chains[0]);
+        if (nest_.vector_steps)
+          sum = ReduceLanes(b_, Combiner(reduction()->op), reduction()->type, sum);
+        emitter_.Provide(reduction(), sum);
+      }
+      emitter_.Store(nest_.stage.tensor, nest_.stage.axes, emitter_.Emit(nest_.stage.body));
+    }
+  }
+
+  // Runs `body` for each i in [begin, end), which is no larger than `limit`.
+  void Loop(const Index& begin, const Index& end, const Extent& limit,
+            absl::FunctionRef<void(const Index&)> body) {
+    b_.For(b_.Emit(begin), b_.Emit(end), 1, [&](Value* i) {
+      if (const auto* only = llvm::dyn_cast<llvm::ConstantInt>(i))
+        return body(only->getSExtValue());
+      const Var counter("step", limit);
+      b_.Define(counter, i);
+      body(counter);
+    });
+  }
+
+  void EmitSteps(size_t level) {
+    if (level == nest_.steps.size()) return Accumulate();
+    const Var& var = nest_.steps[level].var;
+    const Index count = emitter_.AtPosition(nest_.steps[level].count);
+    const size_t loops = nest_.steps.size() - nest_.schedule.window;
+    if (level == 0 && loops == 0) Prefetch();
+    if (level >= loops) {
+      for (int64_t i = 0; i < count.constant_term(); ++i) EmitStep(level, i);
+    } else if (level + 1 < loops) {
+      Loop(0, count, var.extent(), [&](const Index& i) { EmitStep(level, i); });
+    } else {
+      EmitInnerLoop(level, count);
+    }
+  }
+
+  void EmitInnerLoop(size_t level, const Index& count) {
+    const Extent& limit = nest_.steps[level].var.extent();
+    const int unroll = nest_.schedule.unroll;
+    const int stride = nest_.vector_steps ? nest_.schedule.lanes : 1;
+    const auto step = [&](const Index& i, int64_t lanes, Value* mask) {
+      if (nest_.vector_steps) step_lanes_ = MakeLanes(lanes, mask);
+      EmitStep(level, nest_.vector_steps ? i * stride + *step_lanes_.lane : i);
+    };
+    const Index whole = FloorDiv(count, stride);
+    const Index turns = FloorDiv(whole, unroll);
+    Loop(0, turns, FloorDiv(limit, int64_t{stride} * unroll), [&](const Index& turn) {
+      Prefetch();
+      for (chain_ = 0; chain_ < unroll; ++chain_) step(turn * unroll + chain_, stride, nullptr);
+    });
+    chain_ = 0;
+    if (whole != turns * unroll) {
+      Loop(turns * unroll, whole, FloorDiv(limit, stride),
+           [&](const Index& i) { step(i, stride, nullptr); });
+    }
+    const Index rest = count - whole * stride;
+    if (rest.is_constant()) {
+      if (rest != 0) step(whole, rest.constant_term(), nullptr);
+      return;
+    }
+    b_.If(b_.AllNonNegative(std::array{rest - 1}),
+          [&] { step(whole, stride, LanesBefore(b_, stride, 0, rest)); });
+  }
+
+  void Prefetch() {
+    if (cursors_.prefetch == nullptr) return;
+    Value* address = b_.Get(cursors_.prefetch);
+    for (int line = 0; line < nest_.schedule.prefetch; ++line) {
+      // For reading, into L2, as data.
+      b_.CreateIntrinsic(llvm::Intrinsic::prefetch, address->getType(),
+                         {b_.CreateConstGEP1_64(b_.getInt8Ty(), address, int64_t{64} * line),
+                          b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+    }
+    b_.CreateStore(b_.CreatePtrAdd(address, cursors_.prefetch_step), cursors_.prefetch);
+  }
+
+  // Whether `condition` is settled by the loop at `level`, for the whole tile and all loops inside.
+  bool SettledAt(const Index& condition, size_t level) const {
+    if (nest_.vector_steps && level + 1 == nest_.steps.size()) return false;
+    for (size_t inner = level + 1; inner < nest_.steps.size(); ++inner) {
+      if (condition.Uses(nest_.steps[inner].var)) return false;
+    }
+    for (int axis = 0; axis < std::ssize(pieces_); ++axis) {
+      const bool several = pieces_[axis].size > 1 || axis == nest_.schedule.vector_axis;
+      if (several && condition.Uses(nest_.stage.axes[axis])) return false;
+    }
+    return condition.Uses(nest_.steps[level].var);
+  }
+
+  void EmitStep(size_t level, const Index& value) {
+    emitter_.Bind(nest_.steps[level].var, value);
+    std::vector<Index> settled;
+    std::vector<Index> here;
+    for (const Index& condition : guard_ ? (*guard_)->indices : std::vector<Index>()) {
+      if (!SettledAt(condition, level)) continue;
+      MoveTo(elements_[0]);
+      settled.push_back(condition);
+      if (!ProveNonNegative(emitter_.AtPosition(condition)))
+        here.push_back(emitter_.AtPosition(condition));
+    }
+    b_.If(b_.AllNonNegative(here),
+          [&] { emitter_.Assuming(settled, [&] { EmitSteps(level + 1); }); });
+  }
+
+  Value* DotBytes(const DotTerm& dot) {
+    if (Value* word = dot.adjacent ? emitter_.EmitWord(dot.bytes[0]) : nullptr) return word;
+    Value* word = b_.getInt32(0);
+    for (size_t i = 0; i < dot.bytes.size(); ++i) {
+      Value* byte = b_.CreateZExt(emitter_.Emit(dot.bytes[i]), b_.getInt32Ty());
+      word = b_.CreateOr(b_.CreateShl(byte, 8 * i), word);
+    }
+    return word;
+  }
+
+  Value* AddTerm(Value* sum) {
+    const int lanes = nest_.schedule.lanes;
+    if (nest_.dot) {
+      Value* bytes = b_.Broadcast(DotBytes(*nest_.dot), lanes);
+      return EmitDotProduct(b_, target_, sum, bytes,
+                            b_.Broadcast(emitter_.EmitWord(nest_.dot->weights), lanes));
+    }
+    const Expr& term = reduction()->operands[0];
+    if (reduction()->op != Op::kSum || term->op != Op::kMul || !IsFloat(term->type)) {
+      return Combine(sum, emitter_.Emit(term));
+    }
+    Value* left = b_.Broadcast(emitter_.Emit(term->operands[0]), lanes);
+    Value* right = b_.Broadcast(emitter_.Emit(term->operands[1]), lanes);
+    return b_.CreateIntrinsic(llvm::Intrinsic::fma, accumulator_, {left, right, sum});
+  }
+
+  void Accumulate() {
+    for (const TileElement& element : elements_) {
+      MoveTo(element);
+      if (nest_.vector_steps) emitter_.SetLanes(step_lanes_);
+      if (guard_ && emitter_.NeverHolds(*guard_)) continue;
+      llvm::AllocaInst* chain = element.chains[chain_ % element.chains.size()];
+      Value* before = b_.Get(chain);
+      Value* after = AddTerm(before);
+      if (nest_.vector_steps && step_lanes_.mask != nullptr) {
+        after = b_.CreateSelect(step_lanes_.mask, after, before);
+      }
+      b_.CreateStore(after, chain);
+    }
+  }
+
+  Builder& b_;
+  ElementEmitter& emitter_;
+  const Target& target_;
+  const Nest& nest_;
+  const std::vector<Piece>& pieces_;
+  const TileCursors& cursors_;
+  std::vector<TileElement> elements_;
+  std::map<int64_t, Var> lane_vars_;  // By the number of lanes that exist.
+  std::optional<Expr> guard_;
+  llvm::Type* accumulator_ = nullptr;
+  int chain_ = 0;
+  Lanes step_lanes_;  // Where the reduction is along the vector axis.
+};
+
+}  // namespace
+
+void EmitTile(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
+              const std::vector<Piece>& pieces, const TileCursors& cursors) {
+  TileEmitter(b, emitter, target, nest, pieces, cursors).Run();
+}
+
+int64_t StepsPerTurn(const Nest& nest) {
+  const int window = nest.schedule.window;
+  int64_t steps = window < std::ssize(nest.steps) ? nest.schedule.unroll : 1;
+  for (int i = 1; i <= window; ++i) steps *= (nest.steps.end() - i)->count.constant_term();
+  return steps;
+}
+
+Value* LanesBefore(Builder& b, int lanes, const Index& start, const Index& end) {
+  Value* count = b.CreateTrunc(b.Emit(Min(end - start, lanes)), b.getInt32Ty());
+  return b.CreateICmpSLT(b.Ramp(b.getInt32Ty(), lanes, 1), b.Broadcast(count, lanes));
+}
+
+}  // namespace whet

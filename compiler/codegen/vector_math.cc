@@ -1,0 +1,100 @@
+// The coefficients minimise the largest relative error; they were fitted by Lawson's reweighted
+// least squares.
+#include "compiler/codegen/vector_math.h"
+
+#include <limits>
+#include <numbers>
+
+namespace whet {
+namespace {
+
+using Coefficients = std::initializer_list<double>;  // The constant first.
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// ln 2 in two parts. The first has so few bits that its multiples are exact.
+constexpr double kLn2High = 0.693359375;
+constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+
+Value* Real(Value* like, double value) { return llvm::ConstantFP::get(like->getType(), value); }
+
+Value* Fma(Builder& b, Value* x, Value* y, Value* z) {
+  return b.CreateIntrinsic(llvm::Intrinsic::fma, x->getType(), {x, y, z});
+}
+
+Value* Polynomial(Builder& b, Value* x, Coefficients coefficients) {
+  Value* sum = nullptr;
+  for (auto c = std::rbegin(coefficients); c != std::rend(coefficients); ++c) {
+    sum = sum == nullptr ? Real(x, *c) : Fma(b, sum, x, Real(x, *c));
+  }
+  return sum;
+}
+
+// Keeps NaN.
+Value* Clamp(Builder& b, Value* x, double lowest, double highest) {
+  x = b.CreateSelect(b.CreateFCmpOLT(x, Real(x, lowest)), Real(x, lowest), x);
+  return b.CreateSelect(b.CreateFCmpOLT(Real(x, highest), x), Real(x, highest), x);
+}
+
+// x P(x^2) / Q(x^2) up to `limit`, and exactly 1 or -1 from there on.
+Value* OddSigmoid(Builder& b, Value* x, double limit, Coefficients p, Coefficients q) {
+  Value* square = b.CreateFMul(x, x);
+  Value* numerator = b.CreateFMul(x, Polynomial(b, square, p));
+  Value* ratio = b.CreateFDiv(numerator, Polynomial(b, square, q));
+  Value* saturated = b.CreateFCmpOGT(square, Real(x, limit * limit));
+  return Clamp(b, b.CreateSelect(saturated, x, ratio), -1, 1);
+}
+
+}  // namespace
+
+// x = n ln 2 + r, and e^x = 2^(n - 1) * 2 e^r. Taking n - 1 lets n reach 128.
+Value* EmitExp(Builder& b, Value* x) {
+  constexpr double kSmallest = -86.6;
+  // Adding this rounds to an integer, and leaves the exponent field of 2^(n - 1) in the lowest
+  // bits.
+  constexpr double kRounder = 0x1.8p23 + 126;
+  Value* clamped = Clamp(b, x, kSmallest, 89);
+  Value* shifted = Fma(b, clamped, Real(x, std::numbers::log2e), Real(x, kRounder));
+  Value* n = b.CreateFSub(shifted, Real(x, kRounder));
+  Value* r = Fma(b, n, Real(x, -kLn2Low), Fma(b, n, Real(x, -kLn2High), clamped));
+  Value* twice = Polynomial(b, r,
+                            {2, 2 * 9.999997070e-1, 2 * 4.999914926e-1, 2 * 1.666763650e-1,
+                             2 * 4.189796619e-2, 2 * 8.290308279e-3});
+  Value* bits = b.CreateBitCast(shifted, x->getType()->getWithNewType(b.getInt32Ty()));
+  Value* result = b.CreateFMul(twice, b.CreateBitCast(b.CreateShl(bits, 23), x->getType()));
+  return b.CreateSelect(b.CreateFCmpOLT(x, Real(x, kSmallest)), Real(x, 0), result);
+}
+
+// x = 2^n m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)).
+Value* EmitLog(Builder& b, Value* x) {
+  llvm::Type* integer = x->getType()->getWithNewType(b.getInt32Ty());
+  Value* subnormal = b.CreateFCmpOLT(x, Real(x, 0x1p-126));
+  Value* normal = b.CreateSelect(subnormal, b.CreateFMul(x, Real(x, 0x1p24)), x);
+  Value* bits = b.CreateBitCast(normal, integer);
+  Value* least_m = b.CreateBitCast(Real(x, std::numbers::sqrt2 / 2), integer);
+  Value* exponent = b.CreateAShr(b.CreateSub(bits, least_m), 23);
+  Value* m = b.CreateBitCast(b.CreateSub(bits, b.CreateShl(exponent, 23)), x->getType());
+  Value* n = b.CreateSIToFP(exponent, x->getType());
+  n = b.CreateSelect(subnormal, b.CreateFSub(n, Real(x, 24)), n);
+  Value* above = b.CreateFSub(m, Real(x, 1));
+  Value* s = b.CreateFDiv(above, b.CreateFAdd(m, Real(x, 1)));
+  Value* series = Polynomial(b, b.CreateFMul(s, s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
+  Value* low = b.CreateFMul(n, Real(x, kLn2Low));
+  Value* result = Fma(b, n, Real(x, kLn2High), Fma(b, s, series, low));
+  result = b.CreateSelect(b.CreateFCmpOEQ(x, Real(x, kInfinity)), x, result);
+  result = b.CreateSelect(b.CreateFCmpOEQ(x, Real(x, 0)), Real(x, -kInfinity), result);
+  return b.CreateSelect(b.CreateFCmpULT(x, Real(x, 0)), llvm::ConstantFP::getNaN(x->getType()),
+                        result);
+}
+
+Value* EmitTanh(Builder& b, Value* x) {
+  return OddSigmoid(b, x, 8.7, {1, 1.340046860e-1, 3.518746338e-3, 2.099387147e-5, 1.389768510e-8},
+                    {1, 4.673378883e-1, 2.596490266e-2, 3.323651801e-4, 7.996549435e-7});
+}
+
+Value* EmitErf(Builder& b, Value* x) {
+  return OddSigmoid(
+      b, x, 3.9, {1.128378870, 3.104531494e-1, 6.692647256e-2, 8.396960309e-3, 3.002292670e-4},
+      {1, 6.084570672e-1, 1.621722241e-1, 2.438265570e-2, 2.115672392e-3, 1.756616914e-5});
+}
+
+}  // namespace whet

@@ -1,0 +1,15 @@
+// Functions of f32 scalars and vectors, without branches or calls. Each is within 1e-6 of the true
+// value, relatively, and treats infinities and NaN as the C library does.
+#pragma once
+
+#include "compiler/codegen/builder.h"
+
+namespace whet {
+
+// Gives 0 below 2.5e-38: subnormal numbers would slow down all that follows on many CPUs.
+Value* EmitExp(Builder& b, Value* x);
+Value* EmitLog(Builder& b, Value* x);
+Value* EmitTanh(Builder& b, Value* x);
+Value* EmitErf(Builder& b, Value* x);
+
+}  // namespace whet

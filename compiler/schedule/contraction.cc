@@ -1,0 +1,151 @@
+#include "compiler/schedule/contraction.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace whet {
+namespace {
+
+// Longer than any convolution's window.
+constexpr int64_t kLongAxis = 16;
+
+// Calls `visit` on the nodes that are evaluated whenever `expr` is, and exactly once then.
+void VisitUnguarded(const Expr& expr, const std::function<void(const Expr&)>& visit,
+                    absl::flat_hash_set<const ExprNode*>& seen) {
+  if (!seen.insert(expr.get()).second) return;
+  visit(expr);
+  if (expr->op == Op::kWhen || expr->op == Op::kLookup || IsReduction(expr->op)) return;
+  for (const Expr& operand : expr->operands) VisitUnguarded(operand, visit, seen);
+}
+
+std::vector<Expr> UnguardedNodes(const Expr& expr) {
+  std::vector<Expr> nodes;
+  absl::flat_hash_set<const ExprNode*> seen;
+  VisitUnguarded(expr, [&](const Expr& node) { nodes.push_back(node); }, seen);
+  return nodes;
+}
+
+// An extent's value if every symbol were a middling size: enough to tell long from short.
+double NominalSize(const Extent& extent) {
+  std::set<std::string> symbols;
+  extent.CollectSymbols(symbols);
+  Sizes sizes;
+  for (const std::string& symbol : symbols) sizes[symbol] = 64;
+  return static_cast<double>(extent.Evaluate(sizes));
+}
+
+std::optional<Packable> AsPackable(const Program& program, const Contraction& contraction,
+                                   const Expr& read) {
+  const LoopSet loops = contraction.LoopsOf(read);
+  if (loops >> contraction.axis_count == 0) return std::nullopt;
+  std::set<std::string> symbols;
+  for (const Index& index : read->indices) index.CollectSymbols(symbols);
+  Extent size = 1;
+  for (int loop = 0; loop < static_cast<int>(contraction.loops.size()); ++loop) {
+    if (Contains(loops, loop)) size = size * contraction.loops[loop].extent();
+  }
+  const Extent original = ElementCount(read->tensor.shape);
+  if (size == 0 || NominalSize(size) > 2 * NominalSize(original)) return std::nullopt;
+  const bool fixed = symbols.empty() && size.is_constant() && original.is_constant();
+  return Packable{read, loops, fixed && IsConstantRead(program, read)};
+}
+
+std::optional<ByteProduct> AsByteProduct(const Contraction& contraction, const Expr& reduction) {
+  const Expr& term = reduction->operands[0];
+  if (reduction->op != Op::kSum || term->op != Op::kMul || term->type != Type::kI32 ||
+      term->operands[0]->op != Op::kCast || term->operands[1]->op != Op::kCast) {
+    return std::nullopt;
+  }
+  const int side = term->operands[0]->operands[0]->type == Type::kU8 ? 0 : 1;
+  const Expr& bytes = term->operands[side]->operands[0];
+  const Expr& weights = term->operands[1 - side]->operands[0];
+  if (bytes->type != Type::kU8 || weights->type != Type::kI8) return std::nullopt;
+  for (int i = 0; i < static_cast<int>(contraction.packable.size()); ++i) {
+    if (contraction.packable[i].read.get() == weights.get()) {
+      return ByteProduct{bytes, contraction.LoopsOf(bytes), i};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Expr> MainReduction(const Expr& body) {
+  for (const Expr& node : UnguardedNodes(body)) {
+    if (IsReduction(node->op)) return node;
+  }
+  return std::nullopt;
+}
+
+std::vector<Var> LoopOrder(const Expr& reduction) {
+  std::vector<Var> vars = reduction->vars;
+  const auto length = [](const Var& var) { return NominalSize(var.extent()); };
+  const auto longest = std::ranges::max_element(vars, {}, length);
+  if (length(*longest) >= kLongAxis && length(vars.back()) < kLongAxis) {
+    std::rotate(longest, longest + 1, vars.end());
+  }
+  return vars;
+}
+
+bool IsConstantRead(const Program& program, const Expr& expr) {
+  const Operand* operand = expr->op == Op::kRead ? program.FindOperand(expr->tensor.name) : nullptr;
+  return operand != nullptr && operand->constant;
+}
+
+Expr ReplaceNode(const Expr& body, const Expr& old, const Expr& replacement) {
+  // Nothing under `old` changes, so Rewrite hands it over as the same node.
+  return Rewrite(body,
+                 [&](const Expr& node) { return node.get() == old.get() ? replacement : node; });
+}
+
+LoopSet Contraction::LoopsOf(const Expr& expr) const {
+  const std::set<Var> used = FreeVars(expr);
+  LoopSet set = 0;
+  for (size_t loop = 0; loop < loops.size(); ++loop) {
+    if (used.contains(loops[loop])) set |= LoopSet{1} << loop;
+  }
+  return set;
+}
+
+bool Contraction::IsPacked(const Packable& operand, const StageSchedule& schedule) const {
+  if (schedule.vector_axis < 0 || schedule.vector_axis >= axis_count) return false;
+  return operand.constant || (schedule.pack && Contains(operand.loops, schedule.vector_axis));
+}
+
+bool Contraction::UsesDot(const StageSchedule& schedule, const Target& target) const {
+  if (!byte_product || schedule.lanes * 4 != target.vector_bytes()) return false;
+  if (target.architecture == Architecture::kArm && !target.Has("dotprod")) return false;
+  const Packable& weights = packable[byte_product->weights];
+  return IsPacked(weights, schedule) && Contains(weights.loops, schedule.vector_axis) &&
+         Contains(weights.loops, static_cast<int>(loops.size()) - 1) &&
+         !Contains(byte_product->byte_loops, schedule.vector_axis);
+}
+
+const Packable* Contraction::Panel(const StageSchedule& schedule) const {
+  const auto found = std::ranges::find_if(packable, [&](const Packable& operand) {
+    return operand.constant && IsPacked(operand, schedule) &&
+           Contains(operand.loops, schedule.vector_axis);
+  });
+  return found == packable.end() ? nullptr : &*found;
+}
+
+Contraction AnalyzeContraction(const Program& program, const Stage& stage) {
+  Contraction contraction{MainReduction(stage.body), stage.axes,
+                          static_cast<int>(stage.axes.size())};
+  if (!contraction.reduction) return contraction;
+  const Expr reduction = *contraction.reduction;
+  for (const Var& var : LoopOrder(reduction)) contraction.loops.push_back(var);
+  for (const Expr& node : UnguardedNodes(reduction->operands[0])) {
+    if (node->op != Op::kRead) continue;
+    if (const std::optional<Packable> packable = AsPackable(program, contraction, node)) {
+      contraction.packable.push_back(*packable);
+    }
+  }
+  contraction.byte_product = AsByteProduct(contraction, reduction);
+  return contraction;
+}
+
+}  // namespace whet

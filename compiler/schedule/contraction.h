@@ -1,0 +1,69 @@
+// What a stage's reduction looks like, and what a schedule makes of it. The cost model and the
+// lowering both ask here, so that they agree.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/program.h"
+#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+// The reduction that the register tile accumulates: the first that every element evaluates. Any
+// other becomes a plain loop where it is used.
+std::optional<Expr> MainReduction(const Expr& body);
+
+// A reduction's variables, outermost first: as written, but with a long one moved to the end.
+std::vector<Var> LoopOrder(const Expr& reduction);
+
+bool IsConstantRead(const Program& program, const Expr& expr);
+
+// `body` with `replacement` wherever it had the very node `old`.
+Expr ReplaceNode(const Expr& body, const Expr& old, const Expr& replacement);
+
+// Bit i stands for a stage's axis i, and the bits after those for its reduction's variables.
+using LoopSet = uint64_t;
+inline bool Contains(LoopSet loops, int loop) { return loop >= 0 && ((loops >> loop) & 1) != 0; }
+
+// An unguarded read in the reduction that can be stored in the order of the loops, at about its
+// size.
+struct Packable {
+  Expr read;
+  LoopSet loops;
+  bool constant;
+};
+
+// The term is i32(bytes) * i32(weights), of a u8 and an i8.
+struct ByteProduct {
+  Expr bytes;
+  LoopSet byte_loops;
+  int weights;  // In Contraction::packable.
+};
+
+struct Contraction {
+  std::optional<Expr> reduction;
+  std::vector<Var> loops;  // The stage's axes, then the reduction's variables in LoopOrder.
+  int axis_count = 0;
+  std::vector<Packable> packable;
+  std::optional<ByteProduct> byte_product;
+
+  int step_count() const { return static_cast<int>(loops.size()) - axis_count; }
+  LoopSet LoopsOf(const Expr& expr) const;
+
+  bool IsPacked(const Packable& operand, const StageSchedule& schedule) const;
+  // Whether the innermost reduction loop takes four bytes a step, by a dot-product instruction.
+  bool UsesDot(const StageSchedule& schedule, const Target& target) const;
+  // The packed constant that is read as vectors, which is the one worth prefetching; or null.
+  const Packable* Panel(const StageSchedule& schedule) const;
+};
+
+Contraction AnalyzeContraction(const Program& program, const Stage& stage);
+
+// Elements of one register tile along an axis.
+inline int64_t TileSize(const StageSchedule& schedule, int axis) {
+  return int64_t{schedule.registers[axis]} * (axis == schedule.vector_axis ? schedule.lanes : 1);
+}
+
+}  // namespace whet

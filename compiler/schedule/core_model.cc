@@ -1,0 +1,205 @@
+#include "compiler/schedule/core_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace whet {
+namespace {
+
+constexpr double kOperationsPerCycle = 2;
+constexpr double kLoadsPerCycle = 2;
+constexpr double kInstructionsPerCycle = 5;
+constexpr double kAdditionCycles = 4;
+constexpr double kLoopInstructions = 3;
+constexpr double kLoopEntryCycles = 6;
+constexpr double kTileCycles = 3;
+constexpr double kLoadsPerGatheredLane = 4;
+
+double Product(LoopSet loops, const PerLoop& counts) {
+  double product = 1;
+  for (int loop = 0; loops != 0; ++loop, loops >>= 1) {
+    if ((loops & 1) != 0) product *= counts[loop];
+  }
+  return product;
+}
+
+// What one vector of an access costs, in plain loads.
+double LoadCost(const StageProfile& stage, const Access& access, const StageSchedule& schedule) {
+  const int axis = schedule.vector_axis;
+  if (!Contains(access.loops, axis) || IsPacked(stage, access, schedule)) return 1;
+  if (access.strides[axis] != 1) return kLoadsPerGatheredLane * schedule.lanes;
+  const bool aligned = std::ranges::all_of(
+      access.strides, [&](int64_t stride) { return stride == 1 || stride % schedule.lanes == 0; });
+  const double masking = Contains(access.guard_loops, axis) ? 3 : 0;
+  return (aligned ? 1 : 1.6) + masking;
+}
+
+// Loads with different addresses among all of an access's in an unrolled body.
+double DistinctLoads(const Access& access, const PerLoop& counts, int vector_axis) {
+  double distinct = 1;
+  for (const Access::Dimension& dimension : access.dimensions) {
+    double all = dimension.spread + 1;
+    bool along_vector = false;
+    for (const auto& [loop, slope] : dimension.slopes) {
+      all *= counts[loop];
+      along_vector = along_vector || loop == vector_axis;
+    }
+    distinct *= along_vector ? all : std::min(all, dimension.Width(counts));
+  }
+  return std::min(distinct, access.copies * Product(access.loops, counts));
+}
+
+class TileModel {
+ public:
+  TileModel(const StageProfile& stage, const StageSchedule& schedule, const Target& target)
+      : stage_(stage),
+        schedule_(schedule),
+        target_(target),
+        dot_(stage.contraction.UsesDot(schedule, target)),
+        counts_(stage.loop_count(), 1) {
+    const int last = stage.loop_count() - 1;
+    for (int loop = stage.axis_count(); loop <= last; ++loop) {
+      double steps = loop == last ? InnerSteps(stage, schedule, target) : stage.extents[loop];
+      if (loop != last && loop == schedule.vector_axis) steps = std::ceil(steps / schedule.lanes);
+      if (loop > last - schedule.window) {
+        counts_[loop] = steps;
+        window_ *= steps;
+      } else {
+        bodies_ *= steps;
+        inner_trips_ = steps;
+      }
+    }
+    if (schedule.block > 0) inner_trips_ /= blocks_ = std::ceil(inner_trips_ / schedule.block);
+  }
+
+  void SetCount(int axis, double registers) { counts_[axis] = registers; }
+
+  CoreCost Cost() const {
+    const double tile = Product((LoopSet{1} << stage_.axis_count()) - 1, counts_);
+    CoreCost cost = stage_.contraction.reduction ? Reduction(tile) : CoreCost{};
+    double stores = 0;
+    double loads = 0;
+    for (const Access& access : stage_.accesses) {
+      if (access.in_reduction) continue;
+      (access.store ? stores : loads) += Loads(access) * LoadCost(stage_, access, schedule_);
+    }
+    const double operations = Operations(false);
+    cost.cycles += kTileCycles +
+                   std::max({operations / kOperationsPerCycle, loads / kLoadsPerCycle, stores}) +
+                   0.1 * (operations + loads + stores);
+    return cost;
+  }
+
+ private:
+  double Loads(const Access& access) const {
+    return DistinctLoads(access, counts_, schedule_.vector_axis);
+  }
+
+  double Operations(bool in_reduction) const {
+    double operations = 0;
+    for (const Work& work : stage_.work) {
+      if (work.in_reduction == in_reduction) operations += work.cost * Product(work.loops, counts_);
+    }
+    return operations;
+  }
+
+  double OperationsPerDot() const {
+    if (target_.architecture == Architecture::kArm) return 2;
+    return target_.Has(schedule_.lanes == 16 ? "avx512vnni" : "avxvnni") ? 1 : 4;
+  }
+
+  CoreCost Reduction(double tile) const {
+    const double chains = std::clamp<double>(std::floor(8 / tile), 1, schedule_.unroll);
+    double loads = 0;
+    double held = 0;  // Registers with operands that are used again.
+    double fewest = tile;
+    for (const Access& access : stage_.accesses) {
+      if (!access.in_reduction) continue;
+      const double distinct = Loads(access);
+      const double per_step =
+          Product(access.loops & ((LoopSet{1} << stage_.axis_count()) - 1), counts_);
+      loads += distinct * LoadCost(stage_, access, schedule_);
+      if (distinct < access.copies * Product(access.loops, counts_)) held += per_step;
+      if (per_step < tile) fewest = std::min(fewest, per_step);
+    }
+    held += fewest < tile ? fewest + 1 : 1;
+    const double per_dot = dot_ ? OperationsPerDot() : 0;
+    const double registers = tile * chains + (per_dot > 1 ? 2 * held + 2 : held);
+    loads += 3 * window_ * std::max(0.0, registers - target_.vector_registers());
+    const double operations = dot_ ? tile * window_ * per_dot : tile * window_ + Operations(true);
+    const double overhead = (kLoopInstructions + schedule_.prefetch) / schedule_.unroll;
+    const double body = std::max({operations / kOperationsPerCycle, loads / kLoadsPerCycle,
+                                  window_ * kAdditionCycles / chains,
+                                  (operations + loads + overhead) / kInstructionsPerCycle}) +
+                        0.06 * (loads + overhead);
+    const double leftover = std::fmod(inner_trips_, schedule_.unroll);
+    double cycles = bodies_ * body + bodies_ / inner_trips_ * (kLoopEntryCycles + leftover);
+    cycles += 0.25 * tile * chains + (blocks_ - 1) * (2 * tile + kLoopEntryCycles);
+    if (schedule_.vector_axis >= stage_.axis_count()) cycles += 4 * tile + 10;
+    // Long code is slow to compile and crowds the cache of decoded instructions.
+    cycles *= 1 + 5e-5 * (operations + loads) * schedule_.unroll;
+    return {cycles, registers, loads / operations};
+  }
+
+  const StageProfile& stage_;
+  const StageSchedule& schedule_;
+  const Target& target_;
+  const bool dot_;
+  PerLoop counts_;  // Copies of the body along each loop.
+  double window_ = 1;
+  double bodies_ = 1;
+  double inner_trips_ = 1;
+  double blocks_ = 1;
+};
+
+// Adds `times` the cost of all the full and partial tiles along the axes from `axis` on.
+void AddTiles(TileModel& model, const StageSchedule& schedule, const PerLoop& region, size_t axis,
+              double times, CoreCost& total) {
+  if (axis == schedule.registers.size()) {
+    const CoreCost cost = model.Cost();
+    total.cycles += times * cost.cycles;
+    if (cost.registers > total.registers)
+      total = {total.cycles, cost.registers, cost.loads_per_operation};
+    return;
+  }
+  const int lanes = std::cmp_equal(axis, schedule.vector_axis) ? schedule.lanes : 1;
+  const double length = std::ceil(region[axis] / lanes);
+  const double full = std::floor(length / schedule.registers[axis]);
+  const double rest = length - full * schedule.registers[axis];
+  for (const auto& [count, size] :
+       {std::pair<double, double>(full, schedule.registers[axis]), {1, rest}}) {
+    if (count == 0 || size == 0) continue;
+    model.SetCount(static_cast<int>(axis), size);
+    AddTiles(model, schedule, region, axis + 1, times * count, total);
+  }
+}
+
+}  // namespace
+
+CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
+                      const Target& target, const PerLoop& region) {
+  TileModel model(stage, schedule, target);
+  CoreCost total;
+  AddTiles(model, schedule, region, 0, 1, total);
+  return total;
+}
+
+double PackingCycles(const Access& access, const StageSchedule& schedule) {
+  return access.strides[schedule.vector_axis] == 1 && access.bytes >= 4
+             ? 2.0 / schedule.lanes
+             : kLoadsPerGatheredLane / kLoadsPerCycle;
+}
+
+bool IsPacked(const StageProfile& stage, const Access& access, const StageSchedule& schedule) {
+  return access.packable >= 0 &&
+         stage.contraction.IsPacked(stage.contraction.packable[access.packable], schedule);
+}
+
+double InnerSteps(const StageProfile& stage, const StageSchedule& schedule, const Target& target) {
+  if (!stage.contraction.reduction) return 1;
+  const double extent = stage.extents.back();
+  if (schedule.vector_axis == stage.loop_count() - 1) return std::ceil(extent / schedule.lanes);
+  return stage.contraction.UsesDot(schedule, target) ? std::ceil(extent / 4) : extent;
+}
+
+}  // namespace whet

@@ -1,0 +1,237 @@
+#include "compiler/schedule/lower.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "compiler/schedule/contraction.h"
+#include "compiler/schedule/implementation.h"
+#include "compiler/schedule/legality.h"
+#include "compiler/schedule/packing.h"
+#include "compiler/schedule/placement.h"
+#include "compiler/schedule/regions.h"
+#include "compiler/schedule/storage.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// Whether the four bytes at `step` * 4 follow each other in memory and share their guard.
+bool BytesAreAdjacent(const Program& program, const Expr& bytes, const Var& step) {
+  const bool guarded = bytes->op == Op::kWhen;
+  if (guarded && (!FreeVars(bytes->operands[1]).empty() ||
+                  std::ranges::any_of(bytes->indices, [&](auto& c) { return c.Uses(step); }))) {
+    return false;
+  }
+  const Expr& read = guarded ? bytes->operands[0] : bytes;
+  if (read->op != Op::kRead || FloorMod(step.extent(), 4) != 0) return false;
+  if (program.FindOperand(read->tensor.name) != nullptr) {
+    return Flatten(read->indices, read->tensor.shape).StrideOf(step) == 1;
+  }
+  // A temporary's rows may have gaps between them.
+  return !read->indices.empty() && read->indices.back().StrideOf(step) == 1 &&
+         std::ranges::count_if(read->indices, [&](auto& index) { return index.Uses(step); }) == 1;
+}
+
+// Turns one stage and its schedule into a nest, with the packing that it needs.
+class NestMaker {
+ public:
+  NestMaker(Rewritten& rewritten, const Stage& stage, const StageSchedule& schedule,
+            const Target& target)
+      : rewritten_(rewritten),
+        target_(target),
+        contraction_(AnalyzeContraction(rewritten.program, stage)),
+        nest_{stage, schedule} {}
+
+  // Appends the nests that pack operands at run time, and then the stage's own.
+  absl::Status AppendTo(std::vector<UnplacedNest>& nests, std::set<std::string>& padded) {
+    WHET_RETURN_IF_ERROR(CheckStage(contraction_, nest_.schedule));
+    LoopSet packed_loops = 0;
+    if (contraction_.reduction) {
+      const Expr reduction = *contraction_.reduction;
+      Expr term = reduction->operands[0];
+      for (const Packable& operand : contraction_.packable) {
+        if (!contraction_.IsPacked(operand, nest_.schedule)) continue;
+        const Packed packed = PackOperand(operand);
+        term = ReplaceNode(term, operand.read, packed.read);
+        packed_loops |= operand.loops;
+        if (operand.constant) {
+          AddPrepack(operand.read->tensor.name, packed.stage);
+          padded.insert(packed.stage.tensor.name);
+        } else {
+          nests.push_back({{packed.stage, CopySchedule(packed.stage)}});
+        }
+      }
+      SplitSteps(reduction, term);
+    }
+    nests.push_back({std::move(nest_), packed_loops});
+    return absl::OkStatus();
+  }
+
+ private:
+  Packed PackOperand(const Packable& operand) {
+    const PackedLayout layout = LayoutFor(contraction_, operand, nest_.schedule, target_);
+    Program& program = rewritten_.program;
+    const std::string name = UnusedName(program, operand.read->tensor.name + "_packed");
+    Packed packed = Pack(contraction_, operand, layout, name);
+    // A copy made at run time is listed too, which reserves its name.
+    program.operands.push_back({packed.stage.tensor, operand.constant});
+    if (&operand == contraction_.Panel(nest_.schedule)) {
+      int64_t bytes = ByteSize(operand.read->type);
+      for (const Digit& digit : layout) {
+        if (digit.loop < contraction_.axis_count && digit.modulus > 0) bytes *= digit.modulus;
+      }
+      nest_.panel = {packed.read,
+                     contraction_.UsesDot(nest_.schedule, target_) ? 4 * bytes : bytes};
+    }
+    return packed;
+  }
+
+  void AddPrepack(const std::string& source, const Stage& packed) {
+    const auto derived = rewritten_.derived.find(source);
+    Program prepack = derived != rewritten_.derived.end()
+                          ? derived->second
+                          : Program{{*rewritten_.program.FindOperand(source)}};
+    prepack.stages.push_back(packed);
+    prepack.outputs = {packed.tensor.name};
+    rewritten_.derived[packed.tensor.name] = std::move(prepack);
+  }
+
+  StageSchedule CopySchedule(const Stage& copy) const {
+    StageSchedule schedule = PlainSchedule(copy, target_);
+    schedule.placement = Placement::kInside;
+    if (schedule.vector_axis == std::ssize(copy.axes) - 1) {
+      const int64_t width = copy.tensor.shape.back().constant_term();
+      schedule.registers.back() =
+          static_cast<int>(std::clamp<int64_t>(width / schedule.lanes, 1, 4));
+    }
+    return schedule;
+  }
+
+  // Gives the reduction the loops that the schedule asks for.
+  void SplitSteps(const Expr& reduction, Expr term) {
+    const StageSchedule& schedule = nest_.schedule;
+    std::vector<Var> vars(contraction_.loops.begin() + contraction_.axis_count,
+                          contraction_.loops.end());
+    nest_.vector_steps = schedule.vector_axis >= contraction_.axis_count;
+    if (nest_.vector_steps) {
+      const auto vector = vars.begin() + (schedule.vector_axis - contraction_.axis_count);
+      std::rotate(vector, vector + 1, vars.end());
+    }
+    const Var last = vars.back();
+    const bool dot = contraction_.UsesDot(schedule, target_);
+    const Extent count = dot ? CeilDiv(last.extent(), 4) : last.extent();
+    const Var inner("k", schedule.block > 0 ? schedule.block : count);
+    vars.back() = inner;
+    for (const Var& var : vars) nest_.steps.push_back({var, var.extent()});
+    Index step = inner;
+    if (schedule.block > 0) {
+      const Var block("block", Max(CeilDiv(count, schedule.block), 1));
+      step = block * schedule.block + inner;
+      nest_.block = block;
+      nest_.steps.back().count = Min(schedule.block, count - block * schedule.block);
+      vars.insert(vars.begin(), block);
+    }
+    const Substitution first{{{last, dot ? step * 4 : step}}};
+    if (nest_.panel) nest_.panel->read = Substitute(nest_.panel->read, first);
+    term = dot ? GroupBytes(term, last, step) : Substitute(term, first);
+    nest_.reduction = Reduce(reduction->op, vars, term);
+    nest_.stage.body = ReplaceNode(nest_.stage.body, reduction, *nest_.reduction);
+  }
+
+  // The sum of `term` at `last` = 4 * `step` and the three values after it.
+  Expr GroupBytes(const Expr& term, const Var& last, const Index& step) {
+    const int side = term->operands[0]->operands[0]->type == Type::kU8 ? 0 : 1;
+    const Expr& bytes = term->operands[side]->operands[0];
+    const Expr& weights = term->operands[1 - side]->operands[0];
+    DotTerm dot{{},
+                BytesAreAdjacent(rewritten_.program, bytes, last),
+                Substitute(weights, {{{last, step * 4}}})};
+    const bool whole = FloorMod(last.extent(), 4) == 0;
+    Expr sum = Literal(Type::kI32, 0);
+    for (int i = 0; i < 4; ++i) {
+      const Substitution at{{{last, step * 4 + i}}};
+      const Index room = whole ? 0 : last.extent() - 1 - step * 4 - i;
+      dot.bytes.push_back(When({room}, Substitute(bytes, at), Literal(Type::kU8, 0)));
+      sum = sum + Cast(Type::kI32, dot.bytes.back()) * Cast(Type::kI32, Substitute(weights, at));
+    }
+    nest_.dot = std::move(dot);
+    return sum;
+  }
+
+  Rewritten& rewritten_;
+  const Target& target_;
+  const Contraction contraction_;
+  Nest nest_;
+};
+
+std::vector<LoweredArgument> ListArguments(const Rewritten& rewritten,
+                                           const std::vector<Pass>& passes,
+                                           const std::set<std::string>& padded) {
+  std::set<std::string> given;
+  for (const Pass& pass : passes) {
+    for (const Nest& nest : pass.nests) {
+      for (const Expr& read : Reads(nest.stage.body)) given.insert(read->tensor.name);
+    }
+  }
+  for (const Pass& pass : passes) {
+    for (const Nest& nest : pass.nests) given.erase(nest.stage.tensor.name);
+  }
+  std::vector<LoweredArgument> arguments;
+  for (const Operand& operand : rewritten.program.operands) {
+    const std::string& name = operand.tensor.name;
+    if (!given.contains(name)) continue;
+    arguments.push_back({operand.tensor, std::nullopt, padded.contains(name)});
+    if (rewritten.derived.contains(name)) arguments.back().prepack = rewritten.derived.at(name);
+  }
+  for (const std::string& output : rewritten.program.outputs) {
+    arguments.push_back({rewritten.program.FindStage(output)->tensor});
+  }
+  return arguments;
+}
+
+}  // namespace
+
+StageSchedule PlainSchedule(const Stage& stage, const Target& target) {
+  const int axes = static_cast<int>(stage.axes.size());
+  StageSchedule schedule{.registers = std::vector(axes, 1), .tile = std::vector(axes, 0)};
+  schedule.order.resize(axes);
+  std::iota(schedule.order.begin(), schedule.order.end(), 0);
+  schedule.tile_order = schedule.order;
+  if (axes == 0 || stage.tensor.shape.back() == 1) return schedule;
+  schedule.vector_axis = axes - 1;
+  schedule.lanes = target.vector_bytes() / std::max(4, ByteSize(stage.tensor.type));
+  const int64_t width = stage.tensor.shape.back().AsConstant().value_or(schedule.lanes);
+  while (schedule.lanes > 2 && schedule.lanes >= 2 * width) schedule.lanes /= 2;
+  return schedule;
+}
+
+absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
+                              const Target& target) {
+  const Implementation* implementation = FindImplementation(schedule.implementation);
+  std::optional<Rewritten> rewritten;
+  if (schedule.backend == "llvm" && implementation != nullptr) {
+    rewritten = implementation->rewrite(workload);
+  }
+  if (!rewritten || rewritten->program.stages.size() != schedule.stages.size()) {
+    return BadInput("the schedule is not one for this workload");
+  }
+  WHET_ASSIGN_OR_RETURN(const std::vector<int> hosts,
+                        StageGraph(rewritten->program).Hosts(schedule.stages));
+  const std::vector<Stage> stages = InlinePlaced(rewritten->program, schedule.stages).stages;
+
+  Lowered lowered;
+  std::set<std::string> padded;
+  std::vector<std::vector<UnplacedNest>> hosted(stages.size());
+  for (int i = 0; i < std::ssize(stages); ++i) {
+    if (hosts[i] < 0) continue;
+    WHET_RETURN_IF_ERROR(NestMaker(*rewritten, stages[i], schedule.stages[i], target)
+                             .AppendTo(hosted[hosts[i]], padded));
+    if (hosts[i] == i) lowered.passes.push_back(InferRegions(std::move(hosted[i])));
+  }
+  lowered.arguments = ListArguments(*rewritten, lowered.passes, padded);
+  AssignStorage(lowered);
+  return lowered;
+}
+
+}  // namespace whet

@@ -1,0 +1,97 @@
+// Applies a schedule: decides the loops, what each of them covers, and where every tensor lives.
+// What is left for the code generator is to choose instructions.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/program.h"
+#include "compiler/schedule/schedule.h"
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+// What a stage computes along one axis in one cache tile. It is empty if end <= begin.
+struct Span {
+  Index begin;
+  Index end;
+  Extent capacity;  // No less than end - begin in any tile.
+  // Taking as many register tiles of each of these sizes as fit, in turn, covers the span. But see
+  // `masked`.
+  std::vector<int64_t> sizes;
+  // What `sizes` leave is covered by single vectors under a mask.
+  bool masked = false;
+};
+
+// A loop of the reduction. It runs `count` times, which is at most its variable's extent.
+struct StepLoop {
+  Var var;
+  Index count;
+};
+
+// A term that is the sum of four products of a u8 and an i8.
+struct DotTerm {
+  std::vector<Expr> bytes;  // The four u8.
+  bool adjacent;            // They are a read, perhaps padded, and the three bytes after it.
+  Expr weights;             // A read of the first i8. The other three follow it.
+};
+
+// Packed weights that a nest reads from first byte to last.
+struct PanelStream {
+  Expr read;
+  int64_t step_bytes;  // Used by one step of the reduction.
+};
+
+// The loops of one stage within one cache tile.
+struct Nest {
+  Stage stage;
+  StageSchedule schedule;
+  std::vector<Span> region;
+  std::optional<Expr> reduction;  // The node of stage.body that the register tile accumulates.
+  std::optional<Var> block;       // Its loop over blocks.
+  std::vector<StepLoop> steps;    // Its other loops, outermost first.
+  bool vector_steps = false;      // The last of those is the vector axis.
+  std::optional<DotTerm> dot;
+  std::optional<PanelStream> panel;
+  Extent partial_sums;  // Where in scratch, in bytes, a blocked reduction keeps them.
+};
+
+// One parallel loop.
+struct Pass {
+  std::vector<Var> tiles;   // Number the cache tiles, outermost first.
+  std::vector<Nest> nests;  // Run in each of those, in turn. The last writes a whole tensor.
+};
+
+// Where a tensor that is no argument lives. A whole vector may be read at any of its elements.
+struct Temporary {
+  // If so, it holds one cache tile's region, and its first element is the region's first.
+  bool in_scratch = false;
+  Extent offset;  // In bytes.
+  Shape strides;  // In elements.
+};
+
+struct LoweredArgument {
+  Tensor tensor;
+  std::optional<Program> prepack;
+  bool padded = false;  // To whole vectors, along the axis on which they are read.
+};
+
+struct Lowered {
+  std::vector<LoweredArgument> arguments;
+  std::map<std::string, Temporary> temporaries;
+  std::vector<Pass> passes;
+  Extent shared_bytes;
+  Extent scratch_bytes;
+};
+
+// Fails if the schedule does not suit the workload.
+absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
+                              const Target& target);
+
+// Every stage on its own, one vector at a time along its last axis.
+StageSchedule PlainSchedule(const Stage& stage, const Target& target);
+
+}  // namespace whet

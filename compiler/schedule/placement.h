@@ -1,0 +1,28 @@
+// Which stages are inlined, and in whose cache tiles the others are computed.
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/program.h"
+#include "compiler/schedule/schedule.h"
+
+namespace whet {
+
+// Who reads whom. Stages are named by their position in the program.
+struct StageGraph {
+  explicit StageGraph(const Program& program);
+
+  std::vector<std::vector<int>> consumers;
+  std::vector<bool> is_output;
+  std::vector<bool> can_inline;
+
+  // For each stage the one, placed on its own, in whose tiles it runs: itself if it is such a one,
+  // and -1 if it is inlined. Fails if the placements are not possible.
+  absl::StatusOr<std::vector<int>> Hosts(const std::vector<StageSchedule>& stages) const;
+};
+
+// Inlined stages stay in the program, unread, so that positions keep their meaning.
+Program InlinePlaced(Program program, const std::vector<StageSchedule>& stages);
+
+}  // namespace whet

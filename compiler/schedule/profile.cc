@@ -1,0 +1,219 @@
+#include "compiler/schedule/profile.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace whet {
+namespace {
+
+double OperationCost(const ExprNode& node) {
+  constexpr double kCallPerVector = 600;  // Into the C library, or a division of integers.
+  switch (node.op) {
+    case Op::kLiteral:
+    case Op::kRead:
+    case Op::kWhen:
+      return 0;
+    case Op::kLookup:
+    case Op::kSqrt:
+      return 10;
+    case Op::kDiv:
+      return IsFloat(node.type) ? 10 : kCallPerVector / 4;
+    case Op::kExp:
+    case Op::kLog:
+    case Op::kTanh:
+    case Op::kErf:
+      return node.type == Type::kF32 ? 18 : kCallPerVector;
+    case Op::kSin:
+    case Op::kCos:
+    case Op::kPow:
+    case Op::kRem:
+      return kCallPerVector;
+    default:
+      return 1;
+  }
+}
+
+class Profiler {
+ public:
+  Profiler(const Program& program, int position, const Sizes& sizes)
+      : program_(program), stage_(program.stages[position]), sizes_(sizes) {
+    numbers_.symbols = {sizes.begin(), sizes.end()};
+    profile_.contraction = AnalyzeContraction(program, stage_);
+    for (const Var& var : loops()) profile_.extents.push_back(Size(var.extent()));
+  }
+
+  StageProfile Run(const Target& target) {
+    const std::optional<Expr>& reduction = profile_.contraction.reduction;
+    const Type type = reduction ? (*reduction)->type : stage_.tensor.type;
+    profile_.lanes = target.vector_bytes() / std::max(4, ByteSize(type));
+
+    std::vector<Expr> nodes;
+    Visit(stage_.body, [&](const Expr& node) {
+      nodes.push_back(node);
+      LoopSet set = LoopsIn(node->indices);
+      for (const Expr& operand : node->operands) set |= uses_[operand.get()].loops;
+      for (const Var& var : node->vars) set &= ~LoopsIn({var});
+      if (node->op == Op::kLookup)
+        looked_up_.emplace(node->vars[0], uses_[node->operands[0].get()].loops);
+      uses_[node.get()].loops = set;
+    });
+    uses_[stage_.body.get()].times = 1;
+    for (const Expr& node : std::views::reverse(nodes)) Count(node);
+
+    Access store = Describe(stage_.tensor, {stage_.axes.begin(), stage_.axes.end()});
+    store.store = true;
+    profile_.accesses.push_back(std::move(store));
+    return std::move(profile_);
+  }
+
+ private:
+  struct Use {
+    LoopSet loops = 0;
+    LoopSet guard_loops = 0;
+    double times = 0;  // Per value of its loops.
+  };
+
+  const std::vector<Var>& loops() const { return profile_.contraction.loops; }
+  double Size(const Extent& extent) const {
+    return std::max(1.0, static_cast<double>(extent.Evaluate(sizes_)));
+  }
+
+  LoopSet LoopsIn(const std::vector<Index>& indices) const {
+    LoopSet set = 0;
+    for (const Index& index : indices) {
+      for (size_t loop = 0; loop < loops().size(); ++loop) {
+        if (index.Uses(loops()[loop])) set |= LoopSet{1} << loop;
+      }
+    }
+    return set;
+  }
+
+  // Requires that all the node's users have been counted.
+  void Count(const Expr& node) {
+    const Use use = uses_[node.get()];
+    const std::optional<Expr>& reduction = profile_.contraction.reduction;
+    const bool is_main = reduction && node.get() == reduction->get();
+    double times = use.times;
+    if (IsReduction(node->op) && !is_main) {
+      for (const Var& var : node->vars) times *= Size(var.extent());
+    }
+    if (node->op == Op::kWhen && node->operands[1]->op != Op::kLiteral) times /= 2;
+    for (const Expr& operand : node->operands) {
+      Use& inner = uses_[operand.get()];
+      inner.times = std::max(inner.times, times);
+      inner.guard_loops |= use.guard_loops | (node->op == Op::kWhen ? LoopsIn(node->indices) : 0);
+    }
+    if (node->op == Op::kRead) return CountRead(node, use);
+    const bool fused = reduction && (*reduction)->op == Op::kSum && node->op == Op::kMul &&
+                       IsFloat(node->type) && node.get() == (*reduction)->operands[0].get();
+    if (is_main || fused) return;
+    std::vector<Work>& work = profile_.work;
+    auto same = std::ranges::find(work, use.loops, &Work::loops);
+    if (same == work.end()) same = work.insert(same, {use.loops, InReduction(use.loops), 0});
+    same->cost += times * OperationCost(*node);
+  }
+
+  bool InReduction(LoopSet set) const { return set >> profile_.axis_count() != 0; }
+
+  void CountRead(const Expr& read, const Use& use) {
+    Access access = Describe(read->tensor, read->indices);
+    access.copies = use.times;
+    access.guard_loops = use.guard_loops;
+    access.in_reduction = InReduction(access.loops);
+    access.constant = IsConstantRead(program_, read);
+    if (const Stage* producer = program_.FindStage(read->tensor.name)) {
+      access.producer = static_cast<int>(producer - program_.stages.data());
+    }
+    const std::vector<Packable>& packable = profile_.contraction.packable;
+    for (int i = 0; i < std::ssize(packable); ++i) {
+      if (packable[i].read.get() == read.get()) access.packable = i;
+    }
+    for (size_t i = 0; i < first_reads_.size(); ++i) {
+      if (Merge(read, first_reads_[i], profile_.accesses[i])) {
+        profile_.accesses[i].copies += access.copies;
+        return;
+      }
+    }
+    first_reads_.push_back(read);
+    profile_.accesses.push_back(std::move(access));
+  }
+
+  // Widens `access` to cover `read`, if that is a fixed distance from the access's first read.
+  static bool Merge(const Expr& read, const Expr& first, Access& access) {
+    if (read->tensor.name != first->tensor.name || access.packable >= 0) return false;
+    std::vector<double> distances;
+    for (size_t i = 0; i < read->indices.size(); ++i) {
+      const std::optional<int64_t> distance = (read->indices[i] - first->indices[i]).AsConstant();
+      if (!distance) return false;
+      distances.push_back(std::abs(static_cast<double>(*distance)));
+    }
+    for (size_t i = 0; i < distances.size(); ++i) {
+      access.dimensions[i].spread = std::max(access.dimensions[i].spread, distances[i]);
+    }
+    return true;
+  }
+
+  void AddSlopes(const Index& index, double scale, Access::Dimension& dimension) const {
+    for (const Index::Term& term : index.terms()) {
+      const double slope = scale * std::abs(static_cast<double>(term.coefficient));
+      const Atom& atom = *term.factors[0];
+      const auto loop = std::ranges::find(loops(), atom.id, &Var::id);
+      const bool by_constant = term.factors.size() == 1 && atom.b.is_constant();
+      const auto divisor = static_cast<double>(atom.b.constant_term());
+      if (term.factors.size() == 1 && loop != loops().end()) {
+        dimension.slopes.emplace_back(loop - loops().begin(), slope);
+      } else if (by_constant && atom.kind == Atom::Kind::kDiv) {
+        AddSlopes(atom.a, slope / divisor, dimension);
+      } else if (by_constant && atom.kind != Atom::Kind::kVar) {
+        AddSlopes(atom.a, slope, dimension);
+      } else {
+        dimension.spread = dimension.extent;
+      }
+    }
+  }
+
+  Access Describe(const Tensor& tensor, const std::vector<Index>& indices) const {
+    Access access{.bytes = ByteSize(tensor.type), .loops = LoopsIn(indices)};
+    for (size_t i = 0; i < indices.size(); ++i) {
+      access.dimensions.push_back({Size(tensor.shape[i])});
+      AddSlopes(Substitute(indices[i], numbers_), 1, access.dimensions.back());
+    }
+    const Index offset = Substitute(Flatten(indices, tensor.shape), numbers_);
+    LoopSet by_lookup = 0;
+    for (const auto& [var, set] : looked_up_) by_lookup |= offset.Uses(var) ? set : 0;
+    access.loops |= by_lookup;
+    for (int loop = 0; loop < std::ssize(loops()); ++loop) {
+      const std::optional<Index> stride = offset.StrideOf(loops()[loop]);
+      const bool regular = stride && stride->is_constant() && !Contains(by_lookup, loop);
+      access.strides.push_back(regular ? stride->constant_term() : Access::kIrregular);
+    }
+    return access;
+  }
+
+  const Program& program_;
+  const Stage& stage_;
+  const Sizes& sizes_;
+  Substitution numbers_;
+  StageProfile profile_;
+  absl::flat_hash_map<const ExprNode*, Use> uses_;
+  std::map<Var, LoopSet> looked_up_;  // The loops that each lookup's position depends on.
+  std::vector<Expr> first_reads_;     // One for each access.
+};
+
+}  // namespace
+
+double Access::Dimension::Width(const PerLoop& cover) const {
+  double distance = spread;
+  for (const auto& [loop, slope] : slopes) distance += slope * (cover[loop] - 1);
+  return std::min(extent, std::floor(distance) + 1);
+}
+
+StageProfile ProfileStage(const Program& program, int position, const Sizes& sizes,
+                          const Target& target) {
+  return Profiler(program, position, sizes).Run(target);
+}
+
+}  // namespace whet

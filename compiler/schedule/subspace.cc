@@ -1,0 +1,233 @@
+#include "compiler/schedule/subspace.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "compiler/schedule/legality.h"
+#include "compiler/schedule/packing.h"
+#include "proto/status.h"
+
+namespace whet {
+
+Subspace::Subspace(const Implementation& implementation, Rewritten rewritten, Sizes sizes,
+                   Target target)
+    : implementation_(implementation),
+      rewritten_(std::move(rewritten)),
+      graph_(rewritten_.program),
+      sizes_(std::move(sizes)),
+      target_(std::move(target)) {}
+
+const Subspace::View& Subspace::ViewOf(const Schedule& schedule) const {
+  std::vector<bool> inlined;
+  inlined.reserve(schedule.stages.size());
+  for (const StageSchedule& stage : schedule.stages)
+    inlined.push_back(stage.placement == Placement::kInline);
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = views_.try_emplace(inlined);
+  if (is_new) {
+    const Program program = InlinePlaced(rewritten_.program, schedule.stages);
+    for (int stage = 0; stage < std::ssize(program.stages); ++stage) {
+      entry->second.profiles.push_back(ProfileStage(program, stage, sizes_, target_));
+    }
+  }
+  return entry->second;
+}
+
+const std::vector<StageProfile>& Subspace::Profiles(const Schedule& schedule) const {
+  return ViewOf(schedule).profiles;
+}
+
+const std::vector<StageChoices>& Subspace::ChoicesOf(const Schedule& schedule) const {
+  const View& view = ViewOf(schedule);
+  std::call_once(view.choices_made, [&] {
+    for (size_t stage = 0; stage < view.profiles.size(); ++stage) {
+      const auto pinned = rewritten_.pinned.find(rewritten_.program.stages[stage].tensor.name);
+      view.choices.emplace_back(
+          view.profiles[stage], target_,
+          pinned == rewritten_.pinned.end() ? std::vector<int>() : pinned->second);
+    }
+  });
+  return view.choices;
+}
+
+absl::Status Subspace::Check(const Schedule& schedule) const {
+  if (schedule.stages.size() != rewritten_.program.stages.size()) {
+    return BadInput("the schedule has ", schedule.stages.size(), " stages, and the workload ",
+                    rewritten_.program.stages.size());
+  }
+  WHET_RETURN_IF_ERROR(graph_.Hosts(schedule.stages).status());
+  const std::vector<StageProfile>& profiles = Profiles(schedule);
+  for (size_t stage = 0; stage < profiles.size(); ++stage) {
+    if (schedule.stages[stage].placement == Placement::kInline) continue;
+    WHET_RETURN_IF_ERROR(CheckStage(profiles[stage].contraction, schedule.stages[stage]));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<StageCost> Subspace::Costs(const Schedule& schedule) const {
+  return EstimateStages(Profiles(schedule), schedule.stages, *graph_.Hosts(schedule.stages),
+                        target_);
+}
+
+double Subspace::Cycles(const Schedule& schedule) const {
+  constexpr double kCallCycles = 100;
+  double cycles = kCallCycles;
+  for (const StageCost& cost : Costs(schedule)) cycles += cost.cycles;
+  return cycles;
+}
+
+std::string Subspace::WeightLayout(const Schedule& schedule) const {
+  std::vector<std::string> parts;
+  if (!rewritten_.derived.empty()) parts.emplace_back(implementation_.name);
+  const std::vector<StageProfile>& profiles = Profiles(schedule);
+  for (size_t i = 0; i < profiles.size(); ++i) {
+    const Contraction& contraction = profiles[i].contraction;
+    const StageSchedule& stage = schedule.stages[i];
+    for (const Packable& operand : contraction.packable) {
+      if (!operand.constant || !contraction.IsPacked(operand, stage)) continue;
+      parts.push_back(LayoutText(contraction, LayoutFor(contraction, operand, stage, target_)));
+    }
+  }
+  return parts.empty() ? "plain" : absl::StrJoin(parts, " ");
+}
+
+bool Subspace::Settle(Schedule& schedule) const {
+  if (!graph_.Hosts(schedule.stages).ok()) return false;
+  const std::vector<StageChoices>& choices = ChoicesOf(schedule);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    StageSchedule& stage = schedule.stages[i];
+    if (stage.placement == Placement::kInline) {
+      stage = {Placement::kInline};
+    } else {
+      choices[i].Canonicalize(stage);
+    }
+  }
+  return Check(schedule).ok();
+}
+
+std::vector<Subspace::Choice> Subspace::Choices(const Schedule& schedule) const {
+  std::vector<Choice> choices;
+  const std::vector<StageChoices>& stages = ChoicesOf(schedule);
+  for (int stage = static_cast<int>(stages.size()) - 1; stage >= 0; --stage) {
+    const bool inlined = schedule.stages[stage].placement == Placement::kInline;
+    for (int number = 0; !inlined && number < stages[stage].count(); ++number) {
+      choices.push_back({stage, number});
+    }
+    if (!graph_.is_output[stage]) choices.push_back({stage, -1});
+  }
+  return choices;
+}
+
+std::vector<StageSchedule> Subspace::Placements(const Schedule& schedule, int stage) const {
+  const StageChoices& choices = ChoicesOf(schedule)[stage];
+  const StageSchedule& current = schedule.stages[stage];
+  StageSchedule moved = current.placement == Placement::kInline ? choices.Initial() : current;
+  moved.placement = Placement::kInside;
+  std::vector<StageSchedule> placements = {moved};
+  // On its own it needs tiles to share among the threads.
+  moved.placement = Placement::kOwn;
+  if (current.placement != Placement::kOwn) {
+    placements.push_back(choices.SharedAmongThreads(moved));
+  }
+  if (!rewritten_.pinned.contains(rewritten_.program.stages[stage].tensor.name)) {
+    placements.push_back({Placement::kInline});
+  }
+  return placements;
+}
+
+std::vector<Schedule> Subspace::Alternatives(const Schedule& schedule, Choice choice,
+                                             size_t most) const {
+  const StageSchedule& current = schedule.stages[choice.stage];
+  std::vector<StageSchedule> options;
+  if (choice.number < 0) {
+    options = Placements(schedule, choice.stage);
+  } else if (current.placement != Placement::kInline) {
+    options = ChoicesOf(schedule)[choice.stage].Alternatives(current, choice.number);
+  }
+  std::vector<Schedule> alternatives;
+  for (StageSchedule& option : options) {
+    if (alternatives.size() == most) break;
+    Schedule other = schedule;
+    other.stages[choice.stage] = std::move(option);
+    if (Settle(other) && other != schedule && std::ranges::count(alternatives, other) == 0) {
+      alternatives.push_back(std::move(other));
+    }
+  }
+  return alternatives;
+}
+
+Schedule Subspace::Start(bool fused, bool weights_outermost) const {
+  Schedule schedule{.implementation = implementation_.name};
+  schedule.stages.resize(rewritten_.program.stages.size());
+  const std::vector<StageChoices>& choices = ChoicesOf(schedule);
+  for (size_t i = choices.size(); i-- > 0;) {
+    StageSchedule& stage = schedule.stages[i] = choices[i].Initial();
+    const Packable* panel = Profiles(schedule)[i].contraction.Panel(stage);
+    if (panel != nullptr && weights_outermost) {
+      std::ranges::stable_partition(stage.order,
+                                    [&](int axis) { return Contains(panel->loops, axis); });
+      stage.prefetch = 1;
+    }
+    stage.placement = Placement::kInside;
+    if (!fused || !graph_.Hosts(schedule.stages).ok()) {
+      stage.placement = Placement::kOwn;
+      stage = choices[i].SharedAmongThreads(stage);
+    }
+  }
+  WHET_CHECK(Settle(schedule), schedule.ToString());
+  return schedule;
+}
+
+Schedule Subspace::Descend(Schedule schedule) const {
+  constexpr int kMostRounds = 4;
+  constexpr size_t kMostAlternatives = 16;
+  double best = Cycles(schedule);
+  for (int round = 0; round < kMostRounds; ++round) {
+    const double before = best;
+    for (const Choice choice : Choices(schedule)) {
+      for (Schedule& other : Alternatives(schedule, choice, kMostAlternatives)) {
+        const double cycles = Cycles(other);
+        if (cycles >= best * (1 - 1e-4)) continue;
+        best = cycles;
+        schedule = std::move(other);
+      }
+    }
+    if (best > before * 0.998) break;
+  }
+  return schedule;
+}
+
+const Schedule& Subspace::Default() const {
+  std::call_once(default_made_, [&] {
+    std::vector<Schedule> starts;
+    for (const bool fused : {true, false}) {
+      for (const bool weights_outermost : {true, false}) {
+        const Schedule start = Start(fused, weights_outermost);
+        if (std::ranges::count(starts, start) == 0) starts.push_back(start);
+      }
+    }
+    for (Schedule& start : starts) start = Descend(start);
+    default_ = std::ranges::min(starts, {}, [&](const Schedule& each) { return Cycles(each); });
+  });
+  return default_;
+}
+
+std::optional<Schedule> Subspace::Adapt(const Schedule& foreign) const {
+  if (foreign.stages.size() != rewritten_.program.stages.size() ||
+      !graph_.Hosts(foreign.stages).ok()) {
+    return std::nullopt;
+  }
+  Schedule schedule = foreign;
+  const std::vector<StageChoices>& choices = ChoicesOf(foreign);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    const StageSchedule& stage = foreign.stages[i];
+    if (stage.placement == Placement::kInline) continue;
+    const StageSchedule& usual = Default().stages[i];
+    schedule.stages[i] = choices[i].Adapt(
+        stage, usual.placement == Placement::kInline ? choices[i].Initial() : usual);
+    schedule.stages[i].placement = stage.placement;
+  }
+  return Settle(schedule) ? std::optional(schedule) : std::nullopt;
+}
+
+}  // namespace whet
