@@ -133,7 +133,7 @@ std::optional<Job::Assignment> Job::NextConfirming(absl::Time now, double progre
     if (member.leader != i && leader.Best() == nullptr && leader.fault().empty()) continue;
     if (level == 2 && deadline() - now < member.point->time_per_trial()) continue;
     if (std::optional<Batch> batch = member.point->Confirm(
-            LayoutOf(i, progress), VisitorsOf(i, progress), TrialsLeft(), random_)) {
+            LayoutOf(i, progress), VisitorsOf(i, progress), TrialsLeft() > 0, random_)) {
       return Assignment{member.point, *std::move(batch), deadline()};
     }
   }

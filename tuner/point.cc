@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "proto/median.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -46,16 +47,18 @@ std::optional<double> RatioToIncumbent(const Measurement& candidate) {
   return Median(std::move(ratios));
 }
 
+// Never inside a character, since a message must stay UTF-8.
+std::string Shortened(const std::string& message) {
+  size_t length = std::min(message.size(), kLongestMessage);
+  while (length > 0 && (message[length] & 0xC0) == 0x80) --length;
+  return message.substr(0, length);
+}
+
 bool Passes(const LayoutFilter& layout, const Point::Known& known) {
   return !layout || *layout == known.weight_layout;
 }
 
 }  // namespace
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 Point::Point(PointKey key, Search search, const PointHistory& history)
     : id_(history.id), key_(std::move(key)), search_(std::move(search)), scale_(history.scale) {
@@ -136,7 +139,7 @@ std::vector<Schedule> Point::Challengers(const LayoutFilter& layout) const {
 }
 
 std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
-                                    int64_t most_new_trials, Random& random) {
+                                    bool may_try_new, Random& random) {
   if (confirming_ || !fault_.empty()) return std::nullopt;
   Batch batch{.confirm = true};
   const Known* record = Best(layout) != nullptr ? Best(layout) : Best();
@@ -146,7 +149,7 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
   } else if (std::optional<Schedule> first = FirstIncumbent(random)) {
     batch.incumbent = *std::move(first);
     batch.new_trials = IsKnown(batch.incumbent) ? 0 : 1;
-    if (batch.new_trials > most_new_trials) return std::nullopt;
+    if (batch.new_trials > 0 && !may_try_new) return std::nullopt;
   } else {
     fault_ = "every schedule has failed";
     return std::nullopt;
@@ -154,13 +157,10 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
   for (const Schedule& visitor : visitors) {
     if (visitor == batch.incumbent || std::ranges::count(batch.candidates, visitor) > 0) continue;
     const auto known = known_.find(visitor.ToString());
-    if (known == known_.end()) {
-      if (batch.new_trials >= most_new_trials || !search_.space().Check(visitor).ok()) continue;
-      ++batch.new_trials;
-    } else if (known->second.confirmed || known->second.failures > 0) {
-      continue;
-    }
-    batch.candidates.push_back(visitor);
+    const bool due = known == known_.end()
+                         ? search_.space().Check(visitor).ok()
+                         : !known->second.confirmed && known->second.failures == 0;
+    if (due) batch.candidates.push_back(visitor);
   }
   if (record != nullptr && batch.candidates.empty()) return std::nullopt;
   confirming_ = true;
@@ -190,7 +190,7 @@ Trial Point::MakeTrial(const Schedule& schedule, const Measurement& measurement)
               .backend = schedule.backend,
               .implementation = schedule.implementation,
               .weight_layout = search_.space().WeightLayout(schedule)};
-  trial.measurement.set_message(measurement.message().substr(0, kLongestMessage));
+  trial.measurement.set_message(Shortened(measurement.message()));
   if (!std::isfinite(measurement.build_ms())) trial.measurement.clear_build_ms();
   return trial;
 }
@@ -235,7 +235,7 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
 Point::Tally Point::Count(const Round& round) const {
   Tally tally;
   for (const Trial& trial : round.trials) {
-    if (known_.contains(trial.schedule)) continue;
+    if (known_.contains(trial.schedule) || (round.confirm && !trial.is_incumbent)) continue;
     ++tally.new_trials;
     if (IsFailure(trial.measurement)) ++tally.failures;
   }
@@ -291,7 +291,7 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
     fault_ = Cat(Measurement::Outcome_Name(trials[0].measurement.outcome()), " ",
                  trials[0].measurement.message());
   } else {
-    fault_ = error.empty() ? "the worker measures nothing" : error.substr(0, kLongestMessage);
+    fault_ = error.empty() ? "the worker measures nothing" : Shortened(error);
   }
 }
 

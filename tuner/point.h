@@ -27,7 +27,8 @@ struct Batch {
   Schedule incumbent;
   std::vector<Schedule> candidates;
   bool confirm = false;
-  int new_trials = 0;  // Schedules in it that were never measured here.
+  // Schedules in it that were never timed. A visitor has been, at another size.
+  int new_trials = 0;
 };
 
 // Restricts a question to one weight layout, if set.
@@ -66,7 +67,7 @@ class Point {
   // A confirming round, if one is due and none is under way: for the first record, for challengers,
   // or for those of `visitors` that are not confirmed here yet.
   std::optional<Batch> Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
-                               int64_t most_new_trials, Random& random);
+                               bool may_try_new, Random& random);
   // A screening round. Requires a record. Nothing if the search finds no untried schedule.
   std::optional<Batch> Screen(const Search::Request& request, Random& random);
   // Every batch must be handed back, measured or not.
@@ -84,7 +85,7 @@ class Point {
     int new_trials = 0;
     int failures = 0;
   };
-  // Counts the round's schedules that have not been measured here before.
+  // Counts the round's new trials, as Batch does.
   Tally Count(const Round& round) const;
   // Learns from a verdict that has been stored. `error` is the worker's, if it had one.
   void Accept(const Verdict& verdict, const std::string& error, absl::Duration duration);
@@ -110,8 +111,5 @@ class Point {
   int barren_rounds_ = 0;
   std::string fault_;
 };
-
-// The middle value, or the mean of the two. Requires at least one.
-double Median(std::vector<double> values);
 
 }  // namespace whet

@@ -6,6 +6,7 @@
 #include <random>
 #include <utility>
 
+#include "proto/median.h"
 #include "proto/status.h"
 
 namespace whet {
