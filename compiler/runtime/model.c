@@ -5,13 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma GCC visibility push(default)
-#include "compiler/runtime/interface.h"
-#pragma GCC visibility pop
-
 #include "compiler/runtime/checks.h"
 #include "compiler/runtime/cpu.h"
 #include "compiler/runtime/frame.h"
+#include "compiler/runtime/interface.h"
+
+#define WHET_EXPORTED __attribute__((visibility("default")))
 
 extern const struct WhetTables kWhetTables __attribute__((visibility("hidden")));
 static const whet_descriptor* const kDescriptor = &kWhetTables.descriptor;
@@ -70,7 +69,7 @@ static bool RunFrame(struct WhetFrame* frame, int64_t* step_ns, whet_status* sta
                              failed->description);
 }
 
-whet_status MODEL_describe(const whet_descriptor** descriptor) {
+WHET_EXPORTED whet_status MODEL_describe(const whet_descriptor** descriptor) {
   whet_status status = Success();
   if (CheckNotNull((const void*)descriptor, "descriptor", &status)) *descriptor = kDescriptor;
   return status;
@@ -106,8 +105,8 @@ static bool CheckPrepack(const whet_tensor* weights, size_t count, const void* p
   return WhetCheckCpu(kWhetTables.cpu_features, status);
 }
 
-whet_status MODEL_prepack(const whet_options* options, const whet_tensor* weights,
-                          size_t weight_count, void* packed, uint64_t packed_bytes) {
+WHET_EXPORTED whet_status MODEL_prepack(const whet_options* options, const whet_tensor* weights,
+                                        size_t weight_count, void* packed, uint64_t packed_bytes) {
   whet_status status = Success();
   whet_options chosen = {0};
   if (!ReadOptions(options, &chosen, &status) ||
@@ -143,7 +142,7 @@ static bool CheckWeights(const whet_options* options, whet_status* status) {
                   "the weights are baked in; to replace them, compile with --weights runtime");
 }
 
-whet_status MODEL_model_create(const whet_options* options, whet_model** model) {
+WHET_EXPORTED whet_status MODEL_model_create(const whet_options* options, whet_model** model) {
   whet_status status = Success();
   whet_options chosen = {0};
   if (!CheckNotNull((const void*)model, "model", &status)) return status;
@@ -168,7 +167,7 @@ whet_status MODEL_model_create(const whet_options* options, whet_model** model) 
   return status;
 }
 
-whet_status MODEL_model_destroy(whet_model* model) {
+WHET_EXPORTED whet_status MODEL_model_destroy(whet_model* model) {
   whet_status status = Success();
   if (!model || !CheckHandle(model, "model", &status)) return status;
   if (atomic_load(&model->contexts) > 0) {
@@ -180,7 +179,7 @@ whet_status MODEL_model_destroy(whet_model* model) {
   return status;
 }
 
-whet_status MODEL_context_create(whet_model* model, whet_context** context) {
+WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context** context) {
   whet_status status = Success();
   if (!CheckNotNull((const void*)context, "context", &status)) return status;
   *context = NULL;
@@ -205,7 +204,7 @@ whet_status MODEL_context_create(whet_model* model, whet_context** context) {
   return status;
 }
 
-whet_status MODEL_context_destroy(whet_context* context) {
+WHET_EXPORTED whet_status MODEL_context_destroy(whet_context* context) {
   whet_status status = Success();
   if (!context || !CheckHandle(context, "context", &status)) return status;
   atomic_fetch_sub(&context->model->contexts, 1);
@@ -299,8 +298,9 @@ static bool Infer(whet_context* context, const whet_tensor* inputs, size_t input
   return true;
 }
 
-whet_status MODEL_output_shapes(whet_context* context, const whet_tensor* inputs,
-                                size_t input_count, whet_tensor* outputs, size_t output_count) {
+WHET_EXPORTED whet_status MODEL_output_shapes(whet_context* context, const whet_tensor* inputs,
+                                              size_t input_count, whet_tensor* outputs,
+                                              size_t output_count) {
   whet_status status = Success();
   if (!Infer(context, inputs, input_count, outputs, output_count, &status)) return status;
   for (size_t i = 0; i < output_count; ++i) {
@@ -338,8 +338,8 @@ static bool CheckDisjoint(const whet_tensor* inputs, const whet_tensor* outputs,
   return true;
 }
 
-whet_status MODEL_run(whet_context* context, const whet_tensor* inputs, size_t input_count,
-                      whet_tensor* outputs, size_t output_count) {
+WHET_EXPORTED whet_status MODEL_run(whet_context* context, const whet_tensor* inputs,
+                                    size_t input_count, whet_tensor* outputs, size_t output_count) {
   whet_status status = Success();
   if (!Infer(context, inputs, input_count, outputs, output_count, &status)) return status;
   char** bases = context->frame.bases + kWhetFirstTensor;
@@ -357,7 +357,8 @@ whet_status MODEL_run(whet_context* context, const whet_tensor* inputs, size_t i
   return status;
 }
 
-whet_status MODEL_profile(whet_context* context, int64_t* step_ns, size_t step_count) {
+WHET_EXPORTED whet_status MODEL_profile(whet_context* context, int64_t* step_ns,
+                                        size_t step_count) {
   whet_status status = Success();
   if (!CheckHandle(context, "context", &status)) return status;
   if (step_ns && step_count != kDescriptor->step_count) {
