@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "measure/cores.h"
 #include "measure/stopwatch.h"
+#include "proto/median.h"
 #include "proto/status.h"
 
 namespace whet {

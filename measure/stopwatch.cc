@@ -12,6 +12,7 @@
 #include <cpuid.h>
 #endif
 
+#include "proto/median.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -154,11 +155,6 @@ double CalibrationUs() {
   // Each chain has come to 1. The store keeps the loop, and keeps it before the clock.
   for (const Lanes& chain : chains) seed = (chain[0] + chain[1] + chain[2] + chain[3]) / 8;
   return static_cast<double>(WhetNanoseconds() - start) / 1e3;
-}
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 }  // namespace whet

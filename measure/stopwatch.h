@@ -42,7 +42,4 @@ struct Stopwatch {
 // microseconds, and more when the core is slowed or shared.
 double CalibrationUs();
 
-// Requires at least one value.
-double Median(std::vector<double> values);
-
 }  // namespace whet

@@ -109,7 +109,7 @@ TEST_F(SupervisorTest, AFastButWrongKernelGetsNoTime) {
   ASSERT_THAT(Outcomes(results), ElementsAre(Result::OK, Result::WRONG_RESULT, Result::WRONG_RESULT,
                                              Result::BUILD_ERROR));
   // The incumbent has left right values in that row, which the poison must have covered.
-  EXPECT_THAT(results.candidates(1).message(), HasSubstr("Y[6, 0] is nan"));
+  EXPECT_THAT(results.candidates(1).message(), HasSubstr("Y[6, 0] is -nan"));
   for (const Result& candidate : results.candidates())
     EXPECT_THAT(candidate.samples_us(), IsEmpty());
   EXPECT_EQ(supervisor.children_started(), 1);
