@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "compiler/graph/analysis.h"
+#include "compiler/graph/edit.h"
+#include "compiler/graph/fold_indices.h"
 #include "compiler/graph/inline.h"
 
 namespace whet {
@@ -11,8 +13,6 @@ namespace {
 constexpr int kMaxViewCost = 6;
 // Views that cannot all be absorbed at once are tried one by one, if they are this few.
 constexpr int kMaxSeparateTries = 8;
-
-enum class ViewKind : uint8_t { kNone, kPlain, kConcatenation };
 
 bool IsPlainElement(const Expr& expr) {
   if (expr->op == Op::kCast) {
@@ -35,33 +35,26 @@ bool OnlyChooses(const Expr& expr) {
   return chooses;
 }
 
-ViewKind KindOfView(const Stage& stage, bool constant) {
+bool IsPlainView(const Stage& stage, bool constant) {
   const Expr& body = stage.body;
-  if (ReductionOf(body) || NodeCount(body) > kMaxFusedNodes) return ViewKind::kNone;
+  if (ReductionOf(body) || NodeCount(body) > kMaxFusedNodes) return false;
   const bool cheap = ArithmeticCost(body) <= kMaxViewCost;
-  if (cheap && Reads(body).empty()) return ViewKind::kPlain;
-  if (constant) {
-    // Padding and joining constants is work for prepack.
-    const bool spread = cheap && !Contains(body, Op::kWhen) && Inflates(body, stage.tensor.shape);
-    return IsPlainElement(body) || spread ? ViewKind::kPlain : ViewKind::kNone;
+  if (cheap && Reads(body).empty()) return true;
+  if (!constant) return IsPaddedElement(body);
+  // Padding, joining and shuffling constants is work for prepack.
+  return (IsPlainElement(body) && std::ranges::none_of(Reads(body), HasIrregularAddress)) ||
+         (cheap && !Contains(body, Op::kWhen) && Inflates(body, stage.tensor.shape));
+}
+
+using ViewsByName = absl::flat_hash_map<std::string, const Stage*>;
+
+Stage Absorb(Stage stage, const ViewsByName& known, const SymbolRanges& ranges) {
+  std::vector<const Stage*> views;
+  NameSet seen;
+  for (const Expr& read : Reads(stage.body)) {
+    const auto view = known.find(read->tensor.name);
+    if (view != known.end() && seen.insert(view->first).second) views.push_back(view->second);
   }
-  if (IsPaddedElement(body)) return ViewKind::kPlain;
-  return OnlyChooses(body) ? ViewKind::kConcatenation : ViewKind::kNone;
-}
-
-// A concatenation that a reduction reads is copied anyway, and then all readers may as well read
-// the copy. Under division its guards would cut across vectors.
-bool ReadersAbsorbConcatenation(const Program& program, const Stage& concatenation,
-                                const std::vector<int>& readers,
-                                const std::vector<bool>& accepting) {
-  return CountIrregularReads(concatenation.body) == 0 && readers.size() <= kMaxSeparateTries &&
-         std::ranges::all_of(readers, [&](int reader) {
-           return accepting[reader] &&
-                  ReadsEachOnce(program.stages[reader], concatenation.tensor.name);
-         });
-}
-
-Stage Absorb(Stage stage, const std::vector<const Stage*>& views, const SymbolRanges& ranges) {
   if (views.empty()) return stage;
   if (auto all = TryInline(stage, views, ranges)) return *std::move(all);
   if (views.size() == 1 || views.size() > kMaxSeparateTries) return stage;
@@ -71,31 +64,65 @@ Stage Absorb(Stage stage, const std::vector<const Stage*>& views, const SymbolRa
   return stage;
 }
 
-Program AbsorbViewsOfKind(Program program, ViewKind wanted, const SymbolRanges& ranges) {
+// Gives one element to each axis along which the stage only repeats itself.
+Stage WithoutRepetition(const Stage& stage, const SymbolRanges& ranges) {
+  const std::set<Var> used = FreeVars(stage.body);
+  LoopChange change;
+  for (const Var& axis : stage.axes) {
+    if (!used.contains(axis) && !IsUnit(axis) && ProveNonNegative(axis.extent() - 1, ranges)) {
+      change.Replace(axis, {Var(axis.name(), 1)}, 0);
+    }
+  }
+  return ChangeLoops(stage, change);
+}
+
+Program AbsorbPlainViews(Program program, const SymbolRanges& ranges) {
+  const NameSet constants = ConstantTensors(program);
+  const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  absl::flat_hash_map<std::string, Tensor> shrunk;
+  ViewsByName views;
+  for (Stage& stage : program.stages) {
+    stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
+      const auto small = shrunk.find(read->tensor.name);
+      if (small == shrunk.end()) return read;
+      std::vector<Index> indices = read->indices;
+      for (size_t d = 0; d < indices.size(); ++d) {
+        if (small->second.shape[d] == 1) indices[d] = 0;
+      }
+      return Read(small->second, std::move(indices));
+    });
+    stage = Absorb(std::move(stage), views, ranges);
+    const Stage folded{stage.tensor, stage.axes, FoldIndexValues(stage.body, ranges)};
+    if (folded.body.get() != stage.body.get() && IsVerifiable(folded, ranges)) stage = folded;
+    const Tensor tensor = stage.tensor;
+    if (outputs.contains(tensor.name)) continue;
+    stage = WithoutRepetition(stage, ranges);
+    if (stage.tensor != tensor) shrunk.emplace(tensor.name, stage.tensor);
+    if (IsPlainView(stage, constants.contains(tensor.name))) views.emplace(tensor.name, &stage);
+  }
+  return RemoveDeadStages(std::move(program));
+}
+
+// A concatenation that a reduction reads is copied anyway, and then all its readers may as well
+// read the copy. Under a division its guards would cut across vectors.
+Program AbsorbConcatenations(Program program, const SymbolRanges& ranges) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   auto readers = ReadersOf(program);
-  std::vector<bool> accepting;
+  std::vector<bool> simple;
+  simple.reserve(program.stages.size());
   for (const Stage& stage : program.stages) {
-    accepting.push_back(wanted == ViewKind::kConcatenation && !ReductionOf(stage.body) &&
-                        CountIrregularReads(stage.body) == 0 &&
-                        NodeCount(stage.body) <= kMaxFusedNodes);
+    simple.push_back(!ReductionOf(stage.body) && CountIrregularReads(stage.body) == 0 &&
+                     NodeCount(stage.body) <= kMaxFusedNodes);
   }
-  absl::flat_hash_map<std::string, const Stage*> views;
-  for (Stage& stage : program.stages) {
-    std::vector<const Stage*> read_views;
-    NameSet seen;
-    for (const Expr& read : Reads(stage.body)) {
-      const auto view = views.find(read->tensor.name);
-      if (view != views.end() && seen.insert(view->first).second) {
-        read_views.push_back(view->second);
-      }
-    }
-    stage = Absorb(std::move(stage), read_views, ranges);
+  ViewsByName views;
+  for (size_t i = 0; i < program.stages.size(); ++i) {
+    Stage& stage = program.stages[i];
+    stage = Absorb(std::move(stage), views, ranges);
     const std::string& name = stage.tensor.name;
-    if (outputs.contains(name) || KindOfView(stage, constants.contains(name)) != wanted) continue;
-    if (wanted == ViewKind::kPlain ||
-        ReadersAbsorbConcatenation(program, stage, readers[name], accepting)) {
+    const auto absorbs = [&](int r) { return simple[r] && ReadsEachOnce(program.stages[r], name); };
+    if (simple[i] && OnlyChooses(stage.body) && !outputs.contains(name) &&
+        !constants.contains(name) && std::ranges::all_of(readers[name], absorbs)) {
       views.emplace(name, &stage);
     }
   }
@@ -105,8 +132,7 @@ Program AbsorbViewsOfKind(Program program, ViewKind wanted, const SymbolRanges& 
 }  // namespace
 
 Program AbsorbViews(Program program, const SymbolRanges& ranges) {
-  program = AbsorbViewsOfKind(std::move(program), ViewKind::kPlain, ranges);
-  return AbsorbViewsOfKind(std::move(program), ViewKind::kConcatenation, ranges);
+  return AbsorbConcatenations(AbsorbPlainViews(std::move(program), ranges), ranges);
 }
 
 }  // namespace whet

@@ -10,7 +10,8 @@ namespace whet {
 // irregular. Concatenations are absorbed only by element-wise stages.
 //
 // Constants that are larger than what they are cheaply made from, such as dequantised weights,
-// count as views too.
+// count as views too. A stage that only repeats a broadcast shrinks, and leaves that to its
+// readers.
 Program AbsorbViews(Program program, const SymbolRanges& ranges);
 
 }  // namespace whet

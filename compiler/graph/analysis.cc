@@ -47,9 +47,16 @@ std::vector<Var> ChannelsOf(const Stage& stage, const Expr& weights, const Expr&
   std::vector<Index> indices = ReadIndices(weights);
   std::erase_if(indices, [&](const Index& index) { return UsesAny(index, reduction->vars); });
   std::vector<Var> channels = stage.axes;
-  const std::set<Var> used = VarsOf(indices);
-  std::erase_if(channels, [&](const Var& axis) { return !used.contains(axis); });
-  return channels;
+  const auto keep_if = [&](const auto& test) {
+    std::erase_if(channels, [&](const Var& axis) {
+      return std::ranges::none_of(indices, [&](const Index& index) { return test(index, axis); });
+    });
+    return channels;
+  };
+  std::vector<Var> varying = keep_if([](const Index& i, const Var& v) { return i.Uses(v); });
+  // A pixel that only picks a phase of the weights, as x % 2 does, is no channel.
+  keep_if([](const Index& i, const Var& v) { return i.StrideOf(v).value_or(0) != 0; });
+  return channels.empty() ? varying : channels;
 }
 
 void FindWindow(const Stage& stage, const Expr& data, Anatomy& anatomy, const Expr& reduction) {
@@ -134,6 +141,11 @@ bool IsIrregular(const Index& index) {
       return atom->kind >= Atom::Kind::kDiv && (HasVar(atom->a) || HasVar(atom->b));
     });
   });
+}
+
+bool HasIrregularAddress(const Expr& read) {
+  return std::ranges::any_of(read->indices, IsIrregular) &&
+         IsIrregular(Flatten(read->indices, read->tensor.shape));
 }
 
 int CountIrregularReads(const Expr& expr) {

@@ -31,6 +31,8 @@ int ArithmeticCost(const Expr& expr);
 // Whether a variable is under a division, modulo, min or max.
 bool IsIrregular(const Index& index);
 int CountIrregularReads(const Expr& expr);
+// Whether a read is irregular even as one offset, in which X[k / 64, k % 64] is just k.
+bool HasIrregularAddress(const Expr& read);
 
 // The positions of the stages that read each tensor, rising.
 absl::flat_hash_map<std::string, std::vector<int>> ReadersOf(const Program& program);

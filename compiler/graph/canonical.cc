@@ -54,13 +54,17 @@ Program Reshape(Program program, const SymbolRanges& ranges) {
   const auto attempt = [&](Program reshaped) {
     if (Verify(reshaped, ranges).ok()) program = std::move(reshaped);
   };
-  const auto irregular = [&] {
-    return std::ranges::any_of(program.stages,
+  const auto irregular = [](const Program& candidate) {
+    return std::ranges::any_of(candidate.stages,
                                [](const Stage& s) { return CountIrregularReads(s.body) > 0; });
   };
   program = DropUnitDimensions(std::move(program));
-  if (irregular()) attempt(FlattenOperands(program));
-  if (irregular()) attempt(SplitLoops(program));
+  if (irregular(program)) {
+    const Program split = SplitLoops(program);
+    if (!irregular(split)) attempt(split);
+  }
+  if (irregular(program)) attempt(FlattenOperands(program));
+  if (irregular(program)) attempt(SplitLoops(program));
   const NameSet constants = ConstantTensors(program);
   for (Stage& stage : program.stages) {
     stage.body = OrderTerms(stage.body, constants);

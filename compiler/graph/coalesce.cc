@@ -61,7 +61,7 @@ std::optional<Seam> FindUnflattenedSeam(const Program& program) {
       const Shape& shape = read->tensor.shape;
       for (size_t d = 0; d + 1 < at.size() && operands.contains(read->tensor.name); ++d) {
         const int apart = DivisionCount(at[d]) + DivisionCount(at[d + 1]);
-        if (apart > 0 &&
+        if (apart > 0 && VarsOf({at[d]}) == VarsOf({at[d + 1]}) &&
             DivisionCount(Flatten(std::span(at).subspan(d, 2), {shape[d], shape[d + 1]})) < apart) {
           return Seam{read->tensor.name, d};
         }

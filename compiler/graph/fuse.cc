@@ -73,18 +73,21 @@ Program JoinOnlyReaders(Program program, const NameSet& constants, const SymbolR
   return RemoveDeadStages(std::move(program));
 }
 
-// Repeating the stage in each reader moves no more data than reading its result would.
-bool IsWorthRepeating(const Stage& stage) {
-  if (ReductionOf(stage.body) || Contains(stage.body, Op::kWhen) ||
-      ArithmeticCost(stage.body) > kMaxRepeatedCost || CountIrregularReads(stage.body) > 0) {
-    return false;
-  }
+// The bytes that an element-wise stage reads for each element, not counting broadcasts.
+int BytesRead(const Stage& stage) {
   const double elements = NominalCount(stage.tensor.shape);
-  double bytes = 0;
+  int bytes = 0;
   for (const Expr& read : Reads(stage.body)) {
     if (NominalCount(read->tensor.shape) >= elements) bytes += ByteSize(read->type);
   }
-  return elements == 1 || bytes <= ByteSize(stage.tensor.type);
+  return bytes;
+}
+
+// Repeating the stage in each reader moves no more data than reading its result would.
+bool IsWorthRepeating(const Stage& stage) {
+  return !ReductionOf(stage.body) && !Contains(stage.body, Op::kWhen) &&
+         CountIrregularReads(stage.body) == 0 && ArithmeticCost(stage.body) <= kMaxRepeatedCost &&
+         (NominalCount(stage.tensor.shape) == 1 || BytesRead(stage) <= ByteSize(stage.tensor.type));
 }
 
 Program RepeatCheapStages(Program program, const NameSet& constants, const SymbolRanges& ranges) {
@@ -121,8 +124,17 @@ Program RepeatCheapStages(Program program, const NameSet& constants, const Symbo
 
 Program Fuse(Program program, const SymbolRanges& ranges) {
   const NameSet constants = ConstantTensors(program);
-  // Epilogues go first. Otherwise the activation after a convolution would join the pool or the
-  // residual sum that reads it, where it costs more.
+  // A stage that widens, such as dequantisation, belongs with its reader: what is stored is narrow.
+  std::vector<bool> widens;
+  widens.reserve(program.stages.size());
+  for (const Stage& stage : program.stages) {
+    const int bytes = ReductionOf(stage.body) ? 0 : BytesRead(stage);
+    widens.push_back(bytes > 0 && bytes < ByteSize(stage.tensor.type));
+  }
+  program = JoinOnlyReaders(std::move(program), constants, ranges,
+                            [&](int producer, int /*reader*/) { return widens[producer]; });
+  // Epilogues go before other chains. Otherwise the activation after a convolution would join the
+  // pool or the residual sum that reads it, where it costs more.
   const std::vector<int> anchors = Anchors(program, constants);
   program = JoinOnlyReaders(std::move(program), constants, ranges, [&](int producer, int reader) {
     return anchors[producer] != kNoAnchor && anchors[producer] == anchors[reader];

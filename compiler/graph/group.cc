@@ -47,8 +47,8 @@ class GroupRules {
       case Role::kDepthwise:
         return fed && readers[0] == members[0] && last.is_pointwise();
       case Role::kWeighted:
-        return fed &&
-               (reader.role == Role::kPool || (reader.role == Role::kDepthwise && Expands(stage)));
+        return fed && ((reader.role == Role::kPool && ReadsOneTensor(reader)) ||
+                       (reader.role == Role::kDepthwise && Expands(stage)));
       case Role::kProduct:
         // Attention's scores.
         return last.role == Role::kProduct && count(Role::kProduct) == 1 &&
@@ -61,6 +61,11 @@ class GroupRules {
   bool Feeds(int stage, int reader) const {
     return anatomies_[reader].reduction &&
            ReadsInReduction(stages_[reader].body, stages_[stage].tensor.name);
+  }
+
+  static bool ReadsOneTensor(const Anatomy& pool) {
+    const auto moves = [](const Expr& read) { return !VarsOf(read->indices).empty(); };
+    return pool.reduction && std::ranges::count_if(Reads(*pool.reduction), moves) == 1;
   }
 
   bool Normalises(int stage) const {

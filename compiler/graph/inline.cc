@@ -36,10 +36,7 @@ int IrregularReadsInReduction(const Stage& stage) {
   if (!ReductionOf(stage.body) || CountIrregularReads(stage.body) == 0) return 0;
   const std::optional<Expr> reduction = ReductionOf(SplitLoops(stage).stage.body);
   if (!reduction) return 0;
-  return static_cast<int>(std::ranges::count_if(Reads(*reduction), [](const Expr& read) {
-    return std::ranges::any_of(read->indices, IsIrregular) &&
-           IsIrregular(Flatten(read->indices, read->tensor.shape));
-  }));
+  return static_cast<int>(std::ranges::count_if(Reads(*reduction), HasIrregularAddress));
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ std::vector<int> SortedByRank(const std::vector<int>& ranks) {
   return order;
 }
 
-// The variables that index the channels of the tensors read. Broadcast tensors have no say.
+// The variables that index only the channels of the tensors read. Broadcast tensors have no say.
 std::set<Var> InheritedChannels(const Stage& stage, const NameSet& constants,
                                 const StorageOrders& orders) {
   std::set<Var> channels;
@@ -42,7 +42,11 @@ std::set<Var> InheritedChannels(const Stage& stage, const NameSet& constants,
     if (width > widest) channels.clear();
     widest = width;
     if (const auto order = orders.find(read->tensor.name); order != orders.end()) {
-      channels.merge(VarsOf({read->indices.end() - order->second.channels, read->indices.end()}));
+      const auto border = read->indices.end() - order->second.channels;
+      const std::set<Var> pixels = VarsOf({read->indices.begin(), border});
+      for (const Var& var : VarsOf({border, read->indices.end()})) {
+        if (!pixels.contains(var)) channels.insert(var);
+      }
     }
   }
   return channels;

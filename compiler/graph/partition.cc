@@ -7,13 +7,14 @@
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/canonical.h"
 #include "compiler/graph/deduplicate.h"
-#include "compiler/graph/defer_division.h"
+#include "compiler/graph/defer_scales.h"
 #include "compiler/graph/describe.h"
 #include "compiler/graph/fold_scales.h"
 #include "compiler/graph/fuse.h"
 #include "compiler/graph/group.h"
 #include "compiler/graph/hoist_constants.h"
 #include "compiler/graph/layout.h"
+#include "compiler/graph/pool_first.h"
 #include "compiler/graph/simplify.h"
 #include "compiler/graph/split_reductions.h"
 #include "compiler/graph/value_ranges.h"
@@ -31,8 +32,9 @@ Program Optimize(Program graph, const SymbolRanges& ranges) {
   // Stages that read one tensor through different views have only now become equal. Fusion counts
   // readers, so it comes after.
   graph = Deduplicate(std::move(graph));
+  graph = PoolFirst(std::move(graph));
   graph = Fuse(std::move(graph), ranges);
-  graph = DeferDivision(std::move(graph), ranges);
+  graph = DeferScales(std::move(graph), ranges);
   // Scales fold once they are in one stage with their contraction.
   graph = FoldScales(std::move(graph));
   graph = HoistConstants(std::move(graph));

@@ -1,3 +1,3 @@
 whet_test(graph
-  SOURCES partition_test.cc passes_test.cc random_graph.cc run_partition.cc
+  SOURCES partition_test.cc passes_test.cc plan_test.cc random_graph.cc run_partition.cc
   USES whet_graph)

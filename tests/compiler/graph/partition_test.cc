@@ -148,7 +148,7 @@ TEST(Partition, GroupsAnInvertedResidualAndAConvolutionWithItsPool) {
     let G[c, y, x]: f32[6, 4, 4] =
         sum(i < 3, j < 3, pad(F[c, y + i - 1, x + j - 1], 0) * D[c, i, j])
     let H[o, y, x]: f32[2, 4, 4] = sum(c < 6, G[c, y, x] * P[o, c]) + B[o, y, x]
-    let I[o, y, x]: f32[6, 4, 4] = sum(c < 2, H[c, y, x] * E[o, c])
+    let I[o, y, x]: f32[6, 4, 4] = max(sum(c < 2, H[c, y, x] * E[o, c]), 0)
     output Y[c]: f32[6] = sum(y < 4, x < 4, I[c, y, x]))");
   EXPECT_THAT(StepLabels(partition),
               ElementsAre("conv 3x3 8x8 3->2 + max pool", "dense + depthwise 3x3 4x4x6 + dense",
@@ -181,6 +181,17 @@ TEST(Partition, RunsAttentionWithoutCopiesAndSharesTheProjections) {
   EXPECT_THAT(partition.workloads[1].label, HasSubstr("attention"));
   EXPECT_THAT(partition.workloads[1].key, Not(HasSubstr("%")));
   for (const Workload& workload : partition.workloads) EXPECT_OK(Verify(workload.program));
+}
+
+TEST(Partition, RunsATransposedConvolutionByPhasesWithChannelsLast) {
+  const Partition partition = Cut(R"(
+    input X: f32[3, 4]
+    const W: f32[3, 5, 2]
+    let V[p, c]: f32[10, 3] = W[c, p / 2, p % 2]
+    let P[p, x]: f32[10, 4] = sum(c < 3, X[c, x] * V[p, c])
+    let U[o, x]: f32[5, 8] = max(P[2 * o + x % 2, x / 2], 0)
+    output Y[o, x]: f32[5, 7] = max(k < 2, U[o, x + k]))");
+  EXPECT_THAT(partition.workloads.at(0).key, HasSubstr("s0[i0, i1, i2]: f32[4, 2, 5]"));
 }
 
 TEST(Partition, KeepsALayerNormApartFromTheDenseLayerAfterIt) {

@@ -4,11 +4,12 @@
 #include "compiler/graph/absorb_views.h"
 #include "compiler/graph/coalesce.h"
 #include "compiler/graph/deduplicate.h"
-#include "compiler/graph/defer_division.h"
+#include "compiler/graph/defer_scales.h"
 #include "compiler/graph/fold_scales.h"
 #include "compiler/graph/fuse.h"
 #include "compiler/graph/hoist_constants.h"
 #include "compiler/graph/layout.h"
+#include "compiler/graph/pool_first.h"
 #include "compiler/graph/simplify.h"
 #include "compiler/graph/split_loops.h"
 #include "compiler/graph/split_reductions.h"
@@ -22,7 +23,7 @@ using Pass = std::function<Program(Program)>;
 
 Program Absorb(Program program) { return AbsorbViews(std::move(program), {}); }
 Program FuseAll(Program program) { return Fuse(std::move(program), {}); }
-Program Defer(Program program) { return DeferDivision(std::move(program), {}); }
+Program Defer(Program program) { return DeferScales(std::move(program), {}); }
 Program Split(const Program& program) { return SplitLoops(program); }
 
 // `operands` is the same before and after.
@@ -117,6 +118,36 @@ TEST(AbsorbViews, DequantizesAnEmbeddingAfterTheLookup) {
                 "output Y[i, d]: f32[3, 8] = lookup(v < 100, ids[i], f32(Q[v, d]) * S[])");
 }
 
+TEST(AbsorbViews, SeesThroughAMaskBuiltFromPositions) {
+  ExpectRewrite(Absorb, "input M: bool[5]\n input S: f32[5, 5]\n", R"(
+    let P[i]: i64[5] = index(i) + 0
+    let G[j]: bool[5] = lookup(v < 5, select(P[j] < 0, P[j] + 5, P[j]), M[v])
+    let B[i, j]: f32[5, 5] = select(0 <= P[i] && G[j], f32(0), -1)
+    output Y[i, j]: f32[5, 5] = S[i, j] + B[i, j])",
+                R"(
+    let B[i, j]: f32[1, 5] = select(M[j], f32(0), -1)
+    output Y[i, j]: f32[5, 5] = S[i, j] + B[0, j])");
+}
+
+TEST(AbsorbViews, KeepsALookupThatMayLeaveItsRange) {
+  ExpectUnchanged(Absorb, R"(
+    input X: f32[5]
+    output Y[i]: f32[5] = lookup(v < 5, index(i + 1), X[v]))");
+}
+
+TEST(PoolFirst, PoolsTheInputOfALinearLayerButNotAcrossItsChannels) {
+  const std::string operands = "input X: f32[6, 5]\n const W: f32[4, 5]\n";
+  const std::string product = "let C[x, n]: f32[6, 4] = sum(k < 5, X[x, k] * W[n, k])\n";
+  const std::string layer = operands + product;
+  ExpectRewrite(PoolFirst, operands,
+                product + "output Y[x, n]: f32[3, 4] = sum(w < 2, C[2 * x + w, n]) / 2", R"(
+    let Y_1[i0, i1]: f32[3, 5] = sum(w < 2, X[2 * i0 + w, i1])
+    let Y_2[i0, i1]: f32[3, 4] = sum(k < 5, Y_1[i0, k] * W[i1, k])
+    output Y[x, n]: f32[3, 4] = Y_2[x, n] / 2)");
+  ExpectUnchanged(PoolFirst, layer + "output Y[x]: f32[6] = sum(n < 4, C[x, n])");
+  ExpectUnchanged(PoolFirst, layer + "output Y[n]: f32[4] = max(x < 6, C[x, n])");
+}
+
 TEST(SplitLoops, MakesAMergeOfHeadsAffine) {
   ExpectRewrite(Split, "input O: f32[3, 5, 4]\n",
                 "output Y[s]: f32[5] = sum(k < 12, O[k / 4, s, k % 4])",
@@ -149,6 +180,14 @@ TEST(Fuse, KeepsEachActivationWithItsOwnReduction) {
     output Y[]: f32[] = sum(k < 3, R[k]))");
 }
 
+TEST(Fuse, StoresTheNarrowSideOfADequantization) {
+  ExpectRewrite(FuseAll, "input X: f32[3, 5]\n let Q[i]: u8[3] = u8(sum(k < 5, X[i, k]))\n", R"(
+    let D[i]: f32[3] = f32(Q[i]) * 0.5
+    let B[i]: f32[3] = max(k < 5, X[i, k])
+    output Y[i]: f32[3] = B[i] + D[i])",
+                "output Y[i]: f32[3] = max(k < 5, X[i, k]) + f32(Q[i]) * 0.5");
+}
+
 TEST(Fuse, KeepsElementwiseWorkOutOfAContraction) {
   ExpectUnchanged(FuseAll, R"(
     input X: f32[3, 5]
@@ -177,7 +216,7 @@ TEST(Fuse, RepeatsASubtraction) {
     output Y[i, j]: f32[3, 5] = (X[i, j] - M[i]) / V[i])");
 }
 
-TEST(DeferDivision, DividesAfterTheWeightedSum) {
+TEST(DeferScales, DividesAfterTheWeightedSum) {
   const std::string softmax = R"(
     input S: f32[3, 5]
     input V: f32[5, 4]
@@ -191,6 +230,14 @@ TEST(DeferDivision, DividesAfterTheWeightedSum) {
                 "output Y[i, d]: f32[3, 4] = sum(j < 5, E[i, j] * V[j, d]) / Z[i]");
   ExpectUnchanged(Defer,
                   softmax + quotient + "output Y[j, d]: f32[5, 4] = sum(i < 3, P[i, j] * V[i, d])");
+}
+
+TEST(DeferScales, ScalesTheScoresInPlaceOfTheKeys) {
+  const std::string operands = "input Q: f32[3, 4]\n input K: f32[5, 4]\n";
+  const std::string scores = "output Y[i, j]: f32[3, 5] = sum(d < 4, Q[i, d] * T[d, j])";
+  ExpectRewrite(Defer, operands, "let T[d, j]: f32[4, 5] = K[j, d] * 0.5\n" + scores,
+                "output Y[i, j]: f32[3, 5] = sum(d < 4, Q[i, d] * K[j, d]) * 0.5");
+  ExpectUnchanged(Defer, operands + "let T[d, j]: f32[4, 5] = K[j, d] * 1e-30\n" + scores);
 }
 
 constexpr char kDenseOperands[] = R"(

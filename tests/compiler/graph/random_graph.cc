@@ -72,7 +72,8 @@ class GraphMaker {
         &GraphMaker::Concat,     &GraphMaker::Pool,        &GraphMaker::Softmax,
         &GraphMaker::Conv,       &GraphMaker::Conv,        &GraphMaker::Conv,
         &GraphMaker::Product,    &GraphMaker::Gather,      &GraphMaker::Quantized,
-        &GraphMaker::GuardedSum, &GraphMaker::Mean};
+        &GraphMaker::GuardedSum, &GraphMaker::Mean,        &GraphMaker::Scale,
+        &GraphMaker::Masked};
     return (this->*kMakers[Below(std::size(kMakers))])(x, axis);
   }
 
@@ -80,6 +81,26 @@ class GraphMaker {
     return Add(x.shape, [&](const Position& at) {
       return Below(2) == 0 ? Binary(Op::kMax, Read(x, at), Number(0))
                            : Unary(Op::kTanh, Read(x, at) / Number(3));
+    });
+  }
+
+  Tensor Scale(const Tensor& x, int /*axis*/) {
+    return Add(x.shape, [&](const Position& at) { return Read(x, at) * Number(0.7); });
+  }
+
+  // By positions that are computed as values and then broadcast.
+  Tensor Masked(const Tensor& x, int axis) {
+    const Tensor positions = Add(x.shape, [&](const Position& at) {
+      return IndexValue(x.shape[axis] - 1) - IndexValue(at[axis]);
+    });
+    const Tensor mask = Add(x.shape, [&](const Position& at) {
+      const Expr limit = Below(2) == 0 ? Literal(Type::kI64, Below(3)) : IndexValue(at[0]);
+      const Expr kept = Binary(Below(2) == 0 ? Op::kLt : Op::kLe, limit, Read(positions, at));
+      return Unary(Op::kExp, Select(kept, Number(0), Number(-1)));
+    });
+    const Var row("row", x.shape[axis]);
+    return Add(x.shape, [&](const Position& at) {
+      return Lookup(row, Read(positions, at), Read(x, With(at, axis, Index(row)))) * Read(mask, at);
     });
   }
 
