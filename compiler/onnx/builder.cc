@@ -47,7 +47,7 @@ absl::StatusOr<Tensor> Builder::AddStage(const std::string& name, Type type, con
   if (copied->op == Op::kRead) entry.source = entries_.at(copied->tensor.name).source;
   if (entry.facts.constant) {
     entry.facts.elements = FoldStage(
-        stage, [this](const Tensor& tensor, int64_t offset) { return Known(tensor, offset); },
+        stage, [this](const Tensor& tensor, const Indices& at) { return Definition(tensor, at); },
         ranges_);
   }
   entries_[stage.tensor.name] = std::move(entry);
@@ -58,6 +58,12 @@ Tensor Builder::Use(const Tensor& tensor, const std::vector<std::optional<Tensor
   const Entry& entry = entries_.at(tensor.name);
   if (!entry.facts.array || (!entry.read && std::ranges::count(others, tensor) == 0)) return tensor;
   return AddConstant(tensor.name, *entry.facts.array, entry.facts.learned);
+}
+
+const Facts& Builder::facts(const Tensor& tensor) const {
+  static const Facts kNothing;
+  const auto entry = entries_.find(tensor.name);
+  return entry == entries_.end() ? kNothing : entry->second.facts;
 }
 
 const Stage* Builder::Producer(const Tensor& tensor) const {
@@ -117,6 +123,15 @@ absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
     }
   }
   return model;
+}
+
+std::optional<Expr> Builder::Definition(const Tensor& tensor, const Indices& at) const {
+  const Facts& known = facts(tensor);
+  if (known.array || known.elements) {
+    return Known(tensor, Flatten(at, tensor.shape).AsConstant().value_or(-1));
+  }
+  // One element of a long tensor may be needed, such as the last of a range of positions.
+  return known.learned ? std::nullopt : std::optional(ElementAt(*Producer(tensor), at));
 }
 
 absl::Status Builder::CheckShape(const Shape& shape) const {

@@ -27,7 +27,12 @@ struct Parameter {
 struct Quantized {
   Tensor values;
   Parameter scale;
-  std::optional<Parameter> zero_point;
+  std::optional<Parameter> zero_point;  // On the same axis.
+
+  void SetAxis(std::optional<int> axis) {
+    scale.axis = axis;
+    if (zero_point) zero_point->axis = axis;
+  }
 };
 
 struct Facts {
@@ -39,7 +44,7 @@ struct Facts {
   bool constant = false;
   // Depends on a constant that training may change, so its value must not become a literal.
   bool learned = false;
-  // Depends on a dequantised tensor, so it has lost far more than the last bit already.
+  // Depends on a quantised product, so it has lost far more than its last bit already.
   bool approximate = false;
   // Set if the tensor is just this.
   std::optional<Quantized> quantized;
@@ -62,9 +67,9 @@ class Builder {
   // is among `others`.
   Tensor Use(const Tensor& tensor, const std::vector<std::optional<Tensor>>& others);
 
-  // The references stay valid.
-  Facts& facts(const Tensor& tensor) { return entries_.at(tensor.name).facts; }
-  const Facts& facts(const Tensor& tensor) const { return entries_.at(tensor.name).facts; }
+  // The reference stays valid. Nothing is known about a tensor that was not added.
+  const Facts& facts(const Tensor& tensor) const;
+  Facts& mutable_facts(const Tensor& tensor) { return entries_.at(tensor.name).facts; }
   // Null for an operand. Valid until the next stage is added.
   const Stage* Producer(const Tensor& tensor) const;
   std::optional<Expr> Known(const Tensor& tensor, int64_t offset) const;
@@ -87,6 +92,7 @@ class Builder {
     bool read = false;
   };
 
+  std::optional<Expr> Definition(const Tensor& tensor, const Indices& at) const;
   absl::Status CheckShape(const Shape& shape) const;
   std::string UnusedName(const std::string& name);
 

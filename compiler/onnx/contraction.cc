@@ -68,6 +68,7 @@ Expr Wide(Expr value) { return Cast(Type::kI32, std::move(value)); }
 
 Body ContractIntegers(Node& node, const Contraction& contraction, const Integers& left,
                       const Integers& right) {
+  node.MarkApproximate();
   const Factor a = AsFactor(node, Type::kU8, left);
   const Factor w = AsFactor(node, Type::kI8, right);
   const auto narrow = [&](std::string_view role, const Body& body) -> Body {
@@ -110,8 +111,7 @@ Body ContractIntegers(Node& node, const Contraction& contraction, const Integers
 std::optional<Quantized> ForResult(std::optional<Quantized> operand, const Side& side) {
   if (!operand || !operand->scale.axis) return operand;
   if (operand->scale.axis != side.free_axis) return std::nullopt;
-  operand->scale.axis = side.result_axis;
-  if (operand->zero_point) operand->zero_point->axis = side.result_axis;
+  operand->SetAxis(side.result_axis);
   return operand;
 }
 

@@ -93,10 +93,15 @@ Expr Sign(const Expr& x) {
   return Select(IsPositive(x), Like(x, 1), Select(IsNegative(x), Like(x, -1), x));
 }
 
-bool HasExactReciprocal(const Expr& x) {
+// Whether multiplying by the reciprocal of `divisor` gives the same, or if not `exactly`, the same
+// but for the last bit.
+bool HasReciprocal(const Expr& divisor, bool exactly) {
+  if (divisor->op != Op::kLiteral || !IsFloat(divisor->type) || !std::isnormal(divisor->real)) {
+    return false;
+  }
   int exponent = 0;
-  return x->op == Op::kLiteral && IsFloat(x->type) &&
-         std::abs(std::frexp(x->real, &exponent)) == 0.5 && std::abs(exponent) < 64;
+  const double fraction = std::abs(std::frexp(divisor->real, &exponent));
+  return std::abs(exponent) < 64 && (!exactly || fraction == 0.5);
 }
 
 absl::Status ImportDiv(Node& node) {
@@ -114,8 +119,12 @@ absl::Status ImportDiv(Node& node) {
     return node.Result(x.type, x.shape,
                        [&](const Indices& at) { return Load(x, at) * Load(inverse, at); });
   }
-  return MapTo(x.type, node, [](const Elements& in) {
-    return HasExactReciprocal(in[1]) ? in[0] * Like(in[1], 1 / in[1]->real) : in[0] / in[1];
+  // The last bit of a matrix product, such as attention's scores, depends on the schedule anyway.
+  const Stage* dividend = node.builder().Producer(x);
+  const bool product = dividend != nullptr && dividend->body->op == Op::kSum &&
+                       dividend->body->operands[0]->op == Op::kMul;
+  return MapTo(x.type, node, [&](const Elements& in) {
+    return HasReciprocal(in[1], !product) ? in[0] * Like(in[1], 1 / in[1]->real) : in[0] / in[1];
   });
 }
 
@@ -288,8 +297,11 @@ absl::Status ImportDropout(Node& node) {
   node.Ignore(node.opset() < 12 ? "ratio" : "seed");
   if (node.has_input(2)) {
     WHET_ASSIGN_OR_RETURN(const std::vector<double> training, node.Reals(2));
-    const bool idle = node.has_input(1) && node.Reals(1).value_or(training) == std::vector{0.0};
-    if (training != std::vector{0.0} && !idle) {
+    std::vector<double> ratio = {0.5};
+    if (training != std::vector{0.0} && node.has_input(1)) {
+      WHET_ASSIGN_OR_RETURN(ratio, node.Reals(1));
+    }
+    if (training != std::vector{0.0} && ratio != std::vector{0.0}) {
       return BadInput("training mode is random; export the model in evaluation mode");
     }
   }

@@ -1,5 +1,6 @@
 #include "compiler/onnx/fold.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -10,6 +11,7 @@ namespace {
 
 constexpr int64_t kMostFoldedElements = 128;
 constexpr int kMostFoldingSteps = 8192;
+constexpr int kDeepestRead = 8;
 constexpr int64_t kLargestDenominator = 1024;
 
 using Folded = std::optional<Expr>;
@@ -214,7 +216,8 @@ Folded FoldSymbols(Op op, const Expr& a, const Expr& b, const SymbolRanges& rang
 
 class Folder {
  public:
-  Folder(const KnownElement& known, const SymbolRanges& ranges) : known_(known), ranges_(ranges) {}
+  Folder(const ElementDefinition& definition, const SymbolRanges& ranges)
+      : definition_(definition), ranges_(ranges) {}
 
   // Appends the value of `body` at every position of `vars`.
   bool FoldAll(std::span<const Var> vars, const Expr& body, std::vector<Expr>& values) {
@@ -264,9 +267,16 @@ class Folder {
     return DivideSymbols(Op::kDiv, type, ratio->numerator, ratio->denominator, ranges_);
   }
 
-  Folded FoldRead(const Expr& read) const {
-    const Index offset = Here(Flatten(read->indices, read->tensor.shape));
-    return offset.is_constant() ? known_(read->tensor, offset.constant_term()) : std::nullopt;
+  Folded FoldRead(const Expr& read) {
+    Indices at;
+    for (const Index& index : read->indices) at.push_back(Here(index));
+    if (depth_ == kDeepestRead || !std::ranges::all_of(at, IsTractable)) return std::nullopt;
+    const Folded element = definition_(read->tensor, at);
+    if (!element) return std::nullopt;
+    ++depth_;
+    Folded value = Fold(*element);
+    --depth_;
+    return value;
   }
 
   Folded FoldWhen(const Expr& when) {
@@ -299,20 +309,21 @@ class Folder {
     return total;
   }
 
-  const KnownElement& known_;
+  const ElementDefinition& definition_;
   const SymbolRanges& ranges_;
   Substitution position_;
   int steps_left_ = kMostFoldingSteps;
+  int depth_ = 0;
 };
 
 }  // namespace
 
-std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const KnownElement& known,
+std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const ElementDefinition& definition,
                                            const SymbolRanges& ranges) {
   std::vector<Expr> elements;
   const std::optional<int64_t> count = ElementCount(stage.tensor.shape).AsConstant();
   if (!count || *count > kMostFoldedElements) return std::nullopt;
-  if (*count > 0 && !Folder(known, ranges).FoldAll(stage.axes, stage.body, elements)) {
+  if (*count > 0 && !Folder(definition, ranges).FoldAll(stage.axes, stage.body, elements)) {
     return std::nullopt;
   }
   return elements;

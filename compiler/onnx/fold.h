@@ -13,11 +13,13 @@
 
 namespace whet::importer {
 
-// A known element is a literal, or an expression of symbols that reads no tensor.
-using KnownElement = std::function<std::optional<Expr>(const Tensor&, int64_t offset)>;
+// An expression without variables for the element of a tensor, if there is one.
+using ElementDefinition =
+    std::function<std::optional<Expr>(const Tensor&, const std::vector<Index>& at)>;
 
-// The stage's elements in row-major order, if they are few and all follow from what is known.
-std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const KnownElement& known,
+// The stage's elements in row-major order, if they are few and can all be worked out. Each is a
+// literal, or an expression of symbols that reads no tensor.
+std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const ElementDefinition& definition,
                                            const SymbolRanges& ranges);
 
 // A known element as an extent, if it is a whole number. Large ones stick at Index::kLimit.

@@ -168,9 +168,10 @@ absl::Status Node::Constant(const Array& array) {
   return absl::OkStatus();
 }
 
-Facts* Node::result_facts() {
+Facts& Node::result_facts() {
   const std::optional<Tensor>& result = outputs_[0];
-  return result ? &builder_.facts(*result) : nullptr;
+  WHET_CHECK(result.has_value(), node_.op, " has no result yet");
+  return builder_.mutable_facts(*result);
 }
 
 absl::StatusOr<std::vector<std::optional<Tensor>>> Node::Finish(const absl::Status& status) {
@@ -186,6 +187,7 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Node::Finish(const absl::Stat
       return BadInput("the output ", Quoted(node_.outputs[i]), " is not supported");
     }
   }
+  if (approximate_) result_facts().approximate = true;
   return std::move(outputs_);
 }
 

@@ -21,7 +21,7 @@ namespace whet::importer {
 
 class Node {
  public:
-  // `inputs` fit the operator's signature.
+  // `inputs` fit the operator's signature, and the first output has a name.
   Node(const FileNode& node, int64_t opset, std::vector<std::optional<Tensor>> inputs,
        Builder& builder);
 
@@ -72,8 +72,10 @@ class Node {
   absl::Status Result(Type type, const Shape& shape, const Body& body, int position = 0);
   absl::Status Forward(const Tensor& tensor, int position = 0);
   absl::Status Constant(const Array& array);
-  // The facts of the first output, once it is set; null if it was dropped.
-  Facts* result_facts();
+  // For adding to. The first output has been set.
+  Facts& result_facts();
+  // Says that the outputs are the result of a quantised product.
+  void MarkApproximate() { approximate_ = true; }
 
   // The outputs, given what the operator returned.
   absl::StatusOr<std::vector<std::optional<Tensor>>> Finish(const absl::Status& status);
@@ -86,6 +88,7 @@ class Node {
   Builder& builder_;
   std::set<std::string> consumed_;
   absl::Status failure_;
+  bool approximate_ = false;
 };
 
 // `axis`, which may count from the back, counted from the front.

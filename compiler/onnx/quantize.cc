@@ -1,5 +1,5 @@
 // Operators that convert between floats and scaled integers.
-#include "compiler/onnx/axes.h"
+
 #include "compiler/onnx/contraction.h"
 #include "compiler/onnx/operators.h"
 
@@ -43,6 +43,15 @@ absl::StatusOr<Type> TypeAttribute(Node& node, const std::string& name, Type fal
   return code == 0 ? fallback : ElementType(code);
 }
 
+// What to multiply the input by, if that will do. The standard divides, but deep in a quantised
+// network a tie that falls the other way is not worth a division for each element.
+std::optional<Tensor> InverseScale(Node& node, const Tensor& scale) {
+  if (!node.builder().facts(node.input(0)).approximate || scale.type != Type::kF32)
+    return std::nullopt;
+  return node.Stage("inverse", Type::kF32, scale.shape,
+                    [&](const Indices& at) { return Literal(Type::kF32, 1) / Load(scale, at); });
+}
+
 absl::Status ImportQuantizeLinear(Node& node) {
   const Tensor& x = node.input(0);
   const Tensor& scale = node.input(1);
@@ -59,13 +68,7 @@ absl::Status ImportQuantizeLinear(Node& node) {
     return Cast(Computed(precision), Cast(precision, value));
   };
 
-  // Inside a quantised network, a tie that falls the other way is not worth a division.
-  std::optional<Tensor> inverse;
-  if (node.builder().facts(x).approximate && precision == Type::kF32) {
-    inverse = node.Stage("inverse", precision, scale.shape, [&](const Indices& at) {
-      return Literal(precision, 1) / rounded(Load(scale, at));
-    });
-  }
+  const auto inverse = precision == Type::kF32 ? InverseScale(node, scale) : std::nullopt;
   return node.Result(type, x.shape, [&](const Indices& at) {
     const Expr value = rounded(Read(x, at));
     const Expr scaled = inverse ? value * granularity.Load(*inverse, at)
@@ -87,9 +90,8 @@ absl::Status ImportDequantizeLinear(Node& node) {
     return Cast(Computed(type), value) * Cast(Computed(type), granularity.Load(scale, at));
   }));
 
-  Facts& facts = *node.result_facts();
-  facts.approximate = !facts.constant;
-  facts.learned = facts.constant;
+  Facts& facts = node.result_facts();
+  facts.learned = true;  // Calibration changes the scale.
   if (x.type == Type::kI32 || granularity.block > 0) return absl::OkStatus();
   facts.quantized = {x, {scale, granularity.axis}};
   if (node.has_input(2)) facts.quantized->zero_point = {node.input(2), granularity.axis};
@@ -118,8 +120,10 @@ absl::Status ImportDynamicQuantizeLinear(Node& node) {
   });
   WHET_RETURN_IF_ERROR(node.Forward(scale, 1));
   WHET_RETURN_IF_ERROR(node.Forward(zero_point, 2));
+  const std::optional<Tensor> inverse = InverseScale(node, scale);
   return node.Result(Type::kU8, x.shape, [&](const Indices& at) {
-    return Quantize(Type::kU8, Read(x, at) / Read(scale, {}), Read(zero_point, {}));
+    const Expr scaled = inverse ? Read(x, at) * Read(*inverse, {}) : Read(x, at) / Read(scale, {});
+    return Quantize(Type::kU8, scaled, Read(zero_point, {}));
   });
 }
 

@@ -14,14 +14,12 @@ constexpr int64_t kFarAway = int64_t{1} << 48;
 // From a position in the result to one in the input.
 using IndexMap = std::function<Indices(const Indices&)>;
 
-// `parameter` for the result of a view, if the axis that it runs along comes through whole.
-std::optional<Parameter> Follow(Parameter parameter, const Stage& view) {
-  if (!parameter.axis) return parameter;
+// The axis of a view that is the whole of `axis` of its input, if there is one.
+std::optional<int> FollowAxis(const Stage& view, int axis) {
   for (size_t i = 0; i < view.axes.size(); ++i) {
-    if (view.body->indices[*parameter.axis] == view.axes[i] &&
-        view.axes[i].extent() == parameter.tensor.shape[0]) {
-      parameter.axis = static_cast<int>(i);
-      return parameter;
+    if (view.body->indices[axis] == view.axes[i] &&
+        view.body->tensor.shape[axis] == view.axes[i].extent()) {
+      return static_cast<int>(i);
     }
   }
   return std::nullopt;
@@ -33,17 +31,17 @@ absl::Status View(Node& node, const Shape& shape, const IndexMap& source, int po
       node.Result(x.type, shape, [&](const Indices& at) { return Read(x, source(at)); }, position));
 
   // A view of a dequantised tensor is one too, so that a product further on can use its integers.
-  const std::optional<Quantized>& quantized = node.builder().facts(x).quantized;
-  if (!quantized || position != 0 || !node.wants_output(0) || IsEmpty(shape)) {
-    return absl::OkStatus();
+  std::optional<Quantized> quantized = node.builder().facts(x).quantized;
+  if (!quantized || position != 0 || IsEmpty(shape)) return absl::OkStatus();
+  const Tensor values = quantized->values;
+  const Body moved = [&](const Indices& at) { return Read(values, source(at)); };
+  if (const std::optional<int> axis = quantized->scale.axis) {
+    const std::optional<int> followed = FollowAxis(MakeStage("", shape, moved), *axis);
+    if (!followed) return absl::OkStatus();
+    quantized->SetAxis(followed);
   }
-  const Body moved = [&](const Indices& at) { return Read(quantized->values, source(at)); };
-  const Stage probe = MakeStage("", shape, moved);
-  const std::optional<Parameter> scale = Follow(quantized->scale, probe);
-  if (!scale) return absl::OkStatus();
-  node.result_facts()->quantized = {
-      node.Stage("integers", quantized->values.type, shape, moved), *scale,
-      quantized->zero_point ? Follow(*quantized->zero_point, probe) : std::nullopt};
+  quantized->values = node.Stage("integers", values.type, shape, moved);
+  node.result_facts().quantized = quantized;
   return absl::OkStatus();
 }
 
@@ -294,6 +292,10 @@ absl::Status ImportPad(Node& node) {
     before[axes[i]] = (*pads)[i];
     after[axes[i]] = (*pads)[axes.size() + i];
     shape[axes[i]] = shape[axes[i]] + before[axes[i]] + after[axes[i]];
+    if (mode != "constant" && shape[axes[i]] != x.shape[axes[i]] &&
+        !ProveNonNegative(x.shape[axes[i]] - 1, node.ranges())) {
+      return BadInput("axis ", axes[i], " may be empty, which leaves nothing to pad it with");
+    }
   }
   return node.Result(x.type, shape, [&](Indices at) {
     for (size_t i = 0; i < at.size(); ++i) {

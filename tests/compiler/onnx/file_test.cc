@@ -1,5 +1,5 @@
 // Files and options as users bring them, good and bad.
-#include <cstdlib>
+
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -7,6 +7,7 @@
 #include "compiler/onnx/import.h"
 #include "tests/compiler/onnx/onnx_model.h"
 #include "tests/status_matchers.h"
+#include "tests/temporary_folder.h"
 
 namespace whet {
 namespace {
@@ -176,15 +177,8 @@ TEST(Dimensions, AShapeBindsTheNamesItCovers) {
 
 class ExternalDataTest : public testing::Test {
  protected:
-  void SetUp() override {
-    std::string pattern = testing::TempDir() + "whet-onnx-XXXXXX";
-    ASSERT_NE(mkdtemp(pattern.data()), nullptr);
-    root_ = pattern;
-  }
-  void TearDown() override { fs::remove_all(root_); }
-
   fs::path Place(const std::string& name) const {
-    fs::create_directories((root_ / name).parent_path());
+    fs::create_directories(fs::path(root_ / name).parent_path());
     return root_ / name;
   }
 
@@ -208,7 +202,7 @@ class ExternalDataTest : public testing::Test {
     return ValuesOf(model.weights.at("w"));
   }
 
-  fs::path root_;
+  TemporaryFolder root_;
 };
 
 TEST_F(ExternalDataTest, IsReadAtAnyOffset) {

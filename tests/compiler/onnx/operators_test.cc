@@ -227,6 +227,21 @@ TEST(Shapes, SizesMayPassThroughFloats) {
               Near({0, 0.625, 1.375, 2}));
 }
 
+TEST(Shapes, MayComeFromAnElementOfARange) {
+  const Model model = ValueOf(OnnxModel()
+                                  .Input("x", Type::kF32, {"n"})
+                                  .Weight("zero", I64({0}))
+                                  .Weight("one", I64({1}))
+                                  .Weight("back", I64({-1}))
+                                  .Node("Size", {"x"}, {"n"})
+                                  .Node("Range", {"zero", "n", "one"}, {"positions"})
+                                  .Node("Gather", {"positions", "back"}, {"last"})
+                                  .Node("Slice", {"x", "zero", "last"}, {"y"})
+                                  .Output("y")
+                                  .Import({.ranges = {{"n", {{1, 999}}}}}));
+  EXPECT_THAT(ValuesOf(ValueOf(RunModel(model, {{"x", Counting({3})}}))[0]), ElementsAre(0, 1));
+}
+
 TEST(Shapes, MustNotDependOnData) {
   const OnnxModel model = OnnxModel()
                               .Input("shape", Type::kI64, {2})
@@ -350,6 +365,29 @@ TEST(Quantized, ProductsRunOnBytesAndEqualTheFloatOnes) {
       }
     }
   }
+}
+
+TEST(Quantized, OneZeroPointMayServeManyScales) {
+  const std::vector a = {Noise(Type::kU8, {3, 5}, 1), Noise(Type::kU8, {}, 2)};
+  const std::vector w = {Noise(Type::kI8, {4, 5}, 3), ArrayWith(Type::kI8, {}, {9})};
+  const OnnxModel model = Dequantized("MatMul", a, w, 0, {}, false);
+  EXPECT_TRUE(MultipliesBytes(ValueOf(model.Import())));
+  EXPECT_EQ(ValuesOf(model.Run()), ValuesOf(Dequantized("MatMul", a, w, 0, {}, true).Run()));
+}
+
+TEST(Quantized, FloatWeightsThatTheGraphQuantisesRunOnBytes) {
+  const OnnxModel model = OnnxModel()
+                              .Feed("a", ArrayWith(Type::kU8, {1, 2}, {1, 2}))
+                              .Weight("w", F32({2, 1}, {0.6, -1.1}))
+                              .Weight("scale", F32({}, {0.5}))
+                              .Weight("zero", ArrayWith(Type::kI8, {}, {0}))
+                              .Node("DequantizeLinear", {"a", "scale"}, {"x"})
+                              .Node("QuantizeLinear", {"w", "scale", "zero"}, {"q"})
+                              .Node("DequantizeLinear", {"q", "scale", "zero"}, {"k"})
+                              .Node("MatMul", {"x", "k"}, {"y"})
+                              .Output("y");
+  EXPECT_TRUE(MultipliesBytes(ValueOf(model.Import())));
+  EXPECT_THAT(ValuesOf(model.Run()), ElementsAre(0.5 * 0.5 - 1));
 }
 
 TEST(Quantized, ScalesAlongTheSumStayInFloats) {
