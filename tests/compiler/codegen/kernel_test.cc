@@ -1,0 +1,226 @@
+#include "compiler/codegen/kernel.h"
+
+#include <cmath>
+#include <cstdlib>
+
+#include "compiler/codegen/jit.h"
+#include "compiler/ir/evaluate.h"
+#include "compiler/ir/text.h"
+#include "compiler/schedule/space.h"
+#include "tests/compiler/codegen/random_workloads.h"
+#include "tests/compiler/codegen/run_anywhere.h"
+#include "tests/status_matchers.h"
+
+namespace whet {
+namespace {
+
+// Bytes take their whole range, which is where a saturating instruction would show.
+Arrays RandomOperands(const Program& program, const Sizes& sizes, RandomSource& random) {
+  Arrays operands;
+  for (const Operand& operand : program.operands) {
+    const Type type = operand.tensor.type;
+    Array array(type, Evaluate(operand.tensor.shape, sizes));
+    for (int64_t i = 0; i < array.size(); ++i) {
+      if (ByteSize(type) == 1) {
+        array.SetInteger(i, random.Between(LowestInteger(type), HighestInteger(type)));
+      } else {
+        array.SetReal(
+            i, static_cast<double>(random.Between(-1000, 1000)) / (IsFloat(type) ? 1000 : 1));
+      }
+    }
+    operands.emplace(operand.tensor.name, array);
+  }
+  return operands;
+}
+
+// Integers must be equal, and floats within `tolerance` of the largest finite one.
+testing::AssertionResult Close(const absl::StatusOr<Arrays>& actual, const Arrays& expected,
+                               double tolerance) {
+  if (!actual.ok()) return testing::AssertionFailure() << actual.status();
+  for (const auto& [name, right] : expected) {
+    double largest = 1;
+    for (int64_t i = 0; i < right.size(); ++i) {
+      if (std::isfinite(right.GetReal(i))) largest = std::max(largest, std::abs(right.GetReal(i)));
+    }
+    const Array& got = actual->at(name);
+    for (int64_t i = 0; i < right.size(); ++i) {
+      const double a = got.GetReal(i);
+      const double b = right.GetReal(i);
+      const bool close =
+          a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance * largest;
+      if (IsFloat(right.type()) ? close : got.GetInteger(i) == right.GetInteger(i)) continue;
+      return testing::AssertionFailure() << name << "[" << i << "] is " << a << ", not " << b;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+// The space holds only promising schedules, but any legal one may come from a record.
+Schedule Scramble(Schedule schedule, const Space& space, RandomSource& random) {
+  for (int change = 0; change < 8; ++change) {
+    Schedule other = schedule;
+    StageSchedule& stage = other.stages[random.Between(0, std::ssize(other.stages) - 1)];
+    const auto small = [&](int highest) { return static_cast<int>(random.Between(0, highest)); };
+    const int axis =
+        stage.registers.empty() ? -1 : small(static_cast<int>(stage.registers.size()) - 1);
+    const int kind = small(5);
+    if (kind == 0 && axis >= 0 && stage.registers[axis] < 4) stage.registers[axis] = 1 + small(2);
+    if (kind == 1 && axis >= 0) stage.tile[axis] = small(3);
+    if (kind == 2) stage.block = small(9);
+    if (kind == 3) stage.pack = !stage.pack;
+    if (kind == 4) stage.unroll = 1 + small(2);
+    if (kind == 5 && schedule.implementation == "direct") {
+      stage.vector_axis = small(6) - 1;
+      stage.lanes = stage.vector_axis < 0 ? 1 : 2 << small(2);
+      std::ranges::replace_if(stage.registers, [](int size) { return size > 3; }, 2);
+    }
+    if (space.Check(other).ok()) schedule = other;
+  }
+  return schedule;
+}
+
+struct TargetCase {
+  const char* name;
+  int cases;  // Of each kind of workload.
+};
+
+class RandomSchedules : public testing::TestWithParam<TargetCase> {
+ protected:
+  // Run with --gtest_shuffle --gtest_repeat=N to try other seeds.
+  RandomSchedules()
+      : seed_(GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0),
+        random_(seed_ * 1000 + std::hash<std::string>()(GetParam().name) % 1000),
+        engine_(random_.Between(0, 1 << 30)) {}
+
+  void ExpectRight(const Program& program, const Sizes& sizes, const Arrays& operands, int turn) {
+    const Target target = ValueOf(ParseTarget(GetParam().name, 2));
+    // Fast for other sizes than those it is run at.
+    Sizes tuned_for = sizes;
+    for (auto& [name, size] : tuned_for) size += random_.Between(0, 20);
+    const Space space(program, tuned_for, target);
+    Schedule schedule = turn % 4 == 0 ? space.Default() : space.Sample(engine_);
+    if (turn % 2 == 1) schedule = Scramble(schedule, space, random_);
+    EXPECT_TRUE(Close(RunAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0),
+                      ValueOf(Evaluate(program, operands, sizes)),
+                      1e-5 * space.ErrorGrowth(schedule)))
+        << ToString(program) << schedule.ToString() << "\n"
+        << testing::PrintToString(sizes);
+  }
+
+  void ExpectRight(RandomWorkload (*make)(RandomSource&), int cases) {
+    for (int turn = 0; turn < cases && !HasFailure(); ++turn) {
+      const RandomWorkload workload = make(random_);
+      const Program program = ValueOf(ParseProgram(workload.text));
+      ExpectRight(program, workload.sizes, RandomOperands(program, workload.sizes, random_), turn);
+    }
+  }
+
+  uint64_t seed_;
+  RandomSource random_;
+  Random engine_;
+};
+
+TEST_P(RandomSchedules, OfDenseLayers) { ExpectRight(RandomDense, GetParam().cases); }
+TEST_P(RandomSchedules, OfConvolutions) { ExpectRight(RandomConvolution, GetParam().cases); }
+TEST_P(RandomSchedules, OfWinograd) { ExpectRight(RandomThreeByThree, GetParam().cases / 4); }
+TEST_P(RandomSchedules, OfGroupsOfStages) { ExpectRight(RandomGroup, GetParam().cases); }
+
+TEST_P(RandomSchedules, OfArbitraryExpressions) {
+  for (int turn = 0; turn < GetParam().cases && !HasFailure(); ++turn) {
+    const Program program = random_.MakeProgram();
+    const Sizes sizes = {{"N", random_.Between(1, 5)}};
+    ExpectRight(program, sizes, random_.MakeOperands(program, sizes), turn);
+  }
+}
+
+// qemu has no AVX-512, so that is tested where the host has it.
+INSTANTIATE_TEST_SUITE_P(Targets, RandomSchedules,
+                         testing::Values(TargetCase{"host", 40}, TargetCase{"x86-64-v3", 20},
+                                         TargetCase{"aarch64", 8},
+                                         TargetCase{"aarch64+dotprod", 12}));
+
+constexpr const char* kByteProduct = R"(
+  input X: u8[5, 64]
+  const W: i8[40, 64]
+  output Y[m, n]: i32[5, 40] = sum(k < 64, i32(X[m, k]) * i32(W[n, k])))";
+
+TEST(Kernel, SumsExtremeBytesExactlyOnEveryTarget) {
+  const Program program = ValueOf(ParseProgram(kByteProduct));
+  const Arrays operands = {{"X", Array(Type::kU8, {5, 64})}, {"W", Array(Type::kI8, {40, 64})}};
+  std::ranges::fill(operands.at("X").elements<uint8_t>(), 255);
+  std::ranges::fill(operands.at("W").elements<int8_t>(), -128);
+  for (const char* name :
+       {"x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni", "aarch64+dotprod"}) {
+    const Target target = ValueOf(ParseTarget(name));
+    const bool emulated =
+        name == std::string("x86-64-v3") || target.architecture == Architecture::kArm;
+    if (!emulated && !CanRun(HostTarget(), target)) continue;
+    const Space space(program, {}, target);
+    EXPECT_THAT(space.WeightLayout(space.Default()), testing::EndsWith("k0%4]")) << name;
+    const Arrays outputs = ValueOf(RunAnywhere(program, space.Default(), target, operands));
+    const std::span sums = outputs.at("Y").elements<int32_t>();
+    EXPECT_EQ(std::ranges::count(sums, 64 * 255 * -128), 200) << name;
+  }
+}
+
+TEST(Kernel, ReportsALookupOutOfRangeAndReadsNothingThere) {
+  const Program program = ValueOf(ParseProgram(R"(
+    input Ids: i64[19]
+    input Table: f32[N]
+    output Y[i]: f32[19] = Table[Ids[i]])"));
+  const Schedule schedule = Space(program, {{"N", 4}}, HostTarget()).Default();
+  for (const auto& [id, size] : {std::pair{4, 4}, {-1, 4}, {1 << 30, 4}, {0, 0}}) {
+    Arrays operands = {{"Ids", Array(Type::kI64, {19})}, {"Table", Array(Type::kF32, {size})}};
+    operands.at("Ids").SetInteger(18, id);
+    EXPECT_EQ(RunAnywhere(program, schedule, HostTarget(), operands, {{"N", size}}).status().code(),
+              absl::StatusCode::kOutOfRange);
+  }
+}
+
+TEST(Kernel, IsRightWhenASizeIsZero) {
+  const Program program = ValueOf(ParseProgram(R"(
+    input A: f32[M, K]
+    input B: f32[K, 20]
+    output Y[m, n]: f32[M, 20] = sum(k < K, A[m, k] * B[k, n]) + 1)"));
+  const Space space(program, {{"M", 30}, {"K", 300}}, HostTarget(2));
+  RandomSource random(1);
+  Random engine(1);
+  for (int turn = 0; turn < 8; ++turn) {
+    const Sizes sizes = {{"M", turn % 2 * 3}, {"K", (1 - turn % 2) * 3}};
+    const Arrays operands = RandomOperands(program, sizes, random);
+    EXPECT_TRUE(Close(RunAnywhere(program, space.Sample(engine), HostTarget(), operands, sizes),
+                      ValueOf(Evaluate(program, operands, sizes)), 0));
+  }
+}
+
+TEST(Kernel, HasTheSameBytesEachTime) {
+  const auto compile = [] {
+    RandomSource random(5);
+    const RandomWorkload workload = RandomThreeByThree(random);
+    const Program program = ValueOf(ParseProgram(workload.text));
+    const Schedule schedule = Space(program, workload.sizes, HostTarget()).Default();
+    return ValueOf(CompileKernel(program, schedule, HostTarget(), "kernel")).object;
+  };
+  EXPECT_TRUE(compile() == compile());
+}
+
+TEST(Kernel, RefusesTheScheduleOfAnotherWorkload) {
+  const Program program = ValueOf(ParseProgram(kByteProduct));
+  const auto compile = [&](const char* text) {
+    return CompileKernel(program, ValueOf(ParseSchedule(text)), HostTarget(), "kernel");
+  };
+  EXPECT_THAT(compile("llvm winograd4 | own"), FailsWith("not one for this workload"));
+  EXPECT_THAT(compile("llvm direct | own registers=1"), FailsWith("2 axes"));
+}
+
+TEST(OneOff, LeavesConstantsAsTheyAre) {
+  const Program program = ValueOf(ParseProgram(kByteProduct));
+  RandomSource random(2);
+  const Arrays operands = RandomOperands(program, {}, random);
+  const Kernel kernel = ValueOf(CompileOneOff(program, HostTarget(), "kernel"));
+  for (const KernelArgument& argument : kernel.arguments) EXPECT_FALSE(argument.prepack);
+  EXPECT_TRUE(Close(RunKernel(program, kernel, operands), ValueOf(Evaluate(program, operands)), 0));
+}
+
+}  // namespace
+}  // namespace whet

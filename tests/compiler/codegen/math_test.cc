@@ -1,0 +1,67 @@
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "compiler/codegen/jit.h"
+#include "compiler/ir/evaluate.h"
+#include "compiler/ir/text.h"
+#include "tests/compiler/ir/random_programs.h"
+#include "tests/status_matchers.h"
+
+namespace whet {
+namespace {
+
+constexpr float kInf = std::numeric_limits<float>::infinity();
+
+// Floats of every sign and size, and the special ones.
+Array SomeFloats() {
+  std::vector<float> values = {0,      -0.0F,  1,    -1,    kInf, -kInf, std::nanf(""),
+                               88.72F, 88.73F, 2.5F, 255.5F};
+  for (uint64_t bits = 0; bits < uint64_t{1} << 32; bits += 40'009) {
+    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
+  const Array array(Type::kF32, {std::ssize(values)});
+  std::ranges::copy(values, array.elements<float>().begin());
+  return array;
+}
+
+Program Elementwise(const Array& x, const std::string& type, const std::string& body) {
+  return ValueOf(ParseProgram(
+      Cat("input X: f32[", x.size(), "] output Y[i]: ", type, "[", x.size(), "] = ", body)));
+}
+
+Arrays Compiled(const Program& program, const Array& x) {
+  return ValueOf(
+      RunKernel(program, ValueOf(CompileOneOff(program, HostTarget(), "kernel")), {{"X", x}}));
+}
+
+TEST(VectorMath, IsWithinOnePartInAMillion) {
+  const Array x = SomeFloats();
+  const std::map<std::string, double (*)(double)> functions = {
+      {"exp", std::exp}, {"log", std::log}, {"tanh", std::tanh}, {"erf", std::erf}};
+  for (const auto& [name, exact] : functions) {
+    const Array y = Compiled(Elementwise(x, "f32", name + "(X[i])"), x).at("Y");
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const double right = static_cast<float>(exact(x.GetReal(i)));
+      const double got = y.GetReal(i);
+      const bool close =
+          std::isfinite(right) && std::abs(got - right) <= 1e-6 * std::abs(right) + 2.5e-38;
+      ASSERT_TRUE(close || got == right || (std::isnan(got) && std::isnan(right)))
+          << name << "(" << x.GetReal(i) << ") is " << got << ", not " << right;
+    }
+  }
+}
+
+TEST(Casts, AgreeWithTheReferenceOnEveryKindOfFloat) {
+  const Array x = SomeFloats();
+  for (const char* type : {"bool", "i8", "u8", "i32", "i64", "f16", "f64"}) {
+    for (const char* value : {"X[i]", "f64(X[i]) * 1.000000001"}) {
+      const Program program = Elementwise(x, type, Cat(type, "(", value, ")"));
+      EXPECT_TRUE(SameArrays(Compiled(program, x), ValueOf(Evaluate(program, {{"X", x}}))))
+          << ToString(program);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace whet

@@ -1,0 +1,24 @@
+// The layers of real models, at awkward sizes: 1, primes, and either side of a vector's width.
+#pragma once
+
+#include <string>
+
+#include "compiler/ir/index.h"
+#include "tests/compiler/ir/random_programs.h"
+
+namespace whet {
+
+struct RandomWorkload {
+  std::string text;
+  Sizes sizes;  // Of its symbols, if it has any.
+};
+
+RandomWorkload RandomDense(RandomSource& random);
+// With strides, padding, dilation and groups, in either layout, in float or on bytes.
+RandomWorkload RandomConvolution(RandomSource& random);
+// One that Winograd's algorithm applies to.
+RandomWorkload RandomThreeByThree(RandomSource& random);
+// Several stages: a softmax, attention, an inverted residual block, a pooled convolution, ...
+RandomWorkload RandomGroup(RandomSource& random);
+
+}  // namespace whet

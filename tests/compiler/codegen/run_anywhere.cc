@@ -1,0 +1,74 @@
+#include "tests/compiler/codegen/run_anywhere.h"
+
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "compiler/codegen/kernel.h"
+#include "compiler/codegen/link.h"
+#include "compiler/ir/evaluate.h"
+#include "proto/status.h"
+#include "tests/temporary_folder.h"
+
+namespace whet {
+namespace {
+
+std::string DriverFor(const Target& target) {
+  const bool native = CanRun(HostTarget(), target);
+  if (target.architecture == Architecture::kX86) {
+    return Cat(native ? "" : "qemu-x86_64 -cpu max ", WHET_DRIVERS, "x86_64");
+  }
+  return Cat(native ? "" : "qemu-aarch64 -L /usr/aarch64-linux-gnu ", WHET_DRIVERS, "aarch64");
+}
+
+absl::StatusOr<Array> ArgumentValue(const KernelArgument& argument, const Arrays& operands,
+                                    const Sizes& sizes) {
+  if (argument.prepack) {
+    WHET_ASSIGN_OR_RETURN(const Arrays packed, Evaluate(*argument.prepack, operands));
+    return packed.begin()->second;
+  }
+  if (operands.contains(argument.tensor.name)) return operands.at(argument.tensor.name);
+  const Array output(argument.tensor.type, Evaluate(argument.tensor.shape, sizes));
+  std::memset(output.data(), 0xff, output.byte_size());
+  return output;
+}
+
+}  // namespace
+
+absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& schedule,
+                                   const Target& target, const Arrays& operands, const Sizes& sizes,
+                                   bool guard_at_end) {
+  WHET_ASSIGN_OR_RETURN(const Kernel kernel, CompileKernel(workload, schedule, target, "kernel"));
+  const TemporaryFolder folder;
+  folder.Write("kernel.o", kernel.object);
+  WHET_RETURN_IF_ERROR(LinkSharedLibrary({folder / "kernel.o"}, folder / "kernel.so"));
+
+  std::string command =
+      Cat("exec ", DriverFor(target), " ", folder / "kernel.so", guard_at_end ? " end " : " start ",
+          kernel.shared_bytes.Evaluate(sizes), " ", kernel.scratch_bytes.Evaluate(sizes));
+  for (const std::string& symbol : Symbols(workload)) command += Cat(" ", sizes.at(symbol));
+  command += " --";
+  std::vector<Array> values;
+  for (const KernelArgument& argument : kernel.arguments) {
+    WHET_ASSIGN_OR_RETURN(const Array value, ArgumentValue(argument, operands, sizes));
+    const std::string file = Cat(values.size());
+    folder.Write(file, std::string(reinterpret_cast<char*>(value.data()), value.byte_size()));
+    command += Cat(" ", folder / file);
+    values.push_back(value);
+  }
+  const int status = std::system(command.c_str());  // NOLINT(cert-env33-c)
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 3) return absl::OutOfRangeError("lookup");
+  if (status != 0) return absl::InternalError(Cat("the driver ended with wait status ", status));
+
+  Arrays outputs;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = kernel.arguments[i].tensor.name;
+    if (!workload.IsOutput(name)) continue;
+    std::memcpy(values[i].data(), folder.Read(Cat(i)).data(), values[i].byte_size());
+    outputs.emplace(name, values[i]);
+  }
+  return outputs;
+}
+
+}  // namespace whet
