@@ -165,6 +165,13 @@ absl::flat_hash_map<std::string, std::vector<int>> ReadersOf(const Program& prog
   return readers;
 }
 
+std::vector<bool> SmallStages(const Program& program) {
+  std::vector<bool> small;
+  small.reserve(program.stages.size());
+  for (const Stage& stage : program.stages) small.push_back(NodeCount(stage.body) < kMaxFusedNodes);
+  return small;
+}
+
 bool ReadsEachOnce(const Stage& stage, const std::string& tensor) {
   std::vector<Expr> reads = Reads(stage.body);
   std::erase_if(reads, [&](const Expr& read) { return read->tensor.name != tensor; });

@@ -15,6 +15,9 @@ namespace whet {
 
 using NameSet = absl::flat_hash_set<std::string>;
 
+// Inlining stops at this many nodes in a stage, which bounds the size of a kernel.
+inline constexpr int kMaxFusedNodes = 160;
+
 inline bool IsUnit(const Var& var) { return var.extent() == 1; }
 std::set<Var> VarsOf(const std::vector<Index>& indices);
 Shape ExtentsOf(const std::vector<Var>& vars);
@@ -36,6 +39,10 @@ bool HasIrregularAddress(const Expr& read);
 
 // The positions of the stages that read each tensor, rising.
 absl::flat_hash_map<std::string, std::vector<int>> ReadersOf(const Program& program);
+
+// For each stage, whether it is below kMaxFusedNodes. To stay linear, a pass looks at a stage once
+// for each tensor that it reads only if it is.
+std::vector<bool> SmallStages(const Program& program);
 
 // Whether `stage` reads no element of `tensor` twice, so that computing the element in place of the
 // read repeats no work.

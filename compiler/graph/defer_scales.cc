@@ -68,12 +68,13 @@ Program DeferScales(Program program, const SymbolRanges& ranges) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   auto readers = ReadersOf(program);
+  const std::vector<bool> small = SmallStages(program);
   StagesByName stages;
   for (const Stage& stage : program.stages) {
     const std::string& name = stage.tensor.name;
     stages.emplace(name, &stage);
     if (outputs.contains(name) || constants.contains(name) || readers[name].size() != 1 ||
-        !OnlyScales(stage.body, stages)) {
+        !small[readers[name][0]] || !OnlyScales(stage.body, stages)) {
       continue;
     }
     Stage& reader = program.stages[readers[name][0]];

@@ -50,16 +50,15 @@ Program JoinOnlyReaders(Program program, const NameSet& constants, const SymbolR
                         const std::function<bool(int producer, int reader)>& wanted) {
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   absl::flat_hash_map<std::string, std::set<int>> readers;
-  std::vector<bool> has_room(program.stages.size());
+  const std::vector<bool> small = SmallStages(program);
   for (int i = static_cast<int>(program.stages.size()) - 1; i >= 0; --i) {
     const Stage& stage = program.stages[i];
     const std::string& name = stage.tensor.name;
-    has_room[i] = NodeCount(stage.body) < kMaxFusedNodes;
     int home = i;
     if (const std::set<int>& own = readers[name]; own.size() == 1 && !outputs.contains(name)) {
       const int only = *own.begin();
       Stage& reader = program.stages[only];
-      if (has_room[only] && wanted(i, only) &&
+      if (small[only] && wanted(i, only) &&
           constants.contains(name) == constants.contains(reader.tensor.name) &&
           CanJoin(stage, reader)) {
         if (auto fused = TryInline(reader, {&stage}, ranges)) {
@@ -93,11 +92,7 @@ bool IsWorthRepeating(const Stage& stage) {
 Program RepeatCheapStages(Program program, const NameSet& constants, const SymbolRanges& ranges) {
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   auto readers = ReadersOf(program);
-  std::vector<bool> has_room;
-  has_room.reserve(program.stages.size());
-  for (const Stage& stage : program.stages) {
-    has_room.push_back(NodeCount(stage.body) < kMaxFusedNodes);
-  }
+  const std::vector<bool> small = SmallStages(program);
   for (const Stage& stage : program.stages) {
     const std::string& name = stage.tensor.name;
     const std::vector<int>& own = readers[name];
@@ -107,7 +102,7 @@ Program RepeatCheapStages(Program program, const NameSet& constants, const Symbo
     }
     std::vector<Stage> fused;
     for (const int position : own) {
-      if (!has_room[position]) break;
+      if (!small[position]) break;
       const Stage& reader = program.stages[position];
       if (ReadsInReduction(reader.body, name) && !ReadsEachOnce(reader, name)) break;
       std::optional<Stage> attempt = TryInline(reader, {&stage}, ranges);

@@ -15,7 +15,8 @@ class GroupRules {
  public:
   using Role = Anatomy::Role;
 
-  GroupRules(const Program& program, const NameSet& constants) : stages_(program.stages) {
+  GroupRules(const Program& program, const NameSet& constants)
+      : stages_(program.stages), small_(SmallStages(program)) {
     for (const Stage& stage : stages_) {
       anatomies_.push_back(Dissect(stage, constants));
       roles_.emplace(stage.tensor.name, anatomies_.back().role);
@@ -59,7 +60,7 @@ class GroupRules {
 
  private:
   bool Feeds(int stage, int reader) const {
-    return anatomies_[reader].reduction &&
+    return small_[reader] && anatomies_[reader].reduction &&
            ReadsInReduction(stages_[reader].body, stages_[stage].tensor.name);
   }
 
@@ -86,6 +87,7 @@ class GroupRules {
   }
 
   const std::vector<Stage>& stages_;
+  const std::vector<bool> small_;
   std::vector<Anatomy> anatomies_;
   absl::flat_hash_map<std::string, Role> roles_;
 };

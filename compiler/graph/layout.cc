@@ -86,6 +86,7 @@ Program ChooseLayouts(Program program) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   const auto readers = ReadersOf(program);
+  const std::vector<bool> small = SmallStages(program);
   StorageOrders orders;
   for (Stage& stage : program.stages) {
     stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
@@ -98,7 +99,9 @@ Program ChooseLayouts(Program program) {
     const Anatomy anatomy = Dissect(stage, constants);
     StorageOrder order;
     if (anatomy.role == Anatomy::Role::kProduct) {
-      const auto ranks = ReaderRanks(program.stages[readers.at(name).back()], name, constants);
+      const int reader = readers.at(name).back();
+      if (!small[reader]) continue;
+      const auto ranks = ReaderRanks(program.stages[reader], name, constants);
       if (!ranks) continue;
       order.axes = SortedByRank(*ranks);
     } else if (anatomy.role == Anatomy::Role::kWeighted) {

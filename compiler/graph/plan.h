@@ -91,9 +91,9 @@ struct Plan {
 // workload, at any size and for any target; the rest are ignored, as is a schedule that fails
 // Space::Check.
 //
-// At each measured size the cheapest schedule wins. Where the winners at two neighbouring sizes were
-// each measured at the other's size too, the boundary is where their costs cross; otherwise it is
-// at the geometric mean of the two sizes.
+// At each measured size the cheapest schedule wins. Where the winners at two neighbouring sizes
+// were each measured at the other's size too, the boundary is where their costs cross; otherwise it
+// is at the geometric mean of the two sizes.
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
               std::span<const Record> records);
 

@@ -30,10 +30,11 @@ Program PoolFirst(Program program) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   auto readers = ReadersOf(program);
+  const std::vector<bool> small = SmallStages(program);
   for (const Stage& layer : program.stages) {
     const std::string& name = layer.tensor.name;
     if (layer.body->op != Op::kSum || outputs.contains(name) || readers[name].size() != 1 ||
-        !Dissect(layer, constants).is_pointwise() ||
+        !small[readers[name][0]] || !Dissect(layer, constants).is_pointwise() ||
         ReductionOf(layer.body->operands[0]).has_value()) {
       continue;
     }

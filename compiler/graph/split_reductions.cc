@@ -1,7 +1,7 @@
 #include "compiler/graph/split_reductions.h"
 
 #include <algorithm>
-#include <map>
+#include <ranges>
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
@@ -97,11 +97,11 @@ class ReductionSplitter {
   Expr MoveOut(const Expr& reduction) {
     Expr term = reduction->operands[0];
     const Expr nothing = Identity(reduction->op, reduction->type);
-    for (auto guard = guards_.rbegin(); guard != guards_.rend(); ++guard) {
-      const ExprNode& node = *guard->node;
+    for (const Guard& guard : std::views::reverse(guards_)) {
+      const ExprNode& node = *guard.node;
       if (node.op == Op::kWhen) {
-        term = guard->branch == 0 ? When(node.indices, term, nothing)
-                                  : When(node.indices, nothing, term);
+        term = guard.branch == 0 ? When(node.indices, term, nothing)
+                                 : When(node.indices, nothing, term);
       } else if (FreeVars(term).contains(node.vars[0])) {
         term = Lookup(node.vars[0], node.operands[0], term);
       }

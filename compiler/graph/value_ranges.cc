@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "compiler/graph/analysis.h"
 
@@ -57,8 +58,7 @@ void CollectPositive(const Expr& body, bool positive_result, NameSet& tensors) {
   Visit(body, [&](const Expr& node) { nodes.push_back(node); });
   absl::flat_hash_set<const ExprNode*> positive;
   if (positive_result) positive.insert(body.get());
-  for (auto it = nodes.rbegin(); it != nodes.rend(); ++it) {
-    const Expr& node = *it;
+  for (const Expr& node : std::views::reverse(nodes)) {
     const std::vector<Expr>& operands = node->operands;
     if (positive.contains(node.get()) && !HidesSigns(node)) {
       if (node->op == Op::kRead) tensors.insert(node->tensor.name);
@@ -95,8 +95,8 @@ ValueRanges KnownValueRanges(const Program& graph) {
 
 Program RequirePositiveOperands(Program workload) {
   NameSet positive;
-  for (auto stage = workload.stages.rbegin(); stage != workload.stages.rend(); ++stage) {
-    CollectPositive(stage->body, positive.contains(stage->tensor.name), positive);
+  for (const Stage& stage : std::views::reverse(workload.stages)) {
+    CollectPositive(stage.body, positive.contains(stage.tensor.name), positive);
   }
   for (Operand& operand : workload.operands) {
     if (!operand.values && IsFloat(operand.tensor.type) && positive.contains(operand.tensor.name)) {

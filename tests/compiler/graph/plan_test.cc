@@ -42,7 +42,7 @@ class DenseLayer {
   // A schedule other than the default, with its weight layout or with another.
   Schedule Alternative(bool same_layout) const {
     const Space space = SpaceAt();
-    const Schedule base = space.Default();
+    Schedule base = space.Default();
     for (const Schedule& other : space.Neighbours(base)) {
       if ((space.WeightLayout(other) == space.WeightLayout(base)) == same_layout) return other;
     }
