@@ -15,6 +15,7 @@ using Measurement = v1::Measurement;
 // A smaller gain than this is not worth a second round.
 constexpr double kChallengerRatio = 0.985;
 constexpr size_t kMostChallengers = 3;
+constexpr int kLongestChain = 2;
 constexpr size_t kRoundsInScale = 9;
 // Rounds in a row that may measure nothing before the point is given up.
 constexpr int kMostBarrenRounds = 6;
@@ -35,8 +36,9 @@ bool IsFailure(const Measurement& measurement) {
          Measurement::Outcome_IsValid(measurement.outcome());
 }
 
-// The candidate's time over the incumbent's, pair by pair, which cancels drift within the round.
-std::optional<double> RatioToIncumbent(const Measurement& candidate) {
+// The candidate's time over the incumbent's, pair by pair, which cancels drift within the round. A
+// confirming round adds the standard error, or noise alone would make one record after another.
+std::optional<double> RatioToIncumbent(const Measurement& candidate, bool confirm) {
   if (!IsTimed(candidate) || !AreTimes(candidate.incumbent_samples_us()) ||
       candidate.samples_us_size() != candidate.incumbent_samples_us_size()) {
     return std::nullopt;
@@ -44,7 +46,11 @@ std::optional<double> RatioToIncumbent(const Measurement& candidate) {
   std::vector<double> ratios(candidate.samples_us_size());
   std::ranges::transform(candidate.samples_us(), candidate.incumbent_samples_us(), ratios.begin(),
                          std::divides());
-  return Median(std::move(ratios));
+  const double ratio = Median(ratios);
+  if (!confirm) return ratio;
+  for (double& each : ratios) each = std::abs(std::log(each / ratio));
+  // For normal noise, the standard error of a median is 1.86 median deviations over root n.
+  return ratio * std::exp(1.86 * Median(ratios) / std::sqrt(ratios.size()));
 }
 
 // Never inside a character, since a message must stay UTF-8.
@@ -120,20 +126,20 @@ std::optional<Schedule> Point::FirstIncumbent(Random& random) {
 }
 
 // With no record in the layout, its best schedule needs only to be right.
-std::vector<Schedule> Point::Challengers(const LayoutFilter& layout) const {
+std::vector<Schedule> Point::TakeChallengers(const LayoutFilter& layout) {
   const Known* record = Best(layout);
-  std::vector<const Known*> ranking;
-  for (const auto& [text, known] : known_) {
+  std::vector<Known*> ranking;
+  for (auto& [text, known] : known_) {
     if (known.confirmed || known.failures > 0 || !Passes(layout, known)) continue;
-    if (record == nullptr || known.cost < record->cost * kChallengerRatio)
+    if (record == nullptr || (!known.passed_over && known.cost < record->cost * kChallengerRatio)) {
       ranking.push_back(&known);
+    }
   }
   std::ranges::stable_sort(ranking, {}, &Known::cost);
   std::vector<Schedule> challengers;
-  for (const Known* known : ranking) {
-    // One far behind the first has no chance.
-    if (challengers.size() == kMostChallengers || known->cost > 1.04 * ranking[0]->cost) break;
-    challengers.push_back(known->schedule);
+  for (Known* known : ranking) {
+    known->passed_over = challengers.size() == kMostChallengers;
+    if (!known->passed_over) challengers.push_back(known->schedule);
   }
   return challengers;
 }
@@ -145,7 +151,7 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
   const Known* record = Best(layout) != nullptr ? Best(layout) : Best();
   if (record != nullptr) {
     batch.incumbent = record->schedule;
-    batch.candidates = Challengers(layout);
+    batch.candidates = TakeChallengers(layout);
   } else if (std::optional<Schedule> first = FirstIncumbent(random)) {
     batch.incumbent = *std::move(first);
     batch.new_trials = IsKnown(batch.incumbent) ? 0 : 1;
@@ -163,6 +169,12 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
     if (due) batch.candidates.push_back(visitor);
   }
   if (record != nullptr && batch.candidates.empty()) return std::nullopt;
+  // Errors add up along a chain of records, so the gain over the default is measured afresh.
+  const Schedule& untuned = search_.default_schedule();
+  if (records_since_default_ >= kLongestChain && scale_.default_cost > 0 &&
+      batch.incumbent != untuned && std::ranges::count(batch.candidates, untuned) == 0) {
+    batch.candidates.push_back(untuned);
+  }
   confirming_ = true;
   trials_under_way_ += batch.new_trials;
   return batch;
@@ -223,11 +235,14 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
 
   for (int i = 0; i < results.candidates_size() && i < std::ssize(batch.candidates); ++i) {
     const Measurement& candidate = results.candidates(i);
+    const bool is_default = batch.candidates[i] == search_.default_schedule();
     const std::optional<double> ratio =
-        counts(candidate) ? RatioToIncumbent(candidate) : std::nullopt;
+        counts(candidate) ? RatioToIncumbent(candidate, batch.confirm && !is_default)
+                          : std::nullopt;
     if (!ratio && !IsFailure(candidate)) continue;
     round.trials.push_back(MakeTrial(batch.candidates[i], candidate));
     round.trials.back().cost = ratio.value_or(0) * cost;
+    if (is_default && ratio) verdict.scale.default_cost = *ratio * cost;
   }
   return verdict;
 }
@@ -277,8 +292,11 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
   Learn(verdict.round);
 
   if (had_record && Best() != nullptr) {
+    if (Best()->cost < cost_before) ++records_since_default_;
     recent_gain_ += 0.08 * std::clamp(1 - Best()->cost / cost_before, 0.0, 0.25);
   }
+  const std::string untuned = search_.default_schedule().ToString();
+  if (std::ranges::count(trials, untuned, &Trial::schedule) > 0) records_since_default_ = 0;
   if (!verdict.round.confirm && trials.size() > 1) {
     const absl::Duration latest = duration / static_cast<double>(trials.size() - 1);
     time_per_trial_ = (time_per_trial_.value_or(latest) + latest) / 2;

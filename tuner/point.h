@@ -42,7 +42,8 @@ class Point {
     double cost = 0;  // 0 if it failed.
     bool confirmed = false;
     int failures = 0;
-    bool wrong = false;  // One of the failures was a wrong result.
+    bool passed_over = false;  // A confirming round has gone ahead without it.
+    bool wrong = false;        // One of the failures was a wrong result.
   };
 
   Point(PointKey key, Search search, const PointHistory& history);
@@ -94,7 +95,7 @@ class Point {
   void Learn(const Round& round);
   bool IsKnown(const Schedule& schedule) const { return known_.contains(schedule.ToString()); }
   std::optional<Schedule> FirstIncumbent(Random& random);
-  std::vector<Schedule> Challengers(const LayoutFilter& layout) const;
+  std::vector<Schedule> TakeChallengers(const LayoutFilter& layout);
   Trial MakeTrial(const Schedule& schedule, const v1::Measurement& measurement) const;
 
   int64_t id_;
@@ -108,6 +109,7 @@ class Point {
   int64_t trials_under_way_ = 0;
   double recent_gain_ = 0;  // Per trial.
   std::optional<absl::Duration> time_per_trial_;
+  int records_since_default_ = 0;  // Since the default schedule was last timed.
   int barren_rounds_ = 0;
   std::string fault_;
 };

@@ -2,24 +2,30 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
+#include <limits>
 #include <utility>
+
+#include "tuner/local_model.h"
 
 namespace whet {
 namespace {
 
-constexpr size_t kLeaders = 5;
+constexpr size_t kLeaders = 4;
 constexpr size_t kSurvivors = 12;
-constexpr int kGenerations = 3;
-constexpr int kChildrenPerGeneration = 64;
-constexpr int kStrangers = 32;
-// The share of a parent's surprise, measured against predicted, that its children inherit.
-constexpr double kInheritance = 0.7;
-// Predictions are blurred by about their own error, so that the same mistake is not made every
-// time.
-constexpr double kLogNoise = 0.03;
-// Descent passes over a neighbour that is predicted to be this much slower than the best.
-constexpr double kHopelessLogRatio = 0.2;
+constexpr int kGenerations = 4;
+constexpr int kChildrenPerGeneration = 80;
+constexpr int kSamples = 24;
+// Trials that the local model is fitted to: half the fastest, half the latest.
+constexpr size_t kMostEvidence = 128;
+// An error beyond this is a cliff, which says little about the ground around it.
+constexpr double kLargestLogError = 0.5;
+// Descent passes over a neighbour that is expected to gain less than this share of the time.
+constexpr double kLeastGain = 0.003;
+
+std::vector<double> EvenShares(const Schedule& schedule) {
+  std::vector<double> shares(schedule.stages.size(), 1 / std::sqrt(schedule.stages.size()));
+  return shares;
+}
 
 CostModel::Features WithEstimate(CostModel::Features features, double relative_estimate) {
   features.push_back(static_cast<float>(std::log(relative_estimate)));
@@ -28,147 +34,151 @@ CostModel::Features WithEstimate(CostModel::Features features, double relative_e
 
 }  // namespace
 
-// The schedules considered for one batch, each with a predicted logarithm of its cost.
+// The schedules considered for one batch, ranked by how much each is expected to gain on the best.
+// Costs here are logarithms, with that of the fastest trial as 0.
 class Search::Pool {
  public:
-  enum class Origin : uint8_t { kLeader, kNeighbour, kBred, kStranger };
-
   Pool(Search& search, const Request& request, Random& random)
       : search_(search), request_(request), random_(random) {
-    const std::vector<Observed> leaders = search.Leaders(request);
-    for (const Observed& leader : leaders) Add(leader.schedule, Origin::kLeader, 0);
-    if (members_.empty()) Add(search.default_, Origin::kBred, 0);
-    Score();
-    // The model predicts up to a constant, which the leaders' real costs settle.
-    std::vector<double> errors;
-    for (size_t i = 0; i < leaders.size(); ++i) {
-      errors.push_back(std::log(leaders[i].cost.value_or(1)) - members_[i].score);
-      usual_error_ += errors.back() / static_cast<double>(leaders.size());
+    const std::vector<const Observed*> evidence = search.Evidence();
+    for (const Observed* observed : evidence) Insert(observed->schedule, Kind::kMeasured);
+    Predict();
+    const auto log_cost = [&](size_t i) {
+      return std::log(evidence[i]->cost.value_or(1) / evidence[0]->cost.value_or(1));
+    };
+    for (size_t i = 0; i < evidence.size(); ++i) {
+      const double usual = -members_[0].predicted;
+      local_.Add(members_[i].probe, std::clamp(log_cost(i) - members_[i].predicted,
+                                               usual - kLargestLogError, usual + kLargestLogError));
     }
-    for (size_t i = 0; i < leaders.size(); ++i) {
-      members_[i].score += errors[i];
-      members_[i].correction = usual_error_ + kInheritance * (errors[i] - usual_error_);
+    // The fastest trials lead, but how fast they really are is the local model's to say.
+    for (size_t i = 0; i < evidence.size() && leaders_.size() < kLeaders; ++i) {
+      if (!search.Suits(members_[i].schedule, request)) continue;
+      leaders_.push_back(i);
+      local_.Update(members_[i].probe);
+      best_ = std::min(best_, members_[i].mean());
+    }
+    if (leaders_.empty()) {
+      best_ = 0;
+      Offer(search.default_, Kind::kBred);
     }
   }
 
   void AddNeighboursOfBest() {
-    if (members_.empty() || members_[0].origin != Origin::kLeader) return;
-    for (Schedule& neighbour : search_.space_.Neighbours(members_[0].schedule)) {
-      Add(std::move(neighbour), Origin::kNeighbour, members_[0].correction);
-    }
-    Score();
-    for (Member& member : members_) {
-      if (member.origin == Origin::kNeighbour &&
-          member.score > members_[0].score + kHopelessLogRatio) {
-        member.origin = Origin::kBred;
-      }
+    if (leaders_.empty()) return;
+    for (Schedule& neighbour : search_.space_.Neighbours(members_[leaders_[0]].schedule)) {
+      Offer(std::move(neighbour), Kind::kNeighbour);
     }
   }
 
   void AddStrangers() {
     for (const Schedule& hint : request_.hints) {
       if (std::optional<Schedule> adapted = search_.space_.Adapt(hint)) {
-        Add(*std::move(adapted), Origin::kStranger, usual_error_);
+        Offer(*std::move(adapted), Kind::kBred);
       }
     }
-    for (int i = 0; i < kStrangers; ++i) {
-      Add(search_.space_.Sample(random_), Origin::kStranger, usual_error_);
-    }
-    Score();
+    for (int i = 0; i < kSamples; ++i) Offer(search_.space_.Sample(random_), Kind::kBred);
   }
 
-  // Strangers breed apart from the rest, or they would never get as far as being measured.
   void Breed() {
-    const std::vector<size_t> natives =
-        Best(kSurvivors, [](const Member& member) { return member.origin != Origin::kStranger; });
-    const std::vector<size_t> strangers = Best(
-        kSurvivors / 4, [](const Member& member) { return member.origin == Origin::kStranger; });
-    for (int i = 0; i < kChildrenPerGeneration; ++i) {
-      const bool strange = natives.empty() || i % 4 == 0;
-      const std::vector<size_t>& parents = strange ? strangers : natives;
-      if (parents.empty()) continue;
+    std::vector<size_t> parents = Ranking();
+    parents.resize(std::min(parents.size(), kSurvivors));
+    parents.insert(parents.end(), leaders_.begin(), leaders_.end());
+    for (int i = 0; i < kChildrenPerGeneration && !parents.empty(); ++i) {
       const Member& parent = members_[parents[random_() % parents.size()]];
-      Add(search_.space_.Mutate(parent.schedule, random_),
-          strange ? Origin::kStranger : Origin::kBred, parent.correction);
+      Offer(search_.space_.Mutate(parent.schedule, random_), Kind::kBred);
     }
-    Score();
   }
 
-  // Moves up to `count` of the most promising untried schedules, of `origin` if it is given, to
-  // `proposals`, but does not take those beyond the request.
-  void Take(int count, std::optional<Origin> origin, std::vector<Schedule>& proposals) {
-    count = std::min(count, request_.count - static_cast<int>(proposals.size()));
-    std::normal_distribution<double> noise(0, kLogNoise);
-    std::vector<std::pair<double, size_t>> ranking;
-    for (size_t i = 0; i < members_.size(); ++i) {
-      if (origin.value_or(members_[i].origin) == members_[i].origin &&
-          IsUntried(members_[i].text)) {
-        ranking.emplace_back(members_[i].score + noise(random_), i);
-      }
-    }
-    std::ranges::sort(ranking);
-    for (int i = 0; i < count && i < std::ssize(ranking); ++i) {
-      const Member& member = members_[ranking[i].second];
-      search_.pending_.insert(member.text);
-      proposals.push_back(member.schedule);
-    }
+  // Fills `proposals` up to the request, as far as there are members to fill it with.
+  void TakeAny(std::vector<Schedule>& proposals) {
+    Take([](const Member&) { return true; }, proposals);
+  }
+  void TakeNeighbours(std::vector<Schedule>& proposals) {
+    Take([](const Member& m) { return m.kind == Kind::kNeighbour && m.gain >= kLeastGain; },
+         proposals);
   }
 
  private:
+  enum class Kind : uint8_t { kMeasured, kNeighbour, kBred, kTaken };
   struct Member {
     Schedule schedule;
-    std::string text;
-    Origin origin;
-    double correction;  // To the model's prediction.
-    double score = 0;
+    Kind kind;
+    LocalModel::Probe probe;
+    double predicted = 0;  // By the cost model.
+    double gain = 0;
+
+    double mean() const { return predicted + probe.error(); }
   };
 
-  bool IsUntried(const std::string& text) const {
-    return !search_.positions_.contains(text) && !search_.pending_.contains(text);
+  void Insert(Schedule schedule, Kind kind) {
+    LocalModel::Probe probe(schedule, EvenShares(schedule));
+    members_.push_back({std::move(schedule), kind, std::move(probe)});
   }
 
-  void Add(Schedule schedule, Origin origin, double correction) {
-    std::string text = schedule.ToString();
-    if (origin != Origin::kLeader && !IsUntried(text)) return;
-    if (!texts_.insert(text).second) return;
-    if (request_.weight_layout && search_.space_.WeightLayout(schedule) != request_.weight_layout) {
-      return;
+  void Offer(Schedule schedule, Kind kind) {
+    const std::string text = schedule.ToString();
+    if (search_.IsUntried(text) && offered_.insert(text).second &&
+        search_.Suits(schedule, request_)) {
+      Insert(std::move(schedule), kind);
     }
-    members_.push_back({std::move(schedule), std::move(text), origin, correction});
   }
 
-  // Scores the members added since the last call.
-  void Score() {
+  // Asks the cost model about the members added since the last call.
+  void Predict() {
     std::vector<CostModel::Features> rows;
-    for (size_t i = scored_; i < members_.size(); ++i) {
+    for (size_t i = predicted_; i < members_.size(); ++i) {
       Member& member = members_[i];
       const double estimate = search_.space_.Estimate(member.schedule) / search_.default_estimate_;
-      member.score = std::log(estimate) + member.correction;
+      member.predicted = std::log(estimate);
       rows.push_back(WithEstimate(search_.space_.Features(member.schedule), estimate));
     }
     for (const float residual : search_.model_->Predict(rows)) {
-      Member& member = members_[scored_++];
-      member.score = std::isfinite(member.score) ? member.score + residual : 0;
+      Member& member = members_[predicted_++];
+      member.predicted = std::isfinite(member.predicted) ? member.predicted + residual : 0;
     }
   }
 
-  std::vector<size_t> Best(size_t count, bool (*wanted)(const Member&)) const {
-    std::vector<size_t> best;
+  // The members that may be proposed, most promising first.
+  std::vector<size_t> Ranking() {
+    Predict();
+    std::vector<size_t> ranking;
     for (size_t i = 0; i < members_.size(); ++i) {
-      if (wanted(members_[i])) best.push_back(i);
+      Member& member = members_[i];
+      if (member.kind == Kind::kMeasured || member.kind == Kind::kTaken) continue;
+      local_.Update(member.probe);
+      member.gain = ExpectedImprovement(best_, member.mean(), member.probe.deviation());
+      ranking.push_back(i);
     }
-    std::ranges::stable_sort(best, {}, [&](size_t i) { return members_[i].score; });
-    best.resize(std::min(best.size(), count));
-    return best;
+    std::ranges::stable_sort(ranking, std::greater(), [&](size_t i) { return members_[i].gain; });
+    return ranking;
+  }
+
+  // Each one taken is treated as measured just as expected, so the next is unlike it.
+  void Take(bool (*wanted)(const Member&), std::vector<Schedule>& proposals) {
+    while (std::ssize(proposals) < request_.count) {
+      const std::vector<size_t> ranking = Ranking();
+      const auto first =
+          std::ranges::find_if(ranking, [&](size_t i) { return wanted(members_[i]); });
+      if (first == ranking.end()) return;
+      Member& member = members_[*first];
+      member.kind = Kind::kTaken;
+      local_.Add(member.probe, member.probe.error());
+      best_ = std::min(best_, member.mean());
+      search_.pending_.insert(member.schedule.ToString());
+      proposals.push_back(member.schedule);
+    }
   }
 
   Search& search_;
   const Request& request_;
   Random& random_;
-  std::vector<Member> members_;  // The leaders come first, the best of them first of all.
-  absl::flat_hash_set<std::string> texts_;
-  size_t scored_ = 0;
-  double usual_error_ = 0;
+  LocalModel local_;
+  std::vector<Member> members_;
+  size_t predicted_ = 0;
+  absl::flat_hash_set<std::string> offered_;
+  std::vector<size_t> leaders_;  // The fastest measured members that suit the request.
+  double best_ = std::numeric_limits<double>::infinity();
 };
 
 Search::Search(Space space, std::shared_ptr<CostModel> model, int64_t group)
@@ -185,46 +195,45 @@ void Search::AddSeed(const Schedule& foreign) {
   if (seed && std::ranges::count(seeds_, *seed) == 0) seeds_.push_back(*std::move(seed));
 }
 
-std::vector<Search::Observed> Search::Leaders(const Request& request) const {
-  std::vector<const Observed*> ranking;
-  for (const Observed& observed : observed_) {
-    if (observed.cost) ranking.push_back(&observed);
-  }
-  std::ranges::stable_sort(ranking, {}, &Observed::cost);
-  std::vector<Observed> leaders;
-  for (const Observed* observed : ranking) {
-    if (leaders.size() == kLeaders) break;
-    if (!request.weight_layout ||
-        space_.WeightLayout(observed->schedule) == request.weight_layout) {
-      leaders.push_back(*observed);
-    }
-  }
-  return leaders;
+bool Search::IsUntried(const std::string& text) const {
+  return !positions_.contains(text) && !pending_.contains(text);
 }
 
-void Search::TakeSeeds(const Request& request, std::vector<Schedule>& proposals) {
-  for (const Schedule& seed : seeds_) {
-    if (2 * std::ssize(proposals) >= request.count) break;
-    if (request.weight_layout && space_.WeightLayout(seed) != request.weight_layout) continue;
-    const std::string text = seed.ToString();
-    if (!positions_.contains(text) && pending_.insert(text).second) proposals.push_back(seed);
+bool Search::Suits(const Schedule& schedule, const Request& request) const {
+  return !request.weight_layout || space_.WeightLayout(schedule) == request.weight_layout;
+}
+
+std::vector<const Search::Observed*> Search::Evidence() const {
+  std::vector<const Observed*> evidence;
+  for (const Observed& observed : observed_) {
+    if (observed.cost) evidence.push_back(&observed);
   }
+  std::ranges::stable_sort(evidence, {}, &Observed::cost);
+  if (evidence.size() > kMostEvidence) {
+    std::sort(evidence.begin() + kMostEvidence / 2, evidence.end(), std::greater());
+    evidence.resize(kMostEvidence);
+  }
+  return evidence;
 }
 
 std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   std::vector<Schedule> proposals;
-  TakeSeeds(request, proposals);
+  for (const Schedule& seed : seeds_) {
+    const std::string text = seed.ToString();
+    if (2 * std::ssize(proposals) < request.count && IsUntried(text) && Suits(seed, request)) {
+      pending_.insert(text);
+      proposals.push_back(seed);
+    }
+  }
 
   Pool pool(*this, request, random);
   pool.AddNeighboursOfBest();
-  pool.Take(request.finishing ? request.count : request.count / 4, Pool::Origin::kNeighbour,
-            proposals);
+  if (request.finishing) pool.TakeNeighbours(proposals);
   if (std::ssize(proposals) == request.count) return proposals;
 
   pool.AddStrangers();
   for (int generation = 0; generation < kGenerations; ++generation) pool.Breed();
-  if (!request.finishing) pool.Take(request.count / 4, Pool::Origin::kStranger, proposals);
-  pool.Take(request.count, std::nullopt, proposals);
+  pool.TakeAny(proposals);
   return proposals;
 }
 

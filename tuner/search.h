@@ -1,9 +1,9 @@
 // Proposes schedules for one workload at one size, and is told what they cost. It never compiles,
 // times or stores, and all of its state can be rebuilt by observing stored trials.
 //
-// A workload gets about a hundred trials and starts from a decent default, so nearly all proposals
-// are bred from the best schedules so far: a few generations of mutation under the cost model, and,
-// to finish, the best one's neighbours along each choice.
+// A workload gets about a hundred trials and starts from a decent default. Candidates are bred from
+// the best schedules so far by a few generations of mutation and, to finish, are the best one's
+// neighbours along each choice. Those with the highest expected improvement are proposed.
 #pragma once
 
 #include <cstdint>
@@ -58,8 +58,10 @@ class Search {
   };
   class Pool;
 
-  std::vector<Observed> Leaders(const Request& request) const;
-  void TakeSeeds(const Request& request, std::vector<Schedule>& proposals);
+  bool IsUntried(const std::string& text) const;
+  bool Suits(const Schedule& schedule, const Request& request) const;
+  // Timed schedules, starting with the fastest.
+  std::vector<const Observed*> Evidence() const;
 
   Space space_;
   Schedule default_;
