@@ -125,6 +125,16 @@ double Space::Estimate(const Schedule& schedule) const {
   return impl_->Find(schedule)->Cycles(schedule) / kNominalCyclesPerSecond;
 }
 
+std::vector<double> Space::StageShares(const Schedule& schedule) const {
+  std::vector<double> shares;
+  double total = 1;
+  for (const StageCost& cost : impl_->Find(schedule)->Costs(schedule)) {
+    total += shares.emplace_back(cost.cycles);
+  }
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
 std::vector<float> Space::Features(const Schedule& schedule) const {
   return ScheduleFeatures(*impl_->Find(schedule), schedule);
 }

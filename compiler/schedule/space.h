@@ -42,6 +42,8 @@ class Space {
 
   // Run time in seconds by an analytic model: good for ranking, and within a factor of two or so.
   double Estimate(const Schedule& schedule) const;
+  // Each stage's share of that; 0 for one that is inlined.
+  std::vector<double> StageShares(const Schedule& schedule) const;
   // kFeatureCount numbers for a learned model, comparable between workloads.
   std::vector<float> Features(const Schedule& schedule) const;
   // How constants are packed, as in "[n/64,k,n%64]"; "plain" if none is.
