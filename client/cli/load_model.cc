@@ -125,12 +125,14 @@ absl::StatusOr<Dimensions> FindDimensions(const Program& program, const Dimensio
 }
 
 absl::StatusOr<Model> ApplyOptions(Program program, const ModelOptions& options) {
+  if (program.outputs.empty() && options.outputs.empty()) {
+    return BadInput("the file has no `output` statement");
+  }
   WHET_RETURN_IF_ERROR(CheckDimNames(program, options));
   WHET_ASSIGN_OR_RETURN(const Substitution bindings, BindShapes(program, options));
   if (!options.outputs.empty()) {
     WHET_ASSIGN_OR_RETURN(program, CutAt(std::move(program), options.outputs));
   }
-  if (program.outputs.empty()) return BadInput("the file has no `output` statement");
   Model model{.program = BindSymbols(program, bindings.symbols), .output_names = program.outputs};
   WHET_ASSIGN_OR_RETURN(model.dimensions, FindDimensions(model.program, options.ranges));
   return model;

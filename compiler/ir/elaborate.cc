@@ -77,6 +77,9 @@ absl::Status Elaborator::Charge(const Syntax& syntax, int64_t work) {
   if (nesting_ > 2 * kMaxTextNesting) {
     return ErrorAt(syntax.position, "definitions nest too deeply, or one refers to itself");
   }
+  if (declarations_.time.IsSpent()) {
+    return ErrorAt(syntax.position, "the program's indices take too long to simplify");
+  }
   declarations_.work += work;
   if (declarations_.work <= kMaxParseWork) return absl::OkStatus();
   return ErrorAt(syntax.position, "the program is too large when its definitions are written out");
@@ -502,6 +505,9 @@ absl::StatusOr<Expr> Elaborator::ChoiceCall(const Syntax& call, Type wanted) {
   if (call.text == "when") {
     std::vector<Index> non_negative;
     WHET_RETURN_IF_ERROR(AddConditions(call.children[0], non_negative));
+    if (non_negative.size() > kMaxConditions) {
+      return ErrorAt(call.position, "a `when` may have ", kMaxConditions, " conditions");
+    }
     return When(std::move(non_negative), pair.first, pair.second);
   }
   WHET_ASSIGN_OR_RETURN(Expr condition, ToValue(call.children[0], Type::kBool));

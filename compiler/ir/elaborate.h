@@ -18,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/expr.h"
 #include "compiler/ir/syntax.h"
+#include "compiler/ir/time_allowance.h"
 
 namespace whet::parsing {
 
@@ -26,6 +27,7 @@ struct Declarations {
   absl::flat_hash_map<std::string, Tensor> tensors;
   std::set<std::string> symbols;
   int64_t work = 0;
+  TimeAllowance time;
 };
 
 // Makes only calls that expr.h and index.h allow, whatever the syntax. Unusable after an error.

@@ -16,6 +16,7 @@ inline constexpr int64_t kMaxTensorElements = int64_t{1} << 40;
 inline constexpr int kMaxLiveVariables = 64;  // Axes, and the variables of enclosing reductions.
 inline constexpr int kMaxExprDepth = 1000;
 inline constexpr int kMaxStageNodes = 100'000;
+inline constexpr int kMaxConditions = 64;   // In one kWhen.
 inline constexpr int kMaxIndexAtoms = 200;  // Multiplied out, counting every appearance.
 inline constexpr int kMaxIndexDepth = 16;   // Of division, modulo, min and max.
 

@@ -237,6 +237,7 @@ class Refutation {
 
 bool InequalityProver::Prove(const Index& goal, std::span<const Index> facts) {
   if (NumericBounds(goal, symbols_).lowest >= 0) return true;
+  if (time_.IsSpent()) work_left_ = -1;
   for (size_t i = facts.size(); i-- > 0 && !exhausted();) {
     work_left_ -= kIndexWork;
     if (NumericBounds(goal - facts[i], symbols_).lowest >= 0) return true;

@@ -8,6 +8,7 @@
 
 #include "compiler/ir/index.h"
 #include "compiler/ir/index_bounds.h"
+#include "compiler/ir/time_allowance.h"
 
 namespace whet {
 
@@ -24,6 +25,7 @@ class InequalityProver {
 
  private:
   SymbolRanges symbols_;
+  TimeAllowance time_;
   int64_t work_left_ = 200'000'000;
 };
 

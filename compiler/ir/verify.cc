@@ -9,6 +9,7 @@
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/prover.h"
+#include "compiler/ir/time_allowance.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -222,7 +223,11 @@ class Verifier {
     for (const Checked& checked : checked_) {
       if (const auto known = checked.find(expr.get()); known != checked.end()) return known->second;
     }
+    if (time_.IsSpent()) return BadInput("the program takes too long to check");
     if (++nodes_ > kMaxStageNodes || level > kMaxExprDepth) return TooLarge();
+    if (expr->indices.size() > kMaxConditions) {
+      return BadInput("a guard may have ", kMaxConditions, " conditions");
+    }
     if (!TypesAgree(*expr)) return BadInput("an operator has operands of the wrong type");
     for (const Index& index : expr->indices) WHET_RETURN_IF_ERROR(CheckIndex(index));
     if (expr->op == Op::kRead) WHET_RETURN_IF_ERROR(CheckRead(*expr));
@@ -249,6 +254,7 @@ class Verifier {
   std::vector<Index> facts_;  // Each is >= 0 here.
   std::vector<Checked> checked_;
   int nodes_ = 0;
+  TimeAllowance time_;
   ProgramFault fault_;
 };
 

@@ -144,6 +144,8 @@ TEST(TextTest, RefusesWhatWouldExhaustStackOrTime) {
   EXPECT_THAT(Body(Cat("X[", Repeated("(i + N + 1) * ", 40), "1]")), HasSubstr("multiplied out"));
   EXPECT_THAT(Reprinted(Cat("input X: f32[", Repeated("1,", 17), "]")), HasSubstr("limit is 16"));
   EXPECT_THAT(ParseProgram(std::string(kMaxTextBytes + 1, ' ')), FailsWith("longer than"));
+  EXPECT_THAT(Body(Cat("when(", Repeated("i > 0 && ", 64), "i > 0, S, 0)")),
+              HasSubstr("64 conditions"));
   std::string doubling = "a60 where a0 = 0.5";
   std::string chain = "a2000 where a0 = S";
   for (int i = 1; i <= 2000; ++i) {
