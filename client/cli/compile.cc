@@ -20,7 +20,8 @@ struct CompileFlags {
   bool json = false;
 };
 
-std::string Megabytes(int64_t bytes) {
+std::string FormatBytes(int64_t bytes) {
+  if (bytes < 1'000'000) return Cat((bytes + 999) / 1000, " kB");
   return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
 }
 
@@ -51,9 +52,9 @@ absl::Status CompileModel(CompileFlags& flags) {
   } else {
     std::puts(Cat("Wrote ", options.path, " and ", built.header_path, ": ",
                   Counted(std::ssize(planned.partition.steps), "step"), ", ",
-                  Megabytes(built.weight_bytes), " of weights ",
+                  FormatBytes(built.weight_bytes), " of weights ",
                   built.runtime_weights ? "to be given at run time" : "baked in", ", ",
-                  Megabytes(built.context_bytes), " per context.")
+                  FormatBytes(built.context_bytes), " per context.")
                   .c_str());
   }
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -49,14 +50,21 @@ absl::Status WriteFailure(const std::string& path) {
 }
 
 // The files that go into a library, and the library itself, in a folder beside the place it is for.
+// For the seconds that it exists, Ctrl-C waits, so that it leaves no hidden copy of the weights.
 class Workshop {
  public:
-  explicit Workshop(std::string destination) : destination_(std::move(destination)) {}
+  explicit Workshop(std::string destination) : destination_(std::move(destination)) {
+    sigset_t endings;
+    sigemptyset(&endings);
+    for (const int ending : {SIGHUP, SIGINT, SIGTERM, SIGXFSZ}) sigaddset(&endings, ending);
+    pthread_sigmask(SIG_BLOCK, &endings, &blocked_before_);
+  }
   Workshop(const Workshop&) = delete;
   Workshop& operator=(const Workshop&) = delete;
   ~Workshop() {
     std::error_code ignored;
     if (!folder_.empty()) fs::remove_all(folder_, ignored);
+    pthread_sigmask(SIG_SETMASK, &blocked_before_, nullptr);
   }
 
   absl::Status Open() {
@@ -119,6 +127,7 @@ class Workshop {
   }
 
   std::string destination_;
+  sigset_t blocked_before_{};
   fs::path folder_;
   std::vector<std::string> objects_;
 };

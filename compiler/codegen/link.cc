@@ -71,8 +71,10 @@ absl::StatusOr<std::string> RenameSymbols(
 }
 
 absl::Status LinkSharedLibrary(const std::vector<std::string>& objects, const std::string& output) {
-  std::vector<std::string> words = {"--shared",       "-Bsymbolic",  "-z", "now", "--build-id=none",
-                                    "--eh-frame-hdr", "--threads=1", "-o", output};
+  std::vector<std::string> words = {"--shared",       "-Bsymbolic", "-znow",
+                                    "--eh-frame-hdr", "-o",         output};
+  // Writing through a mapping would turn a full disk into a crash.
+  words.insert(words.end(), {"--no-mmap-output-file", "--threads=1"});
   words.insert(words.end(), objects.begin(), objects.end());
   for (const char* library : {"libm.so.6", "libc.so.6"}) {
     words.push_back(std::filesystem::path(output).replace_filename(library));

@@ -1,4 +1,4 @@
-add_library(whet_runtime STATIC cpu.c pool.c)
+add_library(whet_runtime STATIC cpu.c frame.c pool.c)
 target_compile_definitions(whet_runtime PRIVATE _GNU_SOURCE)
 target_link_libraries(whet_runtime PUBLIC Threads::Threads)
 
@@ -35,5 +35,5 @@ endforeach()
 add_custom_target(whet_model_runtime DEPENDS ${objects})
 
 # Only so that editors and linters know how these files are compiled.
-add_library(whet_model_runtime_sources OBJECT EXCLUDE_FROM_ALL checks.c frame.c model.c)
+add_library(whet_model_runtime_sources OBJECT EXCLUDE_FROM_ALL checks.c model.c)
 target_compile_definitions(whet_model_runtime_sources PRIVATE _GNU_SOURCE)

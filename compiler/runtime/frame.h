@@ -1,10 +1,14 @@
-// The memory and the bound calls with which one thread runs a routine. Inside compiled models only.
+// The memory and the bound calls with which one thread runs a routine.
 #pragma once
 
-#include <stdbool.h>
+#include <stdbool.h>  // NOLINT(modernize-deprecated-headers)
 
 #include "compiler/runtime/pool.h"
 #include "compiler/runtime/tables.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 struct WhetFrame {
   const struct WhetRoutine* routine;
@@ -33,3 +37,7 @@ const struct WhetStep* WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns);
 
 // Asks for huge pages for those that lie wholly in the range. The system is free to refuse.
 void WhetAdviseHugePages(const char* start, size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif

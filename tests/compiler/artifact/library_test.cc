@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "compiler/artifact/assemble.h"
 #include "compiler/schedule/space.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/temporary_folder.h"
@@ -67,9 +68,17 @@ TEST_F(CompiledModel, DispatchesBetweenVariantsThatShareTheirWeights) {
     const auto other = std::ranges::find(others, space.WeightLayout(last),
                                          [&](const Schedule& s) { return space.WeightLayout(s); });
     ASSERT_NE(other, others.end());
-    variants.insert(variants.begin(), {*other, {{{symbol, {3, 7}}}, {{symbol, {20, 20}}}}});
+    variants = {{*other, {{{symbol, {3, 7}}}, {{symbol, {20, 20}}}}}, {last}};
   }
   EXPECT_EQ(build("several.so").weight_bytes, bytes_of_one_variant);
+  Packing packing(model, IdentifyGraph(model.program), partition.prepack, /*baked=*/true);
+  const std::vector<Routine::Choice> choices =
+      ValueOf(AssembleRun(model, partition, plan, target, "m", packing)).routine.calls[0].choices;
+  ASSERT_EQ(choices.size(), 3);
+  EXPECT_THAT(choices[0].box, testing::ElementsAre(Range{3, 7}));
+  EXPECT_EQ(choices[0].kernel, choices[1].kernel);
+  EXPECT_NE(choices[1].kernel, choices[2].kernel);
+
   Session session = ValueOf(Session::Start(ValueOf(Library::Open(folder_ / "several.so"))));
   for (const int64_t rows : {1, 2, 3, 7, 8, 19, 20, 21, 40}) ExpectRightAt(rows, model, session);
 }
@@ -228,7 +237,7 @@ TEST_F(CompiledModel, AFailedBuildChangesNothing) {
               FailsWith("Whet did not write"));
   folder_.Write("old.so", "old");
   EXPECT_THAT(
-      BuildUntuned(ModelOf(kEmbedding, {1, int64_t{1} << 39}), {.path = folder_ / "old.so"}),
+      BuildUntuned(ModelOf(kEmbedding, {1, int64_t{1} << 37}), {.path = folder_ / "old.so"}),
       FailsWith("narrow the ranges"));
   EXPECT_THAT(CheckBuildOptions({.path = folder_ / "m.dll"}), FailsWith(".so or .a"));
   EXPECT_THAT(CheckBuildOptions({.path = folder_ / "no/m.so"}), FailsWith("no folder"));

@@ -15,6 +15,8 @@
 #include <thread>
 #include <vector>
 
+#include "compiler/runtime/frame.h"
+
 namespace whet {
 namespace {
 
@@ -144,6 +146,38 @@ TEST(Pool, LeavesTheCallersAffinityAlone) {
   EXPECT_TRUE(CoversEachItemOnce(pool, 100));
   sched_getaffinity(0, sizeof after, &after);
   EXPECT_TRUE(CPU_EQUAL(&before, &after));
+}
+
+template <int kNumber>
+void WriteNumber(WhetCall* call) {
+  *static_cast<int*>(call->arguments[0]) = kNumber;
+}
+
+TEST(Frame, RunsTheChoiceWhoseBoxHoldsTheSizes) {
+  const WhetAddress output{kWhetFirstTensor, 0};
+  const std::array<int64_t, 4> small = {0, 7, 0, 100};
+  const std::array<int64_t, 4> narrow = {8, 20, 3, 3};
+  const std::array<WhetChoice, 3> choices = {{{WriteNumber<1>, small.data(), &output, 1},
+                                              {WriteNumber<2>, narrow.data(), &output, 1},
+                                              {WriteNumber<3>, nullptr, &output, 1}}};
+  const std::array<int32_t, 2> sizes = {0, 1};
+  const WhetStep step{.sizes = sizes.data(), .size_count = 2, .choices = choices.data()};
+  const WhetRoutine routine{.steps = &step, .step_count = 1, .argument_count = 1, .size_count = 2};
+  WhetFrame frame;
+  ASSERT_TRUE(WhetFrameInit(&frame, &routine, 1, nullptr, 1));
+  const auto chosen = [&](const std::array<int64_t, 2>& values) {
+    int number = 0;
+    frame.bases[kWhetFirstTensor] = reinterpret_cast<char*>(&number);
+    WhetFrameBind(&frame, values.data());
+    EXPECT_EQ(WhetFrameRun(&frame, nullptr), nullptr);
+    return number;
+  };
+  EXPECT_EQ(chosen({7, 3}), 1);
+  EXPECT_EQ(chosen({8, 3}), 2);
+  EXPECT_EQ(chosen({20, 3}), 2);
+  EXPECT_EQ(chosen({21, 3}), 3);
+  EXPECT_EQ(chosen({8, 4}), 3);
+  WhetFrameRelease(&frame);
 }
 
 }  // namespace
