@@ -21,9 +21,7 @@ class Axes {
   // The shape without them.
   Shape dropped() const {
     Shape shape = kept_;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      shape.erase(shape.begin() + *axis);
-    }
+    for (size_t i = axes_.size(); i-- > 0;) shape.erase(shape.begin() + axes_[i]);
     return shape;
   }
   Extent count() const { return ElementCount(extents_); }

@@ -16,7 +16,7 @@ Builder::Builder(const Dimensions& dimensions) {
 
 absl::StatusOr<Tensor> Builder::AddInput(const std::string& name, Type type, const Shape& shape) {
   WHET_RETURN_IF_ERROR(CheckShape(shape));
-  const Tensor tensor{UnusedName(name), type, shape};
+  Tensor tensor{UnusedName(name), type, shape};
   entries_[tensor.name].source = tensor.name;
   inputs_.push_back(tensor);
   return tensor;

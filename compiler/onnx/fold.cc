@@ -222,8 +222,8 @@ class Folder {
   // Appends the value of `body` at every position of `vars`.
   bool FoldAll(std::span<const Var> vars, const Expr& body, std::vector<Expr>& values) {
     if (vars.empty()) {
-      Folded value = Fold(body);
-      if (value) values.push_back(*std::move(value));
+      const Folded value = Fold(body);
+      if (value) values.push_back(*value);
       return value.has_value();
     }
     const std::optional<int64_t> extent = vars[0].extent().AsConstant();

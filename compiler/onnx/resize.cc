@@ -1,6 +1,6 @@
 // Resize, one axis at a time. Where each output reads, and with what weights, are stages that
-// depend on sizes alone, so they are computed ahead if those are fixed. Coordinates are f32, which
-// makes ties fall as they do in ONNX Runtime and PyTorch.
+// depend on sizes alone, so they are computed ahead if those are fixed. Coordinates are f32, so
+// that they round down to the same inputs as in ONNX Runtime and PyTorch.
 #include <algorithm>
 #include <cmath>
 
@@ -28,6 +28,7 @@ struct ResizedAxis {
   Extent from;
   Extent to;
   std::optional<double> scale;  // None if it is to / from and those hold symbols.
+  bool by_size = false;         // Whether the scale is just to / from.
   double roi_start = 0;
   double roi_end = 1;
 };
@@ -61,8 +62,12 @@ Expr Origin(const Method& method, const ResizedAxis& axis, const Index& index) {
   const auto unless_single = [&](const Expr& usual, const Expr& single) {
     return When({axis.to - 2}, usual, single);
   };
-  if (method.transform == "asymmetric") return x / scale;
-  if (method.transform == "tf_half_pixel_for_nn") return (x + half) / scale;
+  // A rounding mode says where halves go, so those have to come out as halves.
+  const bool ties =
+      axis.by_size && method.mode == "nearest" && method.rounding.starts_with("round");
+  const auto unscaled = [&](const Expr& value) { return ties ? value * from / to : value / scale; };
+  if (method.transform == "asymmetric") return unscaled(x);
+  if (method.transform == "tf_half_pixel_for_nn") return unscaled(x + half);
   if (method.transform == "align_corners") {
     return unless_single(x * last / Coordinate(axis.to - 1), Coordinate(0.0));
   }
@@ -71,7 +76,7 @@ Expr Origin(const Method& method, const ResizedAxis& axis, const Index& index) {
     return unless_single(Coordinate(axis.roi_start) * last + x * step / Coordinate(axis.to - 1),
                          Coordinate((axis.roi_start + axis.roi_end) / 2) * last);
   }
-  Expr centred = (x + half) / scale - half;
+  Expr centred = unscaled(x + half) - half;
   if (method.transform == "pytorch_half_pixel") return unless_single(centred, Coordinate(0.0));
   if (method.transform == "half_pixel") return centred;
   return from * half * (Coordinate(1.0) - to / (scale * from)) + centred;
@@ -203,6 +208,7 @@ absl::Status ApplySizes(const Shape& sizes, std::string_view policy,
   for (size_t i = 0; i < axes.size(); ++i) {
     ResizedAxis& axis = axes[i];
     axis.to = sizes[i];
+    axis.by_size = policy == "stretch";
     if (!axis.to.is_constant() || axis.from.AsConstant().value_or(0) == 0) continue;
     axis.scale = scales.emplace_back(static_cast<double>(axis.to.constant_term()) /
                                      static_cast<double>(axis.from.constant_term()));

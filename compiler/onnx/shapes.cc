@@ -37,7 +37,8 @@ std::optional<Index> DivideTerm(Index::Term dividend, const Index::Term& divisor
 bool SpendAtoms(const Index& index, int& left) {
   for (const Index::Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
-      if (--left < 0 || !SpendAtoms(atom->a, left) || !SpendAtoms(atom->b, left)) return false;
+      --left;
+      if (left < 0 || !SpendAtoms(atom->a, left) || !SpendAtoms(atom->b, left)) return false;
     }
   }
   return true;

@@ -143,6 +143,16 @@ TEST(Windows, TransposedConvolutionScattersEachInput) {
   }
 }
 
+TEST(Resize, HalvesGoWhereTheModeSays) {
+  const auto middle = [](const std::string& mode) {
+    const std::vector inputs = {Counting({7}), F32({0}, {}), F32({0}, {}), I64({8})};
+    return Apply("Resize", inputs,
+                 {{"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", mode}})[4];
+  };
+  EXPECT_EQ(middle("round_prefer_floor"), 3);
+  EXPECT_EQ(middle("round_prefer_ceil"), 4);
+}
+
 TEST(Gather, AnIndexOutsideTheTableIsAnError) {
   const Model model = ValueOf(OnnxModel()
                                   .Input("ids", Type::kI64, {1})
