@@ -36,8 +36,9 @@ def test_files_that_are_not_models(command, layer):
         "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
     )
     Path("typo.whet").write_text("input X: f32[4]\noutput Y[i]: f32[4] = Z[i]\n")
-    for name in ("cut.onnx", "text.onnx", "empty.onnx"):
+    for name in ("cut.onnx", "text.onnx"):
         assert_refused(*command, name, saying=[name, "ONNX"])
+    assert_refused(*command, "empty.onnx", saying=["empty.onnx", "is empty"])
     assert_refused(*command, "lfs.onnx", saying=["LFS"])
     assert_refused(*command, "absent.onnx", saying=["absent.onnx"])
     assert_refused(*command, "typo.whet", saying=["typo.whet:2:23"])
