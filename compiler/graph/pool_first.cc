@@ -33,8 +33,9 @@ Program PoolFirst(Program program) {
   const std::vector<bool> small = SmallStages(program);
   for (const Stage& layer : program.stages) {
     const std::string& name = layer.tensor.name;
-    if (layer.body->op != Op::kSum || outputs.contains(name) || readers[name].size() != 1 ||
-        !small[readers[name][0]] || !Dissect(layer, constants).is_pointwise() ||
+    if (layer.body->op != Op::kSum || !IsFloat(layer.tensor.type) || outputs.contains(name) ||
+        readers[name].size() != 1 || !small[readers[name][0]] ||
+        !Dissect(layer, constants).is_pointwise() ||
         ReductionOf(layer.body->operands[0]).has_value()) {
       continue;
     }
