@@ -1,5 +1,6 @@
 #include "client/client.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "database/reader.h"
@@ -25,7 +26,11 @@ class FileClient final : public RecordClient {
 class DaemonClient final : public RecordClient {
  public:
   DaemonClient(const std::string& address, absl::Duration timeout)
-      : address_(address), timeout_(timeout), stub_(v1::Records::NewStub(Dial(address))) {}
+      : address_(address), timeout_(timeout) {
+    const std::shared_ptr<grpc::Channel> channel = Dial(address);
+    AwaitConnection(*channel, std::min(timeout, kStartingDaemonWait));
+    stub_ = v1::Records::NewStub(channel);
+  }
 
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request) override {
     v1::LookupResponse response;

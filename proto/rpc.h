@@ -18,6 +18,13 @@ inline constexpr int kMaxMessageBytes = 256 << 20;
 // `address` is HOST:PORT or unix:PATH. Connects on first use, and again after a failure.
 std::shared_ptr<grpc::Channel> Dial(const std::string& address);
 
+// Returns once `channel` is connected, or after `limit`. A channel makes its attempts only while
+// something waits on it, so pause with this between calls that fail, not with a sleep.
+void AwaitConnection(grpc::Channel& channel, absl::Duration limit);
+
+// Long enough for a daemon that was started along with its client.
+inline constexpr absl::Duration kStartingDaemonWait = absl::Seconds(1);
+
 // The context for one call, which fails with DeadlineExceeded after `timeout`.
 std::unique_ptr<grpc::ClientContext> CallWithin(absl::Duration timeout);
 

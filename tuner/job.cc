@@ -1,6 +1,7 @@
 #include "tuner/job.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -30,20 +31,19 @@ Job::Job(v1::Job summary, Target target, std::vector<JobPoint> points, int64_t w
       weight_bytes_(weight_bytes),
       random_(seed) {
   summary_.set_state(v1::Job::QUEUED);
-  // By the estimate, so that every run of the job has the same leaders.
+  // By the estimate, so that every run of the job has the same leaders. The root lets a typical
+  // size lead rather than the largest.
   std::vector<double> shares;
   for (JobPoint& point : points) {
     const Search& search = point.point->search();
-    shares.push_back(point.weight * search.space().Estimate(search.default_schedule()));
+    shares.push_back(point.weight * std::sqrt(search.space().Estimate(search.default_schedule())));
     members_.push_back({std::move(point)});
   }
   std::iota(heaviest_first_.begin(), heaviest_first_.end(), 0);
   std::ranges::stable_sort(heaviest_first_, std::greater(), [&](size_t i) { return shares[i]; });
   std::map<int, size_t> leaders;
   for (const size_t i : heaviest_first_) {
-    const auto [leader, is_first] = leaders.try_emplace(members_[i].workload, i);
-    members_[i].leader = leader->second;
-    if (!is_first) members_[i].alone = members_[leader->second].alone = false;
+    members_[i].leader = leaders.try_emplace(members_[i].workload, i).first->second;
   }
 }
 
@@ -90,16 +90,51 @@ v1::Job Job::Summary(absl::Time now) const {
   return summary;
 }
 
-LayoutFilter Job::LayoutOf(size_t position, double progress) const {
-  const Member& member = members_[position];
-  const Point::Known* leading = members_[member.leader].point->Best();
-  if (member.alone || progress < kLayoutsFixed || leading == nullptr) return std::nullopt;
-  return leading->weight_layout;
+// Of the layouts that have records, the one that slows the workload least, as the
+// planner counts it. A size with no record in a layout counts in its favour until it has one.
+std::string Job::ChooseLayout(std::span<const Member> workload) {
+  std::set<std::string> layouts;
+  for (const Member& member : workload) layouts.merge(member.point->ConfirmedLayouts());
+  const auto regret = [&](const std::string& layout) {
+    double sum = 0;
+    for (const Member& member : workload) {
+      const Point::Known* best = member.point->Best(layout);
+      sum += member.weight * (best != nullptr ? best->cost / member.point->Best()->cost : 1);
+    }
+    return sum;
+  };
+  return std::ranges::min(layouts, {}, regret);
 }
 
+void Job::UpdateWorkloads(double progress) {
+  for (auto first = members_.begin(); first != members_.end();) {
+    const auto last = std::find_if(first, members_.end(), [&](const Member& member) {
+      return member.workload != first->workload;
+    });
+    const std::span<Member> workload(first, last);
+    const Point& leader = *members_[first->leader].point;
+    LayoutFilter layout;
+    if (workload.size() > 1 && progress >= kLayoutsFixed && leader.Best() != nullptr) {
+      layout = ChooseLayout(workload);
+    }
+    double total_us = 0;
+    double total_weight = 0;
+    for (const Member& member : workload) {
+      total_us += member.weight * member.point->best_us();
+      total_weight += member.weight;
+    }
+    for (Member& member : workload) {
+      if (std::exchange(member.layout, layout) != layout) member.exhausted = false;
+      member.stake_us = total_weight > 0 ? total_us * member.weight / total_weight : 0;
+    }
+    first = last;
+  }
+}
+
+// A point with no record in the layout gets the nearest size's winner to start from.
 std::vector<Schedule> Job::VisitorsOf(size_t position, double progress) const {
   const Member& member = members_[position];
-  const LayoutFilter layout = LayoutOf(position, progress);
+  const LayoutFilter& layout = member.layout;
   std::vector<Schedule> visitors;
   const auto invite = [&](size_t other) {
     if (other >= members_.size() || members_[other].workload != member.workload) return;
@@ -107,7 +142,12 @@ std::vector<Schedule> Job::VisitorsOf(size_t position, double progress) const {
       visitors.push_back(best->schedule);
     }
   };
-  if (member.point->Best(layout) == nullptr) invite(member.leader);
+  if (member.point->Best(layout) == nullptr) {
+    for (size_t step = 1; visitors.empty() && step < members_.size(); ++step) {
+      if (position >= step) invite(position - step);
+      invite(position + step);
+    }
+  }
   if (progress >= kCrossing) {
     if (position > 0) invite(position - 1);
     invite(position + 1);
@@ -119,7 +159,7 @@ std::optional<Job::Assignment> Job::NextConfirming(absl::Time now, double progre
   // Points without a record come first, then those without one in their workload's layout.
   const auto urgency = [&](size_t i) {
     const Point& point = *members_[i].point;
-    return point.Best() == nullptr ? 0 : point.Best(LayoutOf(i, progress)) == nullptr ? 1 : 2;
+    return point.Best() == nullptr ? 0 : point.Best(members_[i].layout) == nullptr ? 1 : 2;
   };
   std::vector<std::pair<int, size_t>> order;
   for (size_t rank = 0; rank < members_.size(); ++rank) {
@@ -129,11 +169,10 @@ std::optional<Job::Assignment> Job::NextConfirming(absl::Time now, double progre
   for (const auto& [level, rank] : order) {
     const size_t i = heaviest_first_[rank];
     const Member& member = members_[i];
-    const Point& leader = *members_[member.leader].point;
-    if (member.leader != i && leader.Best() == nullptr && leader.fault().empty()) continue;
+
     if (level == 2 && deadline() - now < member.point->time_per_trial()) continue;
     if (std::optional<Batch> batch = member.point->Confirm(
-            LayoutOf(i, progress), VisitorsOf(i, progress), TrialsLeft() > 0, random_)) {
+            members_[i].layout, VisitorsOf(i, progress), TrialsLeft() > 0, random_)) {
       return Assignment{member.point, *std::move(batch), deadline()};
     }
   }
@@ -152,7 +191,7 @@ std::optional<Job::Assignment> Job::NextScreening(absl::Time now, double progres
     if (member.exhausted || !point.fault().empty()) continue;
     if (member.leader != i && progress < kLayoutsFixed) continue;
     const double seconds = std::max(1e-3, absl::ToDoubleSeconds(point.time_per_trial()));
-    ranking.emplace_back(member.weight * point.best_us() * point.expected_gain() / seconds, i);
+    ranking.emplace_back(member.stake_us * point.expected_gain() / seconds, i);
   }
   std::ranges::sort(ranking, std::greater());
   for (const auto& [gain, i] : ranking) {
@@ -163,7 +202,7 @@ std::optional<Job::Assignment> Job::NextScreening(absl::Time now, double progres
     const int64_t count = std::min({kBatchSize, TrialsLeft(), (finish_by - now) / per_trial});
     if (count < 1) continue;
     if (std::optional<Batch> batch = member.point->Screen({.count = static_cast<int>(count),
-                                                           .weight_layout = LayoutOf(i, progress),
+                                                           .weight_layout = members_[i].layout,
                                                            .finishing = progress >= kDescent,
                                                            .hints = hints},
                                                           random_)) {
@@ -175,6 +214,7 @@ std::optional<Job::Assignment> Job::NextScreening(absl::Time now, double progres
 }
 
 std::optional<Job::Assignment> Job::NextAt(absl::Time now, double progress) {
+  UpdateWorkloads(progress);
   std::optional<Assignment> assignment = NextConfirming(now, progress);
   return assignment ? assignment : NextScreening(now, progress);
 }

@@ -4,14 +4,15 @@
 // and otherwise the next batch goes to the point where a second is expected to save the model most.
 //
 // The variants of a workload with symbolic sizes must share one packed copy of its weights. So its
-// heaviest point, the leader, is searched alone at first, and then all of its points keep to the
-// layout that won there. Near the end, neighbouring sizes time each other's winners, from which the
-// planner finds where to switch between them.
+// heaviest point, the leader, is searched alone at first. The best layouts are then tried at every
+// size, and all keep to the one that does best overall. Near the end, neighbouring sizes time each
+// other's winners, from which the planner finds where to switch between them.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -60,15 +61,19 @@ class Job {
 
  private:
   struct Member : JobPoint {
-    size_t leader = 0;  // The position of the workload's leader.
-    bool alone = true;  // The workload has no other point.
+    size_t leader = 0;    // The position of the workload's leader.
+    LayoutFilter layout;  // That all of the workload's points keep to.
+    // Its part of the workload's time, by weight alone: a share of a small size's time matters as
+    // much to whoever runs that size.
+    double stake_us = 0;
     bool exhausted = false;
   };
 
   absl::Duration Elapsed(absl::Time now) const;
   double Progress(absl::Time now) const;
   int64_t TrialsLeft() const;
-  LayoutFilter LayoutOf(size_t position, double progress) const;
+  static std::string ChooseLayout(std::span<const Member> workload);
+  void UpdateWorkloads(double progress);
   std::vector<Schedule> VisitorsOf(size_t position, double progress) const;
   std::optional<Assignment> NextConfirming(absl::Time now, double progress);
   std::optional<Assignment> NextScreening(absl::Time now, double progress);

@@ -88,6 +88,14 @@ const Point::Known* Point::Best(const LayoutFilter& layout) const {
   return best;
 }
 
+std::set<std::string> Point::ConfirmedLayouts() const {
+  std::set<std::string> layouts;
+  for (const auto& [text, known] : known_) {
+    if (known.confirmed) layouts.insert(known.weight_layout);
+  }
+  return layouts;
+}
+
 double Point::best_us() const {
   const Known* best = Best();
   return best != nullptr ? best->cost * scale_.unit_us

@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -54,6 +55,7 @@ class Point {
 
   // The cheapest confirmed schedule; null if there is none. Valid as long as the point.
   const Known* Best(const LayoutFilter& layout = std::nullopt) const;
+  std::set<std::string> ConfirmedLayouts() const;
   // The best time so far; the analytic estimate before there is one.
   double best_us() const;
   double default_us() const;  // best_us() if it is not known.

@@ -22,11 +22,6 @@ constexpr double kLargestLogError = 0.5;
 // Descent passes over a neighbour that is expected to gain less than this share of the time.
 constexpr double kLeastGain = 0.003;
 
-std::vector<double> EvenShares(const Schedule& schedule) {
-  std::vector<double> shares(schedule.stages.size(), 1 / std::sqrt(schedule.stages.size()));
-  return shares;
-}
-
 CostModel::Features WithEstimate(CostModel::Features features, double relative_estimate) {
   features.push_back(static_cast<float>(std::log(relative_estimate)));
   return features;
@@ -112,7 +107,7 @@ class Search::Pool {
   };
 
   void Insert(Schedule schedule, Kind kind) {
-    LocalModel::Probe probe(schedule, EvenShares(schedule));
+    LocalModel::Probe probe(schedule, search_.space_.StageShares(schedule));
     members_.push_back({std::move(schedule), kind, std::move(probe)});
   }
 

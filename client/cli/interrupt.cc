@@ -5,11 +5,16 @@
 #include <atomic>
 #include <condition_variable>
 #include <csignal>
+#include <ctime>
 #include <mutex>
 
 namespace whet {
 namespace {
 
+// One request may arrive twice, as `timeout` signals both a process and its group.
+constexpr int64_t kEchoMs = 200;
+
+std::atomic<int64_t> first_signal_ms;
 sem_t signal_arrived;
 std::atomic<int> signal_number;
 
@@ -22,9 +27,16 @@ void HandleSignalsWith(void (*handler)(int)) {
 }
 
 void OnSignal(int number) {
-  HandleSignalsWith(SIG_DFL);
-  signal_number = number;
-  sem_post(&signal_arrived);
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  if (int64_t first_ms = 0; first_signal_ms.compare_exchange_strong(first_ms, now_ms)) {
+    signal_number = number;
+    sem_post(&signal_arrived);
+  } else if (now_ms - first_ms > kEchoMs) {
+    HandleSignalsWith(SIG_DFL);
+    raise(number);
+  }
 }
 
 }  // namespace
@@ -32,6 +44,7 @@ void OnSignal(int number) {
 Interrupt::Interrupt() {
   sem_init(&signal_arrived, 0, 0);
   signal_number = 0;
+  first_signal_ms = 0;
   HandleSignalsWith(OnSignal);
   listener_ = std::thread([this] {
     while (sem_wait(&signal_arrived) != 0) {
@@ -41,7 +54,7 @@ Interrupt::Interrupt() {
 }
 
 Interrupt::~Interrupt() {
-  HandleSignalsWith(SIG_DFL);
+  if (signal_number == 0) HandleSignalsWith(SIG_DFL);
   sem_post(&signal_arrived);
   listener_.join();
 }

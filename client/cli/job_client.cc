@@ -27,7 +27,9 @@ v1::JobId JobIdOf(int64_t id) {
 }  // namespace
 
 JobClient::JobClient(std::string address)
-    : address_(std::move(address)), stub_(v1::Jobs::NewStub(Dial(address_))) {}
+    : address_(std::move(address)), channel_(Dial(address_)), stub_(v1::Jobs::NewStub(channel_)) {
+  AwaitConnection(*channel_, kStartingDaemonWait);
+}
 
 absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec) const {
   v1::Job job;
@@ -73,7 +75,9 @@ absl::StatusOr<v1::Job> JobClient::Watch(int64_t id, const std::stop_token& stop
       return status;
     }
     if (heard) display.Say(Cat("lost the server at ", address_, "; trying again"));
-    absl::SleepFor(absl::Milliseconds(250));
+    // A daemon that is stopping is still connected.
+    absl::SleepFor(absl::Milliseconds(100));
+    AwaitConnection(*channel_, absl::Seconds(1));
   }
 }
 

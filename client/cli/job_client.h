@@ -1,6 +1,8 @@
 // The Jobs service, as the command line uses it.
 #pragma once
 
+#include <grpcpp/channel.h>
+
 #include <cstdint>
 #include <memory>
 #include <stop_token>
@@ -25,6 +27,7 @@ class JobClient {
 
  private:
   std::string address_;
+  std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<v1::Jobs::Stub> stub_;
 };
 

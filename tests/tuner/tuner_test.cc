@@ -127,6 +127,22 @@ TEST_F(TunerTest, ALuckyFirstTimingMakesNoRecord) {
   EXPECT_EQ(BestRecord(dense_).schedule(), leases_[0].incumbent());
 }
 
+TEST_F(TunerTest, AWinWithinTheNoiseMakesNoRecord) {
+  worker_.tamper = [](const v1::Lease& lease, const std::string& schedule, Measurement& measured) {
+    if (schedule == lease.incumbent()) return;
+    const double incumbent_us = measured.incumbent_samples_us(0);
+    measured.clear_samples_us();
+    measured.clear_incumbent_samples_us();
+    for (const double ratio : {0.8, 0.9, 0.98, 1.1, 1.2}) {
+      measured.add_samples_us(ratio * incumbent_us);
+      measured.add_incumbent_samples_us(incumbent_us);
+    }
+  };
+  Tune(dense_);
+  EXPECT_GT(Query("SELECT count(*) FROM confirmed"), 1);
+  EXPECT_EQ(BestRecord(dense_).schedule(), leases_[0].incumbent());
+}
+
 TEST_F(TunerTest, FailuresAreStoredAndDoNotEndTheJob) {
   int count = 0;
   worker_.tamper = [&](const v1::Lease& lease, const std::string& schedule, Measurement& measured) {
@@ -323,15 +339,29 @@ TEST_F(TunerTest, CancellingKeepsWhatWasFoundAndCallsOffTheLease) {
   EXPECT_THAT(tuner_->Cancel(id + 1), FailsWith("no job"));
 }
 
-TEST_F(TunerTest, SizesShareALayoutAndTimeEachOthersWinners) {
+v1::JobSpec JobOverRows(int64_t trials) {
   v1::JobSpec spec = MakeJob(R"(
     input X: f32[M, 256]
     const W: f32[384, 256]
     output Y[m, n]: f32[M, 384] = sum(k < 256, X[m, k] * W[n, k])
   )",
-                             160);
+                             trials);
   (*spec.mutable_dimensions())["M"].set_lowest(1);
   (*spec.mutable_dimensions())["M"].set_highest(128);
+  return spec;
+}
+
+TEST_F(TunerTest, ATypicalSizeGetsMostOfTheTrialsThoughItIsSmall) {
+  v1::JobSpec spec = JobOverRows(120);
+  (*spec.mutable_dimensions())["M"].add_typical(8);
+  Tune(spec);
+  EXPECT_GT(Query("SELECT count(DISTINCT schedule) FROM trials JOIN rounds ON rounds.id = round "
+                  "JOIN points ON points.id = point WHERE sizes LIKE '%=8'"),
+            60);
+}
+
+TEST_F(TunerTest, SizesShareALayoutAndTimeEachOthersWinners) {
+  const v1::JobSpec spec = JobOverRows(160);
   const v1::Job job = Tune(spec);
   ASSERT_GT(job.points(), 2);
   EXPECT_EQ(job.points_with_record(), job.points());
@@ -340,8 +370,11 @@ TEST_F(TunerTest, SizesShareALayoutAndTimeEachOthersWinners) {
   for (const v1::Record& record : Records(spec)) {
     by_size[record.sizes().begin()->second].push_back(record);
   }
+  const v1::Lease& last = leases_.back();
   const std::string layout =
-      by_size[leases_[0].sizes().begin()->second].at(0).weight_layout();  // The leader's.
+      Space(ValueOf(ParseProgram(last.workload())), {last.sizes().begin(), last.sizes().end()},
+            ValueOf(ParseTarget(last.target())))
+          .WeightLayout(ValueOf(ParseSchedule(last.incumbent())));
   const std::vector<v1::Record>* previous = nullptr;
   for (auto& [size, records] : by_size) {
     std::erase_if(records, [&](const v1::Record& r) { return r.weight_layout() != layout; });
