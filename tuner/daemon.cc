@@ -21,8 +21,9 @@ constexpr absl::Duration kLongestWait = absl::Minutes(1);
 
 template <typename Message>
 grpc::Status Answer(absl::StatusOr<Message> result, Message* response) {
-  if (result.ok()) *response = *std::move(result);
-  return ToGrpc(result.status());
+  if (!result.ok()) return ToGrpc(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
 }
 
 // Has a connection of its own, so that a lookup never waits for the search.

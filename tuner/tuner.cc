@@ -137,7 +137,8 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> Tuner::SharePoints(const Job
   return points;
 }
 
-absl::StatusOr<v1::Job> Tuner::AddJob(const v1::JobSpec& spec, std::optional<v1::Job> resumed) {
+absl::StatusOr<v1::Job> Tuner::AddJob(const v1::JobSpec& spec,
+                                      const std::optional<v1::Job>& resumed) {
   const absl::Time arrival = options_.clock();
   WHET_ASSIGN_OR_RETURN(const JobOutline outline, OutlineJob(spec));
 
@@ -386,7 +387,7 @@ absl::StatusOr<bool> Tuner::Report(const v1::Results& results) {
 
   const Point::Tally tally = point.Count(verdict.round);
   job.Release(lease.assignment, tally);
-  if (const absl::Status stored =
+  if (absl::Status stored =
           database_->AddRound(point.id(), verdict.round, verdict.scale, job.Summary(now));
       !stored.ok()) {
     job.End(v1::Job::FAILED, Cat("cannot store trials: ", stored.message()), now);

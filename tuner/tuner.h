@@ -53,12 +53,12 @@ class Tuner {
   absl::StatusOr<v1::Job> Cancel(int64_t id);
   absl::StatusOr<v1::StatusResponse> GetStatus();
 
-  absl::StatusOr<v1::LeaseResponse> TakeLease(const v1::Worker& worker, absl::Duration wait);
+  absl::StatusOr<v1::LeaseResponse> TakeLease(const v1::Worker& description, absl::Duration wait);
   bool RenewLease(uint64_t id);
   // Returns whether the lease was known.
   absl::StatusOr<bool> Report(const v1::Results& results);
   // Forgets a worker whose connection is gone, and frees its lease.
-  void Dismiss(const std::string& worker);
+  void Dismiss(const std::string& name);
 
   // Ends every wait. TakeLease and Await fail with Unavailable from now on.
   void Stop();
@@ -82,7 +82,7 @@ class Tuner {
   Tuner(std::unique_ptr<Database> database, DatabaseReader reader, TunerOptions options);
 
   absl::Status ResumeJobs();
-  absl::StatusOr<v1::Job> AddJob(const v1::JobSpec& spec, std::optional<v1::Job> resumed);
+  absl::StatusOr<v1::Job> AddJob(const v1::JobSpec& spec, const std::optional<v1::Job>& resumed);
   absl::StatusOr<std::vector<std::shared_ptr<Point>>> SharePoints(const JobOutline& outline);
   void Advance();
   void Retire();

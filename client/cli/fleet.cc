@@ -72,7 +72,7 @@ absl::Status Work(const WorkerFlags& flags) {
 
 // A file that a daemon serves stands for that daemon.
 absl::StatusOr<Store> ChooseLiveStore(const StoreFlags& flags) {
-  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags));
+  WHET_ASSIGN_OR_RETURN(Store store, ChooseStore(flags));
   if (!store.server.empty()) return store;
   std::string address = WriterLock::Advertised(store.db);
   return address.empty() ? store : Store{.server = std::move(address)};

@@ -67,7 +67,7 @@ absl::StatusOr<v1::Job> JobClient::Watch(int64_t id, const std::stop_token& stop
       last_contact = absl::Now();
       if (!HasEnded(job)) display.Show(job);
     }
-    const absl::Status status = FromGrpc(stream->Finish(), address_);
+    absl::Status status = FromGrpc(stream->Finish(), address_);
     if (status.ok() || (heard && HasEnded(job))) return job;
     if (stop.stop_requested()) return absl::CancelledError("interrupted");
     if (!last_contact || absl::Now() - *last_contact > kLongestOutage ||

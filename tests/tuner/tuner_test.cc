@@ -224,6 +224,19 @@ TEST_F(TunerTest, ASecondRunGoesOnFromTheStoredTrials) {
   EXPECT_LE(BestRecord(dense_).cost_us(), first.cost_us() * (1 + 1e-9));
 }
 
+TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
+  Tune(dense_);
+  const std::string winner = BestRecord(dense_).schedule();
+  tuner_.reset();
+  ASSERT_OK(ValueOf(Sqlite::Open(path_, Sqlite::Mode::kWrite))
+                ->Script("UPDATE points SET generator_version = generator_version - 1"));
+  Restart();
+  EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion - 1);
+  Tune(MakeJob(kDense, 2));
+  EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion);
+  EXPECT_EQ(BestRecord(dense_).schedule(), winner);
+}
+
 TEST_F(TunerTest, ADaemonsJobGoesOnAfterARestart) {
   const int64_t id = Submit(dense_);
   Work(2);
