@@ -63,7 +63,7 @@ def tidy_commands(files: list[str]) -> list[list[str]]:
     wanted = {(ROOT / file).resolve() for file in files}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        target = re.search(r"CMakeFiles/([^/]+)\.dir", entry["command"])
+        target = re.search(r" -o \S*CMakeFiles/([^/]+)\.dir", entry["command"])
         if target and source in wanted:
             units[target[1] + source.suffix, compiler_flags(entry["command"])].append(source)
     (BUILD / "lint").mkdir(exist_ok=True)

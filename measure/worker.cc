@@ -23,7 +23,8 @@ constexpr absl::Duration kLeaseWait = absl::Seconds(20);
 // What the daemon may take on top of any wait: it searches and stores before it answers.
 constexpr absl::Duration kAnswerLimit = absl::Seconds(60);
 constexpr absl::Duration kRenewLimit = absl::Seconds(2);
-constexpr absl::Duration kRetryPause = absl::Milliseconds(250);
+constexpr absl::Duration kConnectWait = absl::Milliseconds(250);
+constexpr absl::Duration kRetryPause = absl::Milliseconds(50);
 
 void Report(const std::string& line) { std::fprintf(stderr, "whet worker: %s\n", line.c_str()); }
 
@@ -54,7 +55,8 @@ class WorkLoop {
   WorkLoop(const WorkerOptions& options, std::stop_token stop)
       : options_(options),
         stop_(std::move(stop)),
-        stub_(v1::Work::NewStub(Dial(options.server))),
+        channel_(Dial(options.server)),
+        stub_(v1::Work::NewStub(channel_)),
         first_contact_by_(absl::Now() + options.first_contact) {}
 
   // Fails with Cancelled when told to stop.
@@ -98,11 +100,13 @@ class WorkLoop {
         contacted_ = true;
         return status;
       }
+      if (!stop_.stop_requested()) AwaitConnection(*channel_, kConnectWait);
       if (!Pause(kRetryPause, stop_)) break;
       if (!contacted_ && absl::Now() > first_contact_by_) {
         return absl::UnavailableError(status.message());
       }
-      if (!lost && contacted_) Report(Cat(status.message(), "; waiting for it"));
+      if (!lost && contacted_)
+        Report(Cat("lost the daemon at ", options_.server, "; waiting for it"));
     }
     return absl::CancelledError("stopped");
   }
@@ -125,6 +129,7 @@ class WorkLoop {
 
   const WorkerOptions& options_;
   std::stop_token stop_;
+  std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<v1::Work::Stub> stub_;
   absl::Time first_contact_by_;
   bool contacted_ = false;

@@ -176,18 +176,20 @@ class RandomImages:
         return {"x": self.images.pop()} if self.images else None
 
 
-def quantised(source: str, form: Any) -> Maker:
+def quantised(source: str, form: Any, operators: list[str] | None = None) -> Maker:
     def make(path: Path) -> str:
         quantization.quantize_static(
             ensure(source),
             path,
             RandomImages(4),
             quant_format=form,
+            op_types_to_quantize=operators,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
         )
-        return f"{source}, quantised by ONNX Runtime on random images"
+        part = f"{source}'s {', '.join(operators)}" if operators else source
+        return f"{part}, quantised by ONNX Runtime on random images"
 
     return make
 
@@ -202,7 +204,8 @@ MAKERS: dict[str, Maker] = {
     "densenet121": from_timm("densenet121.ra_in1k"),
     "efficientnet_b0": from_timm("efficientnet_b0.ra_in1k"),
     "resnet50_qdq": quantised("resnet50", quantization.QuantFormat.QDQ),
-    "resnet50_qoperator": quantised("resnet50", quantization.QuantFormat.QOperator),
+    # In this format the other operators would become com.microsoft's, which Whet refuses.
+    "resnet50_qoperator": quantised("resnet50", quantization.QuantFormat.QOperator, ["Conv"]),
     "r3d18": video_resnet,
     "gpt2_small": small_gpt2,
     "bert_torchscript": bert(dynamo=False),

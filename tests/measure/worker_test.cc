@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <thread>
 
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/text.h"
