@@ -51,7 +51,11 @@ absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Li
       LoadModel(flags.model_path, WithKeptFlags(flags.model, library.descriptor())));
   const GraphIdentity identity = IdentifyGraph(model.program);
   if (absl::BytesToHexString(identity.hash) != library.descriptor().graph_hash) {
+    const size_t count = identity.places.size();
+    const std::string counts = Cat(" (", Counted(std::ssize(identity.places), "weight"), ", not ",
+                                   library.weights().size(), ")");
     return BadInput(flags.model_path, " has another architecture than the model in ", flags.library,
+                    count == library.weights().size() ? "" : counts,
                     ": only the weights' values and the tensors' names may differ");
   }
   std::map<int, std::string> names;

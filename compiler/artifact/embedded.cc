@@ -4,7 +4,7 @@
 
 // Defines NAME as the file's bytes, and NAME##Size as their number.
 #define WHET_EMBED(name, path)                                                                  \
-  extern "C" const char name;                                                                   \
+  extern "C" const char(name);                                                                  \
   extern "C" const uint64_t name##Size;                                                         \
   asm(".pushsection .rodata\n.balign 16\n" #name ": .incbin \"" path "\"\n1: .balign 8\n" #name \
       "Size: .quad 1b - " #name "\n.popsection")

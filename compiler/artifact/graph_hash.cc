@@ -2,6 +2,8 @@
 
 #include <openssl/sha.h>
 
+#include <deque>
+
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/text.h"
 #include "proto/status.h"
@@ -49,7 +51,7 @@ GraphIdentity IdentifyGraph(const Program& graph) {
   for (const Operand& operand : graph.operands) operands[operand.tensor.name] = &operand;
 
   // Tensors are numbered as they are met: inputs, outputs, and from there breadth first.
-  std::vector<std::string> met;
+  std::deque<std::string> met;
   absl::flat_hash_map<std::string, size_t> numbers;
   const auto number = [&](const std::string& name) {
     const auto [found, is_new] = numbers.emplace(name, met.size());
@@ -61,7 +63,7 @@ GraphIdentity IdentifyGraph(const Program& graph) {
   size_t described = 0;
   const auto describe_all_met = [&] {
     for (; described < met.size(); ++described) {
-      const std::string name = met[described];
+      const std::string& name = met[described];
       if (const auto operand = operands.find(name); operand != operands.end()) {
         const bool constant = operand->second->constant;
         text += Cat("\n", constant ? "const " : "input ", FormOf(operand->second->tensor));

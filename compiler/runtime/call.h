@@ -5,8 +5,8 @@
 
 struct WhetCall;
 
-// Does items [begin, end) of a parallel loop. `scratch` belongs to the calling thread and is aligned
-// to 64 bytes. Neighbouring items share data, so long runs are faster than short ones.
+// Does items [begin, end) of a parallel loop. `scratch` belongs to the calling thread and is
+// aligned to 64 bytes. Neighbouring items share data, so long runs are faster than short ones.
 // NOLINTNEXTLINE(modernize-use-using)
 typedef void (*WhetTask)(struct WhetCall* call, int64_t begin, int64_t end, char* scratch);
 
