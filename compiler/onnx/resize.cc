@@ -263,6 +263,15 @@ absl::StatusOr<std::vector<ResizedAxis>> ReadResizedAxes(Node& node, const Metho
   return axes;
 }
 
+// With align_corners, the output's length is either the input's times the scale or the whole part
+// of that, depending on the release of ONNX. The two give different values.
+bool IsAmbiguous(const Method& method, const ResizedAxis& axis) {
+  if (method.transform != "align_corners" || axis.by_size || !axis.scale || axis.to == 1)
+    return false;
+  const double length = *axis.scale * static_cast<double>(axis.from.AsConstant().value_or(1));
+  return std::abs(length - std::round(length)) > 1e-6 * length;
+}
+
 absl::Status ImportResize(Node& node) {
   const Tensor& x = node.input(0);
   const Method method = ReadMethod(node);
@@ -273,6 +282,11 @@ absl::Status ImportResize(Node& node) {
   for (const ResizedAxis& axis : axes) {
     if (axis.from == 0) return BadInput("an empty axis cannot be resized");
     if (method.antialias && !axis.scale) return BadInput("antialias needs fixed sizes");
+    if (IsAmbiguous(method, axis)) {
+      return BadInput(
+          "with align_corners, releases of ONNX disagree on the result when a scale does not give "
+          "a whole size; give sizes instead of scales");
+    }
     resized = ResizeAxis(node, method, axis, resized);
   }
   const bool crops = method.transform == "tf_crop_and_resize";

@@ -153,6 +153,16 @@ TEST(Resize, HalvesGoWhereTheModeSays) {
   EXPECT_EQ(middle("round_prefer_ceil"), 4);
 }
 
+TEST(Resize, RefusesCornersThatReleasesOfOnnxAlignDifferently) {
+  const auto resize = [](float scale) {
+    return OneNode("Resize", {Counting({4}), F32({0}, {}), F32({1}, {scale})},
+                   {{"coordinate_transformation_mode", "align_corners"}, {"mode", "linear"}})
+        .Import();
+  };
+  EXPECT_THAT(resize(0.6F), FailsWith("give sizes"));
+  EXPECT_OK(resize(0.75F));
+}
+
 TEST(Gather, AnIndexOutsideTheTableIsAnError) {
   const Model model = ValueOf(OnnxModel()
                                   .Input("ids", Type::kI64, {1})
