@@ -157,6 +157,14 @@ Value* ElementEmitter::AddressOf(const Expr& read) {
   return b_.Advance(buffers_.at(read->tensor.name).base, offset, ByteSize(read->type));
 }
 
+Value* ElementEmitter::Load(Value* address, Type type, int lanes, Value* mask) {
+  Emitted& loaded = loaded_[{address, type, lanes, mask}];
+  if (loaded.value == nullptr || !b_.IsOpen(loaded.scope)) {
+    loaded = {LoadAdjacent(b_, address, type, lanes, mask), b_.scope()};
+  }
+  return loaded.value;
+}
+
 Value* ElementEmitter::EmitRead(const Expr& read, Type as) {
   const Buffer& buffer = buffers_.at(read->tensor.name);
   const Index offset = AtPosition(OffsetOf(read));
@@ -166,12 +174,12 @@ Value* ElementEmitter::EmitRead(const Expr& read, Type as) {
     Value* address = b_.Advance(buffer.base, offset, bytes);
     // With no lane in use the address may be wild. Any other will do.
     if (guard_ != nullptr) address = b_.Choose(b_.CreateOrReduce(guard_), address, out_of_range_);
-    return LoadAdjacent(b_, address, as, 1, nullptr);
+    return Load(address, as, 1, nullptr);
   }
   if (stride && stride == ByteSize(as) / bytes) {
     Value* mask = buffer.padded && guard_ == nullptr ? nullptr : lanes_.mask;
     Value* first = b_.Advance(buffer.base, FirstLane(lanes_, offset, *stride), bytes);
-    return LoadAdjacent(b_, first, as, lanes_.count, mask);
+    return Load(first, as, lanes_.count, mask);
   }
   WHET_CHECK(as == read->type, "packed words must follow each other");
   return LoadLanes(b_, buffer.base, as, lanes_, offset);
@@ -240,8 +248,8 @@ Value* ElementEmitter::EmitPaddedRead(const Expr& when, const Conditions& condit
   Value* inside = b_.Advance(buffer.base, FirstLane(lanes_, offset, *stride) - inner, bytes);
   Value* row = b_.Choose(b_.AllNonNegative(conditions.open), inside, padding->second.row);
   Value* address = b_.Advance(row, inner, bytes);
-  if (stride == 0) return LoadAdjacent(b_, address, as, 1, nullptr);
-  return LoadAdjacent(b_, address, as, lanes_.count, buffer.padded ? nullptr : lanes_.mask);
+  if (stride == 0) return Load(address, as, 1, nullptr);
+  return Load(address, as, lanes_.count, buffer.padded ? nullptr : lanes_.mask);
 }
 
 Value* ElementEmitter::EmitWhen(const Expr& when) {

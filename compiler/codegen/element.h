@@ -84,6 +84,8 @@ class ElementEmitter {
   Conditions Decide(const Expr& when);
 
   Value* EmitNode(const Expr& expr);
+  // LoadAdjacent, but once for each address: a window that slides reads most elements again.
+  Value* Load(Value* address, Type type, int lanes, Value* mask);
   Value* EmitRead(const Expr& read, Type as);
   Value* EmitPaddedRead(const Expr& when, const Conditions& conditions, Type as);
   Value* EmitWhen(const Expr& when);
@@ -104,6 +106,7 @@ class ElementEmitter {
   absl::flat_hash_map<int64_t, int> bound_numbers_;  // By variable.
   std::vector<Index> assumed_;
   absl::flat_hash_map<Key, Emitted> emitted_;
+  absl::flat_hash_map<std::tuple<Value*, Type, int, Value*>, Emitted> loaded_;
   absl::node_hash_map<const ExprNode*, std::vector<Var>> free_vars_;
   absl::node_hash_map<const ExprNode*, Index> offsets_;
   absl::flat_hash_map<const ExprNode*, Padding> paddings_;

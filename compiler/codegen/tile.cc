@@ -286,6 +286,8 @@ class TileEmitter {
   }
 
   void Accumulate() {
+    // This fence is no instruction. Without it LLVM gathers the loads of several steps, and spills.
+    b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
     for (const TileElement& element : elements_) {
       MoveTo(element);
       if (nest_.vector_steps) emitter_.SetLanes(step_lanes_);

@@ -170,7 +170,11 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
 // Lists the tiles that fit the registers and extend along three axes at most.
 void StageChoices::AddRegisterTiles(StageSchedule schedule, const std::vector<int>& pinned) {
   constexpr int kWidestTile = 8;
-  const int most = profile_.contraction.reduction ? target_.vector_registers() - 2 : 4;
+  // A large tile pays only where it lets operands be used again; a few chains hide any latency.
+  const auto operands = std::ranges::count(profile_.accesses, true, &Access::in_reduction);
+  const bool is_product = operands > 1 && profile_.contraction.reduction &&
+                          (*profile_.contraction.reduction)->op == Op::kSum;
+  const int most = is_product ? target_.vector_registers() - 2 : operands > 0 ? 8 : 4;
   const std::function<void(int, int, int)> extend = [&](int axis, int room, int axes_left) {
     if (axis < 0) return register_tiles_.push_back(schedule);
     const bool is_pinned = !pinned.empty() && pinned[axis] > 0;

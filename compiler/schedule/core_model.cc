@@ -12,6 +12,7 @@ constexpr double kInstructionsPerCycle = 5;
 constexpr double kAdditionCycles = 4;
 constexpr double kLoopInstructions = 3;
 constexpr double kLoopEntryCycles = 6;
+constexpr double kSparePointerRegisters = 6;
 constexpr double kTileCycles = 3;
 constexpr double kLoadsPerGatheredLane = 4;
 
@@ -103,6 +104,33 @@ class TileModel {
     return operations;
   }
 
+  // Pointers that must be chosen between the tensor and its padding: those at the tile's borders.
+  double PaddedPointers(const Access& access) const {
+    double all = 1;
+    double inner = 1;
+    for (int axis = 0; axis < stage_.axis_count(); ++axis) {
+      if (!Contains(access.guard_loops, axis) || counts_[axis] == 1) continue;
+      all *= counts_[axis];
+      inner *= counts_[axis] - 2;
+    }
+    return all - inner;
+  }
+
+  // For putting four bytes together, unless one load fetches them all.
+  double ByteOperations() const {
+    constexpr double kOperationsPerByte = 3;
+    const ByteProduct& product = *stage_.contraction.byte_product;
+    const Expr& bytes = product.bytes;
+    const bool is_read = (bytes->op == Op::kWhen ? bytes->operands[0] : bytes)->op == Op::kRead;
+    const auto access = std::ranges::find(stage_.accesses, product.byte_loops, &Access::loops);
+    if (is_read && access != stage_.accesses.end() && access->strides.back() == 1 &&
+        (access->producer >= 0 || std::fmod(stage_.extents.back(), 4) == 0)) {
+      return 0;
+    }
+    const auto work = std::ranges::find(stage_.work, product.byte_loops, &Work::loops);
+    return 4 * (kOperationsPerByte + work->cost) * Product(product.byte_loops, counts_);
+  }
+
   double OperationsPerDot() const {
     if (target_.architecture == Architecture::kArm) return 2;
     return target_.Has(schedule_.lanes == 16 ? "avx512vnni" : "avxvnni") ? 1 : 4;
@@ -113,6 +141,7 @@ class TileModel {
     double loads = 0;
     double held = 0;  // Registers with operands that are used again.
     double fewest = tile;
+    double choices = 0;  // Of a pointer, in each turn of the inner loop.
     for (const Access& access : stage_.accesses) {
       if (!access.in_reduction) continue;
       const double distinct = Loads(access);
@@ -120,14 +149,22 @@ class TileModel {
           Product(access.loops & ((LoopSet{1} << stage_.axis_count()) - 1), counts_);
       loads += distinct * LoadCost(stage_, access, schedule_);
       if (distinct < access.copies * Product(access.loops, counts_)) held += per_step;
+      const double pointers = PaddedPointers(access);
+      if (Contains(access.guard_loops, stage_.loop_count() - 1 - schedule_.window) ||
+          schedule_.window == stage_.contraction.step_count()) {
+        choices += pointers * window_;
+      }
+      loads += std::max(0.0, pointers - kSparePointerRegisters);
       if (per_step < tile) fewest = std::min(fewest, per_step);
     }
     held += fewest < tile ? fewest + 1 : 1;
     const double per_dot = dot_ ? OperationsPerDot() : 0;
     const double registers = tile * chains + (per_dot > 1 ? 2 * held + 2 : held);
     loads += 3 * window_ * std::max(0.0, registers - target_.vector_registers());
-    const double operations = dot_ ? tile * window_ * per_dot : tile * window_ + Operations(true);
-    const double overhead = (kLoopInstructions + schedule_.prefetch) / schedule_.unroll;
+    const double operations =
+        tile * window_ * std::max(per_dot, 1.0) + (dot_ ? ByteOperations() : Operations(true));
+    const double overhead =
+        (kLoopInstructions + schedule_.prefetch) / schedule_.unroll + 3 * choices;
     const double body = std::max({operations / kOperationsPerCycle, loads / kLoadsPerCycle,
                                   window_ * kAdditionCycles / chains,
                                   (operations + loads + overhead) / kInstructionsPerCycle}) +

@@ -10,7 +10,7 @@ namespace {
 constexpr double kCacheLine = 64;
 constexpr double kL2BytesPerCycle = 32;
 constexpr double kSharedBytesPerCycle = 16;
-constexpr double kColdBytesPerCycle = 10;
+constexpr double kColdBytesPerCycle = 8;
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
 
@@ -252,8 +252,10 @@ class PassModel {
         4.0 * static_cast<double>(TileSize(schedule, schedule.vector_axis)) * schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
     const double tiles = costs_[member.position].panel_tiles;
-    // With one tile to a panel, the prefetches are no more evenly spread than the reads.
-    return std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes) * (1 - 0.8 / tiles);
+    // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching. With
+    // one tile to a panel, the prefetches are no more evenly spread than the reads.
+    const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);
+    return part * part * (1 - 0.8 / tiles);
   }
 
   void Total(const Member& member) {
@@ -279,10 +281,12 @@ class PassModel {
     }
     cost.prefetched = PrefetchedShare(member);
     const double core = cost.core.cycles;
-    const double stalls = 0.1 * cost.l1_cycles + 0.35 * cost.l2_cycles +
-                          std::lerp(0.7, 0.1, cost.prefetched) * cost.cold_cycles;
-    const double transfers = std::max(cost.l1_cycles, cost.l2_cycles + cost.cold_cycles);
-    cost.cycles = std::max(core + stalls, transfers + 0.25 * (core + stalls));
+    // The shorter of working and fetching hides behind the longer, but only in part.
+    const auto overlap = [](double a, double b, double exposed) {
+      return std::max(a, b) + exposed * std::min(a, b);
+    };
+    const double warm = overlap(overlap(core, cost.l1_cycles, 0.1), cost.l2_cycles, 0.25);
+    cost.cycles = overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched));
     cost.cache_tiles = tiles_;
     cost.imbalance = imbalance_;
   }

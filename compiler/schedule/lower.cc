@@ -24,11 +24,13 @@ bool BytesAreAdjacent(const Program& program, const Expr& bytes, const Var& step
     return false;
   }
   const Expr& read = guarded ? bytes->operands[0] : bytes;
-  if (read->op != Op::kRead || FloorMod(step.extent(), 4) != 0) return false;
-  if (program.FindOperand(read->tensor.name) != nullptr) {
-    return Flatten(read->indices, read->tensor.shape).StrideOf(step) == 1;
+  if (read->op != Op::kRead) return false;
+  if (program.FindOperand(read->tensor.name) != nullptr || program.IsOutput(read->tensor.name)) {
+    return FloorMod(step.extent(), 4) == 0 &&
+           Flatten(read->indices, read->tensor.shape).StrideOf(step) == 1;
   }
-  // A temporary's rows may have gaps between them.
+  // A temporary may be read past the end of a row, since the weights there are 0. But its rows may
+  // have gaps between them.
   return !read->indices.empty() && read->indices.back().StrideOf(step) == 1 &&
          std::ranges::count_if(read->indices, [&](auto& index) { return index.Uses(step); }) == 1;
 }
@@ -151,7 +153,7 @@ class NestMaker {
     Expr sum = Literal(Type::kI32, 0);
     for (int i = 0; i < 4; ++i) {
       const Substitution at{{{last, step * 4 + i}}};
-      const Index room = whole ? 0 : last.extent() - 1 - step * 4 - i;
+      const Index room = whole || i == 0 ? 0 : last.extent() - 1 - step * 4 - i;
       dot.bytes.push_back(When({room}, Substitute(bytes, at), Literal(Type::kU8, 0)));
       sum = sum + Cast(Type::kI32, dot.bytes.back()) * Cast(Type::kI32, Substitute(weights, at));
     }

@@ -36,6 +36,12 @@ double OperationCost(const ExprNode& node) {
   }
 }
 
+constexpr double kBranchCost = 8;
+
+bool IsPadding(const Expr& when) {
+  return when->operands[0]->op == Op::kRead && FreeVars(when->operands[1]).empty();
+}
+
 class Profiler {
  public:
   Profiler(const Program& program, int position, const Sizes& sizes)
@@ -113,7 +119,10 @@ class Profiler {
     std::vector<Work>& work = profile_.work;
     auto same = std::ranges::find(work, use.loops, &Work::loops);
     if (same == work.end()) same = work.insert(same, {use.loops, InReduction(use.loops), 0});
-    same->cost += times * OperationCost(*node);
+    // Outside a reduction a choice mostly folds away or is hoisted. Inside, it is a branch each
+    // step.
+    const bool branches = node->op == Op::kWhen && same->in_reduction && !IsPadding(node);
+    same->cost += times * (branches ? kBranchCost : OperationCost(*node));
   }
 
   bool InReduction(LoopSet set) const { return set >> profile_.axis_count() != 0; }
@@ -169,6 +178,12 @@ class Profiler {
         AddSlopes(atom.a, slope / divisor, dimension);
       } else if (by_constant && atom.kind != Atom::Kind::kVar) {
         AddSlopes(atom.a, slope, dimension);
+      } else if (atom.kind == Atom::Kind::kVar && looked_up_.contains(Var(term.factors[0]))) {
+        // Each position is taken to name another row.
+        for (int each = 0; each < std::ssize(loops()); ++each) {
+          if (Contains(looked_up_.at(Var(term.factors[0])), each))
+            dimension.slopes.emplace_back(each, slope);
+        }
       } else {
         dimension.spread = dimension.extent;
       }

@@ -129,8 +129,17 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
     if (VarsOf(lowest).empty()) lowest = Max(lowest, 0);
     if (VarsOf(highest).empty()) highest = Min(highest, extent - 1);
     if (Contains(packed_loops, axis)) lowest = FloorDiv(lowest, size) * size;
+    const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
     Span span{Max(lowest, 0), Min(highest + 1, extent), Capacity(highest + 1 - lowest, extent)};
-    ChooseTileSizes(span, size, axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1);
+    ChooseTileSizes(span, size, lanes);
+    // Tiles at the borders would each need code of their own. Sliding them inwards costs less.
+    if (span.sizes.size() > 2 && lanes == 1 && !Contains(packed_loops, axis) &&
+        extent.is_constant() && span.capacity.is_constant()) {
+      lowest = Min(span.begin, extent - span.capacity);
+      highest = lowest + span.capacity - 1;
+      span = {lowest, highest + 1, span.capacity};
+      ChooseTileSizes(span, size, lanes);
+    }
     nest.region.push_back(std::move(span));
   }
 }
