@@ -58,6 +58,7 @@ struct WhetPool {
   struct Share* shares;
   struct Worker* workers;
   _Atomic uint32_t state;  // A PoolState, and the futex that workers sleep on.
+  atomic_int caller_cpu;   // Where the last loop was started.
   alignas(kLinePair) atomic_bool taken;
 };
 
@@ -126,6 +127,21 @@ static void WakeAll(struct WhetPool* pool, enum PoolState state) {
   syscall(SYS_futex, &pool->state, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+// Linux sometimes wakes a thread on the CPU of its waker, above all in virtual machines, and then
+// takes tens of milliseconds to part the two. Barring that CPU for a moment moves it at once.
+static void StepAside(struct WhetPool* pool) {
+  const int cpu = sched_getcpu();
+  if (cpu < 0 || cpu != atomic_load_explicit(&pool->caller_cpu, memory_order_relaxed)) return;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  if (CPU_COUNT(&allowed) < pool->threads) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+}
+
 // Returns false when the pool is stopping.
 static bool AwaitWork(struct WhetPool* pool, struct Share* share) {
   int64_t deadline = 0;
@@ -133,6 +149,7 @@ static bool AwaitWork(struct WhetPool* pool, struct Share* share) {
   while (IsEmpty(atomic_load_explicit(&share->unclaimed, memory_order_relaxed))) {
     if (!Spin(&spins)) continue;
     if (atomic_load(&pool->state) == kStopping) return false;
+    StepAside(pool);
     if (deadline == 0) deadline = WhetNanoseconds() + kSpinNanoseconds;
     if (WhetNanoseconds() < deadline) continue;
 
@@ -141,6 +158,7 @@ static bool AwaitWork(struct WhetPool* pool, struct Share* share) {
     if (IsEmpty(atomic_load(&share->unclaimed))) {
       syscall(SYS_futex, &pool->state, FUTEX_WAIT_PRIVATE, kSomeAsleep, NULL, NULL, 0);
     }
+    StepAside(pool);
     deadline = 0;
   }
   return true;
@@ -181,6 +199,7 @@ struct WhetPool* WhetPoolCreate(int threads) {
   if (!pool) return NULL;
   pool->threads = threads;
   pool->process = getpid();
+  pool->caller_cpu = sched_getcpu();
   pool->shares = ZeroedLines(threads * sizeof *pool->shares);
   pool->workers = calloc(threads, sizeof *pool->workers);
   if (pool->shares && pool->workers && StartWorkers(pool)) return pool;
@@ -219,6 +238,8 @@ static void HandOut(const struct WhetTeam* team, struct WhetCall* call, WhetTask
     atomic_store_explicit(&share->unfinished, UnitCount(items), memory_order_relaxed);
     atomic_store_explicit(&share->unclaimed, Units(0, UnitCount(items)), memory_order_release);
   }
+  const int cpu = sched_getcpu();
+  if (cpu != atomic_load_explicit(&pool->caller_cpu, memory_order_relaxed)) pool->caller_cpu = cpu;
   // With no fence here, a worker that is just falling asleep can be missed. Others then do its
   // share, and the next loop wakes it.
   if (atomic_load_explicit(&pool->state, memory_order_relaxed) == kSomeAsleep) {
