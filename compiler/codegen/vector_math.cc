@@ -4,6 +4,7 @@
 
 #include <limits>
 #include <numbers>
+#include <ranges>
 
 namespace whet {
 namespace {
@@ -23,8 +24,8 @@ Value* Fma(Builder& b, Value* x, Value* y, Value* z) {
 
 Value* Polynomial(Builder& b, Value* x, Coefficients coefficients) {
   Value* sum = nullptr;
-  for (auto c = std::rbegin(coefficients); c != std::rend(coefficients); ++c) {
-    sum = sum == nullptr ? Real(x, *c) : Fma(b, sum, x, Real(x, *c));
+  for (const double c : std::views::reverse(coefficients)) {
+    sum = sum == nullptr ? Real(x, c) : Fma(b, sum, x, Real(x, c));
   }
   return sum;
 }

@@ -26,8 +26,8 @@ struct Tensor {
   friend bool operator==(const Tensor&, const Tensor&) = default;
 };
 
-// Integer arithmetic wraps. Float arithmetic is IEEE, except that a multiply and an add may be fused
-// and a reduction may take its terms in any order.
+// Integer arithmetic wraps. Float arithmetic is IEEE, except that a multiply and an add may be
+// fused and a reduction may take its terms in any order.
 enum class Op : uint8_t {
   kLiteral,
   kIndex,   // indices[0] as an i64.

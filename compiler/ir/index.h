@@ -1,9 +1,9 @@
 // Integer arithmetic on loop variables and symbols: tensor indices, extents and addresses.
 //
 // An Index is a polynomial over atoms, kept in one canonical form, so that equal forms are equal
-// values and like terms cancel. Every variable knows its range, which lets division, modulo, min and
-// max simplify as they are made: (64 * i + j) / 64 is i when j < 64. Values are immutable and may be
-// shared between threads.
+// values and like terms cancel. Every variable knows its range, which lets division, modulo, min
+// and max simplify as they are made: (64 * i + j) / 64 is i when j < 64. Values are immutable and
+// may be shared between threads.
 #pragma once
 
 #include <compare>

@@ -25,7 +25,8 @@ struct Range {
 // A symbol that is not listed may be any size from 0 up.
 using SymbolRanges = std::map<std::string, Range>;
 
-// Bounds `index` as each variable in `ranges` moves through its interval. Others stay in the result.
+// Bounds `index` as each variable in `ranges` moves through its interval. Others stay in the
+// result.
 std::optional<Interval> Bounds(const Index& index, const std::map<Var, Interval>& ranges);
 
 // Bounds `index` over the whole range of all its variables. Symbols stay in the result.

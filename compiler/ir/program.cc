@@ -1,6 +1,7 @@
 #include "compiler/ir/program.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_set.h"
 #include "proto/status.h"
@@ -110,9 +111,9 @@ Program Specialize(const Program& program, const Sizes& sizes) {
 
 Program RemoveDeadStages(Program program) {
   absl::flat_hash_set<std::string> live(program.outputs.begin(), program.outputs.end());
-  for (auto stage = program.stages.rbegin(); stage != program.stages.rend(); ++stage) {
-    if (!live.contains(stage->tensor.name)) continue;
-    for (const Expr& read : Reads(stage->body)) live.insert(read->tensor.name);
+  for (const Stage& stage : std::views::reverse(program.stages)) {
+    if (!live.contains(stage.tensor.name)) continue;
+    for (const Expr& read : Reads(stage.body)) live.insert(read->tensor.name);
   }
   std::erase_if(program.stages, [&](const Stage& s) { return !live.contains(s.tensor.name); });
   return program;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 namespace whet {
 namespace {
@@ -28,11 +29,10 @@ double Footprint(const Access& access, bool packed, const PerLoop& cover) {
     return bytes;
   }
   bool unbroken = true;
-  for (auto dimension = access.dimensions.rbegin(); dimension != access.dimensions.rend();
-       ++dimension) {
-    const double width = dimension->Width(cover);
+  for (const Access::Dimension& dimension : std::views::reverse(access.dimensions)) {
+    const double width = dimension.Width(cover);
     bytes *= width;
-    if (unbroken && width < dimension->extent) {
+    if (unbroken && width < dimension.extent) {
       bytes = std::ceil(bytes / kCacheLine) * kCacheLine;
       unbroken = false;
     }
@@ -171,14 +171,14 @@ class PassModel {
       member.streams.push_back(stream);
     }
     double tiles = 1;
-    for (auto axis = schedule.order.rbegin(); axis != schedule.order.rend(); ++axis) {
-      if (*axis == schedule.vector_axis) {
+    for (const int axis : std::views::reverse(schedule.order)) {
+      if (axis == schedule.vector_axis) {
         cost.panel_tiles = tiles;
         if (blocks > 1) cover.back() = profile.extents.back();
         WalkLoop(member, cover, blocks);
       }
-      const double trips = member.region[*axis] / cover[*axis];
-      cover[*axis] = member.region[*axis];
+      const double trips = member.region[axis] / cover[axis];
+      cover[axis] = member.region[axis];
       WalkLoop(member, cover, trips);
       tiles *= std::ceil(trips);
     }
@@ -208,13 +208,13 @@ class PassModel {
     }
     const std::vector<int>& order = stages_[host_].tile_order;
     LoopSet walked = 0;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      walked |= LoopSet{1} << *axis;
+    for (const int axis : std::views::reverse(order)) {
+      walked |= LoopSet{1} << axis;
       const double turn_bytes = PassBytes();
       for (Member& member : members_) {
         // A region that has not moved is not computed again.
         const auto moves = [&](LoopSet set) { return (set & walked) != 0; };
-        if (std::ranges::any_of(member.moved_by, moves)) WalkTileLoop(member, *axis, turn_bytes);
+        if (std::ranges::any_of(member.moved_by, moves)) WalkTileLoop(member, axis, turn_bytes);
       }
     }
   }
@@ -237,9 +237,9 @@ class PassModel {
     double runs = 1;
     bool moved = false;
     const std::vector<int>& order = stages_[host_].tile_order;
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      moved = moved || Contains(stream.tile_loops, *axis);
-      if (moved) runs *= trips_[*axis];
+    for (const int axis : std::views::reverse(order)) {
+      moved = moved || Contains(stream.tile_loops, axis);
+      if (moved) runs *= trips_[axis];
     }
     return runs;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <set>
 
 #include "compiler/ir/index_bounds.h"
@@ -63,7 +64,8 @@ std::optional<std::set<int64_t>> Lengths(const Index& length) {
   int64_t tiles = 1;
   for (const Var& var : VarsOf(length)) {
     const int64_t count = var.extent().AsConstant().value_or(kMostTiles + 1);
-    if (count > kMostTiles || (tiles *= count) > kMostTiles) return std::nullopt;
+    tiles *= std::min(count, kMostTiles + 1);
+    if (tiles > kMostTiles) return std::nullopt;
     counts[Cat(var.id())] = count;
     as_symbols.vars[var] = Index::Symbol(Cat(var.id()));
   }
@@ -152,12 +154,11 @@ Pass InferRegions(std::vector<UnplacedNest> nests) {
   for (const UnplacedNest& each : nests) needed[each.nest.stage.tensor.name];
   const Nest& host = nests.back().nest;
   needed[host.stage.tensor.name] = CutIntoTiles(host, pass.tiles);
-  for (auto each = nests.rbegin(); each != nests.rend(); ++each) {
-    Nest& nest = each->nest;
+  for (auto& [nest, packed_loops] : std::views::reverse(nests)) {
     Box& box = needed[nest.stage.tensor.name];
     // Inlining may have shown that no read of it is ever reached.
     if (box.size() < nest.stage.axes.size()) continue;
-    SetRegion(nest, each->packed_loops, box);
+    SetRegion(nest, packed_loops, box);
     AddReads(nest, box, needed);
     pass.nests.push_back(std::move(nest));
   }

@@ -29,7 +29,7 @@ absl::StatusOr<Array> ArgumentValue(const KernelArgument& argument, const Arrays
     return packed.begin()->second;
   }
   if (operands.contains(argument.tensor.name)) return operands.at(argument.tensor.name);
-  const Array output(argument.tensor.type, Evaluate(argument.tensor.shape, sizes));
+  Array output(argument.tensor.type, Evaluate(argument.tensor.shape, sizes));
   std::memset(output.data(), 0xff, output.byte_size());
   return output;
 }
