@@ -53,8 +53,10 @@ class IndexPrinter {
       if (!first || piece < *first) first = piece;
     }
     if (!first) moving = index - index.constant_term();
-    if (first && first->negative) return Cat(Print(-moving), " < ", Print(index - moving + 1));
-    return Cat(Print(moving), " >= ", Print(moving - index));
+    const Index fixed = index - moving;
+    if (!first || !first->negative) return Cat(Print(moving), " >= ", Print(-fixed));
+    const bool strict = !(fixed + 1).overflowed();
+    return Cat(Print(-moving), strict ? " < " : " <= ", Print(strict ? fixed + 1 : fixed));
   }
 
  private:

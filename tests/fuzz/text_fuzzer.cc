@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <random>
 #include <string>
 
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/text.h"
@@ -64,8 +67,54 @@ void FuzzText(std::string_view text) {
   EvaluateAt(*program, sizes);
 }
 
+// Random bytes seldom parse. This makes one word `@` into an expression with another word `$`.
+std::string GrowWord(std::string text, unsigned seed) {
+  constexpr const char* kForms[] = {"$",
+                                    "0",
+                                    "1",
+                                    "2305843009213693951",
+                                    "-@",
+                                    "(@ + $)",
+                                    "(@ - $)",
+                                    "(@ * $)",
+                                    "(@ / $)",
+                                    "(@ % $)",
+                                    "(@ / 2)",
+                                    "(@ % 3)",
+                                    "(@ - 1)",
+                                    "(2 * @ + 1)",
+                                    "min(@, $)",
+                                    "max(@, $)",
+                                    "f32(@)",
+                                    "i8(@)",
+                                    "(@ < $)",
+                                    "when($ < 2, @, 0)",
+                                    "sum(q < 2, @)",
+                                    "(u * u where u = @)"};
+  std::vector<std::string_view> words;
+  for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(" \n()[],:+-*/%<=>"))) {
+    if (!word.empty()) words.emplace_back(word.data(), word.size());
+  }
+  if (words.empty()) return text;
+  std::minstd_rand random(seed);
+  const std::string_view word = words[random() % words.size()];
+  const std::string other(words[random() % words.size()]);
+  const std::string grown = absl::StrReplaceAll(kForms[random() % std::size(kForms)],
+                                                {{"@", std::string(word)}, {"$", other}});
+  return text.replace(word.data() - text.data(), word.size(), grown);
+}
+
 }  // namespace
 }  // namespace whet
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  if (seed % 4 == 0) return LLVMFuzzerMutate(data, size, max_size);
+  char* const text = reinterpret_cast<char*>(data);
+  return whet::GrowWord({text, size}, seed).copy(text, max_size);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   whet::FuzzText({reinterpret_cast<const char*>(data), size});

@@ -232,7 +232,7 @@ Expr RandomSource::MakeBinder(std::vector<Var> vars, Type type, int depth) {
   if (op == Op::kLookup) return Lookup(bound[0], position, body);
   if (!Accepts(op, type)) return MakeExpr({vars.begin(), vars.end() - std::ssize(bound)}, type, 0);
   // The evaluator may fuse a sum with a product under it, which the naive one does not.
-  const Expr reduction =
+  Expr reduction =
       Reduce(op, bound,
              body->op == Op::kMul || body->op == Op::kSum ? Binary(Op::kMin, body, body) : body);
   if (Between(0, 3) > 0) return reduction;

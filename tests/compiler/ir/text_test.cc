@@ -86,6 +86,11 @@ TEST(TextTest, SugarIsWrittenOut) {
   EXPECT_EQ(Body("X[i] != 0 || X[i] >= 1", "bool"), "!(X[i] == 0) || 1 <= X[i]");
 }
 
+TEST(TextTest, AConditionOnTheLargestIndexCanBeReadBack) {
+  const std::string body = "when(i <= 2305843009213693951 - N, S[], 0)";
+  EXPECT_EQ(Body(body), body);
+}
+
 TEST(TextTest, KeepsTheOrderOfFloatArithmetic) {
   EXPECT_EQ(Body("S + (S + 1) - (S - -1) * -(S / (S * 2))"),
             "S[] + (S[] + 1) - (S[] - -1) * -(S[] / (S[] * 2))");
