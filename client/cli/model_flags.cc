@@ -123,7 +123,7 @@ size_t FirstExtentLength(std::string_view text, const ModelOptions& options) {
 }
 
 absl::Status AddShape(const std::string& flag, ModelOptions& options) {
-  const absl::Status malformed = BadInput("expected INPUT=SHAPE, such as x=1x3x224x224");
+  absl::Status malformed = BadInput("expected INPUT=SHAPE, such as x=1x3x224x224");
   const auto assignment = SplitAssignment(flag);
   if (!assignment) return malformed;
   const auto& [input, text] = *assignment;

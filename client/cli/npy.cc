@@ -133,7 +133,7 @@ absl::StatusOr<NpyHeader> TakeNpyHeader(std::string_view& bytes) {
   }
   if (!bytes.starts_with(kNpyMagic)) return BadInput("this is not a .npy file");
   bytes.remove_prefix(kNpyMagic.size());
-  const absl::Status truncated = BadInput("the file is truncated inside its header");
+  absl::Status truncated = BadInput("the file is truncated inside its header");
   if (bytes.size() < 6) return truncated;
   const int version = static_cast<uint8_t>(bytes[0]);
   if (version < 1 || version > 3) return BadInput(".npy version ", version, " is not supported");
