@@ -54,14 +54,4 @@ absl::Status UseCores(const std::vector<int>& cores) {
   return absl::ErrnoToStatus(errno, "cannot choose cores");
 }
 
-void LeaveCore(int core) {
-  cpu_set_t allowed;
-  if (sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof(others), &others) == 0) {
-    sched_setaffinity(0, sizeof(allowed), &allowed);
-  }
-}
-
 }  // namespace whet

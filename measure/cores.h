@@ -16,8 +16,4 @@ std::vector<int> AllowedCores();
 // Confines the calling thread, and the threads and processes that it starts from now on.
 absl::Status UseCores(const std::vector<int>& cores);
 
-// Moves the calling thread to another of its cores if it is on `core`, and leaves it free to
-// return.
-void LeaveCore(int core);
-
 }  // namespace whet

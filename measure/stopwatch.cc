@@ -6,14 +6,12 @@
 #include <array>
 #include <atomic>
 #include <fstream>
-#include <thread>
 #include <vector>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
-#include "measure/cores.h"
 #include "proto/median.h"
 #include "proto/status.h"
 
@@ -62,11 +60,7 @@ template <typename Each>
 void OnEachThread(const Stopwatch& stopwatch, Each each) {
   std::atomic<int> arrived = 0;
   const int64_t deadline_ns = WhetNanoseconds() + kWakeNanoseconds;
-  const std::thread::id caller = std::this_thread::get_id();
-  const int callers_core = sched_getcpu();
   auto work = [&](int64_t part) {
-    // Linux may wake a thread on the waker's core, and take longer than a round to part the two.
-    if (std::this_thread::get_id() != caller) LeaveCore(callers_core);
     ++arrived;
     while (arrived < stopwatch.threads && WhetNanoseconds() < deadline_ns) sched_yield();
     each(part);
