@@ -170,6 +170,7 @@ class PassModel {
       }
       member.streams.push_back(stream);
     }
+    const Packable* panel = profile.contraction.Panel(schedule);
     double tiles = 1;
     for (const int axis : std::views::reverse(schedule.order)) {
       if (axis == schedule.vector_axis) {
@@ -180,7 +181,9 @@ class PassModel {
       const double trips = member.region[axis] / cover[axis];
       cover[axis] = member.region[axis];
       WalkLoop(member, cover, trips);
-      tiles *= std::ceil(trips);
+      // A loop that moves to other weights ends the run of tiles that share a panel.
+      const bool breaks_panel = panel != nullptr && Contains(panel->loops, axis) && trips > 1;
+      tiles = breaks_panel ? 0 : tiles * std::ceil(trips);
     }
     for (const Stream& stream : member.streams) cost.tile_bytes += stream.footprint;
   }
@@ -247,11 +250,11 @@ class PassModel {
   double PrefetchedShare(const Member& member) const {
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
-    if (schedule.prefetch == 0) return 0;
+    const double tiles = costs_[member.position].panel_tiles;
+    if (schedule.prefetch == 0 || tiles == 0) return 0;
     double turn_bytes =
         4.0 * static_cast<double>(TileSize(schedule, schedule.vector_axis)) * schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
-    const double tiles = costs_[member.position].panel_tiles;
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching. With
     // one tile to a panel, the prefetches are no more evenly spread than the reads.
     const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);

@@ -164,8 +164,9 @@ Schedule Subspace::Start(bool fused, bool weights_outermost) const {
     StageSchedule& stage = schedule.stages[i] = choices[i].Initial();
     const Packable* panel = Profiles(schedule)[i].contraction.Panel(stage);
     if (panel != nullptr && weights_outermost) {
-      std::ranges::stable_partition(stage.order,
-                                    [&](int axis) { return Contains(panel->loops, axis); });
+      std::ranges::stable_sort(stage.order, {}, [&](int axis) {
+        return std::pair(!Contains(panel->loops, axis), axis == stage.vector_axis);
+      });
       stage.prefetch = 1;
     }
     stage.placement = Placement::kInside;
