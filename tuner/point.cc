@@ -168,7 +168,15 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
     fault_ = "every schedule has failed";
     return std::nullopt;
   }
+  std::vector<Schedule> invited(visitors.begin(), visitors.end());
   for (const Schedule& visitor : visitors) {
+    // The first record in a layout may be the only one, and what suits another size may be poor
+    // here.
+    if (Best(layout) == nullptr && search_.space().Check(visitor).ok()) {
+      invited.push_back(search_.space().Refit(visitor));
+    }
+  }
+  for (const Schedule& visitor : invited) {
     if (visitor == batch.incumbent || std::ranges::count(batch.candidates, visitor) > 0) continue;
     const auto known = known_.find(visitor.ToString());
     const bool due = known == known_.end()

@@ -16,31 +16,11 @@ namespace {
 constexpr double kUnmeasuredRatio = 1.25;
 // A schedule is used unchanged within this SizeDistance of where it was measured.
 constexpr double kTrustedDistance = 1;
-constexpr int kMaxRefitSteps = 12;
 // By the estimate, a borrowed schedule may be this much slower than the default.
 constexpr double kBorrowedSlack = 1.3;
 constexpr size_t kMaxBorrowAttempts = 4;
 
 using Records = std::vector<const Record*>;
-
-// Descends the estimate from `schedule`, keeping its weight layout.
-Schedule Refit(const Space& space, Schedule schedule) {
-  const std::string layout = space.WeightLayout(schedule);
-  double seconds = space.Estimate(schedule);
-  for (int step = 0; step < kMaxRefitSteps; ++step) {
-    // Each variant costs compile time, so slight gains are passed over.
-    const double start = seconds *= 0.97;
-    for (Schedule& neighbour : space.Neighbours(schedule)) {
-      const double estimate = space.Estimate(neighbour);
-      if (estimate < seconds && space.WeightLayout(neighbour) == layout) {
-        seconds = estimate;
-        schedule = std::move(neighbour);
-      }
-    }
-    if (seconds == start) break;
-  }
-  return schedule;
-}
 
 class WorkloadPlanner {
  public:
@@ -154,7 +134,7 @@ class WorkloadPlanner {
       if (!adapted) continue;
       schedule = space.Estimate(*adapted) <= kBorrowedSlack * space.Estimate(schedule)
                      ? *adapted
-                     : Refit(space, *adapted);
+                     : space.Refit(*adapted);
       plan_.match = Match::kNear;
       plan_.stale = record->generator_version != kGeneratorVersion;
       break;
@@ -171,7 +151,7 @@ class WorkloadPlanner {
       const Space& space = SpaceAt(point.sizes);
       const Schedule& start = plan_.variants[nearest.variant].schedule;
       if (!space.Check(start).ok() || space.WeightLayout(start) != plan_.weight_layout) continue;
-      landmarks_.push_back({point.sizes, VariantOf(Refit(space, start))});
+      landmarks_.push_back({point.sizes, VariantOf(space.Refit(start))});
     }
   }
 

@@ -114,6 +114,13 @@ std::optional<Schedule> Space::Adapt(const Schedule& foreign) const {
   return subspace == nullptr ? std::nullopt : subspace->Adapt(foreign);
 }
 
+Schedule Space::Refit(const Schedule& schedule) const {
+  constexpr double kWorthwhile = 0.97;
+  const Subspace& subspace = *impl_->Find(schedule);
+  const Schedule refitted = subspace.Descend(schedule, Subspace::Layout::kKept);
+  return subspace.Cycles(refitted) < kWorthwhile * subspace.Cycles(schedule) ? refitted : schedule;
+}
+
 absl::Status Space::Check(const Schedule& schedule) const {
   const Subspace* subspace = impl_->Find(schedule);
   if (subspace != nullptr) return subspace->Check(schedule);

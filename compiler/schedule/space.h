@@ -36,6 +36,10 @@ class Space {
   // The closest thing here to a schedule of a similar workload or another target.
   std::optional<Schedule> Adapt(const Schedule& foreign) const;
 
+  // The best schedule by Estimate that has the weight layout of this one, which may be from another
+  // size. A slight gain is passed over, since each distinct schedule costs compile time.
+  Schedule Refit(const Schedule& schedule) const;
+
   // Whether code can be generated. Safe on any schedule, from any source; the calls that take a
   // schedule, other than this and Adapt, require one that passes.
   absl::Status Check(const Schedule& schedule) const;

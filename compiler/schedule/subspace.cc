@@ -179,16 +179,19 @@ Schedule Subspace::Start(bool fused, bool weights_outermost) const {
   return schedule;
 }
 
-Schedule Subspace::Descend(Schedule schedule) const {
+Schedule Subspace::Descend(Schedule schedule, Layout layout) const {
   constexpr int kMostRounds = 4;
-  constexpr size_t kMostAlternatives = 16;
+  // Few register tiles have any one layout.
+  const size_t most_alternatives = layout == Layout::kKept ? 48 : 16;
+  const std::string weight_layout = WeightLayout(schedule);
   double best = Cycles(schedule);
   for (int round = 0; round < kMostRounds; ++round) {
     const double before = best;
     for (const Choice choice : Choices(schedule)) {
-      for (Schedule& other : Alternatives(schedule, choice, kMostAlternatives)) {
+      for (Schedule& other : Alternatives(schedule, choice, most_alternatives)) {
         const double cycles = Cycles(other);
         if (cycles >= best * (1 - 1e-4)) continue;
+        if (layout == Layout::kKept && WeightLayout(other) != weight_layout) continue;
         best = cycles;
         schedule = std::move(other);
       }
@@ -207,7 +210,7 @@ const Schedule& Subspace::Default() const {
         if (std::ranges::count(starts, start) == 0) starts.push_back(start);
       }
     }
-    for (Schedule& start : starts) start = Descend(start);
+    for (Schedule& start : starts) start = Descend(start, Layout::kFree);
     default_ = std::ranges::min(starts, {}, [&](const Schedule& each) { return Cycles(each); });
   });
   return default_;

@@ -34,6 +34,9 @@ class Subspace {
   const std::vector<StageProfile>& Profiles(const Schedule& schedule) const;
   std::string WeightLayout(const Schedule& schedule) const;
 
+  // Coordinate descent on Cycles.
+  enum class Layout : uint8_t { kFree, kKept };
+  Schedule Descend(Schedule schedule, Layout layout) const;
   const Schedule& Default() const;
   std::optional<Schedule> Adapt(const Schedule& foreign) const;
 
@@ -57,7 +60,6 @@ class Subspace {
   bool Settle(Schedule& schedule) const;
   std::vector<StageSchedule> Placements(const Schedule& schedule, int stage) const;
   Schedule Start(bool fused, bool weights_outermost) const;
-  Schedule Descend(Schedule schedule) const;
 
   const Implementation& implementation_;
   const Rewritten rewritten_;

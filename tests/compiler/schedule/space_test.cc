@@ -120,6 +120,15 @@ TEST(WeightLayout, OfADenseLayerDependsOnTheTileWidthAlone) {
   EXPECT_EQ(layout("vector=2x16 registers=2,4"), "plain");
 }
 
+TEST(Refit, SuitsTheSizeAndKeepsTheWeightLayout) {
+  const Schedule for_one_row = ValueOf(ParseSchedule(
+      "llvm direct | own vector=1x16 registers=1,3 tile=0,0 tile_order=0,1 order=1,0"));
+  const Space space = SpaceOf(kDenseText);
+  const Schedule refitted = space.Refit(for_one_row);
+  EXPECT_GT(refitted.stages[0].registers[0], 4);
+  EXPECT_EQ(space.WeightLayout(refitted), "[i1/48,k0,i1%48]");
+}
+
 TEST(Adapt, KeepsWhatFitsAndRefitsTheRest) {
   const Schedule wide = SpaceOf(kDenseText).Default();
   EXPECT_EQ(SpaceOf(kDenseText, "x86-64-v4", 1, 200)
