@@ -137,6 +137,15 @@ double FiniteShare(const Arrays& outputs) {
   return worst;
 }
 
+bool HasOnlyNans(const Arrays& arrays) {
+  for (const auto& [name, array] : arrays) {
+    for (int64_t i = 0; i < array.size(); ++i) {
+      if (!std::isnan(array.GetReal(i))) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 double TermCount(const Expr& reduction) {
@@ -166,6 +175,11 @@ absl::StatusOr<TestData> MakeTestData(const Program& program) {
       best = TestData{std::move(operands), *std::move(outputs)};
     }
     if (best_share > 0.9) break;
+  }
+  if (best.ok() && best_share == 0 && HasOnlyNans(best->outputs)) {
+    return BadInput(
+        "every output is NaN on test data, so no kernel can be checked; say where the inputs lie, "
+        "as in `input X: f32[8] in 6..9`");
   }
   return best;
 }

@@ -82,7 +82,7 @@ v1::Job Job::Summary(absl::Time now) const {
     if (member.point->Best() == nullptr) continue;
     ++with_record;
     default_us += member.weight * member.point->default_us();
-    best_us += member.weight * member.point->best_us();
+    best_us += member.weight * member.point->best_us(member.layout);
   }
   summary.set_points_with_record(with_record);
   summary.set_default_us(default_us);
@@ -142,7 +142,11 @@ std::vector<Schedule> Job::VisitorsOf(size_t position, double progress) const {
       visitors.push_back(best->schedule);
     }
   };
-  if (member.point->Best(layout) == nullptr) {
+  if (member.point->Best() == nullptr) {
+    // So that one layout has records at all sizes, however soon the job ends.
+    if (member.leader != position)
+      visitors.push_back(members_[member.leader].point->search().default_schedule());
+  } else if (member.point->Best(layout) == nullptr) {
     for (size_t step = 1; visitors.empty() && step < members_.size(); ++step) {
       if (position >= step) invite(position - step);
       invite(position + step);

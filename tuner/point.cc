@@ -96,8 +96,8 @@ std::set<std::string> Point::ConfirmedLayouts() const {
   return layouts;
 }
 
-double Point::best_us() const {
-  const Known* best = Best();
+double Point::best_us(const LayoutFilter& layout) const {
+  const Known* best = Best(layout) != nullptr ? Best(layout) : Best();
   return best != nullptr ? best->cost * scale_.unit_us
                          : 1e6 * search_.space().Estimate(search_.default_schedule());
 }

@@ -56,8 +56,8 @@ class Point {
   // The cheapest confirmed schedule; null if there is none. Valid as long as the point.
   const Known* Best(const LayoutFilter& layout = std::nullopt) const;
   std::set<std::string> ConfirmedLayouts() const;
-  // The best time so far; the analytic estimate before there is one.
-  double best_us() const;
+  // The best time so far, in `layout` if that has a record; the analytic estimate before any.
+  double best_us(const LayoutFilter& layout = {}) const;
   double default_us() const;  // best_us() if it is not known.
   // What one more trial is expected to take off best_us(), as a share of it.
   double expected_gain() const;

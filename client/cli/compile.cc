@@ -33,6 +33,7 @@ absl::Status CompileModel(CompileFlags& flags) {
   options.runtime_weights = flags.weights == "runtime";
   options.flags = KeptFlags(flags.plan.model);
   WHET_RETURN_IF_ERROR(CheckBuildOptions(options));
+  WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, options.path));
   WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadAndPlan(flags.plan));
   WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
 

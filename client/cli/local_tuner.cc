@@ -1,11 +1,10 @@
 #include "client/cli/local_tuner.h"
 
-#include <sched.h>
-
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
 
+#include "measure/cores.h"
 #include "measure/worker.h"
 #include "proto/status.h"
 
@@ -35,10 +34,9 @@ absl::Status CheckMeasurableHere(const Target& target) {
   if (!CanRun(host, target) || (!target.cpu.empty() && target.cpu != host.cpu)) {
     return BadInput("this machine cannot time code for ", target.ToString(), kWayOut);
   }
-  cpu_set_t usable;
-  if (sched_getaffinity(0, sizeof usable, &usable) == 0 && CPU_COUNT(&usable) < target.threads) {
+  if (const int64_t usable = std::ssize(AllowedCores()); usable < target.threads) {
     return BadInput("--threads ", target.threads, " needs as many cores, and this process may use ",
-                    CPU_COUNT(&usable), kWayOut);
+                    usable, kWayOut);
   }
   return absl::OkStatus();
 }

@@ -33,6 +33,7 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows, const std::st
 }
 
 std::string FormatMicroseconds(double us) {
+  if (us < 1) return absl::StrFormat("%.0f ns", us * 1e3);
   const char* unit = us < 1e3 ? "us" : us < 1e6 ? "ms" : "s";
   const double value = us < 1e3 ? us : us < 1e6 ? us / 1e3 : us / 1e6;
   return absl::StrFormat("%.*f %s", value < 10 ? 2 : value < 100 ? 1 : 0, value, unit);

@@ -1,6 +1,7 @@
 #include "client/cli/planning.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "client/client.h"
 #include "database/reader.h"
@@ -62,6 +63,8 @@ void AddPlanFlags(Command& command, PlanFlags& flags) {
   command.Option("--target", "NAME", flags.target,
                  "host (the default), x86-64-v3, x86-64-v4[+vnni], aarch64[+dotprod], or a "
                  "worker's, from `whet status`");
+  command.Option("--backends", "LIST", flags.backends,
+                 "What may compute a workload: llvm, the default");
   AddStoreFlags(command, flags.store);
 }
 
@@ -70,7 +73,21 @@ void AddRequireTunedFlag(Command& command, PlanFlags& flags) {
                "Exit with status 3 unless every workload has a record of its own");
 }
 
+absl::Status CheckSparesDatabase(const PlanFlags& flags, const std::string& output) {
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.store));
+  const auto resolved = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  if (!store.server.empty() || resolved(store.db) != resolved(output)) return absl::OkStatus();
+  return BadInput("-o would overwrite the database ", store.db);
+}
+
 absl::StatusOr<PlannedModel> LoadUnplanned(const PlanFlags& flags) {
+  if (flags.backends != "llvm") {
+    return BadInput("--backends ", flags.backends,
+                    ": the only backend is llvm, for generated code");
+  }
   PlannedModel planned;
   WHET_ASSIGN_OR_RETURN(planned.target, ParseTarget(flags.target));
   if (flags.threads != 0) planned.target.threads = static_cast<int>(flags.threads);

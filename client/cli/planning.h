@@ -19,14 +19,18 @@ struct PlanFlags {
   std::string model_path;
   ModelFlags model;
   std::string target = "host";
+  std::string backends = "llvm";
   int64_t threads = 0;  // 0 if not given.
   StoreFlags store;
   bool require_tuned = false;
 };
 
-// MODEL, --dim, --shape, --outputs, --target, --threads, --db and --server.
+// MODEL, --dim, --shape, --outputs, --target, --threads, --backends, --db and --server.
 void AddPlanFlags(Command& command, PlanFlags& flags);
 void AddRequireTunedFlag(Command& command, PlanFlags& flags);
+
+// Fails if writing `output` would replace the database that the flags name.
+absl::Status CheckSparesDatabase(const PlanFlags& flags, const std::string& output);
 
 struct PlannedModel {
   Model model;

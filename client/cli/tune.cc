@@ -45,13 +45,17 @@ absl::StatusOr<absl::Duration> TimeBudget(const TuneFlags& flags) {
 // What must be left of the budget when the job ends, to stop, plan and perhaps compile.
 absl::Duration TimeToWrapUp(const TuneFlags& flags, const PlannedModel& planned,
                             absl::Duration budget) {
-  absl::Duration time = absl::Milliseconds(100);
-  if (!flags.output.empty()) {
-    time +=
-        absl::Milliseconds(300) +
-        absl::Milliseconds(50) * TuningPoints(planned.partition, planned.model.dimensions).size();
+  const absl::Duration stopping = std::min(absl::Milliseconds(100), budget / 10);
+  if (flags.output.empty()) return stopping;
+  constexpr double kPackedBytesPerSecond = 150e6;
+  double weight_bytes = 0;
+  for (const auto& [name, weight] : planned.model.weights) {
+    weight_bytes += static_cast<double>(weight.byte_size());
   }
-  return std::min(time, budget / 10);
+  const absl::Duration compiling =
+      absl::Milliseconds(300) + absl::Seconds(weight_bytes / kPackedBytesPerSecond) +
+      absl::Milliseconds(50) * TuningPoints(planned.partition, planned.model.dimensions).size();
+  return std::min(stopping + compiling, budget / 2);
 }
 
 v1::JobSpec MakeSpec(const TuneFlags& flags, const PlannedModel& planned) {
@@ -132,6 +136,7 @@ absl::Status Tune(const TuneFlags& flags) {
   if (!flags.output.empty()) {
     if (flags.detach) return BadInput("-o cannot be written with --detach: compile afterwards");
     WHET_RETURN_IF_ERROR(CheckOutputPath(flags.output));
+    WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.output));
   }
   WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
   WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadUnplanned(flags.plan));
@@ -162,6 +167,7 @@ absl::Status Tune(const TuneFlags& flags) {
   if (succeeded && !flags.detach) Note(OutcomeLine(job));
   if (succeeded && !flags.output.empty()) {
     WHET_RETURN_IF_ERROR(WriteCompiled(planned, flags.output, flags.plan.model));
+    Note(Cat("wrote ", flags.output));
   }
   PrintResult(flags, planned, job, absl::Now() - start);
   return succeeded ? absl::OkStatus() : absl::AbortedError(OutcomeLine(job));
@@ -178,8 +184,9 @@ void AddTuneCommand(Command whet) {
   const auto flags = std::make_shared<TuneFlags>();
   constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
   AddPlanFlags(command, flags->plan);
-  command.Option("--time", "DURATION", flags->time,
-                 "Wall time for the whole command (default: 120s, unless --trials is given)");
+  command.Option(
+      "--time", "DURATION", flags->time,
+      "Wall time, apart from any wait for a worker (default: 120s, unless --trials is given)");
   command.IntegerOption("--trials", flags->trials, 1, kHighest,
                         "Stop after this many new schedules");
   command.IntegerOption("--seed", flags->seed, 0, kHighest, "Seed of the search (default: 0)");

@@ -12,8 +12,6 @@
 namespace whet {
 namespace {
 
-// What a point without a record in some weight layout is assumed to cost in it, against its best.
-constexpr double kUnmeasuredRatio = 1.25;
 // A schedule is used unchanged within this SizeDistance of where it was measured.
 constexpr double kTrustedDistance = 1;
 // By the estimate, a borrowed schedule may be this much slower than the default.
@@ -85,17 +83,20 @@ class WorkloadPlanner {
     return position;
   }
 
-  // The slowdown against the best of any layout, summed over the points by their weights.
-  double Regret(const RecordsBySize& records) const {
-    double regret = 0;
+  // The weight of the points without a record, and then the slowdown at the others against the
+  // best of any layout.
+  std::pair<double, double> Regret(const RecordsBySize& records) const {
+    double unmeasured = 0;
+    double slowdown = 0;
     for (const TuningPoint& point : points_) {
-      const auto found = records.find(point.sizes);
-      const double ratio = found == records.end() ? kUnmeasuredRatio
-                                                  : (found->second[0]->cost_us + 1e-6) /
-                                                        (cheapest_.at(point.sizes) + 1e-6);
-      regret += point.weight * ratio;
+      if (const auto found = records.find(point.sizes); found == records.end()) {
+        unmeasured += point.weight;
+      } else {
+        slowdown +=
+            point.weight * (found->second[0]->cost_us + 1e-6) / (cheapest_.at(point.sizes) + 1e-6);
+      }
     }
-    return regret;
+    return {unmeasured, slowdown};
   }
 
   void UseRecords() {
@@ -114,7 +115,7 @@ class WorkloadPlanner {
         landmark.costs.emplace(found - plan_.variants.begin(), record->cost_us);
       }
     }
-    const auto measured = [&](const TuningPoint& p) { return cheapest_.contains(p.sizes); };
+    const auto measured = [&](const TuningPoint& p) { return winners_.contains(p.sizes); };
     plan_.match = std::ranges::all_of(points_, measured) ? Match::kExact : Match::kNear;
   }
 
@@ -157,8 +158,12 @@ class WorkloadPlanner {
 
   void ExplainMiss() {
     const auto missing = std::ranges::find_if(
-        points_, [&](const TuningPoint& point) { return !cheapest_.contains(point.sizes); });
+        points_, [&](const TuningPoint& point) { return !winners_.contains(point.sizes); });
     if (missing == points_.end()) return;
+    if (cheapest_.contains(missing->sizes)) {
+      plan_.difference = "no one weight layout has records at all of its sizes";
+      return;
+    }
     const Records nearest = near_.Rank(workload_, missing->sizes, related_);
     plan_.difference = nearest.empty() ? "there is no record of this or a similar workload"
                                        : near_.Difference(workload_, missing->sizes, *nearest[0]);

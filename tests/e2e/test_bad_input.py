@@ -91,6 +91,9 @@ def test_bad_usage(layer):
     assert_refused("tune", layer, "-o", "absent/out.so", saying=["absent"])
     assert_refused("lookup", layer, "--target", "z80", saying=["z80"])
     assert_refused("compile", layer, saying=["-o"])
+    assert_refused("lookup", layer, "--backends", "cuda", saying=["cuda", "llvm"])
+    for command in ("tune", "compile"):
+        assert_refused(command, layer, "--db", "a.so", "-o", "./a.so", saying=["database"])
 
 
 @pytest.mark.parametrize("command", ["tune", "lookup", "compile", "run", "serve", "worker"])

@@ -93,6 +93,14 @@ def test_ctrl_c_keeps_what_was_found(layer, tmp_path):
     assert "GFLOP/s" in (tmp_path / "log").read_text()
 
 
+def test_closing_the_terminal_closes_the_database(layer, tmp_path):
+    with background(tmp_path / "log", "tune", layer, *DB, "--time", "600s") as process:
+        wait_until(lambda: "exact" in matches(whet("lookup", layer, *DB)), "a record")
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(20) >= 0
+    assert "running" not in {job["state"] for job in whet("status", *DB)["jobs"]}
+
+
 def test_a_record_counts_only_for_its_own_target(layer):
     whet("tune", layer, *DB, "--trials", 5)
     for other in (("--threads", 3), ("--target", "aarch64"), ("--target", "x86-64-v3")):

@@ -49,6 +49,12 @@ Arrays Changed(const Reference& reference, const std::function<double(int64_t, d
 
 void Poke(std::byte* address) { *static_cast<volatile std::byte*>(address) = std::byte{0}; }
 
+TEST(MakeTestData, RefusesOutputsThatAreAllNan) {
+  const std::string stage = " output Y[i]: f32[40] = log(X[i] - 5)";
+  EXPECT_THAT(MakeTestData(ValueOf(ParseProgram("input X: f32[40]" + stage))), FailsWith("NaN"));
+  EXPECT_OK(MakeTestData(ValueOf(ParseProgram("input X: f32[40] in 6..9" + stage))));
+}
+
 TEST(GuardedBufferDeathTest, FaultsOneBytePastTheChosenEdge) {
   const std::span<std::byte> none;
   const GuardedBuffer ending = ValueOf(GuardedBuffer::Make(100, Edge::kEnd));

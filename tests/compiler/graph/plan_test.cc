@@ -201,6 +201,19 @@ TEST(MakePlan, PutsABoundaryAtTheGeometricMeanOrWhereCostsCross) {
   EXPECT_EQ(ScheduleFor(crossed, 53), large);
 }
 
+TEST(MakePlan, IsExactOnlyIfOneLayoutHasRecordsAtAllSizes) {
+  const DenseLayer layer("M", {{"M", {{16, 64}}}});
+  const Schedule usual = layer.SpaceAt().Default();
+  std::vector<Record> records = {layer.Measured(layer.Alternative(false), 1, 16),
+                                 layer.Measured(usual, 40, 64)};
+  EXPECT_EQ(layer.PlanFrom(records).match, Match::kNear);
+  EXPECT_THAT(layer.PlanFrom(records).difference, HasSubstr("weight layout"));
+
+  records.push_back(layer.Measured(usual, 10, 16));
+  EXPECT_EQ(layer.PlanFrom(records).match, Match::kExact);
+  EXPECT_EQ(ScheduleFor(layer.PlanFrom(records), 16), usual);
+}
+
 TEST(MakePlan, KeepsOneWeightLayoutForAllSizes) {
   const DenseLayer layer("M", {{"M", {{1, 512}}}});
   const std::vector<Record> records = {layer.Measured(layer.SpaceAt().Default(), 10, 32),
