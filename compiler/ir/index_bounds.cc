@@ -111,6 +111,35 @@ std::optional<Interval> TermBounds(const Index::Term& term, const std::map<Var, 
   return Interval{scale * moving->lowest, scale * moving->highest};
 }
 
+// A lower bound that is tighter for products: s * t - t is not negative once s is written as
+// 1 + (something not negative), and so for every atom.
+int64_t LowestWithAtomsShifted(const Index& index, const SymbolRanges& symbols) {
+  constexpr size_t kMostFactors = 6;  // Each doubles the number of terms.
+  const auto degree = [](const Index::Term& term) { return term.factors.size(); };
+  const size_t most =
+      index.is_constant() ? 0 : degree(*std::ranges::max_element(index.terms(), {}, degree));
+  if (most < 2 || most > kMostFactors) return NumericBounds(index, symbols).lowest;
+  std::map<Index, Index> shifted;
+  SymbolRanges rests;
+  Index sum = index.constant_term();
+  for (const Index::Term& term : index.terms()) {
+    Index product = term.coefficient;
+    for (const AtomRef& atom : term.factors) {
+      const auto [found, is_new] = shifted.try_emplace(Index(atom));
+      if (is_new) {
+        const Range range = AtomRange(*atom, symbols);
+        const int64_t shift = std::max<int64_t>(range.lowest, 0);
+        const std::string name = std::to_string(rests.size());
+        rests[name] = {range.lowest - shift, StickyAdd(range.highest, -shift)};
+        found->second = Index::Symbol(name) + shift;
+      }
+      product = product * found->second;
+    }
+    sum = sum + product;
+  }
+  return NumericBounds(sum, rests).lowest;
+}
+
 // Searches for a chain of ever simpler lower bounds that ends at a number from 0 up.
 class Prover {
  public:
@@ -123,7 +152,8 @@ class Prover {
     for (const Index::Term& term : index.terms())
       steps_left_ -= static_cast<int>(term.factors.size());
     if (range.highest < 0 || steps_left_ < 0) return false;
-    return ByRemovingAnAtom(index) || ByRemovingVars(index) || ByShiftingSymbols(index);
+    return ByShifting(index) || ByStrides(index) || ByRemovingAnAtom(index) ||
+           ByRemovingVars(index);
   }
 
  private:
@@ -168,17 +198,28 @@ class Prover {
     return bounds && Prove(bounds->lowest);
   }
 
-  // s * t - t is not negative once s is written as 1 + (something not negative).
-  bool ByShiftingSymbols(const Index& index) const {
-    Substitution shift;
-    SymbolRanges shifted;
-    for (const auto& [name, range] : symbols_) {
-      shift.symbols[name] = Index::Symbol(name) + range.lowest;
-      shifted[name] = {0, StickyAdd(range.highest, -range.lowest)};
-    }
-    std::set<Var> vars;  // Their extents would not be shifted.
+  bool ByShifting(const Index& index) const { return LowestWithAtomsShifted(index, symbols_) >= 0; }
+
+  // Multiplied out, i * (h - 2) has terms of both signs. Its stride has one, which tells at which
+  // end of its range i does worst.
+  bool ByStrides(Index index) {
+    std::set<Var> vars;
     index.CollectVars(vars);
-    return vars.empty() && NumericBounds(Substitute(index, shift), shifted).lowest >= 0;
+    const auto has_long_stride = [&](const Var& var) {
+      const Index stride = index.StrideOf(var).value_or(0);
+      return stride.terms().size() + (stride.constant_term() != 0 ? 1 : 0) > 1;
+    };
+    if (std::ranges::none_of(vars, has_long_stride)) return false;
+    for (const Var& var : vars) {
+      const std::optional<Index> stride = index.StrideOf(var);
+      if (!stride) return false;
+      const bool rising = ByShifting(*stride);
+      if (!rising && !ByShifting(-*stride)) return false;
+      index = index + *stride * ((rising ? 0 : var.extent() - 1) - var);
+      steps_left_ -= 1;
+      if (std::ssize(index.terms()) > steps_left_) return false;
+    }
+    return Prove(index);
   }
 
   const SymbolRanges& symbols_;

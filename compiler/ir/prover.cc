@@ -16,7 +16,8 @@ namespace {
 
 constexpr size_t kMaxProofAtoms = 256;
 constexpr size_t kMaxProofRows = 2000;
-constexpr int64_t kMaxWorkPerProof = 20'000'000;
+// About ten milliseconds. The proofs that real models need take under a hundredth of it.
+constexpr int64_t kMaxWorkPerProof = 500'000;
 // The cost of one step on an Index, in steps on a coefficient.
 constexpr int64_t kIndexWork = 32;
 
@@ -219,7 +220,9 @@ class Refutation {
         for (const Index::Term& term : row.terms()) {
           work_left_ -= kIndexWork;
           const std::optional<Index> scale = Cofactor(product.terms()[0], term);
-          if (scale && NumericBounds(*scale, symbols_).lowest >= 0) all.insert(row * *scale);
+          if (!scale || NumericBounds(*scale, symbols_).lowest < 0) continue;
+          work_left_ -= kIndexWork * std::ssize(row.terms());
+          all.insert(row * *scale);
         }
       }
     }

@@ -1,5 +1,6 @@
 #include "compiler/ir/verify.h"
 
+#include "compiler/ir/prover.h"
 #include "compiler/ir/text.h"
 #include "tests/compiler/ir/random_programs.h"
 #include "tests/status_matchers.h"
@@ -76,6 +77,36 @@ TEST(VerifyTest, UsesTheRangesOfSymbols) {
   const std::string wrap = "input X: f32[N] output Y[i]: f32[4] = X[i % N]";
   EXPECT_OK(VerifyText(wrap, {{"N", {1, 9}}}));
   EXPECT_THAT(VerifyText(wrap, {{"N", {0, 9}}}), FailsWith("the divisor N may be 0"));
+}
+
+TEST(VerifyTest, FollowsReshapesOfWhatUnpaddedWindowsLeave) {
+  for (const auto& [h, w] : {std::pair("(H - 2)", "5"), std::pair("(H - 2)", "(W - 2)"),
+                             std::pair("((H - 3) / 2 + 1)", "((W - 3) / 2 + 1)")}) {
+    const std::string area = Cat("(", h, " * ", w, ")");
+    const auto there_and_back = [&](int slip) {
+      return Cat("input Z: f32[H, W] input X: f32[8, ", h, ", ", w, "] let G[g, i]: f32[2, 4 * ",
+                 area, "] = X[4 * g + i / ", area, ", i / ", w, " % ", h, ", i % ", w,
+                 "] output Y[c, y, x]: f32[8, ", h, ", ", w, "] = G[p / (4 * ", area,
+                 "), p % (4 * ", area, ")] where p = c * ", area, " + y * ", w, " + x + ", slip);
+    };
+    for (const Range range : {Range{3, 20}, Range{64, 512}, Range{11, 11}}) {
+      const SymbolRanges ranges = {{"H", range}, {"W", range}};
+      EXPECT_OK(VerifyText(there_and_back(0), ranges)) << area;
+      EXPECT_THAT(VerifyText(there_and_back(1), ranges), FailsWith("can leave")) << area;
+    }
+  }
+}
+
+TEST(VerifyTest, GivesUpOnOneProofLongBeforeItsBudgetIsSpent) {
+  const Index a = Index::Symbol("A");
+  const Index b = Index::Symbol("B");
+  const Var i("i", a * b);
+  const std::vector<Index> facts = {a * b - 1, Min(a, b + 3) - 1};
+  InequalityProver prover({{"A", {0, 3}}, {"B", {0, 3}}});
+  for (int tries = 0; tries < 100; ++tries) {
+    ASSERT_FALSE(prover.Prove(a - 1 - FloorDiv(Max(i, b), b), facts));
+  }
+  EXPECT_FALSE(prover.exhausted());
 }
 
 TEST(VerifyTest, RefusesWhatIsTooLarge) {
