@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <set>
 
 #include "absl/strings/escaping.h"
 #include "client/cli/output.h"
@@ -44,6 +45,22 @@ ModelFlags WithKeptFlags(ModelFlags given, const whet_descriptor& descriptor) {
   return given;
 }
 
+// Whether the weights of two or more dimensions have the same shapes in both. Vectors and scalars
+// do not count, since zero points and scalar constants may be part of the code.
+bool HasSameMatrices(const Program& program, const Library& library) {
+  std::multiset<Shape> given;
+  for (const Operand& operand : program.operands) {
+    if (operand.constant && operand.tensor.shape.size() > 1) given.insert(operand.tensor.shape);
+  }
+  std::multiset<Shape> wanted;
+  for (const whet_tensor_info* weight : library.weights()) {
+    Shape shape;
+    for (int d = 0; d < weight->rank; ++d) shape.emplace_back(weight->dimensions[d]->lowest);
+    if (shape.size() > 1) wanted.insert(shape);
+  }
+  return given == wanted;
+}
+
 // The library's weights, each from --input or else from the same place in the model's graph.
 absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Library& library) {
   WHET_ASSIGN_OR_RETURN(
@@ -51,6 +68,11 @@ absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Li
       LoadModel(flags.model_path, WithKeptFlags(flags.model, library.descriptor())));
   const GraphIdentity identity = IdentifyGraph(model.program);
   if (absl::BytesToHexString(identity.hash) != library.descriptor().graph_hash) {
+    if (HasSameMatrices(model.program, library)) {
+      return BadInput(flags.model_path, " has weight matrices like those in ", flags.library,
+                      ", but differs in something that is compiled in: a scalar constant, a zero ",
+                      "point (0 in only one of them), a size or an operator. Compile it instead");
+    }
     const size_t count = identity.places.size();
     const std::string counts = Cat(" (", Counted(std::ssize(identity.places), "weight"), ", not ",
                                    library.weights().size(), ")");

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/fold.h"
+#include "compiler/onnx/widen.h"
 #include "proto/status.h"
 
 namespace whet::importer {
@@ -108,7 +109,8 @@ absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
     model.program.outputs.push_back(output.name);
   }
   model.program.stages = std::move(stages_);
-  model.program = RemoveDeadStages(std::move(model.program));
+  model.program = WidenHalves(RemoveDeadStages(std::move(model.program)),
+                              [this](const Tensor& tensor) { return facts(tensor).rounds; });
 
   for (const Tensor& input : inputs_) {
     model.program.operands.push_back({input, false, entries_.at(input.name).values});

@@ -46,6 +46,8 @@ struct Facts {
   bool learned = false;
   // Depends on a quantised product, so it has lost far more than its last bit already.
   bool approximate = false;
+  // The model asks for the rounding to f16 that this stage does.
+  bool rounds = false;
   // Set if the tensor is just this.
   std::optional<Quantized> quantized;
 };

@@ -26,7 +26,13 @@ struct Factor {
   bool constant_zero_point = true;
 };
 
-bool IsAll(const Builder& builder, const Tensor& tensor, int value) {
+bool IsAll(const Builder& builder, Tensor tensor, int value) {
+  // A rearranged copy may be too long for its elements to be known.
+  while (!builder.Known(tensor, 0) && builder.facts(tensor).constant) {
+    const Stage* copy = builder.Producer(tensor);
+    if (copy == nullptr || copy->body->op != Op::kRead) break;
+    tensor = copy->body->tensor;
+  }
   const std::optional<int64_t> count = ElementCount(tensor.shape).AsConstant();
   for (int64_t i = 0; count && i < *count; ++i) {
     const std::optional<Expr> element = builder.Known(tensor, i);
@@ -35,7 +41,8 @@ bool IsAll(const Builder& builder, const Tensor& tensor, int value) {
   return count.has_value();
 }
 
-Factor AsFactor(Node& node, Type type, const Integers& operand) {
+// A zero point that comes to 0 is left out of the code, unless it is `replaceable`.
+Factor AsFactor(Node& node, Type type, const Integers& operand, bool replaceable) {
   const int shift = operand.values.type == type ? 0 : (type == Type::kU8 ? 128 : -128);
   const auto shifted = [&](const Tensor& tensor) {
     if (shift == 0) return tensor;
@@ -47,6 +54,7 @@ Factor AsFactor(Node& node, Type type, const Integers& operand) {
   if (!operand.zero_point) {
     if (shift != 0) factor.zero_point = [=](const Indices&) { return Literal(type, shift); };
   } else if (const Parameter& given = *operand.zero_point;
+             (replaceable && IsSingle(given.tensor)) ||
              !IsAll(node.builder(), given.tensor, -shift)) {
     factor.constant_zero_point = node.builder().facts(given.tensor).constant;
     factor.zero_point = [moved = Parameter{shifted(given.tensor), given.axis}](const Indices& at) {
@@ -69,8 +77,12 @@ Expr Wide(Expr value) { return Cast(Type::kI32, std::move(value)); }
 Body ContractIntegers(Node& node, const Contraction& contraction, const Integers& left,
                       const Integers& right) {
   node.MarkApproximate();
-  const Factor a = AsFactor(node, Type::kU8, left);
-  const Factor w = AsFactor(node, Type::kI8, right);
+  // The next calibration may move a zero point. Beside weights, that of the activations costs
+  // only prepack a sum. That of the weights costs one in each run, but weights are u8 in order to
+  // be asymmetric, and one that is 128 is so by chance.
+  const bool weights = node.builder().facts(right.values).constant;
+  const Factor a = AsFactor(node, Type::kU8, left, weights);
+  const Factor w = AsFactor(node, Type::kI8, right, weights && right.values.type == Type::kU8);
   const auto narrow = [&](std::string_view role, const Body& body) -> Body {
     return [stage = node.NarrowStage(role, Type::kI32, contraction.shape, body)](
                const Indices& at) { return Load(stage, at); };
@@ -86,8 +98,8 @@ Body ContractIntegers(Node& node, const Contraction& contraction, const Integers
   if (a.zero_point) {
     const Body correction = [a, sum = sum_of("weight_sum", contraction.right, w)](
                                 const Indices& at) { return Wide(a.zero_point(at)) * sum(at); };
-    const bool ahead = a.constant_zero_point && node.builder().facts(right.values).constant &&
-                       (!left.zero_point || IsSingle(left.zero_point->tensor));
+    const bool ahead =
+        a.constant_zero_point && weights && (!left.zero_point || IsSingle(left.zero_point->tensor));
     corrections.push_back(ahead ? narrow("correction", correction) : correction);
   }
   if (w.zero_point) {

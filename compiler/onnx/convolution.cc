@@ -1,6 +1,7 @@
 // Convolutions of any rank, grouping and element type.
 #include "compiler/onnx/contraction.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/rearrange.h"
 #include "compiler/onnx/window.h"
 
 namespace whet::importer {
@@ -126,7 +127,7 @@ absl::Status ImportConvTranspose(Node& node) {
   const Shape channels = Join({groups, w.shape[1]}, window.strides);  // Each with all its phases.
 
   const Shape shape = Join({ElementCount(channels), group_inputs}, phased.kernel);
-  const Tensor weights = node.Stage("weights", w.type, shape, [&](const Indices& at) {
+  const auto by_phase = [&](const Tensor& from, const Indices& at, const Expr& zero) {
     const Indices channel = Unflatten(at[0], channels);
     Indices source = {channel[0] * group_inputs + at[1], channel[1]};
     Indices on_taps;
@@ -136,8 +137,9 @@ absl::Status ImportConvTranspose(Node& node) {
       on_taps.push_back(-FloorMod(offset, window.dilations[i]));
       source.push_back(FloorDiv(offset, window.dilations[i]));
     }
-    return When(on_taps, PaddedRead(w, source, Literal(w.type, 0)), Literal(w.type, 0));
-  });
+    return When(on_taps, PaddedRead(from, source, zero), zero);
+  };
+  const Tensor weights = RearrangedStage(node, "weights", w, shape, by_phase);
   const Contraction convolution =
       Convolution(x.shape[0], shape, ElementCount(Part(channels, 1)), phased);
   const Tensor phases = node.Stage("phases", Computed(x.type), convolution.shape,

@@ -285,7 +285,9 @@ absl::Status ConvertTo(Type type, Node& node) {
   node.Ignore("round_mode");
   const Tensor& x = node.input(0);
   if (x.type == type) return node.Forward(x);
-  return node.Result(type, x.shape, [&](const Indices& at) { return Read(x, at); });
+  WHET_RETURN_IF_ERROR(node.Result(type, x.shape, [&](const Indices& at) { return Read(x, at); }));
+  node.result_facts().rounds = type == Type::kF16;
+  return absl::OkStatus();
 }
 
 absl::Status ImportCast(Node& node) {

@@ -1,6 +1,7 @@
 // Operators that read at positions held in a tensor. One outside its axis fails the run.
 #include "compiler/onnx/fold.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/rearrange.h"
 
 namespace whet::importer {
 namespace {
@@ -50,9 +51,9 @@ absl::Status ImportGather(Node& node) {
   const int end = axis + Rank(positions);
   const Shape shape =
       Join(Join(Part(data.shape, 0, axis), positions.shape), Part(data.shape, axis + 1));
-  return node.Result(data.type, shape, [&](const Indices& at) {
+  return RearrangedResult(node, shape, [&](const Tensor& from, const Indices& at, const Expr&) {
     const auto element = [&](const Index& index) {
-      return Read(data, Join(Join(Part(at, 0, axis), {index}), Part(at, end)));
+      return Read(from, Join(Join(Part(at, 0, axis), {index}), Part(at, end)));
     };
     return fixed ? element(*fixed)
                  : AtPosition(Read(positions, Part(at, axis, end)), extent, element);
@@ -70,10 +71,11 @@ absl::Status ImportGatherElements(Node& node) {
     }
   }
   WHET_RETURN_IF_ERROR(LimitPositions(node, positions, data.shape[axis]));
-  return node.Result(data.type, positions.shape, [&](const Indices& at) {
-    return AtPosition(Read(positions, at), data.shape[axis],
-                      [&](const Index& index) { return Read(data, Replace(at, axis, index)); });
-  });
+  return RearrangedResult(
+      node, positions.shape, [&](const Tensor& from, const Indices& at, const Expr&) {
+        return AtPosition(Read(positions, at), data.shape[axis],
+                          [&](const Index& index) { return Read(from, Replace(at, axis, index)); });
+      });
 }
 
 absl::Status ImportGatherND(Node& node) {
@@ -93,10 +95,10 @@ absl::Status ImportGatherND(Node& node) {
     WHET_RETURN_IF_ERROR(LimitPositions(node, positions, data.shape[axis]));
   }
   const Shape shape = Join(Part(positions.shape, 0, outer), Part(data.shape, end));
-  return node.Result(data.type, shape, [&](const Indices& at) {
+  return RearrangedResult(node, shape, [&](const Tensor& from, const Indices& at, const Expr&) {
     const Body descend = [&](const Indices& found) {
       const auto axis = static_cast<int>(found.size());
-      if (axis == end) return Read(data, Join(found, Part(at, outer)));
+      if (axis == end) return Read(from, Join(found, Part(at, outer)));
       return AtPosition(Read(positions, Join(Part(at, 0, outer), {axis - begin})), data.shape[axis],
                         [&](const Index& index) { return descend(Join(found, {index})); });
     };

@@ -1,6 +1,8 @@
 #include "compiler/onnx/import.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,6 +46,21 @@ std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& option
   for (const FileNode* node : nodes) read.insert(node->inputs.begin(), node->inputs.end());
   std::erase_if(inputs, [&](const FileInput& input) { return !read.contains(input.name); });
   return inputs;
+}
+
+// Exporters store sizes and the scalars of formulas as initializers too. Passes need to see those
+// as literals, and only its value tells such a float from one that was learned: it is an epsilon, a
+// mask, or a small whole number or its reciprocal, square root or fourth root.
+bool IsPartOfFormula(const Array& initializer) {
+  if (initializer.type() == Type::kI64) return true;
+  if (!initializer.shape().empty()) return false;
+  if (!IsFloat(initializer.type())) return true;
+  const double size = std::abs(initializer.GetReal(0));
+  if (!(size > 1e-4 && size < 1e4)) return true;
+  return std::ranges::any_of(std::array{1, 2, 4}, [&](int exponent) {
+    const double power = std::pow(std::max(size, 1 / size), exponent);
+    return power < 1025 && std::abs(power - std::round(power)) < 1e-6 * power;
+  });
 }
 
 class Translator {
@@ -95,9 +112,7 @@ class Translator {
     if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
     const StoredTensor& stored = file_.initializers.at(name);
     if (!stored.ok()) return Annotate(stored.status(), Cat("initializer ", Quoted(name)));
-    // Exporters store the scalars of formulas, and sizes, as initializers too.
-    const bool formula = stored->shape().empty() || stored->type() == Type::kI64;
-    return tensors_[name] = builder_.AddConstant(name, *stored, /*learned=*/!formula);
+    return tensors_[name] = builder_.AddConstant(name, *stored, !IsPartOfFormula(*stored));
   }
 
   const File& file_;

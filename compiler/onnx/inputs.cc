@@ -119,16 +119,17 @@ std::string ShellWord(const std::string& text) {
   return plain ? text : Quoted(text);
 }
 
-// The shape that the file gives `input`. What it leaves open is added to `unbound`.
+// The shape that the file gives `input`. What it leaves open is added to `unbound`, where each
+// axis gets a name of its own, since one name would tie them together.
 Shape DeclaredShape(const FileInput& input, const Bindings& bindings,
-                    std::map<std::string, std::string>& unbound) {
+                    std::map<std::string, std::string>& unbound, int& open_axes) {
   Shape shape;
   std::vector<std::string> example;
   bool unnamed = !input.shape;
   for (const FileDimension& dimension : input.shape.value_or(std::vector<FileDimension>(2))) {
     const std::optional<Extent> size = Resolve(dimension, bindings);
     shape.push_back(size.value_or(0));
-    example.push_back(size ? size->ToString() : "N");
+    example.push_back(size ? size->ToString() : Cat("N", ++open_axes));
     if (size) continue;
     unnamed |= dimension.name.empty();
     if (dimension.name.empty()) continue;
@@ -183,12 +184,14 @@ absl::StatusOr<BoundInputs> BindInputs(const File& file, const std::vector<FileI
 
   BoundInputs bound;
   std::map<std::string, std::string> unbound;  // What each missing flag would bind.
+  int open_axes = 0;
   for (const FileInput& input : needed) {
     if (!input.type.ok()) return Annotate(input.type.status(), Cat("input ", Quoted(input.name)));
     const auto given = shapes.find(input.name);
-    bound.tensors.push_back(
-        {input.name, *input.type,
-         given != shapes.end() ? given->second : DeclaredShape(input, bindings, unbound)});
+    bound.tensors.push_back({input.name, *input.type,
+                             given != shapes.end()
+                                 ? given->second
+                                 : DeclaredShape(input, bindings, unbound, open_axes)});
   }
   if (!unbound.empty()) {
     std::string message = "the model leaves sizes open:";

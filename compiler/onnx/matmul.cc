@@ -150,6 +150,26 @@ absl::StatusOr<Equation> ParseEquation(std::string text, const std::vector<Tenso
   return equation;
 }
 
+// `order` has the labels of the result's `rank` axes, and then those that are summed over.
+Contraction::Side EinsumSide(const Node& node, int position, const Labels& labels,
+                             const Labels& order, size_t rank) {
+  const Tensor& operand = node.input(position);
+  Contraction::Side side{.element = [=](const Indices& at, const Indices& k) {
+    const Indices all = Join(at, k);
+    Indices element;
+    for (const char label : labels) element.push_back(all[order.find(label)]);
+    return Aligned(operand.shape, element);
+  }};
+  // Any axis that is kept will do for scales, so take the one that has them.
+  const std::optional<Quantized>& quantized = node.builder().facts(operand).quantized;
+  const std::optional<int> axis = quantized ? quantized->scale.axis : std::nullopt;
+  if (axis && order.find(labels[*axis]) < rank) {
+    side.free_axis = axis;
+    side.result_axis = static_cast<int>(order.find(labels[*axis]));
+  }
+  return side;
+}
+
 absl::Status ImportEinsum(Node& node) {
   const std::vector<Tensor> inputs = node.inputs();
   WHET_ASSIGN_OR_RETURN(const Equation equation,
@@ -163,14 +183,21 @@ absl::Status ImportEinsum(Node& node) {
     order += label;
     terms.push_back(extent);
   }
+  std::vector<Contraction::Side> sides;
+  sides.reserve(inputs.size());
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    sides.push_back(EinsumSide(node, i, equation.inputs[i], order, shape.size()));
+  }
+  if (sides.size() == 2) {
+    const Contraction product{shape, terms, sides[0], sides[1]};
+    return node.Result(inputs[0].type, shape, Contract(node, product, inputs[0], inputs[1]));
+  }
   return node.Result(inputs[0].type, shape, [&](const Indices& at) {
     return ReduceOver(Op::kSum, terms, [&](const Indices& k) {
-      const Indices all = Join(at, k);
       std::vector<Expr> factors;
+      factors.reserve(inputs.size());
       for (size_t i = 0; i < inputs.size(); ++i) {
-        Indices position;
-        for (const char label : equation.inputs[i]) position.push_back(all[order.find(label)]);
-        factors.push_back(Load(inputs[i], position));
+        factors.push_back(Load(inputs[i], sides[i].element(at, k)));
       }
       return Combine(factors, std::multiplies());
     });

@@ -168,8 +168,8 @@ absl::Status Node::Constant(const Array& array) {
   return absl::OkStatus();
 }
 
-Facts& Node::result_facts() {
-  const std::optional<Tensor>& result = outputs_[0];
+Facts& Node::result_facts(int position) {
+  const std::optional<Tensor>& result = outputs_[position];
   WHET_CHECK(result.has_value(), node_.op, " has no result yet");
   return builder_.mutable_facts(*result);
 }

@@ -66,14 +66,17 @@ class Node {
   // The same with an extent of 1 for each axis that `body` does not depend on, to be read by Load.
   Tensor NarrowStage(std::string_view role, Type type, const Shape& shape, const Body& body);
 
+  // Whether stages are only stand-ins by now.
+  bool failed() const { return !failure_.ok(); }
+
   // Outputs. One that the node does not ask for is dropped.
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
   bool wants_output(int position) const;
   absl::Status Result(Type type, const Shape& shape, const Body& body, int position = 0);
   absl::Status Forward(const Tensor& tensor, int position = 0);
   absl::Status Constant(const Array& array);
-  // For adding to. The first output has been set.
-  Facts& result_facts();
+  // For adding to. The output has been set.
+  Facts& result_facts(int position = 0);
   // Says that the outputs are the result of a quantised product.
   void MarkApproximate() { approximate_ = true; }
 

@@ -69,13 +69,15 @@ absl::Status ImportQuantizeLinear(Node& node) {
   };
 
   const auto inverse = precision == Type::kF32 ? InverseScale(node, scale) : std::nullopt;
-  return node.Result(type, x.shape, [&](const Indices& at) {
+  WHET_RETURN_IF_ERROR(node.Result(type, x.shape, [&](const Indices& at) {
     const Expr value = rounded(Read(x, at));
     const Expr scaled = inverse ? value * granularity.Load(*inverse, at)
                                 : rounded(value / rounded(granularity.Load(scale, at)));
     if (!node.has_input(2)) return Quantize(type, scaled, std::nullopt);
     return Quantize(type, scaled, granularity.Load(node.input(2), at));
-  });
+  }));
+  node.result_facts().rounds = precision == Type::kF16;
+  return absl::OkStatus();
 }
 
 absl::Status ImportDequantizeLinear(Node& node) {

@@ -1,9 +1,11 @@
 // Operators that only move elements, to places that follow from shapes and attributes.
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <utility>
 
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/rearrange.h"
 
 namespace whet::importer {
 namespace {
@@ -14,35 +16,11 @@ constexpr int64_t kFarAway = int64_t{1} << 48;
 // From a position in the result to one in the input.
 using IndexMap = std::function<Indices(const Indices&)>;
 
-// The axis of a view that is the whole of `axis` of its input, if there is one.
-std::optional<int> FollowAxis(const Stage& view, int axis) {
-  for (size_t i = 0; i < view.axes.size(); ++i) {
-    if (view.body->indices[axis] == view.axes[i] &&
-        view.body->tensor.shape[axis] == view.axes[i].extent()) {
-      return static_cast<int>(i);
-    }
-  }
-  return std::nullopt;
-}
-
 absl::Status View(Node& node, const Shape& shape, const IndexMap& source, int position = 0) {
-  const Tensor& x = node.input(0);
-  WHET_RETURN_IF_ERROR(
-      node.Result(x.type, shape, [&](const Indices& at) { return Read(x, source(at)); }, position));
-
-  // A view of a dequantised tensor is one too, so that a product further on can use its integers.
-  std::optional<Quantized> quantized = node.builder().facts(x).quantized;
-  if (!quantized || position != 0 || IsEmpty(shape)) return absl::OkStatus();
-  const Tensor values = quantized->values;
-  const Body moved = [&](const Indices& at) { return Read(values, source(at)); };
-  if (const std::optional<int> axis = quantized->scale.axis) {
-    const std::optional<int> followed = FollowAxis(MakeStage("", shape, moved), *axis);
-    if (!followed) return absl::OkStatus();
-    quantized->SetAxis(followed);
-  }
-  quantized->values = node.Stage("integers", values.type, shape, moved);
-  node.result_facts().quantized = quantized;
-  return absl::OkStatus();
+  const auto element = [&](const Tensor& x, const Indices& at, const Expr&) {
+    return Read(x, source(at));
+  };
+  return RearrangedResult(node, shape, element, position);
 }
 
 absl::Status ReshapeTo(Node& node, const Shape& shape) {
@@ -297,7 +275,7 @@ absl::Status ImportPad(Node& node) {
       return BadInput("axis ", axes[i], " may be empty, which leaves nothing to pad it with");
     }
   }
-  return node.Result(x.type, shape, [&](Indices at) {
+  const IndexMap source = [&](Indices at) {
     for (size_t i = 0; i < at.size(); ++i) {
       at[i] = at[i] - before[i];
       if (mode == "constant" || (before[i] == 0 && after[i] == 0)) continue;
@@ -306,8 +284,14 @@ absl::Status ImportPad(Node& node) {
       const Extent kept = x.shape[i] - first - Greatest(-after[i], 0, node.ranges());
       at[i] = first + PaddingSource(mode, at[i] - first, kept);
     }
-    return mode == "constant" ? PaddedRead(x, at, fill) : Read(x, at);
-  });
+    return at;
+  };
+  if (mode != "constant") return View(node, shape, source);
+  const auto padded = [&](const Tensor& from, const Indices& at, const Expr& value) {
+    return PaddedRead(from, source(at), value);
+  };
+  if (IsLiteral(fill, 0) && !std::signbit(fill->real)) return RearrangedResult(node, shape, padded);
+  return node.Result(x.type, shape, [&](const Indices& at) { return padded(x, at, fill); });
 }
 
 absl::Status ImportTrilu(Node& node) {
@@ -318,10 +302,11 @@ absl::Status ImportTrilu(Node& node) {
   if (given && given->size() != 1) return BadInput("k must be a scalar");
   Index diagonal = given ? (*given)[0] : 0;
   if (diagonal.is_constant()) diagonal = std::clamp(diagonal.constant_term(), -kFarAway, kFarAway);
-  return node.Result(x.type, x.shape, [&](const Indices& at) {
-    const Index above = at[Rank(x) - 1] - at[Rank(x) - 2] - diagonal;
-    return When({above * sign}, Read(x, at), Literal(x.type, 0));
-  });
+  return RearrangedResult(node, x.shape,
+                          [&](const Tensor& from, const Indices& at, const Expr& zero) {
+                            const Index above = at[Rank(x) - 1] - at[Rank(x) - 2] - diagonal;
+                            return When({above * sign}, Read(from, at), zero);
+                          });
 }
 
 absl::StatusOr<int64_t> BlockSize(Node& node) {

@@ -146,7 +146,7 @@ TEST(File, OutputsMayBeInputsConstantsOrEachOther) {
 TEST(Dimensions, UnboundOnesComeWithTheirFlags) {
   EXPECT_THAT(Rectifier({"batch", "seq len"}).Import(),
               AllOf(FailsWith("--dim batch=N"), FailsWith("--dim 'seq len=N'")));
-  EXPECT_THAT(Rectifier({-1, 3, ""}).Import(), FailsWith("--shape x=Nx3xN"));
+  EXPECT_THAT(Rectifier({-1, 3, ""}).Import(), FailsWith("--shape x=N1x3xN2"));
   EXPECT_THAT(Rectifier({"batch", "seq"}).Import({.bound = {{"batch", 1}}}),
               AllOf(FailsWith("--dim seq=N"), Not(FailsWith("batch"))));
 }

@@ -89,6 +89,25 @@ TEST(Elementwise, HalvesAreComputedInSinglePrecision) {
   EXPECT_THAT(ValuesOf(mean), ElementsAre(60000));
 }
 
+TEST(Elementwise, HalvesAreRoundedOnlyAtOutputsAndCasts) {
+  const auto root_of_square = [](bool cast) {
+    return OnnxModel()
+        .Feed("x", ArrayWith(Type::kF16, {1}, {300}))
+        .Weight("pads", I64({0, 1}))
+        .Node("Mul", {"x", "x"}, {"square"})
+        .Node("Cast", {"square"}, {"wide"}, {{"to", 1}})
+        .Node("Cast", {"wide"}, {"narrow"}, {{"to", 10}})
+        .Node("Pad", {cast ? "narrow" : "square", "pads"}, {"padded"})
+        .Node("Concat", {"padded", "x"}, {"joined"}, {{"axis", 0}})
+        .Node("Sqrt", {"joined"}, {"y"})
+        .Output("y")
+        .Run();
+  };
+  EXPECT_EQ(root_of_square(false).type(), Type::kF16);
+  EXPECT_THAT(ValuesOf(root_of_square(false)), ElementsAre(300, 0, 17.328125));
+  EXPECT_TRUE(std::isinf(root_of_square(true).GetReal(0)));
+}
+
 TEST(Views, SlicesClampAndRunBackwards) {
   const Array x = Counting({5});
   EXPECT_THAT(Apply("Slice", {x, I64({-1}), I64({-kEnd}), I64({0}), I64({-2})}),
@@ -295,7 +314,12 @@ TEST(Weights, AreMatchedByPlaceEvenIfTheExporterMergedThem) {
 TEST(Weights, AreOperandsWhileTheScalarsOfAFormulaAreLiterals) {
   const Array x = Counting({4});
   EXPECT_EQ(ValueOf(OneNode("Add", {x, F32({1}, {3})}).Import()).weights.size(), 1);
-  EXPECT_EQ(ValueOf(OneNode("Add", {x, F32({}, {3})}).Import()).weights.size(), 0);
+  for (const double plain : {0.0, 3.0, 0.5, std::sqrt(2), std::pow(64, -0.25), 1e-5, -3e38}) {
+    EXPECT_EQ(ValueOf(OneNode("Add", {x, F32({}, {plain})}).Import()).weights.size(), 0) << plain;
+  }
+  for (const double learned : {2.66, 0.07, -1.003, 14.2857}) {
+    EXPECT_EQ(ValueOf(OneNode("Mul", {x, F32({}, {learned})}).Import()).weights.size(), 1);
+  }
   EXPECT_EQ(ValueOf(OneNode("PRelu", {x, F32({}, {3})}).Import()).weights.size(), 1);
   EXPECT_EQ(ValueOf(OneNode("Mul", {F32({}, {1}), F32({}, {3})}).Import()).weights.size(), 1);
 }
@@ -387,6 +411,83 @@ TEST(Quantized, ProductsRunOnBytesAndEqualTheFloatOnes) {
   }
 }
 
+// `rest` makes "y" of the dequantised "x" and "k". The second has scales along `axis`.
+void ExpectExactOnBytes(const Ints& x, const Ints& k, int axis,
+                        const std::function<void(OnnxModel&)>& rest) {
+  const auto model = [&](bool hidden) {
+    OnnxModel made;
+    made.Feed("a", Noise(Type::kU8, x, 1))
+        .Weight("a_scale", F32({}, {0.25}))
+        .Weight("a_zero", Noise(Type::kU8, {}, 2))
+        .Weight("w", Noise(Type::kI8, k, 3))
+        .Weight("w_scale", F32({4}, {0.5, 1, 2, 4}))
+        .Weight("w_zero", Noise(Type::kI8, {4}, 4))
+        .Node("DequantizeLinear", {"a", "a_scale", "a_zero"}, {"float"})
+        .Node("DequantizeLinear", {"w", "w_scale", "w_zero"}, {"k"}, {{"axis", axis}})
+        .Node(hidden ? "Sum" : "Identity", {"float"}, {"x"});
+    rest(made);
+    return made.Output("y");
+  };
+  EXPECT_TRUE(MultipliesBytes(ValueOf(model(false).Import())));
+  EXPECT_EQ(ValuesOf(model(false).Run()), ValuesOf(model(true).Run()));
+}
+
+TEST(Quantized, IntegersSurvivePadding) {
+  for (const char* mode : {"constant", "reflect"}) {
+    ExpectExactOnBytes({1, 2, 3}, {4, 2, 3}, 0, [&](OnnxModel& model) {
+      model.Weight("pads", I64({0, 0, 1, 0, 0, 2}))
+          .Node("Pad", {"x", "pads"}, {"padded"}, {{"mode", mode}})
+          .Node("Conv", {"padded", "k"}, {"y"});
+    });
+  }
+}
+
+TEST(Quantized, IntegersSurviveGathering) {
+  for (const Array& rows : {ScalarI64(1), I64({2, 0})}) {
+    ExpectExactOnBytes({3, 5}, {5, 4}, 1, [&](OnnxModel& model) {
+      model.Weight("rows", rows)
+          .Node("Gather", {"x", "rows"}, {"g"})
+          .Node("MatMul", {"g", "k"}, {"y"});
+    });
+  }
+}
+
+TEST(Quantized, ScalesFollowTheirChannels) {
+  ExpectExactOnBytes({2, 5}, {5, 4, 40}, 1, [](OnnxModel& model) {
+    model.Node("Flatten", {"k"}, {"flat"}).Node("MatMul", {"x", "flat"}, {"y"});
+  });
+  for (const int64_t first : {1, 3}) {
+    ExpectExactOnBytes({2, 5}, {5, 4}, 1, [&](OnnxModel& model) {
+      model.Weight("sizes", I64({first, 4 - first}))
+          .Node("Split", {"k", "sizes"}, {"unused", "part"}, {{"axis", 1}})
+          .Node("MatMul", {"x", "part"}, {"y"});
+    });
+  }
+}
+
+TEST(Quantized, EinsumAndTransposedConvolutionRunOnBytes) {
+  for (const char* equation : {"bik,bkj->jbi", "bik,jkl->bij"}) {
+    ExpectExactOnBytes({4, 2, 5}, {4, 5, 3}, 0, [&](OnnxModel& model) {
+      model.Node("Einsum", {"x", "k"}, {"y"}, {{"equation", equation}});
+    });
+  }
+  for (const int group : {1, 2}) {
+    ExpectExactOnBytes({1, 4, 3}, {4, 4, 3}, 1, [&](OnnxModel& model) {
+      model.Node("ConvTranspose", {"x", "k"}, {"y"}, {{"strides", Ints{2}}, {"group", group}});
+    });
+  }
+}
+
+TEST(Quantized, RecalibrationLeavesTheProgramAsItIs) {
+  const auto text = [](double activations, double weights) {
+    const std::vector inputs = {Noise(Type::kU8, {2, 3}, 1), Noise(Type::kU8, {3, 2}, 2),
+                                ArrayWith(Type::kU8, {}, {activations}),
+                                ArrayWith(Type::kU8, {}, {weights})};
+    return ToString(ValueOf(OneNode("MatMulInteger", inputs).Import()).program);
+  };
+  EXPECT_EQ(text(0, 128), text(121, 127));
+}
+
 TEST(Quantized, OneZeroPointMayServeManyScales) {
   const std::vector a = {Noise(Type::kU8, {3, 5}, 1), Noise(Type::kU8, {}, 2)};
   const std::vector w = {Noise(Type::kI8, {4, 5}, 3), ArrayWith(Type::kI8, {}, {9})};
@@ -420,7 +521,8 @@ TEST(Quantized, ScalesAlongTheSumStayInFloats) {
 TEST(Quantized, SymmetricWeightsNeedNoSumOfTheInput) {
   const auto text = [](Type type, double zero_point) {
     const std::vector inputs = {Noise(Type::kU8, {2, 3}, 1), Noise(type, {3, 2}, 2),
-                                ArrayWith(Type::kU8, {}, {5}), ArrayWith(type, {}, {zero_point})};
+                                ArrayWith(Type::kU8, {}, {5}),
+                                ArrayWith(type, {2}, {zero_point, zero_point})};
     return ToString(ValueOf(OneNode("MatMulInteger", inputs).Import()).program);
   };
   EXPECT_THAT(text(Type::kI8, 0), Not(HasSubstr("input_sum")));
