@@ -5,6 +5,7 @@
 #include <llvm/CodeGen/Passes.h>
 #include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
@@ -48,6 +49,27 @@ std::unique_ptr<llvm::TargetMachine> MakeMachine(const Target& target) {
       target.triple(), x86 ? "x86-64" : "generic", absl::StrJoin(features, ","), {},
       llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
+
+// Turns off passes that take more time than they are worth. Unlike LLVM's own options, which are
+// global, this affects one compilation alone.
+class PassFilter final : public llvm::OptPassGate {
+ public:
+  explicit PassFilter(const llvm::Module& module) {
+    for (const llvm::Function& function : module) instructions_ += function.getInstructionCount();
+  }
+
+  bool isEnabled() const override { return true; }
+
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef /*unit*/) override {
+    // It gains a few percent at most, and in a large kernel can take half of the time.
+    constexpr unsigned kMostInstructionsToReduce = 1500;
+    if (pass == "Loop Strength Reduction") return instructions_ <= kMostInstructionsToReduce;
+    return pass != "X86 Domain Reassignment Pass";
+  }
+
+ private:
+  unsigned instructions_ = 0;
+};
 
 // Setting a machine up takes as long as compiling a small kernel, and one cannot be shared.
 llvm::LLVMTargetMachine& MachineFor(const Target& target) {
@@ -94,7 +116,11 @@ absl::StatusOr<std::string> EmitObject(llvm::Module& module, const Target& targe
                                       info->getMMI().getContext())) {
     return absl::InternalError(Cat("LLVM cannot emit code for ", target.triple()));
   }
+  PassFilter filter(module);
+  llvm::OptPassGate& usual = module.getContext().getOptPassGate();
+  module.getContext().setOptPassGate(filter);
   passes.run(module);
+  module.getContext().setOptPassGate(usual);
   return std::string(object.str());
 }
 
