@@ -136,9 +136,12 @@ std::optional<Convolution> MatchConvolution(const Program& program, const Stage&
   }
   const bool whole = found.filter_axis >= 0 && found.slides[0] >= 0 && found.slides[1] >= 0 &&
                      found.slides[0] != found.slides[1];
-  const bool fixed = whole && found.channel.extent().is_constant() &&
-                     stage.axes[found.filter_axis].extent().is_constant();
-  return fixed ? std::optional(found) : std::nullopt;
+  // The weights are transformed once, before any symbol has a value.
+  const std::vector<Packable> operands = AnalyzeContraction(program, stage).packable;
+  const bool fixed = std::ranges::any_of(operands, [&](const Packable& operand) {
+    return operand.constant && operand.read.get() == found.weight.get();
+  });
+  return whole && fixed ? std::optional(found) : std::nullopt;
 }
 
 // Replaces one convolution by its transforms and a batch of matrix products.
