@@ -90,6 +90,7 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
   RandomSchedules()
       : seed_(GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0),
         random_(seed_ * 1000 + std::hash<std::string>()(GetParam().name) % 1000),
+        scrambler_(random_.Between(0, 1 << 30)),
         engine_(random_.Between(0, 1 << 30)) {}
 
   void ExpectRight(const Program& program, const Sizes& sizes, const Arrays& operands, int turn) {
@@ -99,7 +100,7 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
     for (auto& [name, size] : tuned_for) size += random_.Between(0, 20);
     const Space space(program, tuned_for, target);
     Schedule schedule = turn % 4 == 0 ? space.Default() : space.Sample(engine_);
-    if (turn % 2 == 1) schedule = Scramble(schedule, space, random_);
+    if (turn % 2 == 1) schedule = Scramble(schedule, space, scrambler_);
     EXPECT_TRUE(Close(RunAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0),
                       ValueOf(Evaluate(program, operands, sizes)),
                       1e-5 * space.ErrorGrowth(schedule)))
@@ -116,7 +117,9 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
   }
 
   uint64_t seed_;
+  // Schedules depend on the host, so they have their own sources and the workloads stay the same.
   RandomSource random_;
+  RandomSource scrambler_;
   Random engine_;
 };
 
