@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace whet {
 namespace {
@@ -116,6 +117,21 @@ class TileModel {
     return all - inner;
   }
 
+  // Whether a tile's rows lie such a round distance apart that they evict each other from L1.
+  bool RowsCollide(const Access& access) const {
+    constexpr int64_t kWayBytes = 4096;
+    constexpr double kSpareWays = 8;  // The weights need the others.
+    if (access.producer >= 0 || IsPacked(stage_, access, schedule_)) return false;
+    double in_one_set = 1;
+    for (int axis = 0; axis < stage_.axis_count(); ++axis) {
+      const int64_t stride = access.strides[axis];
+      if (stride == 0 || stride == Access::kIrregular || axis == schedule_.vector_axis) continue;
+      const int64_t sets = kWayBytes / std::gcd(stride * access.bytes, kWayBytes);
+      in_one_set *= std::ceil(counts_[axis] / static_cast<double>(sets));
+    }
+    return in_one_set > kSpareWays;
+  }
+
   // For putting four bytes together, unless one load fetches them all.
   double ByteOperations() const {
     constexpr double kOperationsPerByte = 3;
@@ -147,7 +163,7 @@ class TileModel {
       const double distinct = Loads(access);
       const double per_step =
           Product(access.loops & ((LoopSet{1} << stage_.axis_count()) - 1), counts_);
-      loads += distinct * LoadCost(stage_, access, schedule_);
+      loads += distinct * LoadCost(stage_, access, schedule_) * (RowsCollide(access) ? 2.5 : 1);
       if (distinct < access.copies * Product(access.loops, counts_)) held += per_step;
       const double pointers = PaddedPointers(access);
       if (Contains(access.guard_loops, stage_.loop_count() - 1 - schedule_.window) ||

@@ -88,6 +88,14 @@ TEST(Default, FillsTheRegistersOfEachTarget) {
   }
 }
 
+TEST(Default, TakesFewRowsThatShareASetOfTheCache) {
+  const Space space = SpaceOf(R"(
+    input X: f32[196, 1024]
+    const W: f32[256, 1024]
+    output Y[m, n]: f32[196, 256] = sum(k < 1024, X[m, k] * W[n, k]))");
+  EXPECT_LE(space.Default().stages[0].registers[0], 8);
+}
+
 TEST(Default, GivesEveryThreadATile) {
   EXPECT_NE(SpaceOf(kDenseText, "x86-64-v4", 4).Default().stages[0].tile, std::vector({0, 0}));
   EXPECT_NE(SpaceOf(kDenseText, "x86-64-v4", 4, 1).Default().stages[0].tile[1], 0);
