@@ -131,10 +131,7 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
                            const std::vector<int>& pinned)
     : profile_(profile), target_(target) {
   const int axes = profile.axis_count();
-  StageSchedule plain{.registers = std::vector(axes, 1), .tile = std::vector(axes, 0)};
-  plain.order.resize(axes);
-  std::iota(plain.order.begin(), plain.order.end(), 0);
-  plain.tile_order = plain.order;
+  const StageSchedule plain = ScalarSchedule(axes);
   for (int loop = 0; loop < profile.loop_count(); ++loop) {
     if (!SuitsVectors(profile, loop) || (loop < std::ssize(pinned) && pinned[loop] > 0)) continue;
     StageSchedule vectors = plain;

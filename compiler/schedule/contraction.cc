@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -130,6 +131,18 @@ const Packable* Contraction::Panel(const StageSchedule& schedule) const {
            Contains(operand.loops, schedule.vector_axis);
   });
   return found == packable.end() ? nullptr : &*found;
+}
+
+StageSchedule ScalarSchedule(int axes) {
+  StageSchedule schedule{.registers = std::vector(axes, 1), .tile = std::vector(axes, 0)};
+  schedule.order.resize(axes);
+  std::iota(schedule.order.begin(), schedule.order.end(), 0);
+  schedule.tile_order = schedule.order;
+  return schedule;
+}
+
+int NativeLanes(Type type, const Target& target) {
+  return target.vector_bytes() / std::max(4, ByteSize(type));
 }
 
 Contraction AnalyzeContraction(const Program& program, const Stage& stage) {

@@ -61,6 +61,12 @@ struct Contraction {
 
 Contraction AnalyzeContraction(const Program& program, const Stage& stage);
 
+// One element at a time, in one cache tile, with the loops in their written order.
+StageSchedule ScalarSchedule(int axes);
+
+// Lanes of one of the target's vectors. Narrow types are computed in 32 bits.
+int NativeLanes(Type type, const Target& target);
+
 // Elements of one register tile along an axis.
 inline int64_t TileSize(const StageSchedule& schedule, int axis) {
   return int64_t{schedule.registers[axis]} * (axis == schedule.vector_axis ? schedule.lanes : 1);

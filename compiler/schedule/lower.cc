@@ -1,7 +1,6 @@
 #include "compiler/schedule/lower.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "compiler/schedule/contraction.h"
@@ -196,13 +195,10 @@ std::vector<LoweredArgument> ListArguments(const Rewritten& rewritten,
 
 StageSchedule PlainSchedule(const Stage& stage, const Target& target) {
   const int axes = static_cast<int>(stage.axes.size());
-  StageSchedule schedule{.registers = std::vector(axes, 1), .tile = std::vector(axes, 0)};
-  schedule.order.resize(axes);
-  std::iota(schedule.order.begin(), schedule.order.end(), 0);
-  schedule.tile_order = schedule.order;
+  StageSchedule schedule = ScalarSchedule(axes);
   if (axes == 0 || stage.tensor.shape.back() == 1) return schedule;
   schedule.vector_axis = axes - 1;
-  schedule.lanes = target.vector_bytes() / std::max(4, ByteSize(stage.tensor.type));
+  schedule.lanes = NativeLanes(stage.tensor.type, target);
   const int64_t width = stage.tensor.shape.back().AsConstant().value_or(schedule.lanes);
   while (schedule.lanes > 2 && schedule.lanes >= 2 * width) schedule.lanes /= 2;
   return schedule;

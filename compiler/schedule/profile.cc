@@ -54,7 +54,7 @@ class Profiler {
   StageProfile Run(const Target& target) {
     const std::optional<Expr>& reduction = profile_.contraction.reduction;
     const Type type = reduction ? (*reduction)->type : stage_.tensor.type;
-    profile_.lanes = target.vector_bytes() / std::max(4, ByteSize(type));
+    profile_.lanes = NativeLanes(type, target);
 
     std::vector<Expr> nodes;
     Visit(stage_.body, [&](const Expr& node) {
