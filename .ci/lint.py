@@ -14,7 +14,7 @@ ROOT = Path.cwd()
 BUILD = ROOT / "build"
 
 # What each folder may include besides itself. The first entry that a file lies in applies.
-SEARCHABLE = ("compiler/ir/", "compiler/schedule/", "compiler/graph/")
+SEARCHABLE = ("compiler/ir/", "compiler/schedule/", "compiler/graph/", "compiler/backends/")
 MAY_INCLUDE = {
     "proto/": (),
     "compiler/": ("proto/",),

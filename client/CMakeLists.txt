@@ -4,7 +4,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
 whet_library(cli
   SOURCES ${cli_sources}
-  USES whet_artifact whet_client whet_database whet_graph whet_measure whet_onnx whet_tuner
+  USES whet_artifact whet_client whet_database whet_graph whet_measure whet_onnx whet_service
        ${CMAKE_DL_LIBS}
   PCH grpc)
 # CLI11 takes long to optimise, and runs once.

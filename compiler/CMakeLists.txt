@@ -1,3 +1,3 @@
-foreach(folder ir onnx schedule graph runtime codegen artifact)
+foreach(folder ir onnx schedule backends graph runtime codegen artifact)
   add_subdirectory(${folder})
 endforeach()

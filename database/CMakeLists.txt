@@ -1,5 +1,4 @@
 find_package(SQLite3 REQUIRED)
 
-whet_library(database
-  SOURCES columns.cc database.cc reader.cc schema.cc sqlite.cc writer_lock.cc
-  USES whet_proto PRIVATE SQLite::SQLite3 PCH grpc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+whet_library(database SOURCES ${sources} USES whet_proto PRIVATE SQLite::SQLite3 PCH grpc)

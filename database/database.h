@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,28 @@ struct PointHistory {
   // Oldest first. Of a trial there is only the schedule, role, outcome and cost.
   std::vector<Round> rounds;
   std::map<std::string, double> confirmed_costs;  // By schedule.
+  // Of each library's schedule in `confirmed_costs`, the version that it was timed with.
+  std::map<std::string, std::string> library_versions;
+  // Imported records that have not yet been timed beside the point's own.
+  std::vector<std::string> rivals;
+};
+
+// The results of a lease that timed whole models.
+struct PlanRound {
+  struct Entry {
+    // Of each record there is only the key, sizes, target, generator version and schedule.
+    v1::Plan plan;
+    v1::Measurement measurement;
+  };
+
+  uint64_t lease = 0;
+  v1::Worker worker;
+  double calibration_us = 0;
+  std::vector<Entry> entries;  // The incumbent first. All have one key and target.
+  // The position of the plan that stands from now on. If there is none, none stands.
+  std::optional<int> winner;
+  // By point: Scale::unit_us, as measured inside the models.
+  std::map<int64_t, double> units_us;
 };
 
 struct StoredJob {
@@ -90,6 +113,12 @@ class Database {
   // Stores the round, the point's new scale and the job's progress, all or nothing. A schedule's
   // first confirmed trial fixes its cost, and a wrong result takes away any record that it has.
   absl::Status AddRound(int64_t point, const Round& round, const Scale& scale, const v1::Job& job);
+
+  // Stores the round, the plan that stands, the points' new scales and the job's progress, all or
+  // nothing. A plan falls when one of its schedules is found wrong.
+  absl::Status AddPlanRound(const PlanRound& round, const v1::Job& job);
+  // Leaves no plan standing under the key, so that builds plan from the records.
+  absl::Status DropPlan(const std::string& key, const std::string& target);
 
   // Returns the new job's id. A job without `spec` cannot be resumed.
   absl::StatusOr<int64_t> AddJob(const v1::JobSpec* spec, const v1::Job& summary);

@@ -17,6 +17,6 @@ function(whet_test name)
 endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
-               compiler/codegen compiler/artifact database measure tuner client e2e bench fuzz)
+               compiler/codegen compiler/artifact compiler/backends database measure tuner client e2e bench fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -1,5 +1,9 @@
 pkg_check_modules(XGBOOST REQUIRED xgboost)
 
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 whet_library(tuner
-  SOURCES cost_model.cc daemon.cc job.cc local_model.cc outline.cc point.cc search.cc tuner.cc
+  SOURCES ${sources}
   USES whet_database whet_graph whet_schedule PRIVATE ${XGBOOST_LIBRARIES} PCH grpc)
+
+add_subdirectory(dashboard)
+add_subdirectory(service)

@@ -409,6 +409,11 @@ void Tuner::Dismiss(const std::string& name) {
   changed_.notify_all();
 }
 
+absl::Status Tuner::EditDatabase(const std::function<absl::Status(Database&)>& edit) {
+  const std::scoped_lock lock(mutex_);
+  return edit(*database_);
+}
+
 void Tuner::Stop() {
   const std::scoped_lock lock(mutex_);
   stopped_ = true;

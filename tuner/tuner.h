@@ -60,6 +60,9 @@ class Tuner {
   // Forgets a worker whose connection is gone, and frees its lease.
   void Dismiss(const std::string& name);
 
+  // Calls `edit` as the database's only writer. Points that no job holds are read afresh afterwards.
+  absl::Status EditDatabase(const std::function<absl::Status(Database&)>& edit);
+
   // Ends every wait. TakeLease and Await fail with Unavailable from now on.
   void Stop();
 

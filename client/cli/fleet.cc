@@ -14,7 +14,7 @@
 #include "measure/worker.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
-#include "tuner/daemon.h"
+#include "tuner/service/daemon.h"
 
 namespace whet {
 namespace {

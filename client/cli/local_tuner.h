@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/schedule/target.h"
-#include "tuner/daemon.h"
+#include "tuner/service/daemon.h"
 
 namespace whet {
 

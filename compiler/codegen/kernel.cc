@@ -137,7 +137,8 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
 }  // namespace
 
 absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& schedule,
-                                     const Target& target, const std::string& symbol) {
+                                     const Target& target, const std::string& symbol,
+                                     const Pitches& /*pitches*/) {
   WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target));
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);

@@ -1,6 +1,7 @@
 // Compiles one workload under one schedule. LLVM's headers stay inside this folder.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,10 +32,21 @@ struct Kernel {
   Extent scratch_bytes;
 };
 
+// An argument whose rows lie apart: its element at flat position i is at i / row * pitch + i % row.
+// `row` is the product of some last dimensions of its shape.
+struct Pitch {
+  int64_t row = 0;
+  int64_t pitch = 0;
+  friend auto operator<=>(const Pitch&, const Pitch&) = default;
+};
+// By the name of an input or output of the workload.
+using Pitches = std::map<std::string, Pitch>;
+
 // Requires a verified workload; fails on a schedule that does not suit it. The same arguments give
 // the same bytes. Safe to call from several threads.
 absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& schedule,
-                                     const Target& target, const std::string& symbol);
+                                     const Target& target, const std::string& symbol,
+                                     const Pitches& pitches = {});
 
 // Compiles a program that runs once, such as a prepack graph, with a schedule chosen for a quick
 // build. No argument of the result has a `prepack`.

@@ -24,6 +24,8 @@ struct Workload {
   std::string family;
   // For people: "conv 3x3 56x56 64->64", "dense 128x768x3072". Derived from the expressions.
   std::string label;
+  // What computes it. Not part of the key.
+  std::string backend = "llvm";
 };
 
 // One use of a workload. The graph's tensors have the same bytes as the workload's, though perhaps
@@ -36,13 +38,28 @@ struct Step {
   std::map<std::string, Extent> sizes;
 };
 
+// A tensor that lives inside another, so that concatenating copies nothing. Its element at flat
+// position i is the whole's at offset + i / row * pitch + i % row.
+struct Part {
+  std::string whole;  // Not itself a part. May be an output of the model.
+  int64_t offset = 0;
+  // Both 0 if the part is in one piece. Otherwise only generated code touches it, and `row` is the
+  // product of some last dimensions of its shape in every workload that does.
+  int64_t row = 0;
+  int64_t pitch = 0;
+};
+
 struct Partition {
   // All that depends on constants alone. Steps read its operands and its outputs.
   Program prepack;
-  std::vector<Workload> workloads;  // Distinct.
+  std::vector<Workload> workloads;  // Distinct in key or backend.
   // In order of execution. They read the model's inputs and write all of its outputs, under the
   // names that these have in the model's program.
   std::vector<Step> steps;
+  // By name. Neither inputs nor outputs of the model. No step writes their wholes.
+  std::map<std::string, Part> parts;
+  // The size of each of those wholes, in the model's symbols.
+  std::map<std::string, Extent> whole_bytes;
 };
 
 // Needs no weights, and takes time in proportion to the size of the graph.

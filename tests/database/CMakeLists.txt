@@ -1,1 +1,2 @@
-whet_test(database SOURCES database_test.cc USES whet_database)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+whet_test(database SOURCES ${sources} USES whet_database)

@@ -1,1 +1,2 @@
-whet_test(measure SOURCES harness_test.cc worker_test.cc USES whet_measure)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+whet_test(measure SOURCES ${sources} USES whet_measure)

@@ -1,4 +1,4 @@
-#include "tuner/daemon.h"
+#include "tuner/service/daemon.h"
 
 #include <algorithm>
 #include <mutex>

@@ -1,0 +1,1 @@
+whet_library(backends SOURCES backends.cc USES whet_ir whet_schedule)

@@ -1,0 +1,30 @@
+// Libraries that can compute a workload in place of generated code. Needs neither LLVM nor the
+// libraries themselves.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/program.h"
+#include "compiler/schedule/schedule.h"
+
+namespace whet {
+
+// "dnnl" and "blas".
+std::span<const std::string_view> LibraryBackends();
+
+// The ways in which `backend` can compute the whole of a canonical workload, the likeliest first;
+// none if no pattern matches. They have no stages. A pure function that takes microseconds.
+std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view backend);
+
+// The weight layout of all of those: the library chooses its own when the model is created.
+inline constexpr char kLibraryLayout[] = "library";
+
+// Loads the backend's library on this machine, and gives its name and version, as in
+// "oneDNN 2.6.3". If it is missing, the error says what to install.
+absl::StatusOr<std::string> InstalledLibrary(std::string_view backend);
+
+}  // namespace whet
