@@ -84,19 +84,34 @@ class RunAssembler {
   }
 
  private:
+  // Steps share their kernels if they have the same one of these.
+  using Use = std::pair<int, Pitches>;
+
+  Use UseOf(const Step& step) const {
+    Pitches pitches;
+    for (const auto& [argument, tensor] : step.tensors) {
+      const auto part = partition_.parts.find(tensor);
+      if (part == partition_.parts.end() || part->second.pitch == 0) continue;
+      pitches[argument] = {part->second.row, part->second.pitch};
+    }
+    return {step.workload, std::move(pitches)};
+  }
+
   absl::Status Compile(const Target& target) {
-    std::vector<std::pair<const Workload*, const Variant*>> jobs;
-    for (size_t w = 0; w < partition_.workloads.size(); ++w) {
-      first_kernels_.push_back(jobs.size());
-      for (const Variant& variant : plan_.workloads[w].variants) {
-        jobs.emplace_back(&partition_.workloads[w], &variant);
+    std::vector<std::pair<const Use*, const Variant*>> jobs;
+    for (const Step& step : partition_.steps) {
+      const auto [use, is_new] = first_kernels_.emplace(UseOf(step), jobs.size());
+      if (!is_new) continue;
+      for (const Variant& variant : plan_.workloads[step.workload].variants) {
+        jobs.emplace_back(&use->first, &variant);
       }
     }
     const auto compile = [&](size_t i) -> absl::StatusOr<Kernel> {
-      const auto [workload, variant] = jobs[i];
-      absl::StatusOr<Kernel> kernel =
-          CompileKernel(workload->program, variant->schedule, target, KernelSymbol(prefix_, i));
-      if (!kernel.ok()) return Annotate(kernel.status(), workload->label);
+      const auto [use, variant] = jobs[i];
+      const Workload& workload = partition_.workloads[use->first];
+      absl::StatusOr<Kernel> kernel = CompileKernel(workload.program, variant->schedule, target,
+                                                    KernelSymbol(prefix_, i), use->second);
+      if (!kernel.ok()) return Annotate(kernel.status(), workload.label);
       return kernel;
     };
     WHET_ASSIGN_OR_RETURN(kernels_, CompileAll(jobs.size(), compile));
@@ -115,7 +130,7 @@ class RunAssembler {
 
     int64_t shared_bytes = 0;
     for (size_t v = 0; v < plan.variants.size(); ++v) {
-      const size_t number = first_kernels_[step.workload] + v;
+      const size_t number = first_kernels_.at(UseOf(step)) + v;
       const Kernel& kernel = kernels_[number];
       Routine::Choice choice{.kernel = KernelSymbol(prefix_, number)};
       for (const KernelArgument& argument : kernel.arguments) {
@@ -140,6 +155,12 @@ class RunAssembler {
     if (!argument.prepack) {
       const std::string& name = step.tensors.at(argument.tensor.name);
       if (const auto known = buffers_.find(name); known != buffers_.end()) return known->second;
+      if (const auto found = partition_.parts.find(name); found != partition_.parts.end()) {
+        const Part& part = found->second;
+        WHET_ASSIGN_OR_RETURN(const int whole, BufferOfWhole(part.whole));
+        return buffers_[name] =
+                   routine_.AddPart(whole, part.offset * ByteSize(argument.tensor.type));
+      }
       if (!packing_.IsConstant(name)) {
         WHET_ASSIGN_OR_RETURN(const int64_t bytes, MostBytesIn(step, ByteCount(argument.tensor)));
         return buffers_[name] = routine_.AddTemporary(bytes);
@@ -147,6 +168,13 @@ class RunAssembler {
     }
     WHET_RETURN_IF_ERROR(MostBytesIn(step, ByteCount(argument.tensor)).status());
     return routine_.AddFixed({kWhetPacked, packing_.Place(argument, step)});
+  }
+
+  absl::StatusOr<int> BufferOfWhole(const std::string& name) {
+    if (const auto known = buffers_.find(name); known != buffers_.end()) return known->second;
+    WHET_ASSIGN_OR_RETURN(const int64_t bytes,
+                          MostBytes(partition_.whole_bytes.at(name), ranges_, "a concatenation"));
+    return buffers_[name] = routine_.AddTemporary(bytes);
   }
 
   absl::StatusOr<int64_t> MostBytesIn(const Step& step, const Extent& bytes) const {
@@ -171,7 +199,7 @@ class RunAssembler {
   std::set<std::string> inputs_;
   absl::flat_hash_map<std::string, int> buffers_;  // By the graph's name for the tensor.
   std::vector<Kernel> kernels_;
-  std::vector<size_t> first_kernels_;  // Of each workload.
+  std::map<Use, size_t> first_kernels_;
   Routine routine_;
 };
 

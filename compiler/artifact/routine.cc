@@ -17,10 +17,16 @@ int Routine::AddFixed(WhetAddress address) {
   return static_cast<int>(buffers.size()) - 1;
 }
 
+int Routine::AddPart(int whole, int64_t offset_bytes) {
+  buffers.push_back({{buffers[whole].address.base, offset_bytes}, 0, whole});
+  return static_cast<int>(buffers.size()) - 1;
+}
+
 void Routine::PlanArena() {
   std::vector<Lifetime> lifetimes(buffers.size());
   for (int step = 0; step < calls.size(); ++step) {
     const auto use = [&](int buffer) {
+      buffer = buffers[buffer].whole.value_or(buffer);
       Lifetime& lifetime = lifetimes[buffer];
       if (lifetime.bytes == 0) lifetime = {buffers[buffer].bytes, step};
       lifetime.last = step;
@@ -30,7 +36,12 @@ void Routine::PlanArena() {
   }
   const MemoryPlan plan = PlanMemory(lifetimes);
   for (size_t i = 0; i < buffers.size(); ++i) {
-    if (buffers[i].address.base == kWhetArena) buffers[i].address.offset = plan.offsets[i];
+    Buffer& buffer = buffers[i];
+    if (buffer.whole) {
+      buffer.address.offset += buffers[*buffer.whole].address.offset;
+    } else if (buffer.address.base == kWhetArena) {
+      buffer.address.offset = plan.offsets[i];
+    }
   }
   arena_bytes = plan.bytes;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Routine {
   struct Buffer {
     WhetAddress address;  // In the arena, the offset is left to PlanArena.
     int64_t bytes = 0;    // Matters only there.
+    // The buffer that this one lies in. Until PlanArena, the offset counts from its start.
+    std::optional<int> whole;
   };
 
   struct Choice {
@@ -33,11 +36,13 @@ struct Routine {
     int shared = 0;  // A buffer.
   };
 
-  // Both return the new buffer's position.
+  // These return the new buffer's position.
   int AddTemporary(int64_t bytes);
   int AddFixed(WhetAddress address);
+  int AddPart(int whole, int64_t offset_bytes);
 
-  // Gives each temporary an offset. It lives from the first call that names it to the last.
+  // Gives each temporary an offset. It lives from the first call that names it, or a part of it, to
+  // the last.
   void PlanArena();
 
   std::vector<Buffer> buffers;
