@@ -38,7 +38,7 @@ Buffers WholeTensors(Builder& b, Value* call, const Lowered& lowered, const Pass
     const LoweredArgument& argument = lowered.arguments[i];
     if (!used.contains(argument.tensor.name)) continue;
     buffers[argument.tensor.name] = {LoadAt(b, b.getPtrTy(), arguments, i * sizeof(void*)),
-                                     std::nullopt, argument.padded};
+                                     argument.strides, argument.padded};
   }
   Value* shared = LoadAt(b, b.getPtrTy(), call, offsetof(WhetCall, shared));
   for (const auto& [name, temporary] : lowered.temporaries) {
@@ -138,8 +138,8 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
 
 absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& schedule,
                                      const Target& target, const std::string& symbol,
-                                     const Pitches& /*pitches*/) {
-  WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target));
+                                     const Pitches& pitches) {
+  WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target, pitches));
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("whet", context);

@@ -1,13 +1,13 @@
 // Compiles one workload under one schedule. LLVM's headers stay inside this folder.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/ir/program.h"
+#include "compiler/schedule/pitch.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
 
@@ -32,18 +32,8 @@ struct Kernel {
   Extent scratch_bytes;
 };
 
-// An argument whose rows lie apart: its element at flat position i is at i / row * pitch + i % row.
-// `row` is the product of some last dimensions of its shape.
-struct Pitch {
-  int64_t row = 0;
-  int64_t pitch = 0;
-  friend auto operator<=>(const Pitch&, const Pitch&) = default;
-};
-// By the name of an input or output of the workload.
-using Pitches = std::map<std::string, Pitch>;
-
-// Requires a verified workload; fails on a schedule that does not suit it. The same arguments give
-// the same bytes. Safe to call from several threads.
+// Requires a verified workload; fails on a schedule or pitches that do not suit it. The same
+// arguments give the same bytes. Safe to call from several threads.
 absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& schedule,
                                      const Target& target, const std::string& symbol,
                                      const Pitches& pitches = {});

@@ -1,6 +1,7 @@
 #include "compiler/codegen/memory.h"
 
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/schedule/pitch.h"
 
 namespace whet {
 namespace {
@@ -28,12 +29,7 @@ Value* LaneAddresses(Builder& b, Value* base, Type type, const Lanes& lanes, con
 }  // namespace
 
 Index Buffer::Offset(const Shape& shape, const std::vector<Index>& indices) const {
-  if (!strides) return Flatten(indices, shape);
-  Index offset;
-  for (size_t axis = 0; axis < indices.size(); ++axis) {
-    offset = offset + indices[axis] * (*strides)[axis];
-  }
-  return offset;
+  return strides ? StridedOffset(indices, shape, *strides) : Flatten(indices, shape);
 }
 
 std::optional<Index> LaneStride(const Builder& b, const Lanes& lanes, const Index& offset) {

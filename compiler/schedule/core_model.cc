@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 namespace whet {
@@ -235,6 +236,13 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
   CoreCost total;
   AddTiles(model, schedule, region, 0, 1, total);
   return total;
+}
+
+double PeakCycles(const StageProfile& stage) {
+  if (!stage.contraction.reduction) return 0;
+  const double terms =
+      std::accumulate(stage.extents.begin(), stage.extents.end(), 1.0, std::multiplies());
+  return terms / (stage.contraction.byte_product ? 4 : 1) / stage.lanes / kOperationsPerCycle;
 }
 
 double PackingCycles(const Access& access, const StageSchedule& schedule) {

@@ -22,6 +22,9 @@ struct CoreCost {
 CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
                       const Target& target, const PerLoop& region);
 
+// For the whole stage, if the core did nothing but accumulate the terms of its reduction.
+double PeakCycles(const StageProfile& stage);
+
 // Cycles to copy one element of an operand that the schedule packs at run time.
 double PackingCycles(const Access& access, const StageSchedule& schedule);
 

@@ -16,7 +16,8 @@ namespace whet {
 namespace {
 
 // Whether the four bytes at `step` * 4 follow each other in memory and share their guard.
-bool BytesAreAdjacent(const Program& program, const Expr& bytes, const Var& step) {
+bool BytesAreAdjacent(const Program& program, const TensorStrides& strides, const Expr& bytes,
+                      const Var& step) {
   const bool guarded = bytes->op == Op::kWhen;
   if (guarded && (!FreeVars(bytes->operands[1]).empty() ||
                   std::ranges::any_of(bytes->indices, [&](auto& c) { return c.Uses(step); }))) {
@@ -25,8 +26,11 @@ bool BytesAreAdjacent(const Program& program, const Expr& bytes, const Var& step
   const Expr& read = guarded ? bytes->operands[0] : bytes;
   if (read->op != Op::kRead) return false;
   if (program.FindOperand(read->tensor.name) != nullptr || program.IsOutput(read->tensor.name)) {
-    return FloorMod(step.extent(), 4) == 0 &&
-           Flatten(read->indices, read->tensor.shape).StrideOf(step) == 1;
+    const auto pitched = strides.find(read->tensor.name);
+    const Index offset = pitched == strides.end()
+                             ? Flatten(read->indices, read->tensor.shape)
+                             : StridedOffset(read->indices, read->tensor.shape, pitched->second);
+    return FloorMod(step.extent(), 4) == 0 && offset.StrideOf(step) == 1;
   }
   // A temporary may be read past the end of a row, since the weights there are 0. But its rows may
   // have gaps between them.
@@ -37,9 +41,10 @@ bool BytesAreAdjacent(const Program& program, const Expr& bytes, const Var& step
 // Turns one stage and its schedule into a nest, with the packing that it needs.
 class NestMaker {
  public:
-  NestMaker(Rewritten& rewritten, const Stage& stage, const StageSchedule& schedule,
-            const Target& target)
+  NestMaker(Rewritten& rewritten, const TensorStrides& strides, const Stage& stage,
+            const StageSchedule& schedule, const Target& target)
       : rewritten_(rewritten),
+        strides_(strides),
         target_(target),
         contraction_(AnalyzeContraction(rewritten.program, stage)),
         nest_{stage, schedule} {}
@@ -146,7 +151,7 @@ class NestMaker {
     const Expr& bytes = term->operands[side]->operands[0];
     const Expr& weights = term->operands[1 - side]->operands[0];
     DotTerm dot{{},
-                BytesAreAdjacent(rewritten_.program, bytes, last),
+                BytesAreAdjacent(rewritten_.program, strides_, bytes, last),
                 Substitute(weights, {{{last, step * 4}}})};
     const bool whole = FloorMod(last.extent(), 4) == 0;
     Expr sum = Literal(Type::kI32, 0);
@@ -161,6 +166,7 @@ class NestMaker {
   }
 
   Rewritten& rewritten_;
+  const TensorStrides& strides_;
   const Target& target_;
   const Contraction contraction_;
   Nest nest_;
@@ -205,7 +211,8 @@ StageSchedule PlainSchedule(const Stage& stage, const Target& target) {
 }
 
 absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
-                              const Target& target) {
+                              const Target& target, const Pitches& pitches) {
+  WHET_ASSIGN_OR_RETURN(const TensorStrides strides, PitchedStrides(workload, pitches));
   const Implementation* implementation = FindImplementation(schedule.implementation);
   std::optional<Rewritten> rewritten;
   if (schedule.backend == "llvm" && implementation != nullptr) {
@@ -223,11 +230,14 @@ absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
   std::vector<std::vector<UnplacedNest>> hosted(stages.size());
   for (int i = 0; i < std::ssize(stages); ++i) {
     if (hosts[i] < 0) continue;
-    WHET_RETURN_IF_ERROR(NestMaker(*rewritten, stages[i], schedule.stages[i], target)
+    WHET_RETURN_IF_ERROR(NestMaker(*rewritten, strides, stages[i], schedule.stages[i], target)
                              .AppendTo(hosted[hosts[i]], padded));
     if (hosts[i] == i) lowered.passes.push_back(InferRegions(std::move(hosted[i])));
   }
   lowered.arguments = ListArguments(*rewritten, lowered.passes, padded);
+  for (LoweredArgument& argument : lowered.arguments) {
+    if (strides.contains(argument.tensor.name)) argument.strides = strides.at(argument.tensor.name);
+  }
   AssignStorage(lowered);
   return lowered;
 }

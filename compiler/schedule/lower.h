@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/ir/program.h"
+#include "compiler/schedule/pitch.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
 
@@ -76,7 +77,8 @@ struct Temporary {
 struct LoweredArgument {
   Tensor tensor;
   std::optional<Program> prepack;
-  bool padded = false;  // To whole vectors, along the axis on which they are read.
+  bool padded = false;           // To whole vectors, along the axis on which they are read.
+  std::optional<Shape> strides;  // In elements, if it has a pitch.
 };
 
 struct Lowered {
@@ -87,9 +89,9 @@ struct Lowered {
   Extent scratch_bytes;
 };
 
-// Fails if the schedule does not suit the workload.
+// Fails if the schedule or the pitches do not suit the workload.
 absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
-                              const Target& target);
+                              const Target& target, const Pitches& pitches = {});
 
 // Every stage on its own, one vector at a time along its last axis.
 StageSchedule PlainSchedule(const Stage& stage, const Target& target);

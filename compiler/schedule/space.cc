@@ -1,7 +1,8 @@
 #include "compiler/schedule/space.h"
 
 #include <algorithm>
-#include <deque>
+#include <limits>
+#include <mutex>
 
 #include "compiler/schedule/features.h"
 #include "compiler/schedule/subspace.h"
@@ -12,6 +13,8 @@ namespace {
 
 constexpr double kNominalCyclesPerSecond = 3e9;
 constexpr size_t kAllAlternatives = 64;
+// The model is seldom so wrong about two implementations of one workload.
+constexpr double kHopelessFactor = 2;
 
 // The same on every standard library, which std::uniform_int_distribution is not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -36,51 +39,101 @@ Subspace::Choice PickChoice(const std::vector<Subspace::Choice>& choices,
 
 class Space::Impl {
  public:
-  Impl(const Program& workload, const Sizes& sizes, const Target& target) {
-    for (const Implementation& implementation : Implementations()) {
-      if (std::optional<Rewritten> rewritten = implementation.rewrite(workload)) {
-        subspaces.emplace_back(implementation, *std::move(rewritten), sizes, target);
-      }
-    }
-  }
+  Impl(Program workload, Sizes sizes, Target target)
+      : workload_(std::move(workload)),
+        sizes_(std::move(sizes)),
+        target_(std::move(target)),
+        slots_(Implementations().size()) {}
 
   // Null if there is none for the schedule.
   const Subspace* Find(const Schedule& schedule) const {
-    const auto found = std::ranges::find_if(subspaces, [&](const Subspace& subspace) {
-      return schedule.backend == "llvm" &&
-             schedule.implementation == subspace.implementation().name;
-    });
-    return found == subspaces.end() ? nullptr : &*found;
+    const Implementation* implementation = FindImplementation(schedule.implementation);
+    return schedule.backend == "llvm" && implementation != nullptr ? Of(*implementation) : nullptr;
   }
 
-  std::deque<Subspace> subspaces;
+  // The subspaces whose defaults take at most `factor` times the cycles of the best, the best
+  // first. No default is looked for where the arithmetic alone takes longer than that.
+  std::vector<const Subspace*> Within(double factor) const {
+    std::vector<const Subspace*> candidates;
+    for (const Implementation& implementation : Implementations()) {
+      if (const Subspace* subspace = Of(implementation)) candidates.push_back(subspace);
+    }
+    if (candidates.size() == 1) return candidates;
+    std::ranges::stable_sort(candidates, {}, &Subspace::LeastCycles);
+    std::vector<const Subspace*> within;
+    double most = std::numeric_limits<double>::infinity();
+    for (const Subspace* subspace : candidates) {
+      if (subspace->LeastCycles() > most) break;
+      within.push_back(subspace);
+      most = std::min(most, factor * subspace->DefaultCycles());
+    }
+    std::erase_if(within, [&](const Subspace* each) { return each->DefaultCycles() > most; });
+    std::ranges::stable_sort(within, {}, &Subspace::DefaultCycles);
+    return within;
+  }
+
+  const Subspace& PickHopeful(Random& random) const {
+    const std::vector<const Subspace*> hopeful = Within(kHopelessFactor);
+    return *hopeful[Below(hopeful.size(), random)];
+  }
+
+ private:
+  struct Slot {
+    std::once_flag made;
+    std::optional<Subspace> subspace;
+  };
+
+  // Null if it does not apply.
+  const Subspace* Of(const Implementation& implementation) const {
+    Slot& slot = slots_[&implementation - Implementations().data()];
+    std::call_once(slot.made, [&] {
+      if (std::optional<Rewritten> rewritten = implementation.rewrite(workload_)) {
+        slot.subspace.emplace(implementation, *std::move(rewritten), sizes_, target_);
+      }
+    });
+    return slot.subspace ? &*slot.subspace : nullptr;
+  }
+
+  const Program workload_;
+  const Sizes sizes_;
+  const Target target_;
+  mutable std::vector<Slot> slots_;
 };
 
 Space::Space(const Program& workload, const Sizes& sizes, const Target& target)
     : impl_(std::make_shared<const Impl>(workload, sizes, target)) {}
 
-Schedule Space::Default() const {
-  const auto cycles = [](const Subspace& subspace) { return subspace.Cycles(subspace.Default()); };
-  return std::ranges::min_element(impl_->subspaces, {}, cycles)->Default();
+Schedule Space::Default() const { return impl_->Within(1).front()->Default(); }
+
+std::vector<Schedule> Space::Defaults() const {
+  std::vector<Schedule> defaults = {Default()};
+  for (const Subspace* subspace : impl_->Within(std::numeric_limits<double>::infinity())) {
+    if (subspace->Default() != defaults[0]) defaults.push_back(subspace->Default());
+  }
+  return defaults;
 }
 
 Schedule Space::Sample(Random& random) const {
-  const Subspace& subspace = impl_->subspaces[Below(impl_->subspaces.size(), random)];
-  Schedule schedule = subspace.Default();
-  for (const Subspace::Choice choice : subspace.Choices(schedule)) {
-    std::vector<Schedule> others = subspace.Alternatives(schedule, choice, kAllAlternatives);
+  return Resample(impl_->PickHopeful(random).Default(), random);
+}
+
+Schedule Space::Resample(const Schedule& schedule, Random& random) const {
+  const Subspace& subspace = *impl_->Find(schedule);
+  Schedule sample = subspace.Default();
+  for (const Subspace::Choice choice : subspace.Choices(sample)) {
+    std::vector<Schedule> others = subspace.Alternatives(sample, choice, kAllAlternatives);
     const size_t pick = Below(others.size() + 1, random);
-    if (pick < others.size()) schedule = std::move(others[pick]);
+    if (pick < others.size()) sample = std::move(others[pick]);
   }
-  return schedule;
+  return sample;
 }
 
 Schedule Space::Mutate(const Schedule& schedule, Random& random) const {
   constexpr int kAttempts = 32;
   const Subspace& subspace = *impl_->Find(schedule);
-  if (const Subspace& other = impl_->subspaces[Below(impl_->subspaces.size(), random)];
-      &other != &subspace && Below(16, random) == 0) {
-    return other.Default();
+  if (Below(16, random) == 0) {
+    const Subspace& other = impl_->PickHopeful(random);
+    if (&other != &subspace) return other.Default();
   }
   const std::vector<Subspace::Choice> choices = subspace.Choices(schedule);
   const std::vector<StageCost> costs = subspace.Costs(schedule);
@@ -98,8 +151,8 @@ Schedule Space::Mutate(const Schedule& schedule, Random& random) const {
 std::vector<Schedule> Space::Neighbours(const Schedule& schedule) const {
   const Subspace& subspace = *impl_->Find(schedule);
   std::vector<Schedule> neighbours;
-  for (const Subspace& other : impl_->subspaces) {
-    if (&other != &subspace) neighbours.push_back(other.Default());
+  for (Schedule& other : Defaults()) {
+    if (other.implementation != schedule.implementation) neighbours.push_back(std::move(other));
   }
   for (const Subspace::Choice choice : subspace.Choices(schedule)) {
     for (Schedule& other : subspace.Alternatives(schedule, choice, choice.number == 0 ? 8 : 3)) {

@@ -18,8 +18,9 @@ using Random = std::mt19937_64;
 // The schedules of one workload on one target. Every schedule that it returns passes Check, and is
 // right for any value of the workload's symbols; `sizes` only says which values to be fast for.
 //
-// Immutable, cheap to copy, and safe to use from several threads. Default takes milliseconds; the
-// other calls take some microseconds per schedule.
+// Immutable, cheap to copy, and safe to use from several threads. An implementation costs nothing
+// until a call needs it. Finding a default takes milliseconds, once; the other calls take some
+// microseconds per schedule.
 class Space {
  public:
   static constexpr int kFeatureCount = 48;
@@ -29,7 +30,12 @@ class Space {
 
   // The best schedule by Estimate. The same on every machine.
   Schedule Default() const;
+  // The default of each implementation that applies: Default(), then by rising Estimate.
+  std::vector<Schedule> Defaults() const;
+  // Sample and Mutate move to no implementation whose default is hopeless beside the best.
   Schedule Sample(Random& random) const;
+  // A sample with the implementation of `schedule`.
+  Schedule Resample(const Schedule& schedule, Random& random) const;
   Schedule Mutate(const Schedule& schedule, Random& random) const;
   // The schedules one step away along each choice, for coordinate descent.
   std::vector<Schedule> Neighbours(const Schedule& schedule) const;

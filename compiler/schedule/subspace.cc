@@ -212,8 +212,21 @@ const Schedule& Subspace::Default() const {
     }
     for (Schedule& start : starts) start = Descend(start, Layout::kFree);
     default_ = std::ranges::min(starts, {}, [&](const Schedule& each) { return Cycles(each); });
+    default_cycles_ = Cycles(default_);
   });
   return default_;
+}
+
+double Subspace::DefaultCycles() const {
+  Default();
+  return default_cycles_;
+}
+
+double Subspace::LeastCycles() const {
+  const Schedule apart{.stages = std::vector<StageSchedule>(rewritten_.program.stages.size())};
+  double cycles = 0;
+  for (const StageProfile& profile : Profiles(apart)) cycles += PeakCycles(profile);
+  return cycles / target_.threads;
 }
 
 std::optional<Schedule> Subspace::Adapt(const Schedule& foreign) const {

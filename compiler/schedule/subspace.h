@@ -38,6 +38,9 @@ class Subspace {
   enum class Layout : uint8_t { kFree, kKept };
   Schedule Descend(Schedule schedule, Layout layout) const;
   const Schedule& Default() const;
+  double DefaultCycles() const;
+  // What the arithmetic alone takes. Far quicker to find than the default.
+  double LeastCycles() const;
   std::optional<Schedule> Adapt(const Schedule& foreign) const;
 
   std::vector<Choice> Choices(const Schedule& schedule) const;
@@ -70,6 +73,7 @@ class Subspace {
   mutable std::map<std::vector<bool>, View> views_;
   mutable std::once_flag default_made_;
   mutable Schedule default_;
+  mutable double default_cycles_ = 0;
 };
 
 }  // namespace whet

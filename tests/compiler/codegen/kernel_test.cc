@@ -79,6 +79,27 @@ Schedule Scramble(Schedule schedule, const Space& space, RandomSource& random) {
   return schedule;
 }
 
+// For most inputs and outputs: rows of any number of last dimensions, with gaps of awkward sizes.
+Pitches RandomPitches(const Program& program, RandomSource& random) {
+  std::vector<Tensor> tensors;
+  for (const Operand& operand : program.operands) {
+    if (!operand.constant) tensors.push_back(operand.tensor);
+  }
+  for (const std::string& name : program.outputs)
+    tensors.push_back(program.FindStage(name)->tensor);
+  Pitches pitches;
+  for (const Tensor& tensor : tensors) {
+    const int64_t rank = std::ssize(tensor.shape);
+    const int64_t inner = std::min(rank, random.OneOf<int64_t>({0, 1, 1, 1, 2, 3}));
+    const int64_t row = ElementCount(Shape(tensor.shape.end() - inner, tensor.shape.end()))
+                            .AsConstant()
+                            .value_or(0);
+    if (row == 0 || random.Between(0, 3) == 0) continue;
+    pitches[tensor.name] = {row, row + random.OneOf<int64_t>({0, 1, 1, 3, 16, 37})};
+  }
+  return pitches;
+}
+
 struct TargetCase {
   const char* name;
   int cases;  // Of each kind of workload.
@@ -101,11 +122,15 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
     const Space space(program, tuned_for, target);
     Schedule schedule = turn % 4 == 0 ? space.Default() : space.Sample(engine_);
     if (turn % 2 == 1) schedule = Scramble(schedule, space, scrambler_);
-    EXPECT_TRUE(Close(RunAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0),
-                      ValueOf(Evaluate(program, operands, sizes)),
-                      1e-5 * space.ErrorGrowth(schedule)))
+    const Pitches pitches = turn % 5 < 2 ? RandomPitches(program, scrambler_) : Pitches();
+    std::string described;
+    for (const auto& [name, each] : pitches)
+      described += Cat(name, ":", each.row, "/", each.pitch, " ");
+    EXPECT_TRUE(
+        Close(RunAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0, pitches),
+              ValueOf(Evaluate(program, operands, sizes)), 1e-5 * space.ErrorGrowth(schedule)))
         << ToString(program) << schedule.ToString() << "\n"
-        << testing::PrintToString(sizes);
+        << described << testing::PrintToString(sizes);
   }
 
   void ExpectRight(RandomWorkload (*make)(RandomSource&), int cases) {
@@ -214,6 +239,35 @@ TEST(Kernel, RefusesTheScheduleOfAnotherWorkload) {
   };
   EXPECT_THAT(compile("llvm winograd4 | own"), FailsWith("not one for this workload"));
   EXPECT_THAT(compile("llvm direct | own registers=1"), FailsWith("2 axes"));
+}
+
+TEST(Kernel, RefusesPitchesThatDoNotSuitTheirTensors) {
+  const Program program = ValueOf(ParseProgram(kByteProduct));
+  const Schedule schedule = Space(program, {}, HostTarget()).Default();
+  const auto compile = [&](const std::string& name, int64_t row, int64_t pitch) {
+    return CompileKernel(program, schedule, HostTarget(), "kernel", {{name, {row, pitch}}});
+  };
+  EXPECT_THAT(compile("W", 64, 80), FailsWith("no input or output"));
+  EXPECT_THAT(compile("Z", 64, 80), FailsWith("no input or output"));
+  EXPECT_THAT(compile("X", 32, 80), FailsWith("no product of its last dimensions"));
+  EXPECT_THAT(compile("Y", 40, 39), FailsWith("overlap"));
+  EXPECT_THAT(compile("Y", 0, 0), FailsWith("at least one"));
+  EXPECT_THAT(compile("Y", 40, INT64_MAX), FailsWith("span more than"));
+}
+
+TEST(Kernel, DoesNotTakeBytesWithAGapBetweenThemAsOneWord) {
+  const Program program = ValueOf(ParseProgram(R"(
+    input X: u8[6, 10]
+    const W: i8[16, 60]
+    output Y[n]: i32[16] = sum(k < 60, i32(X[k / 10, k % 10]) * i32(W[n, k])))"));
+  RandomSource random(3);
+  const Arrays operands = RandomOperands(program, {}, random);
+  const Schedule schedule = Space(program, {}, HostTarget()).Default();
+  for (const Pitch pitch : {Pitch{10, 13}, Pitch{1, 2}}) {
+    EXPECT_TRUE(
+        Close(RunAnywhere(program, schedule, HostTarget(), operands, {}, true, {{"X", pitch}}),
+              ValueOf(Evaluate(program, operands)), 0));
+  }
 }
 
 TEST(OneOff, LeavesConstantsAsTheyAre) {

@@ -34,12 +34,34 @@ absl::StatusOr<Array> ArgumentValue(const KernelArgument& argument, const Arrays
   return output;
 }
 
+struct RowBytes {
+  size_t row;
+  size_t pitch;
+};
+
+RowBytes RowsOf(const Array& value, const std::string& name, const Pitches& pitches) {
+  const Pitch pitch = pitches.contains(name) ? pitches.at(name) : Pitch{value.size(), value.size()};
+  const size_t bytes = ByteSize(value.type());
+  return {pitch.row * bytes, pitch.pitch * bytes};
+}
+
+// The bytes from the start of the first row to the end of the last. Gaps read as NaN.
+std::string WithGaps(const Array& value, RowBytes rows) {
+  std::string bytes;
+  for (int64_t at = 0; at < value.byte_size(); at += rows.row) {
+    if (at > 0) bytes.append(rows.pitch - rows.row, '\xff');
+    bytes.append(reinterpret_cast<const char*>(value.data()) + at, rows.row);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& schedule,
                                    const Target& target, const Arrays& operands, const Sizes& sizes,
-                                   bool guard_at_end) {
-  WHET_ASSIGN_OR_RETURN(const Kernel kernel, CompileKernel(workload, schedule, target, "kernel"));
+                                   bool guard_at_end, const Pitches& pitches) {
+  WHET_ASSIGN_OR_RETURN(const Kernel kernel,
+                        CompileKernel(workload, schedule, target, "kernel", pitches));
   const TemporaryFolder folder;
   folder.Write("kernel.o", kernel.object);
   WHET_RETURN_IF_ERROR(LinkSharedLibrary({folder / "kernel.o"}, folder / "kernel.so"));
@@ -53,7 +75,7 @@ absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& sche
   for (const KernelArgument& argument : kernel.arguments) {
     WHET_ASSIGN_OR_RETURN(const Array value, ArgumentValue(argument, operands, sizes));
     const std::string file = Cat(values.size());
-    folder.Write(file, std::string(reinterpret_cast<char*>(value.data()), value.byte_size()));
+    folder.Write(file, WithGaps(value, RowsOf(value, argument.tensor.name, pitches)));
     command += Cat(" ", folder / file);
     values.push_back(value);
   }
@@ -65,7 +87,14 @@ absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& sche
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string& name = kernel.arguments[i].tensor.name;
     if (!workload.IsOutput(name)) continue;
-    std::memcpy(values[i].data(), folder.Read(Cat(i)).data(), values[i].byte_size());
+    const std::string bytes = folder.Read(Cat(i));
+    const RowBytes rows = RowsOf(values[i], name, pitches);
+    for (size_t row = 0; row * rows.pitch < bytes.size(); ++row) {
+      std::memcpy(values[i].data() + row * rows.row, &bytes[row * rows.pitch], rows.row);
+    }
+    if (WithGaps(values[i], rows) != bytes) {
+      return absl::InternalError(Cat("the kernel wrote between the rows of ", name));
+    }
     outputs.emplace(name, values[i]);
   }
   return outputs;
