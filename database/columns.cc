@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "proto/status.h"
 
 namespace whet {
 
@@ -20,6 +21,10 @@ std::map<std::string, int64_t> ParseSizesText(const std::string& text) {
     if (absl::SimpleAtoi(binding.second, &size)) sizes[binding.first] = size;
   }
   return sizes;
+}
+
+std::string SamplesText(const google::protobuf::RepeatedField<double>& samples) {
+  return Cat("[", absl::StrJoin(samples, ","), "]");
 }
 
 v1::Job ParseSummary(int64_t id, const std::string& bytes) {

@@ -13,6 +13,9 @@ namespace whet {
 std::string SizesText(const std::map<std::string, int64_t>& sizes);
 std::map<std::string, int64_t> ParseSizesText(const std::string& text);
 
+// A JSON array.
+std::string SamplesText(const google::protobuf::RepeatedField<double>& samples);
+
 v1::Job ParseSummary(int64_t id, const std::string& bytes);
 
 }  // namespace whet

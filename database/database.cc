@@ -5,11 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "database/columns.h"
 #include "database/reader.h"
+#include "database/rows.h"
 #include "database/schema.h"
 #include "proto/status.h"
 
@@ -28,18 +29,15 @@ bool IsOnNetwork(const std::string& path) {
          std::ranges::count(kNetworkSystems, static_cast<uint32_t>(system.f_type)) > 0;
 }
 
-std::string SamplesText(const google::protobuf::RepeatedField<double>& samples) {
-  return Cat("[", absl::StrJoin(samples, ","), "]");
-}
-
 int64_t NowUnixMs() { return absl::ToUnixMillis(absl::Now()); }
 
 absl::Status ReadRounds(Sqlite& sqlite, PointHistory& history) {
   int64_t last_round = 0;
   return sqlite.Run(
-      "SELECT rounds.id, confirm, unit_us, schedule, is_incumbent, outcome, cost "
-      "FROM rounds JOIN trials ON trials.round = rounds.id WHERE point = ? "
-      "ORDER BY rounds.id, trials.id",
+      "SELECT r.id, confirm, iif(r.id <= model_round AND r.unit_us > 0, model_unit_us, r.unit_us), "
+      "  schedule, is_incumbent, outcome, cost "
+      "FROM points JOIN rounds AS r ON point = points.id JOIN trials ON round = r.id "
+      "WHERE points.id = ? ORDER BY r.id, trials.id",
       {history.id}, [&](const Row& row) {
         if (std::exchange(last_round, row.Integer(0)) != row.Integer(0)) {
           history.rounds.push_back({.confirm = row.Integer(1) != 0, .unit_us = row.Real(2)});
@@ -54,24 +52,49 @@ absl::Status ReadRounds(Sqlite& sqlite, PointHistory& history) {
 }
 
 absl::StatusOr<PointHistory> OpenPoint(Sqlite& sqlite, const PointKey& key) {
-  WHET_ASSIGN_OR_RETURN(
-      const int64_t workload,
-      sqlite.Integer("INSERT INTO workloads (key_version, key, family) VALUES (?, ?, ?) "
-                     "ON CONFLICT DO UPDATE SET family = excluded.family RETURNING id",
-                     {key.key_version, key.key, key.family}));
   PointHistory history;
+  WHET_ASSIGN_OR_RETURN(history.id, FindOrAddPoint(sqlite, key));
+  WHET_RETURN_IF_ERROR(
+      sqlite.Run("UPDATE workloads SET family = ?1, label = iif(?2 = '', label, ?2) "
+                 "WHERE id = (SELECT workload FROM points WHERE id = ?3) "
+                 "  AND (family != ?1 OR ?2 NOT IN ('', label))",
+                 {key.family, key.label, history.id}));
   WHET_RETURN_IF_ERROR(sqlite.Run(
-      "INSERT INTO points (workload, target, sizes, generator_version) VALUES (?, ?, ?, ?) "
-      "ON CONFLICT DO UPDATE SET unit_us = unit_us RETURNING id, unit_us, default_cost",
-      {workload, key.target, SizesText(key.sizes), key.generator_version}, [&](const Row& row) {
-        history.id = row.Integer(0);
-        history.scale = {.unit_us = row.Real(1), .default_cost = row.Real(2)};
+      "SELECT unit_us, default_cost FROM points WHERE id = ?", {history.id}, [&](const Row& row) {
+        history.scale = {.unit_us = row.Real(0), .default_cost = row.Real(1)};
       }));
   WHET_RETURN_IF_ERROR(ReadRounds(sqlite, history));
   WHET_RETURN_IF_ERROR(
-      sqlite.Run("SELECT schedule, cost FROM confirmed WHERE point = ?", {history.id},
-                 [&](const Row& row) { history.confirmed_costs[row.Text(0)] = row.Real(1); }));
+      sqlite.Run("SELECT c.schedule, c.cost, backend != 'llvm', library_version "
+                 "FROM confirmed AS c JOIN trials ON trials.id = trial WHERE point = ?",
+                 {history.id}, [&](const Row& row) {
+                   history.confirmed_costs[row.Text(0)] = row.Real(1);
+                   if (row.Integer(2) != 0) history.library_versions[row.Text(0)] = row.Text(3);
+                 }));
+  WHET_RETURN_IF_ERROR(
+      sqlite.Run("SELECT schedule FROM rivals WHERE point = ? AND NOT timed ORDER BY schedule",
+                 {history.id}, [&](const Row& row) { history.rivals.push_back(row.Text(0)); }));
   return history;
+}
+
+// A job that held the point during an import does not know of the records that came, and starts a
+// scale of its own. They cannot be compared with that, so they become rivals.
+absl::Status ReconcileImport(Sqlite& sqlite, int64_t point, const Round& round) {
+  if (round.trials.empty() || !IsConfirmed(round, round.trials[0])) return absl::OkStatus();
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t imported,
+      sqlite.Integer("UPDATE points SET imported = 0 WHERE id = ? AND imported RETURNING 1",
+                     {point}));
+  if (imported == 0) return absl::OkStatus();
+  WHET_ASSIGN_OR_RETURN(const int64_t shares_scale,
+                        sqlite.Integer("SELECT 1 FROM records WHERE point = ?1 AND schedule = ?2 "
+                                       "  AND (cost = ?3 OR backend != 'llvm')",
+                                       {point, round.trials[0].schedule, round.trials[0].cost}));
+  if (shares_scale != 0) return absl::OkStatus();
+  WHET_RETURN_IF_ERROR(sqlite.Run(
+      "INSERT OR IGNORE INTO rivals SELECT point, schedule, 0 FROM records WHERE point = ?",
+      {point}));
+  return sqlite.Run("DELETE FROM confirmed WHERE point = ?", {point});
 }
 
 absl::Status AddTrial(Sqlite& sqlite, int64_t point, int64_t round_id, const Round& round,
@@ -79,22 +102,57 @@ absl::Status AddTrial(Sqlite& sqlite, int64_t point, int64_t round_id, const Rou
   const v1::Measurement& measured = trial.measurement;
   WHET_ASSIGN_OR_RETURN(
       const int64_t id,
-      sqlite.Integer(
-          "INSERT INTO trials (round, is_incumbent, schedule, outcome, message, cost, samples_us, "
-          "incumbent_samples_us, fully_checked, build_ms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-          "RETURNING id",
-          {round_id, int64_t{trial.is_incumbent}, trial.schedule,
+      sqlite.Insert(
+          "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+          {round_id, int64_t{trial.is_incumbent}, trial.schedule, measured.library_version(),
            v1::Measurement::Outcome_Name(measured.outcome()), measured.message(), trial.cost,
            SamplesText(measured.samples_us()), SamplesText(measured.incumbent_samples_us()),
            int64_t{measured.fully_checked()}, measured.build_ms()}));
+  WHET_RETURN_IF_ERROR(sqlite.Run("UPDATE rivals SET timed = 1 WHERE point = ? AND schedule = ?",
+                                  {point, trial.schedule}));
   if (measured.outcome() == v1::Measurement::WRONG_RESULT) {
     return sqlite.Run("DELETE FROM confirmed WHERE point = ? AND schedule = ?",
                       {point, trial.schedule});
   }
   if (!IsConfirmed(round, trial)) return absl::OkStatus();
-  return sqlite.Run("INSERT INTO confirmed VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                    {point, trial.schedule, trial.backend, trial.implementation,
-                     trial.weight_layout, trial.cost, id});
+  return sqlite.Run(
+      "INSERT INTO confirmed VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (point, schedule) "
+      "DO UPDATE SET cost = excluded.cost, trial = excluded.trial WHERE backend != 'llvm'",
+      {point, trial.schedule, trial.backend, trial.implementation, trial.weight_layout, trial.cost,
+       id});
+}
+
+absl::StatusOr<int64_t> AddPlanTrial(Sqlite& sqlite, int64_t round, bool is_incumbent,
+                                     const PlanRound::Entry& entry) {
+  v1::Plan rest = entry.plan;
+  rest.clear_key();
+  rest.clear_target();
+  rest.clear_records();
+  const v1::Measurement& measured = entry.measurement;
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t trial,
+      sqlite.Insert(
+          "INSERT INTO plan_trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+          {round, int64_t{is_incumbent}, Sqlite::Blob{rest.SerializeAsString()},
+           v1::Measurement::Outcome_Name(measured.outcome()), measured.message(),
+           SamplesText(measured.samples_us()), SamplesText(measured.incumbent_samples_us()),
+           SamplesText(measured.step_us()), int64_t{measured.fully_checked()},
+           std::isfinite(measured.build_ms()) ? measured.build_ms() : 0}));
+  int64_t position = 0;
+  for (const v1::Record& record : entry.plan.records()) {
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t point,
+        sqlite.Integer("SELECT points.id FROM workloads JOIN points ON workload = workloads.id "
+                       "WHERE (key, target, sizes, generator_version) = (?, ?, ?, ?) "
+                       "ORDER BY key_version DESC LIMIT 1",
+                       {record.key(), record.target(),
+                        SizesText({record.sizes().begin(), record.sizes().end()}),
+                        record.generator_version()}));
+    if (point == 0) return BadInput("a plan names a point that ", sqlite.path(), " does not have");
+    WHET_RETURN_IF_ERROR(sqlite.Run("INSERT INTO plan_records VALUES (?, ?, ?, ?)",
+                                    {trial, position++, point, record.schedule()}));
+  }
+  return trial;
 }
 
 }  // namespace
@@ -114,7 +172,12 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> sqlite, Sqlite::Open(path, Sqlite::Mode::kWrite));
   WHET_RETURN_IF_ERROR(Migrate(*sqlite, Migrations()));
   WHET_RETURN_IF_ERROR(sqlite->Script("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL"));
-  if (!IsOnNetwork(path)) WHET_RETURN_IF_ERROR(sqlite->Script("PRAGMA journal_mode = WAL"));
+  if (!IsOnNetwork(path)) {
+    // With no room to start a log, the file still answers lookups, and is only slower to write.
+    const absl::Status logging =
+        sqlite->Script("PRAGMA journal_size_limit = 8388608; PRAGMA journal_mode = WAL");
+    if (!absl::IsResourceExhausted(logging)) WHET_RETURN_IF_ERROR(logging);
+  }
   return std::unique_ptr<Database>(new Database(std::move(lock), std::move(sqlite)));
 }
 
@@ -141,33 +204,70 @@ absl::StatusOr<std::vector<PointHistory>> Database::OpenPoints(const std::vector
 absl::Status Database::AddRound(int64_t point, const Round& round, const Scale& scale,
                                 const v1::Job& job) {
   return sqlite_->Transaction([&]() -> absl::Status {
-    WHET_ASSIGN_OR_RETURN(
-        const int64_t worker,
-        sqlite_->Integer(
-            "INSERT INTO workers (name, machine, whet_version) VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET name = name RETURNING id",
-            {round.worker.name(), round.worker.machine(), round.worker.whet_version()}));
+    WHET_RETURN_IF_ERROR(ReconcileImport(*sqlite_, point, round));
+    WHET_ASSIGN_OR_RETURN(const int64_t worker, FindOrAddWorker(*sqlite_, round.worker));
     WHET_ASSIGN_OR_RETURN(
         const int64_t id,
-        sqlite_->Integer("INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-                         {static_cast<int64_t>(round.lease), point, job.id(), worker, NowUnixMs(),
-                          int64_t{round.confirm}, round.calibration_us, round.unit_us}));
+        sqlite_->Insert("INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        {static_cast<int64_t>(round.lease), point, job.id(), worker, NowUnixMs(),
+                         int64_t{round.confirm}, round.calibration_us, round.unit_us}));
     for (const Trial& trial : round.trials) {
       WHET_RETURN_IF_ERROR(AddTrial(*sqlite_, point, id, round, trial));
     }
-    WHET_RETURN_IF_ERROR(
-        sqlite_->Run("UPDATE points SET unit_us = ?, default_cost = ? WHERE id = ?",
-                     {scale.unit_us, scale.default_cost, point}));
+    // A round that timed nothing says nothing of the scale, which an import may have set.
+    if (scale.unit_us > 0) {
+      WHET_RETURN_IF_ERROR(
+          sqlite_->Run("UPDATE points SET unit_us = ?, default_cost = ? WHERE id = ?",
+                       {scale.unit_us, scale.default_cost, point}));
+    }
     return UpdateJob(job);
   });
+}
+
+absl::Status Database::AddPlanRound(const PlanRound& round, const v1::Job& job) {
+  if (round.entries.empty()) return UpdateJob(job);
+  const std::string& key = round.entries[0].plan.key();
+  const std::string& target = round.entries[0].plan.target();
+  return sqlite_->Transaction([&]() -> absl::Status {
+    WHET_ASSIGN_OR_RETURN(const int64_t worker, FindOrAddWorker(*sqlite_, round.worker));
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t id,
+        sqlite_->Insert("INSERT INTO plan_rounds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                        {static_cast<int64_t>(round.lease), job.id(), worker, key, target,
+                         NowUnixMs(), round.calibration_us}));
+    WHET_RETURN_IF_ERROR(DropPlan(key, target));
+    for (int i = 0; i < std::ssize(round.entries); ++i) {
+      WHET_ASSIGN_OR_RETURN(const int64_t trial,
+                            AddPlanTrial(*sqlite_, id, i == 0, round.entries[i]));
+      if (round.winner != i) continue;
+      // One of its schedules may have been found wrong while it was being timed.
+      WHET_RETURN_IF_ERROR(sqlite_->Run(
+          "INSERT INTO plans SELECT ?1, ?2, ?3 WHERE NOT EXISTS ("
+          "  SELECT 1 FROM plan_records AS named LEFT JOIN confirmed USING (point, schedule) "
+          "  WHERE named.trial = ?3 AND cost IS NULL)",
+          {key, target, trial}));
+    }
+    for (const auto& [point, unit_us] : round.units_us) {
+      if (!std::isfinite(unit_us) || unit_us <= 0) continue;
+      WHET_RETURN_IF_ERROR(
+          sqlite_->Run("UPDATE points SET unit_us = ?1, model_unit_us = ?1, model_round = "
+                       "  (SELECT ifnull(max(id), 0) FROM rounds WHERE point = ?2) WHERE id = ?2",
+                       {unit_us, point}));
+    }
+    return UpdateJob(job);
+  });
+}
+
+absl::Status Database::DropPlan(const std::string& key, const std::string& target) {
+  return sqlite_->Run("DELETE FROM plans WHERE key = ? AND target = ?", {key, target});
 }
 
 absl::StatusOr<int64_t> Database::AddJob(const v1::JobSpec* spec, const v1::Job& summary) {
   int64_t id = 0;
   WHET_RETURN_IF_ERROR(sqlite_->Transaction([&]() -> absl::Status {
     WHET_ASSIGN_OR_RETURN(
-        id, sqlite_->Integer("INSERT INTO jobs VALUES (NULL, ?, 0, ?) RETURNING id",
-                             {NowUnixMs(), Sqlite::Blob{summary.SerializeAsString()}}));
+        id, sqlite_->Insert("INSERT INTO jobs VALUES (NULL, ?, 0, ?)",
+                            {NowUnixMs(), Sqlite::Blob{summary.SerializeAsString()}}));
     if (spec == nullptr) return absl::OkStatus();
     return sqlite_->Run("INSERT INTO job_specs VALUES (?, ?)",
                         {id, Sqlite::Blob{spec->SerializeAsString()}});
@@ -176,11 +276,13 @@ absl::StatusOr<int64_t> Database::AddJob(const v1::JobSpec* spec, const v1::Job&
 }
 
 absl::Status Database::UpdateJob(const v1::Job& summary) {
-  WHET_RETURN_IF_ERROR(sqlite_->Run(
-      "UPDATE jobs SET ended = ?, summary = ? WHERE id = ?",
-      {int64_t{HasEnded(summary)}, Sqlite::Blob{summary.SerializeAsString()}, summary.id()}));
-  if (!HasEnded(summary)) return absl::OkStatus();
-  return sqlite_->Run("DELETE FROM job_specs WHERE job = ?", {summary.id()});
+  return sqlite_->Transaction([&] {
+    WHET_RETURN_IF_ERROR(sqlite_->Run("UPDATE jobs SET summary = ? WHERE id = ?",
+                                      {Sqlite::Blob{summary.SerializeAsString()}, summary.id()}));
+    if (!HasEnded(summary)) return absl::OkStatus();
+    WHET_RETURN_IF_ERROR(sqlite_->Run("UPDATE jobs SET ended = 1 WHERE id = ?", {summary.id()}));
+    return sqlite_->Run("DELETE FROM job_specs WHERE job = ?", {summary.id()});
+  });
 }
 
 absl::StatusOr<std::vector<StoredJob>> Database::UnfinishedJobs() {

@@ -27,6 +27,7 @@ struct PointKey {
   std::map<std::string, int64_t> sizes;
   std::string target;
   int generator_version = 0;
+  std::string label;  // For people. May be empty.
 };
 
 struct Scale {
@@ -61,7 +62,8 @@ bool IsConfirmed(const Round& round, const Trial& trial);
 struct PointHistory {
   int64_t id = 0;
   Scale scale;
-  // Oldest first. Of a trial there is only the schedule, role, outcome and cost.
+  // Oldest first. Of a trial there is only the schedule, role, outcome and cost. Rounds from before
+  // the latest PlanRound::units_us have that as their `unit_us`.
   std::vector<Round> rounds;
   std::map<std::string, double> confirmed_costs;  // By schedule.
   // Of each library's schedule in `confirmed_costs`, the version that it was timed with.
@@ -96,6 +98,7 @@ struct StoredJob {
 bool HasEnded(const v1::Job& job);
 
 // The one writer of a file, for one thread at a time. When a call returns, its changes are on disk.
+// On a full disk it fails with ResourceExhausted, has changed nothing, and may be tried again.
 class Database {
  public:
   // Creates or migrates the file. Fails with AlreadyExists while it has another writer.
@@ -106,12 +109,15 @@ class Database {
 
   const std::string& path() const { return sqlite_->path(); }
   const WriterLock& lock() const { return *lock_; }
+  // For importing and pruning. Calls made inside its Transaction share one wait for the disk.
+  Sqlite& sqlite() { return *sqlite_; }
 
   // One history for each key. Adds the points that are new.
   absl::StatusOr<std::vector<PointHistory>> OpenPoints(const std::vector<PointKey>& keys);
 
   // Stores the round, the point's new scale and the job's progress, all or nothing. A schedule's
-  // first confirmed trial fixes its cost, and a wrong result takes away any record that it has.
+  // first confirmed trial fixes its cost, or its latest if it is a library's, and a wrong result
+  // takes away any record that it has.
   absl::Status AddRound(int64_t point, const Round& round, const Scale& scale, const v1::Job& job);
 
   // Stores the round, the plan that stands, the points' new scales and the job's progress, all or

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "database/schema.h"
 #include "database/sqlite.h"
 #include "proto/whet.pb.h"
 
@@ -14,6 +16,11 @@ namespace whet {
 
 // Fails if there is something at `path` that is not a file.
 absl::StatusOr<bool> DatabaseExists(const std::string& path);
+
+// A connection with the latest schema; null if the file does not exist, or is empty. A file with an
+// older schema stays as it is, and a private copy is migrated.
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(
+    const std::string& path, std::span<const char* const> migrations = Migrations());
 
 // For one thread at a time.
 class DatabaseReader {

@@ -13,11 +13,11 @@ constexpr char kVersion1[] = R"sql(
 CREATE TABLE workloads (
   id INTEGER PRIMARY KEY,
   key_version INTEGER NOT NULL,
+  label TEXT NOT NULL DEFAULT '',
   key TEXT NOT NULL,
   family TEXT NOT NULL,
-  UNIQUE (key_version, key)
+  UNIQUE (key, key_version)
 ) STRICT;
-CREATE INDEX workloads_by_family ON workloads (key_version, family);
 
 CREATE TABLE points (
   id INTEGER PRIMARY KEY,
@@ -27,6 +27,9 @@ CREATE TABLE points (
   generator_version INTEGER NOT NULL,
   unit_us REAL NOT NULL DEFAULT 0,
   default_cost REAL NOT NULL DEFAULT 0,
+  model_unit_us REAL NOT NULL DEFAULT 0,
+  model_round INTEGER NOT NULL DEFAULT 0,
+  imported INTEGER NOT NULL DEFAULT 0,
   UNIQUE (workload, target, sizes, generator_version)
 ) STRICT;
 
@@ -36,6 +39,7 @@ CREATE TABLE jobs (
   ended INTEGER NOT NULL,
   summary BLOB NOT NULL
 ) STRICT;
+CREATE INDEX unfinished_jobs ON jobs (id) WHERE NOT ended;
 
 CREATE TABLE job_specs (
   job INTEGER PRIMARY KEY REFERENCES jobs,
@@ -52,7 +56,7 @@ CREATE TABLE workers (
 
 CREATE TABLE rounds (
   id INTEGER PRIMARY KEY,
-  lease INTEGER NOT NULL UNIQUE,
+  lease INTEGER UNIQUE,
   point INTEGER NOT NULL REFERENCES points,
   job INTEGER REFERENCES jobs,
   worker INTEGER NOT NULL REFERENCES workers,
@@ -95,6 +99,92 @@ CREATE VIEW records AS SELECT * FROM confirmed AS c WHERE NOT EXISTS (
   WHERE (rival.point, rival.backend, rival.implementation, rival.weight_layout) =
         (c.point, c.backend, c.implementation, c.weight_layout)
     AND (rival.cost, rival.schedule) < (c.cost, c.schedule));
+
+CREATE TABLE rivals (
+  point INTEGER NOT NULL REFERENCES points,
+  schedule TEXT NOT NULL,
+  timed INTEGER NOT NULL DEFAULT 0,
+  PRIMARY KEY (point, schedule)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE plan_rounds (
+  id INTEGER PRIMARY KEY,
+  lease INTEGER UNIQUE,
+  job INTEGER REFERENCES jobs,
+  worker INTEGER NOT NULL REFERENCES workers,
+  key TEXT NOT NULL,
+  target TEXT NOT NULL,
+  unix_ms INTEGER NOT NULL,
+  calibration_us REAL NOT NULL
+) STRICT;
+
+CREATE TABLE plan_trials (
+  id INTEGER PRIMARY KEY,
+  round INTEGER NOT NULL REFERENCES plan_rounds,
+  is_incumbent INTEGER NOT NULL,
+  plan BLOB NOT NULL,
+  outcome TEXT NOT NULL,
+  message TEXT NOT NULL,
+  samples_us TEXT NOT NULL,
+  incumbent_samples_us TEXT NOT NULL,
+  step_us TEXT NOT NULL,
+  fully_checked INTEGER NOT NULL,
+  build_ms REAL NOT NULL
+) STRICT;
+CREATE INDEX plan_trials_by_round ON plan_trials (round);
+
+CREATE TABLE plan_records (
+  trial INTEGER NOT NULL REFERENCES plan_trials,
+  position INTEGER NOT NULL,
+  point INTEGER NOT NULL REFERENCES points,
+  schedule TEXT NOT NULL,
+  PRIMARY KEY (trial, position)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX plan_records_by_point ON plan_records (point);
+
+CREATE TABLE plans (
+  key TEXT NOT NULL,
+  target TEXT NOT NULL,
+  trial INTEGER NOT NULL UNIQUE REFERENCES plan_trials,
+  PRIMARY KEY (key, target)
+) STRICT, WITHOUT ROWID;
+
+CREATE VIEW latest_points AS
+  SELECT workload, target, sizes, key_version, family, p.id AS point
+  FROM points AS p JOIN workloads ON workloads.id = workload
+  WHERE EXISTS (SELECT 1 FROM confirmed WHERE point = p.id) AND NOT EXISTS (
+    SELECT 1 FROM points AS newer CROSS JOIN confirmed ON confirmed.point = newer.id
+    WHERE (newer.workload, newer.target, newer.sizes) = (p.workload, p.target, p.sizes)
+      AND newer.generator_version > p.generator_version);
+
+CREATE TABLE lookup_index (
+  workload INTEGER NOT NULL,
+  target TEXT NOT NULL,
+  sizes TEXT NOT NULL,
+  key_version INTEGER NOT NULL,
+  family TEXT NOT NULL,
+  point INTEGER NOT NULL,
+  PRIMARY KEY (workload, target, sizes)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX lookup_by_family ON lookup_index (key_version, family, target, workload, sizes, point);
+
+CREATE TRIGGER confirmed_added AFTER INSERT ON confirmed BEGIN
+  INSERT INTO lookup_index SELECT * FROM latest_points WHERE point = NEW.point
+    ON CONFLICT DO UPDATE SET point = excluded.point WHERE point != excluded.point;
+END;
+
+CREATE TRIGGER confirmed_removed AFTER DELETE ON confirmed BEGIN
+  DELETE FROM plans WHERE trial IN (
+    SELECT trial FROM plan_records WHERE point = OLD.point AND schedule = OLD.schedule);
+  DELETE FROM lookup_index WHERE (workload, target, sizes) =
+    (SELECT workload, target, sizes FROM points WHERE id = OLD.point);
+  INSERT INTO lookup_index SELECT * FROM latest_points WHERE (workload, target, sizes) =
+    (SELECT workload, target, sizes FROM points WHERE id = OLD.point);
+END;
+
+CREATE TRIGGER family_changed AFTER UPDATE OF family ON workloads BEGIN
+  UPDATE lookup_index SET family = NEW.family WHERE workload = NEW.id;
+END;
 )sql";
 
 }  // namespace
@@ -131,6 +221,8 @@ absl::Status Migrate(Sqlite& sqlite, std::span<const char* const> migrations) {
   const int latest = static_cast<int>(migrations.size());
   WHET_ASSIGN_OR_RETURN(const int version, SchemaVersion(sqlite, latest));
   if (version == latest) return absl::OkStatus();
+  // Lets pruning shrink the file a little at a time, with no room for a second copy.
+  if (version == 0) WHET_RETURN_IF_ERROR(sqlite.Script("PRAGMA auto_vacuum = INCREMENTAL"));
   return sqlite.Transaction([&] {
     for (const char* script : migrations.subspan(version)) {
       WHET_RETURN_IF_ERROR(sqlite.Script(script));

@@ -2,16 +2,19 @@
 
 #include <sqlite3.h>
 
+#include <cerrno>
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
+#include "database/no_space.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
 constexpr int kBusyTimeoutMs = 10'000;
+constexpr int kLongestRowBytes = 64 << 20;
 
 int Bind(sqlite3_stmt* statement, int position, const Sqlite::Value& value) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
@@ -20,6 +23,7 @@ int Bind(sqlite3_stmt* statement, int position, const Sqlite::Value& value) {
   if (const auto* real = std::get_if<double>(&value)) {
     return sqlite3_bind_double(statement, position, *real);
   }
+  if (std::holds_alternative<std::monostate>(value)) return sqlite3_bind_null(statement, position);
   // A null pointer would bind NULL.
   const auto data = [](std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); };
   if (const auto* text = std::get_if<std::string_view>(&value)) {
@@ -50,15 +54,31 @@ std::string Sqlite::Row::Text(int column) const {
 
 absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path, Mode mode) {
   std::unique_ptr<Sqlite> sqlite(new Sqlite(path, mode));
-  const int access =
-      mode == Mode::kWrite ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-  const std::string uri = Cat(FileUri(path), mode == Mode::kImmutable ? "?immutable=1" : "");
-  if (sqlite3_open_v2(uri.c_str(), &sqlite->connection_, access | SQLITE_OPEN_URI, nullptr) !=
-      SQLITE_OK) {
-    return sqlite->LastError();
-  }
-  sqlite3_busy_timeout(sqlite->connection_, kBusyTimeoutMs);
+  WHET_RETURN_IF_ERROR(
+      sqlite->Connect(Cat(FileUri(path), mode == Mode::kImmutable ? "?immutable=1" : "")));
   return sqlite;
+}
+
+absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::OpenPrivate(const std::string& name) {
+  std::unique_ptr<Sqlite> sqlite(new Sqlite(name, Mode::kWrite));
+  WHET_RETURN_IF_ERROR(sqlite->Connect(""));
+  return sqlite;
+}
+
+absl::Status Sqlite::Connect(const std::string& uri) {
+  const int access =
+      mode_ == Mode::kWrite ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+  errno = 0;
+  if (sqlite3_open_v2(uri.c_str(), &connection_, access | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
+                      nullptr) != SQLITE_OK) {
+    return LastError();
+  }
+  sqlite3_busy_timeout(connection_, kBusyTimeoutMs);
+  // The file may be anybody's. These are SQLite's own precautions for that case.
+  sqlite3_db_config(connection_, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  sqlite3_db_config(connection_, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+  sqlite3_limit(connection_, SQLITE_LIMIT_LENGTH, kLongestRowBytes);
+  return absl::OkStatus();
 }
 
 Sqlite::~Sqlite() {
@@ -67,24 +87,32 @@ Sqlite::~Sqlite() {
 }
 
 absl::Status Sqlite::LastError() const {
+  const int code = sqlite3_errcode(connection_);
   const char* message = sqlite3_errmsg(connection_);
-  switch (sqlite3_errcode(connection_)) {
+  // SQLite says FULL only of a write that meets ENOSPC, and does not always note the system's
+  // error.
+  if (code == SQLITE_FULL ||
+      ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && IsNoSpace(errno))) {
+    return absl::ResourceExhaustedError(Cat(path_, ": the disk is full"));
+  }
+  switch (code) {
     case SQLITE_NOTADB:
       return BadInput(path_, " is not a Whet database");
     case SQLITE_CORRUPT:
       return BadInput(path_, " is damaged: ", message);
+    case SQLITE_TOOBIG:
+      return BadInput(path_, ": ", message);
     case SQLITE_CANTOPEN:
     case SQLITE_READONLY:
       return absl::PermissionDeniedError(Cat(path_, ": ", message));
-    case SQLITE_FULL:
-      return absl::ResourceExhaustedError(Cat(path_, ": ", message));
     default:
       return absl::InternalError(Cat(path_, ": ", message));
   }
 }
 
-absl::Status Sqlite::Run(const std::string& sql, Values values,
-                         const std::function<void(const Row&)>& visit) {
+absl::Status Sqlite::Execute(const std::string& sql, Values values, const Row* more, int first,
+                             const std::function<absl::Status(const Row&)>& visit) {
+  errno = 0;
   sqlite3_stmt*& statement = statements_[sql];
   if (statement == nullptr &&
       sqlite3_prepare_v2(connection_, sql.c_str(), -1, &statement, nullptr) != SQLITE_OK) {
@@ -98,11 +126,39 @@ absl::Status Sqlite::Run(const std::string& sql, Values values,
   for (const Value& value : values) {
     if (Bind(statement, ++position, value) != SQLITE_OK) return LastError();
   }
+  for (int i = first; more != nullptr && i < sqlite3_column_count(more->statement_); ++i) {
+    const sqlite3_value* value = sqlite3_column_value(more->statement_, i);
+    if (sqlite3_bind_value(statement, ++position, value) != SQLITE_OK) return LastError();
+  }
   int result = SQLITE_ROW;
   while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
-    if (visit) visit(Row(statement));
+    if (visit) WHET_RETURN_IF_ERROR(visit(Row(statement)));
   }
   return result == SQLITE_DONE ? absl::OkStatus() : LastError();
+}
+
+absl::Status Sqlite::Run(const std::string& sql, Values values,
+                         const std::function<void(const Row&)>& visit) {
+  return ForEach(sql, values, [&](const Row& row) {
+    if (visit) visit(row);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Sqlite::ForEach(const std::string& sql, Values values,
+                             const std::function<absl::Status(const Row&)>& visit) {
+  return Execute(sql, values, nullptr, 0, visit);
+}
+
+absl::StatusOr<int64_t> Sqlite::Insert(const std::string& sql, Values values) {
+  WHET_RETURN_IF_ERROR(Execute(sql, values, nullptr, 0, nullptr));
+  return sqlite3_last_insert_rowid(connection_);
+}
+
+absl::StatusOr<int64_t> Sqlite::Insert(const std::string& sql, Values values, const Row& row,
+                                       int first) {
+  WHET_RETURN_IF_ERROR(Execute(sql, values, &row, first, nullptr));
+  return sqlite3_last_insert_rowid(connection_);
 }
 
 absl::StatusOr<int64_t> Sqlite::Integer(const std::string& sql, Values values) {
@@ -112,17 +168,32 @@ absl::StatusOr<int64_t> Sqlite::Integer(const std::string& sql, Values values) {
 }
 
 absl::Status Sqlite::Script(const std::string& sql) {
+  errno = 0;
   const bool done = sqlite3_exec(connection_, sql.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK;
   return done ? absl::OkStatus() : LastError();
 }
 
 absl::Status Sqlite::Transaction(const std::function<absl::Status()>& body) {
+  if (sqlite3_get_autocommit(connection_) == 0) return body();
   WHET_RETURN_IF_ERROR(Run(mode_ == Mode::kWrite ? "BEGIN IMMEDIATE" : "BEGIN"));
   absl::Status status = body();
   if (status.ok()) status = Run("COMMIT");
   // Some failures roll back by themselves, and this then fails too.
   if (!status.ok()) Run("ROLLBACK").IgnoreError();
   return status;
+}
+
+absl::Status Sqlite::CopyTo(Sqlite& copy) {
+  errno = 0;
+  sqlite3_backup* backup = sqlite3_backup_init(copy.connection_, "main", connection_, "main");
+  if (backup == nullptr) return copy.LastError();
+  const int result = sqlite3_backup_step(backup, -1);
+  if (sqlite3_backup_finish(backup) != SQLITE_OK) return copy.LastError();
+  return result == SQLITE_DONE ? absl::OkStatus() : absl::UnavailableError(Cat(path_, " is busy"));
+}
+
+absl::Status Sqlite::WriteTo(const std::string& path) {
+  return Run("VACUUM INTO ?", {FileUri(path)});
 }
 
 }  // namespace whet

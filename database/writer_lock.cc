@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <tuple>
 
+#include "database/no_space.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -38,6 +39,9 @@ absl::StatusOr<std::unique_ptr<WriterLock>> WriterLock::Take(const std::string& 
   const std::string path = LockPath(database);
   while (true) {
     const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (file < 0 && IsNoSpace(errno)) {
+      return absl::ResourceExhaustedError(Cat(database, ": the disk is full"));
+    }
     if (file < 0) return BadInput("cannot write to ", database, ": ", std::strerror(errno));
     if (struct flock whole = WholeFile(); fcntl(file, F_OFD_SETLK, &whole) != 0) {
       const int error = errno;

@@ -1,105 +1,22 @@
 #include "database/database.h"
 
+#include <sys/resource.h>
+
 #include <array>
+#include <csignal>
 #include <fstream>
-#include <sstream>
 
 #include "database/reader.h"
 #include "database/schema.h"
-#include "tests/status_matchers.h"
-#include "tests/temporary_folder.h"
+#include "tests/database/database_test.h"
 
 namespace whet {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
+using ::testing::Pair;
 using ::testing::UnorderedElementsAre;
-using Outcome = v1::Measurement::Outcome;
-
-std::string Contents(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path, std::ios::binary).rdbuf();
-  return text.str();
-}
-
-Trial Tried(const std::string& schedule, double cost, Outcome outcome = v1::Measurement::OK) {
-  Trial trial{.schedule = schedule,
-              .cost = cost,
-              .backend = "llvm",
-              .implementation = "direct",
-              .weight_layout = "plain"};
-  trial.measurement.set_outcome(outcome);
-  trial.measurement.set_fully_checked(true);
-  trial.measurement.add_samples_us(1.5);
-  trial.measurement.add_samples_us(2);
-  return trial;
-}
-
-class DatabaseTest : public testing::Test {
- protected:
-  static PointKey Key() {
-    return {.key_version = 1, .key = "k", .family = "f", .target = "t", .generator_version = 1};
-  }
-
-  void OpenWriter() {
-    database_ = ValueOf(Database::Open(path_));
-    job_.set_state(v1::Job::RUNNING);
-    job_.set_id(ValueOf(database_->AddJob(nullptr, job_)));
-  }
-
-  PointHistory History(const PointKey& key = Key()) {
-    return ValueOf(database_->OpenPoints({key}))[0];
-  }
-
-  absl::Status Add(const std::vector<Trial>& trials, const PointKey& key = Key(),
-                   bool confirm = true) {
-    Round round{.lease = ++leases_, .confirm = confirm, .unit_us = 100, .trials = trials};
-    round.worker.set_machine("machine");
-    return database_->AddRound(History(key).id, round, {.unit_us = 100, .default_cost = 1}, job_);
-  }
-
-  v1::LookupResponse Lookup(const std::string& family = "") {
-    v1::LookupRequest request;
-    request.set_key_version(1);
-    request.set_target("t");
-    request.add_queries()->set_key("k");
-    request.mutable_queries(0)->set_family(family);
-    return ValueOf(ValueOf(DatabaseReader::Open(path_)).Lookup(request));
-  }
-
-  std::vector<std::string> Found(const std::string& family = "") {
-    std::vector<std::string> schedules;
-    const v1::LookupResponse response = Lookup(family);
-    for (const v1::Record& record : response.records()) schedules.push_back(record.schedule());
-    return schedules;
-  }
-
-  std::vector<std::string> Files() const {
-    std::vector<std::string> names;
-    for (const auto& entry : std::filesystem::directory_iterator(folder_.path())) {
-      names.push_back(entry.path().filename());
-    }
-    return names;
-  }
-
-  std::unique_ptr<Sqlite> Raw() { return ValueOf(Sqlite::Open(path_, Sqlite::Mode::kWrite)); }
-
-  void ExpectRefusedAndUnchanged(const std::string& reason) {
-    const std::string before = Contents(path_);
-    EXPECT_THAT(Database::Open(path_), FailsWith(reason));
-    EXPECT_THAT(DatabaseReader::Open(path_), FailsWith(reason));
-    EXPECT_TRUE(absl::IsInvalidArgument(DatabaseReader::Open(path_).status()));
-    EXPECT_EQ(Contents(path_), before);
-    EXPECT_THAT(Files(), ElementsAre("odd #1?%41.db"));
-  }
-
-  TemporaryFolder folder_;
-  std::string path_ = folder_ / "odd #1?%41.db";
-  std::unique_ptr<Database> database_;
-  v1::Job job_;
-  uint64_t leases_ = 0;
-};
 
 TEST_F(DatabaseTest, TheRecordIsTheBestConfirmedTrialWithItsProvenance) {
   OpenWriter();
@@ -278,6 +195,154 @@ TEST_F(DatabaseTest, AJobKeepsItsGraphOnlyUntilItEnds) {
   DatabaseReader reader = ValueOf(DatabaseReader::Open(path_));
   EXPECT_EQ(ValueOf(reader.FindJob(job_.id())).state(), v1::Job::DONE);
   EXPECT_THAT(reader.FindJob(99), FailsWith("no job 99"));
+}
+
+TEST_F(DatabaseTest, ALibrarysLatestTimingReplacesItsFirstButGeneratedCodesDoesNot) {
+  OpenWriter();
+  const auto library = [](double cost, const char* version) {
+    Trial trial = Tried("dnnl matmul", cost);
+    trial.backend = "dnnl";
+    trial.measurement.set_library_version(version);
+    return trial;
+  };
+  ASSERT_OK(Add({Tried("default", 1), library(0.5, "2.6")}));
+  ASSERT_OK(Add({Tried("default", 3), library(0.75, "3.1")}));
+  ASSERT_OK(Add({library(0.1, "screened")}, Key(), /*confirm=*/false));
+  EXPECT_THAT(History().confirmed_costs,
+              ElementsAre(Pair("default", 1), Pair("dnnl matmul", 0.75)));
+  EXPECT_THAT(History().library_versions, ElementsAre(Pair("dnnl matmul", "3.1")));
+  EXPECT_EQ(Lookup().records(0).library_version(), "3.1");
+}
+
+TEST_F(DatabaseTest, APlanStandsWithItsOwnRecordsEvenOnceTheyAreBeaten) {
+  OpenWriter();
+  ASSERT_OK(Add({Tried("default", 1), Tried("good", 0.8)}));
+  ASSERT_OK(AddPlans({"default", "good"}, 1));
+  ASSERT_OK(Add({Tried("best", 0.5)}));
+  EXPECT_THAT(Found(), ElementsAre("best"));
+  const v1::Plan plan = Lookup().plan();
+  EXPECT_EQ(plan.name(), "uses good");
+  EXPECT_EQ(plan.key(), "model");
+  EXPECT_THAT(plan.options(), ElementsAre(3));
+  ASSERT_EQ(plan.records_size(), 1);
+  EXPECT_DOUBLE_EQ(plan.records(0).cost_us(), 80);
+  EXPECT_EQ(plan.records(0).machine(), "machine");
+}
+
+TEST_F(DatabaseTest, APlanFallsWhenBeatenDroppedOrFoundWrong) {
+  OpenWriter();
+  ASSERT_OK(Add({Tried("a", 1), Tried("b", 0.8)}));
+  ASSERT_OK(AddPlans({"a"}, 0));
+  ASSERT_OK(AddPlans({"a", "b"}, 1));
+  ASSERT_OK(Add({Tried("a", 0, v1::Measurement::WRONG_RESULT)}));
+  EXPECT_EQ(Lookup().plan().name(), "uses b");
+  ASSERT_OK(database_->DropPlan("model", "t"));
+  EXPECT_FALSE(Lookup().has_plan());
+  ASSERT_OK(AddPlans({"b"}, 0));
+  ASSERT_OK(AddPlans({"b"}, std::nullopt));
+  EXPECT_FALSE(Lookup().has_plan());
+  ASSERT_OK(AddPlans({"a"}, 0));
+  EXPECT_FALSE(Lookup().has_plan());
+  ASSERT_OK(AddPlans({"b"}, 0));
+  ASSERT_OK(Add({Tried("b", 0, v1::Measurement::WRONG_RESULT)}));
+  EXPECT_FALSE(Lookup().has_plan());
+  EXPECT_EQ(ValueOf(Raw()->Integer("SELECT count(*) FROM plan_trials")), 7);
+}
+
+TEST_F(DatabaseTest, AScaleMeasuredInsideAModelReplacesThoseOfEarlierRounds) {
+  OpenWriter();
+  ASSERT_OK(Add({Tried("a", 1)}));
+  ASSERT_OK(AddPlans({"a"}, 0, {{History().id, 130}}));
+  EXPECT_EQ(History().scale.unit_us, 130);
+  EXPECT_EQ(Lookup().records(0).cost_us(), 130);
+  ASSERT_OK(Add({Tried("a", 1)}));
+  EXPECT_EQ(History().rounds.at(0).unit_us, 130);
+  EXPECT_EQ(History().rounds.at(1).unit_us, 100);
+}
+
+TEST_F(DatabaseTest, AStaleRecordComesBackIfTheNewOneIsFoundWrong) {
+  OpenWriter();
+  PointKey fresh = Key();
+  fresh.generator_version = 2;
+  ASSERT_OK(Add({Tried("new", 1)}, fresh));
+  ASSERT_OK(Add({Tried("old", 1)}));
+  EXPECT_THAT(Found(), ElementsAre("new"));
+  ASSERT_OK(Add({Tried("new", 0, v1::Measurement::WRONG_RESULT)}, fresh));
+  EXPECT_THAT(Found(), ElementsAre("old"));
+}
+
+TEST_F(DatabaseTest, AnOlderSchemaIsReadThroughAPrivateCopy) {
+  OpenWriter();
+  ASSERT_OK(Add({Tried("default", 1)}));
+  std::vector<const char*> future(Migrations().begin(), Migrations().end());
+  future.push_back("ALTER TABLE points ADD COLUMN novelty INTEGER NOT NULL DEFAULT 7");
+  for (const bool beside_writer : {true, false}) {
+    if (!beside_writer) database_.reset();
+    const std::string before = Contents(path_);
+    const std::unique_ptr<Sqlite> copy = ValueOf(OpenForReading(path_, future));
+    EXPECT_EQ(ValueOf(copy->Integer("SELECT novelty FROM points JOIN records ON point = id")), 7);
+    EXPECT_EQ(Contents(path_), before);
+  }
+  EXPECT_THAT(Files(), ElementsAre("odd #1?%41.db"));
+}
+
+// No file can grow while this exists.
+class FullDisk {
+ public:
+  FullDisk() : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+    getrlimit(RLIMIT_FSIZE, &limit_);
+    const rlimit none = {0, limit_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &none);
+  }
+  FullDisk(const FullDisk&) = delete;
+  FullDisk& operator=(const FullDisk&) = delete;
+  ~FullDisk() {
+    setrlimit(RLIMIT_FSIZE, &limit_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  void (*handler_)(int);
+  rlimit limit_{};
+};
+
+TEST_F(DatabaseTest, OnAFullDiskEveryWriteSaysSoAndLookupsGoOn) {
+  OpenWriter();
+  ASSERT_OK(Add({Tried("default", 1)}));
+  ASSERT_OK(AddPlans({"default"}, 0));
+  std::vector<absl::Status> writes;
+  v1::LookupResponse meanwhile;
+  {
+    const FullDisk full;
+    job_.set_trials(5);
+    writes = {Add({Tried("better", 0.5)}),
+              AddPlans({"default"}, 0),
+              database_->DropPlan("model", "t"),
+              database_->OpenPoints({{.key = "new"}}).status(),
+              database_->AddJob(nullptr, job_).status(),
+              database_->UpdateJob(job_)};
+    meanwhile = Lookup();
+  }
+  for (const absl::Status& status : writes)
+    EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+  EXPECT_EQ(meanwhile.records(0).schedule(), "default");
+  EXPECT_TRUE(meanwhile.has_plan());
+  ASSERT_OK(Add({Tried("better", 0.5)}));
+  EXPECT_THAT(Found(), ElementsAre("better"));
+}
+
+TEST_F(DatabaseTest, AWriterCanStartOnAFullDisk) {
+  OpenWriter();
+  ASSERT_OK(Add({Tried("default", 1)}));
+  database_.reset();
+  absl::StatusOr<std::unique_ptr<Database>> reopened;
+  {
+    const FullDisk full;
+    reopened = Database::Open(path_);
+  }
+  database_ = ValueOf(std::move(reopened));
+  ASSERT_OK(Add({Tried("better", 0.5)}));
+  EXPECT_THAT(Found(), ElementsAre("better"));
 }
 
 }  // namespace

@@ -1,0 +1,228 @@
+#include "database/lookup.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "database/columns.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr int64_t kNearPoints = 16;
+// A message cannot be much larger, and a daemon must not be made to try.
+constexpr size_t kLargestAnswerBytes = 200 << 20;
+
+class RecordFinder {
+ public:
+  RecordFinder(Sqlite& sqlite, const v1::LookupRequest& request)
+      : sqlite_(sqlite), request_(request) {}
+
+  absl::StatusOr<v1::LookupResponse> Find() {
+    for (const v1::LookupRequest::Query& query : request_.queries()) {
+      WHET_ASSIGN_OR_RETURN(
+          const int64_t workload,
+          sqlite_.Integer("SELECT id FROM workloads WHERE key = ? AND key_version = ?",
+                          {query.key(), request_.key_version()}));
+      if (workload != 0 && workloads_.insert(workload).second) {
+        WHET_RETURN_IF_ERROR(AddExact(workload));
+        WHET_RETURN_IF_ERROR(AddOtherTargets(workload));
+      }
+      if (!query.family().empty()) WHET_RETURN_IF_ERROR(AddFamily(query.family(), workload));
+    }
+    if (!request_.plan_key().empty()) WHET_RETURN_IF_ERROR(AddPlan());
+    return std::move(response_);
+  }
+
+ private:
+  using Row = Sqlite::Row;
+
+  struct Confirmed {
+    int64_t point;
+    std::string schedule;
+    bool is_record;
+  };
+
+  absl::StatusOr<std::vector<int64_t>> Points(const std::string& sql, Sqlite::Values values) {
+    std::vector<int64_t> points;
+    WHET_RETURN_IF_ERROR(
+        sqlite_.Run(sql, values, [&](const Row& row) { points.push_back(row.Integer(0)); }));
+    return points;
+  }
+
+  // Cheapest first. This is the view `records`, in one pass.
+  absl::Status AppendConfirmed(int64_t point, std::vector<Confirmed>& all) {
+    using Kind = std::tuple<std::string, std::string, std::string>;
+    std::vector<std::tuple<double, std::string, Kind>> rows;
+    WHET_RETURN_IF_ERROR(sqlite_.Run(
+        "SELECT cost, schedule, backend, implementation, weight_layout FROM confirmed "
+        "WHERE point = ?",
+        {point}, [&](const Row& row) {
+          rows.emplace_back(row.Real(0), row.Text(1), Kind(row.Text(2), row.Text(3), row.Text(4)));
+        }));
+    std::ranges::sort(rows);
+    std::set<Kind> kinds;
+    for (auto& [cost, schedule, kind] : rows) {
+      all.push_back({point, std::move(schedule), kinds.insert(std::move(kind)).second});
+    }
+    return absl::OkStatus();
+  }
+
+  // CROSS JOIN fixes the order of the loops.
+  absl::Status Read(int64_t point, const std::string& schedule, v1::Record& record) {
+    static const std::string sql =
+        "SELECT c.trial, key, family, sizes, target, backend, implementation, weight_layout, "
+        "  c.cost * p.unit_us, default_cost * p.unit_us, generator_version, machine, unix_ms, "
+        "  library_version "
+        "FROM confirmed AS c CROSS JOIN points AS p ON p.id = c.point "
+        "  CROSS JOIN workloads ON workloads.id = workload "
+        "  CROSS JOIN trials ON trials.id = c.trial CROSS JOIN rounds ON rounds.id = round "
+        "  CROSS JOIN workers ON workers.id = worker "
+        "WHERE c.point = ? AND c.schedule = ?";
+    WHET_RETURN_IF_ERROR(sqlite_.Run(sql, {point, schedule}, [&](const Row& row) {
+      record.set_trial(row.Integer(0));
+      record.set_key(row.Text(1));
+      record.set_family(row.Text(2));
+      for (const auto& [name, size] : ParseSizesText(row.Text(3))) {
+        (*record.mutable_sizes())[name] = size;
+      }
+      record.set_target(row.Text(4));
+      record.set_backend(row.Text(5));
+      record.set_implementation(row.Text(6));
+      record.set_weight_layout(row.Text(7));
+      record.set_schedule(schedule);
+      record.set_cost_us(row.Real(8));
+      record.set_default_cost_us(row.Real(9));
+      record.set_generator_version(static_cast<int>(row.Integer(10)));
+      record.set_machine(row.Text(11));
+      record.set_measured_unix_ms(row.Integer(12));
+      record.set_library_version(row.Text(13));
+    }));
+    if (record.schedule() != schedule) {
+      return BadInput(sqlite_.path(), " is damaged: a record lacks its trial. See `whet db check`");
+    }
+    bytes_ += record.ByteSizeLong();
+    if (bytes_ <= kLargestAnswerBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError("the answer is too large: look up fewer workloads at once");
+  }
+
+  absl::Status Add(const Confirmed& row) {
+    if (!added_.emplace(row.point, row.schedule).second) return absl::OkStatus();
+    return Read(row.point, row.schedule, *response_.add_records());
+  }
+
+  absl::Status AddRecordsAt(const absl::StatusOr<std::vector<int64_t>>& points) {
+    WHET_RETURN_IF_ERROR(points.status());
+    std::vector<Confirmed> rows;
+    for (const int64_t point : *points) {
+      if (points_.insert(point).second) WHET_RETURN_IF_ERROR(AppendConfirmed(point, rows));
+    }
+    for (const Confirmed& row : rows) {
+      if (row.is_record) WHET_RETURN_IF_ERROR(Add(row));
+    }
+    return absl::OkStatus();
+  }
+
+  // Every confirmed trial of a schedule that is a record at some size.
+  absl::Status AddExact(int64_t workload) {
+    WHET_ASSIGN_OR_RETURN(
+        const std::vector<int64_t> points,
+        Points("SELECT point FROM lookup_index WHERE workload = ? AND target = ? ORDER BY sizes",
+               {workload, request_.target()}));
+    std::vector<Confirmed> rows;
+    for (const int64_t point : points) {
+      points_.insert(point);
+      WHET_RETURN_IF_ERROR(AppendConfirmed(point, rows));
+    }
+    std::set<std::string_view> winners;
+    for (const Confirmed& row : rows) {
+      if (row.is_record) winners.insert(row.schedule);
+    }
+    for (const Confirmed& row : rows) {
+      if (winners.contains(row.schedule)) WHET_RETURN_IF_ERROR(Add(row));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOtherTargets(int64_t workload) {
+    const Sqlite::Values values = {workload, request_.target(), kNearPoints};
+    WHET_RETURN_IF_ERROR(
+        AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
+                            "ORDER BY target DESC, sizes DESC LIMIT ?",
+                            values)));
+    return AddRecordsAt(
+        Points("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
+               "ORDER BY target, sizes LIMIT ?",
+               values));
+  }
+
+  absl::Status AddFamily(const std::string& family, int64_t own_workload) {
+    const absl::StatusOr<std::vector<int64_t>> points = Points(
+        "SELECT point FROM lookup_index WHERE (key_version, family, target) = (?, ?, ?) "
+        "  AND workload != ? ORDER BY workload, sizes LIMIT ?",
+        {request_.key_version(), family, request_.target(), own_workload, kNearPoints});
+    if (!points.ok() || !points->empty()) return AddRecordsAt(points);
+    const auto neighbour = [](const char* pick, const char* side) {
+      return Cat(
+          "SELECT point FROM lookup_index WHERE key_version = ?1 AND family = ?2 AND target = "
+          "  (SELECT ",
+          pick,
+          "(target) FROM lookup_index "
+          "   WHERE key_version = ?1 AND family = ?2 AND target ",
+          side,
+          " ?3) "
+          "ORDER BY workload, sizes LIMIT ?4");
+    };
+    static const std::string below = neighbour("max", "<");
+    static const std::string above = neighbour("min", ">");
+    const Sqlite::Values values = {request_.key_version(), family, request_.target(),
+                                   kNearPoints / 2};
+    WHET_RETURN_IF_ERROR(AddRecordsAt(Points(below, values)));
+    return AddRecordsAt(Points(above, values));
+  }
+
+  absl::Status AddPlan() {
+    return sqlite_.ForEach(
+        "SELECT trial, plan FROM plans JOIN plan_trials ON id = trial WHERE key = ? AND target = ?",
+        {request_.plan_key(), request_.target()}, [&](const Row& standing) {
+          v1::Plan& plan = *response_.mutable_plan();
+          if (!plan.ParseFromString(standing.Text(1))) {
+            return BadInput(sqlite_.path(), " is damaged: a plan cannot be read");
+          }
+          plan.set_key(request_.plan_key());
+          plan.set_target(request_.target());
+          plan.clear_records();
+          return sqlite_.ForEach(
+              "SELECT point, schedule FROM plan_records WHERE trial = ? ORDER BY position",
+              {standing.Integer(0)}, [&](const Row& row) {
+                return Read(row.Integer(0), row.Text(1), *plan.add_records());
+              });
+        });
+  }
+
+  Sqlite& sqlite_;
+  const v1::LookupRequest& request_;
+  v1::LookupResponse response_;
+  size_t bytes_ = 0;
+  // What is in the response already.
+  std::set<int64_t> workloads_;
+  std::set<int64_t> points_;
+  std::set<std::pair<int64_t, std::string>> added_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::LookupResponse> FindRecords(Sqlite& sqlite, const v1::LookupRequest& request) {
+  absl::StatusOr<v1::LookupResponse> response;
+  WHET_RETURN_IF_ERROR(sqlite.Transaction([&] {
+    response = RecordFinder(sqlite, request).Find();
+    return response.status();
+  }));
+  return response;
+}
+
+}  // namespace whet

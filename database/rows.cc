@@ -1,0 +1,49 @@
+#include "database/rows.h"
+
+#include "database/columns.h"
+#include "proto/status.h"
+
+namespace whet {
+
+absl::StatusOr<int64_t> FindOrAddPoint(Sqlite& sqlite, const PointKey& key) {
+  WHET_ASSIGN_OR_RETURN(int64_t workload,
+                        sqlite.Integer("SELECT id FROM workloads WHERE key = ? AND key_version = ?",
+                                       {key.key, key.key_version}));
+  if (workload == 0) {
+    WHET_ASSIGN_OR_RETURN(workload,
+                          sqlite.Insert("INSERT INTO workloads VALUES (NULL, ?, ?, ?, ?)",
+                                        {key.key_version, key.label, key.key, key.family}));
+  }
+  const std::string sizes = SizesText(key.sizes);
+  const Sqlite::Values values = {workload, key.target, sizes, key.generator_version};
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t id,
+      sqlite.Integer(
+          "SELECT id FROM points WHERE (workload, target, sizes, generator_version) = (?, ?, ?, ?)",
+          values));
+  if (id != 0) return id;
+  return sqlite.Insert(
+      "INSERT INTO points (workload, target, sizes, generator_version) VALUES (?, ?, ?, ?)",
+      values);
+}
+
+absl::StatusOr<int64_t> FindOrAddWorker(Sqlite& sqlite, const v1::Worker& worker) {
+  const Sqlite::Values values = {worker.name(), worker.machine(), worker.whet_version()};
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t id,
+      sqlite.Integer("SELECT id FROM workers WHERE (name, machine, whet_version) = (?, ?, ?)",
+                     values));
+  return id != 0 ? id : sqlite.Insert("INSERT INTO workers VALUES (NULL, ?, ?, ?)", values);
+}
+
+PointKey ReadPointKey(const Sqlite::Row& row) {
+  return {.key_version = static_cast<int>(row.Integer(0)),
+          .key = row.Text(1),
+          .family = row.Text(2),
+          .sizes = ParseSizesText(row.Text(3)),
+          .target = row.Text(4),
+          .generator_version = static_cast<int>(row.Integer(5)),
+          .label = row.Text(6)};
+}
+
+}  // namespace whet
