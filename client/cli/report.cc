@@ -1,7 +1,57 @@
 #include "client/cli/report.h"
 
-namespace whet {
+#include <cstdio>
+#include <filesystem>
+#include <memory>
 
-void AddReportCommand(Command /*whet*/) {}
+#include "client/cli/plan_output.h"
+#include "client/cli/report_page.h"
+#include "client/cli/write_file.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+struct ReportFlags {
+  PlanFlags plan;
+  std::string output;
+  bool json = false;
+};
+
+absl::Status WriteReport(const ReportFlags& flags) {
+  const std::filesystem::path model = flags.plan.model_path;
+  if (std::error_code ignored; std::filesystem::equivalent(model, flags.output, ignored)) {
+    return BadInput("-o would overwrite the model ", flags.plan.model_path);
+  }
+  WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.output));
+  WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadAndPlan(flags.plan));
+  WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
+  WHET_RETURN_IF_ERROR(WriteWholeFile(
+      flags.output, ReportPage(model.filename(), planned, MeasurePeak(planned.target),
+                               Cat("whet tune ", ShellQuote(flags.plan.model_path)))));
+  if (flags.json) {
+    Json json = PlanJson(planned);
+    json["report"] = flags.output;
+    PrintJson(json);
+  } else {
+    std::puts(Cat("Wrote ", flags.output, ".").c_str());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddReportCommand(Command whet) {
+  Command command = whet.Add(
+      "report", "Write a web page that shows where a model's time goes, and what was chosen",
+      {"whet report resnet50.onnx --threads 2 --db records.db -o resnet50.html",
+       "whet report encoder.onnx --dim batch=1 --dim seq=1..512 -o encoder.html"});
+  const auto flags = std::make_shared<ReportFlags>();
+  AddPlanFlags(command, flags->plan);
+  command.RequiredOption("-o,--output", "OUT.html", flags->output,
+                         "The page: one file, which needs no network");
+  command.JsonFlag(flags->json);
+  command.OnRun([flags] { return WriteReport(*flags); });
+}
 
 }  // namespace whet

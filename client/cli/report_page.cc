@@ -1,0 +1,230 @@
+#include "client/cli/report_page.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "client/cli/report_parts.h"
+#include "client/cli/report_style.h"
+#include "client/cli/report_workloads.h"
+#include "compiler/artifact/embedded.h"
+#include "database/columns.h"
+#include "proto/status.h"
+#include "tuner/dashboard/assets.h"
+
+namespace whet {
+namespace report {
+namespace {
+
+constexpr size_t kMostKinds = 8;
+
+constexpr char kHead[] = R"html(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+)html";
+
+Html Section(const char* title, const std::string& subtitle, const Html& contents) {
+  return Tag("section", {Tag("h2", {title, " ", Tag("small", subtitle)}), contents, "\n"});
+}
+
+Html Heading(const std::string& model_name, const PlannedModel& planned) {
+  std::vector<std::string> parts = {
+      planned.target.cpu.empty() ? "a generic target" : planned.target.cpu,
+      Counted(planned.target.threads, "thread"),
+      Counted(std::ssize(planned.partition.steps), "step")};
+  for (const auto& [name, dimension] : planned.model.dimensions) {
+    parts.push_back(Cat(name, " from ", dimension.range.lowest, " to ", dimension.range.highest));
+  }
+  return Tag("header", {Tag("h1", Tag("bdi", model_name)),
+                        Tag("p.muted", Cat("For ", absl::StrJoin(parts, " · ")))});
+}
+
+Html Tile(const char* name, const std::string& value, const std::string& note) {
+  return Tag("div.tile", {Tag("small", name), Tag("b", value), Tag("small", note)});
+}
+
+std::string LatencyNote(const ModelTimes& times) {
+  const Timing& total = times.total;
+  if (total.estimated_us == total.us) return "an estimate: nothing is measured";
+  if (total.estimated_us > 0)
+    return Cat(Percent(total.estimated_us / total.us), " of it estimated");
+  return times.sizes.empty() ? "sum of the workloads" : "weighted mean over sizes";
+}
+
+std::string PeakNote(const Timing& total, const std::optional<Peak>& peak) {
+  if (!peak)
+    return RateOf(total) == kUnknown ? "peak unknown" : Cat(RateOf(total), "; peak unknown");
+  if (total.peak_us == 0) return "no arithmetic to count";
+  if (RateOf(total) == kUnknown) return Cat("at peak it would take ", Time(total.peak_us));
+  return Cat(RateOf(total), " of ",
+             Rate(total.operations / total.peak_us, total.byte_operations > 0));
+}
+
+Html Tiles(const PlannedModel& planned, const ModelTimes& times, const std::optional<Peak>& peak) {
+  const Timing& total = times.total;
+  const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
+  const int64_t tuned = std::ranges::count(plans, Match::kExact, &WorkloadPlan::match);
+  const int64_t near = std::ranges::count(plans, Match::kNear, &WorkloadPlan::match);
+  return Tag("div.tiles",
+             {Tile("Latency", ChosenTime(total), LatencyNote(times)),
+              Tile("Speedup from tuning", Speedup(total),
+                   total.compared_us > 0 ? Cat("default schedules take ", DefaultTime(total))
+                                         : "nothing to compare yet"),
+              Tile("Of the machine’s peak", ShareOfPeak(total), PeakNote(total, peak)),
+              Tile("Workloads tuned", Cat(tuned, " of ", plans.size()),
+                   tuned == std::ssize(plans) ? "each has its own record"
+                                              : Cat(near, " from near matches, ",
+                                                    plans.size() - tuned - near, " by default"))});
+}
+
+Html Advice(const PlannedModel& planned, const std::string& tune_command) {
+  const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
+  const int64_t missing =
+      std::ssize(plans) - std::ranges::count(plans, Match::kExact, &WorkloadPlan::match);
+  const int64_t stale = std::ranges::count_if(plans, &WorkloadPlan::stale);
+  std::string text;
+  if (missing > 0) {
+    text = Cat(missing == std::ssize(plans)
+                   ? "This model is"
+                   : Cat(Counted(missing, "workload"), missing == 1 ? " is" : " are"),
+               " not tuned for this target. A time marked ≈ is an estimate, which may be off by a "
+               "factor of two. ");
+  }
+  if (stale > 0) {
+    text +=
+        Cat("The records of ", Counted(stale, "workload"), " are from an older code generator. ");
+  }
+  return text.empty() ? Html() : Tag("p.notice", {text, "To tune:", Tag("code", tune_command)});
+}
+
+// A table with a row of times for each thing that it compares.
+class TimesTable {
+ public:
+  TimesTable(const char* thing, const char* detail, const char* share)
+      : table_({{thing, ".name"},
+                {detail, ".number.wide"},
+                {"", ".chart"},
+                {"Default", ".number.wide"},
+                {"Time", ".number"},
+                {share, ".number"},
+                {"Speedup", ".number.wide"},
+                {"Of peak", ".number.wide"}}) {}
+
+  void AddRow(const std::string& thing, const std::string& detail, const Timing& timing,
+              double longest_us, double share) {
+    table_.AddRow({thing, detail, TimeBars(timing, longest_us), DefaultTime(timing),
+                   ChosenTime(timing), Percent(share), Tag("span.strong", Speedup(timing)),
+                   PeakMeter(timing)});
+  }
+
+  Html ToHtml() const { return table_.ToHtml(); }
+
+ private:
+  Table table_;
+};
+
+template <typename Rows>
+double LongestUs(const Rows& rows) {
+  double longest_us = 0;
+  for (const auto& row : rows)
+    longest_us = std::max({longest_us, row.total.us, row.total.default_us});
+  return longest_us;
+}
+
+Html ByKind(const ModelTimes& times) {
+  std::vector<KindTimes> kinds = times.kinds;
+  if (kinds.size() > kMostKinds) {
+    KindTimes others{Cat(kinds.size() - kMostKinds + 1, " other kinds")};
+    for (; kinds.size() >= kMostKinds; kinds.pop_back()) {
+      others.steps += kinds.back().steps;
+      others.total.Add(kinds.back().total, 1);
+    }
+    kinds.push_back(others);
+  }
+  TimesTable table("Kind", "Steps", "Share");
+  for (const KindTimes& kind : kinds) {
+    table.AddRow(kind.kind, Cat(kind.steps), kind.total, LongestUs(kinds),
+                 kind.total.us / times.total.us);
+  }
+  return Section("Where the time goes", "in one run, by each workload’s heaviest stage",
+                 {TimeLegend(times.total), table.ToHtml()});
+}
+
+Html BySize(const ModelTimes& times) {
+  if (times.sizes.empty()) return {};
+  TimesTable table("Size", "", "Weight");
+  Timing all;
+  for (const SizeTimes& size : times.sizes) {
+    table.AddRow(SizesText(size.sizes), "", size.total, LongestUs(times.sizes), size.weight);
+    all.Add(size.total, 1);
+  }
+  return Section("Latency by size", "other times on this page are means under these weights",
+                 {TimeLegend(all), table.ToHtml()});
+}
+
+Html PeakMethod(const PlannedModel& planned, const Timing& total, const std::optional<Peak>& peak) {
+  if (!peak) {
+    return "unknown. It is measured only when the target is the machine that makes the report, "
+           "as with --target host.";
+  }
+  const int threads = planned.target.threads;
+  std::string text =
+      Cat(Rate(peak->floats.operations_per_us, false), " for f32 (", peak->floats.instruction, ")");
+  if (total.byte_operations > 0) {
+    text += Cat(" and ", Rate(peak->bytes.operations_per_us, true), " for int8 (",
+                peak->bytes.instruction, ")");
+  }
+  return Cat(text,
+             ". It was measured as this report was made, by running that instruction alone on ",
+             Counted(peak->threads_timed, "thread"),
+             peak->threads_timed == threads ? "" : Cat(" and scaling up to ", threads),
+             "; a busy machine makes it low. A workload’s operations are counted as it is written, "
+             "with a multiply and an add as two. Winograd does fewer, and so can pass 100%. A "
+             "workload that does little with each byte, such as a copy, a pool or a dense layer of "
+             "few rows, is limited by memory and stays far below.");
+}
+
+Html Method(const PlannedModel& planned, const ModelTimes& times, const std::optional<Peak>& peak) {
+  const auto paragraph = [](const char* lead, const Html& text) {
+    return Tag("p", {Tag("b", lead), " ", text});
+  };
+  return Section(
+      "How these numbers were made", "",
+      Tag("div.prose",
+          {paragraph("Times",
+                     "come from the records: the model was not run for this report. “Default” is "
+                     "the schedule that Whet chooses without tuning, timed beside the tuned one. A "
+                     "workload that is not measured adds its estimate to both sides."),
+           paragraph("The peak is", PeakMethod(planned, times.total, peak)),
+           paragraph("In a loop nest,",
+                     "i0, i1, … are a stage’s axes and k0, k1, … those of its reduction. A weight "
+                     "layout lists the packed dimensions in those terms."),
+           Tag("p.muted",
+               {Cat("Whet ", WhetVersion(), " · "), Tag("code", planned.target.ToString())})}));
+}
+
+Html Body(const std::string& model_name, const PlannedModel& planned,
+          const std::optional<Peak>& peak, const std::string& tune_command) {
+  const ModelTimes times = TimesOf(planned, peak);
+  return {Heading(model_name, planned),
+          Tag("main", {Advice(planned, tune_command), Tiles(planned, times, peak), ByKind(times),
+                       BySize(times),
+                       Section("Workloads", "the slowest first; open one to see what was chosen",
+                               {TimeLegend(times.total), WorkloadList(planned, times)}),
+                       Method(planned, times, peak)})};
+}
+
+}  // namespace
+}  // namespace report
+
+std::string ReportPage(const std::string& model_name, const PlannedModel& planned,
+                       const std::optional<Peak>& peak, const std::string& tune_command) {
+  const Html page = {Html::Trusted(report::kHead), Tag("title", Cat(model_name, " · Whet report")),
+                     Tag("style", Html::Trusted(Cat(DashboardAsset("base.css"), report::kStyle))),
+                     Tag("body", report::Body(model_name, planned, peak, tune_command)),
+                     Html::Trusted("\n</html>\n")};
+  return page.markup();
+}
+
+}  // namespace whet
