@@ -8,17 +8,28 @@ find_program(WHET_PROTOC protoc REQUIRED)
 find_program(WHET_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(out ${PROJECT_BINARY_DIR}/generated)
-set(generated_sources ${out}/proto/whet.pb.cc ${out}/proto/whet.grpc.pb.cc)
-add_custom_command(
-  OUTPUT ${generated_sources} ${out}/proto/whet.pb.h ${out}/proto/whet.grpc.pb.h
-  COMMAND ${WHET_PROTOC} -I ${PROJECT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out}
-          --plugin=protoc-gen-grpc=${WHET_GRPC_PLUGIN} ${CMAKE_CURRENT_SOURCE_DIR}/whet.proto
-  DEPENDS whet.proto)
+file(GLOB protos CONFIGURE_DEPENDS *.proto)
+foreach(proto ${protos})
+  cmake_path(GET proto STEM name)
+  set(stem ${out}/proto/${name})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.grpc.pb.cc ${stem}.pb.h ${stem}.grpc.pb.h
+    COMMAND ${WHET_PROTOC} -I ${PROJECT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out}
+            --plugin=protoc-gen-grpc=${WHET_GRPC_PLUGIN} ${proto}
+    DEPENDS ${proto})
+  list(APPEND generated_sources ${stem}.pb.cc ${stem}.grpc.pb.cc)
+endforeach()
 add_custom_target(whet_proto_generated DEPENDS ${generated_sources})
 set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS "-O1;-w")
 
 whet_precompile(grpc <grpcpp/grpcpp.h> <proto/whet.grpc.pb.h> <nlohmann/json.hpp>)
 add_dependencies(whet_pch_grpc whet_proto_generated)
 
-whet_library(proto SOURCES rpc.cc ${generated_sources} USES whet_status ${GRPC_LIBRARIES} PCH grpc)
+whet_library(proto
+  SOURCES credentials.cc rpc.cc ${generated_sources} USES whet_status ${GRPC_LIBRARIES} PCH grpc)
 add_dependencies(whet_proto whet_proto_generated)
+
+# Apart from whet_proto, so that programs that only look records up need no spdlog.
+pkg_check_modules(SPDLOG REQUIRED spdlog)
+whet_library(log SOURCES log.cc USES whet_status PRIVATE ${SPDLOG_LIBRARIES})
+target_compile_definitions(whet_log PRIVATE SPDLOG_COMPILED_LIB SPDLOG_FMT_EXTERNAL)

@@ -2,10 +2,12 @@
 
 #include <arpa/inet.h>
 #include <grpc/support/log.h>
+#include <grpcpp/support/client_interceptor.h>
 
 #include <cstdlib>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 #include "proto/status.h"
@@ -23,13 +25,85 @@ void SilenceGrpc() {
   });
 }
 
-bool IsSocketPath(const std::string& address) { return address.starts_with("unix:"); }
-
 std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
+
+// Adds the token to every call. gRPC's own call credentials refuse a channel without TLS, even one
+// to loopback.
+class TokenSender final : public grpc::experimental::ClientInterceptorFactoryInterface {
+ public:
+  explicit TokenSender(const std::string& token) : header_(Cat("Bearer ", token)) {}
+
+  grpc::experimental::Interceptor* CreateClientInterceptor(
+      grpc::experimental::ClientRpcInfo* /*call*/) override {
+    return new Call(header_);
+  }
+
+ private:
+  class Call final : public grpc::experimental::Interceptor {
+   public:
+    explicit Call(const std::string& header) : header_(header) {}
+
+    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+      if (batch->QueryInterceptionHookPoint(
+              grpc::experimental::InterceptionHookPoints::PRE_SEND_INITIAL_METADATA)) {
+        batch->GetSendInitialMetadata()->emplace("authorization", header_);
+      }
+      batch->Proceed();
+    }
+
+   private:
+    const std::string& header_;
+  };
+
+  std::string header_;
+};
+
+// gRPC tells the causes apart only in its text. Those that waiting will not cure are
+// Unauthenticated.
+absl::Status Unreachable(const std::string& address, const std::string& detail) {
+  const auto says = [&](const char* words) { return absl::StrContains(detail, words); };
+  const std::string untrusted = Cat("cannot trust the server at ", address, ": ");
+  if (says("not in peer certificate")) {
+    return absl::UnauthenticatedError(
+        Cat(untrusted, "its certificate is for another name; give --server one that it lists"));
+  }
+  if (says("CERTIFICATE_VERIFY_FAILED") || says("certificate verify failed")) {
+    return absl::UnauthenticatedError(
+        Cat(untrusted, "give --ca the certificate that signed its own; neither may have expired"));
+  }
+  if (says("WRONG_VERSION_NUMBER") || says("wrong version number")) {
+    return absl::UnauthenticatedError(
+        Cat(untrusted, "it has no TLS; on a network that you trust, give --ca none"));
+  }
+  std::string cause = "is `whet serve` running there?";
+  if (says("failed to connect") && (says("Socket closed") || says("reset by peer"))) {
+    cause = "it hung up; if it uses TLS, give --ca FILE and --token-file FILE";
+  }
+  if (says("DNS resolution failed")) cause = "the name is not known";
+  if (detail.starts_with("the daemon")) cause = detail;
+  return absl::UnavailableError(Cat("cannot reach the server at ", address, ": ", cause));
+}
 
 }  // namespace
 
+bool IsSocketPath(const std::string& address) { return address.starts_with("unix:"); }
+
+std::string HostToBind(const std::string& address) {
+  return HostOf(address) == "localhost" ? "127.0.0.1" : HostOf(address);
+}
+
+bool UsesTls(const std::string& address, const Credentials& credentials) {
+  if (IsSocketPath(address)) return false;
+  return !credentials.ca_pem.empty() ||
+         (!credentials.token.empty() && !IsLoopback(address) && !credentials.allow_clear_token);
+}
+
 std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
+  const absl::StatusOr<Credentials> credentials = CredentialsFromEnvironment();
+  return credentials.ok() ? Dial(address, *credentials) : grpc::CreateChannel(address, nullptr);
+}
+
+std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Credentials& credentials) {
   SilenceGrpc();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -40,7 +114,17 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  // A daemon in a container may come back at another address.
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 2000);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  std::vector<std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>> senders;
+  if (!credentials.token.empty())
+    senders.push_back(std::make_unique<TokenSender>(credentials.token));
+  return grpc::experimental::CreateCustomChannelWithInterceptors(
+      address,
+      UsesTls(address, credentials) ? grpc::SslCredentials({.pem_root_certs = credentials.ca_pem})
+                                    : grpc::InsecureChannelCredentials(),
+      arguments, std::move(senders));
 }
 
 void AwaitConnection(grpc::Channel& channel, absl::Duration limit) {
@@ -54,17 +138,17 @@ std::unique_ptr<grpc::ClientContext> CallWithin(absl::Duration timeout) {
 }
 
 absl::StatusOr<Listener> Listen(const std::string& address,
-                                const std::vector<grpc::Service*>& services) {
+                                const std::vector<grpc::Service*>& services,
+                                const ListenOptions& options) {
   SilenceGrpc();
   WHET_RETURN_IF_ERROR(CheckAddress(address));
-  // Given a name with two addresses, gRPC is content to bind one, and a second daemon takes the
-  // other.
-  const std::string bound = HostOf(address) == "localhost"
-                                ? Cat("127.0.0.1", address.substr(address.rfind(':')))
-                                : address;
+  const std::string bound = IsSocketPath(address)
+                                ? address
+                                : Cat(HostToBind(address), address.substr(address.rfind(':')));
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(bound, grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(
+      bound, options.credentials ? options.credentials : grpc::InsecureServerCredentials(), &port);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetMaxSendMessageSize(kMaxMessageBytes);
@@ -74,6 +158,7 @@ absl::StatusOr<Listener> Listen(const std::string& address,
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kKeepaliveMs / 2);
   for (grpc::Service* service : services) builder.RegisterService(service);
+  if (options.adjust) options.adjust(builder);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr || port == 0) {
     return absl::UnavailableError(
@@ -107,12 +192,13 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 absl::Status FromGrpc(const grpc::Status& status, const std::string& address) {
+  // A connection that breaks in the middle of a call may be reported so, as Unknown.
+  if (status.error_message() == "Stream removed") return Unreachable(address, "");
   switch (status.error_code()) {
     case grpc::StatusCode::OK:
       return absl::OkStatus();
     case grpc::StatusCode::UNAVAILABLE:
-      return absl::UnavailableError(
-          Cat("cannot reach the server at ", address, ": is `whet serve` running there?"));
+      return Unreachable(address, status.error_message());
     case grpc::StatusCode::DEADLINE_EXCEEDED:
       return absl::DeadlineExceededError(Cat("the server at ", address, " did not answer in time"));
     case grpc::StatusCode::UNIMPLEMENTED:

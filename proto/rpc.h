@@ -4,19 +4,26 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "proto/credentials.h"
 
 namespace whet {
 
 inline constexpr int kMaxMessageBytes = 256 << 20;
 
 // `address` is HOST:PORT or unix:PATH. Connects on first use, and again after a failure.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Credentials& credentials);
+// With the environment's credentials. If they cannot be read, every call fails and nothing is sent.
 std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+
+// Whether Dial would use TLS.
+bool UsesTls(const std::string& address, const Credentials& credentials);
 
 // Returns once `channel` is connected, or after `limit`. A channel makes its attempts only while
 // something waits on it, so pause with this between calls that fail, not with a sleep.
@@ -32,12 +39,21 @@ struct Listener {
   std::unique_ptr<grpc::Server> server;
   std::string address;  // With the port that was chosen, if port 0 was asked for.
 };
+struct ListenOptions {
+  std::shared_ptr<grpc::ServerCredentials> credentials;  // If null, anyone may call, in clear.
+  std::function<void(grpc::ServerBuilder&)> adjust;      // Has the last word on settings.
+};
 // Starts serving. `services` must outlive the result.
 absl::StatusOr<Listener> Listen(const std::string& address,
-                                const std::vector<grpc::Service*>& services);
+                                const std::vector<grpc::Service*>& services,
+                                const ListenOptions& options = {});
 
 // Fails unless `address` is HOST:PORT or unix:PATH.
 absl::Status CheckAddress(const std::string& address);
+bool IsSocketPath(const std::string& address);
+// Of HOST:PORT. "localhost" is given as 127.0.0.1: of a name with two addresses a server might bind
+// one, and a second daemon the other.
+std::string HostToBind(const std::string& address);
 // Whether only this machine can reach `address`. Of host names, only "localhost" counts.
 bool IsLoopback(const std::string& address);
 

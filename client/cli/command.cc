@@ -4,6 +4,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 
 #include "absl/strings/cord.h"
@@ -46,6 +47,10 @@ absl::Status RunGuarded(const std::function<absl::Status()>& run) {
   return absl::OkStatus();
 }
 
+CLI::Option* HiddenUnlessDescribed(CLI::Option* option) {
+  return option->get_description().empty() ? option->group("") : option;
+}
+
 }  // namespace
 
 Command Command::Add(const std::string& name, const std::string& summary,
@@ -59,7 +64,7 @@ void Command::Argument(const std::string& name, std::string& value, const std::s
 
 void Command::Option(const std::string& names, const std::string& placeholder, std::string& value,
                      const std::string& help) {
-  app_->add_option(names, value, help)->type_name(placeholder);
+  HiddenUnlessDescribed(app_->add_option(names, value, help))->type_name(placeholder);
 }
 
 void Command::RequiredOption(const std::string& names, const std::string& placeholder,
@@ -73,7 +78,9 @@ void Command::RepeatedOption(const std::string& names, const std::string& placeh
     values = given;
     return true;
   };
-  app_->add_option(names, CLI::callback_t(keep), help)->type_name(placeholder)->take_all();
+  HiddenUnlessDescribed(app_->add_option(names, CLI::callback_t(keep), help))
+      ->type_name(placeholder)
+      ->take_all();
 }
 
 void Command::IntegerOption(const std::string& names, int64_t& value, int64_t lowest,
@@ -88,8 +95,16 @@ void Command::IntegerOption(const std::string& names, int64_t& value, int64_t lo
   app_->add_option(names, CLI::callback_t(parse), help)->type_name("N");
 }
 
+void Command::EnvironmentOption(const std::string& name, const std::string& placeholder,
+                                const std::string& variable, const std::string& help) {
+  const auto set = [variable](const CLI::results_t& given) {
+    return setenv(variable.c_str(), given.front().c_str(), 1) == 0;
+  };
+  app_->add_option(name, CLI::callback_t(set), help)->type_name(placeholder);
+}
+
 void Command::Flag(const std::string& name, bool& value, const std::string& help) {
-  app_->add_flag(name, value, help);
+  HiddenUnlessDescribed(app_->add_flag(name, value, help));
 }
 
 void Command::JsonFlag(bool& value) {

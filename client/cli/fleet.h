@@ -4,7 +4,7 @@
 
 namespace whet {
 
-// serve, worker, status and job.
+// serve, token, status and job.
 void AddFleetCommands(Command whet);
 
 }  // namespace whet

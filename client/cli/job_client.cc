@@ -16,7 +16,8 @@ namespace {
 constexpr absl::Duration kCallTimeout = absl::Seconds(15);
 // The daemon cuts the graph into workloads before it answers.
 constexpr absl::Duration kSubmitTimeout = absl::Minutes(2);
-constexpr absl::Duration kLongestOutage = absl::Minutes(1);
+// Long enough for the daemon's machine to restart.
+constexpr absl::Duration kLongestOutage = absl::Minutes(5);
 
 v1::JobId JobIdOf(int64_t id) {
   v1::JobId request;

@@ -71,7 +71,7 @@ std::string ProgressLine(const v1::Job& job) {
 
 std::string OutcomeLine(const v1::Job& job) {
   return Cat("job ", job.id(), " ", StateName(job), " after ", ClockText(job.elapsed_ms()), ": ",
-             Findings(job), job.message().empty() ? "" : "; ", job.message());
+             Findings(job), job.message().empty() ? "" : "; ", Printable(job.message()));
 }
 
 Json JobJson(const v1::Job& job) {
@@ -79,6 +79,7 @@ Json JobJson(const v1::Job& job) {
                {"name", job.name()},
                {"target", job.target()},
                {"state", StateName(job)},
+               {"priority", job.priority()},
                {"trials", job.trials()},
                {"failed_trials", job.failed_trials()},
                {"seconds", static_cast<double>(job.elapsed_ms()) / 1e3}};
@@ -105,7 +106,7 @@ void ProgressDisplay::Show(const v1::Job& job) {
   const bool lasting = std::exchange(last_message_, job.message()) == job.message();
   if (lasting && std::exchange(message_said_, job.message()) != job.message() &&
       !job.message().empty()) {
-    Say(Cat("job ", job.id(), ": ", job.message()));
+    Say(Cat("job ", job.id(), ": ", Printable(job.message())));
   }
   if (on_terminal_) {
     std::string bar(static_cast<size_t>(ShareDone(job) * kBarWidth), '=');

@@ -1,26 +1,27 @@
 #include "client/cli/store.h"
 
-#include <cstdlib>
 #include <filesystem>
 
+#include "database/writer_lock.h"
+#include "proto/credentials.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
 
 namespace whet {
-namespace {
-
-std::string Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-}  // namespace
 
 void AddStoreFlags(Command& command, StoreFlags& flags) {
   command.Option("--db", "FILE", flags.db,
                  "The database (default: $WHET_DB, or whet/records.db in $XDG_DATA_HOME)");
   command.Option("--server", "HOST:PORT", flags.server,
                  "A daemon to use instead (default: $WHET_SERVER)");
+  AddCredentialFlags(command);
+}
+
+void AddCredentialFlags(Command& command) {
+  command.EnvironmentOption("--ca", "FILE", "WHET_CA",
+                            "Use TLS, and trust this certificate (default: $WHET_CA)");
+  command.EnvironmentOption("--token-file", "FILE", "WHET_TOKEN_FILE",
+                            "The token for the daemon (default: $WHET_TOKEN_FILE, or $WHET_TOKEN)");
 }
 
 absl::StatusOr<Store> ChooseStore(const StoreFlags& flags) {
@@ -36,6 +37,13 @@ absl::StatusOr<Store> ChooseStore(const StoreFlags& flags) {
   }
   WHET_ASSIGN_OR_RETURN(std::string server, ChooseServer(flags.server));
   return Store{.server = std::move(server)};
+}
+
+absl::StatusOr<Store> ChooseLiveStore(const StoreFlags& flags) {
+  WHET_ASSIGN_OR_RETURN(Store store, ChooseStore(flags));
+  if (!store.server.empty()) return store;
+  const std::string address = WriterLock::Advertised(store.db);
+  return address.empty() ? store : ChooseStore({.server = address});
 }
 
 absl::StatusOr<Store> ChooseDatabase(const std::string& flag) {
@@ -63,6 +71,7 @@ absl::StatusOr<std::string> ChooseServer(const std::string& flag) {
   std::string server = flag.empty() ? Environment("WHET_SERVER") : flag;
   if (server.empty()) return BadInput("give --server HOST:PORT, or set WHET_SERVER");
   WHET_RETURN_IF_ERROR(CheckAddress(server));
+  WHET_RETURN_IF_ERROR(CredentialsFromEnvironment().status());
   return server;
 }
 

@@ -13,8 +13,10 @@ struct StoreFlags {
   std::string server;
 };
 
-// --db and --server.
+// --db, --server and the credentials for it.
 void AddStoreFlags(Command& command, StoreFlags& flags);
+// --ca and --token-file, which apply to every connection that the command makes.
+void AddCredentialFlags(Command& command);
 
 // Exactly one of `db` and `server` is set.
 struct Store {
@@ -24,8 +26,11 @@ struct Store {
 };
 
 // A flag comes first, then WHET_SERVER or WHET_DB, then whet/records.db under XDG_DATA_HOME.
-// Touches no file.
+// Touches no database. Fails if a server is chosen and the credentials cannot be read.
 absl::StatusOr<Store> ChooseStore(const StoreFlags& flags);
+
+// As ChooseStore, but a file that a daemon serves stands for that daemon.
+absl::StatusOr<Store> ChooseLiveStore(const StoreFlags& flags);
 
 // For the commands that take only one of the two flags.
 absl::StatusOr<Store> ChooseDatabase(const std::string& flag);

@@ -1,43 +1,91 @@
 #include "tuner/service/daemon.h"
 
-#include <algorithm>
-#include <mutex>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
+
+#include <atomic>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/time/clock.h"
-#include "database/reader.h"
+#include "proto/log.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
-#include "proto/whet.grpc.pb.h"
+#include "tuner/service/gate.h"
+#include "tuner/service/health.h"
+#include "tuner/service/metrics.h"
+#include "tuner/service/site.h"
+#include "tuner/service/tuner_services.h"
 #include "tuner/tuner.h"
 
 namespace whet {
 namespace {
 
-constexpr int kMostQueries = 100'000;
-// How long a call waits before it looks whether its caller is still there.
-constexpr absl::Duration kPatience = absl::Seconds(1);
-constexpr absl::Duration kLongestWait = absl::Minutes(1);
+constexpr int kMostRpcThreads = kMostWaitingWorkers + kMostWatchers + 256;
+constexpr size_t kMostBufferedBytes = size_t{1} << 30;
+// A process may run many workers, and they share its connection.
+constexpr int kMostCallsOfAConnection = 1024;
 
-template <typename Message>
-grpc::Status Answer(absl::StatusOr<Message> result, Message* response) {
-  if (!result.ok()) return ToGrpc(result.status());
-  *response = *std::move(result);
-  return grpc::Status::OK;
+absl::Status CheckExposure(const DaemonOptions& options, const std::string& address) {
+  WHET_RETURN_IF_ERROR(CheckAddress(address));
+  const bool has_tls = !options.tls_certificate.empty();
+  if (IsLoopback(address) || options.insecure || (has_tls && !options.tokens.empty())) {
+    return absl::OkStatus();
+  }
+  return BadInput(address, " is not a loopback address, so it needs TLS and tokens: give ",
+                  has_tls                  ? "--tokens too"
+                  : options.tokens.empty() ? "--tls-cert, --tls-key and --tokens"
+                                           : "--tls-cert and --tls-key too",
+                  ". On a network that you trust, --insecure does without them");
+}
+
+absl::Status CheckDaemonOptions(const DaemonOptions& options) {
+  if (options.tls_certificate.empty() != options.tls_key.empty()) {
+    return BadInput("--tls-cert and --tls-key go together");
+  }
+  if (!options.tls_key.empty() && IsSocketPath(options.address)) {
+    return BadInput("TLS needs HOST:PORT to listen on, not ", options.address);
+  }
+  WHET_RETURN_IF_ERROR(CheckExposure(options, options.address));
+  return options.http_address.empty() ? absl::OkStatus()
+                                      : CheckExposure(options, options.http_address);
+}
+
+// Where a client on this machine finds a daemon that listens on `address`.
+std::string LocalAddress(const std::string& address) {
+  const bool everywhere = address.starts_with("0.0.0.0:") || address.starts_with("[::]:");
+  return everywhere ? Cat("localhost", address.substr(address.rfind(':'))) : address;
+}
+
+void BoundResources(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(kMostBufferedBytes).SetMaxThreads(kMostRpcThreads));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsOfAConnection);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000);
+  // gRPC inflates a whole message before it looks at its size.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // With the usual two, a busy daemon starts and ends a thread for nearly every call.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
 }
 
 // Has a connection of its own, so that a lookup never waits for the search.
-class RecordsService final : public v1::Records::Service {
+class LookupService final : public v1::Records::Service {
  public:
-  explicit RecordsService(DatabaseReader reader) : reader_(std::move(reader)) {}
+  explicit LookupService(DatabaseReader reader) : reader_(std::move(reader)) {}
 
   grpc::Status Lookup(grpc::ServerContext* /*context*/, const v1::LookupRequest* request,
                       v1::LookupResponse* response) override {
-    if (request->queries_size() > kMostQueries) {
-      return ToGrpc(BadInput("a lookup may have up to ", kMostQueries, " queries"));
+    if (request->queries_size() > 100'000) {
+      return ToGrpc(BadInput("a lookup may have up to ", 100'000, " queries"));
     }
     const std::scoped_lock lock(mutex_);
-    return Answer(reader_.Lookup(*request), response);
+    auto found = reader_.Lookup(*request);
+    if (found.ok()) *response = *std::move(found);
+    return ToGrpc(found.status());
   }
 
  private:
@@ -45,115 +93,128 @@ class RecordsService final : public v1::Records::Service {
   DatabaseReader reader_;
 };
 
-class JobsService final : public v1::Jobs::Service {
- public:
-  explicit JobsService(Tuner& tuner) : tuner_(tuner) {}
-
-  grpc::Status SubmitJob(grpc::ServerContext* /*context*/, const v1::JobSpec* spec,
-                         v1::Job* job) override {
-    return Answer(tuner_.Submit(*spec), job);
-  }
-
-  grpc::Status WatchJob(grpc::ServerContext* /*context*/, const v1::JobId* request,
-                        grpc::ServerWriter<v1::Job>* writer) override {
-    for (absl::Duration wait = absl::ZeroDuration();; wait = kPatience) {
-      const absl::StatusOr<v1::Job> job = tuner_.Await(request->id(), wait);
-      if (!job.ok() || !writer->Write(*job) || HasEnded(*job)) return ToGrpc(job.status());
-    }
-  }
-
-  grpc::Status CancelJob(grpc::ServerContext* /*context*/, const v1::JobId* request,
-                         v1::Job* job) override {
-    return Answer(tuner_.Cancel(request->id()), job);
-  }
-
-  grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
-                         v1::StatusResponse* response) override {
-    return Answer(tuner_.GetStatus(), response);
-  }
-
- private:
-  Tuner& tuner_;
-};
-
-class WorkService final : public v1::Work::Service {
- public:
-  explicit WorkService(Tuner& tuner) : tuner_(tuner) {}
-
-  grpc::Status TakeLease(grpc::ServerContext* context, const v1::LeaseRequest* request,
-                         v1::LeaseResponse* response) override {
-    const absl::Time until =
-        SteadyNow() + std::min(absl::Milliseconds(request->wait_ms()), kLongestWait);
-    while (true) {
-      absl::StatusOr<v1::LeaseResponse> result =
-          tuner_.TakeLease(request->worker(), std::min(until - SteadyNow(), kPatience));
-      if (context->IsCancelled()) {
-        tuner_.Dismiss(request->worker().name());
-        return grpc::Status::CANCELLED;
-      }
-      if (!result.ok() || result->has_lease() || SteadyNow() >= until) {
-        return Answer(std::move(result), response);
-      }
-    }
-  }
-
-  grpc::Status RenewLease(grpc::ServerContext* /*context*/, const v1::RenewRequest* request,
-                          v1::RenewResponse* response) override {
-    response->set_wanted(tuner_.RenewLease(request->lease()));
-    return grpc::Status::OK;
-  }
-
-  grpc::Status ReportResults(grpc::ServerContext* /*context*/, const v1::Results* results,
-                             v1::ResultsResponse* response) override {
-    const absl::StatusOr<bool> accepted = tuner_.Report(*results);
-    response->set_accepted(accepted.value_or(false));
-    return ToGrpc(accepted.status());
-  }
-
- private:
-  Tuner& tuner_;
-};
-
 class GrpcDaemon final : public Daemon {
  public:
-  GrpcDaemon(std::unique_ptr<Tuner> tuner, DatabaseReader reader)
-      : tuner_(std::move(tuner)), records_(std::move(reader)), jobs_(*tuner_), work_(*tuner_) {}
+  GrpcDaemon() = default;
   GrpcDaemon(const GrpcDaemon&) = delete;
   GrpcDaemon& operator=(const GrpcDaemon&) = delete;
 
   ~GrpcDaemon() override {
-    tuner_->Stop();
+    health_.StopServing();
+    if (tuner_ != nullptr) tuner_->Stop();
     if (listener_.server != nullptr) {
-      listener_.server->Shutdown(absl::ToChronoTime(absl::Now() + kPatience));
+      listener_.server->Shutdown(absl::ToChronoTime(absl::Now() + absl::Seconds(1)));
     }
   }
 
-  absl::Status Serve(const DaemonOptions& options) {
-    WHET_ASSIGN_OR_RETURN(listener_, Listen(options.address, {&records_, &jobs_, &work_}));
-    if (!options.is_private) tuner_->lock().Advertise(listener_.address);
+  absl::Status Open(const DaemonOptions& options) {
+    WHET_RETURN_IF_ERROR(CheckDaemonOptions(options));
+    if (!options.tls_key.empty()) {
+      WHET_ASSIGN_OR_RETURN(tls_, LoadTlsIdentity(options.tls_certificate, options.tls_key));
+    }
+    if (!options.tokens.empty()) {
+      WHET_ASSIGN_OR_RETURN(tokens_, TokenFile::Open(options.tokens));
+    }
+    // Of a file and a port that are both taken, the file says more.
+    if (!WriterLock::Advertised(options.database).empty()) {
+      WHET_RETURN_IF_ERROR(WriterLock::Take(options.database).status());
+    }
+    std::unique_ptr<Port> http_port;
+    if (!options.http_address.empty()) {
+      WHET_ASSIGN_OR_RETURN(http_port, Port::Open(options.http_address));
+    }
+    WHET_RETURN_IF_ERROR(CheckAddressIsFree(options.address));
+
+    WHET_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(options.database));
+    WHET_ASSIGN_OR_RETURN(
+        tuner_, Tuner::Start(std::move(database), {.durable_jobs = !options.is_private,
+                                                   .log = [](auto& line) { LogInfo(line); }}));
+    WHET_RETURN_IF_ERROR(ServeCalls(options));
+    if (http_port != nullptr) ServePages(options, std::move(http_port));
     return absl::OkStatus();
   }
 
   const std::string& address() const override { return listener_.address; }
+  std::string http_address() const override { return http_ ? http_->address() : ""; }
+
+  void Drain(absl::Duration limit) override {
+    health_.StopServing();
+    (void)limit;
+  }
 
  private:
+  const TlsIdentity* tls() const { return tls_ ? &*tls_ : nullptr; }
+
+  absl::Status ServeCalls(const DaemonOptions& options) {
+    WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(options.database));
+    services_.push_back(std::make_unique<LookupService>(std::move(reader)));
+    services_.push_back(MakeJobsService(*tuner_, tokens_.get()));
+    services_.push_back(MakeWorkService(*tuner_));
+    std::vector<grpc::Service*> services;
+    for (const auto& service : services_) services.push_back(service.get());
+    if (options.is_private) {
+      WHET_ASSIGN_OR_RETURN(listener_, Listen(options.address, services));
+      return absl::OkStatus();
+    }
+
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    const auto adjust = [this](grpc::ServerBuilder& builder) {
+      BoundResources(builder);
+      builder.RegisterService(&health_).RegisterCallbackGenericService(&health_.checker());
+      std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> observers;
+      observers.push_back(metrics_.CallObserver());
+      builder.experimental().SetInterceptorCreators(std::move(observers));
+    };
+    WHET_ASSIGN_OR_RETURN(
+        listener_,
+        Listen(options.address, services,
+               {GatedCredentials(tls(), std::bind_front(&GrpcDaemon::Admit, this)), adjust}));
+    tuner_->lock().Advertise(LocalAddress(listener_.address));
+    return absl::OkStatus();
+  }
+
+  absl::Status Admit(std::string_view method, std::string_view token) {
+    if (tokens_ == nullptr || method == kHealthCheckMethod) return absl::OkStatus();
+    const std::optional<Role> needed = RoleNeeded(method);
+    const absl::Status verdict =
+        needed ? tokens_->Authorize(token, *needed) : absl::UnimplementedError("no such method");
+    if (verdict.ok()) return verdict;
+    metrics_.CountCall(method, verdict.code());
+    // At most one line a second, so that a stranger cannot fill the disk.
+    const int64_t second = absl::ToUnixSeconds(absl::Now());
+    if (needed && second_of_refusal_.exchange(second) != second) {
+      LogWarning("refused a call",
+                 {{"method", std::string(method)}, {"reason", std::string(verdict.message())}});
+    }
+    return verdict;
+  }
+
+  void ServePages(const DaemonOptions& options, std::unique_ptr<Port> port) {
+    const Site site = {.database = options.database,
+                       .tokens = tokens_.get(),
+                       .on_loopback = IsLoopback(options.http_address),
+                       .metrics = &metrics_,
+                       .serving = [this] { return health_.serving(); },
+                       .status = [this] { return tuner_->GetStatus(); }};
+    http_.emplace(std::move(port), tls(), std::bind_front(AnswerHttp, site));
+  }
+
+  std::optional<TlsIdentity> tls_;
+  std::unique_ptr<TokenFile> tokens_;
+  std::atomic<int64_t> second_of_refusal_ = 0;
+  Metrics metrics_;
+  HealthService health_;
   std::unique_ptr<Tuner> tuner_;
-  RecordsService records_;
-  JobsService jobs_;
-  WorkService work_;
+  std::vector<std::unique_ptr<grpc::Service>> services_;
   Listener listener_;
+  std::optional<HttpServer> http_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(options.database));
-  WHET_ASSIGN_OR_RETURN(
-      std::unique_ptr<Tuner> tuner,
-      Tuner::Start(std::move(database), {.durable_jobs = !options.is_private, .log = options.log}));
-  WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(options.database));
-  auto daemon = std::make_unique<GrpcDaemon>(std::move(tuner), std::move(reader));
-  WHET_RETURN_IF_ERROR(daemon->Serve(options));
+  auto daemon = std::make_unique<GrpcDaemon>();
+  WHET_RETURN_IF_ERROR(daemon->Open(options));
   return daemon;
 }
 

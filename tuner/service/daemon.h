@@ -1,31 +1,46 @@
-// The services of proto/whet.proto, on one database.
+// The services of proto/, and the HTTP port, on one database.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 namespace whet {
+
+// The longest message that a daemon accepts, unless it is private.
+inline constexpr int kMaxRequestBytes = 16 << 20;
 
 struct DaemonOptions {
   std::string database;
   std::string address;  // HOST:PORT, where port 0 picks a free one, or unix:PATH.
   // The daemon is part of one `tune`: its jobs end with it, and it tells nobody its address.
   bool is_private = false;
-  // Told of jobs and workers as they come and go, from any thread.
-  std::function<void(const std::string&)> log = [](const std::string&) {};
+  std::string http_address;  // HOST:PORT, or empty for none.
+
+  // Paths. They guard both ports, and an address other than loopback needs all three, or
+  // `insecure`.
+  std::string tls_certificate;
+  std::string tls_key;
+  std::string tokens;
+  bool insecure = false;
 };
 
 // Serves on threads of its own until it is destroyed, which waits for the calls in progress.
 class Daemon {
  public:
-  // Fails with AlreadyExists while the database has another writer.
+  // Fails with AlreadyExists while the database has another writer. The options and the addresses
+  // are checked first, so a daemon that is refused for them creates no database.
   static absl::StatusOr<std::unique_ptr<Daemon>> Start(const DaemonOptions& options);
   virtual ~Daemon() = default;
 
   virtual const std::string& address() const = 0;
+  virtual std::string http_address() const = 0;  // Empty if there is none.
+
+  // Fails health checks and grants no more leases. Returns when those that are out have been
+  // reported, or after `limit`.
+  virtual void Drain(absl::Duration limit) = 0;
 };
 
 }  // namespace whet

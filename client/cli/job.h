@@ -1,0 +1,9 @@
+#pragma once
+
+#include "client/cli/command.h"
+
+namespace whet {
+
+void AddJobCommand(Command whet);
+
+}  // namespace whet

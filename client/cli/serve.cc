@@ -1,0 +1,77 @@
+#include "client/cli/serve.h"
+
+#include <sys/resource.h>
+
+#include <memory>
+
+#include "client/cli/interrupt.h"
+#include "client/cli/store.h"
+#include "proto/log.h"
+#include "proto/status.h"
+#include "tuner/service/daemon.h"
+
+namespace whet {
+namespace {
+
+// Less than Kubernetes and the files in deploy/ allow before they kill.
+constexpr absl::Duration kDrainLimit = absl::Seconds(15);
+
+// Each worker needs a descriptor, and the usual soft limit is 1024.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+absl::Status Serve(DaemonOptions options) {
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseDatabase(options.database));
+  WHET_RETURN_IF_ERROR(MakeDefaultFolder(store));
+  options.database = store.db;
+  RaiseDescriptorLimit();
+  StartLog();
+  const Interrupt interrupt;
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Daemon> daemon, Daemon::Start(options));
+
+  std::vector<LogField> fields = {{"database", store.db}, {"address", daemon->address()}};
+  if (!options.http_address.empty()) fields.push_back({"http", daemon->http_address()});
+  LogInfo("serving", fields);
+  if (options.insecure && options.tokens.empty()) {
+    LogWarning("no tokens: whoever can reach the daemon can do everything");
+  } else if (options.insecure && options.tls_key.empty()) {
+    LogWarning("no TLS: tokens travel in clear");
+  }
+  interrupt.Wait();
+  LogInfo("draining");
+  daemon->Drain(kDrainLimit);
+  daemon.reset();
+  LogInfo("stopped");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddServeCommand(Command whet) {
+  Command command = whet.Add(
+      "serve", "Run a daemon that keeps records and hands jobs to workers",
+      {"whet serve --db records.db --http 127.0.0.1:7462",
+       "whet serve --listen 0.0.0.0:7461 --tls-cert cert.pem --tls-key key.pem --tokens tokens"});
+  const auto options = std::make_shared<DaemonOptions>();
+  options->address = kDefaultAddress;
+  command.Option("--db", "FILE", options->database,
+                 "The database (default: $WHET_DB, or whet/records.db in $XDG_DATA_HOME)");
+  command.Option("--listen", "HOST:PORT", options->address,
+                 Cat("Where to listen; port 0 picks a free one (default: ", kDefaultAddress, ")"));
+  command.Option("--http", "HOST:PORT", options->http_address,
+                 "Also serve the dashboard, /metrics and /healthz here");
+  command.Option("--tls-cert", "FILE", options->tls_certificate,
+                 "Use TLS on both ports, with this certificate or chain in PEM form");
+  command.Option("--tls-key", "FILE", options->tls_key, "The certificate's key");
+  command.Option("--tokens", "FILE", options->tokens,
+                 "Let in only the tokens that `whet token add` has put in this file");
+  command.Flag("--insecure", options->insecure,
+               "Allow an address other than loopback without TLS or without tokens");
+  command.OnRun([options] { return Serve(*options); });
+}
+
+}  // namespace whet

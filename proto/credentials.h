@@ -1,0 +1,31 @@
+// What a client shows to a daemon, and whom it trusts to be one.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace whet {
+
+// A connection uses TLS if there is a CA, or if a token would leave this machine; without a CA it
+// then trusts the system's. A socket in the file system never uses TLS.
+struct Credentials {
+  std::string ca_pem;
+  std::string token;
+  bool allow_clear_token = false;  // Send the token to any address without TLS.
+};
+
+// From WHET_CA, which is a PEM file or "none" for `allow_clear_token`, and from WHET_TOKEN_FILE or
+// else WHET_TOKEN. No error holds a token.
+absl::StatusOr<Credentials> CredentialsFromEnvironment();
+
+// Every token starts with this, so that one is recognised where it should not be.
+inline constexpr char kTokenPrefix[] = "whet_";
+
+// A certificate, a key, a token or a list of them. Fails with InvalidArgument, naming `path`.
+absl::StatusOr<std::string> ReadCredentialFile(const std::string& path);
+
+// Empty if the variable is not set.
+std::string Environment(const char* name);
+
+}  // namespace whet

@@ -1,0 +1,34 @@
+// A listening TCP socket.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace whet {
+
+class Port {
+ public:
+  // `address` is HOST:PORT, where port 0 picks a free one. Fails with Unavailable if it is taken.
+  static absl::StatusOr<std::unique_ptr<Port>> Open(const std::string& address);
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  ~Port();
+
+  int socket() const { return socket_; }
+  const std::string& address() const { return address_; }  // With the port that was picked.
+
+ private:
+  explicit Port(int socket) : socket_(socket) {}
+
+  int socket_;
+  std::string address_;
+};
+
+// Whether a server could listen at HOST:PORT or unix:PATH now. gRPC itself would take a socket in
+// the file system away from the daemon that has it.
+absl::Status CheckAddressIsFree(const std::string& address);
+
+}  // namespace whet

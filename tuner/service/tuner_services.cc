@@ -1,0 +1,143 @@
+#include "tuner/service/tuner_services.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "proto/rpc.h"
+#include "proto/status.h"
+#include "proto/whet.grpc.pb.h"
+
+namespace whet {
+namespace {
+
+// How long a call waits before it looks whether its caller is still there.
+constexpr absl::Duration kPatience = absl::Seconds(1);
+constexpr absl::Duration kLongestLeaseWait = absl::Minutes(1);
+constexpr size_t kLongestLeaseRequest = 8 << 10;
+constexpr size_t kLongestResults = 4 << 20;
+
+template <typename Message>
+grpc::Status Respond(absl::StatusOr<Message> result, Message* response) {
+  if (!result.ok()) return ToGrpc(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
+}
+
+grpc::Status TooLong(const char* what, size_t limit) {
+  return ToGrpc(BadInput(what, " may have up to ", limit, " bytes"));
+}
+
+grpc::Status TooMany(const char* who, int limit) {
+  return ToGrpc(absl::ResourceExhaustedError(Cat("the daemon has ", limit, " ", who, " already")));
+}
+
+class JobsService final : public v1::Jobs::Service {
+ public:
+  JobsService(Tuner& tuner, TokenFile* tokens) : tuner_(tuner), tokens_(tokens) {}
+
+  grpc::Status SubmitJob(grpc::ServerContext* /*context*/, const v1::JobSpec* spec,
+                         v1::Job* job) override {
+    return Respond(tuner_.Submit(*spec), job);
+  }
+
+  grpc::Status WatchJob(grpc::ServerContext* context, const v1::JobId* request,
+                        grpc::ServerWriter<v1::Job>* writer) override {
+    const absl::Cleanup leave = [this] { --watchers_; };
+    if (++watchers_ > kMostWatchers) return TooMany("watchers", kMostWatchers);
+    for (absl::Duration wait = absl::ZeroDuration();; wait = kPatience) {
+      const absl::StatusOr<v1::Job> job = tuner_.Await(request->id(), wait);
+      if (const absl::Status verdict = StillAllowed(*context); !verdict.ok()) {
+        return ToGrpc(verdict);
+      }
+      if (!job.ok() || !writer->Write(*job) || HasEnded(*job)) return ToGrpc(job.status());
+    }
+  }
+
+  grpc::Status CancelJob(grpc::ServerContext* /*context*/, const v1::JobId* request,
+                         v1::Job* job) override {
+    return Respond(tuner_.Cancel(request->id()), job);
+  }
+
+  grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
+                         v1::StatusResponse* response) override {
+    return Respond(tuner_.GetStatus(), response);
+  }
+
+ private:
+  absl::Status StillAllowed(const grpc::ServerContext& context) const {
+    if (tokens_ == nullptr) return absl::OkStatus();
+    std::string token;
+    for (const auto& [name, value] : context.client_metadata()) {
+      if (name == "authorization") token = TokenInHeader({value.data(), value.size()});
+    }
+    return tokens_->Authorize(token, Role::kRead);
+  }
+
+  Tuner& tuner_;
+  TokenFile* tokens_;
+  std::atomic<int> watchers_ = 0;
+};
+
+class WorkService final : public v1::Work::Service {
+ public:
+  explicit WorkService(Tuner& tuner) : tuner_(tuner) {}
+
+  grpc::Status TakeLease(grpc::ServerContext* context, const v1::LeaseRequest* request,
+                         v1::LeaseResponse* response) override {
+    if (request->ByteSizeLong() > kLongestLeaseRequest) {
+      return TooLong("a request for a lease", kLongestLeaseRequest);
+    }
+    if (request->wait_ms() < 0) {  // The worker is leaving.
+      tuner_.Dismiss(request->worker().name());
+      return grpc::Status::OK;
+    }
+    const absl::Cleanup leave = [this] { --waiting_; };
+    if (++waiting_ > kMostWaitingWorkers) return TooMany("idle workers", kMostWaitingWorkers);
+    const absl::Time until =
+        SteadyNow() + std::min(absl::Milliseconds(request->wait_ms()), kLongestLeaseWait);
+    while (true) {
+      absl::StatusOr<v1::LeaseResponse> result =
+          tuner_.TakeLease(request->worker(), std::min(until - SteadyNow(), kPatience));
+      if (context->IsCancelled()) {
+        tuner_.Dismiss(request->worker().name());
+        return grpc::Status::CANCELLED;
+      }
+      if (!result.ok() || result->has_lease() || !result->set_aside().empty() ||
+          SteadyNow() >= until) {
+        return Respond(std::move(result), response);
+      }
+    }
+  }
+
+  grpc::Status RenewLease(grpc::ServerContext* /*context*/, const v1::RenewRequest* request,
+                          v1::RenewResponse* response) override {
+    response->set_wanted(tuner_.RenewLease(request->lease()));
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ReportResults(grpc::ServerContext* /*context*/, const v1::Results* results,
+                             v1::ResultsResponse* response) override {
+    if (results->ByteSizeLong() > kLongestResults) return TooLong("results", kLongestResults);
+    const absl::StatusOr<bool> accepted = tuner_.Report(*results);
+    response->set_accepted(accepted.value_or(false));
+    return ToGrpc(accepted.status());
+  }
+
+ private:
+  Tuner& tuner_;
+  std::atomic<int> waiting_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeJobsService(Tuner& tuner, TokenFile* tokens) {
+  return std::make_unique<JobsService>(tuner, tokens);
+}
+
+std::unique_ptr<grpc::Service> MakeWorkService(Tuner& tuner) {
+  return std::make_unique<WorkService>(tuner);
+}
+
+}  // namespace whet
