@@ -1,0 +1,124 @@
+"""The results of a comparison, for people and for programs."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from whet._tensors import Array
+from whet.compare.accuracy import Accuracy
+from whet.compare.latency import RUNS_FOR_A_PERCENTILE, STEADY_WITHIN, Latency, Race
+from whet.compare.sides import Footprint
+
+
+@dataclass(frozen=True)
+class Report:
+    """Pairs are Whet's, then ONNX Runtime's."""
+
+    versions: tuple[str, str]
+    threads: int
+    inputs: dict[str, Array]
+    made_up: list[str]
+    tolerance: float
+    outputs: list[Accuracy]
+    race: Race
+    footprints: list[Footprint]
+
+    @property
+    def agree(self) -> bool:
+        return all(output.agrees for output in self.outputs)
+
+    def sides(self) -> list[tuple[str, Latency, Footprint]]:
+        latencies = (self.race.first, self.race.second)
+        return list(zip(self.versions, latencies, self.footprints, strict=True))
+
+
+def as_json(report: Report) -> str:
+    def fields(output: Accuracy) -> dict[str, Any]:
+        return {key: None if value == math.inf else value for key, value in asdict(output).items()}
+
+    ours, theirs = (
+        {"version": version, **asdict(latency), **asdict(footprint)}
+        for version, latency, footprint in report.sides()
+    )
+    inputs = [
+        {"name": name, "shape": array.shape, "made_up": name in report.made_up}
+        for name, array in report.inputs.items()
+    ]
+    whole = {
+        "agree": report.agree,
+        "speedup": report.race.speedup,
+        "speedup_quartiles": report.race.quartiles,
+        "control": report.race.control,
+        "rounds": report.race.rounds,
+        "threads": report.threads,
+        "tolerance": report.tolerance,
+        "inputs": inputs,
+        "outputs": list(map(fields, report.outputs)),
+        "whet": ours,
+        "onnxruntime": theirs,
+    }
+    return json.dumps(whole, indent=2, allow_nan=False)
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _duration(microseconds: float) -> str:
+    value, unit = (microseconds, "us") if microseconds < 1000 else (microseconds / 1000, "ms")
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def _costs(report: Report) -> list[str]:
+    columns = [["", "Median", "99th percentile", "Load", "First run", "Memory", "Peak memory"]]
+    for name, side in zip(("Whet", "ONNX Runtime"), report.sides(), strict=True):
+        version, latency, start = side
+        times = (latency.median_us, latency.p99_us, start.load_ms * 1e3, start.first_run_ms * 1e3)
+        sizes = (f"{size / 1e6:.1f} MB" for size in (start.resident_bytes, start.peak_bytes))
+        columns.append([f"{name} {version}", *map(_duration, times), *sizes])
+    return _table([list(row) for row in zip(*columns, strict=True)])
+
+
+def _accuracy(report: Report) -> list[str]:
+    rows = [["Output", "Largest difference", "Over largest value", f"Within {report.tolerance:g}"]]
+    for output in report.outputs:
+        verdict = ("yes" if output.agrees else "NO") + (f": {output.note}" if output.note else "")
+        rows.append(
+            [output.name, f"{output.largest_difference:.2g}", f"{output.error:.2g}", verdict]
+        )
+    return _table(rows)
+
+
+def _verdict(report: Report) -> list[str]:
+    race = report.race
+    low, high = race.quartiles
+    if not report.agree:
+        verdict = "The outputs DISAGREE: do not switch. Is the library from this very model?"
+    elif low > 1 + STEADY_WITHIN:
+        verdict = "The outputs agree, and Whet is faster."
+    elif high < 1 - STEADY_WITHIN:
+        verdict = (
+            "The outputs agree, but Whet is slower. Was it tuned for this CPU and these sizes?"
+        )
+    else:
+        verdict = "The outputs agree, and neither is clearly faster."
+    lines = [
+        f"Whet runs at {race.speedup:.2f} times ONNX Runtime's speed "
+        f"(quartiles {low:.2f}-{high:.2f} over {race.rounds} rounds)."
+    ]
+    if abs(race.control - 1) > STEADY_WITHIN:
+        lines.append(f"This machine is noisy: Whet against itself came out at {race.control:.2f}.")
+    if (runs := min(race.first.runs, race.second.runs)) < RUNS_FOR_A_PERCENTILE:
+        lines.append(f"{runs} runs are few for a 99th percentile: give more --seconds.")
+    return [*lines, verdict]
+
+
+def as_text(report: Report) -> str:
+    setting = [f"Threads: {report.threads}"]
+    for name, array in report.inputs.items():
+        origin = ", made up" if name in report.made_up else ""
+        setting.append(f"Input {name}: {array.dtype}{list(array.shape)}{origin}")
+    parts = (setting, _costs(report), _accuracy(report), _verdict(report))
+    return "\n\n".join("\n".join(part) for part in parts)
