@@ -194,10 +194,19 @@ Value* ElementEmitter::EmitWord(const Expr& expr) {
   });
 }
 
+Index ElementEmitter::StoreOffset(const Tensor& tensor, const std::vector<Var>& axes) const {
+  return buffers_.at(tensor.name).Offset(tensor.shape, {axes.begin(), axes.end()});
+}
+
 void ElementEmitter::Store(const Tensor& tensor, const std::vector<Var>& axes, Value* value) {
-  const Buffer& buffer = buffers_.at(tensor.name);
-  const Index offset = AtPosition(buffer.Offset(tensor.shape, {axes.begin(), axes.end()}));
-  StoreLanes(b_, buffer.base, tensor.type, lanes_, offset, value);
+  StoreLanes(b_, buffers_.at(tensor.name).base, tensor.type, lanes_,
+             AtPosition(StoreOffset(tensor, axes)), value);
+}
+
+void ElementEmitter::StoreNeighbours(const Tensor& tensor, const std::vector<Var>& axes,
+                                     const std::vector<Value*>& values) {
+  StoreTransposed(b_, buffers_.at(tensor.name).base, tensor.type, lanes_,
+                  AtPosition(StoreOffset(tensor, axes)), values);
 }
 
 void ElementEmitter::Assuming(const std::vector<Index>& conditions,

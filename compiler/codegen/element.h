@@ -39,7 +39,12 @@ class ElementEmitter {
   Value* EmitWord(const Expr& expr);
   // Of the first lane.
   Value* AddressOf(const Expr& read);
+  // In terms of `axes`.
+  Index StoreOffset(const Tensor& tensor, const std::vector<Var>& axes) const;
   void Store(const Tensor& tensor, const std::vector<Var>& axes, Value* value);
+  // Stores the values of this position and of those after it in memory, as StoreTransposed does.
+  void StoreNeighbours(const Tensor& tensor, const std::vector<Var>& axes,
+                       const std::vector<Value*>& values);
 
   // Emits `body` with some conditions of a kWhen, as they are written there, known to hold.
   void Assuming(const std::vector<Index>& conditions, absl::FunctionRef<void()> body);

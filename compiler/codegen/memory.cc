@@ -1,6 +1,9 @@
 #include "compiler/codegen/memory.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/schedule/contraction.h"
 #include "compiler/schedule/pitch.h"
 
 namespace whet {
@@ -12,6 +15,38 @@ llvm::Type* StoredType(Builder& b, Type type) {
 
 Value* FromStored(Builder& b, Type type, Value* value) {
   return type == Type::kBool ? b.CreateIsNotNull(value) : value;
+}
+
+Value* ToStored(Builder& b, Type type, Value* value) {
+  return type == Type::kBool ? b.CreateZExt(value, value->getType()->getWithNewBitWidth(8)) : value;
+}
+
+// The elements at 0, 2, 4, ... Reads nothing after the last one in use.
+Value* LoadAlternate(Builder& b, Value* first, Type type, const Lanes& lanes) {
+  const int count = lanes.count;
+  llvm::SmallVector<int, 16> evens = llvm::createStrideMask(0, 2, count);
+  if (lanes.mask != nullptr) {
+    Value* none = llvm::Constant::getNullValue(lanes.mask->getType());
+    Value* mask = b.CreateShuffleVector(lanes.mask, none, llvm::createInterleaveMask(count, 2));
+    return b.CreateShuffleVector(LoadAdjacent(b, first, type, 2 * count, mask), evens);
+  }
+  // The second load starts with the last element of the first.
+  for (int lane = count / 2; lane < count; ++lane) ++evens[lane];
+  Value* low = LoadAdjacent(b, first, type, count, nullptr);
+  Value* high = LoadAdjacent(b, b.Advance(first, count - 1, ByteSize(type)), type, count, nullptr);
+  return b.CreateShuffleVector(low, high, evens);
+}
+
+// Within each four lanes: runs of `run` elements of `x` and `y` in turn, from their first or their
+// second `half`.
+Value* Zip(Builder& b, Value* x, Value* y, int run, int half) {
+  const int count = LanesOf(x);
+  std::vector<int> sources;
+  for (int lane = 0; lane < count; ++lane) {
+    const int turn = lane % 4 / run;
+    sources.push_back(turn % 2 * count + lane / 4 * 4 + 2 * half + turn / 2 + lane % run);
+  }
+  return b.CreateShuffleVector(x, y, sources);
 }
 
 // One pointer per lane. Gathers take twice as many 32-bit offsets as 64-bit ones.
@@ -53,7 +88,13 @@ Value* LoadAdjacent(Builder& b, Value* address, Type type, int lanes, Value* mas
 }
 
 Value* LoadLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const Index& offset) {
-  if (LaneStride(b, lanes, offset) == 1) {
+  const std::optional<Index> stride = LaneStride(b, lanes, offset);
+  // Few CPUs can mask a load of narrow elements.
+  if (stride == 2 && (lanes.mask == nullptr || ByteSize(type) >= 4)) {
+    return LoadAlternate(b, b.Advance(base, FirstLane(lanes, offset, 2), ByteSize(type)), type,
+                         lanes);
+  }
+  if (stride == 1) {
     Value* first = b.Advance(base, FirstLane(lanes, offset, 1), ByteSize(type));
     return LoadAdjacent(b, first, type, lanes.count, lanes.mask);
   }
@@ -67,7 +108,7 @@ Value* LoadLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const I
 void StoreLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const Index& offset,
                 Value* value) {
   const llvm::Align align(ByteSize(type));
-  if (type == Type::kBool) value = b.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
+  value = ToStored(b, type, value);
   const std::optional<Index> stride = LaneStride(b, lanes, offset);
   if (stride == 0) {  // The lanes were folded away, so there is only one.
     if (LanesOf(value) > 1) value = b.CreateExtractElement(value, uint64_t{0});
@@ -84,6 +125,29 @@ void StoreLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const In
     b.CreateAlignedStore(value, first, align);
   } else {
     b.CreateMaskedStore(value, first, align, lanes.mask);
+  }
+}
+
+void StoreTransposed(Builder& b, Value* base, Type type, const Lanes& lanes, const Index& offset,
+                     std::vector<Value*> values) {
+  static_assert(kTransposedVectors == 4);
+  const auto row_length = static_cast<unsigned>(values.size());
+  for (Value*& value : values) {
+    value = b.Broadcast(ToStored(b, type, value), lanes.count);
+    if (lanes.count < 4) value = b.CreateShuffleVector(value, {0, 1, 0, 1});
+  }
+  values.resize(4, llvm::PoisonValue::get(values[0]->getType()));
+  std::vector<Value*> rows;  // Row i has lanes i, i + 4, i + 8, ...
+  for (const int half : {0, 1}) {
+    Value* left = Zip(b, values[0], values[1], 1, half);
+    Value* right = Zip(b, values[2], values[3], 1, half);
+    for (const int quarter : {0, 1}) rows.push_back(Zip(b, left, right, 2, quarter));
+  }
+  for (int lane = 0; lane < lanes.lane->extent().constant_term(); ++lane) {
+    Value* row = b.CreateShuffleVector(rows[lane % 4],
+                                       llvm::createSequentialMask(lane / 4 * 4, row_length, 0));
+    const Index at = Substitute(offset, {{{*lanes.lane, lane}}});
+    b.CreateAlignedStore(row, b.Advance(base, at, ByteSize(type)), llvm::Align(1));
   }
 }
 

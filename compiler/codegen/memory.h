@@ -41,4 +41,9 @@ Value* LoadLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const I
 void StoreLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const Index& offset,
                 Value* value);
 
+// Stores values[i] at `offset` + i, with one store for each lane. Takes up to kTransposedVectors
+// values. The lanes in use are those in the range of the lane's variable.
+void StoreTransposed(Builder& b, Value* base, Type type, const Lanes& lanes, const Index& offset,
+                     std::vector<Value*> values);
+
 }  // namespace whet

@@ -32,6 +32,7 @@ class NestEmitter {
         b_(task.builder),
         nest_(nest),
         emitter_(b_, task.buffers, nest.stage.body, task.out_of_range),
+        value_(nest.stage.body),
         pieces_(nest.region.size()) {
     if (nest.block) cursors_.partial_sums = b_.Variable(b_.getPtrTy());
     if (nest.panel && nest.schedule.prefetch > 0) cursors_.prefetch = b_.Variable(b_.getPtrTy());
@@ -40,9 +41,18 @@ class NestEmitter {
   // The loops from position `level` of the order inwards.
   void EmitLoops(size_t level) {
     if (level == pieces_.size())
-      return EmitTile(b_, emitter_, task_.target, nest_, pieces_, cursors_);
+      return EmitTile(b_, emitter_, task_.target, nest_, value_, pieces_, cursors_);
     const int axis = nest_.schedule.order[level];
-    const Span& span = nest_.region[axis];
+    if (axis != nest_.cut_axis) return EmitSpan(level, nest_.region[axis]);
+    for (const CutSpan& cut : nest_.cuts) {
+      value_ = cut.value;
+      EmitSpan(level, cut.span);
+    }
+  }
+
+ private:
+  void EmitSpan(size_t level, const Span& span) {
+    const int axis = nest_.schedule.order[level];
     const Extent& extent = nest_.stage.tensor.shape[axis];
     Index start = span.begin;
     // Each start is written as a multiple of this, which lets divisions of it simplify.
@@ -73,10 +83,10 @@ class NestEmitter {
       start = Named(start + Max(count, 0) * size);
       unit = std::gcd(unit, size);
     }
-    if (span.masked) EmitMaskedVectors(level, start, std::gcd<int64_t>(unit, nest_.schedule.lanes));
+    if (span.masked)
+      EmitMaskedVectors(level, start, span.end, std::gcd<int64_t>(unit, nest_.schedule.lanes));
   }
 
- private:
   // A variable in place of `index`, so that expressions do not grow from one tile size to the next.
   Index Named(const Index& index) {
     if (index.is_constant()) return index;
@@ -85,10 +95,9 @@ class NestEmitter {
     return name;
   }
 
-  void EmitMaskedVectors(size_t level, const Index& start, int64_t unit) {
+  void EmitMaskedVectors(size_t level, const Index& start, const Index& end, int64_t unit) {
     const int axis = nest_.schedule.order[level];
     const int lanes = nest_.schedule.lanes;
-    const Index& end = nest_.region[axis].end;
     const Var counter("start", CeilDiv(nest_.stage.tensor.shape[axis], unit));
     b_.For(b_.Emit(FloorDiv(start, unit)), b_.Emit(CeilDiv(end, unit)), lanes / unit,
            [&](Value* i) {
@@ -143,6 +152,7 @@ class NestEmitter {
   Builder& b_;
   const Nest& nest_;
   ElementEmitter emitter_;
+  Expr value_;                 // Of the elements that the loops are at.
   std::vector<Piece> pieces_;  // By axis.
   TileCursors cursors_;
 };

@@ -1,11 +1,13 @@
 #include "compiler/codegen/tile.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/dot_product.h"
 #include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/contraction.h"
 
 namespace whet {
 namespace {
@@ -37,8 +39,14 @@ std::optional<Expr> SkippableGuard(const Nest& nest) {
 class TileEmitter {
  public:
   TileEmitter(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
-              const std::vector<Piece>& pieces, const TileCursors& cursors)
-      : b_(b), emitter_(emitter), target_(target), nest_(nest), pieces_(pieces), cursors_(cursors) {
+              const Expr& value, const std::vector<Piece>& pieces, const TileCursors& cursors)
+      : b_(b),
+        emitter_(emitter),
+        target_(target),
+        nest_(nest),
+        value_(value),
+        pieces_(pieces),
+        cursors_(cursors) {
     ListElements();
   }
 
@@ -68,27 +76,50 @@ class TileEmitter {
     return {lanes, lane->second, count < lanes ? LanesBefore(b_, lanes, 0, count) : mask};
   }
 
-  // The longest axis goes outermost: what depends only on the others then stays in few registers.
+  int64_t Stride(int axis) const {
+    return axis == nest_.schedule.vector_axis ? nest_.schedule.lanes : 1;
+  }
+  int64_t Count(int axis) const { return (pieces_[axis].size + Stride(axis) - 1) / Stride(axis); }
+
+  // By axis: the most values that one step of the reduction takes from a read that moves along it.
+  std::vector<int64_t> ValuesPerStep() const {
+    std::vector<int64_t> most(pieces_.size());
+    if (!nest_.reduction) return most;
+    for (const Expr& read : Reads(reduction())) {
+      const std::set<Var> vars = FreeVars(read);
+      std::vector<int> axes;
+      int64_t values = 1;
+      for (int axis = 0; axis < std::ssize(pieces_); ++axis) {
+        if (vars.contains(nest_.stage.axes[axis])) values *= Count(axes.emplace_back(axis));
+      }
+      for (const int axis : axes) most[axis] = std::max(most[axis], values);
+    }
+    return most;
+  }
+
+  // The axes of the operand with the most values go outermost, and among those the longest. That
+  // operand then passes through one register, while the others stay in few.
   void ListElements() {
-    const auto stride = [&](int axis) {
-      return axis == nest_.schedule.vector_axis ? nest_.schedule.lanes : 1;
-    };
-    const auto count = [&](int axis) {
-      return (pieces_[axis].size + stride(axis) - 1) / stride(axis);
-    };
+    const std::vector<int64_t> values = ValuesPerStep();
     std::vector<int> axes(pieces_.size());
     std::iota(axes.begin(), axes.end(), 0);
-    std::ranges::stable_sort(axes, std::greater(), count);
+    std::ranges::stable_sort(axes, std::greater(),
+                             [&](int axis) { return std::pair(values[axis], Count(axis)); });
+    const int across = nest_.schedule.vector_axis;
+    if (across >= 0 && !nest_.vector_steps && values[across] == values[axes[0]]) {
+      for (const int axis : axes)
+        uses_per_vector_ *= values[axis] < values[across] ? Count(axis) : 1;
+    }
     elements_ = {{std::vector<Index>(pieces_.size())}};
     for (const int axis : axes) {
       const Piece& piece = pieces_[axis];
       std::vector<TileElement> longer;
       for (const TileElement& element : elements_) {
-        for (int64_t offset = 0; offset < piece.size; offset += stride(axis)) {
+        for (int64_t offset = 0; offset < piece.size; offset += Stride(axis)) {
           TileElement& next = longer.emplace_back(element);
           next.position[axis] = piece.start + offset;
           if (axis != nest_.schedule.vector_axis) continue;
-          next.lanes = MakeLanes(std::min<int64_t>(stride(axis), piece.size - offset), piece.mask);
+          next.lanes = MakeLanes(std::min<int64_t>(Stride(axis), piece.size - offset), piece.mask);
           next.position[axis] = next.position[axis] + *next.lanes.lane;
         }
       }
@@ -151,16 +182,52 @@ class TileEmitter {
     }
   }
 
+  // Moves to `element` and applies the epilogue.
+  Value* Result(const TileElement& element) {
+    MoveTo(element);
+    if (nest_.reduction) {
+      Value* sum = b_.Get(element.chains[0]);
+      if (nest_.vector_steps)
+        sum = ReduceLanes(b_, Combiner(reduction()->op), reduction()->type, sum);
+      emitter_.Provide(reduction(), sum);
+    }
+    return emitter_.Emit(value_);
+  }
+
+  // The axis along which the tensor is stored, if the tile's vectors lie across it and it has
+  // several of them side by side.
+  std::optional<int> RowAxis() const {
+    const int across = nest_.schedule.vector_axis;
+    const Stage& stage = nest_.stage;
+    if (across < 0 || nest_.vector_steps || pieces_[across].mask != nullptr) return std::nullopt;
+    const Index offset = emitter_.StoreOffset(stage.tensor, stage.axes);
+    for (int axis = 0; axis < std::ssize(pieces_); ++axis) {
+      if (axis != across && pieces_[axis].size > 1 && offset.StrideOf(stage.axes[axis]) == 1)
+        return axis;
+    }
+    return std::nullopt;
+  }
+
   void Finish() {
+    if (const std::optional<int> axis = RowAxis()) return FinishTransposed(*axis);
     for (const TileElement& element : elements_) {
-      MoveTo(element);
-      if (nest_.reduction) {
-        Value* sum = b_.Get(element.chains[0]);
-        if (nest_.vector_steps)
-          sum = ReduceLanes(b_, Combiner(reduction()->op), reduction()->type, sum);
-        emitter_.Provide(reduction(), sum);
-      }
-      emitter_.Store(nest_.stage.tensor, nest_.stage.axes, emitter_.Emit(nest_.stage.body));
+      emitter_.Store(nest_.stage.tensor, nest_.stage.axes, Result(element));
+    }
+  }
+
+  void FinishTransposed(int row_axis) {
+    std::map<std::vector<Index>, std::vector<const TileElement*>> neighbours;
+    for (const TileElement& element : elements_) {
+      std::vector<Index> key = element.position;
+      const int64_t along_row = (key[row_axis] - pieces_[row_axis].start).constant_term();
+      key[row_axis] = along_row / kTransposedVectors;
+      std::vector<const TileElement*>& group = neighbours[key];
+      group.push_back(&element);
+      if (group.size() < kTransposedVectors && along_row + 1 < pieces_[row_axis].size) continue;
+      std::vector<Value*> values;
+      for (const TileElement* member : group) values.push_back(Result(*member));
+      MoveTo(*group[0]);
+      emitter_.StoreNeighbours(nest_.stage.tensor, nest_.stage.axes, values);
     }
   }
 
@@ -286,9 +353,13 @@ class TileEmitter {
   }
 
   void Accumulate() {
-    // This fence is no instruction. Without it LLVM gathers the loads of several steps, and spills.
-    b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
-    for (const TileElement& element : elements_) {
+    for (int64_t i = 0; i < std::ssize(elements_); ++i) {
+      // This fence is no instruction. Without it LLVM gathers the loads of several steps, or of all
+      // the vectors that should pass through one register, and spills.
+      if (i == 0 || (uses_per_vector_ > 1 && i % uses_per_vector_ == 0)) {
+        b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
+      }
+      const TileElement& element = elements_[i];
       MoveTo(element);
       if (nest_.vector_steps) emitter_.SetLanes(step_lanes_);
       if (guard_ && emitter_.NeverHolds(*guard_)) continue;
@@ -306,9 +377,12 @@ class TileEmitter {
   ElementEmitter& emitter_;
   const Target& target_;
   const Nest& nest_;
+  const Expr& value_;
   const std::vector<Piece>& pieces_;
   const TileCursors& cursors_;
   std::vector<TileElement> elements_;
+  // Where the operand that passes through one register is read as vectors: elements that use each.
+  int64_t uses_per_vector_ = 1;
   std::map<int64_t, Var> lane_vars_;  // By the number of lanes that exist.
   std::optional<Expr> guard_;
   llvm::Type* accumulator_ = nullptr;
@@ -319,8 +393,8 @@ class TileEmitter {
 }  // namespace
 
 void EmitTile(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
-              const std::vector<Piece>& pieces, const TileCursors& cursors) {
-  TileEmitter(b, emitter, target, nest, pieces, cursors).Run();
+              const Expr& value, const std::vector<Piece>& pieces, const TileCursors& cursors) {
+  TileEmitter(b, emitter, target, nest, value, pieces, cursors).Run();
 }
 
 int64_t StepsPerTurn(const Nest& nest) {

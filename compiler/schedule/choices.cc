@@ -114,6 +114,21 @@ double CompleteRegisterTile(const StageProfile& profile, const Target& target,
   return best;
 }
 
+// A tile's vectors along its vector axis, and along any other that moves only the weights, as the
+// blocks of blocked channels do.
+int TileWidth(const StageProfile& profile, const StageSchedule& tile) {
+  const Packable* panel = profile.contraction.Panel(tile);
+  LoopSet filters = panel != nullptr ? panel->loops : 0;
+  for (const Access& access : profile.accesses) {
+    if (access.in_reduction && !access.constant) filters &= ~access.loops;
+  }
+  int width = 1;
+  for (int axis = 0; axis < profile.axis_count(); ++axis) {
+    if (axis == tile.vector_axis || Contains(filters, axis)) width *= tile.registers[axis];
+  }
+  return width;
+}
+
 // Vectors are no good along a loop where every access would have to gather.
 bool SuitsVectors(const StageProfile& profile, int loop) {
   if (profile.extents[loop] == 1 && profile.contraction.loops[loop].extent().is_constant())
@@ -121,7 +136,7 @@ bool SuitsVectors(const StageProfile& profile, int loop) {
   return std::ranges::any_of(profile.accesses, [&](const Access& access) {
     const bool packs =
         access.packable >= 0 && loop < profile.axis_count() && Contains(access.loops, loop);
-    return packs || access.strides[loop] == 1;
+    return packs || access.strides[loop] == 1 || ReadsAlternately(access, loop);
   });
 }
 
@@ -157,11 +172,16 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
   std::map<std::pair<int, int>, int> kept;
   for (auto& [cycles, tile] : ranked) {
     if (cycles > 2.5 * ranked[0].first) break;
-    const int axis = tile.vector_axis;
-    const int width = axis >= 0 && axis < axes ? tile.registers[axis] : 1;
+    const int width = TileWidth(profile, tile);
     const int most = width > 4 ? kKeptPerWidth / 3 : kKeptPerWidth;
-    if (++kept[{axis, width}] <= most) register_tiles_.push_back(std::move(tile));
+    if (++kept[{tile.vector_axis, width}] <= most) register_tiles_.push_back(std::move(tile));
   }
+  // Tiles that must be transposed to be stored should not crowd out those near the best.
+  const auto stores_whole = [&](const StageSchedule& tile) {
+    const int axis = tile.vector_axis;
+    return axis < 0 || axis >= axes || profile.accesses.back().strides[axis] == 1;
+  };
+  if (stores_whole(Initial())) std::ranges::stable_partition(register_tiles_, stores_whole);
 }
 
 // Lists the tiles that fit the registers and extend along three axes at most.

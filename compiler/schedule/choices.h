@@ -12,7 +12,7 @@ namespace whet {
 
 class StageChoices {
  public:
-  // `pinned` is the stage's entry in Rewritten::pinned, or empty. Keeps the first two by reference.
+  // `pinned` is as in StageRules. Keeps the first two by reference.
   StageChoices(const StageProfile& profile, const Target& target, const std::vector<int>& pinned);
 
   // The best register tile, in one cache tile, with the loops in their written order.

@@ -133,6 +133,14 @@ const Packable* Contraction::Panel(const StageSchedule& schedule) const {
   return found == packable.end() ? nullptr : &*found;
 }
 
+int64_t Contraction::TileElements(const Packable& operand, const StageSchedule& schedule) const {
+  int64_t elements = 1;
+  for (int axis = 0; axis < axis_count; ++axis) {
+    if (Contains(operand.loops, axis)) elements *= TileSize(schedule, axis);
+  }
+  return elements;
+}
+
 StageSchedule ScalarSchedule(int axes) {
   StageSchedule schedule{.registers = std::vector(axes, 1), .tile = std::vector(axes, 0)};
   schedule.order.resize(axes);

@@ -57,6 +57,8 @@ struct Contraction {
   bool UsesDot(const StageSchedule& schedule, const Target& target) const;
   // The packed constant that is read as vectors, which is the one worth prefetching; or null.
   const Packable* Panel(const StageSchedule& schedule) const;
+  // Elements of `operand` that a register tile reads in one step of the reduction.
+  int64_t TileElements(const Packable& operand, const StageSchedule& schedule) const;
 };
 
 Contraction AnalyzeContraction(const Program& program, const Stage& stage);
@@ -66,6 +68,10 @@ StageSchedule ScalarSchedule(int axes);
 
 // Lanes of one of the target's vectors. Narrow types are computed in 32 bits.
 int NativeLanes(Type type, const Target& target);
+
+// Where vectors lie across the rows that they are stored to, this many neighbours in a register
+// tile are transposed together. That takes only shuffles within 128 bits, which every CPU has.
+inline constexpr int kTransposedVectors = 4;
 
 // Elements of one register tile along an axis.
 inline int64_t TileSize(const StageSchedule& schedule, int axis) {

@@ -17,6 +17,7 @@ constexpr double kLoopEntryCycles = 6;
 constexpr double kSparePointerRegisters = 6;
 constexpr double kTileCycles = 3;
 constexpr double kLoadsPerGatheredLane = 4;
+constexpr double kTransposeCycles = 8;  // For the shuffles of one group of vectors.
 
 double Product(LoopSet loops, const PerLoop& counts) {
   double product = 1;
@@ -30,10 +31,12 @@ double Product(LoopSet loops, const PerLoop& counts) {
 double LoadCost(const StageProfile& stage, const Access& access, const StageSchedule& schedule) {
   const int axis = schedule.vector_axis;
   if (!Contains(access.loops, axis) || IsPacked(stage, access, schedule)) return 1;
+  const double masking = Contains(access.guard_loops, axis) ? 3 : 0;
+  // Two loads and a shuffle.
+  if (ReadsAlternately(access, axis)) return 5 + 2 * masking;
   if (access.strides[axis] != 1) return kLoadsPerGatheredLane * schedule.lanes;
   const bool aligned = std::ranges::all_of(
       access.strides, [&](int64_t stride) { return stride == 1 || stride % schedule.lanes == 0; });
-  const double masking = Contains(access.guard_loops, axis) ? 3 : 0;
   return (aligned ? 1 : 1.6) + masking;
 }
 
@@ -84,7 +87,8 @@ class TileModel {
     double loads = 0;
     for (const Access& access : stage_.accesses) {
       if (access.in_reduction) continue;
-      (access.store ? stores : loads) += Loads(access) * LoadCost(stage_, access, schedule_);
+      (access.store ? stores : loads) +=
+          Loads(access) * (access.store ? StoreCost(access) : LoadCost(stage_, access, schedule_));
     }
     const double operations = Operations(false);
     cost.cycles += kTileCycles +
@@ -96,6 +100,22 @@ class TileModel {
  private:
   double Loads(const Access& access) const {
     return DistinctLoads(access, counts_, schedule_.vector_axis);
+  }
+
+  // Vectors that lie across the rows of the tensor are transposed a few at a time.
+  double StoreCost(const Access& store) const {
+    const double plain = LoadCost(stage_, store, schedule_);
+    const int across = schedule_.vector_axis;
+    if (!Contains(store.loops, across) || store.strides[across] == 1) return plain;
+    for (int axis = 0; axis < stage_.axis_count(); ++axis) {
+      if (store.strides[axis] != 1 || counts_[axis] < 2) continue;
+      const double groups = std::ceil(counts_[axis] / kTransposedVectors);
+      const double cycles = groups * (schedule_.lanes + kTransposeCycles) / counts_[axis];
+      // Lines that are left part written, in rows that share a few sets of L1, are fetched again.
+      const bool collide = store.strides[across] % (1024 / store.bytes) == 0;
+      return collide && schedule_.order.back() != axis ? 3 * cycles : cycles;
+    }
+    return plain;
   }
 
   double Operations(bool in_reduction) const {
@@ -234,7 +254,14 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
                       const Target& target, const PerLoop& region) {
   TileModel model(stage, schedule, target);
   CoreCost total;
-  AddTiles(model, schedule, region, 0, 1, total);
+  if (!stage.cut_axis) AddTiles(model, schedule, region, 0, 1, total);
+  for (const auto& [length, count] : stage.segments) {
+    const int axis = *stage.cut_axis;
+    PerLoop part = region;
+    part[axis] = std::min(length, region[axis]);
+    const double parts = count * length / part[axis] * region[axis] / stage.extents[axis];
+    AddTiles(model, schedule, part, 0, parts, total);
+  }
   return total;
 }
 
@@ -245,10 +272,17 @@ double PeakCycles(const StageProfile& stage) {
   return terms / (stage.contraction.byte_product ? 4 : 1) / stage.lanes / kOperationsPerCycle;
 }
 
+bool ReadsAlternately(const Access& access, int loop) {
+  return access.strides[loop] == 2 && access.bytes >= 4 && !access.store;
+}
+
 double PackingCycles(const Access& access, const StageSchedule& schedule) {
-  return access.strides[schedule.vector_axis] == 1 && access.bytes >= 4
-             ? 2.0 / schedule.lanes
-             : kLoadsPerGatheredLane / kLoadsPerCycle;
+  constexpr double kGatherCycles = kLoadsPerGatheredLane / kLoadsPerCycle;
+  if (access.bytes < 4) return kGatherCycles;
+  if (access.strides[schedule.vector_axis] == 1) return 2.0 / schedule.lanes;
+  if (ReadsAlternately(access, schedule.vector_axis)) return 4.0 / schedule.lanes;
+  const bool transposes = std::ranges::count(access.strides, 1) > 0;
+  return transposes ? (1 + kTransposeCycles / schedule.lanes) / kTransposedVectors : kGatherCycles;
 }
 
 bool IsPacked(const StageProfile& stage, const Access& access, const StageSchedule& schedule) {

@@ -25,6 +25,9 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
 // For the whole stage, if the core did nothing but accumulate the terms of its reduction.
 double PeakCycles(const StageProfile& stage);
 
+// Whether vectors along `loop` take every other element, which needs no gather.
+bool ReadsAlternately(const Access& access, int loop);
+
 // Cycles to copy one element of an operand that the schedule packs at run time.
 double PackingCycles(const Access& access, const StageSchedule& schedule);
 

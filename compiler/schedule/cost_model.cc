@@ -251,9 +251,11 @@ class PassModel {
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
     const double tiles = costs_[member.position].panel_tiles;
-    if (schedule.prefetch == 0 || tiles == 0) return 0;
-    double turn_bytes =
-        4.0 * static_cast<double>(TileSize(schedule, schedule.vector_axis)) * schedule.unroll;
+    const Packable* panel = profile.contraction.Panel(schedule);
+    if (panel == nullptr || schedule.prefetch == 0 || tiles == 0) return 0;
+    double turn_bytes = 4.0 *
+                        static_cast<double>(profile.contraction.TileElements(*panel, schedule)) *
+                        schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching. With
     // one tile to a panel, the prefetches are no more evenly spread than the reads.

@@ -3,22 +3,28 @@
 #include <algorithm>
 #include <array>
 
-#include "compiler/schedule/winograd.h"
-
 namespace whet {
+
+// Each is defined, and explained, in a file of its own.
+Rewriter SeparateSteps, Winograd2, Winograd4, AsMatmul, BlockCopies, FusedAttention;
+
 namespace {
 
-std::optional<Rewritten> Direct(const Program& workload) {
-  return Rewritten{RemoveDeadStages(workload)};
-}
-
-constexpr std::array<Implementation, 3> kImplementations = {{
-    {"direct", 1, Direct},
+constexpr auto kImplementations = std::to_array<Implementation>({
+    {"direct", 1, SeparateSteps},
     {"winograd2", 4, Winograd2},
     {"winograd4", 32, Winograd4},
-}};
+    {"matmul", 1, AsMatmul},
+    {"copy", 1, BlockCopies},
+    {"fused", 1, FusedAttention},
+});
 
 }  // namespace
+
+StageRules Rewritten::RulesOf(const Stage& stage) const {
+  const auto found = rules.find(stage.tensor.name);
+  return found == rules.end() ? StageRules() : found->second;
+}
 
 std::span<const Implementation> Implementations() { return kImplementations; }
 

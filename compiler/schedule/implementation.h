@@ -9,24 +9,37 @@
 #include <vector>
 
 #include "compiler/ir/program.h"
+#include "compiler/schedule/placement.h"
 
 namespace whet {
+
+// What makes the conditions in one stage fold away. A stage that has rules is not worth inlining.
+struct StageRules {
+  // The register tile, with 0 on the axes left free. Empty if all are.
+  std::vector<int> pinned;
+  // An axis whose Segments each get loops of their own. The stage has no reduction.
+  std::optional<int> cut_axis;
+};
 
 struct Rewritten {
   // Has the workload's operands and outputs, and no dead stages.
   Program program;
   // Constant operands that were added, each with the program that computes it from the workload's.
   std::map<std::string, Program> derived;
-  // By stage: the register tile that makes its conditions fold away, with 0 on the axes left free.
-  std::map<std::string, std::vector<int>> pinned;
+  std::map<std::string, StageRules> rules;  // By stage.
+  std::vector<Bond> bonds;
+
+  StageRules RulesOf(const Stage& stage) const;
 };
+
+// Gives nothing if it does not apply.
+using Rewriter = std::optional<Rewritten>(const Program& workload);
 
 struct Implementation {
   const char* name;
   // How many times the rounding error of the direct computation it may have.
   double error_growth;
-  // Nothing if it does not apply.
-  std::optional<Rewritten> (*rewrite)(const Program& workload);
+  Rewriter* rewrite;
 };
 
 // The first applies to every workload.

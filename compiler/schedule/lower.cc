@@ -38,6 +38,20 @@ bool BytesAreAdjacent(const Program& program, const TensorStrides& strides, cons
          std::ranges::count_if(read->indices, [&](auto& index) { return index.Uses(step); }) == 1;
 }
 
+// The axis along which a copy's source is stored, if the copy would have to gather along its last.
+std::optional<int> AxisToTranspose(const Stage& copy) {
+  const std::vector<Expr> reads = Reads(copy.body);
+  if (reads.size() != 1) return std::nullopt;
+  const Index offset = Flatten(reads[0]->indices, reads[0]->tensor.shape);
+  const std::optional<Index> along_last = offset.StrideOf(copy.axes.back());
+  if (along_last == 1 || along_last == 2) return std::nullopt;
+  for (int axis = 0; axis < std::ssize(copy.axes); ++axis) {
+    const Var& var = copy.axes[axis];
+    if (offset.StrideOf(var) == 1 && var.extent() != 1) return axis;
+  }
+  return std::nullopt;
+}
+
 // Turns one stage and its schedule into a nest, with the packing that it needs.
 class NestMaker {
  public:
@@ -47,7 +61,9 @@ class NestMaker {
         strides_(strides),
         target_(target),
         contraction_(AnalyzeContraction(rewritten.program, stage)),
-        nest_{stage, schedule} {}
+        nest_{stage, schedule} {
+    nest_.cut_axis = rewritten.RulesOf(stage).cut_axis;
+  }
 
   // Appends the nests that pack operands at run time, and then the stage's own.
   absl::Status AppendTo(std::vector<UnplacedNest>& nests, std::set<std::string>& padded) {
@@ -83,10 +99,8 @@ class NestMaker {
     // A copy made at run time is listed too, which reserves its name.
     program.operands.push_back({packed.stage.tensor, operand.constant});
     if (&operand == contraction_.Panel(nest_.schedule)) {
-      int64_t bytes = ByteSize(operand.read->type);
-      for (const Digit& digit : layout) {
-        if (digit.loop < contraction_.axis_count && digit.modulus > 0) bytes *= digit.modulus;
-      }
+      const int64_t bytes =
+          ByteSize(operand.read->type) * contraction_.TileElements(operand, nest_.schedule);
       nest_.panel = {packed.read,
                      contraction_.UsesDot(nest_.schedule, target_) ? 4 * bytes : bytes};
     }
@@ -106,7 +120,12 @@ class NestMaker {
   StageSchedule CopySchedule(const Stage& copy) const {
     StageSchedule schedule = PlainSchedule(copy, target_);
     schedule.placement = Placement::kInside;
-    if (schedule.vector_axis == std::ssize(copy.axes) - 1) {
+    if (schedule.vector_axis != std::ssize(copy.axes) - 1) return schedule;
+    if (const std::optional<int> axis = AxisToTranspose(copy)) {
+      schedule.vector_axis = *axis;
+      schedule.lanes = NativeLanes(copy.tensor.type, target_);
+      schedule.registers.back() = kTransposedVectors;
+    } else {
       const int64_t width = copy.tensor.shape.back().constant_term();
       schedule.registers.back() =
           static_cast<int>(std::clamp<int64_t>(width / schedule.lanes, 1, 4));
@@ -222,7 +241,7 @@ absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
     return BadInput("the schedule is not one for this workload");
   }
   WHET_ASSIGN_OR_RETURN(const std::vector<int> hosts,
-                        StageGraph(rewritten->program).Hosts(schedule.stages));
+                        StageGraph(rewritten->program, rewritten->bonds).Hosts(schedule.stages));
   const std::vector<Stage> stages = InlinePlaced(rewritten->program, schedule.stages).stages;
 
   Lowered lowered;

@@ -46,6 +46,12 @@ struct PanelStream {
   int64_t step_bytes;  // Used by one step of the reduction.
 };
 
+// Part of a nest's span along its cut axis, in which the stage's elements are `value`.
+struct CutSpan {
+  Span span;
+  Expr value;
+};
+
 // The loops of one stage within one cache tile.
 struct Nest {
   Stage stage;
@@ -57,7 +63,9 @@ struct Nest {
   bool vector_steps = false;      // The last of those is the vector axis.
   std::optional<DotTerm> dot;
   std::optional<PanelStream> panel;
-  Extent partial_sums;  // Where in scratch, in bytes, a blocked reduction keeps them.
+  Extent partial_sums;          // Where in scratch, in bytes, a blocked reduction keeps them.
+  std::optional<int> cut_axis;  // The loop over it is one loop for each of `cuts`.
+  std::vector<CutSpan> cuts;
 };
 
 // One parallel loop.

@@ -7,8 +7,19 @@
 #include "proto/status.h"
 
 namespace whet {
+namespace {
 
-StageGraph::StageGraph(const Program& program) : consumers(program.stages.size()) {
+// The host that all of `consumers` have. Below 0 if there are none, or their hosts differ.
+int CommonHost(const std::vector<int>& consumers, const std::vector<int>& hosts) {
+  if (consumers.empty()) return -1;
+  const int host = hosts[consumers[0]];
+  return std::ranges::all_of(consumers, [&](int each) { return hosts[each] == host; }) ? host : -1;
+}
+
+}  // namespace
+
+StageGraph::StageGraph(const Program& program, std::vector<Bond> bonds)
+    : consumers(program.stages.size()), bonds(std::move(bonds)) {
   // Inlining copies a stage once per read, so chains of inlined stages must not multiply.
   constexpr int kMostInlinedNodes = 256;
   absl::flat_hash_map<std::string, int> positions;
@@ -34,13 +45,9 @@ StageGraph::StageGraph(const Program& program) : consumers(program.stages.size()
 }
 
 absl::StatusOr<std::vector<int>> StageGraph::Hosts(const std::vector<StageSchedule>& stages) const {
-  constexpr int kSeveral = -2;
   std::vector<int> hosts(stages.size(), -1);
   for (int stage = static_cast<int>(stages.size()) - 1; stage >= 0; --stage) {
-    int& host = hosts[stage];
-    for (const int consumer : consumers[stage]) {
-      host = host == -1 || host == hosts[consumer] ? hosts[consumer] : kSeveral;
-    }
+    int& host = hosts[stage] = CommonHost(consumers[stage], hosts);
     const Placement placement = stages[stage].placement;
     if (placement == Placement::kOwn) host = stage;
     if (placement == Placement::kInline && !can_inline[stage]) {
@@ -53,7 +60,27 @@ absl::StatusOr<std::vector<int>> StageGraph::Hosts(const std::vector<StageSchedu
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     if (stages[stage].placement == Placement::kInline) hosts[stage] = -1;
   }
+  for (const auto& [producer, consumer, together] : bonds) {
+    if ((hosts[producer] == hosts[consumer]) == together) continue;
+    return BadInput("this implementation computes stages ", producer, " and ", consumer,
+                    together ? " in the same tiles" : " in separate steps");
+  }
   return hosts;
+}
+
+std::vector<StageSchedule> StageGraph::Fused() const {
+  std::vector<StageSchedule> stages(consumers.size());
+  std::vector<int> hosts(consumers.size());
+  for (int stage = static_cast<int>(stages.size()) - 1; stage >= 0; --stage) {
+    const int host = CommonHost(consumers[stage], hosts);
+    const bool apart =
+        is_output[stage] || host < 0 ||
+        std::ranges::any_of(
+            bonds, [&](const Bond& bond) { return bond.producer == stage && !bond.together; });
+    hosts[stage] = apart ? stage : host;
+    stages[stage].placement = apart ? Placement::kOwn : Placement::kInside;
+  }
+  return stages;
 }
 
 Program InlinePlaced(Program program, const std::vector<StageSchedule>& stages) {

@@ -9,17 +9,29 @@
 
 namespace whet {
 
-// Who reads whom. Stages are named by their position in the program.
+// Two stages that must run in the tiles of one host, or must not. Stages are named, here and below,
+// by their position in the program.
+struct Bond {
+  int producer;
+  int consumer;
+  bool together;
+};
+
+// Who reads whom.
 struct StageGraph {
-  explicit StageGraph(const Program& program);
+  explicit StageGraph(const Program& program, std::vector<Bond> bonds = {});
 
   std::vector<std::vector<int>> consumers;
   std::vector<bool> is_output;
   std::vector<bool> can_inline;
+  std::vector<Bond> bonds;
 
   // For each stage the one, placed on its own, in whose tiles it runs: itself if it is such a one,
   // and -1 if it is inlined. Fails if the placements are not possible.
   absl::StatusOr<std::vector<int>> Hosts(const std::vector<StageSchedule>& stages) const;
+
+  // Placements alone: each stage inside its consumers' tiles if it can be, and else on its own.
+  std::vector<StageSchedule> Fused() const;
 };
 
 // Inlined stages stay in the program, unread, so that positions keep their meaning.

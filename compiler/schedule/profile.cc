@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/schedule/segments.h"
 
 namespace whet {
 namespace {
@@ -37,6 +38,7 @@ double OperationCost(const ExprNode& node) {
 }
 
 constexpr double kBranchCost = 8;
+constexpr double kChoiceCost = 2;
 
 bool IsPadding(const Expr& when) {
   return when->operands[0]->op == Op::kRead && FreeVars(when->operands[1]).empty();
@@ -44,8 +46,8 @@ bool IsPadding(const Expr& when) {
 
 class Profiler {
  public:
-  Profiler(const Program& program, int position, const Sizes& sizes)
-      : program_(program), stage_(program.stages[position]), sizes_(sizes) {
+  Profiler(const Program& program, int position, const StageRules& rules, const Sizes& sizes)
+      : program_(program), stage_(program.stages[position]), rules_(rules), sizes_(sizes) {
     numbers_.symbols = {sizes.begin(), sizes.end()};
     profile_.contraction = AnalyzeContraction(program, stage_);
     for (const Var& var : loops()) profile_.extents.push_back(Size(var.extent()));
@@ -72,6 +74,13 @@ class Profiler {
     Access store = Describe(stage_.tensor, {stage_.axes.begin(), stage_.axes.end()});
     store.store = true;
     profile_.accesses.push_back(std::move(store));
+    if (const std::optional<int> axis = rules_.cut_axis) {
+      profile_.cut_axis = axis;
+      for (const Segment& segment : Segments(stage_, *axis)) {
+        ++profile_.segments[static_cast<double>(segment.end - segment.begin)];
+      }
+      for (Access& access : profile_.accesses) access.guard_loops &= ~(LoopSet{1} << *axis);
+    }
     return std::move(profile_);
   }
 
@@ -119,17 +128,24 @@ class Profiler {
     std::vector<Work>& work = profile_.work;
     auto same = std::ranges::find(work, use.loops, &Work::loops);
     if (same == work.end()) same = work.insert(same, {use.loops, InReduction(use.loops), 0});
-    // Outside a reduction a choice mostly folds away or is hoisted. Inside, it is a branch each
-    // step.
-    const bool branches = node->op == Op::kWhen && same->in_reduction && !IsPadding(node);
-    same->cost += times * (branches ? kBranchCost : OperationCost(*node));
+    same->cost += times * (node->op == Op::kWhen ? CostOfChoice(node, same->in_reduction)
+                                                 : OperationCost(*node));
+  }
+
+  // Inside a reduction a choice is a branch each step. Outside, it mostly folds away or hides
+  // behind other work, unless choosing is what the stage does.
+  double CostOfChoice(const Expr& when, bool in_reduction) const {
+    if (IsPadding(when) || rules_.cut_axis || !rules_.pinned.empty()) return 0;
+    if (in_reduction) return kBranchCost;
+    return stage_.body->op == Op::kWhen ? kChoiceCost : 0;
   }
 
   bool InReduction(LoopSet set) const { return set >> profile_.axis_count() != 0; }
 
   void CountRead(const Expr& read, const Use& use) {
     Access access = Describe(read->tensor, read->indices);
-    access.copies = use.times;
+    // A pinned tile takes every way through its conditions.
+    access.copies = rules_.pinned.empty() ? use.times : std::max(use.times, 1.0);
     access.guard_loops = use.guard_loops;
     access.in_reduction = InReduction(access.loops);
     access.constant = IsConstantRead(program_, read);
@@ -190,6 +206,12 @@ class Profiler {
     }
   }
 
+  bool AdjacentInVectors(const Index& offset, const Var& var) const {
+    const Var vector("vector", CeilDiv(var.extent(), profile_.lanes));
+    const Var lane("lane", profile_.lanes);
+    return Substitute(offset, {{{var, vector * profile_.lanes + lane}}}).StrideOf(lane) == 1;
+  }
+
   Access Describe(const Tensor& tensor, const std::vector<Index>& indices) const {
     Access access{.bytes = ByteSize(tensor.type), .loops = LoopsIn(indices)};
     for (size_t i = 0; i < indices.size(); ++i) {
@@ -201,7 +223,12 @@ class Profiler {
     for (const auto& [var, set] : looked_up_) by_lookup |= offset.Uses(var) ? set : 0;
     access.loops |= by_lookup;
     for (int loop = 0; loop < std::ssize(loops()); ++loop) {
-      const std::optional<Index> stride = offset.StrideOf(loops()[loop]);
+      const Var& var = loops()[loop];
+      std::optional<Index> stride = offset.StrideOf(var);
+      if (!stride && loop < profile_.axis_count() && indices.back().Uses(var) &&
+          AdjacentInVectors(offset, var)) {
+        stride = 1;
+      }
       const bool regular = stride && stride->is_constant() && !Contains(by_lookup, loop);
       access.strides.push_back(regular ? stride->constant_term() : Access::kIrregular);
     }
@@ -210,6 +237,7 @@ class Profiler {
 
   const Program& program_;
   const Stage& stage_;
+  const StageRules& rules_;
   const Sizes& sizes_;
   Substitution numbers_;
   StageProfile profile_;
@@ -226,9 +254,9 @@ double Access::Dimension::Width(const PerLoop& cover) const {
   return std::min(extent, std::floor(distance) + 1);
 }
 
-StageProfile ProfileStage(const Program& program, int position, const Sizes& sizes,
-                          const Target& target) {
-  return Profiler(program, position, sizes).Run(target);
+StageProfile ProfileStage(const Program& program, int position, const StageRules& rules,
+                          const Sizes& sizes, const Target& target) {
+  return Profiler(program, position, rules, sizes).Run(target);
 }
 
 }  // namespace whet

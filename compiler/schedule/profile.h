@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "compiler/ir/program.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/implementation.h"
 
 namespace whet {
 
@@ -37,7 +40,9 @@ struct Access {
   LoopSet loops = 0;
   LoopSet guard_loops = 0;  // Those in the conditions around it.
   std::vector<Dimension> dimensions;
-  std::vector<int64_t> strides;  // In elements, by loop; or kIrregular.
+  // In elements, by loop; or kIrregular. 1 also where that holds only within each whole vector, as
+  // for blocked channels.
+  std::vector<int64_t> strides;
 };
 
 // Arithmetic that is done once for each value of `loops`, in units of one addition.
@@ -49,16 +54,18 @@ struct Work {
 
 struct StageProfile {
   Contraction contraction;
-  PerLoop extents;  // At least 1.
-  int lanes = 1;    // In one of the target's vectors.
-  std::vector<Access> accesses;
-  std::vector<Work> work;  // Without the one operation that accumulates a term.
+  PerLoop extents;                    // At least 1.
+  int lanes = 1;                      // In one of the target's vectors.
+  std::vector<Access> accesses;       // The store is the last.
+  std::vector<Work> work;             // Without the one operation that accumulates a term.
+  std::optional<int> cut_axis;        // As in StageRules.
+  std::map<double, double> segments;  // Along that axis: how many there are of each length.
 
   int axis_count() const { return contraction.axis_count; }
   int loop_count() const { return static_cast<int>(extents.size()); }
 };
 
-StageProfile ProfileStage(const Program& program, int position, const Sizes& sizes,
-                          const Target& target);
+StageProfile ProfileStage(const Program& program, int position, const StageRules& rules,
+                          const Sizes& sizes, const Target& target);
 
 }  // namespace whet

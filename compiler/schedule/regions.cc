@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/segments.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -146,6 +147,16 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
   }
 }
 
+void CutRegion(Nest& nest, int axis) {
+  const Span& whole = nest.region[axis];
+  const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
+  for (const auto& [begin, end, value] : Segments(nest.stage, axis)) {
+    Span span{Max(whole.begin, begin), Min(whole.end, end), Min(whole.capacity, end - begin)};
+    ChooseTileSizes(span, TileSize(nest.schedule, axis), lanes);
+    nest.cuts.push_back({std::move(span), value});
+  }
+}
+
 }  // namespace
 
 Pass InferRegions(std::vector<UnplacedNest> nests) {
@@ -159,6 +170,7 @@ Pass InferRegions(std::vector<UnplacedNest> nests) {
     // Inlining may have shown that no read of it is ever reached.
     if (box.size() < nest.stage.axes.size()) continue;
     SetRegion(nest, packed_loops, box);
+    if (nest.cut_axis) CutRegion(nest, *nest.cut_axis);
     AddReads(nest, box, needed);
     pass.nests.push_back(std::move(nest));
   }

@@ -13,7 +13,7 @@ Subspace::Subspace(const Implementation& implementation, Rewritten rewritten, Si
                    Target target)
     : implementation_(implementation),
       rewritten_(std::move(rewritten)),
-      graph_(rewritten_.program),
+      graph_(rewritten_.program, rewritten_.bonds),
       sizes_(std::move(sizes)),
       target_(std::move(target)) {}
 
@@ -27,7 +27,8 @@ const Subspace::View& Subspace::ViewOf(const Schedule& schedule) const {
   if (is_new) {
     const Program program = InlinePlaced(rewritten_.program, schedule.stages);
     for (int stage = 0; stage < std::ssize(program.stages); ++stage) {
-      entry->second.profiles.push_back(ProfileStage(program, stage, sizes_, target_));
+      const StageRules rules = rewritten_.RulesOf(program.stages[stage]);
+      entry->second.profiles.push_back(ProfileStage(program, stage, rules, sizes_, target_));
     }
   }
   return entry->second;
@@ -41,10 +42,8 @@ const std::vector<StageChoices>& Subspace::ChoicesOf(const Schedule& schedule) c
   const View& view = ViewOf(schedule);
   std::call_once(view.choices_made, [&] {
     for (size_t stage = 0; stage < view.profiles.size(); ++stage) {
-      const auto pinned = rewritten_.pinned.find(rewritten_.program.stages[stage].tensor.name);
-      view.choices.emplace_back(
-          view.profiles[stage], target_,
-          pinned == rewritten_.pinned.end() ? std::vector<int>() : pinned->second);
+      view.choices.emplace_back(view.profiles[stage], target_,
+                                rewritten_.RulesOf(rewritten_.program.stages[stage]).pinned);
     }
   });
   return view.choices;
@@ -129,7 +128,7 @@ std::vector<StageSchedule> Subspace::Placements(const Schedule& schedule, int st
   if (current.placement != Placement::kOwn) {
     placements.push_back(choices.SharedAmongThreads(moved));
   }
-  if (!rewritten_.pinned.contains(rewritten_.program.stages[stage].tensor.name)) {
+  if (!rewritten_.rules.contains(rewritten_.program.stages[stage].tensor.name)) {
     placements.push_back({Placement::kInline});
   }
   return placements;
@@ -156,9 +155,9 @@ std::vector<Schedule> Subspace::Alternatives(const Schedule& schedule, Choice ch
   return alternatives;
 }
 
-Schedule Subspace::Start(bool fused, bool weights_outermost) const {
-  Schedule schedule{.implementation = implementation_.name};
-  schedule.stages.resize(rewritten_.program.stages.size());
+Schedule Subspace::Start(const std::vector<StageSchedule>& placements,
+                         bool weights_outermost) const {
+  Schedule schedule{.implementation = implementation_.name, .stages = placements};
   const std::vector<StageChoices>& choices = ChoicesOf(schedule);
   for (size_t i = choices.size(); i-- > 0;) {
     StageSchedule& stage = schedule.stages[i] = choices[i].Initial();
@@ -169,11 +168,8 @@ Schedule Subspace::Start(bool fused, bool weights_outermost) const {
       });
       stage.prefetch = 1;
     }
-    stage.placement = Placement::kInside;
-    if (!fused || !graph_.Hosts(schedule.stages).ok()) {
-      stage.placement = Placement::kOwn;
-      stage = choices[i].SharedAmongThreads(stage);
-    }
+    stage.placement = placements[i].placement;
+    if (stage.placement == Placement::kOwn) stage = choices[i].SharedAmongThreads(stage);
   }
   WHET_CHECK(Settle(schedule), schedule.ToString());
   return schedule;
@@ -204,9 +200,11 @@ Schedule Subspace::Descend(Schedule schedule, Layout layout) const {
 const Schedule& Subspace::Default() const {
   std::call_once(default_made_, [&] {
     std::vector<Schedule> starts;
-    for (const bool fused : {true, false}) {
+    const std::vector<StageSchedule> apart(rewritten_.program.stages.size());
+    for (const std::vector<StageSchedule>& placements : {graph_.Fused(), apart}) {
+      if (!graph_.Hosts(placements).ok()) continue;
       for (const bool weights_outermost : {true, false}) {
-        const Schedule start = Start(fused, weights_outermost);
+        const Schedule start = Start(placements, weights_outermost);
         if (std::ranges::count(starts, start) == 0) starts.push_back(start);
       }
     }

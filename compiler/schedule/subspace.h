@@ -62,7 +62,7 @@ class Subspace {
   // Makes `schedule` canonical, and says whether it is legal.
   bool Settle(Schedule& schedule) const;
   std::vector<StageSchedule> Placements(const Schedule& schedule, int stage) const;
-  Schedule Start(bool fused, bool weights_outermost) const;
+  Schedule Start(const std::vector<StageSchedule>& placements, bool weights_outermost) const;
 
   const Implementation& implementation_;
   const Rewritten rewritten_;

@@ -1,10 +1,17 @@
-#include "compiler/schedule/winograd.h"
-
+// Winograd's minimal filtering for 3x3 convolutions of stride 1 with constant f32 weights (Lavin
+// and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016).
+//
+// An m x m block of outputs takes (m + 2)^2 multiplications per pair of channels, not 9 m^2: 2.25
+// times fewer for m = 2, and 4 times for m = 4. The price is two transforms, more rounding error,
+// and weights 1.8 or 4 times as large. So it stops paying on small images with many channels, where
+// fetching the weights takes longer than using them.
 #include <algorithm>
 #include <array>
 #include <functional>
 
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/convolution.h"
+#include "compiler/schedule/implementation.h"
 
 namespace whet {
 namespace {
@@ -85,16 +92,10 @@ Expr TransformSquare(Line (*transform)(const Line&), int size, const Index& row,
   return Pick(transform(across), column);
 }
 
-// sum(taps[0], taps[1], channel; image * weight), where taps[i] slides along stage axis
-// `slides[i]`.
-struct Convolution {
-  Expr sum;
-  Expr image;
-  Expr weight;
-  std::vector<Var> taps;
-  Var channel;
-  std::array<int, 2> slides;
-  int filter_axis;
+// A convolution with two taps, of which taps[i] slides along stage axis `slides[i]`.
+struct ThreeByThree : Convolution {
+  std::array<int, 2> slides = {-1, -1};
+  std::vector<Var> filters;  // The axes that the weights depend on: two, with blocked channels.
 };
 
 // Whether `expr` depends on `a` and `b` only through their sum.
@@ -108,53 +109,45 @@ bool DependsOnSum(const Expr& expr, const Var& a, const Var& b) {
   return holds;
 }
 
-std::optional<Convolution> MatchConvolution(const Program& program, const Stage& stage) {
-  const std::optional<Expr> sum = MainReduction(stage.body);
-  if (!sum || (*sum)->op != Op::kSum || (*sum)->type != Type::kF32) return std::nullopt;
-  const Expr& term = (*sum)->operands[0];
-  const std::vector<Var> vars = LoopOrder(*sum);
-  if (term->op != Op::kMul || vars.size() != 3 || vars[0].extent() != 3 || vars[1].extent() != 3) {
+std::optional<ThreeByThree> MatchThreeByThree(const Program& program, const Stage& stage) {
+  const std::optional<Convolution> convolution = MatchConvolution(program, stage);
+  if (!convolution) return std::nullopt;
+  ThreeByThree found{*convolution};
+  const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
+  if (!is_float(found.sum) || !is_float(found.image) || !is_float(found.weight) ||
+      found.channels.empty() || found.taps.size() != 2 || found.taps[0].extent() != 3 ||
+      found.taps[1].extent() != 3) {
     return std::nullopt;
   }
-  const int side = IsConstantRead(program, term->operands[1]) ? 1 : 0;
-  Convolution found{
-      *sum, term->operands[1 - side], term->operands[side], {vars[0], vars[1]}, vars[2], {-1, -1},
-      -1};
-  const Expr& read = found.image->op == Op::kWhen ? found.image->operands[0] : found.image;
-  if (!IsConstantRead(program, found.weight) || read->op != Op::kRead) return std::nullopt;
   const std::set<Var> in_image = FreeVars(found.image);
   const std::set<Var> in_weight = FreeVars(found.weight);
   for (int axis = 0; axis < static_cast<int>(stage.axes.size()); ++axis) {
     const Var& var = stage.axes[axis];
     if (in_weight.contains(var)) {
-      if (found.filter_axis >= 0 || in_image.contains(var)) return std::nullopt;
-      found.filter_axis = axis;
+      if (in_image.contains(var)) return std::nullopt;
+      found.filters.push_back(var);
     }
     for (int i = 0; i < 2; ++i) {
-      if (in_image.contains(var) && DependsOnSum(found.image, var, vars[i])) found.slides[i] = axis;
+      if (in_image.contains(var) && DependsOnSum(found.image, var, found.taps[i]))
+        found.slides[i] = axis;
     }
   }
-  const bool whole = found.filter_axis >= 0 && found.slides[0] >= 0 && found.slides[1] >= 0 &&
+  const bool whole = !found.filters.empty() && found.slides[0] >= 0 && found.slides[1] >= 0 &&
                      found.slides[0] != found.slides[1];
-  // The weights are transformed once, before any symbol has a value.
-  const std::vector<Packable> operands = AnalyzeContraction(program, stage).packable;
-  const bool fixed = std::ranges::any_of(operands, [&](const Packable& operand) {
-    return operand.constant && operand.read.get() == found.weight.get();
-  });
-  return whole && fixed ? std::optional(found) : std::nullopt;
+  return whole ? std::optional(found) : std::nullopt;
 }
 
 // Replaces one convolution by its transforms and a batch of matrix products.
 class WinogradRewriter {
  public:
-  WinogradRewriter(const Transforms& transforms, Rewritten& result, Stage stage, Convolution found)
+  WinogradRewriter(const Transforms& transforms, Rewritten& result, Stage stage, ThreeByThree found)
       : transforms_(transforms),
         points_(transforms.outputs + 2),
         result_(result),
         stage_(std::move(stage)),
         found_(std::move(found)) {
     for (int axis = 0; axis < static_cast<int>(stage_.axes.size()); ++axis) {
-      if (axis == found_.filter_axis) continue;
+      if (std::ranges::count(found_.filters, stage_.axes[axis]) > 0) continue;
       block_axes_.push_back(axis);
       const Extent& extent = stage_.tensor.shape[axis];
       blocks_.push_back(Slides(axis) ? CeilDiv(extent, transforms_.outputs) : extent);
@@ -167,26 +160,23 @@ class WinogradRewriter {
     const Stage products = Products(image.tensor, weights);
     const Stage output = Output(products.tensor);
 
-    std::vector<int>& image_tile = result_.pinned[image.tensor.name];
+    std::vector<int>& image_tile = result_.rules[image.tensor.name].pinned;
     image_tile.assign(blocks_.size(), 1);
     image_tile.insert(image_tile.end(), {points_, points_, 0});
     for (int axis = 0; axis < static_cast<int>(stage_.axes.size()); ++axis) {
-      result_.pinned[output.tensor.name].push_back(Slides(axis) ? transforms_.outputs : 0);
+      result_.rules[output.tensor.name].pinned.push_back(Slides(axis) ? transforms_.outputs : 0);
     }
 
-    std::vector<Stage>& stages = result_.program.stages;
-    const auto place = stages.begin() + (result_.program.FindStage(Name("")) - stages.data());
-    *place = output;
-    stages.insert(place, {image, products});
+    ReplaceStage(result_.program, {image, products, output});
   }
 
  private:
   bool Slides(int axis) const { return std::ranges::count(found_.slides, axis) > 0; }
-  const Var& Filter() const { return stage_.axes[found_.filter_axis]; }
+  Extent Channels() const { return JointExtent(found_.channels); }
+  Extent Filters() const { return JointExtent(found_.filters); }
 
   std::string Name(const std::string& suffix) const {
-    return suffix.empty() ? stage_.tensor.name
-                          : UnusedName(result_.program, stage_.tensor.name + suffix);
+    return UnusedName(result_.program, stage_.tensor.name + suffix);
   }
 
   // Blocks, then the point in the block, then a channel.
@@ -198,16 +188,14 @@ class WinogradRewriter {
 
   // Filters go last before the transform, so that only a copy of the small tensor has to gather.
   Tensor AddWeights() {
-    const Extent& channels = found_.channel.extent();
-    const Stage taps =
-        MakeStage(Name("_taps"), {3, 3, channels, Filter().extent()}, [&](const auto& at) {
-          return Substitute(found_.weight, {{{found_.taps[0], at[0]},
-                                             {found_.taps[1], at[1]},
-                                             {found_.channel, at[2]},
-                                             {Filter(), at[3]}}});
-        });
-    const Stage weights = MakeStage(
-        Name("_weights"), {points_, points_, channels, Filter().extent()}, [&](const auto& at) {
+    const Stage taps = MakeStage(Name("_taps"), {3, 3, Channels(), Filters()}, [&](const auto& at) {
+      Substitution position{{{found_.taps[0], at[0]}, {found_.taps[1], at[1]}}};
+      SetJointIndex(found_.channels, at[2], position);
+      SetJointIndex(found_.filters, at[3], position);
+      return Substitute(found_.weight, position);
+    });
+    const Stage weights =
+        MakeStage(Name("_weights"), {points_, points_, Channels(), Filters()}, [&](const auto& at) {
           return TransformSquare(transforms_.weights, 3, at[0], at[1], [&](int i, int j) {
             return Read(taps.tensor, {i, j, at[2], at[3]});
           });
@@ -225,7 +213,7 @@ class WinogradRewriter {
     Substitution position;
     for (size_t b = 0; b < block_axes_.size(); ++b)
       position.vars[stage_.axes[block_axes_[b]]] = at[b];
-    position.vars[found_.channel] = at.back();
+    SetJointIndex(found_.channels, at.back(), position);
     std::vector<Index> inside;
     for (int i = 0; i < 2; ++i) {
       const Var& axis = stage_.axes[found_.slides[i]];
@@ -249,15 +237,15 @@ class WinogradRewriter {
   }
 
   Stage TransformedImage() const {
-    return MakeStage(Name("_image"), BlockShape(found_.channel.extent()), [&](const auto& at) {
+    return MakeStage(Name("_image"), BlockShape(Channels()), [&](const auto& at) {
       return TransformSquare(transforms_.input, points_, at[blocks_.size()], at[blocks_.size() + 1],
                              [&](int i, int j) { return Pixel(at, {i, j}); });
     });
   }
 
   Stage Products(const Tensor& image, const Tensor& weights) const {
-    return MakeStage(Name("_products"), BlockShape(Filter().extent()), [&](const auto& at) {
-      const Var channel("k", found_.channel.extent());
+    return MakeStage(Name("_products"), BlockShape(Filters()), [&](const auto& at) {
+      const Var channel("k", Channels());
       std::vector<Index> pixel = at;
       pixel.back() = channel;
       const size_t point = blocks_.size();
@@ -274,7 +262,7 @@ class WinogradRewriter {
       for (const int axis : block_axes_) {
         at.push_back(Slides(axis) ? FloorDiv(stage_.axes[axis], outputs) : stage_.axes[axis]);
       }
-      at.insert(at.end(), {i, j, Filter()});
+      at.insert(at.end(), {i, j, JointIndex(found_.filters)});
       return Read(products, at);
     };
     const Expr sum = TransformSquare(transforms_.output, points_,
@@ -287,7 +275,7 @@ class WinogradRewriter {
   const int points_;
   Rewritten& result_;
   const Stage stage_;
-  const Convolution found_;
+  const ThreeByThree found_;
   std::vector<int> block_axes_;  // All of the stage's but the filters'.
   Shape blocks_;                 // How many blocks lie along each of those.
 };
@@ -296,7 +284,7 @@ std::optional<Rewritten> Winograd(const Transforms& transforms, const Program& w
   const Program live = RemoveDeadStages(workload);
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
-    if (const std::optional<Convolution> found = MatchConvolution(live, stage)) {
+    if (const std::optional<ThreeByThree> found = MatchThreeByThree(live, stage)) {
       WinogradRewriter(transforms, result, stage, *found).Run();
     }
   }

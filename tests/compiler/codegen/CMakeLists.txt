@@ -10,7 +10,8 @@ endforeach()
 add_custom_target(kernel_drivers DEPENDS ${drivers})
 
 whet_test(codegen
-  SOURCES kernel_test.cc math_test.cc random_workloads.cc run_anywhere.cc ../ir/random_programs.cc
+  SOURCES kernel_test.cc math_test.cc random_layouts.cc random_workloads.cc run_anywhere.cc
+          ../ir/random_programs.cc
   USES whet_codegen)
 add_dependencies(codegen_test kernel_drivers)
 set_property(SOURCE run_anywhere.cc PROPERTY COMPILE_DEFINITIONS

@@ -69,7 +69,7 @@ Schedule Scramble(Schedule schedule, const Space& space, RandomSource& random) {
     if (kind == 2) stage.block = small(9);
     if (kind == 3) stage.pack = !stage.pack;
     if (kind == 4) stage.unroll = 1 + small(2);
-    if (kind == 5 && schedule.implementation == "direct") {
+    if (kind == 5 && !schedule.implementation.starts_with("winograd")) {
       stage.vector_axis = small(6) - 1;
       stage.lanes = stage.vector_axis < 0 ? 1 : 2 << small(2);
       std::ranges::replace_if(stage.registers, [](int size) { return size > 3; }, 2);
@@ -114,13 +114,21 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
         scrambler_(random_.Between(0, 1 << 30)),
         engine_(random_.Between(0, 1 << 30)) {}
 
-  void ExpectRight(const Program& program, const Sizes& sizes, const Arrays& operands, int turn) {
+  // Under the implementation `forced`, which must apply; or under any, if that is empty.
+  void ExpectRight(const Program& program, const Sizes& sizes, const Arrays& operands, int turn,
+                   const std::string& forced = "") {
     const Target target = ValueOf(ParseTarget(GetParam().name, 2));
     // Fast for other sizes than those it is run at.
     Sizes tuned_for = sizes;
     for (auto& [name, size] : tuned_for) size += random_.Between(0, 20);
     const Space space(program, tuned_for, target);
-    Schedule schedule = turn % 4 == 0 ? space.Default() : space.Sample(engine_);
+    std::vector<Schedule> defaults = space.Defaults();
+    std::erase_if(defaults, [&](const Schedule& each) {
+      return !forced.empty() && each.implementation != forced;
+    });
+    ASSERT_FALSE(defaults.empty()) << forced << " does not apply to\n" << ToString(program);
+    Schedule schedule = defaults[engine_() % defaults.size()];
+    if (turn % 4 > 0) schedule = space.Resample(schedule, engine_);
     if (turn % 2 == 1) schedule = Scramble(schedule, space, scrambler_);
     const Pitches pitches = turn % 5 < 2 ? RandomPitches(program, scrambler_) : Pitches();
     std::string described;
@@ -133,11 +141,13 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
         << described << testing::PrintToString(sizes);
   }
 
-  void ExpectRight(RandomWorkload (*make)(RandomSource&), int cases) {
+  void ExpectRight(RandomWorkload (*make)(RandomSource&), int cases,
+                   const std::string& forced = "") {
     for (int turn = 0; turn < cases && !HasFailure(); ++turn) {
       const RandomWorkload workload = make(random_);
       const Program program = ValueOf(ParseProgram(workload.text));
-      ExpectRight(program, workload.sizes, RandomOperands(program, workload.sizes, random_), turn);
+      ExpectRight(program, workload.sizes, RandomOperands(program, workload.sizes, random_), turn,
+                  forced);
     }
   }
 
@@ -152,6 +162,28 @@ TEST_P(RandomSchedules, OfDenseLayers) { ExpectRight(RandomDense, GetParam().cas
 TEST_P(RandomSchedules, OfConvolutions) { ExpectRight(RandomConvolution, GetParam().cases); }
 TEST_P(RandomSchedules, OfWinograd) { ExpectRight(RandomThreeByThree, GetParam().cases / 4); }
 TEST_P(RandomSchedules, OfGroupsOfStages) { ExpectRight(RandomGroup, GetParam().cases); }
+
+TEST_P(RandomSchedules, OfConversions) { ExpectRight(RandomConversion, GetParam().cases / 2); }
+
+TEST_P(RandomSchedules, OfConvolutionsInEveryLayout) {
+  for (const char* forced : {"direct", "matmul"})
+    ExpectRight(RandomLaidOutConvolution, GetParam().cases / 4, forced);
+}
+
+TEST_P(RandomSchedules, OfWinogradInEveryLayout) {
+  for (const char* forced : {"winograd2", "winograd4"})
+    ExpectRight(RandomLaidOutThreeByThree, GetParam().cases / 10, forced);
+}
+
+TEST_P(RandomSchedules, OfConcatenations) {
+  for (const char* forced : {"direct", "copy"})
+    ExpectRight(RandomConcatenation, GetParam().cases / 4, forced);
+}
+
+TEST_P(RandomSchedules, OfAttention) {
+  for (const char* forced : {"direct", "fused"})
+    ExpectRight(RandomAttention, GetParam().cases / 8, forced);
+}
 
 TEST_P(RandomSchedules, OfArbitraryExpressions) {
   for (int turn = 0; turn < GetParam().cases && !HasFailure(); ++turn) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "proto/status.h"
 
@@ -173,6 +174,59 @@ RandomWorkload RandomGroup(RandomSource& random) {
   text.find("const") == std::string::npos ? filler.SetSize("N", Wide(random))
                                           : filler.Set("N", Wide(random));
   return filler.Set("S", random.Between(1, 2)).Fill(text);
+}
+
+RandomWorkload RandomConcatenation(RandomSource& random) {
+  const std::string type = random.OneOf<std::string>({"f32", "f32", "u8", "i64"});
+  std::vector<int64_t> shape(random.Between(1, 3));
+  std::vector<std::string> axes;
+  for (int64_t& extent : shape) {
+    extent = &extent == &shape.back() ? Wide(random) : Narrow(random);
+    axes.push_back(Cat("i", axes.size()));
+  }
+  const int64_t axis = random.Between(0, std::ssize(shape) - 1);
+  std::string inputs;
+  std::string value;
+  int64_t end = 0;
+  for (int64_t piece = random.Between(2, 7); piece > 0; --piece) {
+    shape[axis] = axis + 1 == std::ssize(shape) ? Wide(random) : Narrow(random);
+    inputs += Cat("input X", piece, ": ", type, "[", absl::StrJoin(shape, ", "), "]\n");
+    std::vector<std::string> at = axes;
+    at[axis] += Cat(" - ", end);
+    const std::string read = Cat("X", piece, "[", absl::StrJoin(at, ", "), "]");
+    value = end == 0 ? read
+            : random.Between(0, 1) == 0
+                ? Cat("when(i", axis, " < ", end, ", ", value, ", ", read, ")")
+                : Cat("when(3 * i", axis, " > ", 3 * end - 2, ", ", read, ", ", value, ")");
+    end += shape[axis];
+  }
+  shape[axis] = end;
+  return {Cat(inputs, "output Y[", absl::StrJoin(axes, ", "), "]: ", type, "[",
+              absl::StrJoin(shape, ", "), "] = ", value)};
+}
+
+RandomWorkload RandomAttention(RandomSource& random) {
+  Filler filler(random);
+  filler.SetSize("M", Narrow(random))
+      .SetSize("P", random.Between(0, 1) * Wide(random))
+      .Set("C", Wide(random));
+  filler.Set("key", random.OneOf<std::string>(
+                        {"K[h, n, d]", "when(n < {P}, Past[h, n, d], New[n - {P}, h, d])"}));
+  filler.Set("masked", random.OneOf<std::string>({"S[h, m, n]", "S[h, m, n] + Mask[n]",
+                                                  "when(n <= {P} + m, S[h, m, n], -inf)"}));
+  return filler.Fill(R"(
+    input Q: f32[{M}, 3, {C}]
+    input New: f32[{M}, 3, {C}]
+    input Past: f32[3, {P}, {C}]
+    input K: f32[3, {P} + {M}, {C}]
+    input V: f32[3, {P} + {M}, {C}]
+    input Mask: f32[{P} + {M}]
+    let S[h, m, n]: f32[3, {M}, {P} + {M}] = sum(d < {C}, Q[m, h, d] * {key}) / 8
+    let T[h, m, n]: f32[3, {M}, {P} + {M}] = {masked}
+    let Top[h, m]: f32[3, {M}] = max(n < {P} + {M}, T[h, m, n])
+    let E[h, m, n]: f32[3, {M}, {P} + {M}] = exp(T[h, m, n] - Top[h, m])
+    let Z[h, m]: f32[3, {M}] = sum(n < {P} + {M}, E[h, m, n])
+    output Y[m, h, d]: f32[{M}, 3, {C}] = sum(n < {P} + {M}, E[h, m, n] * V[h, n, d]) / Z[h, m])");
 }
 
 }  // namespace whet

@@ -20,5 +20,16 @@ RandomWorkload RandomConvolution(RandomSource& random);
 RandomWorkload RandomThreeByThree(RandomSource& random);
 // Several stages: a softmax, attention, an inverted residual block, a pooled convolution, ...
 RandomWorkload RandomGroup(RandomSource& random);
+// Of a fixed shape, along any axis.
+RandomWorkload RandomConcatenation(RandomSource& random);
+// With or without a mask and a past.
+RandomWorkload RandomAttention(RandomSource& random);
+
+// These read and write channels last, first or blocked, in any combination.
+// Of rank 1 to 3, with strides, padding and dilation, in float or on bytes.
+RandomWorkload RandomLaidOutConvolution(RandomSource& random);
+RandomWorkload RandomLaidOutThreeByThree(RandomSource& random);
+// A copy, or a pool.
+RandomWorkload RandomConversion(RandomSource& random);
 
 }  // namespace whet

@@ -114,7 +114,7 @@ TEST(Default, TakesWinogradOnALargeImageAndOffersTheOthers) {
   std::set<std::string> others;
   for (const Schedule& schedule : space.Neighbours(space.Default()))
     others.insert(schedule.implementation);
-  EXPECT_THAT(others, testing::ElementsAre("direct", "winograd2", "winograd4"));
+  EXPECT_THAT(others, testing::ElementsAre("direct", "matmul", "winograd2", "winograd4"));
 }
 
 TEST(WeightLayout, OfADenseLayerDependsOnTheTileWidthAlone) {
