@@ -3,7 +3,7 @@ pkg_check_modules(XGBOOST REQUIRED xgboost)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 whet_library(tuner
   SOURCES ${sources}
-  USES whet_database whet_graph whet_schedule PRIVATE ${XGBOOST_LIBRARIES} PCH grpc)
+  USES whet_database whet_stored PRIVATE ${XGBOOST_LIBRARIES} PCH grpc)
 
 add_subdirectory(dashboard)
 add_subdirectory(service)

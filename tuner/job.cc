@@ -1,50 +1,54 @@
 #include "tuner/job.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <numeric>
 #include <utility>
 
+#include "compiler/graph/stored.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
-// The shares of the budget after which each phase begins.
-constexpr double kLayoutsFixed = 0.3;
-constexpr double kDescent = 0.7;
-constexpr double kCrossing = 0.85;
+// Shares of the budget. Probing waits for some tuning, which shows how much that gains.
+constexpr double kProbingStarts = 0.1;
+constexpr double kMostProbing = 0.25;
+constexpr double kSurveyInterval = 0.05;
+constexpr double kMostForFinals = 0.3;
 
-constexpr int64_t kBatchSize = 8;
-constexpr size_t kMostHints = 12;
-// What confirming a batch's winners takes, in the time of screening trials.
-constexpr int64_t kConfirmingTrials = 4;
+// Leases can be lost, or come back empty.
+constexpr int kMostFinalLeases = 5;
+constexpr int kMostMilestones = 64;
+
+double ShareOf(int64_t used, int64_t limit) {
+  return limit > 0 ? static_cast<double>(used) / static_cast<double>(limit) : 0;
+}
 
 }  // namespace
 
-Job::Job(v1::Job summary, Target target, std::vector<JobPoint> points, int64_t weight_bytes,
-         uint64_t seed)
+double BudgetShare(const v1::Job& job) {
+  return std::max(ShareOf(job.trials(), job.trial_limit()),
+                  ShareOf(job.elapsed_ms(), job.time_limit_ms()));
+}
+
+Job::Job(v1::Job summary, JobOutline outline, Evidence evidence, PointOpener open, uint64_t seed)
     : summary_(std::move(summary)),
-      target_(std::move(target)),
-      heaviest_first_(points.size()),
-      weight_bytes_(weight_bytes),
+      outline_(std::move(outline)),
+      points_(outline_, evidence, std::move(open)),
+      finals_(outline_.alternatives, outline_.target, std::move(evidence.standing)),
       random_(seed) {
   summary_.set_state(v1::Job::QUEUED);
-  // By the estimate, so that every run of the job has the same leaders. The root lets a typical
-  // size lead rather than the largest.
-  std::vector<double> shares;
-  for (JobPoint& point : points) {
-    const Search& search = point.point->search();
-    shares.push_back(point.weight * std::sqrt(search.space().Estimate(search.default_schedule())));
-    members_.push_back({std::move(point)});
-  }
-  std::iota(heaviest_first_.begin(), heaviest_first_.end(), 0);
-  std::ranges::stable_sort(heaviest_first_, std::greater(), [&](size_t i) { return shares[i]; });
-  std::map<int, size_t> leaders;
-  for (const size_t i : heaviest_first_) {
-    members_[i].leader = leaders.try_emplace(members_[i].workload, i).first->second;
-  }
+  summary_.mutable_backends()->Assign(outline_.scope.backends.begin(),
+                                      outline_.scope.backends.end());
+}
+
+absl::StatusOr<std::unique_ptr<Job>> Job::Make(v1::Job summary, JobOutline outline,
+                                               const v1::LookupResponse& known, PointOpener open,
+                                               uint64_t seed) {
+  std::unique_ptr<Job> job(
+      new Job(std::move(summary), std::move(outline), EvidenceOf(known), std::move(open), seed));
+  WHET_RETURN_IF_ERROR(job->Reconsider(0, /*probing=*/false));
+  return job;
 }
 
 absl::Duration Job::Elapsed(absl::Time now) const {
@@ -58,12 +62,11 @@ absl::Time Job::deadline() const {
              : absl::InfiniteFuture();
 }
 
+// Of the search, which leaves time for the finals.
 double Job::Progress(absl::Time now) const {
-  const auto share = [](int64_t used, int64_t limit) {
-    return limit > 0 ? static_cast<double>(used) / static_cast<double>(limit) : 0;
-  };
-  return std::max({least_progress_, share(summary_.trials(), summary_.trial_limit()),
-                   share(absl::ToInt64Milliseconds(Elapsed(now)), summary_.time_limit_ms())});
+  return std::max({least_progress_, ShareOf(summary_.trials(), summary_.trial_limit()),
+                   ShareOf(absl::ToInt64Milliseconds(Elapsed(now)),
+                           summary_.time_limit_ms() - absl::ToInt64Milliseconds(finals_time_))});
 }
 
 int64_t Job::TrialsLeft() const {
@@ -74,203 +77,215 @@ int64_t Job::TrialsLeft() const {
 v1::Job Job::Summary(absl::Time now) const {
   v1::Job summary = summary_;
   summary.set_elapsed_ms(absl::ToInt64Milliseconds(Elapsed(now)));
-  summary.set_points(static_cast<int>(members_.size()));
-  int with_record = 0;
-  double default_us = 0;
-  double best_us = 0;
-  for (const Member& member : members_) {
-    if (member.point->Best() == nullptr) continue;
-    ++with_record;
-    default_us += member.weight * member.point->default_us();
-    best_us += member.weight * member.point->best_us(member.layout);
-  }
-  summary.set_points_with_record(with_record);
-  summary.set_default_us(default_us);
-  summary.set_best_us(best_us);
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  summary.set_points(totals.points);
+  summary.set_points_with_record(totals.with_record);
+  summary.set_default_us(totals.default_us);
+  summary.set_best_us(points_.Sum(fastest_weights_).best_us);
   return summary;
 }
 
-// Of the layouts that have records, the one that slows the workload least, as the
-// planner counts it. A size with no record in a layout counts in its favour until it has one.
-std::string Job::ChooseLayout(std::span<const Member> workload) {
-  std::set<std::string> layouts;
-  for (const Member& member : workload) layouts.merge(member.point->ConfirmedLayouts());
-  const auto regret = [&](const std::string& layout) {
-    double sum = 0;
-    for (const Member& member : workload) {
-      const Point::Known* best = member.point->Best(layout);
-      sum += member.weight * (best != nullptr ? best->cost / member.point->Best()->cost : 1);
-    }
-    return sum;
-  };
-  return std::ranges::min(layouts, {}, regret);
+void Job::NoteMilestone(absl::Time now) {
+  const JobPoints::Totals totals = points_.Sum(fastest_weights_);
+  auto& milestones = *summary_.mutable_milestones();
+  const int64_t elapsed_ms = absl::ToInt64Milliseconds(Elapsed(now));
+  if (totals.with_record < totals.points || totals.points == 0) return;
+  // Spaced so that they stay even as old ones are thinned out.
+  if (!milestones.empty() && !ended() &&
+      elapsed_ms - milestones.rbegin()->elapsed_ms() <= elapsed_ms / kMostMilestones) {
+    return;
+  }
+  if (milestones.size() >= kMostMilestones) {
+    for (int i = 1; i < kMostMilestones / 2; ++i) milestones[i] = milestones[2 * i];
+    milestones.DeleteSubrange(kMostMilestones / 2, milestones.size() - kMostMilestones / 2);
+  }
+  v1::Job::Milestone& milestone = *milestones.Add();
+  milestone.set_elapsed_ms(elapsed_ms);
+  milestone.set_trials(summary_.trials());
+  milestone.set_best_us(totals.best_us);
 }
 
-void Job::UpdateWorkloads(double progress) {
-  for (auto first = members_.begin(); first != members_.end();) {
-    const auto last = std::find_if(first, members_.end(), [&](const Member& member) {
-      return member.workload != first->workload;
-    });
-    const std::span<Member> workload(first, last);
-    const Point& leader = *members_[first->leader].point;
-    LayoutFilter layout;
-    if (workload.size() > 1 && progress >= kLayoutsFixed && leader.Best() != nullptr) {
-      layout = ChooseLayout(workload);
-    }
-    double total_us = 0;
-    double total_weight = 0;
-    for (const Member& member : workload) {
-      total_us += member.weight * member.point->best_us();
-      total_weight += member.weight;
-    }
-    for (Member& member : workload) {
-      if (std::exchange(member.layout, layout) != layout) member.exhausted = false;
-      member.stake_us = total_weight > 0 ? total_us * member.weight / total_weight : 0;
-    }
-    first = last;
+// Plans again from all that is known, and shares the budget out accordingly.
+absl::Status Job::Reconsider(double progress, bool probing) {
+  const Alternatives& alternatives = outline_.alternatives;
+  surveyed_at_ = progress;
+  if (outline_.is_contest) {
+    default_weights_ = fastest_weights_ = std::vector(alternatives.points.size(), 1.0);
+    return points_.Weigh(default_weights_, std::vector(alternatives.points.size(), 0.0));
+  }
+  Outlook outlook = Survey(alternatives, points_.Times(), probing);
+  std::vector<double> required = PointWeights(alternatives, outlook.fallback);
+  std::vector<double> fastest = PointWeights(alternatives, outlook.fastest);
+  std::vector<double> stakes = PointWeights(alternatives, outlook.hopeful);
+  for (size_t i = 0; i < stakes.size(); ++i) {
+    stakes[i] = progress < kDescent ? std::max(stakes[i], fastest[i]) : fastest[i];
+  }
+  WHET_RETURN_IF_ERROR(points_.Open(outlook.probes));
+  WHET_RETURN_IF_ERROR(points_.Weigh(required, stakes));
+  outlook_ = std::move(outlook);
+  default_weights_ = std::move(required);
+  fastest_weights_ = std::move(fastest);
+
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  finals_time_ = finals_.ExpectedTime(outlook_.fastest, totals.best_us, outline_.weight_bytes);
+  if (totals.with_record < totals.points ||
+      finals_time_ > kMostForFinals * absl::Milliseconds(summary_.time_limit_ms())) {
+    finals_time_ = absl::ZeroDuration();
+  }
+  return absl::OkStatus();
+}
+
+// A failure to open points changes nothing, and is met again when a round is stored.
+void Job::Steer(double progress) {
+  if (points_.HasRefutedRequirement()) Reconsider(progress, /*probing=*/false).IgnoreError();
+  if (!points_.AllSettled()) return;
+  if (!probing_done_ && progress >= kProbingStarts) {
+    probing_since_ = probing_since_.value_or(progress);
+    probing_done_ =
+        progress > std::min(*probing_since_ + kMostProbing, kDescent) || TrialsLeft() == 0;
+    Reconsider(progress, !probing_done_).IgnoreError();
+    probing_done_ |= outlook_.probes.empty();
+  } else if (progress >= surveyed_at_ + kSurveyInterval) {
+    Reconsider(progress, /*probing=*/false).IgnoreError();
   }
 }
 
-// A point with no record in the layout gets the nearest size's winner to start from.
-std::vector<Schedule> Job::VisitorsOf(size_t position, double progress) const {
-  const Member& member = members_[position];
-  const LayoutFilter& layout = member.layout;
-  std::vector<Schedule> visitors;
-  const auto invite = [&](size_t other) {
-    if (other >= members_.size() || members_[other].workload != member.workload) return;
-    if (const Point::Known* best = members_[other].point->Best(layout)) {
-      visitors.push_back(best->schedule);
+std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Worker& worker) {
+  while (true) {
+    const double progress = Progress(now);
+    Steer(progress);
+    const absl::Time until = deadline() - finals_time_;
+    if (std::optional<JobPoints::Work> work =
+            points_.Next({now, until, progress, TrialsLeft(), worker.libraries()}, random_)) {
+      return Assignment{work->point, std::move(work->batch), nullptr, work->finish_by};
     }
-  };
-  if (member.point->Best() == nullptr) {
-    // So that one layout has records at all sizes, however soon the job ends.
-    if (member.leader != position)
-      visitors.push_back(members_[member.leader].point->search().default_schedule());
-  } else if (member.point->Best(layout) == nullptr) {
-    for (size_t step = 1; visitors.empty() && step < members_.size(); ++step) {
-      if (position >= step) invite(position - step);
-      invite(position + step);
+    // Another job may be measuring what this one waits for.
+    if (now < until && (batches_under_way_ > 0 || points_.IsConfirming())) return std::nullopt;
+    // When a phase runs out of work, the next one starts early.
+    if (progress >= kCrossing) {
+      search_over_ = true;
+      return std::nullopt;
     }
+    least_progress_ = progress < kProbingStarts  ? kProbingStarts
+                      : progress < kLayoutsFixed ? kLayoutsFixed
+                                                 : kCrossing;
   }
-  if (progress >= kCrossing) {
-    if (position > 0) invite(position - 1);
-    invite(position + 1);
-  }
-  return visitors;
 }
 
-std::optional<Job::Assignment> Job::NextConfirming(absl::Time now, double progress) {
-  // Points without a record come first, then those without one in their workload's layout.
-  const auto urgency = [&](size_t i) {
-    const Point& point = *members_[i].point;
-    return point.Best() == nullptr ? 0 : point.Best(members_[i].layout) == nullptr ? 1 : 2;
-  };
-  std::vector<std::pair<int, size_t>> order;
-  for (size_t rank = 0; rank < members_.size(); ++rank) {
-    order.emplace_back(urgency(heaviest_first_[rank]), rank);
+std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
+  if (outline_.is_contest || ++final_leases_ > kMostFinalLeases ||
+      !Reconsider(1, /*probing=*/false).ok()) {
+    return std::nullopt;
   }
-  std::ranges::sort(order);
-  for (const auto& [level, rank] : order) {
-    const size_t i = heaviest_first_[rank];
-    const Member& member = members_[i];
-
-    if (level == 2 && deadline() - now < member.point->time_per_trial()) continue;
-    if (std::optional<Batch> batch = member.point->Confirm(
-            members_[i].layout, VisitorsOf(i, progress), TrialsLeft() > 0, random_)) {
-      return Assignment{member.point, *std::move(batch), deadline()};
-    }
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  const absl::Duration expected = finals_.ExpectedTime(
+      std::max(outlook_.fallback, outlook_.fastest,
+               [](const Cover& a, const Cover& b) { return a.size() < b.size(); }),
+      totals.best_us, outline_.weight_bytes);
+  const bool first = finals_.rounds() == 0;
+  const absl::Duration left = deadline() - now;
+  if (totals.with_record < totals.points || expected == absl::ZeroDuration() ||
+      left < (first ? 0.5 : 0.15) * expected) {
+    return std::nullopt;
   }
-  return std::nullopt;
+  std::vector<Finalist> finalists =
+      finals_.NextRound(BestTimes(points_.Times()), outlook_.fallback,
+                        [&](const Cover& cover) { return points_.RecordsOf(cover); });
+  if (finalists.empty()) return std::nullopt;
+  return Assignment{
+      .finalists = std::make_shared<const std::vector<Finalist>>(std::move(finalists)),
+      .finish_by = now + std::min(2 * expected, 0.7 * left)};
 }
 
-std::optional<Job::Assignment> Job::NextScreening(absl::Time now, double progress) {
-  if (TrialsLeft() == 0) return std::nullopt;
-  std::vector<std::pair<double, size_t>> ranking;
-  std::vector<Schedule> hints;
-  for (const size_t i : heaviest_first_) {
-    const Member& member = members_[i];
-    const Point& point = *member.point;
-    if (point.Best() == nullptr) continue;
-    if (hints.size() < kMostHints) hints.push_back(point.Best()->schedule);
-    if (member.exhausted || !point.fault().empty()) continue;
-    if (member.leader != i && progress < kLayoutsFixed) continue;
-    const double seconds = std::max(1e-3, absl::ToDoubleSeconds(point.time_per_trial()));
-    ranking.emplace_back(member.stake_us * point.expected_gain() / seconds, i);
-  }
-  std::ranges::sort(ranking, std::greater());
-  for (const auto& [gain, i] : ranking) {
-    Member& member = members_[i];
-    const absl::Duration per_trial =
-        std::max(member.point->time_per_trial(), absl::Milliseconds(1));
-    const absl::Time finish_by = deadline() - kConfirmingTrials * per_trial;
-    const int64_t count = std::min({kBatchSize, TrialsLeft(), (finish_by - now) / per_trial});
-    if (count < 1) continue;
-    if (std::optional<Batch> batch = member.point->Screen({.count = static_cast<int>(count),
-                                                           .weight_layout = members_[i].layout,
-                                                           .finishing = progress >= kDescent,
-                                                           .hints = hints},
-                                                          random_)) {
-      return Assignment{member.point, *std::move(batch), finish_by};
-    }
-    member.exhausted = true;
-  }
-  return std::nullopt;
-}
-
-std::optional<Job::Assignment> Job::NextAt(absl::Time now, double progress) {
-  UpdateWorkloads(progress);
-  std::optional<Assignment> assignment = NextConfirming(now, progress);
-  return assignment ? assignment : NextScreening(now, progress);
-}
-
-std::optional<Job::Assignment> Job::Next(absl::Time now) {
+std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
   if (!start_) {
     start_ = now - Elapsed(now);
     summary_.set_state(v1::Job::RUNNING);
   }
-  std::optional<Assignment> assignment = NextAt(now, Progress(now));
-  // Another job may be measuring what this one waits for.
-  const bool waiting = batches_under_way_ > 0 || std::ranges::any_of(members_, [](const Member& m) {
-                         return m.point->is_confirming();
-                       });
-  // When a phase runs out of work, the next one starts early.
-  for (const double phase : {kLayoutsFixed, kCrossing}) {
-    if (assignment || waiting || Progress(now) >= phase) continue;
-    least_progress_ = phase;
-    assignment = NextAt(now, phase);
-  }
+  if (final_under_way_) return std::nullopt;
+  NoteMilestone(now);
+  std::optional<Assignment> assignment = search_over_ ? std::nullopt : NextSearching(now, worker);
+  if (search_over_) assignment = NextFinal(now);
   if (assignment) {
     ++batches_under_way_;
     trials_under_way_ += assignment->batch.new_trials;
-  } else if (!waiting) {
+    final_under_way_ = assignment->point == nullptr;
+  } else if (search_over_ && batches_under_way_ == 0) {
     Finish(now);
   }
   return assignment;
 }
 
+v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
+  v1::Lease lease;
+  lease.set_target(target().ToString());
+  if (assignment.finish_by != absl::InfiniteFuture()) {
+    lease.set_time_limit_ms(
+        std::max<int64_t>(1, absl::ToInt64Milliseconds(assignment.finish_by - now)));
+  }
+  if (assignment.point == nullptr) {
+    *lease.mutable_models() = finals_.Describe(*assignment.finalists);
+    return lease;
+  }
+  const PointKey& key = assignment.point->key();
+  lease.set_workload(key.key);
+  lease.mutable_sizes()->insert(key.sizes.begin(), key.sizes.end());
+  lease.set_incumbent(assignment.batch.incumbent.ToString());
+  for (const Schedule& candidate : assignment.batch.candidates) {
+    lease.add_candidates(candidate.ToString());
+  }
+  lease.set_confirm(assignment.batch.confirm);
+  lease.set_model_weight_bytes(outline_.weight_bytes);
+  return lease;
+}
+
 void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
-  assignment.point->Release(assignment.batch);
+  if (assignment.point != nullptr) {
+    assignment.point->Release(assignment.batch);
+  } else {
+    final_under_way_ = false;
+  }
   --batches_under_way_;
   trials_under_way_ -= assignment.batch.new_trials;
   summary_.set_trials(summary_.trials() + tally.new_trials);
   summary_.set_failed_trials(summary_.failed_trials() + tally.failures);
 }
 
+FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& results,
+                              double slowdown) const {
+  FinalsVerdict verdict = finals_.Judge(*assignment.finalists, results, slowdown);
+  if (!verdict.corrections.empty()) {
+    verdict.round.units_us = points_.CorrectedUnits(verdict.corrections, verdict.correction);
+  }
+  return verdict;
+}
+
+void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
+  finals_.Accept(*assignment.finalists, verdict);
+  points_.Rescale(verdict.round.units_us, verdict.correction);
+  if (const std::optional<int>& winner = verdict.round.winner) {
+    summary_.set_measured_us(verdict.round.entries[*winner].plan.measured_us());
+  }
+}
+
+std::optional<std::string> Job::OutdatedPlan() const {
+  const bool outdated =
+      finals_.had_standing_plan() && !finals_.champion() && points_.HasNewRecords();
+  return outdated ? std::optional(finals_.key()) : std::nullopt;
+}
+
 void Job::Finish(absl::Time now) {
-  int unreached = 0;
-  for (const Member& member : members_) {
-    if (member.point->Best() != nullptr) continue;
-    if (!member.point->fault().empty()) {
-      End(v1::Job::FAILED, Cat("cannot measure ", member.label, ": ", member.point->fault()), now);
-      return;
-    }
-    ++unreached;
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  if (!totals.fault.empty()) {
+    End(v1::Job::FAILED, totals.fault, now);
+    return;
   }
   std::string message;
-  if (unreached > 0) {
-    message = Cat(now >= deadline() ? "time" : "trials", " ran out before ", unreached, " of ",
-                  members_.size(), " workloads and sizes had a record: tune again to go on");
-  } else if (!members_.empty() && std::ranges::all_of(members_, &Member::exhausted)) {
+  if (totals.with_record < totals.points) {
+    message = Cat(TrialsLeft() > 0 ? "time" : "trials", " ran out before ",
+                  totals.points - totals.with_record, " of ", totals.points,
+                  " workloads and sizes had a record: tune again to go on");
+  } else if (points_.AllExhausted()) {
     message = "ended early, with no untried schedule left to find";
   }
   End(v1::Job::DONE, message, now);
@@ -280,6 +295,10 @@ void Job::End(v1::Job::State state, const std::string& message, absl::Time now) 
   summary_.set_elapsed_ms(absl::ToInt64Milliseconds(Elapsed(now)));
   summary_.set_state(state);
   summary_.set_message(message);
+  if (const std::optional<Finalist>& champion = finals_.champion()) {
+    fastest_weights_ = PointWeights(outline_.alternatives, champion->plan.cover);
+  }
+  NoteMilestone(now);
 }
 
 }  // namespace whet

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/graph/describe.h"
+#include "compiler/graph/stored.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
 #include "proto/status.h"
@@ -13,7 +15,7 @@ namespace {
 constexpr size_t kLongestName = 4096;
 constexpr int64_t kLargestSize = int64_t{1} << 40;
 constexpr int kMostTypicalSizes = 64;
-constexpr size_t kMostPoints = 20'000;
+constexpr size_t kMostPoints = 100'000;
 
 absl::Status CheckLimits(const v1::JobSpec& spec) {
   if (spec.key_version() != kKeyVersion) {
@@ -50,45 +52,54 @@ absl::StatusOr<Dimensions> ReadDimensions(const v1::JobSpec& spec, const Program
   return dimensions;
 }
 
-int64_t WeightBytes(const std::vector<Workload>& workloads,
-                    const std::vector<TuningPoint>& points) {
+int64_t WeightBytes(const Alternatives& alternatives) {
   double bytes = 0;
-  for (const TuningPoint& point : points) {
-    for (const Operand& operand : workloads[point.workload].program.operands) {
+  for (const int option : DefaultCover(alternatives)) {
+    const Workload* workload = alternatives.WorkloadOf(option);
+    if (workload == nullptr) continue;
+    for (const Operand& operand : workload->program.operands) {
       if (!operand.constant) continue;
-      bytes += point.weight * ByteSize(operand.tensor.type) *
-               static_cast<double>(ElementCount(operand.tensor.shape).Evaluate(point.sizes));
+      bytes += ByteSize(operand.tensor.type) *
+               static_cast<double>(ElementCount(operand.tensor.shape).AsConstant().value_or(0));
     }
   }
   return static_cast<int64_t>(std::min(bytes, 1e18));
 }
 
-}  // namespace
-
-std::vector<PointKey> JobOutline::Keys() const {
-  std::vector<PointKey> keys;
-  keys.reserve(points.size());
-  for (const TuningPoint& point : points) {
-    keys.push_back({.key_version = kKeyVersion,
-                    .key = workloads[point.workload].key,
-                    .family = workloads[point.workload].family,
-                    .sizes = point.sizes,
-                    .target = target.ToString(),
-                    .generator_version = kGeneratorVersion});
+absl::StatusOr<Alternatives> ReadContests(const v1::JobSpec& spec) {
+  if (!spec.graph().empty()) return BadInput("a job has a graph or contests, not both");
+  if (spec.contests_size() > kMostPoints) return BadInput("the job has too many contests");
+  Alternatives alternatives;
+  for (const v1::JobSpec::Contest& contest : spec.contests()) {
+    WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(contest.key()));
+    const Sizes sizes(contest.sizes().begin(), contest.sizes().end());
+    SymbolRanges ranges;
+    for (const auto& [symbol, size] : sizes) {
+      if (size < 0 || size > kLargestSize) return BadInput("a contest's size is not valid");
+      ranges[symbol] = {size, size};
+    }
+    if (program.outputs.empty() ||
+        !std::ranges::equal(Symbols(program), sizes, {}, {}, &Sizes::value_type::first)) {
+      return BadInput("a contest needs an output, and one size for each of its symbols");
+    }
+    WHET_RETURN_IF_ERROR(Verify(program, ranges));
+    alternatives.points.push_back({static_cast<int>(alternatives.workloads.size()), sizes});
+    alternatives.workloads.push_back({program, contest.key(), contest.family(), LabelOf(program)});
   }
-  return keys;
+  return alternatives;
 }
 
-v1::LookupRequest JobOutline::SimilarRecords() const {
-  v1::LookupRequest request;
-  request.set_key_version(kKeyVersion);
-  request.set_target(target.ToString());
-  for (const Workload& workload : workloads) {
-    v1::LookupRequest::Query* query = request.add_queries();
-    query->set_key(workload.key);
-    query->set_family(workload.family);
-  }
-  return request;
+}  // namespace
+
+PointKey JobOutline::KeyOf(int point) const {
+  const Workload& workload = alternatives.workloads[alternatives.points[point].workload];
+  return {.key_version = kKeyVersion,
+          .key = workload.key,
+          .family = workload.family,
+          .sizes = alternatives.points[point].sizes,
+          .target = target.ToString(),
+          .generator_version = kGeneratorVersion,
+          .label = workload.label};
 }
 
 absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec) {
@@ -96,21 +107,28 @@ absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec) {
   JobOutline outline;
   if (spec.target() == "host") return BadInput("a job must spell out its target, not say 'host'");
   WHET_ASSIGN_OR_RETURN(outline.target, ParseTarget(spec.target()));
+  WHET_ASSIGN_OR_RETURN(outline.scope,
+                        MakeScope({spec.backends().begin(), spec.backends().end()},
+                                  {spec.layouts().begin(), spec.layouts().end()}, outline.target));
+  if (spec.contests_size() > 0) {
+    outline.is_contest = true;
+    WHET_ASSIGN_OR_RETURN(outline.alternatives, ReadContests(spec));
+    outline.request.set_key_version(kKeyVersion);
+    outline.request.set_target(outline.target.ToString());
+    return outline;
+  }
   const absl::StatusOr<Program> graph = ParseProgram(spec.graph());
   WHET_RETURN_IF_ERROR(Annotate(graph.status(), "the job's graph"));
   WHET_ASSIGN_OR_RETURN(const Dimensions dimensions, ReadDimensions(spec, *graph));
-  SymbolRanges ranges;
-  for (const auto& [name, dimension] : dimensions) ranges[name] = dimension.range;
-  WHET_RETURN_IF_ERROR(Annotate(Verify(*graph, ranges), "the job's graph"));
-
-  WHET_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(*graph, dimensions));
-  outline.points = TuningPoints(partition, dimensions);
-  if (outline.points.size() > kMostPoints) {
-    return BadInput("the model has ", outline.points.size(),
-                    " workloads and sizes to tune, and the limit is ", kMostPoints);
+  absl::StatusOr<Alternatives> alternatives = FindAlternatives(*graph, dimensions, outline.scope);
+  WHET_RETURN_IF_ERROR(Annotate(alternatives.status(), "the job's graph"));
+  outline.alternatives = *std::move(alternatives);
+  if (const size_t count = outline.alternatives.points.size(); count > kMostPoints) {
+    return BadInput("the model has ", count,
+                    " workloads and sizes to choose from, and the limit is ", kMostPoints);
   }
-  outline.workloads = std::move(partition.workloads);
-  outline.weight_bytes = WeightBytes(outline.workloads, outline.points);
+  outline.weight_bytes = WeightBytes(outline.alternatives);
+  outline.request = RequestFor(outline.alternatives, outline.target);
   return outline;
 }
 

@@ -2,25 +2,25 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/graph/partition.h"
-#include "compiler/graph/plan.h"
+#include "compiler/graph/alternatives.h"
 #include "database/database.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
 
 struct JobOutline {
-  Target target;
-  std::vector<Workload> workloads;
-  std::vector<TuningPoint> points;
-  int64_t weight_bytes = 0;  // That one run of the model reads.
+  PointKey KeyOf(int point) const;
 
-  std::vector<PointKey> Keys() const;
-  // Asks for the records that may seed the search.
-  v1::LookupRequest SimilarRecords() const;
+  Target target;
+  Scope scope;
+  // Of a job of contests, only the workloads and points.
+  Alternatives alternatives;
+  bool is_contest = false;
+  int64_t weight_bytes = 0;  // That one run of the model reads.
+  // Asks for the records that the job starts from, and those that may seed its searches.
+  v1::LookupRequest request;
 };
 
 absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec);

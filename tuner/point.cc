@@ -4,8 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/backends/backends.h"
 #include "proto/median.h"
 #include "proto/status.h"
+#include "tuner/point_samples.h"
 
 namespace whet {
 namespace {
@@ -19,49 +21,11 @@ constexpr int kLongestChain = 2;
 constexpr size_t kRoundsInScale = 9;
 // Rounds in a row that may measure nothing before the point is given up.
 constexpr int kMostBarrenRounds = 6;
-constexpr size_t kLongestMessage = 2000;
 
-bool AreTimes(const google::protobuf::RepeatedField<double>& samples) {
-  return !samples.empty() &&
-         std::ranges::all_of(samples, [](double us) { return us > 1e-6 && us < 1e12; });
-}
-
-bool IsTimed(const Measurement& measurement) {
-  return measurement.outcome() == Measurement::OK && AreTimes(measurement.samples_us());
-}
-
-bool IsFailure(const Measurement& measurement) {
-  return measurement.outcome() != Measurement::OK &&
-         measurement.outcome() != Measurement::SKIPPED &&
-         Measurement::Outcome_IsValid(measurement.outcome());
-}
-
-// The candidate's time over the incumbent's, pair by pair, which cancels drift within the round. A
-// confirming round adds the standard error, or noise alone would make one record after another.
-std::optional<double> RatioToIncumbent(const Measurement& candidate, bool confirm) {
-  if (!IsTimed(candidate) || !AreTimes(candidate.incumbent_samples_us()) ||
-      candidate.samples_us_size() != candidate.incumbent_samples_us_size()) {
-    return std::nullopt;
-  }
-  std::vector<double> ratios(candidate.samples_us_size());
-  std::ranges::transform(candidate.samples_us(), candidate.incumbent_samples_us(), ratios.begin(),
-                         std::divides());
-  const double ratio = Median(ratios);
-  if (!confirm) return ratio;
-  for (double& each : ratios) each = std::abs(std::log(each / ratio));
-  // For normal noise, the standard error of a median is 1.86 median deviations over root n.
-  return ratio * std::exp(1.86 * Median(ratios) / std::sqrt(ratios.size()));
-}
-
-// Never inside a character, since a message must stay UTF-8.
-std::string Shortened(const std::string& message) {
-  size_t length = std::min(message.size(), kLongestMessage);
-  while (length > 0 && (message[length] & 0xC0) == 0x80) --length;
-  return message.substr(0, length);
-}
+bool IsGenerated(const Schedule& schedule) { return schedule.backend == "llvm"; }
 
 bool Passes(const LayoutFilter& layout, const Point::Known& known) {
-  return !layout || *layout == known.weight_layout;
+  return IsGenerated(known.schedule) && (!layout || *layout == known.weight_layout);
 }
 
 }  // namespace
@@ -74,24 +38,93 @@ Point::Point(PointKey key, Search search, const PointHistory& history)
     known.confirmed = confirmed != history.confirmed_costs.end();
     if (!known.confirmed) continue;
     known.cost = confirmed->second;
-    search_.Observe(known.schedule, known.cost);
+    if (IsGenerated(known.schedule)) search_.Observe(known.schedule, known.cost);
+    if (const auto version = history.library_versions.find(text);
+        version != history.library_versions.end()) {
+      known.library_version = version->second;
+    }
+  }
+  RankConfirmed();
+  AddRivals(history.rivals);
+}
+
+void Point::AddRivals(const std::vector<std::string>& schedules) {
+  for (const std::string& text : schedules) {
+    absl::StatusOr<Schedule> rival = ParseSchedule(text);
+    if (rival.ok() && Suits(*rival) && std::ranges::count(rivals_, *rival) == 0) {
+      rivals_.push_back(*std::move(rival));
+    }
   }
 }
 
-const Point::Known* Point::Best(const LayoutFilter& layout) const {
-  const Known* best = nullptr;
+// A worker checks a library call against the workload, as the planner does.
+bool Point::Suits(const Schedule& schedule) const {
+  return IsGenerated(schedule) ? search_.space().Check(schedule).ok()
+                               : std::ranges::count(LibraryBackends(), schedule.backend) > 0;
+}
+
+std::string Point::LayoutOf(const Schedule& schedule) const {
+  return IsGenerated(schedule) ? search_.space().WeightLayout(schedule) : kLibraryLayout;
+}
+
+void Point::RankConfirmed() {
+  confirmed_.clear();
   for (const auto& [text, known] : known_) {
-    if (known.confirmed && Passes(layout, known) && (best == nullptr || known.cost < best->cost)) {
-      best = &known;
-    }
+    if (known.confirmed) confirmed_.push_back(&known);
   }
-  return best;
+  std::ranges::stable_sort(confirmed_, {}, &Known::cost);
+}
+
+const Point::Known* Point::Best(const LayoutFilter& layout) const {
+  const auto best =
+      std::ranges::find_if(confirmed_, [&](const Known* known) { return Passes(layout, *known); });
+  return best == confirmed_.end() ? nullptr : *best;
+}
+
+const Point::Known* Point::BestCall(const std::string& backend) const {
+  const auto best = std::ranges::find_if(
+      confirmed_, [&](const Known* known) { return known->schedule.backend == backend; });
+  return best == confirmed_.end() ? nullptr : *best;
+}
+
+bool Point::HasRecordOf(const std::string& implementation) const {
+  return std::ranges::any_of(confirmed_, [&](const Known* known) {
+    return IsGenerated(known->schedule) && known->schedule.implementation == implementation;
+  });
+}
+
+std::vector<Record> Point::Records(const std::string& backend) const {
+  std::vector<Record> records;
+  for (const Known* known : confirmed_) {
+    if (known->schedule.backend != backend) continue;
+    records.push_back({key_.key, key_.family, key_.sizes, key_.target, known->schedule,
+                       known->weight_layout, known->cost * scale_.unit_us});
+  }
+  return records;
+}
+
+// Once may have been the machine's fault.
+bool Point::HasGivenUp(const Schedule& schedule) const {
+  const auto known = known_.find(schedule.ToString());
+  return known != known_.end() && (known->second.wrong || known->second.failures >= 2);
+}
+
+bool Point::IsDue(const Schedule& schedule, const std::string& library_version) const {
+  const auto known = known_.find(schedule.ToString());
+  if (known == known_.end()) return true;
+  return !HasGivenUp(schedule) &&
+         (!known->second.confirmed || known->second.library_version != library_version);
+}
+
+void Point::SetUnit(double unit_us) {
+  scale_.unit_us = unit_us;
+  recent_units_us_.assign(kRoundsInScale / 2, unit_us);
 }
 
 std::set<std::string> Point::ConfirmedLayouts() const {
   std::set<std::string> layouts;
-  for (const auto& [text, known] : known_) {
-    if (known.confirmed) layouts.insert(known.weight_layout);
+  for (const Known* known : confirmed_) {
+    if (IsGenerated(known->schedule)) layouts.insert(known->weight_layout);
   }
   return layouts;
 }
@@ -121,12 +154,8 @@ void Point::ForgetFault() {
   barren_rounds_ = 0;
 }
 
-// The default, unless it was wrong or has failed twice: once may have been the machine's fault.
 std::optional<Schedule> Point::FirstIncumbent(Random& random) {
-  const auto known = known_.find(search_.default_schedule().ToString());
-  if (known == known_.end() || (!known->second.wrong && known->second.failures < 2)) {
-    return search_.default_schedule();
-  }
+  if (!HasGivenUp(search_.default_schedule())) return search_.default_schedule();
   const std::vector<Schedule> others = search_.Propose({.count = 1}, random);
   if (others.empty()) return std::nullopt;
   search_.Withdraw(others[0]);
@@ -196,6 +225,18 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
   return batch;
 }
 
+std::optional<Batch> Point::Compare(std::vector<Schedule> schedules) {
+  if (schedules.empty() || confirming_ || !fault_.empty()) return std::nullopt;
+  Batch batch{.incumbent = Best()->schedule, .confirm = true};
+  for (Schedule& schedule : schedules) {
+    if (schedule != batch.incumbent && std::ranges::count(batch.candidates, schedule) == 0) {
+      batch.candidates.push_back(std::move(schedule));
+    }
+  }
+  confirming_ = true;
+  return batch;
+}
+
 std::optional<Batch> Point::Screen(const Search::Request& request, Random& random) {
   const Known* record =
       Best(request.weight_layout) != nullptr ? Best(request.weight_layout) : Best();
@@ -213,14 +254,11 @@ void Point::Release(const Batch& batch) {
 }
 
 Trial Point::MakeTrial(const Schedule& schedule, const Measurement& measurement) const {
-  Trial trial{.schedule = schedule.ToString(),
-              .measurement = measurement,
-              .backend = schedule.backend,
-              .implementation = schedule.implementation,
-              .weight_layout = search_.space().WeightLayout(schedule)};
-  trial.measurement.set_message(Shortened(measurement.message()));
-  if (!std::isfinite(measurement.build_ms())) trial.measurement.clear_build_ms();
-  return trial;
+  return {.schedule = schedule.ToString(),
+          .measurement = Tidied(measurement),
+          .backend = schedule.backend,
+          .implementation = schedule.implementation,
+          .weight_layout = LayoutOf(schedule)};
 }
 
 Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, double slowdown) const {
@@ -236,8 +274,7 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
   round.trials[0].is_incumbent = true;
   if (IsFailure(incumbent)) return verdict;
 
-  const double us =
-      Median({incumbent.samples_us().begin(), incumbent.samples_us().end()}) / slowdown;
+  const double us = MedianTime(incumbent) / slowdown;
   const auto known = known_.find(round.trials[0].schedule);
   const double cost = known != known_.end() && known->second.confirmed ? known->second.cost
                       : scale_.unit_us > 0                             ? us / scale_.unit_us
@@ -281,20 +318,22 @@ void Point::Learn(const Round& round) {
     auto entry = known_.find(trial.schedule);
     if (entry == known_.end()) {
       const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule);
-      if (!schedule.ok() || !search_.space().Check(*schedule).ok()) continue;
-      entry =
-          known_.emplace(trial.schedule, Known{*schedule, search_.space().WeightLayout(*schedule)})
-              .first;
+      if (!schedule.ok() || !Suits(*schedule)) continue;
+      entry = known_.emplace(trial.schedule, Known{*schedule, LayoutOf(*schedule)}).first;
     }
     Known& known = entry->second;
+    std::erase(rivals_, known.schedule);
     if (IsFailure(trial.measurement)) ++known.failures;
     if (trial.measurement.outcome() == Measurement::WRONG_RESULT) {
       known.confirmed = false;
       known.wrong = true;
     }
-    if (known.confirmed) continue;
+    // A library may have changed since it was last timed.
+    if (known.confirmed && (IsGenerated(known.schedule) || !IsConfirmed(round, trial))) continue;
     known.cost = trial.cost;
     known.confirmed = IsConfirmed(round, trial);
+    known.library_version = trial.measurement.library_version();
+    if (!IsGenerated(known.schedule)) continue;
     search_.Observe(known.schedule, known.cost > 0 ? std::optional(known.cost) : std::nullopt);
   }
 }
@@ -306,6 +345,7 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
   scale_ = verdict.scale;
   recent_gain_ *= std::pow(0.92, Count(verdict.round).new_trials);
   Learn(verdict.round);
+  RankConfirmed();
 
   if (had_record && Best() != nullptr) {
     if (Best()->cost < cost_before) ++records_since_default_;

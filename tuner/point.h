@@ -18,6 +18,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "compiler/graph/plan.h"
 #include "database/database.h"
 #include "tuner/search.h"
 
@@ -43,18 +44,35 @@ class Point {
     double cost = 0;  // 0 if it failed.
     bool confirmed = false;
     int failures = 0;
-    bool passed_over = false;  // A confirming round has gone ahead without it.
-    bool wrong = false;        // One of the failures was a wrong result.
+    bool passed_over = false;     // A confirming round has gone ahead without it.
+    bool wrong = false;           // One of the failures was a wrong result.
+    std::string library_version;  // That a confirmed library call was timed with.
   };
 
   Point(PointKey key, Search search, const PointHistory& history);
+  Point(const Point&) = delete;
+  Point& operator=(const Point&) = delete;
 
   int64_t id() const { return id_; }
   const PointKey& key() const { return key_; }
   Search& search() { return search_; }
 
-  // The cheapest confirmed schedule; null if there is none. Valid as long as the point.
+  // The cheapest confirmed schedule of generated code, which is what other schedules are timed
+  // beside; null if there is none. Valid as long as the point.
   const Known* Best(const LayoutFilter& layout = std::nullopt) const;
+  const Known* BestCall(const std::string& backend) const;
+  bool HasRecordOf(const std::string& implementation) const;
+  // All confirmed schedules of the backend.
+  std::vector<Record> Records(const std::string& backend) const;
+  // Whether the schedule has failed for good, and whether it is still to be confirmed.
+  bool HasGivenUp(const Schedule& schedule) const;
+  bool IsDue(const Schedule& schedule, const std::string& library_version) const;
+  // Imported records that are still to be timed here.
+  const std::vector<Schedule>& rivals() const { return rivals_; }
+  void AddRivals(const std::vector<std::string>& schedules);
+  int64_t trials() const { return std::ssize(known_); }
+  double unit_us() const { return scale_.unit_us; }
+  void SetUnit(double unit_us);
   std::set<std::string> ConfirmedLayouts() const;
   // The best time so far, in `layout` if that has a record; the analytic estimate before any.
   double best_us(const LayoutFilter& layout = {}) const;
@@ -71,6 +89,9 @@ class Point {
   // or for those of `visitors` that are not confirmed here yet.
   std::optional<Batch> Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
                                bool may_try_new, Random& random);
+  // A confirming round for schedules that no search proposed, unless there are none. Requires a
+  // record.
+  std::optional<Batch> Compare(std::vector<Schedule> schedules);
   // A screening round. Requires a record. Nothing if the search finds no untried schedule.
   std::optional<Batch> Screen(const Search::Request& request, Random& random);
   // Every batch must be handed back, measured or not.
@@ -95,6 +116,9 @@ class Point {
 
  private:
   void Learn(const Round& round);
+  void RankConfirmed();
+  bool Suits(const Schedule& schedule) const;
+  std::string LayoutOf(const Schedule& schedule) const;
   bool IsKnown(const Schedule& schedule) const { return known_.contains(schedule.ToString()); }
   std::optional<Schedule> FirstIncumbent(Random& random);
   std::vector<Schedule> TakeChallengers(const LayoutFilter& layout);
@@ -105,7 +129,9 @@ class Point {
   Search search_;
   Scale scale_;
   std::deque<double> recent_units_us_;
-  std::map<std::string, Known> known_;  // By text.
+  std::map<std::string, Known> known_;   // By text.
+  std::vector<const Known*> confirmed_;  // Cheapest first.
+  std::vector<Schedule> rivals_;
 
   bool confirming_ = false;
   int64_t trials_under_way_ = 0;

@@ -89,7 +89,8 @@ absl::StatusOr<std::unique_ptr<Tuner>> Tuner::Start(std::unique_ptr<Database> da
 }
 
 Tuner::~Tuner() {
-  for (Job& job : jobs_) {
+  for (const std::unique_ptr<Job>& owned : jobs_) {
+    Job& job = *owned;
     if (!options_.durable_jobs) job.End(v1::Job::CANCELLED, "interrupted", options_.clock());
     database_->UpdateJob(job.Summary(options_.clock())).IgnoreError();
   }
@@ -112,25 +113,37 @@ absl::Status Tuner::ResumeJobs() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<Point>>> Tuner::SharePoints(const JobOutline& outline) {
-  const std::vector<PointKey> keys = outline.Keys();
+absl::StatusOr<std::vector<std::shared_ptr<Point>>> Tuner::SharePoints(
+    const JobOutline& outline, std::span<const int> positions) {
+  std::vector<PointKey> keys;
+  v1::LookupRequest request;
+  request.set_key_version(kKeyVersion);
+  request.set_target(outline.target.ToString());
+  for (const int position : positions) {
+    keys.push_back(outline.KeyOf(position));
+    v1::LookupRequest::Query* query = request.add_queries();
+    query->set_key(keys.back().key);
+    query->set_family(keys.back().family);
+  }
   WHET_ASSIGN_OR_RETURN(const std::vector<PointHistory> histories, database_->OpenPoints(keys));
-  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse similar, reader_.Lookup(outline.SimilarRecords()));
+  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse similar, reader_.Lookup(request));
   std::shared_ptr<CostModel>& model = models_[outline.target.ToString()];
   if (model == nullptr) model = std::make_shared<CostModel>();
 
   std::erase_if(points_, [](const auto& entry) { return entry.second.expired(); });
+  const Alternatives& alternatives = outline.alternatives;
   std::vector<std::shared_ptr<Point>> points;
   for (size_t i = 0; i < keys.size(); ++i) {
     const PointHistory& history = histories[i];
     std::shared_ptr<Point> point = points_[history.id].lock();
     if (point == nullptr) {
-      const Space space(outline.workloads[outline.points[i].workload].program, keys[i].sizes,
-                        outline.target);
+      const Space space(alternatives.workloads[alternatives.points[positions[i]].workload].program,
+                        keys[i].sizes, outline.target);
       point = std::make_shared<Point>(keys[i], Search(space, model, history.id), history);
       Seed(*point, similar);
       points_[history.id] = point;
     }
+    point->AddRivals(history.rivals);
     point->ForgetFault();
     points.push_back(std::move(point));
   }
@@ -140,32 +153,27 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> Tuner::SharePoints(const Job
 absl::StatusOr<v1::Job> Tuner::AddJob(const v1::JobSpec& spec,
                                       const std::optional<v1::Job>& resumed) {
   const absl::Time arrival = options_.clock();
-  WHET_ASSIGN_OR_RETURN(const JobOutline outline, OutlineJob(spec));
+  WHET_ASSIGN_OR_RETURN(JobOutline outline, OutlineJob(spec));
 
   const std::scoped_lock lock(mutex_);
   if (jobs_.size() >= kMostJobs) {
     return absl::ResourceExhaustedError(Cat("the daemon has ", kMostJobs, " jobs already"));
   }
-  WHET_ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Point>> shared, SharePoints(outline));
-  std::vector<JobPoint> points;
-  for (size_t i = 0; i < shared.size(); ++i) {
-    const TuningPoint& point = outline.points[i];
-    points.push_back(
-        {shared[i], outline.workloads[point.workload].label, point.workload, point.weight});
-  }
+  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse known, reader_.Lookup(outline.request));
   v1::Job summary = resumed.value_or(NewSummary(spec, outline.target));
+  if (!resumed) summary.set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Job> job,
+                        Job::Make(summary, std::move(outline), known,
+                                  std::bind_front(&Tuner::SharePoints, this), spec.seed()));
   if (!resumed) {
-    summary.set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
     WHET_ASSIGN_OR_RETURN(const int64_t id,
                           database_->AddJob(options_.durable_jobs ? &spec : nullptr, summary));
-    summary.set_id(id);
+    job->set_id(id);
   }
-  options_.log(Cat("job ", summary.id(), resumed ? " resumed: " : " submitted: ", spec.name()));
-  // At the front, so that it has its turn next.
-  const Job& job = jobs_.emplace_front(std::move(summary), outline.target, std::move(points),
-                                       outline.weight_bytes, spec.seed());
+  options_.log(Cat("job ", job->id(), resumed ? " resumed: " : " submitted: ", spec.name()));
   changed_.notify_all();
-  return Describe(job);
+  // At the front, so that it has its turn next.
+  return Describe(*jobs_.emplace_front(std::move(job)));
 }
 
 absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec) {
@@ -190,7 +198,8 @@ void Tuner::Advance() {
     entry = workers_.erase(entry);
     changed_.notify_all();
   }
-  for (Job& job : jobs_) {
+  for (const std::unique_ptr<Job>& owned : jobs_) {
+    Job& job = *owned;
     if (now >= job.deadline()) job.Finish(now);
   }
   Retire();
@@ -198,10 +207,14 @@ void Tuner::Advance() {
 
 // Lets go of the jobs that have ended.
 void Tuner::Retire() {
-  for (const Job& job : jobs_) {
+  for (const std::unique_ptr<Job>& owned : jobs_) {
+    const Job& job = *owned;
     if (!job.ended()) continue;
     for (auto& [name, worker] : workers_) {
       if (worker.lease && worker.lease->job == &job) Drop(worker);
+    }
+    if (const std::optional<std::string> key = job.OutdatedPlan()) {
+      database_->DropPlan(*key, job.target().ToString()).IgnoreError();
     }
     const v1::Job summary = job.Summary(options_.clock());
     if (!database_->UpdateJob(summary).ok()) unstored_[job.id()] = summary;
@@ -209,12 +222,12 @@ void Tuner::Retire() {
                      summary.message().empty() ? "" : ": ", summary.message()));
     changed_.notify_all();
   }
-  jobs_.remove_if([](const Job& job) { return job.ended(); });
+  jobs_.remove_if([](const auto& job) { return job->ended(); });
 }
 
 Job* Tuner::FindJob(int64_t id) {
   const auto job = std::ranges::find(jobs_, id, &Job::id);
-  return job == jobs_.end() ? nullptr : &*job;
+  return job == jobs_.end() ? nullptr : job->get();
 }
 
 v1::Job Tuner::Describe(const Job& job) const {
@@ -298,33 +311,20 @@ absl::StatusOr<Tuner::Worker*> Tuner::Greet(const v1::Worker& description) {
 }
 
 std::optional<v1::Lease> Tuner::Grant(Worker& worker) {
-  jobs_.sort([](const Job& a, const Job& b) { return a.priority() > b.priority(); });
-  for (auto job = jobs_.begin(); job != jobs_.end(); ++job) {
-    if (!CanMeasure(worker.machine, job->target())) continue;
-    std::optional<Job::Assignment> assignment = job->Next(options_.clock());
+  jobs_.sort([](const auto& a, const auto& b) { return a->priority() > b->priority(); });
+  for (auto entry = jobs_.begin(); entry != jobs_.end(); ++entry) {
+    Job& job = **entry;
+    if (!CanMeasure(worker.machine, job.target())) continue;
+    std::optional<Job::Assignment> assignment = job.Next(options_.clock(), worker.description);
     if (!assignment) continue;
 
     const absl::Time now = options_.clock();
-    const PointKey& key = assignment->point->key();
-    v1::Lease lease;
+    v1::Lease lease = job.LeaseFor(*assignment, now);
     lease.set_id(lease_ids_());
-    lease.set_workload(key.key);
-    lease.mutable_sizes()->insert(key.sizes.begin(), key.sizes.end());
-    lease.set_target(key.target);
-    lease.set_incumbent(assignment->batch.incumbent.ToString());
-    for (const Schedule& candidate : assignment->batch.candidates) {
-      lease.add_candidates(candidate.ToString());
-    }
-    lease.set_confirm(assignment->batch.confirm);
-    lease.set_model_weight_bytes(job->weight_bytes());
-    if (assignment->finish_by != absl::InfiniteFuture()) {
-      lease.set_time_limit_ms(
-          std::max<int64_t>(1, absl::ToInt64Milliseconds(assignment->finish_by - now)));
-    }
     lease.set_expiry_ms(absl::ToInt64Milliseconds(options_.lease_expiry));
-    worker.lease = Lease{lease.id(), &*job, *std::move(assignment), now};
+    worker.lease = Lease{lease.id(), &job, *std::move(assignment), now};
     worker.last_heard = now;
-    jobs_.splice(jobs_.end(), jobs_, job);
+    jobs_.splice(jobs_.end(), jobs_, entry);
     return lease;
   }
   return std::nullopt;
@@ -375,13 +375,23 @@ absl::StatusOr<bool> Tuner::Report(const v1::Results& results) {
   changed_.notify_all();
 
   Job& job = *lease.job;
-  Point& point = *lease.assignment.point;
   const double calibration_us = results.calibration_us() > 1e-6 && results.calibration_us() < 1e12
                                     ? results.calibration_us()
                                     : 0;
-  Point::Verdict verdict =
-      point.Judge(lease.assignment.batch, results,
-                  Slowdown(worker->calibrations_us[job.target().threads], calibration_us));
+  const double slowdown = Slowdown(worker->calibrations_us[job.target().threads], calibration_us);
+  if (lease.assignment.point == nullptr) {
+    FinalsVerdict verdict = job.JudgePlans(lease.assignment, results, slowdown);
+    verdict.round.worker = worker->description;
+    verdict.round.calibration_us = calibration_us;
+    job.Release(lease.assignment);
+    if (!verdict.round.entries.empty()) {
+      WHET_RETURN_IF_ERROR(database_->AddPlanRound(verdict.round, job.Summary(now)));
+    }
+    job.AcceptPlans(lease.assignment, verdict);
+    return true;
+  }
+  Point& point = *lease.assignment.point;
+  Point::Verdict verdict = point.Judge(lease.assignment.batch, results, slowdown);
   verdict.round.worker = worker->description;
   verdict.round.calibration_us = calibration_us;
 

@@ -60,7 +60,8 @@ class Tuner {
   // Forgets a worker whose connection is gone, and frees its lease.
   void Dismiss(const std::string& name);
 
-  // Calls `edit` as the database's only writer. Points that no job holds are read afresh afterwards.
+  // Calls `edit` as the database's only writer. Points that no job holds are read afresh
+  // afterwards.
   absl::Status EditDatabase(const std::function<absl::Status(Database&)>& edit);
 
   // Ends every wait. TakeLease and Await fail with Unavailable from now on.
@@ -86,7 +87,8 @@ class Tuner {
 
   absl::Status ResumeJobs();
   absl::StatusOr<v1::Job> AddJob(const v1::JobSpec& spec, const std::optional<v1::Job>& resumed);
-  absl::StatusOr<std::vector<std::shared_ptr<Point>>> SharePoints(const JobOutline& outline);
+  absl::StatusOr<std::vector<std::shared_ptr<Point>>> SharePoints(const JobOutline& outline,
+                                                                  std::span<const int> positions);
   void Advance();
   void Retire();
   static void Drop(Worker& worker);
@@ -104,8 +106,8 @@ class Tuner {
   std::mutex mutex_;
   std::condition_variable changed_;
   bool stopped_ = false;
-  std::list<Job> jobs_;                  // Those not ended. The one served last is last.
-  std::map<int64_t, v1::Job> unstored_;  // Ended jobs that the database would not take.
+  std::list<std::unique_ptr<Job>> jobs_;  // Those not ended. The one served last is last.
+  std::map<int64_t, v1::Job> unstored_;   // Ended jobs that the database would not take.
   std::map<std::string, Worker> workers_;
   std::map<int64_t, std::weak_ptr<Point>> points_;
   std::map<std::string, std::shared_ptr<CostModel>> models_;  // By target.

@@ -1,12 +1,16 @@
 #include "client/cli/compile.h"
 
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "client/cli/misses.h"
 #include "client/cli/output.h"
 #include "client/cli/pack.h"
 #include "client/cli/plan_output.h"
+#include "client/cli/write_file.h"
 #include "compiler/artifact/build.h"
 #include "proto/status.h"
 
@@ -17,12 +21,34 @@ struct CompileFlags {
   PlanFlags plan;
   BuildOptions build;
   std::string weights = "baked";
+  std::string depfile;
   bool json = false;
 };
 
 std::string FormatBytes(int64_t bytes) {
   if (bytes < 1'000'000) return Cat((bytes + 999) / 1000, " kB");
   return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
+}
+
+// A rule for Make. A file that does not exist is left out, or it would always be out of date.
+absl::StatusOr<std::string> DependencyRule(const CompileFlags& flags, const Model& model) {
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
+  std::vector<std::string> files = model.data_files;
+  files.insert(files.begin(), flags.plan.model_path);
+  std::error_code ignored;
+  if (std::filesystem::exists(store.db, ignored)) files.push_back(store.db);
+  if (const std::string log = store.db + "-wal";
+      std::filesystem::exists(log, ignored) && !std::filesystem::is_empty(log, ignored)) {
+    files.push_back(log);
+  }
+  const auto escaped = [](const std::string& path) {
+    return absl::StrReplaceAll(path, {{" ", "\\ "}, {"#", "\\#"}, {"$", "$$"}});
+  };
+  std::string rule = escaped(flags.build.path) + ":";
+  for (const std::string& file : files) {
+    rule += " " + escaped(std::filesystem::absolute(file, ignored));
+  }
+  return rule + "\n";
 }
 
 absl::Status CompileModel(CompileFlags& flags) {
@@ -34,10 +60,17 @@ absl::Status CompileModel(CompileFlags& flags) {
   options.flags = KeptFlags(flags.plan.model);
   WHET_RETURN_IF_ERROR(CheckBuildOptions(options));
   WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, options.path));
-  WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadAndPlan(flags.plan));
+  WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadAndPlan(flags.plan, IfUnreachable::kUseDefaults));
+  WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job, QueueMisses(flags.plan, planned));
   WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
+  if (!flags.depfile.empty()) {
+    WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.depfile));
+    WHET_ASSIGN_OR_RETURN(const std::string rule, DependencyRule(flags, planned.model));
+    WHET_RETURN_IF_ERROR(WriteWholeFile(flags.depfile, rule));
+  }
 
   Json report = flags.json ? PlanJson(planned) : Json();
+  if (job) report["job"] = *job;
   WHET_ASSIGN_OR_RETURN(const BuiltLibrary built,
                         BuildLibrary(std::move(planned.model), planned.partition, planned.plan,
                                      planned.target, options));
@@ -73,11 +106,13 @@ void AddCompileCommand(Command whet) {
   AddPlanFlags(command, flags->plan);
   command.RequiredOption("-o,--output", "OUT.so|OUT.a", flags->build.path,
                          "The shared or static library; OUT.h is written beside it");
-  AddRequireTunedFlag(command, flags->plan);
+  AddMissFlags(command, flags->plan);
   command.Option("--weights", "baked|runtime", flags->weights,
                  "Put the weights in the library (the default), or take them from `whet pack`");
   command.Option("--name", "NAME", flags->build.name,
                  "What the library's symbols start with; OUT by default");
+  command.Option("--depfile", "FILE", flags->depfile,
+                 "Write a rule for Make or Ninja that names the files that were read");
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return CompileModel(*flags); });
 }

@@ -32,7 +32,7 @@ absl::Status CheckDimNames(const Program& program, const ModelOptions& options) 
   for (const auto& [name, extent] : options.bound) given.push_back(name);
   for (const auto& [name, dimension] : options.ranges) given.push_back(name);
   for (const std::string& name : given) {
-    if (known.contains(name)) continue;
+    if (known.contains(name) || options.shared) continue;
     return BadInput("--dim ", name, ": the model has no such dimension; ", WhatThereIs(symbols));
   }
   return absl::OkStatus();
@@ -44,6 +44,7 @@ absl::StatusOr<Substitution> BindShapes(const Program& program, const ModelOptio
   Substitution all = dims;
   for (const auto& [name, shape] : options.shapes) {
     const Operand* operand = program.FindOperand(name);
+    if (operand == nullptr && options.shared) continue;
     if (operand == nullptr) {
       std::vector<std::string> names;
       for (const Operand& other : program.operands) names.push_back(other.tensor.name);

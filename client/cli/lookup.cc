@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <memory>
 
+#include "client/cli/misses.h"
+#include "client/cli/plan_explanation.h"
 #include "client/cli/plan_output.h"
 #include "proto/status.h"
 
@@ -16,12 +18,13 @@ struct LookupFlags {
 };
 
 absl::Status Lookup(const LookupFlags& flags) {
-  if (flags.explain && flags.json) {
-    return BadInput("give --explain or --json, not both: the JSON has each schedule already");
-  }
   WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadAndPlan(flags.plan));
+  WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job, QueueMisses(flags.plan, planned));
   if (flags.json) {
-    PrintJson(PlanJson(planned));
+    Json json = PlanJson(planned);
+    if (flags.explain) json["groups"] = ExplanationJson(planned);
+    if (job) json["job"] = *job;
+    PrintJson(json);
   } else {
     PrintPlanTable(planned);
     if (flags.explain) PrintPlanExplanation(planned);
@@ -38,9 +41,9 @@ void AddLookupCommand(Command whet) {
                               "whet lookup encoder.onnx --dim seq=1..512 --require-tuned --json"});
   const auto flags = std::make_shared<LookupFlags>();
   AddPlanFlags(command, flags->plan);
-  AddRequireTunedFlag(command, flags->plan);
+  AddMissFlags(command, flags->plan);
   command.Flag("--explain", flags->explain,
-               "Also show each workload's text, its schedule, and the records passed over");
+               "Also show, for each group, what was chosen, what lost, and by how much");
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return Lookup(*flags); });
 }

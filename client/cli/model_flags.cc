@@ -151,7 +151,7 @@ absl::Status AddShape(const std::string& flag, ModelOptions& options) {
 }  // namespace
 
 absl::StatusOr<ModelOptions> ParseModelFlags(const ModelFlags& flags) {
-  ModelOptions options;
+  ModelOptions options{.shared = flags.shared};
   for (const std::string& flag : flags.dims) {
     WHET_RETURN_IF_ERROR(Annotate(AddDim(flag, options), Cat("--dim ", flag)));
   }

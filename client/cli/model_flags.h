@@ -14,6 +14,7 @@ struct ModelFlags {
   std::vector<std::string> dims;     // NAME=N, NAME=LO..HI, NAME=LO..HI@A,B or NAME=EXPR.
   std::vector<std::string> shapes;   // INPUT=1x3x224x224.
   std::vector<std::string> outputs;  // NAME,...
+  bool shared = false;               // As in ModelOptions.
 };
 
 // The order of the flags does not matter. A range of one size counts as that size.

@@ -4,7 +4,6 @@
 #include <cstdio>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "database/columns.h"
 #include "proto/status.h"
 
@@ -33,7 +32,11 @@ Json WorkloadJson(const Workload& workload, const WorkloadPlan& plan) {
                {"implementation", schedule.implementation},
                {"weight_layout", plan.weight_layout},
                {"schedule", schedule.ToString()}};
+  if (!workload.layout.empty()) json["layout"] = workload.layout;
   AddCosts(heaviest, json);
+  if (heaviest.record && !heaviest.record->library_version.empty()) {
+    json["library_version"] = heaviest.record->library_version;
+  }
   if (plan.stale) json["stale"] = true;
   if (!plan.difference.empty()) json["difference"] = plan.difference;
   if (heaviest.point.sizes.empty()) return json;
@@ -44,6 +47,19 @@ Json WorkloadJson(const Workload& workload, const WorkloadPlan& plan) {
     json["points"].push_back(std::move(entry));
   }
   return json;
+}
+
+int64_t ConcatenationsInPlace(const PlannedModel& planned) {
+  return std::ranges::count_if(planned.cover, [&](int option) {
+    return planned.alternatives.WorkloadOf(option) == nullptr;
+  });
+}
+
+// Generated code with channels last goes without saying.
+std::string HowComputed(const Workload& workload, const Schedule& schedule) {
+  return Cat(
+      schedule.backend == "llvm" ? "" : Cat(schedule.backend, " "), schedule.implementation,
+      workload.layout.empty() || workload.layout == "last" ? "" : Cat(", ", workload.layout));
 }
 
 std::string PointLabel(const Workload& workload, const TuningPoint& point) {
@@ -58,22 +74,6 @@ std::vector<std::string> TimeCells(double default_us, double best_us, double ope
           operations == 0 ? "-" : absl::StrFormat("%.1f", operations / best_us / 1e3)};
 }
 
-void PrintRivals(const PlannedModel& planned, const Workload& workload, const Record& winner) {
-  std::vector<const Record*> rivals;
-  for (const Record& record : planned.records) {
-    if (record.key == workload.key && record.target == winner.target &&
-        record.sizes == winner.sizes && record.trial != winner.trial) {
-      rivals.push_back(&record);
-    }
-  }
-  std::ranges::sort(rivals, {}, &Record::cost_us);
-  for (const Record* rival : rivals) {
-    absl::PrintF("    passed over, %+.1f%% in %s: %s\n",
-                 100 * (rival->cost_us / winner.cost_us - 1), rival->weight_layout,
-                 rival->schedule.ToString());
-  }
-}
-
 }  // namespace
 
 Json PlanJson(const PlannedModel& planned) {
@@ -82,12 +82,24 @@ Json PlanJson(const PlannedModel& planned) {
     json["workloads"].push_back(
         WorkloadJson(planned.partition.workloads[i], planned.plan.workloads[i]));
   }
+  json["in_place_concatenations"] = ConcatenationsInPlace(planned);
+  if (planned.standing) {
+    Json& whole = json["whole_model"] = {{"plan", planned.standing->name()},
+                                         {"measured_us", planned.standing->measured_us()},
+                                         {"predicted_us", planned.standing->predicted_us()},
+                                         {"rivals", Json::array()}};
+    for (const v1::Plan::Rival& rival : planned.standing->rivals()) {
+      whole["rivals"].push_back(rival.failure().empty()
+                                    ? Json{{"plan", rival.name()}, {"ratio", rival.ratio()}}
+                                    : Json{{"plan", rival.name()}, {"failure", rival.failure()}});
+    }
+  }
   return json;
 }
 
 void PrintPlanTable(const PlannedModel& planned) {
-  std::vector<std::vector<std::string>> rows = {
-      {"workload", "count", "default", "tuned", "speedup", "GFLOP/s", "match", "weight layout"}};
+  std::vector<std::vector<std::string>> rows = {{"workload", "count", "default", "tuned", "speedup",
+                                                 "GFLOP/s", "match", "how", "weight layout"}};
   const auto add_row = [&](std::string label, std::string count, std::vector<std::string> cells) {
     cells.insert(cells.begin(), {std::move(label), std::move(count)});
     rows.push_back(std::move(cells));
@@ -106,6 +118,7 @@ void PrintPlanTable(const PlannedModel& planned) {
       add_row(PointLabel(workload, point), Cat(point.count),
               TimeCells(default_us, best_us, operations));
       rows.back().push_back(Cat(MatchName(plan.match), plan.stale ? ", stale" : ""));
+      rows.back().push_back(HowComputed(workload, plan.variants[variant].schedule));
       rows.back().push_back(plan.weight_layout);
       total_default_us += point.weight * default_us;
       total_us += point.weight * best_us;
@@ -118,25 +131,15 @@ void PrintPlanTable(const PlannedModel& planned) {
             Cat(planned.partition.steps.size()),
             TimeCells(total_default_us, total_us, total_operations));
   }
-  PrintTable(rows, "lrrrrrll");
-}
-
-void PrintPlanExplanation(const PlannedModel& planned) {
-  for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
-    const Workload& workload = planned.partition.workloads[i];
-    const WorkloadPlan& plan = planned.plan.workloads[i];
-    absl::PrintF("\n%s: %s%s%s\n", workload.label, MatchName(plan.match),
-                 plan.difference.empty() ? "" : "; ", plan.difference);
-    for (const absl::string_view line : absl::StrSplit(workload.key, '\n', absl::SkipEmpty())) {
-      absl::PrintF("  | %s\n", line);
-    }
-    for (const auto& [point, variant, record] : plan.points) {
-      absl::PrintF("  %schosen, %s in %s: %s\n",
-                   point.sizes.empty() ? "" : Cat("at ", SizesText(point.sizes), " "),
-                   record ? FormatMicroseconds(record->cost_us) : "not measured",
-                   plan.weight_layout, plan.variants[variant].schedule.ToString());
-      if (record) PrintRivals(planned, workload, *record);
-    }
+  PrintTable(rows, "lrrrrrlll");
+  if (const int64_t count = ConcatenationsInPlace(planned); count > 0) {
+    std::puts(Cat(Counted(count, "concatenation"), " in place, with no copy.").c_str());
+  }
+  if (planned.standing) {
+    std::puts(Cat("Timed as a whole: ", FormatMicroseconds(planned.standing->measured_us()),
+                  ", where its records had predicted ",
+                  FormatMicroseconds(planned.standing->predicted_us()), ".")
+                  .c_str());
   }
 }
 

@@ -12,7 +12,4 @@ Json PlanJson(const PlannedModel& planned);
 // One row for each workload and size, and the model's total.
 void PrintPlanTable(const PlannedModel& planned);
 
-// For each workload: its text, the schedules chosen, and the records that lost to them.
-void PrintPlanExplanation(const PlannedModel& planned);
-
 }  // namespace whet

@@ -3,7 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "client/client.h"
+#include "compiler/backends/backends.h"
+#include "compiler/graph/stored.h"
+#include "compiler/ir/text.h"
 #include "database/reader.h"
 #include "proto/status.h"
 
@@ -11,27 +16,46 @@ namespace whet {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-constexpr int kMissesWorthANote = 5;
 
-// A schedule that does not parse is from a later Whet, and of no use to this one.
-std::vector<Record> UsableRecords(const v1::LookupResponse& response) {
-  std::vector<Record> records;
-  for (const v1::Record& record : response.records()) {
-    absl::StatusOr<Schedule> schedule = ParseSchedule(record.schedule());
-    if (!schedule.ok()) continue;
-    records.push_back({.key = record.key(),
-                       .family = record.family(),
-                       .sizes = Sizes(record.sizes().begin(), record.sizes().end()),
-                       .target = record.target(),
-                       .schedule = *std::move(schedule),
-                       .weight_layout = record.weight_layout(),
-                       .cost_us = record.cost_us(),
-                       .default_cost_us = record.default_cost_us(),
-                       .generator_version = record.generator_version(),
-                       .trial = record.trial()});
+std::vector<std::string> NamesIn(const std::string& list) {
+  std::vector<std::string> names;
+  for (const absl::string_view name : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+    names.emplace_back(absl::StripAsciiWhitespace(name));
   }
-  return records;
+  return names;
 }
+
+std::vector<std::string> LayoutNames(const Scope& scope) {
+  std::vector<std::string> names;
+  names.reserve(scope.layouts.size());
+  for (const Layout layout : scope.layouts) names.emplace_back(LayoutName(layout));
+  return names;
+}
+
+absl::StatusOr<v1::LookupResponse> FetchRecords(const Store& store, const PlannedModel& planned) {
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<RecordClient> client,
+                        store.server.empty() ? RecordClient::OpenFile(store.db)
+                                             : RecordClient::Connect(store.server));
+  return client->Lookup(RequestFor(planned.alternatives, planned.target));
+}
+
+void PlanWith(const v1::LookupResponse& response, const std::string& without,
+              PlannedModel& planned) {
+  Evidence evidence = EvidenceOf(response);
+  for (const std::string& name : NamesIn(without)) {
+    std::erase_if(evidence.records,
+                  [&](const Record& record) { return record.schedule.implementation == name; });
+    evidence.standing.reset();
+  }
+  GraphPlan chosen = PlanGraph(planned.alternatives, planned.target, evidence);
+  planned.records = std::move(evidence.records);
+  planned.cover = std::move(chosen.cover);
+  planned.partition = std::move(chosen.partition);
+  planned.plan = std::move(chosen.plan);
+  planned.standing = chosen.standing ? std::optional(response.plan()) : std::nullopt;
+}
+
+}  // namespace
 
 std::string TuneCommandLine(const PlanFlags& flags) {
   std::string line = Cat("whet tune ", ShellQuote(flags.model_path));
@@ -42,16 +66,20 @@ std::string TuneCommandLine(const PlanFlags& flags) {
   for (const std::string& shape : flags.model.shapes) add("--shape", shape);
   for (const std::string& outputs : flags.model.outputs) add("--outputs", outputs);
   if (flags.target != "host") add("--target", flags.target);
+  if (flags.backends != "llvm") add("--backends", flags.backends);
   if (flags.threads != 0) add("--threads", Cat(flags.threads));
   add("--db", flags.store.db);
   add("--server", flags.store.server);
   return line;
 }
 
-}  // namespace
-
 void AddPlanFlags(Command& command, PlanFlags& flags) {
   command.Argument("MODEL", flags.model_path, "An .onnx file, or a .whet file of expressions");
+  AddModelFlags(command, flags);
+  AddStoreFlags(command, flags.store);
+}
+
+void AddModelFlags(Command& command, PlanFlags& flags) {
   command.RepeatedOption("--dim", "NAME=SIZE", flags.model.dims,
                          "Bind a dimension to N, LO..HI, LO..HI@TYPICAL,... or an expression");
   command.RepeatedOption("--shape", "INPUT=SHAPE", flags.model.shapes,
@@ -64,13 +92,16 @@ void AddPlanFlags(Command& command, PlanFlags& flags) {
                  "host (the default), x86-64-v3, x86-64-v4[+vnni], aarch64[+dotprod], or a "
                  "worker's, from `whet status`");
   command.Option("--backends", "LIST", flags.backends,
-                 "What may compute a workload: llvm, the default");
-  AddStoreFlags(command, flags.store);
+                 "What may compute a workload, of llvm (the default), dnnl and blas");
+  command.Option("--internal-layouts", "LIST", flags.layouts, "");
+  command.Option("--internal-without", "LIST", flags.without, "");
 }
 
-void AddRequireTunedFlag(Command& command, PlanFlags& flags) {
+void AddMissFlags(Command& command, PlanFlags& flags) {
   command.Flag("--require-tuned", flags.require_tuned,
                "Exit with status 3 unless every workload has a record of its own");
+  command.Flag("--tune-misses", flags.tune_misses,
+               "Queue a job on the daemon for the workloads that have no record");
 }
 
 absl::Status CheckSparesDatabase(const PlanFlags& flags, const std::string& output) {
@@ -84,74 +115,79 @@ absl::Status CheckSparesDatabase(const PlanFlags& flags, const std::string& outp
 }
 
 absl::StatusOr<PlannedModel> LoadUnplanned(const PlanFlags& flags) {
-  if (flags.backends != "llvm") {
-    return BadInput("--backends ", flags.backends,
-                    ": the only backend is llvm, for generated code");
-  }
   PlannedModel planned;
   WHET_ASSIGN_OR_RETURN(planned.target, ParseTarget(flags.target));
   if (flags.threads != 0) planned.target.threads = static_cast<int>(flags.threads);
+  const std::vector<std::string> backends = NamesIn(flags.backends);
+  if (backends.empty()) return BadInput("--backends needs one or more of llvm, dnnl and blas");
+  absl::StatusOr<Scope> scope = MakeScope(backends, NamesIn(flags.layouts), planned.target);
+  WHET_RETURN_IF_ERROR(Annotate(scope.status(), Cat("--backends ", flags.backends)));
+  planned.scope = *std::move(scope);
   WHET_ASSIGN_OR_RETURN(planned.model, LoadModel(flags.model_path, flags.model));
-  WHET_ASSIGN_OR_RETURN(planned.partition,
-                        PartitionGraph(planned.model.program, planned.model.dimensions));
+  WHET_ASSIGN_OR_RETURN(
+      planned.alternatives,
+      FindAlternatives(planned.model.program, planned.model.dimensions, planned.scope));
   return planned;
 }
 
 absl::Status PlanFrom(const Store& store, PlannedModel& planned) {
-  v1::LookupRequest request;
-  request.set_key_version(kKeyVersion);
-  request.set_target(planned.target.ToString());
-  for (const Workload& workload : planned.partition.workloads) {
-    v1::LookupRequest::Query* query = request.add_queries();
-    query->set_key(workload.key);
-    query->set_family(workload.family);
-  }
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<RecordClient> client,
-                        store.server.empty() ? RecordClient::OpenFile(store.db)
-                                             : RecordClient::Connect(store.server));
-  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse response, client->Lookup(request));
-  planned.records = UsableRecords(response);
-  planned.plan =
-      MakePlan(planned.partition, planned.model.dimensions, planned.target, planned.records);
+  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse response, FetchRecords(store, planned));
+  PlanWith(response, "", planned);
   return absl::OkStatus();
 }
 
-absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags) {
+absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags, IfUnreachable policy) {
   WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.store));
   WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadUnplanned(flags));
-  WHET_RETURN_IF_ERROR(PlanFrom(store, planned));
+  WHET_RETURN_IF_ERROR(CheckLibraries(flags, planned));
+  absl::StatusOr<v1::LookupResponse> response = FetchRecords(store, planned);
+  const absl::Status status = response.status();
+  if (policy == IfUnreachable::kUseDefaults && !store.server.empty() &&
+      (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status))) {
+    planned.unreachable = Cat(status.message());
+    response = v1::LookupResponse();
+  }
+  WHET_RETURN_IF_ERROR(response.status());
+  PlanWith(*response, flags.without, planned);
   if (store.server.empty() && !store.is_default && !DatabaseExists(store.db).value_or(true)) {
     Note(Cat("whet: ", store.db, " does not exist, so there are no records"));
   }
   return planned;
 }
 
-absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned) {
-  const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
-  if (const int64_t stale = std::ranges::count_if(plans, &WorkloadPlan::stale); stale > 0) {
-    Note(Cat("whet: the records of ", Counted(stale, "workload"),
-             " are from an older code generator. To measure them again:\n  ",
-             TuneCommandLine(flags)));
+absl::StatusOr<v1::LookupRequest> RecordsRequest(const PlannedModel& planned,
+                                                 const Target& target) {
+  WHET_ASSIGN_OR_RETURN(const Scope scope,
+                        MakeScope(planned.scope.backends, LayoutNames(planned.scope), target));
+  if (scope.block == planned.scope.block) return RequestFor(planned.alternatives, target);
+  WHET_ASSIGN_OR_RETURN(const Alternatives alternatives,
+                        FindAlternatives(planned.model.program, planned.model.dimensions, scope));
+  return RequestFor(alternatives, target);
+}
+
+absl::Status CheckLibraries(const PlanFlags& flags, const PlannedModel& planned) {
+  if (flags.target != "host") return absl::OkStatus();
+  for (const std::string& backend : planned.scope.Libraries()) {
+    WHET_RETURN_IF_ERROR(InstalledLibrary(backend).status());
   }
-  int misses = 0;
-  std::string list;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    if (plans[i].match == Match::kExact) continue;
-    if (++misses <= kMissesWorthANote || flags.require_tuned) {
-      list += Cat("  ", planned.partition.workloads[i].label, ": ", plans[i].difference, "\n");
-    }
-  }
-  if (misses == 0) return absl::OkStatus();
-  if (misses > kMissesWorthANote && !flags.require_tuned) {
-    list += Cat("  and ", misses - kMissesWorthANote, " more\n");
-  }
-  const std::string message =
-      Cat(misses, " of ", Counted(static_cast<int64_t>(plans.size()), "workload"),
-          misses == 1 ? " is" : " are", " not tuned:\n", list, "To tune ",
-          misses == 1 ? "it" : "them", ":\n  ", TuneCommandLine(flags));
-  if (flags.require_tuned) return MissingRecords(message);
-  Note(Cat("whet: ", message));
   return absl::OkStatus();
+}
+
+v1::JobSpec JobFor(const PlanFlags& flags, const PlannedModel& planned) {
+  v1::JobSpec spec;
+  spec.set_name(Printable(std::filesystem::path(flags.model_path).filename()));
+  spec.set_graph(ToString(planned.model.program));
+  for (const auto& [name, dimension] : planned.model.dimensions) {
+    v1::Dimension& sent = (*spec.mutable_dimensions())[name];
+    sent.set_lowest(dimension.range.lowest);
+    sent.set_highest(dimension.range.highest);
+    sent.mutable_typical()->Add(dimension.typical.begin(), dimension.typical.end());
+  }
+  spec.set_target(planned.target.ToString());
+  spec.set_key_version(kKeyVersion);
+  for (const std::string& backend : planned.scope.backends) spec.add_backends(backend);
+  for (const std::string& layout : NamesIn(flags.layouts)) spec.add_layouts(layout);
+  return spec;
 }
 
 }  // namespace whet

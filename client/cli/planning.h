@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,8 @@
 #include "client/cli/load_model.h"
 #include "client/cli/output.h"
 #include "client/cli/store.h"
-#include "compiler/graph/partition.h"
-#include "compiler/graph/plan.h"
+#include "compiler/graph/graph_plan.h"
+#include "proto/whet.pb.h"
 
 namespace whet {
 
@@ -23,33 +24,59 @@ struct PlanFlags {
   int64_t threads = 0;  // 0 if not given.
   StoreFlags store;
   bool require_tuned = false;
+  bool tune_misses = false;
+  // Internal, for benchmarks: the only layouts to use, and implementations not to build from.
+  std::string layouts;
+  std::string without;
 };
 
 // MODEL, --dim, --shape, --outputs, --target, --threads, --backends, --db and --server.
 void AddPlanFlags(Command& command, PlanFlags& flags);
-void AddRequireTunedFlag(Command& command, PlanFlags& flags);
+// The same without MODEL, --db and --server.
+void AddModelFlags(Command& command, PlanFlags& flags);
+// --require-tuned and --tune-misses.
+void AddMissFlags(Command& command, PlanFlags& flags);
 
 // Fails if writing `output` would replace the database that the flags name.
 absl::Status CheckSparesDatabase(const PlanFlags& flags, const std::string& output);
 
 struct PlannedModel {
   Model model;
-  Partition partition;
   Target target;
+  Scope scope;
+  Alternatives alternatives;
+
   std::vector<Record> records;  // All that the plan was chosen from.
+  Cover cover;
+  Partition partition;
   Plan plan;
+  // If the plan has won a round of whole models: how that went.
+  std::optional<v1::Plan> standing;
+  // Why the daemon gave no records, if it could not be reached.
+  std::string unreachable;
 };
+
+enum class IfUnreachable : uint8_t { kFail, kUseDefaults };
 
 // Loads the model and plans it from the records that the flags point to. A database that does not
 // exist holds no records.
-absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags);
+absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags,
+                                         IfUnreachable policy = IfUnreachable::kFail);
 
-// The two halves of LoadAndPlan. The first leaves `records` and `plan` empty.
+// The two halves of LoadAndPlan. The first stops after `alternatives`.
 absl::StatusOr<PlannedModel> LoadUnplanned(const PlanFlags& flags);
 absl::Status PlanFrom(const Store& store, PlannedModel& planned);
 
-// Does nothing if every workload is tuned. Otherwise says what is missing and which `tune` command
-// would fill it: as a MissingRecords failure under --require-tuned, and else on standard error.
-absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned);
+// The lookup that a build of the model for `target` makes.
+absl::StatusOr<v1::LookupRequest> RecordsRequest(const PlannedModel& planned, const Target& target);
+
+// Fails, saying what to install, if the model is for this machine and a backend's library is
+// missing.
+absl::Status CheckLibraries(const PlanFlags& flags, const PlannedModel& planned);
+
+// A job that tunes the model, without its limits.
+v1::JobSpec JobFor(const PlanFlags& flags, const PlannedModel& planned);
+
+std::string TuneCommandLine(const PlanFlags& flags);
 
 }  // namespace whet

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 #include <limits>
 #include <memory>
 
@@ -13,7 +12,7 @@
 #include "client/cli/local_tuner.h"
 #include "client/cli/plan_output.h"
 #include "client/cli/progress.h"
-#include "compiler/ir/text.h"
+#include "compiler/backends/backends.h"
 #include "database/writer_lock.h"
 #include "proto/status.h"
 
@@ -52,27 +51,18 @@ absl::Duration TimeToWrapUp(const TuneFlags& flags, const PlannedModel& planned,
   for (const auto& [name, weight] : planned.model.weights) {
     weight_bytes += static_cast<double>(weight.byte_size());
   }
+  const Partition likely = PartitionOf(planned.alternatives, DefaultCover(planned.alternatives));
   const absl::Duration compiling =
       absl::Milliseconds(300) + absl::Seconds(weight_bytes / kPackedBytesPerSecond) +
-      absl::Milliseconds(50) * TuningPoints(planned.partition, planned.model.dimensions).size();
+      absl::Milliseconds(50) * TuningPoints(likely, planned.model.dimensions).size();
   return std::min(stopping + compiling, budget / 2);
 }
 
 v1::JobSpec MakeSpec(const TuneFlags& flags, const PlannedModel& planned) {
-  v1::JobSpec spec;
-  spec.set_name(Printable(std::filesystem::path(flags.plan.model_path).filename()));
-  spec.set_graph(ToString(planned.model.program));
-  for (const auto& [name, dimension] : planned.model.dimensions) {
-    v1::Dimension& sent = (*spec.mutable_dimensions())[name];
-    sent.set_lowest(dimension.range.lowest);
-    sent.set_highest(dimension.range.highest);
-    sent.mutable_typical()->Add(dimension.typical.begin(), dimension.typical.end());
-  }
-  spec.set_target(planned.target.ToString());
+  v1::JobSpec spec = JobFor(flags.plan, planned);
   spec.set_trial_limit(flags.trials);
   spec.set_seed(flags.seed);
   spec.set_priority(static_cast<int>(flags.priority));
-  spec.set_key_version(kKeyVersion);
   return spec;
 }
 
@@ -83,8 +73,8 @@ struct Venue {
   absl::Duration waited;              // For another `tune` to finish with the file.
 };
 
-absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags, const Target& target,
-                                std::stop_source& stop) {
+absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags,
+                                const PlannedModel& planned, std::stop_source& stop) {
   if (!store.server.empty()) return Venue{store.server};
   WHET_RETURN_IF_ERROR(MakeDefaultFolder(store));
   const absl::Time start = absl::Now();
@@ -96,7 +86,10 @@ absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags, cons
     if (flags.detach) {
       return BadInput("--detach needs a daemon to leave the job with: give --server HOST:PORT");
     }
-    WHET_RETURN_IF_ERROR(CheckMeasurableHere(target));
+    WHET_RETURN_IF_ERROR(CheckMeasurableHere(planned.target));
+    for (const std::string& backend : planned.scope.Libraries()) {
+      WHET_RETURN_IF_ERROR(InstalledLibrary(backend).status());
+    }
     const absl::Duration waited = absl::Now() - start;
     auto local = LocalTuner::Start(store.db, [stop]() mutable { stop.request_stop(); });
     if (local.ok()) return Venue{(*local)->address(), *std::move(local), waited};
@@ -145,7 +138,7 @@ absl::Status Tune(const TuneFlags& flags) {
   const Interrupt interrupt;
   std::stop_source stop;
   const std::stop_callback forward(interrupt.token(), [&stop] { stop.request_stop(); });
-  WHET_ASSIGN_OR_RETURN(Venue venue, FindVenue(store, flags, planned.target, stop));
+  WHET_ASSIGN_OR_RETURN(Venue venue, FindVenue(store, flags, planned, stop));
   if (budget != absl::InfiniteDuration()) {
     const absl::Duration spent = absl::Now() - start - venue.waited;
     spec.set_time_limit_ms(std::max<int64_t>(

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/graph/analysis.h"
+#include "compiler/graph/concatenation.h"
 #include "compiler/graph/edit.h"
 #include "compiler/graph/fold_indices.h"
 #include "compiler/graph/inline.h"
@@ -108,6 +109,7 @@ Program AbsorbPlainViews(Program program, const SymbolRanges& ranges) {
 Program AbsorbConcatenations(Program program, const SymbolRanges& ranges) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
+  const NameSet given = GivenTensors(program);
   auto readers = ReadersOf(program);
   std::vector<bool> simple;
   simple.reserve(program.stages.size());
@@ -116,10 +118,20 @@ Program AbsorbConcatenations(Program program, const SymbolRanges& ranges) {
                      NodeCount(stage.body) <= kMaxFusedNodes);
   }
   ViewsByName views;
+  ViewsByName joins;
   for (size_t i = 0; i < program.stages.size(); ++i) {
     Stage& stage = program.stages[i];
+    // Concatenations of concatenations become one, so that no part lies in another part.
+    if (JoinsComputedTensors(stage, given)) {
+      Stage flat = Absorb(stage, joins, ranges);
+      if (JoinsComputedTensors(flat, given)) stage = std::move(flat);
+    }
     stage = Absorb(std::move(stage), views, ranges);
     const std::string& name = stage.tensor.name;
+    if (JoinsComputedTensors(stage, given)) {
+      if (!outputs.contains(name)) joins.emplace(name, &stage);
+      continue;
+    }
     const auto absorbs = [&](int r) { return simple[r] && ReadsEachOnce(program.stages[r], name); };
     if (simple[i] && OnlyChooses(stage.body) && !outputs.contains(name) &&
         !constants.contains(name) && std::ranges::all_of(readers[name], absorbs)) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/graph/analysis.h"
+#include "compiler/graph/concatenation.h"
 #include "compiler/graph/inline.h"
 
 namespace whet {
@@ -51,6 +52,7 @@ Program JoinOnlyReaders(Program program, const NameSet& constants, const SymbolR
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   absl::flat_hash_map<std::string, std::set<int>> readers;
   const std::vector<bool> small = SmallStages(program);
+  const NameSet given = GivenTensors(program);
   for (int i = static_cast<int>(program.stages.size()) - 1; i >= 0; --i) {
     const Stage& stage = program.stages[i];
     const std::string& name = stage.tensor.name;
@@ -60,7 +62,7 @@ Program JoinOnlyReaders(Program program, const NameSet& constants, const SymbolR
       Stage& reader = program.stages[only];
       if (small[only] && wanted(i, only) &&
           constants.contains(name) == constants.contains(reader.tensor.name) &&
-          CanJoin(stage, reader)) {
+          CanJoin(stage, reader) && !JoinsComputedTensors(stage, given)) {
         if (auto fused = TryInline(reader, {&stage}, ranges)) {
           reader = *std::move(fused);
           home = only;
@@ -135,6 +137,11 @@ Program Fuse(Program program, const SymbolRanges& ranges) {
     return anchors[producer] != kNoAnchor && anchors[producer] == anchors[reader];
   });
   program = JoinOnlyReaders(std::move(program), constants, ranges, [](int, int) { return true; });
+  // A concatenation that has taken in its element-wise producers can now join its own reader.
+  const auto chooses = [](const Stage& stage) { return stage.body->op == Op::kWhen; };
+  if (std::ranges::any_of(program.stages, chooses)) {
+    program = JoinOnlyReaders(std::move(program), constants, ranges, [](int, int) { return true; });
+  }
   return RepeatCheapStages(std::move(program), constants, ranges);
 }
 

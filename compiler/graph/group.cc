@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/graph/analysis.h"
+#include "compiler/graph/concatenation.h"
 
 namespace whet {
 namespace {
@@ -15,17 +16,20 @@ class GroupRules {
  public:
   using Role = Anatomy::Role;
 
-  GroupRules(const Program& program, const NameSet& constants)
+  GroupRules(const Program& program, const NameSet& constants, Grain grain)
       : stages_(program.stages), small_(SmallStages(program)) {
+    const NameSet given = GivenTensors(program);
     for (const Stage& stage : stages_) {
       anatomies_.push_back(Dissect(stage, constants));
       roles_.emplace(stage.tensor.name, anatomies_.back().role);
+      alone_.push_back(JoinsComputedTensors(stage, given) ||
+                       (grain == Grain::kFine && anatomies_.back().role >= Role::kPool));
     }
   }
 
   // The group's last stage comes first in `members`.
   bool Joins(int stage, const std::vector<int>& readers, const std::vector<int>& members) const {
-    if (members.size() >= kMaxGroupSize) return false;
+    if (members.size() >= kMaxGroupSize || alone_[stage] || alone_[members[0]]) return false;
     const auto count = [&](Role role) {
       return std::ranges::count(members, role, [&](int member) { return anatomies_[member].role; });
     };
@@ -89,15 +93,16 @@ class GroupRules {
   const std::vector<Stage>& stages_;
   const std::vector<bool> small_;
   std::vector<Anatomy> anatomies_;
+  std::vector<bool> alone_;
   absl::flat_hash_map<std::string, Role> roles_;
 };
 
 }  // namespace
 
-std::vector<std::vector<int>> GroupStages(const Program& program) {
+std::vector<std::vector<int>> GroupStages(const Program& program, Grain grain) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
-  const GroupRules rules(program, constants);
+  const GroupRules rules(program, constants, grain);
   auto readers = ReadersOf(program);
   std::vector<std::vector<int>> groups;
   std::vector<size_t> group_of(program.stages.size());

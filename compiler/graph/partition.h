@@ -1,5 +1,4 @@
-// Cuts a model into workloads. Tuning and building both go through here, so what was tuned is what
-// gets looked up.
+// A model cut into workloads, in one of the ways that alternatives.h lists.
 #pragma once
 
 #include <map>
@@ -26,6 +25,8 @@ struct Workload {
   std::string label;
   // What computes it. Not part of the key.
   std::string backend = "llvm";
+  // For people: how its images lie, as in "blocked" or "first to last". Empty if it has none.
+  std::string layout;
 };
 
 // One use of a workload. The graph's tensors have the same bytes as the workload's, though perhaps
@@ -62,7 +63,8 @@ struct Partition {
   std::map<std::string, Extent> whole_bytes;
 };
 
-// Needs no weights, and takes time in proportion to the size of the graph.
+// The partition that is built from generated code when nothing was measured. Needs no weights, and
+// takes time in proportion to the size of the graph.
 absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions);
 
 }  // namespace whet

@@ -5,9 +5,11 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/backends/backends.h"
 #include "compiler/graph/dispatch.h"
 #include "compiler/graph/near_match.h"
 #include "compiler/schedule/space.h"
+#include "proto/status.h"
 
 namespace whet {
 namespace {
@@ -186,6 +188,41 @@ class WorkloadPlanner {
   WorkloadPlan plan_;
 };
 
+// A library call serves all sizes, so it is the one that does best over those that were timed.
+WorkloadPlan PlanLibraryCall(const Workload& workload, const std::vector<TuningPoint>& points,
+                             const Target& target, const Records& related) {
+  const std::string target_text = target.ToString();
+  std::optional<std::pair<double, double>> least;
+  WorkloadPlan best;
+  for (const Schedule& schedule : LibrarySchedules(workload.program, workload.backend)) {
+    WorkloadPlan plan{.match = Match::kExact, .weight_layout = kLibraryLayout};
+    plan.variants = {{schedule}};
+    std::pair<double, double> cost;  // The points without a record, and the time of the others.
+    for (const TuningPoint& point : points) {
+      const auto found = std::ranges::find_if(related, [&](const Record* record) {
+        return record->schedule == schedule && record->key == workload.key &&
+               record->target == target_text && record->sizes == point.sizes;
+      });
+      plan.points.push_back({point});
+      if (found == related.end()) {
+        ++cost.first;
+        continue;
+      }
+      cost.second += point.weight * (*found)->cost_us;
+      plan.points.back().record = **found;
+      plan.stale |= (*found)->generator_version != kGeneratorVersion;
+    }
+    if (cost.first > 0) {
+      plan.match = cost.first < static_cast<double>(points.size()) ? Match::kNear : Match::kDefault;
+      plan.difference = Cat(workload.backend, " has not been timed at it on this target");
+    }
+    if (least && cost >= *least) continue;
+    least = cost;
+    best = std::move(plan);
+  }
+  return best;
+}
+
 // For each workload, the values that its symbols can take in some step.
 std::vector<SymbolRanges> ReachableSizes(const Partition& partition, const Dimensions& dimensions) {
   SymbolRanges model;
@@ -242,18 +279,20 @@ int WorkloadPlan::VariantFor(const Sizes& sizes) const {
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
               std::span<const Record> records) {
   const size_t count = partition.workloads.size();
-  absl::flat_hash_map<std::string, int> by_key;
+  absl::flat_hash_map<std::string, std::vector<int>> by_key;
   absl::flat_hash_map<std::string, std::vector<int>> by_family;
   for (int i = 0; i < count; ++i) {
-    by_key.emplace(partition.workloads[i].key, i);
+    by_key[partition.workloads[i].key].push_back(i);
     by_family[partition.workloads[i].family].push_back(i);
   }
   std::vector<Records> related(count);
   for (const Record* record : SortedRecords(records)) {
-    for (const int workload : by_family[record->family]) related[workload].push_back(record);
-    const auto own = by_key.find(record->key);
-    if (own != by_key.end() && partition.workloads[own->second].family != record->family) {
-      related[own->second].push_back(record);
+    const auto relate = [&](int i) {
+      if (partition.workloads[i].backend == record->schedule.backend) related[i].push_back(record);
+    };
+    for (const int i : by_family[record->family]) relate(i);
+    for (const int i : by_key[record->key]) {
+      if (partition.workloads[i].family != record->family) relate(i);
     }
   }
   std::vector<std::vector<TuningPoint>> points(count);
@@ -264,9 +303,11 @@ Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Ta
   NearMatches near(target);
   Plan plan;
   for (size_t i = 0; i < count; ++i) {
+    const Workload& workload = partition.workloads[i];
     plan.workloads.push_back(
-        WorkloadPlanner(partition.workloads[i], points[i], reach[i], target, related[i], near)
-            .Make());
+        workload.backend == "llvm"
+            ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near).Make()
+            : PlanLibraryCall(workload, points[i], target, related[i]));
   }
   return plan;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,6 +29,8 @@ struct Record {
   double default_cost_us = 0;  // Of the default schedule at the same size; 0 if unknown.
   int generator_version = kGeneratorVersion;
   int64_t trial = 0;
+  std::string machine;          // That timed it.
+  std::string library_version;  // Empty for generated code.
 };
 
 // A workload at a size: the unit of tuning and of lookup.
@@ -39,6 +42,13 @@ struct TuningPoint {
   // workload's points add up to `count`.
   double weight = 0;
 };
+
+// Sizes of a workload's symbols, and the share of a step's runs that each stands for.
+using WeightedSizes = std::map<Sizes, double>;
+WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions);
+
+// The sizes of the model's symbols at which it is timed as a whole: the commonest.
+Sizes CommonestSizes(const Dimensions& dimensions);
 
 // A workload without symbols has one point. Otherwise the typical sizes have most of the weight,
 // and a short geometric ladder over the ranges has the rest. Ordered by workload, then by sizes.
@@ -76,7 +86,7 @@ struct WorkloadPlan {
   // "the nearest record is for 4 threads, not 2", or that there is none.
   std::string difference;
   std::string weight_layout;      // The same for all variants.
-  std::vector<Variant> variants;  // Never empty. Each passes Space::Check.
+  std::vector<Variant> variants;  // Never empty. Each passes Space::Check, or is a library call.
   std::vector<PlannedPoint> points;
 
   // The position in `variants` of the one that serves `sizes`.
@@ -89,7 +99,7 @@ struct Plan {
 
 // A pure function, whatever the order of `records`. Those of use have the key or the family of a
 // workload, at any size and for any target; the rest are ignored, as is a schedule that fails
-// Space::Check.
+// Space::Check or is of another backend than the workload.
 //
 // At each measured size the cheapest schedule wins. Where the winners at two neighbouring sizes
 // were each measured at the other's size too, the boundary is where their costs cross; otherwise it

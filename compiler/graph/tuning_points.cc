@@ -17,9 +17,6 @@ constexpr double kRungRatio = 4;
 // With several ranges, the product of all their tops is seldom run and slow to time.
 constexpr double kJointTop = 0.75;
 
-// Sizes of the model's symbols, and how often they occur.
-using WeightedSizes = std::map<Sizes, double>;
-
 // The size at `fraction` of a logarithmic scale. Between the ends, powers of two are preferred.
 int64_t RungOf(const Range& range, double fraction) {
   const int64_t lowest = std::min(std::max<int64_t>(range.lowest, 1), range.highest);
@@ -112,6 +109,8 @@ WeightedSizes SampleSizes(const Dimensions& dimensions, size_t workload_symbols)
   return samples;
 }
 
+}  // namespace
+
 WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
   if (step.sizes.empty()) return {{Sizes(), 1}};
   std::set<std::string> symbols;
@@ -137,7 +136,12 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
   return result;
 }
 
-}  // namespace
+Sizes CommonestSizes(const Dimensions& dimensions) {
+  const std::vector<Sizes> typical = TypicalSizes(dimensions);
+  if (!typical.empty()) return typical[typical.size() / 2];
+  const std::vector<Sizes> ladder = Ladder(dimensions, 1);
+  return ladder[ladder.size() / 2];
+}
 
 std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions) {
   std::vector<WeightedSizes> weights(partition.workloads.size());

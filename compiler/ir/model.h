@@ -27,6 +27,8 @@ struct ModelOptions {
   // By input name. Symbols in these shapes are names in `bound` or `ranges`.
   std::map<std::string, Shape> shapes;
   std::vector<std::string> outputs;  // Empty for the model's own.
+  // The flags serve several models, so a name that this one lacks is no mistake.
+  bool shared = false;
 };
 
 struct Model {
@@ -38,6 +40,7 @@ struct Model {
   Dimensions dimensions;
   // Values of constant operands. One that is missing is supplied by the caller of `prepack`.
   Arrays weights;
+  std::vector<std::string> data_files;  // Beside the model's own, that weights are read from.
 };
 
 }  // namespace whet

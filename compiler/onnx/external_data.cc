@@ -68,6 +68,14 @@ absl::StatusOr<std::shared_ptr<std::byte>> ExternalData::Find(
   return std::shared_ptr<std::byte>(mapping.data, mapping.data.get() + offset);
 }
 
+std::vector<std::string> ExternalData::Locations() const {
+  std::vector<std::string> locations;
+  for (const auto& [location, mapping] : files_) {
+    if (mapping.ok()) locations.push_back(location);
+  }
+  return locations;
+}
+
 absl::StatusOr<fs::path> ExternalData::Resolve(const std::string& location) const {
   const fs::path relative = fs::path(location).lexically_normal();
   if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -23,6 +24,9 @@ class ExternalData {
   // file that the model itself links to. That is how a Hugging Face cache is laid out.
   absl::StatusOr<std::shared_ptr<std::byte>> Find(const std::map<std::string, std::string>& fields,
                                                   int64_t bytes);
+
+  // Those that Find has mapped, as the model spells them.
+  std::vector<std::string> Locations() const;
 
  private:
   struct Mapping {

@@ -235,7 +235,11 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
     return NotAModel({start.data(), static_cast<size_t>(length)});
   }
   ExternalData external(path);
-  return TakeModel(model, &external);
+  WHET_ASSIGN_OR_RETURN(File file, TakeModel(model, &external));
+  for (const std::string& location : external.Locations()) {
+    file.data_files.push_back(path.parent_path() / location);
+  }
+  return file;
 }
 
 absl::StatusOr<File> ParseFile(std::string_view bytes) {

@@ -53,6 +53,7 @@ struct File {
   std::vector<std::string> outputs;
   absl::flat_hash_map<std::string, StoredTensor> initializers;
   std::vector<FileNode> nodes;
+  std::vector<std::string> data_files;  // The paths of its external data.
 };
 
 // Holds one copy of the weights in the file, and maps external ones.

@@ -138,6 +138,7 @@ absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
   }
   WHET_ASSIGN_OR_RETURN(Model model, translator.Finish(outputs));
   model.output_names = outputs;
+  model.data_files = file.data_files;
   model.dimensions = inputs.dimensions;
   WHET_RETURN_IF_ERROR(Verify(model.program, translator.ranges()));
   return model;

@@ -53,7 +53,7 @@ absl::Status CheckOptionNames(const File& file, const ModelOptions& options) {
     }
   }
   for (const auto& [name, shape] : options.shapes) {
-    if (!inputs.contains(name)) {
+    if (!inputs.contains(name) && !options.shared) {
       return BadInput("--shape: the model has no input ", Quoted(name), "; it has ",
                       ListNames(inputs));
     }
@@ -61,7 +61,9 @@ absl::Status CheckOptionNames(const File& file, const ModelOptions& options) {
   }
   for (const auto& [name, extent] : options.bound) extent.CollectSymbols(mentioned);
   const auto check = [&](const std::string& name) {
-    if (declared.contains(name) || mentioned.contains(name)) return absl::OkStatus();
+    if (options.shared || declared.contains(name) || mentioned.contains(name)) {
+      return absl::OkStatus();
+    }
     return BadInput("--dim: the model has no dimension ", Quoted(name), "; it has ",
                     ListNames(declared));
   };

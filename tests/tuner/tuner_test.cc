@@ -60,7 +60,7 @@ class TunerTest : public testing::Test {
 
   std::vector<v1::Record> Records(const v1::JobSpec& spec) {
     const v1::LookupResponse response = ValueOf(
-        ValueOf(DatabaseReader::Open(path_)).Lookup(ValueOf(OutlineJob(spec)).SimilarRecords()));
+        ValueOf(DatabaseReader::Open(path_)).Lookup(ValueOf(OutlineJob(spec)).request));
     return {response.records().begin(), response.records().end()};
   }
 

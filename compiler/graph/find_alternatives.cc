@@ -1,0 +1,409 @@
+// Each fragment of the graph, in each pairing of layouts and with each backend that can compute it.
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "compiler/backends/backends.h"
+#include "compiler/graph/alternatives.h"
+#include "compiler/graph/analysis.h"
+#include "compiler/graph/canonical.h"
+#include "compiler/graph/describe.h"
+#include "compiler/graph/fragments.h"
+#include "compiler/graph/in_place.h"
+#include "compiler/graph/optimize.h"
+#include "compiler/graph/value_ranges.h"
+#include "compiler/ir/text.h"
+#include "compiler/ir/verify.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// The images of a fragment that are not in the graph's own layout.
+using Relaying = std::map<std::string, Layout>;
+
+int IrregularReadsIn(const Program& program) {
+  int count = 0;
+  for (const Stage& stage : program.stages) count += CountIrregularReads(stage.body);
+  return count;
+}
+
+class AlternativeFinder {
+ public:
+  AlternativeFinder(const Program& graph, const SymbolRanges& ranges, const Scope& scope,
+                    Alternatives& result)
+      : graph_(graph),
+        ranges_(ranges),
+        scope_(scope),
+        result_(result),
+        constants_(ConstantTensors(graph)),
+        values_(KnownValueRanges(graph)),
+        images_(scope.layouts.empty() ? Images() : FindImages(graph)),
+        names_(graph),
+        boundary_(graph.outputs.begin(), graph.outputs.end()) {
+    for (const Operand& operand : graph.operands) boundary_.insert(operand.tensor.name);
+  }
+
+  void Run() {
+    std::vector<std::function<bool(const Stage&)>> takes;
+    for (const std::string& backend : scope_.Libraries()) {
+      takes.emplace_back([this, backend](const Stage& stage) {
+        return !LibrarySchedules(Canonicalize(ProgramOf({stage}), ranges_).program, backend)
+                    .empty();
+      });
+    }
+    std::vector<Fragment> fragments = FindFragments(graph_, ranges_, takes, names_);
+    std::erase_if(fragments, [](const Fragment& fragment) {
+      return ElementCount(fragment.stages.back().tensor.shape) == 0;
+    });
+    for (const Fragment& fragment : fragments) NoteOutput(fragment);
+    for (const Fragment& fragment : fragments) AddFragment(fragment);
+    for (const std::string& output : graph_.outputs)
+      result_.problem.wanted.push_back(FormOf(output));
+    AddConversions();
+    if (!scope_.Allows("llvm")) MarkLastResorts();
+    AddInPlaceOptions(std::move(joins_), names_, result_);
+  }
+
+ private:
+  struct Origin {
+    int rank;  // CoverProblem::Form::tensor.
+    int group;
+  };
+
+  // Ranks below 0 are for what no step computes. Each stage has a few, for its heads.
+  void NoteOutput(const Fragment& fragment) {
+    const int per_stage = static_cast<int>(scope_.backends.size()) + 1;
+    const Tensor& tensor = fragment.stages.back().tensor;
+    int rank = (fragment.position + 1) * per_stage;
+    if (fragment.kind == Fragment::Kind::kHead) {
+      rank -= ++heads_[fragment.position];
+      const auto image = images_.find(graph_.stages[fragment.position].tensor.name);
+      if (image != images_.end()) {
+        const Image head{tensor, image->second.layout, image->second.batch_axes};
+        images_.emplace(tensor.name, head);
+      }
+    }
+    origins_.try_emplace(tensor.name, Origin{rank, fragment.group});
+  }
+
+  int FormOf(const std::string& tensor, const Relaying& relaying = {}) {
+    const auto relaid = relaying.find(tensor);
+    const std::optional<Layout> layout =
+        relaid == relaying.end() ? std::nullopt : std::optional(relaid->second);
+    const auto [entry, is_new] = forms_.try_emplace({tensor, layout}, forms_.size());
+    if (!is_new) return entry->second;
+    const int rank =
+        origins_.try_emplace(tensor, Origin{-1 - static_cast<int>(origins_.size()), -1})
+            .first->second.rank;
+    result_.problem.forms.push_back({rank, rank < 0 && !layout});
+    result_.names.push_back(layout ? names_.Next(Cat(tensor, "_", LayoutName(*layout))) : tensor);
+    form_tensors_.push_back(tensor);
+    return entry->second;
+  }
+
+  Program ProgramOf(std::vector<Stage> stages) const {
+    Program program;
+    NameSet known;
+    for (const Stage& stage : stages) {
+      for (const Expr& read : Reads(stage.body)) {
+        const std::string& name = read->tensor.name;
+        if (!known.insert(name).second) continue;
+        Operand& operand = program.operands.emplace_back(read->tensor, constants_.contains(name));
+        if (const auto found = values_.find(name); found != values_.end()) {
+          operand.values = found->second;
+        }
+      }
+      known.insert(stage.tensor.name);
+    }
+    program.outputs = {stages.back().tensor.name};
+    program.stages = std::move(stages);
+    return RequirePositiveOperands(std::move(program));
+  }
+
+  std::vector<Stage> Relay(std::vector<Stage> stages, const Relaying& relaying) const {
+    if (relaying.empty()) return stages;
+    for (Stage& stage : stages) {
+      stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
+        const auto layout = relaying.find(read->tensor.name);
+        if (layout == relaying.end()) return read;
+        const Image& image = images_.at(layout->first);
+        return Read(image.StoredAs(layout->second, scope_.block),
+                    image.PositionIn(layout->second, scope_.block, read->indices));
+      });
+      if (const auto layout = relaying.find(stage.tensor.name); layout != relaying.end()) {
+        stage = images_.at(layout->first).Storing(stage, layout->second, scope_.block);
+      }
+    }
+    return stages;
+  }
+
+  // What an epilogue reads lies like the output, and all else like the input. With `at_boundary`
+  // false, the model's own inputs and outputs stay as they are.
+  Relaying RelayingFor(const Fragment& fragment, Layout from, Layout to, bool at_boundary) const {
+    Relaying relaying;
+    NameSet decided;
+    const auto decide = [&](const std::string& tensor, std::optional<Layout> layout) {
+      const auto image = images_.find(tensor);
+      if (!decided.insert(tensor).second || image == images_.end() || !layout) return;
+      if (*layout == image->second.layout || (!at_boundary && boundary_.contains(tensor))) return;
+      if (*layout != Layout::kBlocked || image->second.HasBlocks(scope_.block)) {
+        relaying[tensor] = *layout;
+      }
+    };
+    const Stage& last = fragment.stages.back();
+    decide(last.tensor.name, to);
+    for (const Stage& stage : fragment.stages) {
+      decide(stage.tensor.name, from == to ? std::optional(to) : std::nullopt);
+      const std::optional<Expr> reduction = &stage == &last ? ReductionOf(last.body) : std::nullopt;
+      for (const Expr& read : Reads(reduction.value_or(stage.body)))
+        decide(read->tensor.name, from);
+    }
+    for (const Expr& read : Reads(last.body)) decide(read->tensor.name, to);
+    return relaying;
+  }
+
+  // The graph's own layouts come first, even outside the scope, so that there is always a cover.
+  std::vector<Relaying> RelayingsOf(const Fragment& fragment) const {
+    std::vector<Relaying> relayings = {{}};
+    if (images_.empty()) return relayings;
+    for (const Layout from : scope_.layouts) {
+      for (const Layout to : scope_.layouts) {
+        // Conversions are folded in only to and from channels last, and only into whole groups.
+        const bool folds = (from == Layout::kLast || to == Layout::kLast) &&
+                           fragment.kind == Fragment::Kind::kGroup;
+        if (from != to && !folds) continue;
+        for (const bool at_boundary : {false, true}) {
+          Relaying relaying = RelayingFor(fragment, from, to, at_boundary);
+          if (std::ranges::count(relayings, relaying) == 0)
+            relayings.push_back(std::move(relaying));
+        }
+      }
+    }
+    return relayings;
+  }
+
+  std::optional<Layout> LayoutOf(const std::string& tensor, const Relaying& relaying) const {
+    if (const auto found = relaying.find(tensor); found != relaying.end()) return found->second;
+    const auto image = images_.find(tensor);
+    return image == images_.end() ? std::nullopt : std::optional(image->second.layout);
+  }
+
+  // Within the scope, whether the tensor is not where the default cover would have it.
+  int Misplaced(const std::string& tensor, const Relaying& relaying) const {
+    const auto image = images_.find(tensor);
+    if (image == images_.end()) return 0;
+    const auto possible = [&](Layout layout) {
+      return layout != Layout::kBlocked || image->second.HasBlocks(scope_.block);
+    };
+    const auto first = std::ranges::find_if(scope_.layouts, possible);
+    const bool stays = boundary_.contains(tensor) || first == scope_.layouts.end() ||
+                       std::ranges::count(scope_.layouts, image->second.layout) > 0;
+    return LayoutOf(tensor, relaying) != (stays ? image->second.layout : *first) ? 1 : 0;
+  }
+
+  bool InScope(const std::string& tensor, const Relaying& relaying) const {
+    const std::optional<Layout> layout = LayoutOf(tensor, relaying);
+    return Misplaced(tensor, relaying) == 0 || std::ranges::count(scope_.layouts, layout) > 0;
+  }
+
+  void AddFragment(const Fragment& fragment) {
+    const std::string& output = fragment.stages.back().tensor.name;
+    int irregular = 0;
+    for (const Relaying& relaying : RelayingsOf(fragment)) {
+      const Program program = ProgramOf(Relay(fragment.stages, relaying));
+      if (!relaying.empty() && !Verify(program, ranges_).ok()) continue;
+      CanonicalForm form = Canonicalize(program, ranges_);
+      // Blocks that cut across groups or slices would leave divisions in the loops.
+      if (relaying.empty()) irregular = IrregularReadsIn(form.program);
+      if (IrregularReadsIn(form.program) > irregular) continue;
+
+      Option option{.kind = Option::Kind::kPart, .group = fragment.group};
+      if (fragment.kind == Fragment::Kind::kGroup) option.kind = Option::Kind::kWhole;
+      if (fragment.kind == Fragment::Kind::kGathering) option.kind = Option::Kind::kGathering;
+      option.to = LayoutOf(output, relaying);
+      option.relaid = Misplaced(output, relaying);
+      option.last_resort = !InScope(output, relaying);
+      CoverProblem::Option wiring{FormOf(output, relaying)};
+      std::map<std::string, std::string> stored = {{output, result_.names[wiring.output]}};
+      for (const Operand& operand : program.operands) {
+        const std::string& name = operand.tensor.name;
+        if (operand.constant) continue;
+        wiring.inputs.push_back(FormOf(name, relaying));
+        stored[name] = result_.names[wiring.inputs.back()];
+        option.relaid += Misplaced(name, relaying);
+        option.last_resort |= !InScope(name, relaying);
+        if (!option.from) option.from = LayoutOf(name, relaying);
+      }
+      for (auto& [own_name, name] : form.tensors) {
+        if (const auto found = stored.find(name); found != stored.end()) name = found->second;
+      }
+      if (program.stages.size() == 1) NoteJoin(program.stages[0], relaying, option);
+      generated_.emplace_back(result_.options.size(), &fragment);
+      AddOption(form, option, wiring, "llvm");
+      for (const std::string& backend : scope_.Libraries()) {
+        if (!LibrarySchedules(form.program, backend).empty()) {
+          AddOption(form, option, wiring, backend);
+          offered_.insert(&fragment);
+        }
+      }
+    }
+  }
+
+  void NoteJoin(const Stage& stage, const Relaying& relaying, Option option) {
+    std::optional<Concatenation> found = AsConcatenation(stage);
+    if (!found) return;
+    option.kind = Option::Kind::kInPlace;
+    Join join{*std::move(found), stage.tensor.type, FormOf(stage.tensor.name, relaying)};
+    for (const Concatenation::Piece& piece : join.concatenation.pieces) {
+      if (constants_.contains(piece.tensor.name)) return;
+      join.pieces.push_back(FormOf(piece.tensor.name, relaying));
+    }
+    join.option = std::move(option);
+    if (joined_.insert(join.output).second) joins_.push_back(std::move(join));
+  }
+
+  void AddOption(const CanonicalForm& form, Option option, const CoverProblem::Option& wiring,
+                 const std::string& backend) {
+    std::string key = ToString(form.program);
+    const auto [entry, is_new] = workloads_.try_emplace({key, backend}, workloads_.size());
+    if (is_new) {
+      Workload workload{form.program,          std::move(key), FamilyOf(form.program),
+                        LabelOf(form.program), backend,        LayoutText(option)};
+      if (option.kind == Option::Kind::kConversion) {
+        workload.label = Cat("convert", workload.label.substr(workload.label.find(' ')));
+      }
+      result_.workloads.push_back(std::move(workload));
+    }
+    option.step = Step{entry->second, form.tensors, form.sizes};
+    result_.options.push_back(std::move(option));
+    result_.problem.options.push_back(wiring);
+  }
+
+  void AddConversion(const std::string& tensor, Layout from, Layout to) {
+    const Image& image = images_.at(tensor);
+    const auto relaying = [&](Layout layout) {
+      return layout == image.layout ? Relaying() : Relaying{{tensor, layout}};
+    };
+    const CoverProblem::Option wiring{FormOf(tensor, relaying(to)),
+                                      {FormOf(tensor, relaying(from))}};
+    if (result_.problem.forms[wiring.output].given) return;
+    Tensor source = image.StoredAs(from, scope_.block);
+    source.name = result_.names[wiring.inputs[0]];
+    const Stage plain = MakeStage(tensor, image.tensor.shape, [&](const std::vector<Index>& at) {
+      return Read(source, image.PositionIn(from, scope_.block, at));
+    });
+    Stage stage = image.Storing(plain, to, scope_.block);
+    stage.tensor.name = result_.names[wiring.output];
+    const Program program{{{source}}, {stage}, {stage.tensor.name}};
+    const Option option{
+        .kind = Option::Kind::kConversion,
+        .group = origins_.at(tensor).group,
+        .from = from,
+        .to = to,
+        .relaid = Misplaced(tensor, relaying(from)) + Misplaced(tensor, relaying(to)),
+        .last_resort = !InScope(tensor, relaying(from)) || !InScope(tensor, relaying(to))};
+    AddOption(Canonicalize(program, ranges_), option, wiring, "llvm");
+  }
+
+  // Between the layouts in which some option has the tensor.
+  void AddConversions() {
+    NameSet done;
+    for (const std::string& tensor : std::vector(form_tensors_)) {
+      const auto image = images_.find(tensor);
+      if (image == images_.end() || !done.insert(tensor).second) continue;
+      std::vector<Layout> layouts = {image->second.layout};
+      std::ranges::copy_if(kLayouts, std::back_inserter(layouts),
+                           [&](Layout layout) { return forms_.contains({tensor, layout}); });
+      for (const Layout from : layouts) {
+        for (const Layout to : layouts) {
+          if (from != to) AddConversion(tensor, from, to);
+        }
+      }
+    }
+  }
+
+  // Generated code yields wherever it would compute a stage that a library can, or the head of one.
+  void MarkLastResorts() {
+    NameSet offered;
+    for (const Fragment* fragment : offered_) {
+      offered.insert(fragment->stages.back().tensor.name);
+      offered.insert(graph_.stages[fragment->position].tensor.name);
+    }
+    const auto is_offered = [&](const Stage& stage) { return offered.contains(stage.tensor.name); };
+    for (const auto& [option, fragment] : generated_) {
+      result_.options[option].last_resort |=
+          fragment->kind == Fragment::Kind::kTail
+              ? offered_.contains(fragment)
+              : std::ranges::any_of(fragment->stages, is_offered);
+    }
+  }
+
+  const Program& graph_;
+  const SymbolRanges& ranges_;
+  const Scope& scope_;
+  Alternatives& result_;
+  const NameSet constants_;
+  const ValueRanges values_;
+  Images images_;
+  FreshNames names_;
+  NameSet boundary_;  // The model's inputs and outputs.
+
+  absl::flat_hash_map<std::string, Origin> origins_;
+  std::map<int, int> heads_;  // How many were cut from the stage at each position.
+  absl::flat_hash_map<std::pair<std::string, std::optional<Layout>>, int> forms_;
+  std::vector<std::string> form_tensors_;
+  absl::flat_hash_map<std::pair<std::string, std::string>, int> workloads_;
+  std::vector<std::pair<size_t, const Fragment*>> generated_;  // Options, and what each computes.
+  std::set<const Fragment*> offered_;                          // Those that a library can compute.
+  std::vector<Join> joins_;
+  std::set<int> joined_;
+};
+
+void AddPoints(Alternatives& alternatives) {
+  std::map<std::pair<int, Sizes>, int> positions;
+  std::vector<WeightedSizes> samples;
+  for (const Option& option : alternatives.options) {
+    samples.push_back(option.step ? SizesOfStep(*option.step, alternatives.dimensions)
+                                  : WeightedSizes());
+    if (!option.step) continue;
+    for (const auto& [sizes, weight] : samples.back()) positions[{option.step->workload, sizes}];
+  }
+  for (auto& [point, position] : positions) {
+    position = static_cast<int>(alternatives.points.size());
+    alternatives.points.push_back({point.first, point.second});
+  }
+  for (size_t i = 0; i < samples.size(); ++i) {
+    Option& option = alternatives.options[i];
+    if (!option.step) continue;
+    for (const auto& [sizes, weight] : samples[i]) {
+      option.points.emplace_back(positions.at({option.step->workload, sizes}), weight);
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimensions& dimensions,
+                                              const Scope& scope) {
+  SymbolRanges ranges;
+  for (const auto& [name, dimension] : dimensions) ranges.emplace(name, dimension.range);
+  for (const std::string& symbol : Symbols(graph)) {
+    if (!ranges.contains(symbol)) return BadInput("the dimension ", symbol, " has no range");
+  }
+  for (const Operand& operand : graph.operands) {
+    if (operand.constant && !std::ranges::all_of(operand.tensor.shape, &Extent::is_constant)) {
+      return BadInput("the size of the constant ", operand.tensor.name,
+                      " varies at run time; give its dimensions one size each with --dim");
+    }
+  }
+  WHET_RETURN_IF_ERROR(Verify(graph, ranges));
+
+  const Program optimized = OptimizeGraph(graph, ranges);
+  Alternatives alternatives{.prepack = PrepackOf(optimized), .dimensions = dimensions};
+  AlternativeFinder(optimized, ranges, scope, alternatives).Run();
+  AddPoints(alternatives);
+  return alternatives;
+}
+
+}  // namespace whet

@@ -1,0 +1,124 @@
+#include "compiler/graph/graph_plan.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace whet {
+namespace {
+
+constexpr double kMargin = 1.02;
+// More than any model takes.
+constexpr double kUnmeasuredUs = 1e10;
+
+}  // namespace
+
+std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,
+                                       std::span<const Record> records) {
+  using Key = std::tuple<std::string_view, std::string_view, Sizes>;
+  const std::string target_text = target.ToString();
+  absl::flat_hash_map<Key, const Record*> best;
+  for (const Record& record : records) {
+    if (record.target != target_text || !(record.cost_us > 0)) continue;
+    const Record*& known = best[Key(record.key, record.schedule.backend, record.sizes)];
+    if (known == nullptr ||
+        std::tie(record.cost_us, record.trial) < std::tie(known->cost_us, known->trial)) {
+      known = &record;
+    }
+  }
+  std::vector<const Record*> result;
+  for (const TuningPoint& point : alternatives.points) {
+    const Workload& workload = alternatives.workloads[point.workload];
+    const auto found = best.find(Key(workload.key, workload.backend, point.sizes));
+    result.push_back(found == best.end() ? nullptr : found->second);
+  }
+  return result;
+}
+
+std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
+                                   const Evidence& evidence) {
+  const std::string target_text = target.ToString();
+  absl::flat_hash_set<std::tuple<std::string, std::string, Sizes>> failures;
+  for (const Record& record : evidence.refuted) {
+    if (record.target != target_text || record.schedule.backend == "llvm") continue;
+    failures.emplace(record.key, record.schedule.backend, record.sizes);
+  }
+  for (const Record& record : evidence.records) {
+    if (failures.empty() || record.target != target_text) continue;
+    failures.erase(std::tuple(record.key, record.schedule.backend, record.sizes));
+  }
+  absl::flat_hash_set<std::pair<std::string, std::string>> failed;
+  for (const auto& [key, backend, sizes] : failures) failed.emplace(key, backend);
+  std::vector<bool> refuted;
+  refuted.reserve(alternatives.workloads.size());
+  for (const Workload& workload : alternatives.workloads) {
+    refuted.push_back(!failed.empty() &&
+                      failed.contains(std::pair(workload.key, workload.backend)));
+  }
+  return refuted;
+}
+
+std::vector<double> OptionTimes(const Alternatives& alternatives,
+                                std::span<const double> points_us) {
+  std::vector<double> times;
+  times.reserve(alternatives.options.size());
+  for (const Option& option : alternatives.options) {
+    double& us = times.emplace_back(0);
+    for (const auto& [point, weight] : option.points) {
+      us = points_us[point] == kUnavailable ? kUnavailable : us + weight * points_us[point];
+    }
+  }
+  return times;
+}
+
+Cover FastestCover(const Alternatives& alternatives, std::vector<double> options_us,
+                   const Cover& fallback) {
+  std::vector<bool> usual(options_us.size());
+  for (const int option : fallback) usual[option] = true;
+  for (size_t i = 0; i < options_us.size(); ++i) {
+    double& us = options_us[i];
+    if (usual[i]) {
+      us = std::min(us, kUnmeasuredUs);
+    } else {
+      // The small term keeps a step that costs nothing from winning a tie.
+      us = alternatives.options[i].last_resort ? kUnavailable : us * kMargin + 1e-3;
+    }
+  }
+  std::optional<Cover> cover = CheapestCover(alternatives.problem, options_us);
+  if (!cover || CostOf(*cover, options_us) >= CostOf(fallback, options_us)) return fallback;
+  return *std::move(cover);
+}
+
+GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const Target& target,
+                    std::span<const Record> records) {
+  GraphPlan result{cover, PartitionOf(alternatives, cover)};
+  result.plan = MakePlan(result.partition, alternatives.dimensions, target, records);
+  return result;
+}
+
+GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
+                    const Evidence& evidence) {
+  if (evidence.standing && IsCover(alternatives.problem, evidence.standing->cover)) {
+    GraphPlan standing =
+        PlanCover(alternatives, evidence.standing->cover, target, evidence.standing->records);
+    standing.standing = std::ranges::all_of(
+        standing.plan.workloads, [](const WorkloadPlan& w) { return w.match == Match::kExact; });
+    if (standing.standing) return standing;
+  }
+  const std::vector<bool> refuted = RefutedWorkloads(alternatives, target, evidence);
+  Cover cover = DefaultCover(alternatives, refuted);
+  if (!evidence.records.empty()) {
+    std::vector<double> points_us;
+    for (const Record* record : BestRecords(alternatives, target, evidence.records)) {
+      const bool usable =
+          record != nullptr && !refuted[alternatives.points[points_us.size()].workload];
+      points_us.push_back(usable ? record->cost_us : kUnavailable);
+    }
+    cover = FastestCover(alternatives, OptionTimes(alternatives, points_us), cover);
+  }
+  return PlanCover(alternatives, cover, target, evidence.records);
+}
+
+}  // namespace whet
