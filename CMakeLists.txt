@@ -1,21 +1,44 @@
 cmake_minimum_required(VERSION 3.25)
+include(client/cmake/WhetAddModel.cmake)
+
+# Inside another project, WHET_PROGRAM names a `whet` to use in place of building one.
+if(NOT CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  if(WHET_PROGRAM)
+    add_executable(Whet::whet IMPORTED GLOBAL)
+    set_target_properties(Whet::whet PROPERTIES IMPORTED_LOCATION "${WHET_PROGRAM}")
+    return()
+  elseif(CMAKE_CROSSCOMPILING)
+    message(FATAL_ERROR "Models are compiled on this machine, so a cross build needs a whet that "
+      "runs here: give -DWHET_PROGRAM=/path/to/whet, or install Whet and use find_package")
+  endif()
+endif()
+
 project(Whet VERSION 0.1.0 LANGUAGES C CXX)
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "^(GNU|Clang)$" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "Whet needs g++ 12 or later, or Clang 19: set CMAKE_CXX_COMPILER")
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-if(NOT CMAKE_BUILD_TYPE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-option(WHET_TESTS "Build the tests" ON)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The build type is the other project's, and often has not been chosen.
+  add_compile_options("$<$<CONFIG:>:-O2;-DNDEBUG>")
+endif()
+option(WHET_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Debian builds Abseil with g++, whose names for some templates Clang 18 stopped producing.
-  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
+  endif()
   # std::stable_sort in libstdc++ 12 sets this warning off.
   add_compile_options(-Wno-deprecated-declarations)
 endif()
@@ -53,6 +76,13 @@ endfunction()
 foreach(folder proto compiler database measure tuner client)
   add_subdirectory(${folder})
 endforeach()
+add_executable(Whet::whet ALIAS whet)
+add_library(Whet::client ALIAS whet_client)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(client/cmake/Install.cmake)
+  include(client/cmake/Package.cmake)
+endif()
 
 if(WHET_TESTS)
   enable_testing()

@@ -20,3 +20,13 @@ foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compil
                compiler/codegen compiler/artifact compiler/backends database measure tuner client e2e bench fuzz)
   add_subdirectory(${folder})
 endforeach()
+
+# `python3` is looked up when a test runs: ./dev test puts one with the requirements first in PATH.
+foreach(folder client/python packages)
+  cmake_path(GET folder FILENAME name)
+  add_test(NAME ${name} COMMAND python3 -m pytest -q -p no:cacheprovider tests/${folder}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_property(TEST ${name} PROPERTY TIMEOUT 900)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT WHET_PROGRAM=$<TARGET_FILE:whet>
+    WHET_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/client/python)
+endforeach()

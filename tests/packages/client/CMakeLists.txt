@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.21)
+project(Find LANGUAGES CXX)
+
+find_package(Whet REQUIRED COMPONENTS client)
+add_executable(find find.cc)
+target_link_libraries(find PRIVATE Whet::client)
