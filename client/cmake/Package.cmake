@@ -26,6 +26,9 @@ systemd units for a daemon and workers, which are not enabled.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 list(JOIN client_packages ", " suggested)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdnnl2 | libdnnl3, libopenblas0, cmake, ${suggested}")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA postinst prerm postrm)
+list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_LIST_DIR}/debian/)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 include(CPack)
 
 # The target `package` would build the tests first.

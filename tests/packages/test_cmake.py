@@ -173,7 +173,11 @@ def test_misuse_stops_the_configuration(project, arguments, message):
 
 def test_the_client_links_without_llvm(project):
     project.copy(HERE / "client")
-    project.configure()
+    # Found through a link, as /usr/lib is through /lib.
+    (project.source / "lib").symlink_to(project.prefix / "lib")
+    project.configure(f"-DWhet_DIR={project.source}/lib/cmake/Whet")
     project.make()
-    assert "llvm direct" in run(project.build / "find", project.source / "absent.db")
+    model, database = dense_layer(project.source / "m.onnx", 2, 3, 4), project.source / "r.db"
+    run(project.prefix / "bin/whet", "tune", model, "--trials=1", "--db", database)
+    assert "llvm direct" in run(project.build / "find", database)
     assert "LLVM" not in run("ldd", project.build / "find")
