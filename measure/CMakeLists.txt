@@ -1,6 +1,7 @@
 whet_library(harness
-  SOURCES cores.cc guarded_buffer.cc harness.cc reference.cc stopwatch.cc test_data.cc
-  USES whet_codegen)
+  SOURCES callable.cc cores.cc guarded_buffer.cc harness.cc host_memory.cc reference.cc stopwatch.cc
+          test_data.cc
+  USES whet_backends whet_codegen whet_runtime_libraries)
 whet_library(measure PCH grpc
   SOURCES child.cc laboratory.cc supervisor.cc worker.cc
   USES whet_harness whet_proto)

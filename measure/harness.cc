@@ -1,12 +1,11 @@
 #include "measure/harness.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <set>
 
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
+#include "measure/host_memory.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -17,6 +16,23 @@ constexpr int kCacheLine = 64;
 std::span<const std::byte> BytesOf(const Array& array) {
   return {array.data(), static_cast<size_t>(array.byte_size())};
 }
+
+// The harness holds several copies of each tensor.
+absl::Status CheckMemory(const Program& sized) {
+  double bytes = 0;
+  const auto add = [&](const Tensor& tensor) {
+    bytes += static_cast<double>(ElementCount(tensor.shape).Evaluate({})) * ByteSize(tensor.type);
+  };
+  for (const Operand& operand : sized.operands) add(operand.tensor);
+  for (const Stage& stage : sized.stages) add(stage.tensor);
+  if (bytes * 6 <= static_cast<double>(UsableMemoryBytes())) {
+    return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(Cat("its tensors take ", static_cast<int64_t>(bytes / 1e6),
+                                          " MB, too much to measure on this machine"));
+}
+
+}  // namespace
 
 absl::Status CheckSizes(const Program& workload, const Sizes& sizes) {
   std::set<std::string> named;
@@ -30,23 +46,6 @@ absl::Status CheckSizes(const Program& workload, const Sizes& sizes) {
   return Verify(workload, ranges);
 }
 
-// The harness holds several copies of each tensor.
-absl::Status CheckMemory(const Program& sized) {
-  double bytes = 0;
-  const auto add = [&](const Tensor& tensor) {
-    bytes += static_cast<double>(ElementCount(tensor.shape).Evaluate({})) * ByteSize(tensor.type);
-  };
-  for (const Operand& operand : sized.operands) add(operand.tensor);
-  for (const Stage& stage : sized.stages) add(stage.tensor);
-  if (bytes * 6 <= static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize()) {
-    return absl::OkStatus();
-  }
-  return absl::ResourceExhaustedError(Cat("its tensors take ", static_cast<int64_t>(bytes / 1e6),
-                                          " MB, too much to measure on this machine"));
-}
-
-}  // namespace
-
 absl::StatusOr<Workspace> Workspace::Make(int64_t shared_bytes, int64_t scratch_bytes,
                                           int threads) {
   constexpr auto kEnd = GuardedBuffer::Edge::kEnd;
@@ -56,15 +55,12 @@ absl::StatusOr<Workspace> Workspace::Make(int64_t shared_bytes, int64_t scratch_
   return Workspace{std::move(shared), std::move(scratch), stride};
 }
 
-bool Runnable::Run(WhetPool* pool, const Workspace& workspace) const {
+absl::Status Runnable::Run(WhetPool* pool, const Workspace& workspace) const {
   const auto start = [](const GuardedBuffer& buffer) {
     return reinterpret_cast<char*>(buffer.bytes().data());
   };
   WhetTeam team = {pool, start(workspace.scratch), workspace.scratch_stride};
-  WhetCall call = {arguments.data(), sizes.data(), start(workspace.shared),
-                   WhetParallelFor,  &team,        0};
-  code.function()(&call);
-  return call.out_of_range == 0;
+  return call.Run(&team, start(workspace.shared));
 }
 
 absl::StatusOr<std::unique_ptr<Harness>> Harness::Make(std::string_view text, const Sizes& sizes) {
@@ -98,9 +94,23 @@ int64_t Harness::footprint_bytes() const {
   return 3 * activation_bytes_ + 2 * constant_bytes_ + packed_limit_bytes();
 }
 
-absl::StatusOr<Runnable> Harness::Bind(const Kernel& kernel, const LoadedKernel& code, Edge edge) {
-  Runnable runnable = {.code = code};
-  for (const auto& [name, size] : sizes_) runnable.sizes.push_back(size);
+absl::StatusOr<Runnable> Harness::Bind(const Callable& code, Edge edge, int threads) {
+  std::vector<void*> arguments;
+  WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, arguments));
+  WHET_ASSIGN_OR_RETURN(runnable.call, code.Bind(arguments, sizes_, threads));
+  return runnable;
+}
+
+absl::StatusOr<Runnable> Harness::Rebind(const Callable& code, const Runnable& bound, Edge edge) {
+  std::vector<void*> arguments;
+  WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, arguments));
+  runnable.call = bound.call.WithArguments(arguments);
+  return runnable;
+}
+
+absl::StatusOr<Runnable> Harness::Buffers(const Kernel& kernel, Edge edge,
+                                          std::vector<void*>& arguments) {
+  Runnable runnable;
   for (const auto& [name, array] : reference_.data().outputs) {
     WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer, Plain(name, edge));
     runnable.outputs.emplace(name, std::move(buffer));
@@ -108,7 +118,7 @@ absl::StatusOr<Runnable> Harness::Bind(const Kernel& kernel, const LoadedKernel&
   for (const auto& [tensor, prepack] : kernel.arguments) {
     WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
                           prepack ? Packed(*prepack) : Plain(tensor.name, edge));
-    runnable.arguments.push_back(buffer.bytes().data());
+    arguments.push_back(buffer.bytes().data());
     const Operand* operand = workload_.FindOperand(tensor.name);
     if (prepack || operand != nullptr) {
       (prepack || operand->constant ? runnable.constants : runnable.inputs).push_back(buffer);

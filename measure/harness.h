@@ -11,13 +11,16 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/codegen/jit.h"
-#include "compiler/codegen/kernel.h"
 #include "compiler/runtime/pool.h"
+#include "measure/callable.h"
 #include "measure/guarded_buffer.h"
 #include "measure/lru_cache.h"
 #include "measure/reference.h"
 
 namespace whet {
+
+// That `sizes` are those of the workload's symbols, and that it is valid with them.
+absl::Status CheckSizes(const Program& workload, const Sizes& sizes);
 
 // The memory that a kernel computes in, apart from its arguments.
 struct Workspace {
@@ -30,13 +33,10 @@ struct Workspace {
 
 // A loaded kernel and its arguments. Copies share both.
 struct Runnable {
-  // False if the kernel reports a lookup out of range.
-  bool Run(WhetPool* pool, const Workspace& workspace) const;
+  absl::Status Run(WhetPool* pool, const Workspace& workspace) const;
 
-  LoadedKernel code;
-  std::vector<int64_t> sizes;
-  std::vector<void*> arguments;
-  // The same arguments, by their role.
+  BoundCall call;
+  // Its arguments, by their role.
   std::vector<GuardedBuffer> inputs;
   std::vector<GuardedBuffer> constants;
   std::map<std::string, GuardedBuffer> outputs;
@@ -60,7 +60,10 @@ class Harness {
 
   // Packs the kernel's constants, and hands it the buffers whose `edge` meets a guard. Those with
   // kStart are aligned as in a compiled model. Safe to call from several threads.
-  absl::StatusOr<Runnable> Bind(const Kernel& kernel, const LoadedKernel& code, Edge edge);
+  absl::StatusOr<Runnable> Bind(const Callable& code, Edge edge, int threads = 1);
+  // The same for another edge. A library keeps the weights of `bound`, which must outlive the
+  // result.
+  absl::StatusOr<Runnable> Rebind(const Callable& code, const Runnable& bound, Edge edge);
 
   // Judges what a run has left in its outputs and around them.
   absl::Status Check(const Runnable& runnable, double error_growth);
@@ -68,6 +71,8 @@ class Harness {
  private:
   Harness(Program workload, Sizes sizes, const Program& sized, TestData data);
 
+  // Has all but its call, whose arguments it adds to `arguments`.
+  absl::StatusOr<Runnable> Buffers(const Kernel& kernel, Edge edge, std::vector<void*>& arguments);
   // The buffer of an operand or output.
   absl::StatusOr<GuardedBuffer> Plain(const std::string& name, Edge edge);
   absl::StatusOr<GuardedBuffer> Packed(const Program& prepack);

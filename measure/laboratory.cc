@@ -1,7 +1,5 @@
 #include "measure/laboratory.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <optional>
@@ -9,7 +7,9 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "compiler/runtime/cpu.h"
 #include "measure/cores.h"
+#include "measure/host_memory.h"
 #include "measure/stopwatch.h"
 #include "proto/median.h"
 #include "proto/status.h"
@@ -22,12 +22,6 @@ using Phase = Progress::Phase;
 
 constexpr absl::Duration kBuildLimit = absl::Seconds(30);
 constexpr int kKernelsKept = 64;
-
-// A kernel that has been built and loaded.
-struct Code {
-  BuiltKernel built;
-  LoadedKernel loaded;
-};
 
 // One schedule's way through a round.
 struct Trial {
@@ -42,7 +36,7 @@ struct Trial {
   const std::string* schedule;
   v1::Measurement* result;
   Progress::Slot* slot;
-  std::shared_ptr<const Code> code;
+  std::optional<Callable> code;
   std::optional<Runnable> checked;  // On buffers that end at a guard.
   std::optional<Runnable> timed;    // On buffers that start at one.
   double estimate_us = 0;
@@ -67,16 +61,8 @@ bool NeedsSamples(const v1::Measurement& candidate, bool confirm) {
 
 }  // namespace
 
-absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
-                                          const Target& target, std::string_view schedule) {
-  WHET_ASSIGN_OR_RETURN(const Schedule parsed, ParseSchedule(schedule));
-  WHET_RETURN_IF_ERROR(space.Check(parsed));
-  WHET_ASSIGN_OR_RETURN(Kernel kernel, CompileKernel(workload, parsed, target, "candidate"));
-  return BuiltKernel{std::move(kernel), space.ErrorGrowth(parsed)};
-}
-
 int64_t LaboratoryCacheBytes() {
-  return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * getpagesize() / 8, int64_t{3} << 30);
+  return std::min<int64_t>(UsableMemoryBytes() / 8, int64_t{3} << 30);
 }
 
 // A workload at a size on a target.
@@ -84,7 +70,7 @@ struct Laboratory::Subject {
   std::unique_ptr<Harness> harness;
   Target target;
   Space space;
-  LruCache<std::shared_ptr<const Code>> kernels;  // By schedule.
+  LruCache<Callable> kernels;  // By schedule.
 };
 
 class Laboratory::Round {
@@ -156,14 +142,14 @@ class Laboratory::Round {
     {
       const size_t threads = laboratory_.progress_.build_one_at_a_time
                                  ? 1
-                                 : std::min<size_t>(laboratory_.machine_.threads, trials_.size());
+                                 : std::min<size_t>(WhetUsableCpus(), trials_.size());
       std::vector<std::jthread> helpers;
       while (helpers.size() + 1 < threads) helpers.emplace_back(build_some);
       build_some();
     }
     for (const Trial& trial : trials_) {
-      if (trial.code != nullptr && subject_.kernels.Find(*trial.schedule) == nullptr) {
-        subject_.kernels.Insert(*trial.schedule, trial.code, 1);
+      if (trial.code && subject_.kernels.Find(*trial.schedule) == nullptr) {
+        subject_.kernels.Insert(*trial.schedule, *trial.code, 1);
       }
     }
     subject_.kernels.Trim(kKernelsKept);
@@ -171,16 +157,16 @@ class Laboratory::Round {
 
   absl::Status Build(Trial& trial) {
     const Progress::Activity building(*trial.slot, Phase::kBuilding, kBuildLimit);
-    if (trial.code == nullptr) {
+    if (!trial.code) {
       WHET_ASSIGN_OR_RETURN(BuiltKernel built,
                             laboratory_.builder_(harness_.workload(), subject_.space,
                                                  subject_.target, *trial.schedule));
-      WHET_ASSIGN_OR_RETURN(LoadedKernel loaded, LoadedKernel::Load(built.kernel));
-      trial.code = std::make_shared<Code>(Code{std::move(built), std::move(loaded)});
+      WHET_ASSIGN_OR_RETURN(trial.code, Callable::Load(std::move(built)));
     }
-    const auto& [built, loaded] = *trial.code;
-    WHET_ASSIGN_OR_RETURN(trial.checked, harness_.Bind(built.kernel, loaded, Edge::kEnd));
-    WHET_ASSIGN_OR_RETURN(trial.timed, harness_.Bind(built.kernel, loaded, Edge::kStart));
+    WHET_ASSIGN_OR_RETURN(trial.timed,
+                          harness_.Bind(*trial.code, Edge::kStart, subject_.target.threads));
+    WHET_ASSIGN_OR_RETURN(trial.checked, harness_.Rebind(*trial.code, *trial.timed, Edge::kEnd));
+    trial.result->set_library_version(trial.timed->call.library_version());
     return absl::OkStatus();
   }
 
@@ -190,7 +176,7 @@ class Laboratory::Round {
     int64_t scratch = 0;
     for (const Trial& trial : trials) {
       if (!trial.ok()) continue;
-      const Kernel& kernel = trial.code->built.kernel;
+      const Kernel& kernel = trial.code->kernel();
       shared = std::max(shared, kernel.shared_bytes.Evaluate(harness_.sizes()));
       scratch = std::max(scratch, kernel.scratch_bytes.Evaluate(harness_.sizes()));
     }
@@ -205,13 +191,13 @@ class Laboratory::Round {
     {
       const Progress::Activity running(*trial.slot, Phase::kRunning, RunLimit());
       const int64_t start = WhetNanoseconds();
-      if (!runnable.Run(pool_, *workspace)) status = absl::DataLossError("a valid lookup failed");
+      status = runnable.Run(pool_, *workspace);
       trial.estimate_us = static_cast<double>(WhetNanoseconds() - start + 1) / 1e3;
     }
     if (!workspace->shared.SlackIsIntact() || !workspace->scratch.SlackIsIntact()) {
       status = absl::DataLossError("wrote outside its scratch memory");
     }
-    if (status.ok()) status = harness_.Check(runnable, trial.code->built.error_growth);
+    if (status.ok()) status = harness_.Check(runnable, trial.code->error_growth());
     if (!status.ok()) return trial.Fail(v1::Measurement::WRONG_RESULT, status);
     trial.result->set_fully_checked(true);
   }

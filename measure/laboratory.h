@@ -7,23 +7,13 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/kernel.h"
-#include "compiler/schedule/space.h"
+#include "measure/callable.h"
 #include "measure/harness.h"
 #include "measure/lru_cache.h"
 #include "measure/progress.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
-
-struct BuiltKernel {
-  Kernel kernel;
-  double error_growth = 1;
-};
-
-// Parses, checks and compiles a schedule that may come from anywhere.
-absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
-                                          const Target& target, std::string_view schedule);
 
 // BuildSchedule, or a test's stand-in that makes faulty kernels. Called from several threads.
 using Builder = std::function<decltype(BuildSchedule)>;

@@ -77,27 +77,28 @@ void OnEachThread(const Stopwatch& stopwatch, Each each) {
 
 void RunRestOfModel(const Stopwatch& stopwatch, const Runnable& runnable) {
   static const std::vector<std::byte> kOtherWeights(kMostOtherBytes, std::byte{1});
-  const auto part_of = [&](const GuardedBuffer& buffer, int64_t part) {
-    const size_t begin = buffer.bytes().size() * part / stopwatch.threads;
-    const size_t end = buffer.bytes().size() * (part + 1) / stopwatch.threads;
-    return buffer.bytes().subspan(begin, end - begin);
+  const auto part_of = [&](std::span<const std::byte> bytes, int64_t part) {
+    const size_t begin = bytes.size() * part / stopwatch.threads;
+    return bytes.subspan(begin, bytes.size() * (part + 1) / stopwatch.threads - begin);
   };
+  std::vector<std::span<const std::byte>> constants = runnable.call.library_constants();
+  for (const GuardedBuffer& constant : runnable.constants) constants.emplace_back(constant.bytes());
   OnEachThread(stopwatch, [&](int64_t part) {
-    for (const GuardedBuffer& constant : runnable.constants) {
+    for (const std::span<const std::byte> constant : constants) {
       // What is larger than the cache is either a table, of which little is read, or evicts itself.
       if (stopwatch.surroundings.weights_in_memory &&
-          std::ssize(constant.bytes()) <= LastLevelCacheBytes()) {
+          std::ssize(constant) <= LastLevelCacheBytes()) {
         FlushLines(part_of(constant, part));
       }
     }
     ReadLines(std::span(kOtherWeights).first(stopwatch.surroundings.other_bytes));
-    for (const GuardedBuffer& input : runnable.inputs) ReadLines(part_of(input, part));
+    for (const GuardedBuffer& input : runnable.inputs) ReadLines(part_of(input.bytes(), part));
   });
 }
 
 double MeanRunUs(const Stopwatch& stopwatch, const Runnable& runnable, int runs) {
   const int64_t start = WhetNanoseconds();
-  for (int i = 0; i < runs; ++i) runnable.Run(stopwatch.pool, stopwatch.workspace);
+  for (int i = 0; i < runs; ++i) runnable.Run(stopwatch.pool, stopwatch.workspace).IgnoreError();
   return static_cast<double>(std::max<int64_t>(WhetNanoseconds() - start, 1)) / 1e3 / runs;
 }
 
@@ -130,7 +131,9 @@ double Stopwatch::SampleUs(const Runnable& runnable, double estimate_us) const {
   const int runs = static_cast<int>(std::clamp(kSampleUs / estimate_us, 1.0, 1000.0));
   OnEachThread(*this, [](int64_t /*part*/) {});
   // Other candidates have run meanwhile, with their own copies of the weights.
-  if (!surroundings.weights_in_memory && estimate_us < kLongRunUs) runnable.Run(pool, workspace);
+  if (!surroundings.weights_in_memory && estimate_us < kLongRunUs) {
+    runnable.Run(pool, workspace).IgnoreError();
+  }
   if (surroundings == Surroundings()) return MeanRunUs(*this, runnable, runs);
 
   std::vector<double> times(std::min(runs, kMostColdRuns));

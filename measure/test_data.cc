@@ -60,6 +60,11 @@ class Uses {
     return positions_.contains(name) ? allowed : Values{-100, 100};
   }
 
+  double ScaledTermsOf(const Operand& operand) const {
+    const auto found = terms_.find(operand.tensor.name);
+    return found == terms_.end() ? 0 : found->second;
+  }
+
  private:
   static Values Within(Values values, Values limits) {
     const auto clamp = [&](double x) {
@@ -147,6 +152,14 @@ bool HasOnlyNans(const Arrays& arrays) {
 }
 
 }  // namespace
+
+Values TestValues(const Program& program, const Operand& operand) {
+  return Uses(program).ValuesOf(operand, Flavour::kMixedSigns);
+}
+
+double ScaledTerms(const Program& program, const Operand& operand) {
+  return Uses(program).ScaledTermsOf(operand);
+}
 
 double TermCount(const Expr& reduction) {
   double terms = 1;

@@ -22,6 +22,11 @@ struct TestData {
 // outputs that are not finite, tamer operands are tried.
 absl::StatusOr<TestData> MakeTestData(const Program& program);
 
+// Where MakeTestData first tries the operand's values.
+Operand::Values TestValues(const Program& program, const Operand& operand);
+// The length of the longest sum that those values are scaled down for; 0 if there is none.
+double ScaledTerms(const Program& program, const Operand& operand);
+
 // The length of a reduction without symbols, or 1 if it is empty.
 double TermCount(const Expr& reduction);
 

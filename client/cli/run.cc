@@ -9,7 +9,6 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
-#include <numeric>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -180,6 +179,45 @@ absl::Status ReportLatency(const RunFlags& flags, int threads, Session& session,
   return absl::OkStatus();
 }
 
+// The steps of one workload and implementation, or all steps. Times are of all of them in one run.
+struct ProfileRow {
+  void Add(double step_us, double step_recorded_us) {
+    ++steps;
+    mean_us += step_us;
+    recorded_us += step_recorded_us;
+    if (step_recorded_us == 0) ++unrecorded_steps;
+  }
+
+  // A sum that lacks some of its terms would pass for a prediction.
+  bool is_recorded() const { return steps > 0 && unrecorded_steps == 0; }
+
+  Json ToJson() const {
+    Json json = {{"label", info.label},
+                 {"backend", info.backend},
+                 {"implementation", info.implementation},
+                 {"mean_us", mean_us}};
+    if (is_recorded()) json["recorded_us"] = recorded_us;
+    return json;
+  }
+
+  std::vector<std::string> Cells(double total_us) const {
+    return {info.label,
+            info.backend,
+            info.implementation,
+            Cat(steps),
+            FormatMicroseconds(mean_us),
+            absl::StrFormat("%.1f%%", total_us > 0 ? 100 * mean_us / total_us : 0),
+            is_recorded() ? FormatMicroseconds(recorded_us) : "-",
+            is_recorded() ? absl::StrFormat("%.2f", mean_us / recorded_us) : ""};
+  }
+
+  whet_step_info info;
+  int steps = 0;
+  int unrecorded_steps = 0;
+  double mean_us = 0;
+  double recorded_us = 0;
+};
+
 absl::Status ReportProfile(const RunFlags& flags, const whet_descriptor& descriptor,
                            Session& session, Json& report) {
   std::vector<int64_t> step_ns(descriptor.step_count);
@@ -188,21 +226,34 @@ absl::Status ReportProfile(const RunFlags& flags, const whet_descriptor& descrip
   WHET_RETURN_IF_ERROR(session.Profile({}));
   WHET_RETURN_IF_ERROR(times.status());
 
-  const double scale = 1e-3 / static_cast<double>(times->size());
-  const double total_us = scale * std::accumulate(step_ns.begin(), step_ns.end(), 0.0);
-  std::vector<std::vector<std::string>> rows = {{"step", "workload", "mean", "share", "recorded"}};
+  ProfileRow total{{.label = "total", .backend = "", .implementation = ""}};
+  std::vector<ProfileRow> workloads;
   report["steps"] = Json::array();
   for (size_t i = 0; i < step_ns.size(); ++i) {
-    const whet_step_info& step = *descriptor.steps[i];
-    const double us = scale * static_cast<double>(step_ns[i]);
-    report["steps"].push_back({{"label", step.label}, {"mean_us", us}});
-    if (step.recorded_us > 0) report["steps"].back()["recorded_us"] = step.recorded_us;
-    rows.push_back({Cat(i), step.label, FormatMicroseconds(us),
-                    absl::StrFormat("%.1f%%", 100 * us / total_us),
-                    step.recorded_us > 0 ? FormatMicroseconds(step.recorded_us) : ""});
+    WHET_ASSIGN_OR_RETURN(const whet_step_info info, session.DescribeStep(i));
+    auto workload = std::ranges::find_if(workloads, [&](const ProfileRow& row) {
+      return row.info.workload == info.workload &&
+             std::string_view(row.info.implementation) == info.implementation;
+    });
+    if (workload == workloads.end()) workload = workloads.insert(workload, {info});
+    ProfileRow step{info};
+    const double us = static_cast<double>(step_ns[i]) / 1e3 / static_cast<double>(times->size());
+    for (ProfileRow* row : {&step, &*workload, &total}) row->Add(us, info.recorded_us);
+    report["steps"].push_back(step.ToJson());
   }
-  rows.push_back({"", "total", FormatMicroseconds(total_us), "", ""});
-  if (!flags.json) PrintTable(rows, "rlrrr");
+
+  std::vector<std::vector<std::string>> rows = {{"workload", "backend", "implementation", "steps",
+                                                 "in the run", "share", "recorded", "ratio"}};
+  report["workloads"] = Json::array();
+  for (const ProfileRow& workload : workloads) {
+    report["workloads"].push_back(workload.ToJson());
+    report["workloads"].back()["count"] = workload.steps;
+    rows.push_back(workload.Cells(total.mean_us));
+  }
+  rows.push_back(total.Cells(total.mean_us));
+  report["total_us"] = total.mean_us;
+  if (total.is_recorded()) report["recorded_us"] = total.recorded_us;
+  if (!flags.json) PrintTable(rows, "lllrrrrr");
   return absl::OkStatus();
 }
 
@@ -246,7 +297,8 @@ void AddRunCommand(Command whet) {
   command.Option("--packed", "FILE.pack", flags->packed, "Weights from `whet pack`");
   command.Option("--output-dir", "DIR", flags->output_dir, "Write each output there as NAME.npy");
   command.Flag("--bench", flags->bench, "Time whole runs, making up any input that is not given");
-  command.Flag("--profile", flags->profile, "Time each step, making up inputs likewise");
+  command.Flag("--profile", flags->profile,
+               "Time each workload in the run, beside its record; makes up inputs too");
   command.RepeatedOption("--dim", "NAME=N", flags->dims,
                          "The size of a dimension in inputs that are made up");
   command.IntegerOption("--threads", flags->threads, 1, 1024,

@@ -3,13 +3,14 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 whet_library(artifact
   SOURCES assemble.cc build.cc describe.cc elf_data.cc embedded.cc graph_hash.cc library.cc
           memory_plan.cc packing.cc routine.cc
-  USES whet_graph whet_ir whet_schedule
+  USES whet_backends whet_graph whet_ir whet_schedule
   PRIVATE whet_codegen whet_runtime OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(interface ${PROJECT_SOURCE_DIR}/compiler/runtime/interface.h)
 add_dependencies(whet_artifact whet_model_runtime)
 set_property(SOURCE embedded.cc PROPERTY OBJECT_DEPENDS
-  ${generated}/model_runtime_x86_64.o ${generated}/model_runtime_aarch64.o ${interface})
+  ${generated}/model_runtime_x86_64.o ${generated}/model_runtime_aarch64.o
+  ${generated}/model_libraries_x86_64.o ${generated}/model_libraries_aarch64.o ${interface})
 set_property(SOURCE embedded.cc PROPERTY COMPILE_DEFINITIONS
   WHET_GENERATED="${generated}" WHET_INTERFACE="${interface}" WHET_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "compiler/artifact/memory_plan.h"
+#include "compiler/backends/library_call.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/codegen/kernel.h"
 #include "compiler/ir/text.h"
@@ -57,12 +58,42 @@ std::vector<Range> BoxOf(const SymbolRanges& region, const std::set<std::string>
   return box;
 }
 
+// Grows as the time of a workload does, roughly.
+Extent WorkOf(const Program& workload) {
+  Extent work = 0;
+  for (const Stage& stage : workload.stages) {
+    Extent each = 1;
+    Visit(stage.body, [&](const Expr& expr) {
+      if (!IsReduction(expr->op)) return;
+      Extent terms = 1;
+      for (const Var& var : expr->vars) terms = terms * var.extent();
+      each = each + terms;
+    });
+    work = work + ElementCount(stage.tensor.shape) * each;
+  }
+  return work;
+}
+
+std::vector<WhetTiming> TimingsOf(const WorkloadPlan& plan, const Extent& work) {
+  std::vector<WhetTiming> timings;
+  for (const PlannedPoint& planned : plan.points) {
+    if (planned.record) {
+      timings.push_back({work.Evaluate(planned.point.sizes), planned.record->cost_us});
+    }
+  }
+  std::ranges::stable_sort(timings, {}, &WhetTiming::work);
+  return timings;
+}
+
+bool IsGenerated(const Variant& variant) { return variant.schedule.backend == Schedule().backend; }
+
 class RunAssembler {
  public:
   RunAssembler(const Model& model, const Partition& partition, const Plan& plan,
                const std::string& name, Packing& packing)
       : partition_(partition),
         plan_(plan),
+        name_(name),
         prefix_(Cat(name, "_whet_kernel_")),
         packing_(packing),
         ranges_(RangesOfSymbols(model)) {
@@ -103,7 +134,7 @@ class RunAssembler {
       const auto [use, is_new] = first_kernels_.emplace(UseOf(step), jobs.size());
       if (!is_new) continue;
       for (const Variant& variant : plan_.workloads[step.workload].variants) {
-        jobs.emplace_back(&use->first, &variant);
+        if (IsGenerated(variant)) jobs.emplace_back(&use->first, &variant);
       }
     }
     const auto compile = [&](size_t i) -> absl::StatusOr<Kernel> {
@@ -122,33 +153,75 @@ class RunAssembler {
     const Workload& workload = partition_.workloads[step.workload];
     const WorkloadPlan& plan = plan_.workloads[step.workload];
     const std::set<std::string> symbols = Symbols(workload.program);
-    Routine::Call call{.label = workload.label, .description = Describe(step)};
+    const Extent work = WorkOf(workload.program);
+    Routine::Call call{.label = workload.label,
+                       .description = Describe(step),
+                       .workload = step.workload,
+                       .work = Substitute(work, {.symbols = step.sizes}),
+                       .timings = TimingsOf(plan, work)};
     for (const std::string& symbol : symbols) call.sizes.push_back(step.sizes.at(symbol));
-    if (symbols.empty() && !plan.points.empty()) {
-      call.recorded_us = plan.points.front().record.value_or(Record{}).cost_us;
-    }
 
     int64_t shared_bytes = 0;
-    for (size_t v = 0; v < plan.variants.size(); ++v) {
-      const size_t number = first_kernels_.at(UseOf(step)) + v;
-      const Kernel& kernel = kernels_[number];
-      Routine::Choice choice{.kernel = KernelSymbol(prefix_, number)};
-      for (const KernelArgument& argument : kernel.arguments) {
-        WHET_ASSIGN_OR_RETURN(choice.buffers.emplace_back(), BufferFor(argument, step));
-      }
-      if (v + 1 == plan.variants.size()) call.choices.push_back(choice);
-      for (const SymbolRanges& region : plan.variants[v].regions) {
+    size_t number = first_kernels_.at(UseOf(step));
+    for (const Variant& variant : plan.variants) {
+      WHET_ASSIGN_OR_RETURN(Routine::Choice choice,
+                            IsGenerated(variant) ? KernelChoice(step, number++, shared_bytes)
+                                                 : LibraryChoice(step, variant.schedule, call));
+      choice.backend = variant.schedule.backend;
+      choice.implementation = variant.schedule.implementation;
+      if (&variant == &plan.variants.back()) call.choices.push_back(choice);
+      for (const SymbolRanges& region : variant.regions) {
         choice.box = BoxOf(region, symbols);
         call.choices.push_back(choice);
       }
-      WHET_ASSIGN_OR_RETURN(const int64_t shared, MostBytesIn(step, kernel.shared_bytes));
-      WHET_ASSIGN_OR_RETURN(const int64_t scratch, MostBytesIn(step, kernel.scratch_bytes));
-      shared_bytes = std::max(shared_bytes, shared);
-      routine_.scratch_bytes = std::max(routine_.scratch_bytes, WholeLines(scratch));
     }
     call.shared = routine_.AddTemporary(shared_bytes);
     routine_.calls.push_back(std::move(call));
     return absl::OkStatus();
+  }
+
+  // Raises `shared_bytes` to what the kernel needs.
+  absl::StatusOr<Routine::Choice> KernelChoice(const Step& step, size_t number,
+                                               int64_t& shared_bytes) {
+    const Kernel& kernel = kernels_[number];
+    Routine::Choice choice{.kernel = KernelSymbol(prefix_, number)};
+    for (const KernelArgument& argument : kernel.arguments) {
+      WHET_ASSIGN_OR_RETURN(choice.buffers.emplace_back(), BufferFor(argument, step));
+    }
+    WHET_ASSIGN_OR_RETURN(const int64_t shared, MostBytesIn(step, kernel.shared_bytes));
+    WHET_ASSIGN_OR_RETURN(const int64_t scratch, MostBytesIn(step, kernel.scratch_bytes));
+    shared_bytes = std::max(shared_bytes, shared);
+    routine_.scratch_bytes = std::max(routine_.scratch_bytes, WholeLines(scratch));
+    return choice;
+  }
+
+  // Adds the operation's symbolic fields to the sizes of `call`.
+  absl::StatusOr<Routine::Choice> LibraryChoice(const Step& step, const Schedule& schedule,
+                                                Routine::Call& call) {
+    const Workload& workload = partition_.workloads[step.workload];
+    absl::StatusOr<LibraryCall> matched = MakeLibraryCall(workload.program, schedule);
+    if (!UseOf(step).second.empty())
+      matched = BadInput("a library cannot take rows that lie apart");
+    WHET_RETURN_IF_ERROR(Annotate(matched.status(), workload.label));
+    Routine::Delegation delegation{*std::move(matched), std::ssize(call.sizes)};
+    for (auto& [word, value] : delegation.call.symbolic) {
+      value = Substitute(value, {.symbols = step.sizes});
+      call.sizes.push_back(value);
+    }
+
+    const auto slot = static_cast<int64_t>(routine_.library_calls.size() * sizeof(void*));
+    Routine::Choice choice{.kernel = RuntimeSymbol(name_, "WhetLibraryKernel"),
+                           .buffers = {routine_.AddFixed({kWhetLibrarySlots, slot})}};
+    for (const auto& [tensor, prepack] : delegation.call.arguments) {
+      WHET_ASSIGN_OR_RETURN(choice.buffers.emplace_back(), BufferFor({tensor, prepack}, step));
+    }
+    const WhetOperation& operation = delegation.call.operation;
+    if (operation.constant_weights != 0) {
+      const int weights = choice.buffers[operation.views[kWhetWeights].argument];
+      delegation.weights_offset = routine_.buffers[weights].address.offset;
+    }
+    routine_.library_calls.push_back(std::move(delegation));
+    return choice;
   }
 
   absl::StatusOr<int> BufferFor(const KernelArgument& argument, const Step& step) {
@@ -193,6 +266,7 @@ class RunAssembler {
 
   const Partition& partition_;
   const Plan& plan_;
+  std::string name_;
   std::string prefix_;
   Packing& packing_;
   SymbolRanges ranges_;

@@ -132,14 +132,6 @@ class Workshop {
   std::vector<std::string> objects_;
 };
 
-// Every symbol gets the model's name, so that several models can be linked into one program.
-std::string RuntimeSymbol(const std::string& name, const std::string& symbol) {
-  constexpr std::string_view kPlaceholder = "MODEL";
-  if (symbol.starts_with(kPlaceholder)) return name + symbol.substr(kPlaceholder.size());
-  const bool ours = symbol.starts_with("Whet") || symbol.starts_with("kWhet");
-  return ours ? Cat(name, "_", symbol) : symbol;
-}
-
 absl::Status AddRuntime(const LibraryContents& contents, bool shared, Workshop& workshop) {
   const Architecture architecture = contents.target.architecture;
   const auto rename = [&](const std::string& symbol) {
@@ -153,6 +145,11 @@ absl::Status AddRuntime(const LibraryContents& contents, bool shared, Workshop& 
         .symbol = "whet_model_name", .bytes = std::ssize(contents.name) + 1, .exported = true};
     WHET_RETURN_IF_ERROR(
         workshop.AddObject("name", ObjectHead(architecture, section) + contents.name + '\0'));
+  }
+  if (!contents.run.library_calls.empty()) {
+    WHET_ASSIGN_OR_RETURN(const std::string libraries,
+                          RenameSymbols(LibrariesObject(architecture), rename));
+    WHET_RETURN_IF_ERROR(workshop.AddObject("libraries", libraries));
   }
   WHET_ASSIGN_OR_RETURN(const std::string runtime,
                         RenameSymbols(RuntimeObject(architecture), rename));

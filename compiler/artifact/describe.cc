@@ -135,6 +135,7 @@ class TableWriter {
     WriteStepInfos(descriptor);
     WriteRoutine(contents_.run, tables_.run);
     WriteRoutine(contents_.prepack, tables_.prepack);
+    WriteLibraryCalls();
     WriteSizes();
     tables_.header = contents_.header;
     if (contents_.baked_symbol.empty()) {
@@ -239,22 +240,42 @@ class TableWriter {
     return absl::OkStatus();
   }
 
+  const Routine::Choice& TypicalChoice(const Routine::Call& call) const {
+    return *std::ranges::find_if(call.choices, [&](const Routine::Choice& choice) {
+      for (size_t i = 0; i < choice.box.size(); ++i) {
+        const int64_t size = call.sizes[i].Evaluate(typical_);
+        if (size < choice.box[i].lowest || size > choice.box[i].highest) return false;
+      }
+      return true;
+    });
+  }
+
   void WriteStepInfos(whet_descriptor& descriptor) {
     std::vector<const whet_step_info*> infos;
     for (const Routine::Call& call : contents_.run.calls) {
       auto& info = NewSized<whet_step_info>();
       image_.PointToText(info.label, call.label);
-      info.recorded_us = call.recorded_us;
+      info.workload = call.workload;
+      info.recorded_us = WhetPredictUs(call.timings.data(), std::ssize(call.timings),
+                                       call.work.Evaluate(typical_));
+      const Routine::Choice& choice = TypicalChoice(call);
+      image_.PointToText(info.backend, choice.backend);
+      image_.PointToText(info.implementation, choice.implementation);
       infos.push_back(&info);
     }
     descriptor.step_count = infos.size();
     image_.PointToEach(descriptor.steps, infos);
   }
 
-  void WriteChoice(const Routine& routine, const Routine::Choice& choice, WhetChoice& written) {
+  void WriteChoice(const Routine& routine, const Routine::Choice& choice, size_t size_count,
+                   WhetChoice& written) {
+    image_.PointToText(written.backend, choice.backend);
+    image_.PointToText(written.implementation, choice.implementation);
     image_.PointToSymbol(written.kernel, choice.kernel);
     std::vector<int64_t> box;
     for (const Range& range : choice.box) box.insert(box.end(), {range.lowest, range.highest});
+    while (!box.empty() && box.size() < 2 * size_count)
+      box.insert(box.end(), {INT64_MIN, INT64_MAX});
     if (!box.empty()) image_.PointToCopy(written.box, box);
     std::vector<WhetAddress> arguments;
     for (const int buffer : choice.buffers) arguments.push_back(routine.buffers[buffer].address);
@@ -271,6 +292,9 @@ class TableWriter {
       WhetStep& step = steps[written.step_count++];
       image_.PointToText(step.description, call.description);
       step.shared_offset = routine.buffers[call.shared].address.offset;
+      step.work = formulas_.PositionOf(call.work);
+      image_.PointToCopy(step.timings, call.timings);
+      step.timing_count = std::ssize(call.timings);
       std::vector<int32_t> sizes;
       for (const Extent& size : call.sizes) sizes.push_back(formulas_.PositionOf(size));
       image_.PointToCopy(step.sizes, sizes);
@@ -281,10 +305,25 @@ class TableWriter {
       image_.Point(step.choices, choices);
       int64_t most_arguments = 0;
       for (size_t i = 0; i < call.choices.size(); ++i) {
-        WriteChoice(routine, call.choices[i], choices[i]);
+        WriteChoice(routine, call.choices[i], sizes.size(), choices[i]);
         most_arguments = std::max(most_arguments, choices[i].argument_count);
       }
       written.argument_count += most_arguments;
+    }
+  }
+
+  void WriteLibraryCalls() {
+    const std::vector<Routine::Delegation>& delegations = contents_.run.library_calls;
+    if (delegations.empty()) return;
+    image_.PointToSymbol(tables_.libraries, RuntimeSymbol(contents_.name, "kWhetLibraryFunctions"));
+    auto* calls = image_.New<WhetLibraryCall>(delegations.size());
+    image_.Point(tables_.library_calls, calls);
+    for (const auto& [call, first_size, weights_offset] : delegations) {
+      WhetLibraryCall& written = calls[tables_.library_call_count++];
+      std::vector<int64_t> words;
+      for (const auto& [word, value] : call.symbolic) words.push_back(word);
+      written = {call.At(typical_), nullptr, std::ssize(words), first_size, weights_offset};
+      image_.PointToCopy(written.words, words);
     }
   }
 

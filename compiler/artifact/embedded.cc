@@ -11,6 +11,8 @@
 
 WHET_EMBED(kWhetX86Runtime, WHET_GENERATED "/model_runtime_x86_64.o");
 WHET_EMBED(kWhetArmRuntime, WHET_GENERATED "/model_runtime_aarch64.o");
+WHET_EMBED(kWhetX86Libraries, WHET_GENERATED "/model_libraries_x86_64.o");
+WHET_EMBED(kWhetArmLibraries, WHET_GENERATED "/model_libraries_aarch64.o");
 WHET_EMBED(kWhetInterface, WHET_INTERFACE);
 
 namespace whet {
@@ -20,6 +22,11 @@ const char* WhetVersion() { return WHET_VERSION; }
 std::string_view RuntimeObject(Architecture architecture) {
   if (architecture == Architecture::kX86) return {&kWhetX86Runtime, kWhetX86RuntimeSize};
   return {&kWhetArmRuntime, kWhetArmRuntimeSize};
+}
+
+std::string_view LibrariesObject(Architecture architecture) {
+  if (architecture == Architecture::kX86) return {&kWhetX86Libraries, kWhetX86LibrariesSize};
+  return {&kWhetArmLibraries, kWhetArmLibrariesSize};
 }
 
 std::string_view InterfaceSource() { return {&kWhetInterface, kWhetInterfaceSize}; }

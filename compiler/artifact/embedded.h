@@ -9,8 +9,10 @@ namespace whet {
 
 const char* WhetVersion();
 
-// All of compiler/runtime as one ELF object. Empty if this build lacks it for the architecture.
+// compiler/runtime and its folder `libraries`, each as one ELF object. Empty if this build lacks
+// them for the architecture.
 std::string_view RuntimeObject(Architecture architecture);
+std::string_view LibrariesObject(Architecture architecture);
 
 // The text of compiler/runtime/interface.h.
 std::string_view InterfaceSource();

@@ -17,7 +17,9 @@ namespace {
 
 absl::Status FromC(const whet_status& status) {
   if (status.code == WHET_OK) return absl::OkStatus();
-  if (status.code == WHET_UNSUPPORTED_CPU) return absl::FailedPreconditionError(status.message);
+  if (status.code == WHET_UNSUPPORTED_CPU || status.code == WHET_BACKEND_FAILED) {
+    return absl::FailedPreconditionError(status.message);
+  }
   if (status.code == WHET_OUT_OF_RESOURCES) return absl::ResourceExhaustedError(status.message);
   return absl::InvalidArgumentError(status.message);
 }
@@ -78,7 +80,8 @@ absl::StatusOr<Library> Library::Open(const std::string& path) {
       name != nullptr && find(f.describe, "_describe") && find(f.prepack, "_prepack") &&
       find(f.model_create, "_model_create") && find(f.model_destroy, "_model_destroy") &&
       find(f.context_create, "_context_create") && find(f.context_destroy, "_context_destroy") &&
-      find(f.output_shapes, "_output_shapes") && find(f.run, "_run") && find(f.profile, "_profile");
+      find(f.output_shapes, "_output_shapes") && find(f.run, "_run") &&
+      find(f.profile, "_profile") && find(f.describe_step, "_describe_step");
   if (!complete) return BadInput(path, " is not a model that Whet compiled");
   WHET_RETURN_IF_ERROR(FromC(f.describe(&library.descriptor_)));
   const auto is_known = [](const whet_tensor_info* info) { return IsTypeCode(info->type); };
@@ -157,6 +160,12 @@ absl::Status Session::RunAgain() {
 absl::Status Session::Profile(std::span<int64_t> step_ns) {
   return FromC(library_.functions().profile(
       context_.get(), step_ns.empty() ? nullptr : step_ns.data(), step_ns.size()));
+}
+
+absl::StatusOr<whet_step_info> Session::DescribeStep(size_t step) const {
+  whet_step_info info{.struct_size = sizeof info};
+  WHET_RETURN_IF_ERROR(FromC(library_.functions().describe_step(context_.get(), step, &info)));
+  return info;
 }
 
 whet_tensor ToTensor(const Array& array) {

@@ -40,6 +40,7 @@ class Library {
     decltype(&MODEL_output_shapes) output_shapes;
     decltype(&MODEL_run) run;
     decltype(&MODEL_profile) profile;
+    decltype(&MODEL_describe_step) describe_step;
   };
   const Functions& functions() const { return functions_; }
 
@@ -63,6 +64,8 @@ class Session {
 
   // Runs add each step's nanoseconds to `step_ns`, until this is called with none.
   absl::Status Profile(std::span<int64_t> step_ns);
+  // At the sizes of the last Run.
+  absl::StatusOr<whet_step_info> DescribeStep(size_t step) const;
 
  private:
   Library library_;

@@ -59,4 +59,11 @@ Extent ByteCount(const Tensor& tensor) {
   return ElementCount(tensor.shape) * ByteSize(tensor.type);
 }
 
+std::string RuntimeSymbol(const std::string& name, const std::string& symbol) {
+  constexpr std::string_view kPlaceholder = "MODEL";
+  if (symbol.starts_with(kPlaceholder)) return name + symbol.substr(kPlaceholder.size());
+  const bool ours = symbol.starts_with("Whet") || symbol.starts_with("kWhet");
+  return ours ? Cat(name, "_", symbol) : symbol;
+}
+
 }  // namespace whet

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/backends/library_call.h"
 #include "compiler/ir/expr.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/runtime/tables.h"
@@ -23,17 +24,28 @@ struct Routine {
 
   struct Choice {
     std::string kernel;        // Its symbol.
-    std::vector<Range> box;    // One for each of the call's sizes; empty in the last choice.
+    std::vector<Range> box;    // For the first of the call's sizes; empty in the last choice.
     std::vector<int> buffers;  // One for each argument.
+    std::string backend;
+    std::string implementation;
   };
 
   struct Call {
     std::string label;
     std::string description;  // Completes "an index is out of range in ".
-    double recorded_us = 0;
+    int workload = 0;
+    Extent work;
+    std::vector<WhetTiming> timings;
     std::vector<Extent> sizes;
     std::vector<Choice> choices;
     int shared = 0;  // A buffer.
+  };
+
+  // What a choice has a library do. Its symbolic fields are in the model's symbols.
+  struct Delegation {
+    LibraryCall call;
+    int64_t first_size = 0;      // Where those fields begin among the sizes of the Call.
+    int64_t weights_offset = 0;  // In the packed weights.
   };
 
   // These return the new buffer's position.
@@ -47,7 +59,8 @@ struct Routine {
 
   std::vector<Buffer> buffers;
   std::vector<Call> calls;
-  int64_t scratch_bytes = 0;  // Per thread, in whole cache lines.
+  std::vector<Delegation> library_calls;  // In the order of their slots.
+  int64_t scratch_bytes = 0;              // Per thread, in whole cache lines.
   int64_t arena_bytes = 0;
 };
 
@@ -56,5 +69,9 @@ absl::StatusOr<int64_t> MostBytes(const Extent& bytes, const SymbolRanges& range
                                   const std::string& what);
 
 Extent ByteCount(const Tensor& tensor);
+
+// What a symbol of the runtime is called in the model `name`. Each gets the model's name, so that
+// several models can be linked into one program.
+std::string RuntimeSymbol(const std::string& name, const std::string& symbol);
 
 }  // namespace whet

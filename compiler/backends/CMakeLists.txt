@@ -1,1 +1,5 @@
-whet_library(backends SOURCES backends.cc USES whet_ir whet_schedule)
+whet_library(backends
+  SOURCES backends.cc convolution.cc image.cc layer.cc library_call.cc matmul.cc pool.cc rowwise.cc
+          view.cc
+  USES whet_ir whet_schedule
+  PRIVATE whet_runtime_libraries)

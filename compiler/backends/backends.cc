@@ -1,18 +1,87 @@
 #include "compiler/backends/backends.h"
 
+#include <algorithm>
 #include <array>
 
-namespace whet {
+#include "compiler/backends/library_call.h"
+#include "compiler/backends/patterns.h"
+#include "compiler/runtime/libraries/backend.h"
+#include "proto/status.h"
 
-std::span<const std::string_view> LibraryBackends() {
-  static constexpr std::array<std::string_view, 2> kNames = {"dnnl", "blas"};
-  return kNames;
+namespace whet {
+namespace {
+
+// By WhetBackendId.
+constexpr std::array<std::string_view, kWhetBackendCount> kBackendNames = {"dnnl", "blas"};
+
+template <bool kConstantWeights>
+std::optional<LibraryCall> MatchGemmWith(const Program& workload) {
+  std::optional<LibraryCall> call = MatchGemm(workload);
+  return call && call->operation.constant_weights == kConstantWeights ? call : std::nullopt;
 }
 
-std::vector<Schedule> LibrarySchedules(const Program&, std::string_view) { return {}; }
+// A dense layer runs on the same code at worst, and may have its weights packed.
+std::optional<LibraryCall> MatchGemmUnlessDense(const Program& workload) {
+  return MatchDense(workload) ? std::nullopt : MatchGemm(workload);
+}
 
-absl::StatusOr<std::string> InstalledLibrary(std::string_view) {
-  return absl::UnimplementedError("to do");
+struct Pattern {
+  WhetBackendId backend;
+  const char* implementation;
+  std::optional<LibraryCall> (*match)(const Program& workload);
+};
+
+// Where several match, the earlier is likelier to win.
+constexpr std::array<Pattern, 11> kPatterns = {{
+    {kWhetDnnl, "conv", MatchConvolution},
+    {kWhetDnnl, "dense", MatchDense},
+    {kWhetDnnl, "matmul", MatchGemmUnlessDense},
+    {kWhetDnnl, "conv_int8", MatchIntegerConvolution},
+    {kWhetDnnl, "dense_int8", MatchIntegerDense},
+    {kWhetDnnl, "max_pool", MatchMaxPool},
+    {kWhetDnnl, "average_pool", MatchAveragePool},
+    {kWhetDnnl, "softmax", MatchSoftmax},
+    {kWhetDnnl, "activation", MatchActivation},
+    {kWhetBlas, "dense", MatchGemmWith<true>},
+    {kWhetBlas, "matmul", MatchGemmWith<false>},
+}};
+
+}  // namespace
+
+std::span<const std::string_view> LibraryBackends() { return kBackendNames; }
+
+std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view backend) {
+  std::vector<Schedule> schedules;
+  for (const Pattern& pattern : kPatterns) {
+    if (kBackendNames[pattern.backend] != backend || !pattern.match(workload)) continue;
+    schedules.push_back({std::string(backend), pattern.implementation});
+  }
+  return schedules;
+}
+
+absl::StatusOr<LibraryCall> MakeLibraryCall(const Program& workload, const Schedule& schedule) {
+  for (const Pattern& pattern : kPatterns) {
+    if (kBackendNames[pattern.backend] != schedule.backend ||
+        pattern.implementation != schedule.implementation || !schedule.stages.empty()) {
+      continue;
+    }
+    std::optional<LibraryCall> call = pattern.match(workload);
+    if (!call) return BadInput("the pattern '", schedule.ToString(), "' does not match");
+    call->operation.backend = pattern.backend;
+    return *std::move(call);
+  }
+  return BadInput("there is no pattern '", schedule.ToString(), "'");
+}
+
+absl::StatusOr<std::string> InstalledLibrary(std::string_view backend) {
+  const auto* name = std::ranges::find(kBackendNames, backend);
+  if (name == kBackendNames.end()) return BadInput("there is no library backend '", backend, "'");
+  whet_status status{};
+  WhetBackend* opened = WhetOpenBackend(static_cast<int>(name - kBackendNames.begin()), &status);
+  if (opened == nullptr) return absl::FailedPreconditionError(status.message);
+  std::string version = opened->version;
+  opened->close(opened);
+  return version;
 }
 
 }  // namespace whet

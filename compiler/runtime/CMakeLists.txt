@@ -2,37 +2,53 @@ add_library(whet_runtime STATIC cpu.c frame.c pool.c)
 target_compile_definitions(whet_runtime PRIVATE _GNU_SOURCE)
 target_link_libraries(whet_runtime PUBLIC Threads::Threads)
 
-# The whole runtime as one object per architecture, which Whet links into every compiled model. The
+set(libraries backend.c blas.c calls.c dnnl.c dnnl_api.c exact_integers.c piece.c)
+list(TRANSFORM libraries PREPEND libraries/)
+add_library(whet_runtime_libraries STATIC ${libraries})
+target_compile_definitions(whet_runtime_libraries PRIVATE _GNU_SOURCE)
+# It is timed in workers, so its loops are vectorised as they are in compiled models.
+target_compile_options(whet_runtime_libraries PRIVATE -O2 -ftree-vectorize)
+target_link_libraries(whet_runtime_libraries PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+find_program(WHET_CLANG NAMES clang-19 clang REQUIRED)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
+add_custom_target(whet_model_runtime)
+
+# Compiles the sources into one object per architecture, for Whet to link into compiled models. The
 # flags are fixed: whatever Whet itself is built with, this code must run on any CPU and need only
 # libc. An architecture whose C headers are missing gets an empty file.
-find_program(WHET_CLANG NAMES clang-19 clang REQUIRED)
-set(unit ${PROJECT_BINARY_DIR}/generated/model_runtime.c)
-set(sources checks.c cpu.c frame.c model.c pool.c)
-list(TRANSFORM sources REPLACE ".+" "#include \"compiler/runtime/\\0\"\n" OUTPUT_VARIABLE includes)
-string(JOIN "" includes ${includes})
-file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}")
-file(GLOB headers CONFIGURE_DEPENDS *.h)
+function(whet_model_object name)
+  set(unit ${PROJECT_BINARY_DIR}/generated/${name}.c)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"compiler/runtime/\\0\"\n" OUTPUT_VARIABLE includes)
+  string(JOIN "" includes ${includes})
+  file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}")
 
-set(flags_aarch64 -mno-outline-atomics)
-foreach(architecture x86_64 aarch64)
-  set(object ${PROJECT_BINARY_DIR}/generated/model_runtime_${architecture}.o)
-  set(cross_headers /usr/${architecture}-linux-gnu/include)
-  set(command ${WHET_CLANG} --target=${architecture}-linux-gnu ${flags_${architecture}} -std=c17 -O2
-    -Wall -Wextra -Wno-sign-compare -fPIC -fvisibility=hidden -fno-stack-protector -fno-addrsig
-    -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} -c ${unit} -o ${object})
-  if(NOT architecture STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
-    if(EXISTS ${cross_headers}/stdio.h)
-      list(APPEND command -nostdlibinc -isystem ${cross_headers})
-    else()
-      message(STATUS "No ${cross_headers}: Whet will not compile models for ${architecture}")
-      set(command ${CMAKE_COMMAND} -E touch ${object})
+  set(flags_aarch64 -mno-outline-atomics)
+  foreach(architecture x86_64 aarch64)
+    set(object ${PROJECT_BINARY_DIR}/generated/${name}_${architecture}.o)
+    set(cross_headers /usr/${architecture}-linux-gnu/include)
+    set(command ${WHET_CLANG} --target=${architecture}-linux-gnu ${flags_${architecture}} -std=c17
+      -O2 -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -fPIC -fvisibility=hidden
+      -fno-stack-protector -fno-addrsig -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} -c ${unit}
+      -o ${object})
+    if(NOT architecture STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
+      if(EXISTS ${cross_headers}/stdio.h)
+        list(APPEND command -nostdlibinc -isystem ${cross_headers})
+      else()
+        message(STATUS "No ${cross_headers}: Whet will not compile models for ${architecture}")
+        set(command ${CMAKE_COMMAND} -E touch ${object})
+      endif()
     endif()
-  endif()
-  add_custom_command(OUTPUT ${object} COMMAND ${command} DEPENDS ${unit} ${sources} ${headers}
-    VERBATIM)
-  list(APPEND objects ${object})
-endforeach()
-add_custom_target(whet_model_runtime DEPENDS ${objects})
+    add_custom_command(OUTPUT ${object} COMMAND ${command} DEPENDS ${unit} ${ARGN} ${headers}
+      VERBATIM)
+    list(APPEND objects ${object})
+  endforeach()
+  add_custom_target(whet_${name}_objects DEPENDS ${objects})
+  add_dependencies(whet_model_runtime whet_${name}_objects)
+endfunction()
+
+whet_model_object(model_runtime checks.c cpu.c frame.c model.c pool.c)
+whet_model_object(model_libraries ${libraries})
 
 # Only so that editors and linters know how these files are compiled.
 add_library(whet_model_runtime_sources OBJECT EXCLUDE_FROM_ALL checks.c model.c)

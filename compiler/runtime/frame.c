@@ -63,11 +63,18 @@ void WhetFrameRelease(struct WhetFrame* frame) {
   free(frame->sizes);
 }
 
-static bool BoxHolds(const int64_t* box, const int64_t* sizes, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    if (sizes[i] < box[2 * i] || sizes[i] > box[2 * i + 1]) return false;
+static bool BoxHolds(const int64_t* box, const struct WhetStep* step, const int64_t* values) {
+  for (int64_t i = 0; i < step->size_count; ++i) {
+    const int64_t size = values[step->sizes[i]];
+    if (size < box[2 * i] || size > box[2 * i + 1]) return false;
   }
   return true;
+}
+
+const struct WhetChoice* WhetChoose(const struct WhetStep* step, const int64_t* values) {
+  const struct WhetChoice* choice = step->choices;
+  while (choice->box && !BoxHolds(choice->box, step, values)) ++choice;
+  return choice;
 }
 
 void WhetFrameBind(struct WhetFrame* frame, const int64_t* values) {
@@ -76,8 +83,7 @@ void WhetFrameBind(struct WhetFrame* frame, const int64_t* values) {
   for (int64_t s = 0; s < frame->routine->step_count; ++s) {
     const struct WhetStep* step = &frame->routine->steps[s];
     for (int64_t i = 0; i < step->size_count; ++i) sizes[i] = values[step->sizes[i]];
-    const struct WhetChoice* choice = step->choices;
-    while (choice->box && !BoxHolds(choice->box, sizes, step->size_count)) ++choice;
+    const struct WhetChoice* choice = WhetChoose(step, values);
     for (int64_t i = 0; i < choice->argument_count; ++i) {
       arguments[i] = frame->bases[choice->arguments[i].base] + choice->arguments[i].offset;
     }

@@ -29,10 +29,14 @@ bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine, s
                    struct WhetPool* pool, int threads);
 void WhetFrameRelease(struct WhetFrame* frame);
 
+// The choice that serves the step at these values.
+const struct WhetChoice* WhetChoose(const struct WhetStep* step, const int64_t* values);
+
 // Chooses each step's kernel and arguments. Needed again once `values` or a base has changed.
 void WhetFrameBind(struct WhetFrame* frame, const int64_t* values);
 
-// Returns null, or the step at which a lookup left its range. `step_ns` may be null.
+// Returns null, or the step at which a lookup left its range or a library failed. `step_ns` may be
+// null.
 const struct WhetStep* WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns);
 
 // Asks for huge pages for those that lie wholly in the range. The system is free to refuse.

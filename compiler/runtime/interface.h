@@ -19,7 +19,8 @@ enum {
   WHET_INDEX_OUT_OF_RANGE = 5,  // A value used as an index, such as a token id, left its table.
   WHET_WRONG_WEIGHTS = 6,       // Packed weights are missing, cut short or for another library.
   WHET_UNSUPPORTED_CPU = 7,
-  WHET_OUT_OF_RESOURCES = 8  // Memory or threads.
+  WHET_OUT_OF_RESOURCES = 8,  // Memory or threads.
+  WHET_BACKEND_FAILED = 9     // A library that the model calls is not installed, or has failed.
 };
 
 // What every function returns. It owns nothing, and its size is fixed.
@@ -79,7 +80,10 @@ typedef struct whet_tensor_info {
 typedef struct whet_step_info {
   uint32_t struct_size;
   const char* label;
-  double recorded_us;  // Its time when it was tuned; 0 if it was not, or depends on the sizes.
+  double recorded_us;  // The time that its records predict; 0 if it was not tuned.
+  const char* backend;
+  const char* implementation;
+  int32_t workload;  // Equal for steps that do the same computation.
 } whet_step_info;
 
 // It, and all that it points to, lasts as long as the library.
@@ -104,8 +108,8 @@ typedef struct whet_descriptor {
   const whet_tensor_info* const* outputs;
   const whet_tensor_info* const* weights;
   const whet_dimension* const* symbols;
-  const whet_step_info* const* steps;
-  const char* const* flags;  // How the model file was read, as in "--dim=seq=1..512".
+  const whet_step_info* const* steps;  // At the typical sizes.
+  const char* const* flags;            // How the model file was read, as in "--dim=seq=1..512".
 } whet_descriptor;
 
 // Zero is the default for every field but the first.
@@ -144,7 +148,8 @@ whet_status MODEL_describe(const whet_descriptor** descriptor);
 whet_status MODEL_prepack(const whet_options* options, const whet_tensor* weights,
                           size_t weight_count, void* packed, uint64_t packed_bytes);
 
-// Checks the CPU and the weights, and starts the threads. `options` may be null.
+// Checks the CPU and the weights, starts the threads, and hands constants to any library that the
+// model calls. `options` may be null.
 whet_status MODEL_model_create(const whet_options* options, whet_model** model);
 // Destroy its contexts first. Accepts null.
 whet_status MODEL_model_destroy(whet_model* model);
@@ -159,12 +164,16 @@ whet_status MODEL_output_shapes(whet_context* context, const whet_tensor* inputs
                                 size_t input_count, whet_tensor* outputs, size_t output_count);
 
 // Writes each output to its `data`, which overlaps no other tensor, and sets its `type`, `rank` and
-// `shape`. Allocates nothing. After a failure the outputs mean nothing, and the context is usable.
+// `shape`. Allocates nothing, though a library that it calls may. After a failure the outputs mean
+// nothing, and the context is usable.
 whet_status MODEL_run(whet_context* context, const whet_tensor* inputs, size_t input_count,
                       whet_tensor* outputs, size_t output_count);
 
 // From now on, each run adds the nanoseconds that step i took to `step_ns[i]`. Null turns it off.
 whet_status MODEL_profile(whet_context* context, int64_t* step_ns, size_t step_count);
+// Fills `info`, whose `struct_size` is set, for the sizes of the context's last run, or else for
+// the typical ones.
+whet_status MODEL_describe_step(whet_context* context, size_t step, whet_step_info* info);
 
 #ifdef __cplusplus
 }

@@ -21,6 +21,7 @@ struct whet_model {
   const struct WhetTables* tables;
   const char* packed;
   struct WhetPool* pool;
+  struct WhetLibraries* libraries;
   int threads;
   atomic_int contexts;
 };
@@ -29,6 +30,7 @@ struct whet_context {
   const struct WhetTables* tables;
   whet_model* model;
   struct WhetFrame frame;
+  struct WhetLibraryContext* libraries;
   int64_t* step_ns;
   bool evaluated;  // The formulas' values follow from the symbols'.
   bool bound;      // The frame follows from the values and the bases.
@@ -163,6 +165,16 @@ WHET_EXPORTED whet_status MODEL_model_create(const whet_options* options, whet_m
                        .packed = kWhetTables.baked ? kWhetTables.baked : chosen.packed,
                        .pool = pool,
                        .threads = chosen.threads};
+  if (kWhetTables.libraries) {
+    made->libraries =
+        kWhetTables.libraries->create(kWhetTables.library_calls, kWhetTables.library_call_count,
+                                      made->packed, made->threads, &status);
+    if (!made->libraries) {
+      WhetPoolDestroy(pool);
+      free(made);
+      return status;
+    }
+  }
   *model = made;
   return status;
 }
@@ -175,6 +187,7 @@ WHET_EXPORTED whet_status MODEL_model_destroy(whet_model* model) {
     return status;
   }
   WhetPoolDestroy(model->pool);
+  if (model->libraries) kWhetTables.libraries->destroy(model->libraries);
   free(model);
   return status;
 }
@@ -196,6 +209,15 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
              kDescriptor->context_bytes);
     return status;
   }
+  if (model->libraries) {
+    made->libraries = kWhetTables.libraries->create_context(model->libraries, &status);
+    if (!made->libraries) {
+      WhetFrameRelease(&made->frame);
+      free(made);
+      return status;
+    }
+    made->frame.bases[kWhetLibrarySlots] = (char*)kWhetTables.libraries->slots(made->libraries);
+  }
   made->tables = &kWhetTables;
   made->model = model;
   made->frame.bases[kWhetPacked] = (char*)model->packed;
@@ -207,6 +229,7 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
 WHET_EXPORTED whet_status MODEL_context_destroy(whet_context* context) {
   whet_status status = Success();
   if (!context || !CheckHandle(context, "context", &status)) return status;
+  if (context->libraries) kWhetTables.libraries->destroy_context(context->libraries);
   atomic_fetch_sub(&context->model->contexts, 1);
   WhetFrameRelease(&context->frame);
   free(context);
@@ -353,7 +376,9 @@ WHET_EXPORTED whet_status MODEL_run(whet_context* context, const whet_tensor* in
     WhetFrameBind(&context->frame, context->values);
     context->bound = true;
   }
-  RunFrame(&context->frame, context->step_ns, &status);
+  if (!RunFrame(&context->frame, context->step_ns, &status) && context->libraries) {
+    kWhetTables.libraries->failed(context->libraries, &status);
+  }
   return status;
 }
 
@@ -367,5 +392,28 @@ WHET_EXPORTED whet_status MODEL_profile(whet_context* context, int64_t* step_ns,
   } else {
     context->step_ns = step_ns;
   }
+  return status;
+}
+
+WHET_EXPORTED whet_status MODEL_describe_step(whet_context* context, size_t step,
+                                              whet_step_info* info) {
+  whet_status status = Success();
+  if (!CheckHandle(context, "context", &status) || !CheckNotNull(info, "info", &status)) {
+    return status;
+  }
+  if (info->struct_size < sizeof *info) {
+    WhetFail(&status, WHET_INVALID_ARGUMENT, "struct_size must be sizeof(whet_step_info)");
+  } else if (step >= kDescriptor->step_count) {
+    WhetFail(&status, WHET_INVALID_ARGUMENT, "the model has %" PRIu32 " steps, and no step %zu",
+             kDescriptor->step_count, step);
+  } else {
+    *info = *kDescriptor->steps[step];
+  }
+  if (status.code != WHET_OK || !context->evaluated) return status;
+  const struct WhetStep* own = &kWhetTables.run.steps[step];
+  const struct WhetChoice* choice = WhetChoose(own, context->values);
+  info->backend = choice->backend;
+  info->implementation = choice->implementation;
+  info->recorded_us = WhetPredictUs(own->timings, own->timing_count, context->values[own->work]);
   return status;
 }

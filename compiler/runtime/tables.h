@@ -5,6 +5,7 @@
 
 #include "compiler/runtime/call.h"
 #include "compiler/runtime/interface.h"
+#include "compiler/runtime/libraries/calls.h"
 
 // NOLINTBEGIN(performance-enum-size, modernize-avoid-c-arrays)
 
@@ -25,7 +26,7 @@ struct WhetSymbol {
 
 // What offsets count from. The caller's tensors are numbered from kWhetFirstTensor on: the inputs
 // and then the outputs of a run, or the weights of a prepack.
-enum WhetBase { kWhetArena, kWhetPacked, kWhetFirstTensor };
+enum WhetBase { kWhetArena, kWhetPacked, kWhetLibrarySlots, kWhetFirstTensor };
 
 struct WhetAddress {
   int64_t base;
@@ -38,7 +39,28 @@ struct WhetChoice {
   const int64_t* box;
   const struct WhetAddress* arguments;
   int64_t argument_count;
+  const char* backend;
+  const char* implementation;
 };
+
+// A record's time, and how much arithmetic there is at the size where it was measured.
+struct WhetTiming {
+  int64_t work;
+  double us;
+};
+
+// Takes timings in order of rising work. Between two it follows the line through them, and beyond
+// the ends it keeps in proportion. 0 if there are none.
+static inline double WhetPredictUs(const struct WhetTiming* timings, int64_t count, int64_t work) {
+  if (count == 0) return 0;
+  const struct WhetTiming* above = timings;
+  while (above->work < work && above + 1 < timings + count) ++above;
+  if (above->work == work || above->work == 0) return above->us;
+  if (above == timings || above->work < work) return above->us * (double)work / (double)above->work;
+  const struct WhetTiming* below = above - 1;
+  const double share = (double)(work - below->work) / (double)(above->work - below->work);
+  return below->us + share * (above->us - below->us);
+}
 
 struct WhetStep {
   const char* description;  // For a message about a lookup.
@@ -46,6 +68,9 @@ struct WhetStep {
   int64_t size_count;
   const struct WhetChoice* choices;  // The first whose box holds the sizes is taken.
   int64_t shared_offset;             // In the arena.
+  int64_t work;                      // The position of a value.
+  const struct WhetTiming* timings;
+  int64_t timing_count;
 };
 
 struct WhetRoutine {
@@ -81,7 +106,10 @@ struct WhetTables {
   struct WhetRoutine run;
   struct WhetRoutine prepack;
   struct WhetPackedHeader header;
-  const char* baked;  // Null unless the weights are.
+  const char* baked;                             // Null unless the weights are.
+  const struct WhetLibraryFunctions* libraries;  // Null unless there are calls of them.
+  const struct WhetLibraryCall* library_calls;
+  int64_t library_call_count;
 };
 
 // NOLINTEND(performance-enum-size, modernize-avoid-c-arrays)

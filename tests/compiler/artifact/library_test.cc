@@ -83,6 +83,64 @@ TEST_F(CompiledModel, DispatchesBetweenVariantsThatShareTheirWeights) {
   for (const int64_t rows : {1, 2, 3, 7, 8, 19, 20, 21, 40}) ExpectRightAt(rows, model, session);
 }
 
+// A and B go side by side into C, and so do two halves of Y, one above the other.
+TEST_F(CompiledModel, WritesPartsIntoTheirWhole) {
+  const Model model = ModelOf(R"(
+    input X: f32[6, 19]
+    let A[m, n]: f32[6, 19] = X[m, n] + 1
+    let B[m, n]: f32[6, 19] = A[m, n] + 1
+    let C[m, n]: f32[6, 38] = pad(A[m, n], B[m, n - 19])
+    let D[m, n]: f32[6, 19] = C[m, n] * C[m, n + 19]
+    output Y[m, n]: f32[12, 19] = pad(D[m, n], D[m - 6, n] + 1)
+  )");
+  const auto workload = [](const std::string& text) {
+    return Workload{ValueOf(ParseProgram(text)), text, "", "map"};
+  };
+  const Partition partition{
+      .workloads =
+          {workload("input x: f32[6, 19]\noutput y[m, n]: f32[6, 19] = x[m, n] + 1"),
+           workload("input x: f32[6, 38]\noutput y[m, n]: f32[6, 19] = x[m, n] * x[m, n + 19]")},
+      .steps = {{0, {{"x", "X"}, {"y", "A"}}},
+                {0, {{"x", "A"}, {"y", "B"}}},
+                {0, {{"x", "X"}, {"y", "unused"}}},
+                {1, {{"x", "C"}, {"y", "D"}}},
+                {0, {{"x", "D"}, {"y", "E"}}}},
+      .parts = {{"A", {"C", 0, 19, 38}},
+                {"B", {"C", 19, 19, 38}},
+                {"D", {"Y", 0}},
+                {"E", {"Y", 6 * 19}}},
+      .whole_bytes = {{"C", 6 * 38 * 4}, {"Y", 12 * 19 * 4}}};
+  const Target target = HostTarget();
+  const std::string path = folder_ / "parts.so";
+  ASSERT_OK(
+      BuildLibrary(model, partition, MakePlan(partition, {}, target, {}), target, {.path = path}));
+  Session session = ValueOf(Session::Start(ValueOf(Library::Open(path))));
+  const Array x = RandomArray({6, 19}, 1);
+  ExpectAsReference(model, {{"X", x}}, {}, ValueOf(session.Run({&x, 1})));
+}
+
+TEST_F(CompiledModel, PredictsAStepsTimeAtAnySizeFromItsRecords) {
+  const Model model = ModelOf("input X: f32[M, 19]\noutput Y[m, n]: f32[M, 19] = X[m, n] + 1");
+  const Partition partition = ValueOf(PartitionGraph(model.program, model.dimensions));
+  Plan plan = MakePlan(partition, model.dimensions, HostTarget(), {});
+  const auto& [symbol, size] = *partition.steps[0].sizes.begin();
+  plan.workloads[0].points.clear();
+  for (const auto& [rows, us] : {std::pair{20, 8.0}, {10, 6.0}}) {
+    const Sizes sizes = {{symbol, size.Evaluate({{"M", rows}})}};
+    plan.workloads[0].points.push_back({{.sizes = sizes}, 0, Record{.cost_us = us}});
+  }
+  const std::string path = folder_ / "timed.so";
+  ASSERT_OK(BuildLibrary(model, partition, plan, HostTarget(), {.path = path}));
+  const Library library = ValueOf(Library::Open(path));
+  EXPECT_EQ(library.descriptor().steps[0]->recorded_us, 16);  // 40 rows are typical.
+  Session session = ValueOf(Session::Start(library));
+  for (const auto& [rows, us] : {std::pair{5, 3.0}, {10, 6.0}, {15, 7.0}, {20, 8.0}, {30, 12.0}}) {
+    const Array x = RandomArray({rows, 19}, 1);
+    ASSERT_OK(session.Run({&x, 1}));
+    EXPECT_EQ(ValueOf(session.DescribeStep(0)).recorded_us, us);
+  }
+}
+
 TEST_F(CompiledModel, ComputesOutputShapesFromSeveralSizes) {
   const Model model = ModelOf(R"(
     input past: f32[P]

@@ -1,0 +1,76 @@
+// Pools. The dimensions before and after the windows are all channels, whatever they stand for.
+#include <algorithm>
+#include <limits>
+
+#include "compiler/backends/image.h"
+#include "compiler/backends/patterns.h"
+
+namespace whet {
+namespace patterns {
+namespace {
+
+// oneDNN has only reference code for dilation, and writes out the last dimension of a window.
+bool IsHopeless(const WhetOperation& operation) {
+  constexpr int64_t kWidestWindow = 64;
+  const auto is_dilated = [](const WhetWindow& window) { return window.dilation != 1; };
+  return std::ranges::any_of(operation.windows, is_dilated) ||
+         operation.windows[kWhetImageRank - 1].taps > kWidestWindow;
+}
+
+std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padding) {
+  const std::optional<Layer> layer = LayerOf(workload);
+  if (!layer || layer->reduction->op != op || layer->reduction->type != Type::kF32 ||
+      !layer->terms.empty() || layer->call.operation.activation != kWhetIdentity ||
+      (op == Op::kMaxOf && layer->call.operation.scale != 1)) {
+    return std::nullopt;
+  }
+  const std::optional<GuardedRead> source = AsGuardedRead(layer->reduction->operands[0]);
+  if (!source || (source->fill && !IsLiteral(*source->fill, padding))) return std::nullopt;
+
+  const Expr& read = source->read;
+  size_t begin = 0;
+  size_t end = read->indices.size();
+  Vars positions = layer->stage.axes;
+  Extent outer = 1;
+  Extent block = 1;
+  for (; begin < end && !positions.empty() && IsWholeDimension(read, begin, positions.front());
+       ++begin) {
+    outer = outer * positions.front().extent();
+    positions.erase(positions.begin());
+  }
+  for (; begin < end && !positions.empty() && IsWholeDimension(read, end - 1, positions.back());
+       --end) {
+    block = block * positions.back().extent();
+    positions.pop_back();
+  }
+  const Vars& taps = layer->reduction->vars;
+  const std::optional<Image> image = Image::Of(*source, begin, end, positions, taps);
+  if (!image || image->outputs != positions || image->taps.size() != taps.size()) {
+    return std::nullopt;
+  }
+
+  LibraryCall call = layer->call;
+  WhetOperation& operation = call.operation;
+  operation.kind = op == Op::kMaxOf ? kWhetMaxPool : kWhetSumPool;
+  for (int64_t* channels : {&operation.columns, &operation.terms, &operation.groups}) {
+    call.Set(*channels, outer * block);
+  }
+  image->AddTo(call);
+  if (IsHopeless(operation)) return std::nullopt;
+  call.Set(SetView(call, kWhetSource, {{read->tensor}}, {}).block, block);
+  call.Set(SetView(call, kWhetResult, {{layer->stage.tensor}}, {}).block, block);
+  return call;
+}
+
+}  // namespace
+}  // namespace patterns
+
+std::optional<LibraryCall> MatchMaxPool(const Program& workload) {
+  return patterns::MatchPool(workload, Op::kMaxOf, -std::numeric_limits<double>::infinity());
+}
+
+std::optional<LibraryCall> MatchAveragePool(const Program& workload) {
+  return patterns::MatchPool(workload, Op::kSum, 0);
+}
+
+}  // namespace whet
