@@ -1,4 +1,11 @@
-whet_library(client SOURCES client.cc USES whet_proto PRIVATE whet_database PCH grpc)
+# Apart, because the daemon answers with it too.
+whet_library(find SOURCES find.cc USES whet_proto PRIVATE whet_graph PCH grpc)
+
+# Whet::client. Only the header under include/ is public.
+whet_library(client
+  SOURCES client.cc public_client.cc
+  USES whet_proto PRIVATE whet_database whet_find whet_schedule PCH grpc)
+target_include_directories(whet_client INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")

@@ -1,4 +1,5 @@
-// Looks up records, in a file or at a daemon. Needs no LLVM.
+// Fetches the records behind a build, from a file or a daemon. Internal: other programs use
+// client/include/whet/client.h.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,6 @@
 #include "database/columns.h"
 
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -24,7 +25,10 @@ std::map<std::string, int64_t> ParseSizesText(const std::string& text) {
 }
 
 std::string SamplesText(const google::protobuf::RepeatedField<double>& samples) {
-  return Cat("[", absl::StrJoin(samples, ","), "]");
+  const auto format = [](std::string* text, double sample) {
+    *text += std::isfinite(sample) ? Cat(sample) : "null";
+  };
+  return Cat("[", absl::StrJoin(samples, ",", format), "]");
 }
 
 v1::Job ParseSummary(int64_t id, const std::string& bytes) {

@@ -34,10 +34,10 @@ int64_t NowUnixMs() { return absl::ToUnixMillis(absl::Now()); }
 absl::Status ReadRounds(Sqlite& sqlite, PointHistory& history) {
   int64_t last_round = 0;
   return sqlite.Run(
-      "SELECT r.id, confirm, iif(r.id <= model_round AND r.unit_us > 0, model_unit_us, r.unit_us), "
-      "  schedule, is_incumbent, outcome, cost "
-      "FROM points JOIN rounds AS r ON point = points.id JOIN trials ON round = r.id "
-      "WHERE points.id = ? ORDER BY r.id, trials.id",
+      Cat("SELECT r.id, confirm, ", kRoundUnit,
+          ", schedule, is_incumbent, outcome, cost "
+          "FROM points JOIN rounds AS r ON point = points.id JOIN trials ON round = r.id "
+          "WHERE points.id = ? ORDER BY r.id, trials.id"),
       {history.id}, [&](const Row& row) {
         if (std::exchange(last_round, row.Integer(0)) != row.Integer(0)) {
           history.rounds.push_back({.confirm = row.Integer(1) != 0, .unit_us = row.Real(2)});
@@ -79,18 +79,20 @@ absl::StatusOr<PointHistory> OpenPoint(Sqlite& sqlite, const PointKey& key) {
 
 // A job that held the point during an import does not know of the records that came, and starts a
 // scale of its own. They cannot be compared with that, so they become rivals.
-absl::Status ReconcileImport(Sqlite& sqlite, int64_t point, const Round& round) {
+absl::Status ReconcileImport(Sqlite& sqlite, int64_t point, const Round& round,
+                             const Scale& scale) {
   if (round.trials.empty() || !IsConfirmed(round, round.trials[0])) return absl::OkStatus();
   WHET_ASSIGN_OR_RETURN(
       const int64_t imported,
       sqlite.Integer("UPDATE points SET imported = 0 WHERE id = ? AND imported RETURNING 1",
                      {point}));
-  if (imported == 0) return absl::OkStatus();
-  WHET_ASSIGN_OR_RETURN(const int64_t shares_scale,
-                        sqlite.Integer("SELECT 1 FROM records WHERE point = ?1 AND schedule = ?2 "
-                                       "  AND (cost = ?3 OR backend != 'llvm')",
-                                       {point, round.trials[0].schedule, round.trials[0].cost}));
-  if (shares_scale != 0) return absl::OkStatus();
+  const bool starts_scale = round.trials[0].cost == 1 && scale.unit_us == round.unit_us;
+  if (imported == 0 || !starts_scale) return absl::OkStatus();
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t joins_scale,
+      sqlite.Integer("SELECT 1 FROM records WHERE point = ? AND schedule = ? AND cost = 1",
+                     {point, round.trials[0].schedule}));
+  if (joins_scale != 0) return absl::OkStatus();
   WHET_RETURN_IF_ERROR(sqlite.Run(
       "INSERT OR IGNORE INTO rivals SELECT point, schedule, 0 FROM records WHERE point = ?",
       {point}));
@@ -110,6 +112,13 @@ absl::Status AddTrial(Sqlite& sqlite, int64_t point, int64_t round_id, const Rou
            int64_t{measured.fully_checked()}, measured.build_ms()}));
   WHET_RETURN_IF_ERROR(sqlite.Run("UPDATE rivals SET timed = 1 WHERE point = ? AND schedule = ?",
                                   {point, trial.schedule}));
+  if (trial.backend != "llvm") {
+    WHET_RETURN_IF_ERROR(
+        measured.outcome() == v1::Measurement::OK
+            ? sqlite.Run("DELETE FROM refuted WHERE point = ? AND schedule = ?",
+                         {point, trial.schedule})
+            : sqlite.Run("REPLACE INTO refuted VALUES (?, ?, ?)", {point, trial.schedule, id}));
+  }
   if (measured.outcome() == v1::Measurement::WRONG_RESULT) {
     return sqlite.Run("DELETE FROM confirmed WHERE point = ? AND schedule = ?",
                       {point, trial.schedule});
@@ -204,7 +213,7 @@ absl::StatusOr<std::vector<PointHistory>> Database::OpenPoints(const std::vector
 absl::Status Database::AddRound(int64_t point, const Round& round, const Scale& scale,
                                 const v1::Job& job) {
   return sqlite_->Transaction([&]() -> absl::Status {
-    WHET_RETURN_IF_ERROR(ReconcileImport(*sqlite_, point, round));
+    WHET_RETURN_IF_ERROR(ReconcileImport(*sqlite_, point, round, scale));
     WHET_ASSIGN_OR_RETURN(const int64_t worker, FindOrAddWorker(*sqlite_, round.worker));
     WHET_ASSIGN_OR_RETURN(
         const int64_t id,

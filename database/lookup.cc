@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "database/columns.h"
+#include "database/damage.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -16,6 +17,10 @@ namespace {
 constexpr int64_t kNearPoints = 16;
 // A message cannot be much larger, and a daemon must not be made to try.
 constexpr size_t kLargestAnswerBytes = 200 << 20;
+
+void SetSizes(const std::string& text, v1::Record& record) {
+  for (const auto& [name, size] : ParseSizesText(text)) (*record.mutable_sizes())[name] = size;
+}
 
 class RecordFinder {
  public:
@@ -30,6 +35,7 @@ class RecordFinder {
                           {query.key(), request_.key_version()}));
       if (workload != 0 && workloads_.insert(workload).second) {
         WHET_RETURN_IF_ERROR(AddExact(workload));
+        WHET_RETURN_IF_ERROR(AddRefuted(workload, query.key()));
         WHET_RETURN_IF_ERROR(AddOtherTargets(workload));
       }
       if (!query.family().empty()) WHET_RETURN_IF_ERROR(AddFamily(query.family(), workload));
@@ -87,9 +93,7 @@ class RecordFinder {
       record.set_trial(row.Integer(0));
       record.set_key(row.Text(1));
       record.set_family(row.Text(2));
-      for (const auto& [name, size] : ParseSizesText(row.Text(3))) {
-        (*record.mutable_sizes())[name] = size;
-      }
+      SetSizes(row.Text(3), record);
       record.set_target(row.Text(4));
       record.set_backend(row.Text(5));
       record.set_implementation(row.Text(6));
@@ -103,7 +107,7 @@ class RecordFinder {
       record.set_library_version(row.Text(13));
     }));
     if (record.schedule() != schedule) {
-      return BadInput(sqlite_.path(), " is damaged: a record lacks its trial. See `whet db check`");
+      return Damaged(sqlite_.path(), "a record lacks its trial. See `whet db check`");
     }
     bytes_ += record.ByteSizeLong();
     if (bytes_ <= kLargestAnswerBytes) return absl::OkStatus();
@@ -146,6 +150,22 @@ class RecordFinder {
       if (winners.contains(row.schedule)) WHET_RETURN_IF_ERROR(Add(row));
     }
     return absl::OkStatus();
+  }
+
+  absl::Status AddRefuted(int64_t workload, const std::string& key) {
+    return sqlite_.Run(
+        "SELECT trial, sizes, schedule, generator_version FROM points CROSS JOIN refuted ON point "
+        "= id "
+        "WHERE workload = ? AND target = ? ORDER BY sizes, generator_version, schedule",
+        {workload, request_.target()}, [&](const Row& row) {
+          v1::Record& record = *response_.add_refuted();
+          record.set_trial(row.Integer(0));
+          record.set_key(key);
+          SetSizes(row.Text(1), record);
+          record.set_target(request_.target());
+          record.set_schedule(row.Text(2));
+          record.set_generator_version(static_cast<int>(row.Integer(3)));
+        });
   }
 
   absl::Status AddOtherTargets(int64_t workload) {
@@ -191,7 +211,7 @@ class RecordFinder {
         {request_.plan_key(), request_.target()}, [&](const Row& standing) {
           v1::Plan& plan = *response_.mutable_plan();
           if (!plan.ParseFromString(standing.Text(1))) {
-            return BadInput(sqlite_.path(), " is damaged: a plan cannot be read");
+            return Damaged(sqlite_.path(), "a plan cannot be read");
           }
           plan.set_key(request_.plan_key());
           plan.set_target(request_.target());

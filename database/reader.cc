@@ -56,6 +56,14 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(const std::string& path,
   return sqlite;
 }
 
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenExisting(const std::string& path) {
+  WHET_ASSIGN_OR_RETURN(const bool exists, DatabaseExists(path));
+  if (!exists) return absl::NotFoundError(Cat(path, " does not exist"));
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> sqlite, OpenForReading(path));
+  if (sqlite == nullptr) return BadInput(path, " is not a Whet database: it is empty");
+  return sqlite;
+}
+
 absl::StatusOr<DatabaseReader> DatabaseReader::Open(const std::string& path) {
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> sqlite, OpenForReading(path));
   return DatabaseReader(std::move(sqlite));

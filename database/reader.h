@@ -22,6 +22,9 @@ absl::StatusOr<bool> DatabaseExists(const std::string& path);
 absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(
     const std::string& path, std::span<const char* const> migrations = Migrations());
 
+// The same, for work on a database as a whole, where a missing or empty file is a mistake.
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenExisting(const std::string& path);
+
 // For one thread at a time.
 class DatabaseReader {
  public:

@@ -19,4 +19,8 @@ inline constexpr char kSelectPoints[] =
 inline constexpr int kPointIdColumn = 7;
 PointKey ReadPointKey(const Sqlite::Row& row);
 
+// What a round, as r, says of its point's `unit_us`, unless a whole model has been timed since.
+inline constexpr char kRoundUnit[] =
+    "iif(r.id <= model_round AND r.unit_us > 0, model_unit_us, r.unit_us)";
+
 }  // namespace whet

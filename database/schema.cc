@@ -100,6 +100,13 @@ CREATE VIEW records AS SELECT * FROM confirmed AS c WHERE NOT EXISTS (
         (c.point, c.backend, c.implementation, c.weight_layout)
     AND (rival.cost, rival.schedule) < (c.cost, c.schedule));
 
+CREATE TABLE refuted (
+  point INTEGER NOT NULL REFERENCES points,
+  schedule TEXT NOT NULL,
+  trial INTEGER NOT NULL UNIQUE REFERENCES trials,
+  PRIMARY KEY (point, schedule)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE rivals (
   point INTEGER NOT NULL REFERENCES points,
   schedule TEXT NOT NULL,

@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
+#include "database/damage.h"
 #include "database/no_space.h"
 #include "proto/status.h"
 
@@ -99,7 +100,7 @@ absl::Status Sqlite::LastError() const {
     case SQLITE_NOTADB:
       return BadInput(path_, " is not a Whet database");
     case SQLITE_CORRUPT:
-      return BadInput(path_, " is damaged: ", message);
+      return Damaged(path_, message);
     case SQLITE_TOOBIG:
       return BadInput(path_, ": ", message);
     case SQLITE_CANTOPEN:

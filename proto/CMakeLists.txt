@@ -3,7 +3,11 @@ target_link_libraries(whet_status INTERFACE
   absl::status absl::statusor absl::strings absl::str_format absl::time absl::flat_hash_map
   absl::flat_hash_set absl::inlined_vector absl::cleanup absl::synchronization)
 
-pkg_check_modules(GRPC REQUIRED grpc++ protobuf)
+# Not by pkg-config, which takes half a minute to walk what gRPC needs of Abseil.
+foreach(name grpc++ grpc gpr protobuf)
+  find_library(WHET_LIB_${name} ${name} REQUIRED)
+  list(APPEND rpc_libraries ${name})
+endforeach()
 find_program(WHET_PROTOC protoc REQUIRED)
 find_program(WHET_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
@@ -26,7 +30,7 @@ whet_precompile(grpc <grpcpp/grpcpp.h> <proto/whet.grpc.pb.h> <nlohmann/json.hpp
 add_dependencies(whet_pch_grpc whet_proto_generated)
 
 whet_library(proto
-  SOURCES credentials.cc rpc.cc ${generated_sources} USES whet_status ${GRPC_LIBRARIES} PCH grpc)
+  SOURCES credentials.cc rpc.cc ${generated_sources} USES whet_status ${rpc_libraries} PCH grpc)
 add_dependencies(whet_proto whet_proto_generated)
 
 # Apart from whet_proto, so that programs that only look records up need no spdlog.

@@ -1,2 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
-whet_test(database SOURCES ${sources} USES whet_database)
+whet_test(database SOURCES ${sources} USES whet_client whet_service)
+target_compile_definitions(database_test PRIVATE WHET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+# For tests/bench/lookups.py.
+add_executable(timed_calls EXCLUDE_FROM_ALL timed_calls.cc)
+target_link_libraries(timed_calls PRIVATE whet_proto)
+set_target_properties(timed_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

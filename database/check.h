@@ -1,0 +1,38 @@
+// Whether a database is sound.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "database/database.h"
+
+namespace whet {
+
+// What only the compiler knows about keys and schedules.
+struct RecordRules {
+  int key_version = 0;
+  int generator_version = 0;
+  // Whether the point makes sense, and its confirmed trials and rivals do
+  // there. Of a trial there is only the schedule, the cost and what it is the
+  // best of. A rival has only its schedule, and costs 0. Sees only the points
+  // that the rules cover.
+  std::function<absl::Status(const PointKey&, const std::vector<Trial>&)> check;
+
+  bool Covers(const PointKey& point) const {
+    return point.key_version == key_version && point.generator_version <= generator_version;
+  }
+};
+
+// SQLite's checks of the file, then Whet's of what it holds. Each fault says
+// where it is; only the first few of a kind are listed. The file may be
+// anybody's. Call it inside a transaction.
+absl::StatusOr<std::vector<std::string>> FindFaults(Sqlite& sqlite, const RecordRules& rules);
+
+// The same for the file at `path`. Fails only if that is no Whet database, or
+// cannot be read.
+absl::StatusOr<std::vector<std::string>> CheckDatabase(const std::string& path,
+                                                       const RecordRules& rules);
+
+}  // namespace whet

@@ -1,0 +1,290 @@
+#include "database/import.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "database/reader.h"
+#include "database/rows.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr int64_t kPointsAtOnce = 50;
+
+// Text that will go out again, in answers and on screens, and that no other
+// check reads.
+absl::Status CheckPlainText(Sqlite& source) {
+  constexpr std::pair<const char*, const char*> kColumns[] = {{"workloads", "label"},
+                                                              {"workloads", "family"},
+                                                              {"workers", "name"},
+                                                              {"workers", "machine"},
+                                                              {"workers", "whet_version"},
+                                                              {"trials", "schedule"},
+                                                              {"trials", "library_version"},
+                                                              {"confirmed", "backend"},
+                                                              {"confirmed", "implementation"},
+                                                              {"confirmed", "weight_layout"},
+                                                              {"plans", "key"},
+                                                              {"plans", "target"}};
+  for (const auto& [table, column] : kColumns) {
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t odd,
+        source.Integer(Cat("SELECT 1 FROM (SELECT ", column, " AS text FROM ", table,
+                           ") WHERE length(text) > 16384 OR text GLOB '*[^ -~]*' "
+                           "OR length(text) != length(CAST(text AS BLOB)) LIMIT 1")));
+    if (odd != 0) {
+      return BadInput(source.path(), " cannot be imported: ", table, ".", column,
+                      " holds text that is too long, or is not printable ASCII");
+    }
+  }
+  return absl::OkStatus();
+}
+
+class Merger {
+ public:
+  Merger(Sqlite& source, const RecordRules& rules, const Editor& editor)
+      : source_(source), rules_(rules), editor_(editor) {}
+
+  absl::StatusOr<v1::ImportResponse> Merge() {
+    for (int64_t after = 0, before = -1; after != before;) {
+      before = after;
+      WHET_RETURN_IF_ERROR(EditAtOnce(editor_, [&](Sqlite& into) {
+        return source_.ForEach(Cat(kSelectPoints,
+                                   "WHERE points.id > ? AND EXISTS (SELECT 1 FROM "
+                                   "confirmed WHERE point = points.id) "
+                                   "ORDER BY points.id LIMIT ?"),
+                               {before, kPointsAtOnce}, [&](const Row& row) {
+                                 after = row.Integer(kPointIdColumn);
+                                 return MergePoint(into, ReadPointKey(row), after);
+                               });
+      }));
+    }
+    WHET_RETURN_IF_ERROR(source_.ForEach(
+        "SELECT key, target, trial FROM plans ORDER BY trial", {}, [&](const Row& row) {
+          return EditAtOnce(editor_, [&](Sqlite& into) {
+            return MergePlan(into, row.Text(0), row.Text(1), row.Integer(2));
+          });
+        }));
+    return tally_;
+  }
+
+ private:
+  using Row = Sqlite::Row;
+
+  absl::Status MergePoint(Sqlite& into, const PointKey& key, int64_t theirs) {
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t records,
+        source_.Integer("SELECT count(*) FROM records WHERE point = ?", {theirs}));
+    if (!rules_.Covers(key)) {
+      tally_.set_skipped(tally_.skipped() + records);
+      return absl::OkStatus();
+    }
+    WHET_ASSIGN_OR_RETURN(const int64_t ours, FindOrAddPoint(into, key));
+    WHET_ASSIGN_OR_RETURN(const int64_t measured,
+                          into.Integer("SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
+                                       "WHERE point = ? LIMIT 1",
+                                       {ours}));
+    if (measured == 0) {
+      WHET_RETURN_IF_ERROR(CopyPoint(into, ours, theirs));
+      tally_.set_added(tally_.added() + records);
+    }
+    return source_.ForEach(
+        "SELECT schedule FROM records WHERE point = ?1 AND ?2 UNION "
+        "SELECT schedule FROM rivals WHERE point = ?1 AND NOT timed",
+        {theirs, measured}, [&](const Row& row) { return AddRival(into, key, ours, row.Text(0)); });
+  }
+
+  absl::Status AddRival(Sqlite& into, const PointKey& key, int64_t point,
+                        const std::string& schedule) {
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t known,
+        into.Integer("SELECT 1 FROM confirmed WHERE point = ?1 AND schedule = ?2 UNION "
+                     "ALL "
+                     "SELECT 1 FROM rivals WHERE point = ?1 AND schedule = ?2 UNION ALL "
+                     "SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
+                     "WHERE point = ?1 AND schedule = ?2 AND outcome = 'WRONG_RESULT' "
+                     "LIMIT 1",
+                     {point, schedule}));
+    if (known != 0) {
+      tally_.set_known(tally_.known() + 1);
+    } else if (key.generator_version != rules_.generator_version) {
+      tally_.set_skipped(tally_.skipped() + 1);
+    } else {
+      tally_.set_rivals(tally_.rivals() + 1);
+      return into.Run("INSERT INTO rivals VALUES (?, ?, 0)", {point, schedule});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<int64_t> CopyWorker(Sqlite& into, int64_t theirs) {
+    v1::Worker worker;
+    WHET_RETURN_IF_ERROR(source_.Run("SELECT name, machine, whet_version FROM workers WHERE id = ?",
+                                     {theirs}, [&](const Row& row) {
+                                       worker.set_name(row.Text(0));
+                                       worker.set_machine(row.Text(1));
+                                       worker.set_whet_version(row.Text(2));
+                                     }));
+    return FindOrAddWorker(into, worker);
+  }
+
+  absl::Status CopyPoint(Sqlite& into, int64_t ours, int64_t theirs) {
+    WHET_RETURN_IF_ERROR(source_.ForEach("SELECT unit_us, default_cost FROM points WHERE id = ?",
+                                         {theirs}, [&](const Row& row) {
+                                           return into.Run(
+                                               "UPDATE points SET unit_us = ?, default_cost = ?, "
+                                               "imported = 1 WHERE id = ?",
+                                               {row.Real(0), row.Real(1), ours});
+                                         }));
+    return source_.ForEach(
+        Cat("SELECT r.id, worker, unix_ms, confirm, calibration_us, ", kRoundUnit,
+            " FROM points JOIN rounds AS r ON point = points.id WHERE "
+            "points.id = ? ORDER BY r.id"),
+        {theirs}, [&](const Row& row) -> absl::Status {
+          WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, row.Integer(1)));
+          WHET_ASSIGN_OR_RETURN(const int64_t round, into.Insert("INSERT INTO rounds VALUES (NULL, "
+                                                                 "NULL, ?, NULL, ?, ?, ?, ?, ?)",
+                                                                 {ours, worker}, row, 2));
+          return CopyTrials(into, ours, round, row.Integer(0));
+        });
+  }
+
+  absl::Status CopyTrials(Sqlite& into, int64_t point, int64_t round, int64_t their_round) {
+    return source_.ForEach("SELECT * FROM trials WHERE round = ? ORDER BY id", {their_round},
+                           [&](const Row& row) -> absl::Status {
+                             WHET_ASSIGN_OR_RETURN(const int64_t trial,
+                                                   into.Insert("INSERT INTO trials VALUES (NULL, "
+                                                               "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                                               {round}, row, 2));
+                             return source_.ForEach(
+                                 "SELECT schedule, backend, implementation, "
+                                 "weight_layout, cost FROM confirmed "
+                                 "WHERE trial = ?",
+                                 {row.Integer(0)}, [&](const Row& confirmed) {
+                                   return into
+                                       .Insert(
+                                           "INSERT INTO confirmed VALUES "
+                                           "(?1, ?3, ?4, ?5, ?6, ?7, ?2)",
+                                           {point, trial}, confirmed, 0)
+                                       .status();
+                                 });
+                           });
+  }
+
+  // A plan comes over if none stands in its place, and all of its schedules are
+  // confirmed here.
+  absl::Status MergePlan(Sqlite& into, const std::string& key, const std::string& target,
+                         int64_t theirs) {
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t standing,
+        into.Integer("SELECT 1 FROM plans WHERE key = ? AND target = ?", {key, target}));
+    if (standing != 0) return absl::OkStatus();
+    std::vector<std::pair<int64_t, std::string>> uses;
+    bool confirmed = true;
+    WHET_RETURN_IF_ERROR(source_.ForEach(
+        "SELECT key, key_version, target, sizes, generator_version, schedule "
+        "FROM plan_records "
+        "JOIN points ON points.id = point JOIN workloads ON workloads.id = "
+        "workload "
+        "WHERE trial = ? ORDER BY position",
+        {theirs}, [&](const Row& row) -> absl::Status {
+          WHET_ASSIGN_OR_RETURN(
+              const int64_t point,
+              into.Integer("SELECT point FROM workloads JOIN points ON workload = "
+                           "workloads.id "
+                           "JOIN confirmed ON point = points.id WHERE (key, "
+                           "key_version, target, "
+                           "sizes, generator_version, schedule) = (?, ?, ?, ?, ?, ?)",
+                           {row.Text(0), row.Integer(1), row.Text(2), row.Text(3), row.Integer(4),
+                            row.Text(5)}));
+          confirmed = confirmed && point != 0;
+          uses.emplace_back(point, row.Text(5));
+          return absl::OkStatus();
+        }));
+    if (!confirmed) return absl::OkStatus();
+    WHET_ASSIGN_OR_RETURN(const int64_t trial, CopyPlanTrial(into, theirs));
+    int64_t position = 0;
+    for (const auto& [point, schedule] : uses) {
+      WHET_RETURN_IF_ERROR(into.Run("INSERT INTO plan_records VALUES (?, ?, ?, ?)",
+                                    {trial, position++, point, schedule}));
+    }
+    tally_.set_plans(tally_.plans() + 1);
+    return into.Run("INSERT INTO plans VALUES (?, ?, ?)", {key, target, trial});
+  }
+
+  absl::StatusOr<int64_t> CopyPlanTrial(Sqlite& into, int64_t theirs) {
+    absl::StatusOr<int64_t> round;
+    WHET_RETURN_IF_ERROR(source_.ForEach(
+        "SELECT worker, key, target, unix_ms, calibration_us FROM plan_rounds "
+        "WHERE id = (SELECT round FROM plan_trials WHERE id = ?)",
+        {theirs}, [&](const Row& row) -> absl::Status {
+          WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, row.Integer(0)));
+          round = into.Insert(
+              "INSERT INTO plan_rounds VALUES (NULL, NULL, "
+              "NULL, ?, ?, ?, ?, ?)",
+              {worker}, row, 1);
+          return absl::OkStatus();
+        }));
+    WHET_RETURN_IF_ERROR(round.status());
+    absl::StatusOr<int64_t> trial;
+    WHET_RETURN_IF_ERROR(
+        source_.Run("SELECT * FROM plan_trials WHERE id = ?", {theirs}, [&](const Row& row) {
+          trial = into.Insert(
+              "INSERT INTO plan_trials VALUES (NULL, ?, ?, ?, "
+              "?, ?, ?, ?, ?, ?, ?)",
+              {*round}, row, 2);
+        }));
+    return trial;
+  }
+
+  Sqlite& source_;
+  const RecordRules& rules_;
+  const Editor& editor_;
+  v1::ImportResponse tally_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::ImportResponse> ImportDatabase(const std::string& path, const RecordRules& rules,
+                                                  const Editor& editor) {
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> source, OpenExisting(path));
+  if (std::error_code ignored; std::filesystem::file_size(path, ignored) > kLargestImportBytes) {
+    return ImportTooLarge();
+  }
+  absl::StatusOr<v1::ImportResponse> tally;
+  WHET_RETURN_IF_ERROR(source->Transaction([&]() -> absl::Status {
+    WHET_ASSIGN_OR_RETURN(const std::vector<std::string> faults, FindFaults(*source, rules));
+    if (!faults.empty()) {
+      return BadInput(path, " cannot be imported:\n  ", absl::StrJoin(faults, "\n  "));
+    }
+    WHET_RETURN_IF_ERROR(CheckPlainText(*source));
+    tally = Merger(*source, rules, editor).Merge();
+    return tally.status();
+  }));
+  return tally;
+}
+
+absl::Status ImportTooLarge() {
+  return BadInput("a file to import may have up to ", kLargestImportBytes >> 30,
+                  " GiB: prune it, or export some models from it");
+}
+
+absl::StatusOr<std::vector<Contest>> OpenContests(Database& database, const RecordRules& rules) {
+  Sqlite& sqlite = database.sqlite();
+  std::vector<Contest> contests;
+  WHET_RETURN_IF_ERROR(sqlite.ForEach(
+      Cat(kSelectPoints,
+          "WHERE points.id IN (SELECT point FROM rivals WHERE NOT timed) "
+          "AND key_version = ? AND generator_version = ? ORDER BY points.id"),
+      {rules.key_version, rules.generator_version}, [&](const Sqlite::Row& row) {
+        Contest& contest = contests.emplace_back(Contest{ReadPointKey(row)});
+        return sqlite.Run("SELECT schedule FROM rivals WHERE point = ? AND NOT timed",
+                          {row.Integer(kPointIdColumn)}, [&](const Sqlite::Row& rival) {
+                            contest.rivals.push_back(rival.Text(0));
+                          });
+      }));
+  return contests;
+}
+
+}  // namespace whet

@@ -1,0 +1,93 @@
+#include "database/prune.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// Few enough for the log to stay small, since the disk may be nearly full.
+constexpr int64_t kRoundsAtOnce = 200;
+
+struct RoundKind {
+  const char* rounds;
+  const char* trials;
+  const char* is_kept;  // Of a trial, as t.
+  const char* details;  // A table of rows that belong to a trial; null if there is none.
+};
+
+constexpr RoundKind kRoundKinds[] = {
+    {"rounds", "trials",
+     "outcome = 'WRONG_RESULT' OR EXISTS (SELECT 1 FROM confirmed WHERE trial "
+     "= t.id)",
+     nullptr},
+    {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)",
+     "plan_records"}};
+
+absl::StatusOr<int64_t> FileBytes(Sqlite& sqlite) {
+  return sqlite.Integer("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
+}
+
+// Looks at some rounds after `last`, and moves that on.
+absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff, int64_t& last,
+                       v1::PruneResponse& tally) {
+  std::vector<int64_t> losers;
+  WHET_RETURN_IF_ERROR(
+      sqlite.Run(Cat("SELECT id, unix_ms <= ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE id "
+                     "= job AND NOT ended) "
+                     "AND NOT EXISTS (SELECT 1 FROM ",
+                     kind.trials, " AS t WHERE round = r.id AND (", kind.is_kept, ")) FROM ",
+                     kind.rounds, " AS r WHERE id > ? ORDER BY id LIMIT ?"),
+                 {absl::ToUnixMillis(cutoff), last, kRoundsAtOnce}, [&](const Sqlite::Row& row) {
+                   last = row.Integer(0);
+                   if (row.Integer(1) != 0) losers.push_back(last);
+                 }));
+  if (losers.empty()) return absl::OkStatus();
+  WHET_ASSIGN_OR_RETURN(const int64_t before, FileBytes(sqlite));
+  for (const int64_t round : losers) {
+    if (kind.details != nullptr) {
+      WHET_RETURN_IF_ERROR(
+          sqlite.Run(Cat("DELETE FROM ", kind.details, " WHERE trial IN (SELECT id FROM ",
+                         kind.trials, " WHERE round = ?)"),
+                     {round}));
+    }
+    WHET_RETURN_IF_ERROR(
+        sqlite.Run(Cat("DELETE FROM ", kind.trials, " WHERE round = ? RETURNING id"), {round},
+                   [&](const Sqlite::Row&) { tally.set_trials(tally.trials() + 1); }));
+    WHET_RETURN_IF_ERROR(sqlite.Run(Cat("DELETE FROM ", kind.rounds, " WHERE id = ?"), {round}));
+  }
+  WHET_RETURN_IF_ERROR(sqlite.Script("PRAGMA incremental_vacuum"));
+  WHET_ASSIGN_OR_RETURN(const int64_t after, FileBytes(sqlite));
+  tally.set_freed_bytes(tally.freed_bytes() + std::max<int64_t>(before - after, 0));
+  return absl::OkStatus();
+}
+
+// The file shrinks when the log is written back. If a reader is in the way,
+// that happens later.
+absl::Status EmptyLog(Database& database) {
+  Sqlite& sqlite = database.sqlite();
+  WHET_ASSIGN_OR_RETURN(const int64_t patience_ms, sqlite.Integer("PRAGMA busy_timeout"));
+  const absl::Status status =
+      sqlite.Script("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)");
+  WHET_RETURN_IF_ERROR(sqlite.Script(Cat("PRAGMA busy_timeout = ", patience_ms)));
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PruneResponse> PruneDatabase(absl::Time cutoff, const Editor& editor) {
+  v1::PruneResponse tally;
+  for (const RoundKind& kind : kRoundKinds) {
+    for (int64_t last = 0, before = -1; last != before;) {
+      before = last;
+      WHET_RETURN_IF_ERROR(EditAtOnce(
+          editor, [&](Sqlite& sqlite) { return PruneSome(sqlite, kind, cutoff, last, tally); }));
+    }
+  }
+  WHET_RETURN_IF_ERROR(editor(EmptyLog));
+  return tally;
+}
+
+}  // namespace whet

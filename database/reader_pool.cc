@@ -1,0 +1,40 @@
+#include "database/reader_pool.h"
+
+#include <utility>
+
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr size_t kMostIdleReaders = 8;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ReaderPool>> ReaderPool::Open(const std::string& path) {
+  std::unique_ptr<ReaderPool> pool(new ReaderPool(path));
+  WHET_ASSIGN_OR_RETURN(DatabaseReader first, DatabaseReader::Open(path));
+  pool->idle_.push_back(std::move(first));
+  return pool;
+}
+
+absl::StatusOr<DatabaseReader> ReaderPool::Take() {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) {
+    lock.unlock();
+    return DatabaseReader::Open(path_);
+  }
+  DatabaseReader reader = std::move(idle_.back());
+  idle_.pop_back();
+  return reader;
+}
+
+absl::StatusOr<v1::LookupResponse> ReaderPool::Lookup(const v1::LookupRequest& request) {
+  WHET_ASSIGN_OR_RETURN(DatabaseReader reader, Take());
+  absl::StatusOr<v1::LookupResponse> response = reader.Lookup(request);
+  const std::scoped_lock lock(mutex_);
+  if (idle_.size() < kMostIdleReaders) idle_.push_back(std::move(reader));
+  return response;
+}
+
+}  // namespace whet

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "database/reader.h"
+
+namespace whet {
+
+// Lookups in one file from any number of threads, none of which waits for
+// another.
+class ReaderPool {
+ public:
+  // Fails as DatabaseReader::Open does.
+  static absl::StatusOr<std::unique_ptr<ReaderPool>> Open(const std::string& path);
+
+  absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
+
+ private:
+  explicit ReaderPool(std::string path) : path_(std::move(path)) {}
+  absl::StatusOr<DatabaseReader> Take();
+
+  const std::string path_;
+  std::mutex mutex_;
+  std::vector<DatabaseReader> idle_;
+};
+
+}  // namespace whet

@@ -1,0 +1,19 @@
+// Copies of a database, as it is at one moment, that need no log and open
+// read-only.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "proto/admin.pb.h"
+
+namespace whet {
+
+// Writes the database at `source`, or the part that `request` asks for, to
+// `path`, which must be empty or absent. A part has neither jobs nor losing
+// trials, and its bytes depend only on what it holds. Does not wait for the
+// disk.
+absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
+                           const std::string& path);
+
+}  // namespace whet

@@ -1,0 +1,21 @@
+// The service of proto/admin.proto.
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <memory>
+#include <string>
+
+#include "tuner/tuner.h"
+
+namespace whet {
+
+// `database` is the file that `tuner` writes, and `tuner` must outlive the
+// result. Files on their way in or out are kept in the folder DATABASE-scratch.
+std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database);
+
+// Queues jobs to time the rivals that imports have left. For when a daemon
+// starts.
+absl::Status SubmitContests(Tuner& tuner);
+
+}  // namespace whet

@@ -1,0 +1,72 @@
+#include "tuner/service/admin_rules.h"
+
+#include <algorithm>
+
+#include "compiler/backends/backends.h"
+#include "compiler/graph/partition.h"
+#include "compiler/ir/text.h"
+#include "compiler/ir/verify.h"
+#include "compiler/schedule/space.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+absl::StatusOr<Program> StoredWorkload(const PointKey& point) {
+  WHET_ASSIGN_OR_RETURN(Program workload, ParseProgram(point.key));
+  if (workload.outputs.empty() || ToString(workload) != point.key) {
+    return BadInput("it is not the text of a workload");
+  }
+  if (!std::ranges::equal(Symbols(workload), point.sizes, {}, {}, &Sizes::value_type::first)) {
+    return BadInput("the sizes are not those of its symbols");
+  }
+  SymbolRanges ranges;
+  for (const auto& [name, size] : point.sizes) {
+    if (size < 0 || size > INT32_MAX) return BadInput("the size of ", name, " is not valid");
+    ranges[name] = {size, size};
+  }
+  WHET_RETURN_IF_ERROR(Verify(workload, ranges));
+  return workload;
+}
+
+absl::Status CheckStoredSchedule(const Program& workload, const Space& space, const Trial& trial) {
+  WHET_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(trial.schedule));
+  if (schedule.ToString() != trial.schedule) return BadInput("it is not spelled as Whet spells it");
+  const bool is_library = std::ranges::count(LibraryBackends(), schedule.backend) > 0;
+  if (!is_library) {
+    WHET_RETURN_IF_ERROR(space.Check(schedule));
+  } else if (std::ranges::count(LibrarySchedules(workload, schedule.backend), schedule) == 0) {
+    return BadInput("the library cannot compute the workload that way");
+  }
+  const bool is_rival = trial.cost == 0;
+  if (is_rival ||
+      (trial.backend == schedule.backend && trial.implementation == schedule.implementation &&
+       trial.weight_layout == (is_library ? kLibraryLayout : space.WeightLayout(schedule)))) {
+    return absl::OkStatus();
+  }
+  return BadInput("it is listed with another backend, implementation or weight layout");
+}
+
+absl::Status CheckStoredPoint(const PointKey& point, const std::vector<Trial>& trials) {
+  const absl::StatusOr<Target> target = ParseTarget(point.target);
+  if (!target.ok() || target->ToString() != point.target) return BadInput("its target is unknown");
+  const absl::StatusOr<Program> workload = StoredWorkload(point);
+  WHET_RETURN_IF_ERROR(Annotate(workload.status(), "its key"));
+  if (point.generator_version != kGeneratorVersion) return absl::OkStatus();
+  const Space space(*workload, point.sizes, *target);
+  for (const Trial& trial : trials) {
+    WHET_RETURN_IF_ERROR(Annotate(CheckStoredSchedule(*workload, space, trial),
+                                  Cat("the schedule '", trial.schedule.substr(0, 200), "'")));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const RecordRules& CompilerRules() {
+  static const RecordRules& rules =
+      *new RecordRules{kKeyVersion, kGeneratorVersion, CheckStoredPoint};
+  return rules;
+}
+
+}  // namespace whet
