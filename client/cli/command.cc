@@ -92,7 +92,7 @@ void Command::IntegerOption(const std::string& names, int64_t& value, int64_t lo
     }
     return true;
   };
-  app_->add_option(names, CLI::callback_t(parse), help)->type_name("N");
+  HiddenUnlessDescribed(app_->add_option(names, CLI::callback_t(parse), help))->type_name("N");
 }
 
 void Command::EnvironmentOption(const std::string& name, const std::string& placeholder,

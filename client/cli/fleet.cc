@@ -31,6 +31,7 @@ void AddWorker(Command command) {
   const auto flags = std::make_shared<WorkerFlags>();
   command.Option("--server", "HOST:PORT", flags->server, "The daemon (default: $WHET_SERVER)");
   command.Option("--cores", "LIST", flags->cores, "The CPUs to use, as in 0,2-5 (default: all)");
+  AddCredentialFlags(command);
   command.OnRun([flags] { return Work(*flags); });
 }
 

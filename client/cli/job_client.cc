@@ -1,6 +1,5 @@
 #include "client/cli/job_client.h"
 
-#include <optional>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -30,13 +29,36 @@ v1::JobId JobIdOf(int64_t id) {
 JobClient::JobClient(std::string address)
     : address_(std::move(address)), channel_(Dial(address_)), stub_(v1::Jobs::NewStub(channel_)) {
   AwaitConnection(*channel_, kStartingDaemonWait);
+  reached_ = channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
 }
 
-absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec) const {
-  v1::Job job;
-  WHET_RETURN_IF_ERROR(
-      FromGrpc(stub_->SubmitJob(CallWithin(kSubmitTimeout).get(), spec, &job), address_));
-  return job;
+absl::Status JobClient::AwaitReturn(const absl::Status& status, absl::Time last_contact,
+                                    const std::stop_token& stop) const {
+  if (stop.stop_requested()) return absl::CancelledError("interrupted");
+  if (!(absl::IsUnavailable(status) || absl::IsCancelled(status)) ||
+      absl::Now() - last_contact > kLongestOutage) {
+    return status;
+  }
+  // A daemon that is stopping is still connected.
+  absl::SleepFor(absl::Milliseconds(100));
+  AwaitConnection(*channel_, absl::Seconds(1));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec,
+                                          const std::stop_token& stop) const {
+  const absl::Time last_contact = reached_ ? absl::Now() : absl::InfinitePast();
+  v1::JobSpec request = spec;
+  for (bool first = true;; first = false) {
+    v1::Job job;
+    const absl::Status status =
+        FromGrpc(stub_->SubmitJob(CallWithin(kSubmitTimeout).get(), request, &job), address_);
+    if (status.ok()) return job;
+    WHET_RETURN_IF_ERROR(AwaitReturn(status, last_contact, stop));
+    if (first) Note(Cat(status.message(), "; trying again"));
+    // The daemon may have stored the job, and only its answer been lost.
+    request.set_unless_queued(true);
+  }
 }
 
 absl::StatusOr<v1::Job> JobClient::Cancel(int64_t id) const {
@@ -55,7 +77,7 @@ absl::StatusOr<v1::StatusResponse> JobClient::GetStatus() const {
 
 absl::StatusOr<v1::Job> JobClient::Watch(int64_t id, const std::stop_token& stop) const {
   ProgressDisplay display;
-  std::optional<absl::Time> last_contact;
+  absl::Time last_contact = reached_ ? absl::Now() : absl::InfinitePast();
   while (true) {
     // No deadline: keepalive notices a dead connection.
     grpc::ClientContext context;
@@ -68,17 +90,10 @@ absl::StatusOr<v1::Job> JobClient::Watch(int64_t id, const std::stop_token& stop
       last_contact = absl::Now();
       if (!HasEnded(job)) display.Show(job);
     }
-    absl::Status status = FromGrpc(stream->Finish(), address_);
+    const absl::Status status = FromGrpc(stream->Finish(), address_);
     if (status.ok() || (heard && HasEnded(job))) return job;
-    if (stop.stop_requested()) return absl::CancelledError("interrupted");
-    if (!last_contact || absl::Now() - *last_contact > kLongestOutage ||
-        !(absl::IsUnavailable(status) || absl::IsCancelled(status))) {
-      return status;
-    }
+    WHET_RETURN_IF_ERROR(AwaitReturn(status, last_contact, stop));
     if (heard) display.Say(Cat("lost the server at ", address_, "; trying again"));
-    // A daemon that is stopping is still connected.
-    absl::SleepFor(absl::Milliseconds(100));
-    AwaitConnection(*channel_, absl::Seconds(1));
   }
 }
 

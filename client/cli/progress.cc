@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "proto/status.h"
+#include "tuner/job.h"
 
 namespace whet {
 namespace {
@@ -24,14 +25,6 @@ std::string ClockText(int64_t ms) {
   const int64_t seconds = (ms + 500) / 1000;
   if (seconds < 3600) return absl::StrFormat("%d:%02d", seconds / 60, seconds % 60);
   return absl::StrFormat("%d:%02d:%02d", seconds / 3600, seconds / 60 % 60, seconds % 60);
-}
-
-double ShareDone(const v1::Job& job) {
-  const auto share = [](int64_t used, int64_t limit) {
-    return limit > 0 ? std::min(1.0, static_cast<double>(used) / static_cast<double>(limit)) : 0;
-  };
-  return std::max(share(job.elapsed_ms(), job.time_limit_ms()),
-                  share(job.trials(), job.trial_limit()));
 }
 
 std::string Findings(const v1::Job& job) {
@@ -63,7 +56,7 @@ std::string StateName(const v1::Job& job) {
 }
 
 std::string ProgressLine(const v1::Job& job) {
-  const double done = ShareDone(job);
+  const double done = std::min(1.0, BudgetShare(job));
   if (job.state() != v1::Job::RUNNING || done == 0) return Findings(job);
   const double left_ms = static_cast<double>(job.elapsed_ms()) * (1 - done) / done;
   return Cat(Findings(job), ", ", ClockText(static_cast<int64_t>(left_ms)), " left");
@@ -109,7 +102,7 @@ void ProgressDisplay::Show(const v1::Job& job) {
     Say(Cat("job ", job.id(), ": ", Printable(job.message())));
   }
   if (on_terminal_) {
-    std::string bar(static_cast<size_t>(ShareDone(job) * kBarWidth), '=');
+    std::string bar(static_cast<size_t>(std::min(1.0, BudgetShare(job)) * kBarWidth), '=');
     bar.resize(kBarWidth, ' ');
     const std::string line = Cat("[", bar, "] ", ProgressLine(job)).substr(0, TerminalWidth() - 1);
     std::fputs(Cat(kClearLine, line).c_str(), stderr);

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <csignal>
 #include <memory>
 
 #include "client/cli/interrupt.h"
@@ -29,6 +30,8 @@ absl::Status Serve(DaemonOptions options) {
   WHET_RETURN_IF_ERROR(MakeDefaultFolder(store));
   options.database = store.db;
   RaiseDescriptorLimit();
+  // A limit on the size of files then pauses tuning, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   StartLog();
   const Interrupt interrupt;
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Daemon> daemon, Daemon::Start(options));
@@ -71,7 +74,12 @@ void AddServeCommand(Command whet) {
                  "Let in only the tokens that `whet token add` has put in this file");
   command.Flag("--insecure", options->insecure,
                "Allow an address other than loopback without TLS or without tokens");
-  command.OnRun([options] { return Serve(*options); });
+  const auto lease_ms = std::make_shared<int64_t>(absl::ToInt64Milliseconds(options->lease_expiry));
+  command.IntegerOption("--internal-lease-ms", *lease_ms, 1, 3'600'000, "");
+  command.OnRun([options, lease_ms] {
+    options->lease_expiry = absl::Milliseconds(*lease_ms);
+    return Serve(*options);
+  });
 }
 
 }  // namespace whet

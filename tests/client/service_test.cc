@@ -1,7 +1,9 @@
 #include "client/cli/command.h"
+#include "client/cli/job_client.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
 #include "client/cli/store.h"
+#include "proto/rpc.h"
 #include "tests/status_matchers.h"
 
 namespace whet {
@@ -72,6 +74,21 @@ TEST(StoreTest, FlagsComeBeforeTheEnvironmentAndEmptyMeansUnset) {
   EXPECT_EQ(ValueOf(ChooseStore({})).db, "b.db");
   EXPECT_THAT(ChooseStore({.db = "a.db", .server = "localhost:2"}), FailsWith("not both"));
   unsetenv("WHET_DB");
+}
+
+TEST(JobClientTest, ASubmissionWhoseAnswerIsLostIsRepeatedWithoutMakingASecondJob) {
+  struct Forgetful : v1::Jobs::Service {
+    grpc::Status SubmitJob(grpc::ServerContext* /*context*/, const v1::JobSpec* spec,
+                           v1::Job* job) override {
+      job->set_id(spec->unless_queued() ? jobs.load() : ++jobs);
+      return calls++ == 0 ? grpc::Status(grpc::StatusCode::UNAVAILABLE, "") : grpc::Status::OK;
+    }
+    std::atomic<int> calls = 0;
+    std::atomic<int> jobs = 0;
+  } daemon;
+  const Listener listener = ValueOf(Listen("127.0.0.1:0", {&daemon}));
+  EXPECT_EQ(ValueOf(JobClient(listener.address).Submit({})).id(), 1);
+  EXPECT_EQ(daemon.calls, 2);
 }
 
 TEST(ProgressTest, TimeLeftFollowsTheNearerLimit) {

@@ -12,9 +12,11 @@
 #include "proto/log.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
+#include "tuner/service/admin.h"
 #include "tuner/service/gate.h"
 #include "tuner/service/health.h"
 #include "tuner/service/metrics.h"
+#include "tuner/service/records.h"
 #include "tuner/service/site.h"
 #include "tuner/service/tuner_services.h"
 #include "tuner/tuner.h"
@@ -72,27 +74,6 @@ void BoundResources(grpc::ServerBuilder& builder) {
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
 }
 
-// Has a connection of its own, so that a lookup never waits for the search.
-class LookupService final : public v1::Records::Service {
- public:
-  explicit LookupService(DatabaseReader reader) : reader_(std::move(reader)) {}
-
-  grpc::Status Lookup(grpc::ServerContext* /*context*/, const v1::LookupRequest* request,
-                      v1::LookupResponse* response) override {
-    if (request->queries_size() > 100'000) {
-      return ToGrpc(BadInput("a lookup may have up to ", 100'000, " queries"));
-    }
-    const std::scoped_lock lock(mutex_);
-    auto found = reader_.Lookup(*request);
-    if (found.ok()) *response = *std::move(found);
-    return ToGrpc(found.status());
-  }
-
- private:
-  std::mutex mutex_;
-  DatabaseReader reader_;
-};
-
 class GrpcDaemon final : public Daemon {
  public:
   GrpcDaemon() = default;
@@ -128,7 +109,12 @@ class GrpcDaemon final : public Daemon {
     WHET_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(options.database));
     WHET_ASSIGN_OR_RETURN(
         tuner_, Tuner::Start(std::move(database), {.durable_jobs = !options.is_private,
-                                                   .log = [](auto& line) { LogInfo(line); }}));
+                                                   .lease_expiry = options.lease_expiry}));
+    if (const absl::Status queued = options.is_private ? absl::OkStatus() : SubmitContests(*tuner_);
+        !queued.ok()) {
+      LogWarning("cannot queue imported records for timing",
+                 {{"error", std::string(queued.message())}});
+    }
     WHET_RETURN_IF_ERROR(ServeCalls(options));
     if (http_port != nullptr) ServePages(options, std::move(http_port));
     return absl::OkStatus();
@@ -146,10 +132,11 @@ class GrpcDaemon final : public Daemon {
   const TlsIdentity* tls() const { return tls_ ? &*tls_ : nullptr; }
 
   absl::Status ServeCalls(const DaemonOptions& options) {
-    WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(options.database));
-    services_.push_back(std::make_unique<LookupService>(std::move(reader)));
+    WHET_ASSIGN_OR_RETURN(services_.emplace_back(), MakeRecordsService(options.database));
+    WHET_ASSIGN_OR_RETURN(services_.emplace_back(), MakeSchedulesService(options.database));
     services_.push_back(MakeJobsService(*tuner_, tokens_.get()));
     services_.push_back(MakeWorkService(*tuner_));
+    if (!options.is_private) services_.push_back(MakeAdminService(*tuner_, options.database));
     std::vector<grpc::Service*> services;
     for (const auto& service : services_) services.push_back(service.get());
     if (options.is_private) {

@@ -25,6 +25,8 @@ struct DaemonOptions {
   std::string tls_key;
   std::string tokens;
   bool insecure = false;
+
+  absl::Duration lease_expiry = absl::Seconds(10);
 };
 
 // Serves on threads of its own until it is destroyed, which waits for the calls in progress.

@@ -1,1 +1,2 @@
-whet_test(service SOURCES daemon_test.cc USES whet_client whet_fake_worker whet_service)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+whet_test(service SOURCES ${sources} USES whet_client whet_fake_worker whet_service)

@@ -1,7 +1,9 @@
 #include "tuner/service/daemon.h"
 
+#include <filesystem>
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "client/client.h"
 #include "proto/rpc.h"
 #include "proto/whet.grpc.pb.h"
@@ -9,11 +11,14 @@
 #include "tests/temporary_folder.h"
 #include "tests/tuner/fake_worker.h"
 #include "tuner/outline.h"
+#include "tuner/service/tuner_services.h"
 
 namespace whet {
 namespace {
 
 auto Call() { return CallWithin(absl::Minutes(1)); }
+
+v1::LookupRequest SimilarToDense() { return ValueOf(OutlineJob(MakeJob(kDense, 1))).request; }
 
 void WorkUntilRefused(const std::string& address, const std::string& name) {
   FakeWorker worker(name);
@@ -55,7 +60,7 @@ TEST_F(DaemonTest, TwoWorkersTuneAJobAndTheFileAnswersAsTheDaemonDoes) {
   EXPECT_EQ(job.state(), v1::Job::DONE);
   EXPECT_EQ(job.trials(), 40);
 
-  const v1::LookupRequest request = ValueOf(OutlineJob(spec)).SimilarRecords();
+  const v1::LookupRequest request = SimilarToDense();
   const v1::LookupResponse served =
       ValueOf(ValueOf(RecordClient::Connect(address))->Lookup(request));
   EXPECT_GT(served.records_size(), 0);
@@ -71,7 +76,85 @@ TEST_F(DaemonTest, ASecondDaemonOnTheSameFileOrPortIsRefused) {
   for (const char* host : {"127.0.0.1", "localhost"}) {
     EXPECT_THAT(Daemon::Start({.database = folder_ / "other.db", .address = Cat(host, port)}),
                 FailsWith("cannot listen"));
+    EXPECT_THAT(Daemon::Start({.database = folder_ / "other.db",
+                               .address = "127.0.0.1:0",
+                               .http_address = Cat(host, port)}),
+                FailsWith("cannot listen"));
   }
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "other.db"));
+}
+
+TEST_F(DaemonTest, ASecondDaemonDoesNotTakeASocketAway) {
+  const std::string address = Cat("unix:", folder_ / "socket");
+  const auto first = ValueOf(Daemon::Start({.database = folder_ / "a.db", .address = address}));
+  EXPECT_THAT(Daemon::Start({.database = folder_ / "b.db", .address = address}),
+              FailsWith("cannot listen"));
+  EXPECT_OK(ValueOf(RecordClient::Connect(address))->Lookup(SimilarToDense()));
+}
+
+TEST_F(DaemonTest, HundredsOfWorkersWaitAtOnceAndStatusStillAnswers) {
+  constexpr int kWorkers = 300;
+  const std::string address = daemon_->address();
+  std::vector<std::jthread> workers;
+  for (int i = 0; i < kWorkers; ++i) workers.emplace_back(WorkUntilRefused, address, Cat("w", i));
+  const auto jobs = v1::Jobs::NewStub(Dial(address));
+  v1::StatusResponse status;
+  const absl::Time give_up = absl::Now() + absl::Minutes(1);
+  while (status.workers_size() < kWorkers && absl::Now() < give_up) {
+    absl::SleepFor(absl::Milliseconds(20));
+    EXPECT_OK(FromGrpc(jobs->GetStatus(Call().get(), {}, &status), address));
+  }
+  EXPECT_EQ(status.workers_size(), kWorkers);
+  daemon_.reset();
+}
+
+TEST_F(DaemonTest, WatchersHaveALimitThatLeavesRoomForWorkers) {
+  const auto channel = Dial(daemon_->address());
+  const auto jobs = v1::Jobs::NewStub(channel);
+  v1::Job job;
+  ASSERT_TRUE(jobs->SubmitJob(Call().get(), MakeJob(kDense, 1), &job).ok());
+  v1::JobId id;
+  id.set_id(job.id());
+  std::vector<std::unique_ptr<grpc::ClientContext>> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<v1::Job>>> streams;
+  for (int i = 0; i <= kMostWatchers; ++i) {
+    streams.push_back(jobs->WatchJob(contexts.emplace_back(Call()).get(), id));
+    ASSERT_EQ(streams.back()->Read(&job), i < kMostWatchers);
+  }
+  EXPECT_EQ(streams.back()->Finish().error_code(), grpc::StatusCode::RESOURCE_EXHAUSTED);
+  v1::LeaseRequest request;
+  *request.mutable_worker() = FakeWorker().description();
+  v1::LeaseResponse response;
+  EXPECT_TRUE(v1::Work::NewStub(channel)->TakeLease(Call().get(), request, &response).ok());
+  EXPECT_TRUE(response.has_lease());
+}
+
+TEST_F(DaemonTest, DrainingWaitsForTheResultsOfALeaseAndGrantsNoOther) {
+  const std::string address = daemon_->address();
+  const auto jobs = v1::Jobs::NewStub(Dial(address));
+  const auto work = v1::Work::NewStub(Dial(address));
+  v1::Job job;
+  ASSERT_TRUE(jobs->SubmitJob(Call().get(), MakeJob(kDense, 40), &job).ok());
+  FakeWorker worker;
+  v1::LeaseRequest request;
+  *request.mutable_worker() = worker.description();
+  v1::LeaseResponse response;
+  ASSERT_TRUE(work->TakeLease(Call().get(), request, &response).ok());
+  ASSERT_TRUE(response.has_lease());
+
+  std::jthread stopper([&] {
+    daemon_->Drain(absl::Minutes(1));
+    daemon_.reset();
+  });
+  request.mutable_worker()->set_name("another");
+  request.mutable_worker()->set_machine("aarch64");
+  request.set_wait_ms(30'000);
+  v1::LeaseResponse none;
+  EXPECT_EQ(work->TakeLease(Call().get(), request, &none).error_code(),
+            grpc::StatusCode::UNAVAILABLE);
+  v1::ResultsResponse stored;
+  EXPECT_TRUE(work->ReportResults(Call().get(), worker.Measure(response.lease()), &stored).ok());
+  EXPECT_TRUE(stored.accepted());
 }
 
 TEST_F(DaemonTest, AnUnreachableServerIsNamed) {
