@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "client/cli/misses.h"
 #include "client/cli/plan_output.h"
 #include "client/cli/report_page.h"
 #include "client/cli/write_file.h"
@@ -18,6 +19,22 @@ struct ReportFlags {
   bool json = false;
 };
 
+// Whether the plan's times are of a machine like this one. A generic target's records say which
+// timed them.
+bool IsForThisMachine(const PlannedModel& planned) {
+  if (planned.target == HostTarget(planned.target.threads)) return true;
+  bool timed = false;
+  for (const WorkloadPlan& plan : planned.plan.workloads) {
+    for (const PlannedPoint& point : plan.points) {
+      if (!point.record) continue;
+      const absl::StatusOr<Target> machine = ParseTarget(point.record->machine);
+      if (!machine.ok() || *machine != HostTarget(machine->threads)) return false;
+      timed = true;
+    }
+  }
+  return timed && CanRun(HostTarget(), planned.target);
+}
+
 absl::Status WriteReport(const ReportFlags& flags) {
   const std::filesystem::path model = flags.plan.model_path;
   if (std::error_code ignored; std::filesystem::equivalent(model, flags.output, ignored)) {
@@ -26,9 +43,10 @@ absl::Status WriteReport(const ReportFlags& flags) {
   WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.output));
   WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadAndPlan(flags.plan));
   WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
+  std::optional<Peak> peak;
+  if (IsForThisMachine(planned)) peak = MeasurePeak(planned.target);
   WHET_RETURN_IF_ERROR(WriteWholeFile(
-      flags.output, ReportPage(model.filename(), planned, MeasurePeak(planned.target),
-                               Cat("whet tune ", ShellQuote(flags.plan.model_path)))));
+      flags.output, ReportPage(model.filename(), planned, peak, TuneCommandLine(flags.plan))));
   if (flags.json) {
     Json json = PlanJson(planned);
     json["report"] = flags.output;

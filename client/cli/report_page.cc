@@ -29,9 +29,11 @@ Html Section(const char* title, const std::string& subtitle, const Html& content
 }
 
 Html Heading(const std::string& model_name, const PlannedModel& planned) {
+  const std::string target = planned.target.ToString();
   std::vector<std::string> parts = {
-      planned.target.cpu.empty() ? "a generic target" : planned.target.cpu,
+      planned.target.cpu.empty() ? target.substr(0, target.find(',')) : planned.target.cpu,
       Counted(planned.target.threads, "thread"),
+      Cat("backends: ", absl::StrJoin(planned.scope.backends, ", ")),
       Counted(std::ssize(planned.partition.steps), "step")};
   for (const auto& [name, dimension] : planned.model.dimensions) {
     parts.push_back(Cat(name, " from ", dimension.range.lowest, " to ", dimension.range.highest));
@@ -56,9 +58,10 @@ std::string PeakNote(const Timing& total, const std::optional<Peak>& peak) {
   if (!peak)
     return RateOf(total) == kUnknown ? "peak unknown" : Cat(RateOf(total), "; peak unknown");
   if (total.peak_us == 0) return "no arithmetic to count";
-  if (RateOf(total) == kUnknown) return Cat("at peak it would take ", Time(total.peak_us));
-  return Cat(RateOf(total), " of ",
-             Rate(total.operations / total.peak_us, total.byte_operations > 0));
+  const std::string peak_rate = Rate(total.operations / total.peak_us, total.byte_operations > 0);
+  if (RateOf(total) == kUnknown) return Cat("not measured; the peak is ", peak_rate);
+  return Cat(RateOf(total), " of ", peak_rate,
+             total.saved_operations > 0 ? ", counted as if direct" : "");
 }
 
 Html Tiles(const PlannedModel& planned, const ModelTimes& times, const std::optional<Peak>& peak) {
@@ -67,11 +70,14 @@ Html Tiles(const PlannedModel& planned, const ModelTimes& times, const std::opti
   const int64_t tuned = std::ranges::count(plans, Match::kExact, &WorkloadPlan::match);
   const int64_t near = std::ranges::count(plans, Match::kNear, &WorkloadPlan::match);
   return Tag("div.tiles",
-             {Tile("Latency", ChosenTime(total), LatencyNote(times)),
+             {planned.standing && times.sizes.empty()
+                  ? Tile("Latency", Time(planned.standing->measured_us()),
+                         Cat("as a whole; steps sum to ", ChosenTime(total)))
+                  : Tile("Latency", ChosenTime(total), LatencyNote(times)),
               Tile("Speedup from tuning", Speedup(total),
                    total.compared_us > 0 ? Cat("default schedules take ", DefaultTime(total))
                                          : "nothing to compare yet"),
-              Tile("Of the machine’s peak", ShareOfPeak(total), PeakNote(total, peak)),
+              Tile("Of machine peak", ShareOfPeak(total), PeakNote(total, peak)),
               Tile("Workloads tuned", Cat(tuned, " of ", plans.size()),
                    tuned == std::ssize(plans) ? "each has its own record"
                                               : Cat(near, " from near matches, ",
@@ -106,7 +112,7 @@ class TimesTable {
                 {detail, ".number.wide"},
                 {"", ".chart"},
                 {"Default", ".number.wide"},
-                {"Time", ".number"},
+                {"Chosen", ".number"},
                 {share, ".number"},
                 {"Speedup", ".number.wide"},
                 {"Of peak", ".number.wide"}}) {}
@@ -163,10 +169,36 @@ Html BySize(const ModelTimes& times) {
                  {TimeLegend(all), table.ToHtml()});
 }
 
+Html WholePlans(const PlannedModel& planned) {
+  if (!planned.standing) return {};
+  const v1::Plan& plan = *planned.standing;
+  double slowest = 1;
+  for (const v1::Plan::Rival& rival : plan.rivals()) slowest = std::max(slowest, rival.ratio());
+  Table table({{"Plan", ".name"}, {"", ".chart"}, {"One run", ".number"}, {"", ".number"}});
+  const auto add_row = [&](const Html& name, double ratio, const std::string& outcome,
+                           bool chosen) {
+    const double us = ratio * plan.measured_us();
+    table.AddRow({name, TimeBars({.us = us}, slowest * plan.measured_us()), Time(us), outcome},
+                 chosen);
+  };
+  add_row(plan.name(), 1, "chosen", true);
+  for (const v1::Plan::Rival& rival : plan.rivals()) {
+    if (rival.ratio() > 0) {
+      add_row(rival.name(), rival.ratio(), Behind(rival.ratio()), false);
+    } else {
+      add_row({rival.name(), Tag("span.muted", Cat(": ", rival.failure()))}, 0, "failed", false);
+    }
+  }
+  const Sizes sizes = CommonestSizes(planned.model.dimensions);
+  return Section("Plans for the whole model",
+                 Cat("timed side by side", sizes.empty() ? "" : " at ", SizesText(sizes)),
+                 table.ToHtml());
+}
+
 Html PeakMethod(const PlannedModel& planned, const Timing& total, const std::optional<Peak>& peak) {
   if (!peak) {
-    return "unknown. It is measured only when the target is the machine that makes the report, "
-           "as with --target host.";
+    return "unknown. It is measured only if the report is made on the kind of machine that the "
+           "target names, or that timed its records.";
   }
   const int threads = planned.target.threads;
   std::string text =
@@ -209,7 +241,7 @@ Html Body(const std::string& model_name, const PlannedModel& planned,
   const ModelTimes times = TimesOf(planned, peak);
   return {Heading(model_name, planned),
           Tag("main", {Advice(planned, tune_command), Tiles(planned, times, peak), ByKind(times),
-                       BySize(times),
+                       BySize(times), WholePlans(planned),
                        Section("Workloads", "the slowest first; open one to see what was chosen",
                                {TimeLegend(times.total), WorkloadList(planned, times)}),
                        Method(planned, times, peak)})};

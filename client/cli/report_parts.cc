@@ -35,6 +35,8 @@ std::string Percent(double fraction) {
   return absl::StrFormat("%.*f%%", fraction < 0.0995 ? 1 : 0, 100 * fraction);
 }
 
+std::string Behind(double ratio) { return absl::StrFormat("%+.1f%%", 100 * (ratio - 1)); }
+
 std::string Rate(double operations_per_us, bool integers) {
   const double billions = operations_per_us / 1e3;
   return absl::StrFormat("%.*f\u00a0%s",

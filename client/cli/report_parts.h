@@ -15,6 +15,8 @@ inline constexpr char kUnknown[] = "–";
 // "3.41 ms", or kUnknown for 0.
 std::string Time(double us);
 std::string Percent(double fraction);
+// "+4.7%" for a time of 1.047 times the winner's.
+std::string Behind(double ratio);
 // "142 GFLOP/s", or "Gop/s" for `integers`.
 std::string Rate(double operations_per_us, bool integers);
 

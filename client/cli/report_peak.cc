@@ -141,11 +141,10 @@ Peak::Rate TimeBurst(const Burst& burst, int threads_timed, int threads) {
 
 }  // namespace
 
-std::optional<Peak> MeasurePeak(const Target& target) {
-  if (target != HostTarget(target.threads)) return std::nullopt;
+Peak MeasurePeak(const Target& target) {
   const int timed = std::min(target.threads, WhetUsableCpus());
-  return Peak{TimeBurst(FloatBurst(target), timed, target.threads),
-              TimeBurst(ByteBurst(target), timed, target.threads), timed};
+  return {TimeBurst(FloatBurst(target), timed, target.threads),
+          TimeBurst(ByteBurst(target), timed, target.threads), timed};
 }
 
 }  // namespace whet

@@ -1,7 +1,6 @@
 // The most arithmetic that this machine can do, found by doing nothing else.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "compiler/schedule/target.h"
@@ -19,8 +18,8 @@ struct Peak {
   int threads_timed = 1;
 };
 
-// Takes a fifth of a second, on all of the target's threads. Nothing unless the target is this
-// machine's own.
-std::optional<Peak> MeasurePeak(const Target& target);
+// With the target's instructions and threads. Requires a target that this machine can run, and
+// takes a fifth of a second.
+Peak MeasurePeak(const Target& target);
 
 }  // namespace whet

@@ -9,7 +9,7 @@ header p { margin: .25rem 0 0; }
 .tiles { display: grid; grid-template-columns: repeat(4, 1fr); gap: .75rem; margin-top: 1.5rem; }
 .tile { padding: .85rem 1rem; background: var(--card); border: 1px solid var(--rule); border-radius: 8px; }
 .tile > * { display: block; }
-.tile b { font-size: 1.625rem; font-weight: 600; line-height: 1.35; letter-spacing: -.01em; }
+.tile b { white-space: nowrap; font-size: 1.625rem; font-weight: 600; line-height: 1.35; letter-spacing: -.01em; }
 .tile small { color: var(--muted); font-size: .8125rem; }
 .notice code { display: block; margin-top: .35rem; }
 .legend { margin: -.25rem 0 .6rem; }
@@ -24,21 +24,28 @@ td.chart { width: 36%; min-width: 5rem; vertical-align: middle; }
 i.default, .key.default::before { background: var(--faint); }
 i.tuned, .key.tuned::before { background: var(--accent); }
 i.estimated, .key.estimated::before {
-  background: repeating-linear-gradient(135deg, var(--accent) 0 1.5px, transparent 1.5px 4px);
+  background: color-mix(in srgb, var(--accent) 18%, transparent);
+  box-shadow: inset 0 0 0 1px color-mix(in srgb, var(--accent) 65%, transparent);
 }
 .meter { display: inline-flex; width: 2.75rem; height: 5px; vertical-align: middle; background: var(--rule); }
 .meter i { background: var(--muted); }
-.share { display: inline-block; min-width: 2.75rem; }
+.share { display: inline-block; min-width: 3rem; }
 i, .key::before, .meter { print-color-adjust: exact; }
 
-.rows { --columns: minmax(0, 5fr) minmax(0, 3fr) 4.75rem 4.75rem 3rem 3.5rem 5.5rem; }
-.rows small { display: block; color: var(--muted); font-size: .75rem; }
+.rows { --columns: minmax(0, 5fr) minmax(0, 3fr) 4.75rem 4.75rem 3rem 3.5rem 6rem; }
+.rows small {
+  display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap;
+  color: var(--muted); font-size: .75rem;
+}
 .rows .more > summary { display: block; color: var(--accent); }
-.body .facts { margin-top: 1rem; }
+.body .facts { margin-top: .75rem; }
+.body p { margin: .4rem 0 0; font-size: .8125rem; }
 
 @media (max-width: 52rem) {
   .tiles { grid-template-columns: repeat(2, 1fr); }
-  .rows { --columns: minmax(0, 1fr) 4.25rem 3.25rem 2.75rem; }
+  .tile b { font-size: 1.25rem; }
+  td.chart { width: 22%; min-width: 3.5rem; padding-inline: 0; }
+  .rows { --columns: minmax(0, 1fr) 4.5rem 3.25rem 3rem; }
   .row .bars { grid-column: 1 / -1; order: 1; margin-top: .35rem; }
   .meter, .head .chart { display: none; }
 }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/implementation.h"
 #include "compiler/schedule/space.h"
 #include "proto/status.h"
 
@@ -30,6 +31,25 @@ Timing ArithmeticOf(const Program& workload, const Sizes& sizes, const std::opti
   return timing;
 }
 
+// Only reductions are compared: the transforms around them mostly fold away as code is generated.
+double SavedOperations(const Program& workload, const Schedule& schedule, const Sizes& sizes) {
+  const Implementation* implementation = FindImplementation(schedule.implementation);
+  if (schedule.backend != "llvm" || implementation == nullptr ||
+      implementation == &Implementations().front())
+    return 0;
+  const auto in_reductions = [&](const Program& program) {
+    double operations = 0;
+    for (const Stage& stage : program.stages) {
+      if (const std::optional<Expr> reduction = MainReduction(stage.body)) {
+        operations += CountOperations({.stages = {{stage.tensor, stage.axes, *reduction}}}, sizes);
+      }
+    }
+    return operations;
+  };
+  const std::optional<Rewritten> rewritten = implementation->rewrite(workload);
+  return rewritten ? std::max(in_reductions(workload) - in_reductions(rewritten->program), 0.0) : 0;
+}
+
 // One call of one workload, at any size.
 class WorkloadTimer {
  public:
@@ -43,9 +63,13 @@ class WorkloadTimer {
   }
 
  private:
+  const Schedule& ScheduleFor(const Sizes& sizes) const {
+    return plan_.variants[plan_.VariantFor(sizes)].schedule;
+  }
+
   double EstimateUs(const Sizes& sizes) const {
     const Space space(workload_.program, sizes, target_);
-    const Schedule& schedule = plan_.variants[plan_.VariantFor(sizes)].schedule;
+    const Schedule& schedule = ScheduleFor(sizes);
     return 1e6 * space.Estimate(schedule.backend == "llvm" ? schedule : space.Default());
   }
 
@@ -64,6 +88,7 @@ class WorkloadTimer {
 
   Timing Find(const Sizes& sizes) const {
     Timing timing = ArithmeticOf(workload_.program, sizes, peak_);
+    timing.saved_operations = SavedOperations(workload_.program, ScheduleFor(sizes), sizes);
     const PlannedPoint* nearest = NearestMeasured(sizes);
     if (nearest == nullptr) {
       timing.us = timing.estimated_us = timing.default_us = EstimateUs(sizes);
@@ -103,16 +128,16 @@ std::string KindOfFamily(const std::string& family) {
 // tuned.
 std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
                                    std::vector<WorkloadTimer>& timers) {
-  Partition whole{.workloads = {Workload()}, .steps = {Step()}};
+  Step whole;
   for (const auto& [name, dimension] : planned.model.dimensions) {
-    whole.steps[0].sizes[name] = Index::Symbol(name);
+    whole.sizes[name] = Index::Symbol(name);
   }
   std::vector<SizeTimes> by_size;
-  for (const TuningPoint& point : TuningPoints(whole, planned.model.dimensions)) {
-    SizeTimes& times = by_size.emplace_back(SizeTimes{point.sizes, point.weight});
+  for (const auto& [model_sizes, weight] : SizesOfStep(whole, planned.model.dimensions)) {
+    SizeTimes& times = by_size.emplace_back(SizeTimes{model_sizes, weight});
     for (const Step& step : planned.partition.steps) {
       Sizes sizes;
-      for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(point.sizes);
+      for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
       times.total.Add(timers[step.workload].At(sizes), 1);
     }
   }
@@ -125,7 +150,8 @@ std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
 void Timing::Add(const Timing& other, double times) {
   for (double Timing::* member :
        {&Timing::us, &Timing::estimated_us, &Timing::default_us, &Timing::compared_us,
-        &Timing::operations, &Timing::byte_operations, &Timing::peak_us}) {
+        &Timing::operations, &Timing::byte_operations, &Timing::saved_operations,
+        &Timing::peak_us}) {
     this->*member += times * other.*member;
   }
 }

@@ -19,8 +19,9 @@ struct Timing {
   double default_us = 0;
   double compared_us = 0;  // The part of `us` for which it is known.
   double operations = 0;
-  double byte_operations = 0;  // Those of them that are in sums of integer products.
-  double peak_us = 0;          // What they would take at the machine's peak. 0 if that is unknown.
+  double byte_operations = 0;   // Those of them that are in sums of integer products.
+  double saved_operations = 0;  // Those of them that an implementation such as Winograd avoids.
+  double peak_us = 0;           // What all would take at the machine's peak. 0 if that is unknown.
 
   void Add(const Timing& other, double times);
 };

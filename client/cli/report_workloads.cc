@@ -1,12 +1,15 @@
 #include "client/cli/report_workloads.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "client/cli/plan_explanation.h"
 #include "client/cli/report_parts.h"
 #include "database/columns.h"
 #include "proto/status.h"
@@ -23,8 +26,6 @@ std::string ComputedBy(const Schedule& schedule) {
   return Cat(schedule.backend, " ", schedule.implementation);
 }
 
-std::string Behind(double ratio) { return absl::StrFormat("%+.1f%%", 100 * (ratio - 1)); }
-
 Html Fact(const char* name, const Html& value) {
   return value.markup().empty() ? Html() : Html{Tag("dt", name), Tag("dd", value)};
 }
@@ -40,9 +41,10 @@ Html NameList(const std::vector<std::string>& names) {
 
 class WorkloadRow {
  public:
-  WorkloadRow(const PlannedModel& planned, const WorkloadTimes& times)
+  WorkloadRow(const PlannedModel& planned, const WorkloadTimes& times, const ExplainedGroup& group)
       : planned_(planned),
         times_(times),
+        group_(group),
         workload_(planned.partition.workloads[times.workload]),
         plan_(planned.plan.workloads[times.workload]),
         main_(MainPoint()) {}
@@ -51,10 +53,12 @@ class WorkloadRow {
     const Timing& total = times_.total;
     const int count = plan_.points[main_].point.count;
     Html name = Tag("bdi", workload_.label);
-    if (count > 1) name += Tag("span.muted", Cat(" ×\u00a0", count));
+
     if (plan_.match != Match::kExact) name += Tag("span.tag", "not tuned");
     if (plan_.stale) name += Tag("span.tag", "stale");
-    name += Tag("small", ComputedBy(ScheduleAt(main_)));
+    name +=
+        Tag("small", {ComputedBy(ScheduleAt(main_)), " · ",
+                      count > 1 ? Html(Counted(count, "step")) : Tag("bdi", Written().front())});
     const Html row = {Tag("span.name", name),
                       TimeBars(total, longest_us),
                       Tag("span.number.wide", DefaultTime(total)),
@@ -62,8 +66,13 @@ class WorkloadRow {
                       Tag("span.number.wide", Percent(total.us / model_us)),
                       Tag("span.number.strong", Speedup(total)),
                       Tag("span.number", PeakMeter(total))};
-    const Html body = {
-        Facts(), BySize(), Rivals(), LoopNests(), Tag("h3", "Workload"), Tag("pre", workload_.key)};
+    const Html body = {Facts(),
+                       BySize(),
+                       Losers(),
+                       Rivals(),
+                       LoopNests(),
+                       Tag("h3", "Workload"),
+                       Tag("pre", workload_.key)};
     return Tag("details.workload", {Tag("summary.row", row), Tag("div.body", body), "\n"});
   }
 
@@ -85,26 +94,53 @@ class WorkloadRow {
     return sizes.empty() ? "" : Cat(" at ", SizesText(sizes));
   }
 
-  Html Facts() const {
+  // The model's tensors, by the names that the user knows.
+  std::vector<std::string> Written() const {
+    const Model& model = planned_.model;
     std::vector<std::string> written;
-    std::set<std::string> symbols;
     for (const Step& step : planned_.partition.steps) {
       if (step.workload != times_.workload) continue;
       for (const std::string& output : workload_.program.outputs) {
-        written.push_back(step.tensors.at(output));
+        const std::string& name = step.tensors.at(output);
+        const size_t position =
+            std::ranges::find(model.program.outputs, name) - model.program.outputs.begin();
+        written.push_back(position < model.output_names.size() ? model.output_names[position]
+                                                               : name);
       }
+    }
+    return written;
+  }
+
+  static std::string Savings(const Timing& call) {
+    if (call.saved_operations == 0) return "";
+    Timing done = call;
+    const double share = 1 - call.saved_operations / call.operations;
+    done.peak_us *= share;
+    return Cat(
+        Percent(share), " of the direct count, without its transforms",
+        ShareOfPeak(done) == kUnknown ? "" : Cat(", at ", ShareOfPeak(done), " of the peak"));
+  }
+
+  Html Facts() const {
+    std::set<std::string> symbols;
+    for (const Step& step : planned_.partition.steps) {
+      if (step.workload != times_.workload) continue;
       for (const auto& [symbol, size] : step.sizes) {
         symbols.insert(Cat(symbol, " = ", size.ToString()));
       }
     }
+    const std::optional<Record>& record = plan_.points[main_].record;
     const Timing& call = times_.points[main_];
     const std::string rate = RateOf(call);
-    return Tag("dl.facts", {Fact("Not tuned", plan_.difference),
-                            Fact("One call", Cat(ChosenTime(call), AtMainPoint(),
-                                                 rate == kUnknown ? "" : Cat(", ", rate))),
-                            Fact("Weight layout", Tag("code", plan_.weight_layout)),
-                            Fact("Sizes", NameList({symbols.begin(), symbols.end()})),
-                            Fact("Writes", NameList(written))});
+    return Tag("dl.facts",
+               {Fact("Not tuned", plan_.difference),
+                Fact("One call",
+                     Cat(ChosenTime(call), AtMainPoint(), rate == kUnknown ? "" : Cat(", ", rate))),
+                Fact("Arithmetic", Savings(call)), Fact("Image layout", workload_.layout),
+                Fact("Weight layout", Tag("code", plan_.weight_layout)),
+                Fact("Library", record ? record->library_version : ""),
+                Fact("Sizes", NameList({symbols.begin(), symbols.end()})),
+                Fact("Writes", NameList(Written()))});
   }
 
   Html BySize() const {
@@ -112,7 +148,7 @@ class WorkloadRow {
     Table table({{"One call at"},
                  {"Loop nest"},
                  {"Default", ".number.wide"},
-                 {"Time", ".number"},
+                 {"Chosen", ".number"},
                  {"Speedup", ".number"},
                  {"Of peak", ".number.wide"}});
     for (size_t i = 0; i < plan_.points.size(); ++i) {
@@ -123,31 +159,60 @@ class WorkloadRow {
     return {Tag("h3", "By size"), table.ToHtml()};
   }
 
-  // The other records of the main point: the best of each backend, implementation and layout.
   Html Rivals() const {
     const std::optional<Record>& winner = plan_.points[main_].record;
     if (!winner) return {};
-    std::vector<const Record*> records = {&*winner};
-    for (const Record& record : planned_.records) {
-      if (record.key == winner->key && record.target == winner->target &&
-          record.sizes == winner->sizes) {
-        records.push_back(&record);
-      }
-    }
-    std::ranges::stable_sort(records.begin() + 1, records.end(), {}, &Record::cost_us);
     Table table({{"Computed by"}, {"Weight layout"}, {"One call", ".number"}, {"", ".number"}});
-    std::set<std::string> listed;
-    std::set<std::string> ways;
-    for (const Record* record : records) {
-      const std::string way = ComputedBy(record->schedule);
-      if (!ways.insert(way).second && listed.size() >= kMostRivals) continue;
-      if (!listed.insert(Cat(way, record->weight_layout)).second) continue;
-      const bool chosen = record == &*winner;
-      table.AddRow({way, Tag("code", record->weight_layout), Time(record->cost_us),
-                    chosen ? "chosen" : Behind(record->cost_us / winner->cost_us)},
-                   chosen);
+    const auto add_row = [&](const Record& record, bool chosen) {
+      table.AddRow(
+          {ComputedBy(record.schedule), Tag("code", record.weight_layout), Time(record.cost_us),
+           chosen ? "chosen" : Behind(record.cost_us / winner->cost_us)},
+          chosen);
+    };
+    add_row(*winner, true);
+    const std::vector<const Record*> rivals = PassedOver(planned_, *winner);
+    std::set<std::string> implementations = {winner->schedule.implementation};
+    for (size_t i = 0; i < rivals.size(); ++i) {
+      const bool new_way = implementations.insert(rivals[i]->schedule.implementation).second;
+      if (i < kMostRivals || new_way) add_row(*rivals[i], false);
     }
-    return {Tag("h3", Cat("What was chosen and what lost", AtMainPoint())), table.ToHtml()};
+    Html html = {Tag("h3", Cat("Schedules: what was chosen and what lost", AtMainPoint())),
+                 table.ToHtml()};
+    if (!rivals.empty() && rivals.front()->cost_us < winner->cost_us) {
+      html += Tag("p.muted",
+                  "A faster one can lose: all sizes share a weight layout, and a plan that has won "
+                  "as a whole keeps its schedules.");
+    }
+    return html;
+  }
+
+  // Other backends, layouts and fusions, each with the conversions that it would bring.
+  Html Losers() const {
+    if (group_.losers.empty()) return {};
+    const Alternatives& alternatives = planned_.alternatives;
+    const int count = plan_.points[main_].point.count;
+    Table table({{"Option", ".name"},
+                 {"Its workload", ".wide"},
+                 {"One call", ".number"},
+                 {"Change in the model", ".number"}});
+    table.AddRow({DescribeOption(alternatives, group_.option), workload_.label,
+                  Time(times_.total.us / count), "chosen"},
+                 true);
+    for (const Loser& loser : group_.losers | std::views::take(kMostRivals)) {
+      const Workload* workload = alternatives.WorkloadOf(loser.option);
+      const char* sign = loser.extra_us < 0 ? "-" : "+";
+      table.AddRow({DescribeOption(alternatives, loser.option),
+                    workload == nullptr ? "" : workload->label, Time(loser.own_us),
+                    loser.extra_us == kUnavailable ? "not measured"
+                    : loser.extra_us == 0          ? "none"
+                                                   : Cat(sign, Time(std::abs(loser.extra_us)))});
+    }
+    return {Tag("h3", "Backends, layouts and fusions: what was chosen and what lost"),
+            table.ToHtml(),
+            Tag("p.muted",
+                "The change is by the records, for this workload’s first step, with the "
+                "conversions around it. A small gain is not taken, nor one that failed when the "
+                "model was timed as a whole.")};
   }
 
   Html Listing(const Schedule& schedule) const {
@@ -155,15 +220,14 @@ class WorkloadRow {
         LoopNestText(workload_.program, schedule, planned_.target);
     if (!text.ok()) return Tag("p.notice", std::string(text.status().message()));
     Html lines;
-    for (const absl::string_view line :
-         absl::StrSplit(Cat(*text, "\n  # ", schedule.ToString()), '\n')) {
+    for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(*text, "\n"), '\n')) {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(line, absl::MaxSplits("  # ", 1));
-      const char* gap = parts.first.empty() ? "# " : "  # ";
-      lines += {parts.first, parts.second.empty() ? Html() : Tag("span.muted", gap + parts.second),
-                "\n"};
+
+      lines += {parts.first,
+                parts.second.empty() ? Html() : Tag("span.muted", "  # " + parts.second), "\n"};
     }
-    return Tag("pre.loops", lines);
+    return {Tag("pre.loops", lines), Tag("p.muted", Tag("code", schedule.ToString()))};
   }
 
   Html LoopNests() const {
@@ -186,6 +250,7 @@ class WorkloadRow {
 
   const PlannedModel& planned_;
   const WorkloadTimes& times_;
+  const ExplainedGroup& group_;
   const Workload& workload_;
   const WorkloadPlan& plan_;
   const size_t main_;
@@ -194,13 +259,15 @@ class WorkloadRow {
 }  // namespace
 
 Html WorkloadList(const PlannedModel& planned, const ModelTimes& times) {
+  std::map<int, ExplainedGroup> groups;
+  for (const ExplainedGroup& group : ExplainGroups(planned)) groups[group.workload] = group;
   double longest_us = 0;
   for (const WorkloadTimes& each : times.workloads) {
     longest_us = std::max({longest_us, each.total.us, each.total.default_us});
   }
   Html rows = Tag("div.row.head",
                   {Tag("span", "Workload"), Tag("span.chart"), Tag("span.number.wide", "Default"),
-                   Tag("span.number", "Time"), Tag("span.number.wide", "Share"),
+                   Tag("span.number", "Chosen"), Tag("span.number.wide", "Share"),
                    Tag("span.number", "Speedup"), Tag("span.number", "Of peak")});
   // Folding away only a few would hide more than it saves.
   const size_t count = times.workloads.size();
@@ -209,7 +276,8 @@ Html WorkloadList(const PlannedModel& planned, const ModelTimes& times) {
   double rest_us = 0;
   for (size_t i = 0; i < count; ++i) {
     const WorkloadTimes& each = times.workloads[i];
-    (i < in_view ? rows : rest) += WorkloadRow(planned, each).ToHtml(times.total.us, longest_us);
+    (i < in_view ? rows : rest) +=
+        WorkloadRow(planned, each, groups.at(each.workload)).ToHtml(times.total.us, longest_us);
     if (i >= in_view) rest_us += each.total.us;
   }
   if (in_view < count) {

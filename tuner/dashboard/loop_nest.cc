@@ -16,6 +16,7 @@ namespace {
 
 // Winograd's transforms run to thousands of characters, which say nothing about the schedule.
 constexpr size_t kLongestExpression = 200;
+constexpr size_t kShortenedExpression = 80;
 constexpr size_t kLastNoteColumn = 56;
 
 using Notes = std::vector<std::string>;
@@ -71,7 +72,7 @@ class LoopNames {
         program.substr(program.find(kBeforeBody) + kBeforeBody.size()),
         {{"\n  where", " where"}, {",\n        ", ", "}, {"\n", ""}, {"[]", ""}});
     if (text.size() <= kLongestExpression) return text;
-    return Cat(text.substr(0, text.rfind(' ', kLongestExpression)), " ...");
+    return Cat(text.substr(0, text.rfind(' ', kShortenedExpression)), " ...");
   }
 
  private:
@@ -85,6 +86,7 @@ class NestPrinter {
   NestPrinter(const Nest& nest, LoopNames names, int depth, Listing& listing)
       : nest_(nest),
         schedule_(nest.schedule),
+        region_(nest.region),
         names_(std::move(names)),
         depth_(depth),
         listing_(listing) {
@@ -94,10 +96,28 @@ class NestPrinter {
     for (size_t i = 0; i < nest.steps.size(); ++i) names_.Give(nest.steps[i].var, Cat("k", i));
   }
 
-  void Print() {
-    for (const int axis : schedule_.order) OpenAxis(axis);
+  void Print() { PrintLoops(0, nest_.stage.body); }
+
+ private:
+  // The loops from position `level` of the order inwards.
+  void PrintLoops(size_t level, const Expr& value) {
+    if (level == region_.size()) return PrintTile(value);
+    const int axis = schedule_.order[level];
+    if (axis != nest_.cut_axis) {
+      OpenAxis(axis);
+      return PrintLoops(level + 1, value);
+    }
+    const int outside = depth_;
+    for (const CutSpan& cut : nest_.cuts) {
+      region_[axis] = cut.span;
+      OpenAxis(axis);
+      PrintLoops(level + 1, cut.value);
+      depth_ = outside;
+    }
+  }
+
+  void PrintTile(Expr value) {
     OpenRegisterTile();
-    Expr value = nest_.stage.body;
     if (nest_.reduction) {
       PrintReduction(*nest_.reduction);
       value = ReplaceNode(value, *nest_.reduction, Read({"acc", (*nest_.reduction)->type, {}}, {}));
@@ -108,10 +128,9 @@ class NestPrinter {
                  Cat(names_.Print(Read(nest_.stage.tensor, position)), " = ", names_.Print(value)));
   }
 
- private:
   // The largest register tile that occurs along the axis, in elements.
   int64_t Stride(int axis) const {
-    const std::vector<int64_t>& sizes = nest_.region[axis].sizes;
+    const std::vector<int64_t>& sizes = region_[axis].sizes;
     return sizes.empty() ? TileSize(schedule_, axis) : sizes.front();
   }
 
@@ -131,7 +150,7 @@ class NestPrinter {
   }
 
   void OpenAxis(int axis) {
-    const Span& span = nest_.region[axis];
+    const Span& span = region_[axis];
     std::vector<std::string> rest;
     for (size_t i = 1; i < span.sizes.size(); ++i) rest.push_back(Cat(span.sizes[i]));
     if (span.masked) rest.emplace_back("masked vectors");
@@ -146,7 +165,7 @@ class NestPrinter {
   void OpenRegisterTile() {
     std::vector<std::string> sides;
     int64_t registers = 1;
-    for (int axis = 0; axis < std::ssize(nest_.region); ++axis) {
+    for (int axis = 0; axis < std::ssize(region_); ++axis) {
       const int64_t lanes = axis == schedule_.vector_axis ? schedule_.lanes : 1;
       registers *= (Stride(axis) + lanes - 1) / lanes;
       if (Stride(axis) > 1) sides.push_back(Cat("i", axis, ":", Stride(axis)));
@@ -201,6 +220,7 @@ class NestPrinter {
 
   const Nest& nest_;
   const StageSchedule& schedule_;
+  std::vector<Span> region_;  // Along a cut axis, the cut that is being printed.
   LoopNames names_;
   int depth_;
   Listing& listing_;

@@ -95,6 +95,15 @@ TEST(LoopNest, ShowsVectorsAlongAReduction) {
             Not(HasSubstr("parallel"))));
 }
 
+TEST(LoopNest, ShowsALoopForEachPieceOfAConcatenation) {
+  const Program workload =
+      ValueOf(ParseProgram("input A: f32[8, 32] input B: f32[8, 64] output Y[m, n]: f32[8, 96] = "
+                           "when(n < 32, A[m, n], B[m, n - 32])"));
+  const Schedule schedule = Space(workload, {}, TwoThreads()).Default();
+  EXPECT_THAT(ValueOf(LoopNestText(workload, schedule, TwoThreads())),
+              AllOf(HasSubstr("Y[i0, i1] = A[i0, i1]"), HasSubstr("Y[i0, i1] = B[i0, i1 - 32]")));
+}
+
 TEST(LoopNest, ALibraryIsOneCall) {
   EXPECT_THAT(ValueOf(Loops(kDenseText, "dnnl matmul")),
               AllOf(testing::StartsWith("call dnnl matmul"), Not(HasSubstr("for "))));

@@ -50,7 +50,7 @@ export function time(us) {
 export function duration(ms) {
   const s = Math.round(ms / 1000);
   const two = (a, aUnit, b, bUnit) => `${a}\u00a0${aUnit}` + (b ? `\u00a0${b}\u00a0${bUnit}` : "");
-  if (s < 120) return `${s}\u00a0s`;
+  if (s < 300) return `${s}\u00a0s`;
   if (s < 3600) return two(Math.floor(s / 60), "min", s % 60, "s");
   return two(Math.floor(s / 3600), "h", Math.floor(s / 60) % 60, "min");
 }

@@ -34,6 +34,7 @@ export function curve(job, width) {
   const mark = (kind, ms, us, r, text) =>
     svg("circle", {class: kind, cx: x(ms), cy: y(us), r}, svg("title", {}, text));
   const [unit, unitUs] = timeUnit(highest);
+  const [msUnit, unitMs] = msStep < 6e4 ? ["s", 1e3] : msStep < 36e5 ? ["min", 6e4] : ["h", 36e5];
   const steps = points.map((p, i) =>
     i === 0 ? `M${x(p.elapsed_ms)},${y(p.best_us)}` : `H${x(p.elapsed_ms)}V${y(p.best_us)}`);
 
@@ -47,7 +48,7 @@ export function curve(job, width) {
     ]),
     multiples(msStep, endMs).flatMap((ms) => [
       svg("line", {class: "axis", x1: x(ms), x2: x(ms), y1: bottom, y2: bottom + 4}),
-      label(x(ms), bottom + 18, right - x(ms) < 12 ? "end" : "middle", duration(ms)),
+      label(x(ms), bottom + 18, right - x(ms) < 12 ? "end" : "middle", `${ms / unitMs} ${msUnit}`),
     ]),
     label((left + right) / 2, HEIGHT - 4, "middle", "tuning time"),
     job.default_us > 0 && level(job.default_us, "default"),

@@ -5,7 +5,7 @@ import {byId, digits, facts, get, html, number, say, shortTarget, speedup, time}
 const PAGE_SIZE = 25;
 const search = byId("search");
 let starts = [0];  // Where each page up to this one starts.
-let next = 0;
+let next = 0;      // Where the page after it starts. 0 if there is none, or this one is loading.
 let latest = 0;    // Counts loads, so that one which is overtaken can stop.
 let drawn;
 
@@ -23,10 +23,10 @@ function rivals(point, show) {
     button.addEventListener("click", () => show(record.trial));
     return html(record.trial === point.shown ? "tr.chosen" : "tr",
       html("td", button), html("td", html("code", record.weight_layout)), html("td.number", time(record.cost_us)),
-      html("td.number", i === 0 ? "fastest" : `+${(100 * (record.cost_us / fastest - 1)).toFixed(1)}%`));
+      html("td.number.wide", i === 0 ? "fastest" : `+${(100 * (record.cost_us / fastest - 1)).toFixed(1)}%`));
   };
   const head = html("tr", html("th", "Computed by"), html("th", "Weight layout"), html("th.number", "Time"),
-    html("th.number", "Behind"));
+    html("th.number.wide", "Behind"));
   return html("div.scroll", html("table", html("thead", head), html("tbody", point.records.map(row))));
 }
 
@@ -86,7 +86,6 @@ async function load() {
   const q = search.value.trim();
   const points = [];
   let before = starts.at(-1);
-  byId("older").disabled = true;
   try {
     do {
       const page = await get("records", {q, before, count: PAGE_SIZE - points.length});
@@ -127,15 +126,19 @@ search.addEventListener("input", () => {
   typing = setTimeout(() => {
     history.replaceState(null, "", search.value ? `?${new URLSearchParams({q: search.value})}` : location.pathname);
     starts = [0];
+    next = 0;
     load();
   }, 150);
 });
 byId("older").addEventListener("click", () => {
+  if (next === 0) return;
   starts.push(next);
+  next = 0;
   load();
 });
 byId("newer").addEventListener("click", () => {
   if (starts.length > 1) starts.pop();
+  next = 0;
   load();
 });
 load();

@@ -12,7 +12,7 @@ function row(worker) {
     html("td.name", html("bdi", worker.name), worker.set_aside && html("span.message", worker.set_aside)),
     html("td", state),
     machine,
-    html("td.wide", Object.entries(worker.libraries).map((pair) => pair.join(" ")).join(", ") || "–"),
+    html("td.wide", Object.values(worker.libraries).join(", ") || "–"),
     html("td.number.wide", duration(worker.measuring_ms)),
     html("td.number", number(worker.trials)));
 }
