@@ -126,13 +126,20 @@ absl::Status Job::Reconsider(double progress, bool probing) {
   default_weights_ = std::move(required);
   fastest_weights_ = std::move(fastest);
 
-  const JobPoints::Totals totals = points_.Sum(default_weights_);
-  finals_time_ = finals_.ExpectedTime(outlook_.fastest, totals.best_us, outline_.weight_bytes);
-  if (totals.with_record < totals.points ||
-      finals_time_ > kMostForFinals * absl::Milliseconds(summary_.time_limit_ms())) {
+  finals_time_ = FinalsTime();
+  if (finals_time_ > kMostForFinals * absl::Milliseconds(summary_.time_limit_ms())) {
     finals_time_ = absl::ZeroDuration();
   }
   return absl::OkStatus();
+}
+
+// Zero if there are to be none, or if some required point has no record yet.
+absl::Duration Job::FinalsTime() const {
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  if (totals.with_record < totals.points) return absl::ZeroDuration();
+  return finals_.ExpectedTime(
+      std::ranges::max(outlook_.fallback, outlook_.fastest, {}, &Cover::size), totals.best_us,
+      outline_.weight_bytes);
 }
 
 // A failure to open points changes nothing, and is met again when a round is stored.
@@ -154,6 +161,7 @@ std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Work
   while (true) {
     const double progress = Progress(now);
     Steer(progress);
+    if (std::optional<Assignment> heat = NextHeat(now)) return heat;
     const absl::Time until = deadline() - finals_time_;
     if (std::optional<JobPoints::Work> work =
             points_.Next({now, until, progress, TrialsLeft(), worker.libraries()}, random_)) {
@@ -177,24 +185,33 @@ std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
       !Reconsider(1, /*probing=*/false).ok()) {
     return std::nullopt;
   }
-  const JobPoints::Totals totals = points_.Sum(default_weights_);
-  const absl::Duration expected = finals_.ExpectedTime(
-      std::max(outlook_.fallback, outlook_.fastest,
-               [](const Cover& a, const Cover& b) { return a.size() < b.size(); }),
-      totals.best_us, outline_.weight_bytes);
-  const bool first = finals_.rounds() == 0;
+  const absl::Duration expected = FinalsTime();
   const absl::Duration left = deadline() - now;
-  if (totals.with_record < totals.points || expected == absl::ZeroDuration() ||
-      left < (first ? 0.5 : 0.15) * expected) {
+  if (expected == absl::ZeroDuration() || left < (finals_.rounds() == 0 ? 0.5 : 0.15) * expected) {
     return std::nullopt;
   }
-  std::vector<Finalist> finalists =
+  const auto finalists = NextFinalists();
+  if (finalists->empty()) return std::nullopt;
+  return Assignment{.finalists = finalists, .finish_by = now + std::min(2 * expected, 0.7 * left)};
+}
+
+// The records of a model that has been timed as a whole are on one scale already.
+std::optional<Job::Assignment> Job::NextHeat(absl::Time now) {
+  if (!probing_done_ || std::exchange(heat_done_, true) || finals_.had_standing_plan() ||
+      outlook_.hopeful == outlook_.fallback || Progress(now) > kDescent) {
+    return std::nullopt;
+  }
+  const absl::Duration expected = FinalsTime();
+  if (expected == absl::ZeroDuration() || deadline() - now < 2.5 * expected) return std::nullopt;
+  const auto finalists = NextFinalists();
+  if (finalists->size() < 2) return std::nullopt;
+  return Assignment{.finalists = finalists, .finish_by = now + 0.6 * expected, .is_heat = true};
+}
+
+std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists() {
+  return std::make_shared<const std::vector<Finalist>>(
       finals_.NextRound(BestTimes(points_.Times()), outlook_.fallback,
-                        [&](const Cover& cover) { return points_.RecordsOf(cover); });
-  if (finalists.empty()) return std::nullopt;
-  return Assignment{
-      .finalists = std::make_shared<const std::vector<Finalist>>(std::move(finalists)),
-      .finish_by = now + std::min(2 * expected, 0.7 * left)};
+                        [&](const Cover& cover) { return points_.RecordsOf(cover); }));
 }
 
 std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
@@ -209,7 +226,7 @@ std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worke
   if (assignment) {
     ++batches_under_way_;
     trials_under_way_ += assignment->batch.new_trials;
-    final_under_way_ = assignment->point == nullptr;
+    final_under_way_ = assignment->point == nullptr && !assignment->is_heat;
   } else if (search_over_ && batches_under_way_ == 0) {
     Finish(now);
   }
@@ -242,7 +259,7 @@ v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
 void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
   if (assignment.point != nullptr) {
     assignment.point->Release(assignment.batch);
-  } else {
+  } else if (!assignment.is_heat) {
     final_under_way_ = false;
   }
   --batches_under_way_;
@@ -254,6 +271,7 @@ void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
 FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& results,
                               double slowdown) const {
   FinalsVerdict verdict = finals_.Judge(*assignment.finalists, results, slowdown);
+  if (assignment.is_heat) verdict.round.winner.reset();
   if (!verdict.corrections.empty()) {
     verdict.round.units_us = points_.CorrectedUnits(verdict.corrections, verdict.correction);
   }
@@ -261,8 +279,12 @@ FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& r
 }
 
 void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
-  finals_.Accept(*assignment.finalists, verdict);
   points_.Rescale(verdict.round.units_us, verdict.correction);
+  if (assignment.is_heat) {
+    surveyed_at_ = -1;
+    return;
+  }
+  finals_.Accept(*assignment.finalists, verdict);
   if (const std::optional<int>& winner = verdict.round.winner) {
     summary_.set_measured_us(verdict.round.entries[*winner].plan.measured_us());
   }

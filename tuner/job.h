@@ -2,7 +2,9 @@
 //
 // First every point of the default cover gets a record. Then other layouts, fusions and libraries
 // are probed (plan_explorer.h), and the points of the most promising covers are tuned
-// (job_points.h). Last, the best few plans are timed as wholes (plan_finals.h).
+// (job_points.h). Last, the best few plans are timed as wholes (plan_finals.h). A heat, which is
+// such a round without a winner, follows the probing, so that no budget goes to an alternative that
+// only had a lucky moment.
 #pragma once
 
 #include <cstdint>
@@ -48,6 +50,7 @@ class Job {
     Batch batch;
     std::shared_ptr<const std::vector<Finalist>> finalists;
     absl::Time finish_by;
+    bool is_heat = false;
   };
   // Nothing if there is no work until a batch comes back, or if the job has just ended.
   std::optional<Assignment> Next(absl::Time now, const v1::Worker& worker);
@@ -75,11 +78,14 @@ class Job {
   absl::Duration Elapsed(absl::Time now) const;
   double Progress(absl::Time now) const;
   int64_t TrialsLeft() const;
+  absl::Duration FinalsTime() const;
   absl::Status Reconsider(double progress, bool probing);
   void Steer(double progress);
   void NoteMilestone(absl::Time now);
   std::optional<Assignment> NextSearching(absl::Time now, const v1::Worker& worker);
   std::optional<Assignment> NextFinal(absl::Time now);
+  std::optional<Assignment> NextHeat(absl::Time now);
+  std::shared_ptr<const std::vector<Finalist>> NextFinalists();
 
   v1::Job summary_;
   const JobOutline outline_;
@@ -93,6 +99,7 @@ class Job {
   double surveyed_at_ = 0;               // These two are shares of the budget.
   std::optional<double> probing_since_;
   bool probing_done_ = false;
+  bool heat_done_ = false;
   absl::Duration finals_time_;  // Kept back from the search.
   bool search_over_ = false;
   int final_leases_ = 0;

@@ -9,7 +9,7 @@
 namespace whet {
 namespace {
 
-constexpr double kMargin = 1.02;
+constexpr double kMargin = 1.03;
 // More than any model takes.
 constexpr double kUnmeasuredUs = 1e10;
 

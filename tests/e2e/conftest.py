@@ -6,9 +6,10 @@ from tests.graphs import Graph, dense_layer
 
 @pytest.fixture(autouse=True)
 def private_environment(monkeypatch, tmp_path):
-    """Keeps the tests away from the developer's own records and daemon."""
-    monkeypatch.delenv("WHET_DB", raising=False)
-    monkeypatch.delenv("WHET_SERVER", raising=False)
+    """Keeps the tests away from the developer's own records, daemon and workers."""
+    for variable in ("WHET_DB", "WHET_SERVER", "WHET_CA", "WHET_TOKEN", "WHET_TOKEN_FILE"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("WHET_CORE_CLAIMS", str(tmp_path / "cores"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
 

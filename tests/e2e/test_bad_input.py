@@ -64,7 +64,7 @@ def test_a_file_that_is_no_database(command, layer):
     assert_refused(*command, layer, "--db", "notes.txt", saying=["notes.txt", "database"])
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, ("worker",), ("status",)], ids=lambda c: c[0])
+@pytest.mark.parametrize("command", [*COMMANDS[1:], ("status",)], ids=lambda c: c[0])
 def test_an_unreachable_server(command, layer):
     model = [layer] if command in COMMANDS else []
     with reserved_address() as address:

@@ -26,8 +26,52 @@ Arrays MakeUpOperands(const Program& graph, const Sizes& sizes) {
   return operands;
 }
 
+// Calls visit(position in the part, position in its whole).
+template <typename Visit>
+void ForEachElement(const Part& part, int64_t count, const Visit& visit) {
+  for (int64_t i = 0; i < count; ++i) {
+    visit(i, part.offset + (part.row == 0 ? i : i / part.row * part.pitch + i % part.row));
+  }
+}
+
+// Keeps parts only in their wholes, so that two that overlap by mistake spoil each other.
+class Memory {
+ public:
+  Memory(const Partition& partition, const Sizes& sizes, Arrays& tensors)
+      : partition_(partition), sizes_(sizes), tensors_(tensors) {}
+
+  Array Load(const std::string& name, Type type, const std::vector<int64_t>& shape) const {
+    const auto part = partition_.parts.find(name);
+    if (part == partition_.parts.end()) return tensors_.at(name).Reshaped(shape);
+    const Array& whole = tensors_.at(part->second.whole);
+    Array array(type, shape);
+    ForEachElement(part->second, array.size(),
+                   [&](int64_t i, int64_t at) { array.SetReal(i, whole.GetReal(at)); });
+    return array;
+  }
+
+  absl::Status Store(const std::string& name, const Array& array) {
+    const auto part = partition_.parts.find(name);
+    if (part == partition_.parts.end()) {
+      return tensors_.emplace(name, array).second ? absl::OkStatus() : BadInput("written twice");
+    }
+    const std::string& whole_name = part->second.whole;
+    const int64_t count =
+        partition_.whole_bytes.at(whole_name).Evaluate(sizes_) / ByteSize(array.type());
+    Array& whole = tensors_.try_emplace(whole_name, Array(array.type(), {count})).first->second;
+    ForEachElement(part->second, array.size(),
+                   [&](int64_t i, int64_t at) { whole.SetReal(at, array.GetReal(i)); });
+    return absl::OkStatus();
+  }
+
+ private:
+  const Partition& partition_;
+  const Sizes& sizes_;
+  Arrays& tensors_;
+};
+
 absl::Status RunStep(const Workload& workload, const Step& step, const Sizes& model_sizes,
-                     Arrays& tensors) {
+                     Memory& memory) {
   WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(workload.key));
   if (ToString(program) != workload.key) return BadInput("the key does not print as itself");
   Sizes sizes;
@@ -39,12 +83,12 @@ absl::Status RunStep(const Workload& workload, const Step& step, const Sizes& mo
   WHET_RETURN_IF_ERROR(Verify(program, ranges));
   Arrays operands;
   for (const Operand& operand : program.operands) {
-    const Array& array = tensors.at(step.tensors.at(operand.tensor.name));
-    operands.emplace(operand.tensor.name, array.Reshaped(Evaluate(operand.tensor.shape, sizes)));
+    const auto& [name, type, shape] = operand.tensor;
+    operands.emplace(name, memory.Load(step.tensors.at(name), type, Evaluate(shape, sizes)));
   }
   WHET_ASSIGN_OR_RETURN(const Arrays outputs, Evaluate(program, operands, sizes));
   for (const auto& [name, array] : outputs) {
-    if (!tensors.emplace(step.tensors.at(name), array).second) return BadInput("written twice");
+    WHET_RETURN_IF_ERROR(memory.Store(step.tensors.at(name), array));
   }
   return absl::OkStatus();
 }
@@ -73,9 +117,10 @@ absl::Status CompareRuns(const Program& graph, const Partition& partition, const
     WHET_ASSIGN_OR_RETURN(Arrays packed, Evaluate(partition.prepack, tensors));
     tensors.merge(packed);
   }
+  Memory memory(partition, sizes, tensors);
   for (const Step& step : partition.steps) {
     const Workload& workload = partition.workloads[step.workload];
-    WHET_RETURN_IF_ERROR(Annotate(RunStep(workload, step, sizes, tensors), workload.key));
+    WHET_RETURN_IF_ERROR(Annotate(RunStep(workload, step, sizes, memory), workload.key));
   }
   for (const auto& [name, array] : expected) {
     if (array.size() == 0) continue;
