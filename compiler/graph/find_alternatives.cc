@@ -10,6 +10,7 @@
 #include "compiler/graph/describe.h"
 #include "compiler/graph/fragments.h"
 #include "compiler/graph/in_place.h"
+#include "compiler/graph/layout_choices.h"
 #include "compiler/graph/optimize.h"
 #include "compiler/graph/value_ranges.h"
 #include "compiler/ir/text.h"
@@ -18,9 +19,6 @@
 
 namespace whet {
 namespace {
-
-// The images of a fragment that are not in the graph's own layout.
-using Relaying = std::map<std::string, Layout>;
 
 int IrregularReadsIn(const Program& program) {
   int count = 0;
@@ -38,11 +36,8 @@ class AlternativeFinder {
         result_(result),
         constants_(ConstantTensors(graph)),
         values_(KnownValueRanges(graph)),
-        images_(scope.layouts.empty() ? Images() : FindImages(graph)),
-        names_(graph),
-        boundary_(graph.outputs.begin(), graph.outputs.end()) {
-    for (const Operand& operand : graph.operands) boundary_.insert(operand.tensor.name);
-  }
+        layouts_(graph, scope),
+        names_(graph) {}
 
   void Run() {
     std::vector<std::function<bool(const Stage&)>> takes;
@@ -58,8 +53,9 @@ class AlternativeFinder {
     });
     for (const Fragment& fragment : fragments) NoteOutput(fragment);
     for (const Fragment& fragment : fragments) AddFragment(fragment);
-    for (const std::string& output : graph_.outputs)
+    for (const std::string& output : graph_.outputs) {
       result_.problem.wanted.push_back(FormOf(output));
+    }
     AddConversions();
     if (!scope_.Allows("llvm")) MarkLastResorts();
     AddInPlaceOptions(std::move(joins_), names_, result_);
@@ -78,11 +74,7 @@ class AlternativeFinder {
     int rank = (fragment.position + 1) * per_stage;
     if (fragment.kind == Fragment::Kind::kHead) {
       rank -= ++heads_[fragment.position];
-      const auto image = images_.find(graph_.stages[fragment.position].tensor.name);
-      if (image != images_.end()) {
-        const Image head{tensor, image->second.layout, image->second.batch_axes};
-        images_.emplace(tensor.name, head);
-      }
+      layouts_.AddLike(tensor, graph_.stages[fragment.position].tensor.name);
     }
     origins_.try_emplace(tensor.name, Origin{rank, fragment.group});
   }
@@ -121,97 +113,11 @@ class AlternativeFinder {
     return RequirePositiveOperands(std::move(program));
   }
 
-  std::vector<Stage> Relay(std::vector<Stage> stages, const Relaying& relaying) const {
-    if (relaying.empty()) return stages;
-    for (Stage& stage : stages) {
-      stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
-        const auto layout = relaying.find(read->tensor.name);
-        if (layout == relaying.end()) return read;
-        const Image& image = images_.at(layout->first);
-        return Read(image.StoredAs(layout->second, scope_.block),
-                    image.PositionIn(layout->second, scope_.block, read->indices));
-      });
-      if (const auto layout = relaying.find(stage.tensor.name); layout != relaying.end()) {
-        stage = images_.at(layout->first).Storing(stage, layout->second, scope_.block);
-      }
-    }
-    return stages;
-  }
-
-  // What an epilogue reads lies like the output, and all else like the input. With `at_boundary`
-  // false, the model's own inputs and outputs stay as they are.
-  Relaying RelayingFor(const Fragment& fragment, Layout from, Layout to, bool at_boundary) const {
-    Relaying relaying;
-    NameSet decided;
-    const auto decide = [&](const std::string& tensor, std::optional<Layout> layout) {
-      const auto image = images_.find(tensor);
-      if (!decided.insert(tensor).second || image == images_.end() || !layout) return;
-      if (*layout == image->second.layout || (!at_boundary && boundary_.contains(tensor))) return;
-      if (*layout != Layout::kBlocked || image->second.HasBlocks(scope_.block)) {
-        relaying[tensor] = *layout;
-      }
-    };
-    const Stage& last = fragment.stages.back();
-    decide(last.tensor.name, to);
-    for (const Stage& stage : fragment.stages) {
-      decide(stage.tensor.name, from == to ? std::optional(to) : std::nullopt);
-      const std::optional<Expr> reduction = &stage == &last ? ReductionOf(last.body) : std::nullopt;
-      for (const Expr& read : Reads(reduction.value_or(stage.body)))
-        decide(read->tensor.name, from);
-    }
-    for (const Expr& read : Reads(last.body)) decide(read->tensor.name, to);
-    return relaying;
-  }
-
-  // The graph's own layouts come first, even outside the scope, so that there is always a cover.
-  std::vector<Relaying> RelayingsOf(const Fragment& fragment) const {
-    std::vector<Relaying> relayings = {{}};
-    if (images_.empty()) return relayings;
-    for (const Layout from : scope_.layouts) {
-      for (const Layout to : scope_.layouts) {
-        // Conversions are folded in only to and from channels last, and only into whole groups.
-        const bool folds = (from == Layout::kLast || to == Layout::kLast) &&
-                           fragment.kind == Fragment::Kind::kGroup;
-        if (from != to && !folds) continue;
-        for (const bool at_boundary : {false, true}) {
-          Relaying relaying = RelayingFor(fragment, from, to, at_boundary);
-          if (std::ranges::count(relayings, relaying) == 0)
-            relayings.push_back(std::move(relaying));
-        }
-      }
-    }
-    return relayings;
-  }
-
-  std::optional<Layout> LayoutOf(const std::string& tensor, const Relaying& relaying) const {
-    if (const auto found = relaying.find(tensor); found != relaying.end()) return found->second;
-    const auto image = images_.find(tensor);
-    return image == images_.end() ? std::nullopt : std::optional(image->second.layout);
-  }
-
-  // Within the scope, whether the tensor is not where the default cover would have it.
-  int Misplaced(const std::string& tensor, const Relaying& relaying) const {
-    const auto image = images_.find(tensor);
-    if (image == images_.end()) return 0;
-    const auto possible = [&](Layout layout) {
-      return layout != Layout::kBlocked || image->second.HasBlocks(scope_.block);
-    };
-    const auto first = std::ranges::find_if(scope_.layouts, possible);
-    const bool stays = boundary_.contains(tensor) || first == scope_.layouts.end() ||
-                       std::ranges::count(scope_.layouts, image->second.layout) > 0;
-    return LayoutOf(tensor, relaying) != (stays ? image->second.layout : *first) ? 1 : 0;
-  }
-
-  bool InScope(const std::string& tensor, const Relaying& relaying) const {
-    const std::optional<Layout> layout = LayoutOf(tensor, relaying);
-    return Misplaced(tensor, relaying) == 0 || std::ranges::count(scope_.layouts, layout) > 0;
-  }
-
   void AddFragment(const Fragment& fragment) {
     const std::string& output = fragment.stages.back().tensor.name;
     int irregular = 0;
-    for (const Relaying& relaying : RelayingsOf(fragment)) {
-      const Program program = ProgramOf(Relay(fragment.stages, relaying));
+    for (const Relaying& relaying : layouts_.RelayingsOf(fragment)) {
+      const Program program = ProgramOf(layouts_.Relay(fragment.stages, relaying));
       if (!relaying.empty() && !Verify(program, ranges_).ok()) continue;
       CanonicalForm form = Canonicalize(program, ranges_);
       // Blocks that cut across groups or slices would leave divisions in the loops.
@@ -221,9 +127,9 @@ class AlternativeFinder {
       Option option{.kind = Option::Kind::kPart, .group = fragment.group};
       if (fragment.kind == Fragment::Kind::kGroup) option.kind = Option::Kind::kWhole;
       if (fragment.kind == Fragment::Kind::kGathering) option.kind = Option::Kind::kGathering;
-      option.to = LayoutOf(output, relaying);
-      option.relaid = Misplaced(output, relaying);
-      option.last_resort = !InScope(output, relaying);
+      option.to = layouts_.LayoutOf(output, relaying);
+      option.relaid = layouts_.Misplaced(output, relaying);
+      option.last_resort = !layouts_.InScope(output, relaying);
       CoverProblem::Option wiring{FormOf(output, relaying)};
       std::map<std::string, std::string> stored = {{output, result_.names[wiring.output]}};
       for (const Operand& operand : program.operands) {
@@ -231,9 +137,9 @@ class AlternativeFinder {
         if (operand.constant) continue;
         wiring.inputs.push_back(FormOf(name, relaying));
         stored[name] = result_.names[wiring.inputs.back()];
-        option.relaid += Misplaced(name, relaying);
-        option.last_resort |= !InScope(name, relaying);
-        if (!option.from) option.from = LayoutOf(name, relaying);
+        option.relaid += layouts_.Misplaced(name, relaying);
+        option.last_resort |= !layouts_.InScope(name, relaying);
+        if (!option.from) option.from = layouts_.LayoutOf(name, relaying);
       }
       for (auto& [own_name, name] : form.tensors) {
         if (const auto found = stored.find(name); found != stored.end()) name = found->second;
@@ -281,7 +187,7 @@ class AlternativeFinder {
   }
 
   void AddConversion(const std::string& tensor, Layout from, Layout to) {
-    const Image& image = images_.at(tensor);
+    const Image& image = *layouts_.Find(tensor);
     const auto relaying = [&](Layout layout) {
       return layout == image.layout ? Relaying() : Relaying{{tensor, layout}};
     };
@@ -296,13 +202,14 @@ class AlternativeFinder {
     Stage stage = image.Storing(plain, to, scope_.block);
     stage.tensor.name = result_.names[wiring.output];
     const Program program{{{source}}, {stage}, {stage.tensor.name}};
-    const Option option{
-        .kind = Option::Kind::kConversion,
-        .group = origins_.at(tensor).group,
-        .from = from,
-        .to = to,
-        .relaid = Misplaced(tensor, relaying(from)) + Misplaced(tensor, relaying(to)),
-        .last_resort = !InScope(tensor, relaying(from)) || !InScope(tensor, relaying(to))};
+    const Option option{.kind = Option::Kind::kConversion,
+                        .group = origins_.at(tensor).group,
+                        .from = from,
+                        .to = to,
+                        .relaid = layouts_.Misplaced(tensor, relaying(from)) +
+                                  layouts_.Misplaced(tensor, relaying(to)),
+                        .last_resort = !layouts_.InScope(tensor, relaying(from)) ||
+                                       !layouts_.InScope(tensor, relaying(to))};
     AddOption(Canonicalize(program, ranges_), option, wiring, "llvm");
   }
 
@@ -310,9 +217,9 @@ class AlternativeFinder {
   void AddConversions() {
     NameSet done;
     for (const std::string& tensor : std::vector(form_tensors_)) {
-      const auto image = images_.find(tensor);
-      if (image == images_.end() || !done.insert(tensor).second) continue;
-      std::vector<Layout> layouts = {image->second.layout};
+      const Image* image = layouts_.Find(tensor);
+      if (image == nullptr || !done.insert(tensor).second) continue;
+      std::vector<Layout> layouts = {image->layout};
       std::ranges::copy_if(kLayouts, std::back_inserter(layouts),
                            [&](Layout layout) { return forms_.contains({tensor, layout}); });
       for (const Layout from : layouts) {
@@ -345,9 +252,8 @@ class AlternativeFinder {
   Alternatives& result_;
   const NameSet constants_;
   const ValueRanges values_;
-  Images images_;
+  LayoutChoices layouts_;
   FreshNames names_;
-  NameSet boundary_;  // The model's inputs and outputs.
 
   absl::flat_hash_map<std::string, Origin> origins_;
   std::map<int, int> heads_;  // How many were cut from the stage at each position.
