@@ -12,6 +12,7 @@ import onnxruntime
 
 from tests.bench.agreement import agreement, fleet
 from tests.bench.building import building
+from tests.bench.plans import plans
 from tests.bench.runners import onednn_version
 from tests.bench.session import Session
 from tests.bench.shapes import lengths, square
@@ -20,7 +21,7 @@ from tests.cli import command
 
 SUITES = {
     suite.__name__: suite
-    for suite in (models, dense, trials, agreement, fleet, lengths, square, building)
+    for suite in (models, plans, dense, trials, agreement, fleet, lengths, square, building)
 }
 
 

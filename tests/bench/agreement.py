@@ -6,9 +6,10 @@ import numpy as np
 
 from tests import cli
 from tests.bench.catalog import MODELS, Model
-from tests.bench.runners import Library
+from tests.bench.runners import whet_runner
 from tests.bench.session import Session
 from tests.cli import Arrays, peer_session, relative_error, run_peer
+from whet import Model as Library
 
 # Of our error against the float model, as a multiple of ONNX Runtime's own.
 QUANTISED_LIMIT = 1.25
@@ -33,7 +34,7 @@ def judge_for(session: Session, model: Model) -> Callable[[Library], str]:
     exact = peer_outputs(MODELS[model.float_model]) if model.float_model else None
 
     def judge(library: Library) -> str:
-        got = [library.runner(*case).outputs for case in zip(model.cases(), want, strict=True)]
+        got = [whet_runner(library, inputs).outputs for inputs in model.cases()]
         if exact is None:
             return session.judge(model.name, max(map(relative_error, got, want)))
         ratio = distance(got, exact) / distance(want, exact)

@@ -5,16 +5,13 @@ import functools
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tests.cli import ROOT, Arrays, run_peer
-
-# By their numbers in the C interface.
-TYPE_NUMBERS = {"float32": 1, "int64": 7}
+from whet import Model
 
 
 @dataclass(frozen=True)
@@ -39,63 +36,10 @@ def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
-class Status(c.Structure):
-    _fields_ = (("struct_size", c.c_uint32), ("code", c.c_int32), ("message", c.c_char * 504))
-
-
-class Tensor(c.Structure):
-    _fields_ = (
-        ("struct_size", c.c_uint32),
-        ("type", c.c_int32),
-        ("data", c.c_void_p),
-        ("bytes", c.c_uint64),
-        ("rank", c.c_int32),
-        ("shape", c.c_int64 * 16),
-    )
-
-
-def tensors(arrays: list[NDArray[Any]]) -> Any:
-    described = (Tensor * len(arrays))()
-    for tensor, array in zip(described, arrays, strict=True):
-        tensor.struct_size = c.sizeof(Tensor)
-        tensor.type = TYPE_NUMBERS[array.dtype.name]
-        tensor.data, tensor.bytes, tensor.rank = array.ctypes.data, array.nbytes, array.ndim
-        tensor.shape[: array.ndim] = array.shape
-    described.keep_alive = arrays  # type: ignore[attr-defined]
-    return described
-
-
-class Library:
-    """A compiled model with baked weights. It stays loaded, so no two may have the same path."""
-
-    def __init__(self, path: Path) -> None:
-        self.code, self.prefix = c.CDLL(str(path)), path.stem
-        model, self.context = c.c_void_p(), c.c_void_p()
-        self.call("model_create", None, c.byref(model))
-        self.call("context_create", model, c.byref(self.context))
-
-    def function(self, name: str) -> Any:
-        function = self.code[f"{self.prefix}_{name}"]
-        function.restype = Status
-        return function
-
-    def call(self, name: str, *arguments: object) -> None:
-        status = self.function(name)(*arguments)
-        if status.code != 0:
-            raise RuntimeError(f"{self.prefix}_{name}: {status.message.decode()}")
-
-    def runner(self, inputs: Arrays, like: Arrays) -> Runner:
-        """Both are in the model's order. The outputs have the names and shapes of `like`."""
-        outputs = {name: aligned(array.shape, array.dtype) for name, array in like.items()}
-        arguments = (
-            self.context,
-            tensors([aligned_copy(array) for array in inputs.values()]),
-            c.c_size_t(len(inputs)),
-            tensors(list(outputs.values())),
-            c.c_size_t(len(outputs)),
-        )
-        self.call("run", *arguments)
-        return Runner(functools.partial(self.function("run"), *arguments), outputs)
+def whet_runner(library: Model, inputs: Arrays) -> Runner:
+    binding = library.bind({name: aligned_copy(array) for name, array in inputs.items()})
+    binding.run()
+    return Runner(binding.run, dict(binding.outputs))
 
 
 def onnxruntime_runner(session: Any, inputs: Arrays) -> Runner:

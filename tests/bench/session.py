@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tests.bench.runners import Library
 from tests.cli import whet
+from whet import Model, load
 
 # The largest error of a float model, as a share of its largest output.
 FLOAT_LIMIT = 1e-3
@@ -39,13 +39,13 @@ class Session:
         whet("compile", *arguments, "-o", library)
         return library
 
-    def load(self, *arguments: object) -> Library:
+    def load(self, *arguments: object) -> Model:
         path = self.compile(*arguments)
-        library = Library(path)
+        library = load(path)
         path.unlink()
         return library
 
-    def tuned(self, name: str, seconds: float, *arguments: object) -> Library:
+    def tuned(self, name: str, seconds: float, *arguments: object) -> Model:
         """Tunes into a database of its own, so that no row gains from another's search."""
         arguments = (*arguments, "--db", self.database(name))
         self.tune(seconds, *arguments)

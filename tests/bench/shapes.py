@@ -8,6 +8,7 @@ from onnx import helper
 
 from tests.bench.catalog import MODELS, noise, sentence
 from tests.bench.compare import compare, headings
+from tests.bench.runners import whet_runner
 from tests.bench.session import Session
 from tests.cli import peer_session, relative_error, run_peer
 
@@ -26,7 +27,7 @@ def lengths(session: Session) -> None:
         fixed = session.tuned(f"lengths-{length}", 20, model.file(), *dims)
         inputs = sentence(length)
         want = run_peer(peer, inputs)
-        sides = [library.runner(inputs, want) for library in (dynamic, fixed)]
+        sides = [whet_runner(library, inputs) for library in (dynamic, fixed)]
         result = compare(*sides)
         error = max(relative_error(side.outputs, want) for side in sides)
         session.row(length, *result.cells(), session.judge(f"minilm at {length}", error))
@@ -36,7 +37,7 @@ def lengths(session: Session) -> None:
         error = 0.0
         for inputs in map(sentence, range(1, 513)):
             want = run_peer(peer, inputs)
-            error = max(error, relative_error(dynamic.runner(inputs, want).outputs, want))
+            error = max(error, relative_error(whet_runner(dynamic, inputs).outputs, want))
         session.row(f"each of {name}", *[""] * 5, session.judge("minilm at some length", error))
 
 
@@ -70,7 +71,7 @@ def square(session: Session) -> None:
         fixed = session.tuned(f"square-{n}", 12, file, f"--dim=n={n}")
         inputs = dict(zip("ab", noise(2, n, n)["x"], strict=True))
         want = {"y": inputs["a"] @ inputs["b"]}
-        sides = [library.runner(inputs, want) for library in (dynamic, fixed, single)]
+        sides = [whet_runner(library, inputs) for library in (dynamic, fixed, single)]
         result = compare(*sides)
         error = max(relative_error(side.outputs, want) for side in sides)
         without = result.ratios[0] / result.ratios[1]

@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from tests.bench.catalog import MODELS, noise
 from tests.bench.compare import compare, headings
-from tests.bench.runners import onednn_runner, onnxruntime_runner
+from tests.bench.runners import onednn_runner, onnxruntime_runner, whet_runner
 from tests.bench.session import Session
 from tests.cli import peer_session, relative_error, whet
 from tests.graphs import Graph, dense_layer
@@ -39,9 +39,7 @@ def models(session: Session) -> None:
             flags = (model.file(), *model.flags, "--threads", threads)
             tuned = session.tuned(f"{model.name}-{threads}", 120, *flags)
             peer = onnxruntime_runner(peer_session(model.file(), threads), inputs)
-            ours = [
-                library.runner(inputs, peer.outputs) for library in (tuned, session.load(*flags))
-            ]
+            ours = [whet_runner(library, inputs) for library in (tuned, session.load(*flags))]
             result = compare(ours[0], peer, ours[1])
             error = max(relative_error(runner.outputs, peer.outputs) for runner in ours)
             session.row(
@@ -72,7 +70,7 @@ def dense(session: Session) -> None:
             want = {"y": (inputs["x"].astype(np.float64) @ weights).astype(np.float32)}
 
             library = session.tuned(f"dense-{name}-{threads}", 8, file, "--threads", threads)
-            sides = [library.runner(inputs, want)]
+            sides = [whet_runner(library, inputs)]
             sides += [onednn_runner(inputs["x"], weights, threads, kind) for kind in (False, True)]
             result = compare(*sides)
             speeds.append(min(result.ratios))
