@@ -25,13 +25,6 @@ std::vector<std::string> NamesIn(const std::string& list) {
   return names;
 }
 
-std::vector<std::string> LayoutNames(const Scope& scope) {
-  std::vector<std::string> names;
-  names.reserve(scope.layouts.size());
-  for (const Layout layout : scope.layouts) names.emplace_back(LayoutName(layout));
-  return names;
-}
-
 absl::StatusOr<v1::LookupResponse> FetchRecords(const Store& store, const PlannedModel& planned) {
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<RecordClient> client,
                         store.server.empty() ? RecordClient::OpenFile(store.db)
@@ -153,16 +146,6 @@ absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags, IfUnreachable p
     Note(Cat("whet: ", store.db, " does not exist, so there are no records"));
   }
   return planned;
-}
-
-absl::StatusOr<v1::LookupRequest> RecordsRequest(const PlannedModel& planned,
-                                                 const Target& target) {
-  WHET_ASSIGN_OR_RETURN(const Scope scope,
-                        MakeScope(planned.scope.backends, LayoutNames(planned.scope), target));
-  if (scope.block == planned.scope.block) return RequestFor(planned.alternatives, target);
-  WHET_ASSIGN_OR_RETURN(const Alternatives alternatives,
-                        FindAlternatives(planned.model.program, planned.model.dimensions, scope));
-  return RequestFor(alternatives, target);
 }
 
 absl::Status CheckLibraries(const PlanFlags& flags, const PlannedModel& planned) {

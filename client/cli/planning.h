@@ -67,9 +67,6 @@ absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags,
 absl::StatusOr<PlannedModel> LoadUnplanned(const PlanFlags& flags);
 absl::Status PlanFrom(const Store& store, PlannedModel& planned);
 
-// The lookup that a build of the model for `target` makes.
-absl::StatusOr<v1::LookupRequest> RecordsRequest(const PlannedModel& planned, const Target& target);
-
 // Fails, saying what to install, if the model is for this machine and a backend's library is
 // missing.
 absl::Status CheckLibraries(const PlanFlags& flags, const PlannedModel& planned);

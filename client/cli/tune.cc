@@ -101,8 +101,8 @@ absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags,
 }
 
 // Follows the job to its end, which `stop` brings forward.
-absl::StatusOr<v1::Job> Follow(const Venue& venue, int64_t id, const std::stop_token& stop) {
-  const JobClient client(venue.address);
+absl::StatusOr<v1::Job> Follow(const JobClient& client, const Venue& venue, int64_t id,
+                               const std::stop_token& stop) {
   absl::StatusOr<v1::Job> job = client.Watch(id, stop);
   if (!job.ok() && stop.stop_requested()) job = client.Cancel(id);
   if (venue.local != nullptr) WHET_RETURN_IF_ERROR(venue.local->StopWorker());
@@ -144,14 +144,16 @@ absl::Status Tune(const TuneFlags& flags) {
     spec.set_time_limit_ms(std::max<int64_t>(
         1, absl::ToInt64Milliseconds(budget - spent - TimeToWrapUp(flags, planned, budget))));
   }
-  WHET_ASSIGN_OR_RETURN(v1::Job job, JobClient(venue.address).Submit(spec));
+  const JobClient client(venue.address);
+  WHET_ASSIGN_OR_RETURN(v1::Job job, client.Submit(spec, stop.get_token()));
   if (flags.detach) {
     Note(Cat("job ", job.id(), " submitted. To follow it:\n  whet job watch ", job.id(),
              " --server ", ShellQuote(venue.address)));
   } else {
-    WHET_ASSIGN_OR_RETURN(job, Follow(venue, job.id(), stop.get_token()));
+    WHET_ASSIGN_OR_RETURN(job, Follow(client, venue, job.id(), stop.get_token()));
   }
-  WHET_RETURN_IF_ERROR(PlanFrom({.server = venue.address}, planned));
+  WHET_RETURN_IF_ERROR(client.Insist([&] { return PlanFrom({.server = venue.address}, planned); },
+                                     stop.get_token()));
   venue.local.reset();
 
   // Ctrl-C means "that will do", so all goes on as if time had run out.
