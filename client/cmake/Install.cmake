@@ -2,6 +2,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 # The client's imported targets must be visible here.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(SQLite3 REQUIRED)
 
 # Appends to `archives` and `system_libraries` all that linking `library` takes. Ours come out with
@@ -41,7 +42,7 @@ install(TARGETS whet)
 add_dependencies(whet whet_client)
 
 set(archive_folder ${CMAKE_INSTALL_LIBDIR}/whet)
-set(client_packages libgrpc++-dev libprotobuf-dev libabsl-dev libsqlite3-dev)
+set(client_packages libgrpc++-dev libprotobuf-dev libabsl-dev libsqlite3-dev libssl-dev)
 block(PROPAGATE client_archives client_system_libraries)
   whet_collect_libraries(whet_client)
   install(TARGETS ${archives} DESTINATION ${archive_folder})

@@ -1,9 +1,7 @@
 """whet_add_model and Whet::client, against a `cmake --install` of the build folder WHET_BUILD."""
 
-import os
 import platform
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +10,9 @@ import pytest
 
 from tests.cli import ROOT
 from tests.graphs import dense_layer
+from tests.packages.commands import BUILD, run
 
-BUILD = Path(os.environ.get("WHET_BUILD") or ROOT / "build")
 HERE = Path(__file__).parent
-
-
-def run(*command, succeeds=True):
-    done = subprocess.run(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    assert (done.returncode == 0) == succeeds, done.stdout
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +48,7 @@ def project(prefix, tmp_path, monkeypatch):
     monkeypatch.delenv("WHET_DB", raising=False)
     monkeypatch.delenv("WHET_SERVER", raising=False)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("WHET_CORE_CLAIMS", str(tmp_path / "cores"))
     monkeypatch.setenv("CMAKE_GENERATOR", "Ninja")
     return Project(tmp_path, prefix)
 

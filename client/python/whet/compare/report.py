@@ -109,7 +109,7 @@ def _verdict(report: Report) -> list[str]:
         f"(quartiles {low:.2f}-{high:.2f} over {race.rounds} rounds)."
     ]
     if abs(race.control - 1) > STEADY_WITHIN:
-        lines.append(f"This machine is noisy: Whet against itself came out at {race.control:.2f}.")
+        lines.append(f"This machine is noisy: Whet against itself came out at {race.control:.3f}.")
     if (runs := min(race.first.runs, race.second.runs)) < RUNS_FOR_A_PERCENTILE:
         lines.append(f"{runs} runs are few for a 99th percentile: give more --seconds.")
     return [*lines, verdict]

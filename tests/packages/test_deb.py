@@ -1,0 +1,34 @@
+"""The .deb of the build folder WHET_BUILD, unpacked. tests/packages/run installs it."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.packages.commands import BUILD, run
+
+pytestmark = pytest.mark.skipif(not shutil.which("dpkg"), reason="This is not Debian.")
+
+
+def packages_of(libraries):
+    """Debian lists some files under /lib, and others under /usr/lib, which is the same folder."""
+    patterns = ["*" + str(Path(path).resolve()).removeprefix("/usr") for path in libraries]
+    return {line.split(":")[0] for line in run("dpkg", "--search", *patterns).splitlines()}
+
+
+def test_depends_names_the_package_of_every_library_that_the_program_loads(tmp_path):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "DEB", "-B", tmp_path)
+    (deb,) = tmp_path.glob("whet_*.deb")
+    run("dpkg-deb", "--extract", deb, tmp_path / "root")
+    program = tmp_path / "root/usr/bin/whet"
+    assert run(program, "--version").startswith("whet ")
+
+    needed = re.findall(r"\(NEEDED\).*\[(.+)\]", run("readelf", "--dynamic", program))
+    paths = dict(re.findall(r"(\S+) => (\S+)", run("ldd", program)))
+    packages = packages_of(paths[name] for name in needed if not name.startswith("ld-linux"))
+    depends = {entry.split()[0] for entry in run("dpkg-deb", "--field", deb, "Depends").split(",")}
+    # A library's package may ask that a virtual package, which it provides, be named in its place.
+    provides = {name: run("dpkg-query", "-Wf", "${Provides}", name) for name in packages - depends}
+    missing = [name for name, others in provides.items() if not depends & {*others.split(", ")}]
+    assert "libllvm19" in packages and missing == []
