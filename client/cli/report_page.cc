@@ -1,6 +1,7 @@
 #include "client/cli/report_page.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_join.h"
 #include "client/cli/report_parts.h"
@@ -15,7 +16,7 @@ namespace whet {
 namespace report {
 namespace {
 
-constexpr size_t kMostKinds = 8;
+constexpr size_t kMostGroups = 8;
 
 constexpr char kHead[] = R"html(<!doctype html>
 <html lang="en">
@@ -138,23 +139,66 @@ double LongestUs(const Rows& rows) {
   return longest_us;
 }
 
-Html ByKind(const ModelTimes& times) {
-  std::vector<KindTimes> kinds = times.kinds;
-  if (kinds.size() > kMostKinds) {
-    KindTimes others{Cat(kinds.size() - kMostKinds + 1, " other kinds")};
-    for (; kinds.size() >= kMostKinds; kinds.pop_back()) {
-      others.steps += kinds.back().steps;
-      others.total.Add(kinds.back().total, 1);
+Html GroupTable(const char* heading, std::vector<GroupTimes> groups, const Timing& total) {
+  if (groups.size() > kMostGroups) {
+    GroupTimes others{Cat(groups.size() - kMostGroups + 1, " others")};
+    for (; groups.size() >= kMostGroups; groups.pop_back()) {
+      others.steps += groups.back().steps;
+      others.total.Add(groups.back().total, 1);
     }
-    kinds.push_back(others);
+    groups.push_back(others);
   }
-  TimesTable table("Kind", "Steps", "Share");
-  for (const KindTimes& kind : kinds) {
-    table.AddRow(kind.kind, Cat(kind.steps), kind.total, LongestUs(kinds),
-                 kind.total.us / times.total.us);
+  TimesTable table(heading, "Steps", "Share");
+  for (const GroupTimes& group : groups) {
+    table.AddRow(group.name, Cat(group.steps), group.total, LongestUs(groups),
+                 group.total.us / total.us);
   }
+  return table.ToHtml();
+}
+
+Html ByKind(const ModelTimes& times) {
   return Section("Where the time goes", "in one run, by each workload’s heaviest stage",
-                 {TimeLegend(times.total), table.ToHtml()});
+                 {TimeLegend(times.total), GroupTable("Kind", times.kinds, times.total)});
+}
+
+// The choices that concern the graph as a whole, as sentences.
+std::string GraphChoices(const PlannedModel& planned) {
+  int64_t conversions = 0;
+  int64_t in_place = 0;
+  std::map<Layout, int64_t> layouts;
+  for (const int position : planned.cover) {
+    const Option& option = planned.alternatives.options[position];
+    if (option.kind == Option::Kind::kInPlace) {
+      ++in_place;
+    } else if (option.kind == Option::Kind::kConversion) {
+      ++conversions;
+    } else if (option.to) {
+      ++layouts[*option.to];
+    }
+  }
+  std::string text;
+  if (!layouts.empty()) {
+    const auto print = [](std::string* list, const auto& entry) {
+      *list += Cat("channels ", LayoutName(entry.first), " by ", Counted(entry.second, "step"));
+    };
+    text = Cat("Images are written with ", absl::StrJoin(layouts, ", ", print), ". ");
+  }
+  if (conversions > 0) {
+    text += Cat(Counted(conversions, "step"), conversions == 1 ? " does" : " do",
+                " nothing but change a layout. ");
+  }
+  if (in_place > 0) {
+    text += Cat(Counted(in_place, "concatenation"), in_place == 1 ? " is" : " are",
+                " in place, with no copy.");
+  }
+  return text;
+}
+
+Html Choices(const PlannedModel& planned, const ModelTimes& times) {
+  const std::string choices = GraphChoices(planned);
+  return Section("What was chosen", "the same time, by backend and implementation",
+                 {GroupTable("Computed by", times.methods, times.total),
+                  choices.empty() ? Html() : Tag("p.choices", choices)});
 }
 
 Html BySize(const ModelTimes& times) {
@@ -240,11 +284,12 @@ Html Body(const std::string& model_name, const PlannedModel& planned,
           const std::optional<Peak>& peak, const std::string& tune_command) {
   const ModelTimes times = TimesOf(planned, peak);
   return {Heading(model_name, planned),
-          Tag("main", {Advice(planned, tune_command), Tiles(planned, times, peak), ByKind(times),
-                       BySize(times), WholePlans(planned),
-                       Section("Workloads", "the slowest first; open one to see what was chosen",
-                               {TimeLegend(times.total), WorkloadList(planned, times)}),
-                       Method(planned, times, peak)})};
+          Tag("main",
+              {Advice(planned, tune_command), Tiles(planned, times, peak), ByKind(times),
+               Choices(planned, times), BySize(times), WholePlans(planned),
+               Section("Workloads", "the slowest first; open one to see its rivals and its loops",
+                       {TimeLegend(times.total), WorkloadList(planned, times)}),
+               Method(planned, times, peak)})};
 }
 
 }  // namespace

@@ -13,10 +13,12 @@ header p { margin: .25rem 0 0; }
 .tile small { color: var(--muted); font-size: .8125rem; }
 .notice code { display: block; margin-top: .35rem; }
 .legend { margin: -.25rem 0 .6rem; }
+.choices { margin: .6rem 0 0; }
 .prose { max-width: 46rem; }
 .prose p { margin: .6rem 0; }
 
-td.chart { width: 36%; min-width: 5rem; vertical-align: middle; }
+section > .scroll td.name { width: 20%; }
+td.chart { width: 32%; min-width: 5rem; vertical-align: middle; }
 .bars { display: grid; gap: 2px; align-self: center; }
 .bars span { display: flex; }
 .bars i { height: 7px; min-width: 1px; }
@@ -33,10 +35,6 @@ i.estimated, .key.estimated::before {
 i, .key::before, .meter { print-color-adjust: exact; }
 
 .rows { --columns: minmax(0, 5fr) minmax(0, 3fr) 4.75rem 4.75rem 3rem 3.5rem 6rem; }
-.rows small {
-  display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap;
-  color: var(--muted); font-size: .75rem;
-}
 .rows .more > summary { display: block; color: var(--accent); }
 .body .facts { margin-top: .75rem; }
 .body p { margin: .4rem 0 0; font-size: .8125rem; }

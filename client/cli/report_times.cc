@@ -145,7 +145,19 @@ std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
   return by_size;
 }
 
+void AddToGroup(const std::string& name, int steps, const Timing& timing,
+                std::vector<GroupTimes>& groups) {
+  auto group = std::ranges::find(groups, name, &GroupTimes::name);
+  if (group == groups.end()) group = groups.insert(group, GroupTimes{name});
+  group->steps += steps;
+  group->total.Add(timing, 1);
+}
+
 }  // namespace
+
+std::string ComputedBy(const Schedule& schedule) {
+  return Cat(schedule.backend, " ", schedule.implementation);
+}
 
 void Timing::Add(const Timing& other, double times) {
   for (double Timing::* member :
@@ -159,7 +171,6 @@ void Timing::Add(const Timing& other, double times) {
 ModelTimes TimesOf(const PlannedModel& planned, const std::optional<Peak>& peak) {
   ModelTimes times;
   std::vector<WorkloadTimer> timers;
-  std::map<std::string, KindTimes> kinds;
   for (int i = 0; i < std::ssize(planned.plan.workloads); ++i) {
     const Workload& workload = planned.partition.workloads[i];
     const WorkloadPlan& plan = planned.plan.workloads[i];
@@ -169,17 +180,15 @@ ModelTimes TimesOf(const PlannedModel& planned, const std::optional<Peak>& peak)
       own.total.Add(own.points.emplace_back(timer.At(each.point.sizes)), each.point.weight);
     }
     times.total.Add(own.total, 1);
-    KindTimes& kind = kinds[KindOfFamily(workload.family)];
-    kind.total.Add(own.total, 1);
-    kind.steps += plan.points.front().point.count;
-  }
-  for (auto& [name, kind] : kinds) {
-    kind.kind = name;
-    times.kinds.push_back(std::move(kind));
+    const int steps = plan.points.front().point.count;
+    AddToGroup(KindOfFamily(workload.family), steps, own.total, times.kinds);
+    // A workload's variants share a weight layout, and so an implementation.
+    AddToGroup(ComputedBy(plan.variants.front().schedule), steps, own.total, times.methods);
   }
   const auto total_us = [](const auto& each) { return each.total.us; };
   std::ranges::stable_sort(times.workloads, std::greater(), total_us);
   std::ranges::stable_sort(times.kinds, std::greater(), total_us);
+  std::ranges::stable_sort(times.methods, std::greater(), total_us);
   times.sizes = TimesBySize(planned, timers);
   return times;
 }

@@ -32,8 +32,9 @@ struct WorkloadTimes {
   std::vector<Timing> points;  // One call at each of WorkloadPlan::points.
 };
 
-struct KindTimes {
-  std::string kind;  // "conv 3x3", "dense".
+// Steps that have something in common.
+struct GroupTimes {
+  std::string name;
   int steps = 0;
   Timing total;
 };
@@ -48,9 +49,13 @@ struct SizeTimes {
 struct ModelTimes {
   Timing total;
   std::vector<WorkloadTimes> workloads;  // The slowest first.
-  std::vector<KindTimes> kinds;          // The slowest first.
+  std::vector<GroupTimes> kinds;         // As in "conv 3x3". The slowest first.
+  std::vector<GroupTimes> methods;       // As in "llvm winograd4". The slowest first.
   std::vector<SizeTimes> sizes;          // Empty for a model of one size.
 };
+
+// The backend and the implementation.
+std::string ComputedBy(const Schedule& schedule);
 
 ModelTimes TimesOf(const PlannedModel& planned, const std::optional<Peak>& peak);
 

@@ -22,10 +22,6 @@ constexpr size_t kWorkloadsInView = 20;
 constexpr size_t kMostRivals = 6;
 constexpr size_t kMostNames = 12;
 
-std::string ComputedBy(const Schedule& schedule) {
-  return Cat(schedule.backend, " ", schedule.implementation);
-}
-
 Html Fact(const char* name, const Html& value) {
   return value.markup().empty() ? Html() : Html{Tag("dt", name), Tag("dd", value)};
 }
@@ -53,11 +49,11 @@ class WorkloadRow {
     const Timing& total = times_.total;
     const int count = plan_.points[main_].point.count;
     Html name = Tag("bdi", workload_.label);
-
     if (plan_.match != Match::kExact) name += Tag("span.tag", "not tuned");
     if (plan_.stale) name += Tag("span.tag", "stale");
     name +=
-        Tag("small", {ComputedBy(ScheduleAt(main_)), " · ",
+        Tag("small", {ComputedBy(ScheduleAt(main_)), " · ", ImageLayout(),
+                      workload_.layout.empty() ? "" : " · ",
                       count > 1 ? Html(Counted(count, "step")) : Tag("bdi", Written().front())});
     const Html row = {Tag("span.name", name),
                       TimeBars(total, longest_us),
@@ -87,6 +83,10 @@ class WorkloadRow {
 
   const Schedule& ScheduleAt(size_t point) const {
     return plan_.variants[plan_.points[point].variant].schedule;
+  }
+
+  std::string ImageLayout() const {
+    return workload_.layout.empty() ? "" : Cat("channels ", workload_.layout);
   }
 
   std::string AtMainPoint() const {
@@ -132,15 +132,14 @@ class WorkloadRow {
     const std::optional<Record>& record = plan_.points[main_].record;
     const Timing& call = times_.points[main_];
     const std::string rate = RateOf(call);
-    return Tag("dl.facts",
-               {Fact("Not tuned", plan_.difference),
-                Fact("One call",
-                     Cat(ChosenTime(call), AtMainPoint(), rate == kUnknown ? "" : Cat(", ", rate))),
-                Fact("Arithmetic", Savings(call)), Fact("Image layout", workload_.layout),
-                Fact("Weight layout", Tag("code", plan_.weight_layout)),
-                Fact("Library", record ? record->library_version : ""),
-                Fact("Sizes", NameList({symbols.begin(), symbols.end()})),
-                Fact("Writes", NameList(Written()))});
+    return Tag("dl.facts", {Fact("Not tuned", plan_.difference),
+                            Fact("One call", Cat(ChosenTime(call), AtMainPoint(),
+                                                 rate == kUnknown ? "" : Cat(", ", rate))),
+                            Fact("Arithmetic", Savings(call)), Fact("Image layout", ImageLayout()),
+                            Fact("Weight layout", Tag("code", plan_.weight_layout)),
+                            Fact("Library", record ? record->library_version : ""),
+                            Fact("Sizes", NameList({symbols.begin(), symbols.end()})),
+                            Fact("Writes", NameList(Written()))});
   }
 
   Html BySize() const {
@@ -223,7 +222,6 @@ class WorkloadRow {
     for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(*text, "\n"), '\n')) {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(line, absl::MaxSplits("  # ", 1));
-
       lines += {parts.first,
                 parts.second.empty() ? Html() : Tag("span.muted", "  # " + parts.second), "\n"};
     }

@@ -190,6 +190,19 @@ def test_a_report_gives_the_records_times_and_estimates_the_rest(browser, layer,
         expect(page.locator(".workload summary").first).to_contain_text("not tuned")
 
 
+def test_a_report_sums_up_the_choices_for_the_graph(browser, tmp_path):
+    graph = Graph(1, 3, 12, 12)
+    stem = graph.conv("x", (3, 16), 3)
+    branches = [graph.conv(stem, (16, 16), size) for size in (1, 3)]
+    graph.conv(graph.node("Concat", *branches, axis=1), (32, 8), 3)
+    with report(browser, tmp_path, graph.save(tmp_path / "branches.onnx")) as page:
+        chosen = page.locator("section", has=page.get_by_role("heading", name="What was chosen"))
+        steps = chosen.locator("tbody td:nth-child(2)").all_inner_texts()
+        expect(page.locator("header p")).to_contain_text(f"{sum(map(int, steps))} steps")
+        expect(chosen).to_contain_text("channels last")
+        expect(chosen).to_contain_text("1 concatenation is in place")
+
+
 def test_names_in_a_report_stay_text(browser, tmp_path):
     proto = onnx.load(dense_layer(tmp_path / "plain.onnx", MARKUP, 16, 8))
     proto.graph.node[-1].output[0] = proto.graph.output[0].name = f"</style>{MARKUP}"

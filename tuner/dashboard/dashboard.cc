@@ -104,6 +104,8 @@ absl::StatusOr<json> SearchView(const std::string& database, const Query& query)
     json& entry = view["points"].emplace_back(RecordView(point.best));
     entry["id"] = point.id;
     entry["label"] = point.label;
+    const absl::StatusOr<Program> workload = ParseProgram(point.best.key());
+    entry["signature"] = workload.ok() ? SignatureText(*workload) : "";
   }
   return view;
 }

@@ -299,4 +299,19 @@ absl::StatusOr<std::string> LoopNestText(const Program& workload, const Schedule
   return listing.Text();
 }
 
+std::string SignatureText(const Program& workload) {
+  std::vector<std::string> inputs;
+  for (const Operand& operand : workload.operands) {
+    if (!operand.constant) inputs.push_back(ArrayText(operand.tensor.type, operand.tensor.shape));
+  }
+  std::vector<std::string> outputs;
+  for (const Stage& stage : workload.stages) {
+    if (workload.IsOutput(stage.tensor.name)) {
+      outputs.push_back(ArrayText(stage.tensor.type, stage.tensor.shape));
+    }
+  }
+  return Cat(absl::StrJoin(inputs, ", "), inputs.empty() ? "" : " -> ",
+             absl::StrJoin(outputs, ", "));
+}
+
 }  // namespace whet

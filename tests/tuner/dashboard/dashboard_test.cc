@@ -119,6 +119,15 @@ TEST_F(DashboardTest, APointIsListedWithItsFastestMatchingRecord) {
   EXPECT_EQ(ValueOf(BrowsePoints(path_, {.words = "dnnl"})).points.at(0).best.cost_us(), 75);
 }
 
+TEST_F(DashboardTest, AListedPointSaysWhatItTakesAndGives) {
+  Add(Labelled("unreadable", "<b>"));
+  Add(Labelled("dense", kDenseText));
+  const json points = json::parse(ValueOf(Get("/api/records")).body)["points"];
+  ASSERT_EQ(points.size(), 2);
+  EXPECT_EQ(points[0]["signature"], "f32[M, 768] -> f32[M, 389]");
+  EXPECT_EQ(points[1]["signature"], "");
+}
+
 TEST_F(DashboardTest, EachRecordOfAPointHasItsLoopNest) {
   const int64_t id = Add(Labelled("dense", kDenseText),
                          {Confirmed(kDenseSchedule, 0.5), Confirmed("dnnl matmul", 0.75, "dnnl")});

@@ -22,7 +22,7 @@ export function curve(job, width) {
   const usStep = roundStep(highest / 4.5);
   const topUs = Math.ceil(highest * 1.02 / usStep) * usStep;
   const active = job.state === "running" || job.state === "queued";
-  const endMs = Math.max(active ? job.time_limit_ms : 0, last.elapsed_ms, 1000);
+  const endMs = 1000 * Math.ceil(Math.max(active ? job.time_limit_ms : 0, last.elapsed_ms, 1) / 1000);
   const leastSeconds = endMs / 1000 / Math.max(2, width / 110);
   const msStep = 1000 * (SECONDS.find((s) => s >= leastSeconds) ?? 86400 * roundStep(leastSeconds / 86400));
 

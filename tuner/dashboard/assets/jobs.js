@@ -18,7 +18,7 @@ function summary(job) {
   return [
     html("span.name", html("bdi", job.name || "unnamed"), html("span.muted", ` job\u00a0${job.id}`)),
     html(`span.state.${job.state}`, job.state),
-    html("span.wide", job.state === "running" ? progress : job.elapsed_ms > 0 && duration(job.elapsed_ms)),
+    html("span.wide", job.state === "running" ? progress : job.trials > 0 && duration(job.elapsed_ms)),
     html("span.number.wide", isCovered(job) && `${time(job.default_us)} → ${time(job.best_us)}`),
     html("span.number.strong", isCovered(job) && speedup(job.default_us, job.best_us)),
     html("span.message", job.message),

@@ -62,7 +62,7 @@ function pointElement(point) {
   const element = html("details.record",
     html("summary.row",
       html("span.name", html("bdi", point.label), point.sizes && html("span.muted", ` at ${point.sizes}`),
-        point.stale && html("span.tag", "stale")),
+        point.stale && html("span.tag", "stale"), html("small", point.signature)),
       html("span.wide", shortTarget(point.target)),
       html("span.wide", computedBy(point)),
       html("span.number.wide", time(point.default_us)),
