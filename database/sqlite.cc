@@ -103,6 +103,11 @@ absl::Status Sqlite::LastError() const {
       return Damaged(path_, message);
     case SQLITE_TOOBIG:
       return BadInput(path_, ": ", message);
+    case SQLITE_IOERR:
+    case SQLITE_BUSY:
+    case SQLITE_NOMEM:
+    case SQLITE_PROTOCOL:
+      return absl::AbortedError(Cat(path_, ": ", message));
     case SQLITE_CANTOPEN:
     case SQLITE_READONLY:
       return absl::PermissionDeniedError(Cat(path_, ": ", message));

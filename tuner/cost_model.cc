@@ -15,6 +15,7 @@ namespace {
 constexpr int kTrees = 32;
 constexpr int64_t kFewestNewExamples = 16;
 constexpr int64_t kMostExamples = 6000;
+constexpr size_t kMostExamplesInGroup = 1500;
 
 // Our arguments are always valid, so a failure is our bug.
 void CheckXgboost(int result) { WHET_CHECK(result == 0, XGBGetLastError()); }
@@ -69,6 +70,9 @@ void CostModel::Set(int64_t group, int id, Example example) {
   Group& changed = groups_[group];
   if (changed.examples.insert_or_assign(id, std::move(example)).second) ++changes_;
   changed.last_change = changes_;
+  if (changed.examples.size() > kMostExamplesInGroup) {
+    changed.examples.erase(changed.examples.begin());
+  }
 }
 
 void CostModel::ForgetGroup(int64_t group) { groups_.erase(group); }

@@ -23,7 +23,7 @@ class CostModel {
     double estimate = 0;
   };
 
-  // Sets one example, replacing any with the same group and id.
+  // Sets one example, replacing any with the same group and id. A large group loses its lowest ids.
   void Set(int64_t group, int id, Example example);
   void ForgetGroup(int64_t group);
 

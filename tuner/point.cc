@@ -19,6 +19,7 @@ constexpr double kChallengerRatio = 0.985;
 constexpr size_t kMostChallengers = 3;
 constexpr int kLongestChain = 2;
 constexpr size_t kRoundsInScale = 9;
+constexpr size_t kScreenedKept = 64;
 // Rounds in a row that may measure nothing before the point is given up.
 constexpr int kMostBarrenRounds = 6;
 
@@ -31,7 +32,15 @@ bool Passes(const LayoutFilter& layout, const Point::Known& known) {
 }  // namespace
 
 Point::Point(PointKey key, Search search, const PointHistory& history)
-    : id_(history.id), key_(std::move(key)), search_(std::move(search)), scale_(history.scale) {
+    : id_(history.id), key_(std::move(key)), search_(std::move(search)) {
+  Load(history);
+}
+
+void Point::Load(const PointHistory& history) {
+  scale_ = history.scale;
+  recent_units_us_.clear();
+  tried_.clear();
+  known_.clear();
   for (const Round& round : history.rounds) Learn(round);
   for (auto& [text, known] : known_) {
     const auto confirmed = history.confirmed_costs.find(text);
@@ -44,6 +53,7 @@ Point::Point(PointKey key, Search search, const PointHistory& history)
       known.library_version = version->second;
     }
   }
+  ForgetLosers();
   RankConfirmed();
   AddRivals(history.rivals);
 }
@@ -73,6 +83,22 @@ void Point::RankConfirmed() {
     if (known.confirmed) confirmed_.push_back(&known);
   }
   std::ranges::stable_sort(confirmed_, {}, &Known::cost);
+}
+
+// So that neither memory nor the time to choose a batch grows with the trials. The fastest of each
+// layout stays, in case that layout comes to need a record.
+void Point::ForgetLosers() {
+  std::vector<decltype(known_)::iterator> screened;
+  for (auto entry = known_.begin(); entry != known_.end(); ++entry) {
+    if (!entry->second.confirmed && entry->second.failures == 0) screened.push_back(entry);
+  }
+  if (screened.size() <= 2 * kScreenedKept) return;
+  std::ranges::stable_sort(screened, {}, [](const auto& entry) { return entry->second.cost; });
+  std::set<std::string> layouts;
+  for (size_t i = 0; i < screened.size(); ++i) {
+    const bool leads_layout = layouts.insert(screened[i]->second.weight_layout).second;
+    if (i >= kScreenedKept && !leads_layout) known_.erase(screened[i]);
+  }
 }
 
 const Point::Known* Point::Best(const LayoutFilter& layout) const {
@@ -141,8 +167,8 @@ double Point::default_us() const {
 
 // Gains thin out as trials go on, more slowly where there have been some lately.
 double Point::expected_gain() const {
-  const double trials = static_cast<double>(std::ssize(known_) + trials_under_way_);
-  return 0.2 / std::pow(8 + trials, 1.25) + 0.25 * recent_gain_;
+  const auto spent = static_cast<double>(trials() + trials_under_way_);
+  return 0.2 / std::pow(8 + spent, 1.25) + 0.25 * recent_gain_;
 }
 
 absl::Duration Point::time_per_trial() const {
@@ -191,7 +217,7 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
     batch.candidates = TakeChallengers(layout);
   } else if (std::optional<Schedule> first = FirstIncumbent(random)) {
     batch.incumbent = *std::move(first);
-    batch.new_trials = IsKnown(batch.incumbent) ? 0 : 1;
+    batch.new_trials = tried_.contains(FingerprintOf(batch.incumbent.ToString())) ? 0 : 1;
     if (batch.new_trials > 0 && !may_try_new) return std::nullopt;
   } else {
     fault_ = "every schedule has failed";
@@ -303,7 +329,8 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
 Point::Tally Point::Count(const Round& round) const {
   Tally tally;
   for (const Trial& trial : round.trials) {
-    if (known_.contains(trial.schedule) || (round.confirm && !trial.is_incumbent)) continue;
+    if (round.confirm && !trial.is_incumbent) continue;
+    if (tried_.contains(FingerprintOf(trial.schedule))) continue;
     ++tally.new_trials;
     if (IsFailure(trial.measurement)) ++tally.failures;
   }
@@ -321,6 +348,7 @@ void Point::Learn(const Round& round) {
       if (!schedule.ok() || !Suits(*schedule)) continue;
       entry = known_.emplace(trial.schedule, Known{*schedule, LayoutOf(*schedule)}).first;
     }
+    tried_.insert(FingerprintOf(trial.schedule));
     Known& known = entry->second;
     std::erase(rivals_, known.schedule);
     if (IsFailure(trial.measurement)) ++known.failures;
@@ -345,6 +373,7 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
   scale_ = verdict.scale;
   recent_gain_ *= std::pow(0.92, Count(verdict.round).new_trials);
   Learn(verdict.round);
+  ForgetLosers();
   RankConfirmed();
 
   if (had_record && Best() != nullptr) {

@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "compiler/graph/plan.h"
@@ -53,12 +54,16 @@ class Point {
   Point(const Point&) = delete;
   Point& operator=(const Point&) = delete;
 
+  // Takes the stored trials in place of those that it knows. No batch may be under way that
+  // confirms.
+  void Load(const PointHistory& history);
+
   int64_t id() const { return id_; }
   const PointKey& key() const { return key_; }
   Search& search() { return search_; }
 
   // The cheapest confirmed schedule of generated code, which is what other schedules are timed
-  // beside; null if there is none. Valid as long as the point.
+  // beside; null if there is none. Valid until the point learns more.
   const Known* Best(const LayoutFilter& layout = std::nullopt) const;
   const Known* BestCall(const std::string& backend) const;
   bool HasRecordOf(const std::string& implementation) const;
@@ -70,7 +75,7 @@ class Point {
   // Imported records that are still to be timed here.
   const std::vector<Schedule>& rivals() const { return rivals_; }
   void AddRivals(const std::vector<std::string>& schedules);
-  int64_t trials() const { return std::ssize(known_); }
+  int64_t trials() const { return std::ssize(tried_); }
   double unit_us() const { return scale_.unit_us; }
   void SetUnit(double unit_us);
   std::set<std::string> ConfirmedLayouts() const;
@@ -117,9 +122,9 @@ class Point {
  private:
   void Learn(const Round& round);
   void RankConfirmed();
+  void ForgetLosers();
   bool Suits(const Schedule& schedule) const;
   std::string LayoutOf(const Schedule& schedule) const;
-  bool IsKnown(const Schedule& schedule) const { return known_.contains(schedule.ToString()); }
   std::optional<Schedule> FirstIncumbent(Random& random);
   std::vector<Schedule> TakeChallengers(const LayoutFilter& layout);
   Trial MakeTrial(const Schedule& schedule, const v1::Measurement& measurement) const;
@@ -129,7 +134,9 @@ class Point {
   Search search_;
   Scale scale_;
   std::deque<double> recent_units_us_;
-  std::map<std::string, Known> known_;   // By text.
+  absl::flat_hash_set<Fingerprint> tried_;
+  // By text. Of schedules that were only screened, the fastest few.
+  std::map<std::string, Known> known_;
   std::vector<const Known*> confirmed_;  // Cheapest first.
   std::vector<Schedule> rivals_;
 

@@ -35,7 +35,7 @@ class Search::Pool {
  public:
   Pool(Search& search, const Request& request, Random& random)
       : search_(search), request_(request), random_(random) {
-    const std::vector<const Observed*> evidence = search.Evidence();
+    const std::vector<const Observed*> evidence = search.Evidence(kMostEvidence);
     for (const Observed* observed : evidence) Insert(observed->schedule, Kind::kMeasured);
     Predict();
     const auto log_cost = [&](size_t i) {
@@ -112,8 +112,8 @@ class Search::Pool {
   }
 
   void Offer(Schedule schedule, Kind kind) {
-    const std::string text = schedule.ToString();
-    if (search_.IsUntried(text) && offered_.insert(text).second &&
+    const Fingerprint print = FingerprintOf(schedule.ToString());
+    if (search_.IsUntried(print) && offered_.insert(print).second &&
         search_.Suits(schedule, request_)) {
       Insert(std::move(schedule), kind);
     }
@@ -160,7 +160,7 @@ class Search::Pool {
       member.kind = Kind::kTaken;
       local_.Add(member.probe, member.probe.error());
       best_ = std::min(best_, member.mean());
-      search_.pending_.insert(member.schedule.ToString());
+      search_.pending_.insert(FingerprintOf(member.schedule.ToString()));
       proposals.push_back(member.schedule);
     }
   }
@@ -171,7 +171,7 @@ class Search::Pool {
   LocalModel local_;
   std::vector<Member> members_;
   size_t predicted_ = 0;
-  absl::flat_hash_set<std::string> offered_;
+  absl::flat_hash_set<Fingerprint> offered_;
   std::vector<size_t> leaders_;  // The fastest measured members that suit the request.
   double best_ = std::numeric_limits<double>::infinity();
 };
@@ -190,33 +190,44 @@ void Search::AddSeed(const Schedule& foreign) {
   if (seed && std::ranges::count(seeds_, *seed) == 0) seeds_.push_back(*std::move(seed));
 }
 
-bool Search::IsUntried(const std::string& text) const {
-  return !positions_.contains(text) && !pending_.contains(text);
+bool Search::IsUntried(Fingerprint schedule) const {
+  return !serials_.contains(schedule) && !pending_.contains(schedule);
 }
 
 bool Search::Suits(const Schedule& schedule, const Request& request) const {
   return !request.weight_layout || space_.WeightLayout(schedule) == request.weight_layout;
 }
 
-std::vector<const Search::Observed*> Search::Evidence() const {
+std::vector<const Search::Observed*> Search::Evidence(size_t most) const {
   std::vector<const Observed*> evidence;
   for (const Observed& observed : observed_) {
     if (observed.cost) evidence.push_back(&observed);
   }
   std::ranges::stable_sort(evidence, {}, &Observed::cost);
-  if (evidence.size() > kMostEvidence) {
-    std::sort(evidence.begin() + kMostEvidence / 2, evidence.end(), std::greater());
-    evidence.resize(kMostEvidence);
+  if (evidence.size() > most) {
+    std::ranges::sort(std::span(evidence).subspan(most / 2), std::greater());
+    evidence.resize(most);
   }
   return evidence;
+}
+
+// More is kept than is needed now, since one of the fastest may turn out to be slow.
+void Search::ForgetStale() {
+  if (observed_.size() < 3 * kMostEvidence) return;
+  std::vector<const Observed*> kept = Evidence(2 * kMostEvidence);
+  std::ranges::sort(kept);
+  std::vector<Observed> rest;
+  rest.reserve(kept.size());
+  for (const Observed* observed : kept) rest.push_back(*observed);
+  observed_ = std::move(rest);
 }
 
 std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   std::vector<Schedule> proposals;
   for (const Schedule& seed : seeds_) {
-    const std::string text = seed.ToString();
-    if (2 * std::ssize(proposals) < request.count && IsUntried(text) && Suits(seed, request)) {
-      pending_.insert(text);
+    const Fingerprint print = FingerprintOf(seed.ToString());
+    if (2 * std::ssize(proposals) < request.count && IsUntried(print) && Suits(seed, request)) {
+      pending_.insert(print);
       proposals.push_back(seed);
     }
   }
@@ -232,17 +243,21 @@ std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   return proposals;
 }
 
-void Search::Withdraw(const Schedule& schedule) { pending_.erase(schedule.ToString()); }
+void Search::Withdraw(const Schedule& schedule) {
+  pending_.erase(FingerprintOf(schedule.ToString()));
+}
 
 void Search::Observe(const Schedule& schedule, std::optional<double> cost) {
-  const std::string text = schedule.ToString();
-  pending_.erase(text);
-  const auto [entry, is_new] = positions_.try_emplace(text, static_cast<int>(observed_.size()));
-  if (is_new) observed_.push_back({schedule});
-  const int position = entry->second;
-  if (std::exchange(observed_[position].cost, cost) == cost || !cost) return;
+  ForgetStale();
+  const Fingerprint print = FingerprintOf(schedule.ToString());
+  pending_.erase(print);
+  const int serial = serials_.try_emplace(print, static_cast<int>(serials_.size())).first->second;
+  auto observed = std::ranges::find(observed_, serial, &Observed::serial);
+  if (observed == observed_.end())
+    observed = observed_.insert(observed, Observed{serial, schedule});
+  if (std::exchange(observed->cost, cost) == cost || !cost) return;
   const double estimate = space_.Estimate(schedule) / default_estimate_;
-  model_->Set(group_, position,
+  model_->Set(group_, serial,
               {.features = WithEstimate(space_.Features(schedule), estimate),
                .cost = *cost,
                .estimate = estimate});

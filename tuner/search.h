@@ -20,6 +20,10 @@
 
 namespace whet {
 
+// Stands for a schedule's text where many are remembered. Two that collide cost one trial.
+using Fingerprint = size_t;
+inline Fingerprint FingerprintOf(const std::string& text) { return std::hash<std::string>()(text); }
+
 class Search {
  public:
   struct Request {
@@ -53,15 +57,17 @@ class Search {
 
  private:
   struct Observed {
+    int serial;
     Schedule schedule;
     std::optional<double> cost;
   };
   class Pool;
 
-  bool IsUntried(const std::string& text) const;
+  bool IsUntried(Fingerprint schedule) const;
   bool Suits(const Schedule& schedule, const Request& request) const;
-  // Timed schedules, starting with the fastest.
-  std::vector<const Observed*> Evidence() const;
+  // Up to `most` timed schedules: the fastest in order, and then as many of the latest.
+  std::vector<const Observed*> Evidence(size_t most) const;
+  void ForgetStale();
 
   Space space_;
   Schedule default_;
@@ -69,9 +75,9 @@ class Search {
   std::shared_ptr<CostModel> model_;
   int64_t group_;
   std::vector<Schedule> seeds_;
-  std::vector<Observed> observed_;
-  absl::flat_hash_map<std::string, int> positions_;  // In `observed_`, by text.
-  absl::flat_hash_set<std::string> pending_;
+  absl::flat_hash_map<Fingerprint, int> serials_;  // Of all that were observed, in order.
+  std::vector<Observed> observed_;                 // Those that may yet be evidence, oldest first.
+  absl::flat_hash_set<Fingerprint> pending_;
 };
 
 }  // namespace whet

@@ -1,26 +1,31 @@
-// Jobs, workers and the leases between them.
+// Hands the jobs' work to workers, and stores what comes back.
 //
 // The tuner has no thread of its own. It searches inside the call that asks for work, so it never
 // computes while that worker is timing, and it notices deadlines whenever it is called.
+//
+// One lock covers searching and writing. Status, watching and renewing never wait for it: they are
+// answered by the Fleet and the JobBoard.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "database/database.h"
 #include "database/reader.h"
-#include "tuner/job.h"
+#include "tuner/delivery.h"
+#include "tuner/fleet.h"
+#include "tuner/job_board.h"
+#include "tuner/job_queue.h"
+#include "tuner/lobby.h"
 #include "tuner/outline.h"
+#include "tuner/point_pool.h"
 
 namespace whet {
 
@@ -29,11 +34,11 @@ absl::Time SteadyNow();
 
 struct TunerOptions {
   // Whether jobs outlive the process. Those that do are left alone by a tuner whose jobs do not.
+  // Somebody is waiting for such a tuner, so it sets no worker aside, and on a full disk its jobs
+  // fail rather than pause.
   bool durable_jobs = true;
   absl::Duration lease_expiry = absl::Seconds(10);
-  std::function<absl::Time()> clock = SteadyNow;
-  // Told of jobs and workers as they come and go.
-  std::function<void(const std::string&)> log = [](const std::string&) {};
+  Clock clock = SteadyNow;
 };
 
 // Safe to call from several threads. The calls mirror those in proto/whet.proto.
@@ -53,65 +58,61 @@ class Tuner {
   absl::StatusOr<v1::Job> Cancel(int64_t id);
   absl::StatusOr<v1::StatusResponse> GetStatus();
 
-  absl::StatusOr<v1::LeaseResponse> TakeLease(const v1::Worker& description, absl::Duration wait);
+  // `abandoned` is asked now and then whether the caller has gone.
+  absl::StatusOr<v1::LeaseResponse> TakeLease(const v1::Worker& worker, absl::Duration wait,
+                                              double calibration_us = 0,
+                                              const std::function<bool()>& abandoned = nullptr);
   bool RenewLease(uint64_t id);
-  // Returns whether the lease was known.
+  // True once the results are on disk. False if the lease was not known.
   absl::StatusOr<bool> Report(const v1::Results& results);
-  // Forgets a worker whose connection is gone, and frees its lease.
+  // Forgets a worker that is leaving, and frees its lease.
   void Dismiss(const std::string& name);
 
-  // Calls `edit` as the database's only writer. Points that no job holds are read afresh
-  // afterwards.
+  // Calls `edit` as the database's only writer. Jobs see the records that it imports.
   absl::Status EditDatabase(const std::function<absl::Status(Database&)>& edit);
 
+  // TakeLease fails with Unavailable from now on. Returns when the leases that are out have been
+  // stored or lost, or after `limit`.
+  void Drain(absl::Duration limit);
   // Ends every wait. TakeLease and Await fail with Unavailable from now on.
   void Stop();
 
  private:
-  struct Lease {
-    uint64_t id;
-    Job* job;
-    Job::Assignment assignment;
-    absl::Time start;
-  };
-  struct Worker {
-    v1::Worker description;
-    Target machine;
-    absl::Time last_heard;
-    int64_t trials = 0;
-    std::optional<Lease> lease;
-    std::map<int, std::deque<double>> calibrations_us;  // The latest, by thread count.
-  };
+  Tuner(std::unique_ptr<Database> database, DatabaseReader reader, DatabaseReader board_reader,
+        TunerOptions options);
 
-  Tuner(std::unique_ptr<Database> database, DatabaseReader reader, TunerOptions options);
-
+  // These require `mutex_`.
   absl::Status ResumeJobs();
-  absl::StatusOr<v1::Job> AddJob(const v1::JobSpec& spec, const std::optional<v1::Job>& resumed);
-  absl::StatusOr<std::vector<std::shared_ptr<Point>>> SharePoints(const JobOutline& outline,
-                                                                  std::span<const int> positions);
-  void Advance();
+  absl::StatusOr<QueuedJob*> Enqueue(const v1::JobSpec& spec, JobOutline outline, v1::Job summary);
+  void Post(QueuedJob& queued);
   void Retire();
-  static void Drop(Worker& worker);
-  absl::StatusOr<Worker*> Greet(const v1::Worker& description);
-  std::optional<v1::Lease> Grant(Worker& worker);
-  Worker* HolderOf(uint64_t lease);
-  Job* FindJob(int64_t id);
-  v1::Job Describe(const Job& job) const;
-  void WaitFor(std::unique_lock<std::mutex>& lock, absl::Duration wait);
+  void Advance();
+  bool PauseFor(const absl::Status& failure);
+  void TryToResume();
+  void StopClocks();
+  std::optional<v1::Lease> Grant(const v1::Worker& worker, const Fleet::Visit& visit);
+  void StoreInbox();
 
-  const std::unique_ptr<Database> database_;
-  DatabaseReader reader_;  // Closes before the writer does.
+  // These take no lock for which they would have to wait long.
+  void AdvanceUnlessBusy(std::optional<int64_t> only_job);
+  v1::Job Explain(JobBoard::Notice notice);
+
+  const std::unique_ptr<Database> database_;  // Closes after its readers.
   const TunerOptions options_;
+  Fleet fleet_;
+  JobBoard board_;
+
+  std::mutex inbox_mutex_;
+  std::vector<Delivery*> inbox_;  // Each belongs to a call that is waiting for `mutex_`.
 
   std::mutex mutex_;
-  std::condition_variable changed_;
-  bool stopped_ = false;
-  std::list<std::unique_ptr<Job>> jobs_;  // Those not ended. The one served last is last.
-  std::map<int64_t, v1::Job> unstored_;   // Ended jobs that the database would not take.
-  std::map<std::string, Worker> workers_;
-  std::map<int64_t, std::weak_ptr<Point>> points_;
-  std::map<std::string, std::shared_ptr<CostModel>> models_;  // By target.
+  DatabaseReader reader_;
+  PointPool points_;
+  JobQueue queue_;
+  Lobby lobby_;
   Random lease_ids_;
+  std::optional<absl::Time> paused_until_;  // When writing is next tried.
+  bool draining_ = false;
 };
 
 }  // namespace whet

@@ -44,7 +44,34 @@ double FakeWorker::CostUs(const std::string& workload, const Sizes& sizes,
   return SyntheticCostUs(spaces_.at(key), ValueOf(ParseSchedule(schedule)));
 }
 
+v1::Measurement FakeWorker::MeasureModel(const v1::ModelRound& round, int model) {
+  v1::Measurement measurement;
+  measurement.set_outcome(v1::Measurement::OK);
+  measurement.set_fully_checked(true);
+  double total_us = 0;
+  for (const v1::ModelRound::Step& step : round.models(model).steps()) {
+    const Sizes sizes(step.sizes().begin(), step.sizes().end());
+    const double us = slowdown * CostUs(round.workloads(step.workload()), sizes, step.schedule());
+    measurement.add_step_us(us);
+    total_us += us;
+  }
+  measurement.add_samples_us(total_us);
+  return measurement;
+}
+
 v1::Results FakeWorker::Measure(const v1::Lease& lease) {
+  v1::Results results;
+  results.set_lease(lease.id());
+  results.set_calibration_us(calibration_us());
+  if (lease.has_models()) {
+    *results.mutable_incumbent() = MeasureModel(lease.models(), 0);
+    for (int i = 1; i < lease.models().models_size(); ++i) {
+      *results.add_candidates() = MeasureModel(lease.models(), i);
+      results.mutable_candidates(i - 1)->add_incumbent_samples_us(
+          results.incumbent().samples_us(0));
+    }
+    return results;
+  }
   const Sizes sizes(lease.sizes().begin(), lease.sizes().end());
   const auto measure = [&](const std::string& schedule) {
     v1::Measurement measurement;
@@ -56,9 +83,6 @@ v1::Results FakeWorker::Measure(const v1::Lease& lease) {
     if (tamper) tamper(lease, schedule, measurement);
     return measurement;
   };
-  v1::Results results;
-  results.set_lease(lease.id());
-  results.set_calibration_us(10 * slowdown);
   *results.mutable_incumbent() = measure(lease.incumbent());
   for (const std::string& candidate : lease.candidates()) {
     *results.add_candidates() = measure(candidate);

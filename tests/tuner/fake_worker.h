@@ -27,15 +27,18 @@ class FakeWorker {
                       int cores = 1);
 
   const v1::Worker& description() const { return description_; }
+  double calibration_us() const { return 10 * slowdown; }
   v1::Results Measure(const v1::Lease& lease);
   double CostUs(const std::string& workload, const Sizes& sizes, const std::string& schedule);
 
-  // Sees each honest measurement, and may change it.
+  // Sees each honest measurement of a schedule, and may change it.
   std::function<void(const v1::Lease&, const std::string& schedule, v1::Measurement&)> tamper;
   // Scales every time, the calibration's too.
   double slowdown = 1;
 
  private:
+  v1::Measurement MeasureModel(const v1::ModelRound& round, int model);
+
   v1::Worker description_;
   std::map<std::pair<std::string, Sizes>, Space> spaces_;
 };

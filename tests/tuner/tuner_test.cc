@@ -1,11 +1,8 @@
-#include "tuner/tuner.h"
-
+// What a job measures, and what it makes of the results.
 #include <cmath>
 
 #include "compiler/ir/text.h"
-#include "tests/status_matchers.h"
-#include "tests/temporary_folder.h"
-#include "tests/tuner/fake_worker.h"
+#include "tests/tuner/tuner_fixture.h"
 
 namespace whet {
 namespace {
@@ -23,65 +20,6 @@ constexpr char kThreeLayers[] = R"(
   output Q[m, n]: f32[96, 512] = sum(k < 512, P[m, k] * B[n, k])
   output R[m, n]: f32[96, 48] = sum(k < 512, Q[m, k] * C[n, k])
 )";
-
-class TunerTest : public testing::Test {
- protected:
-  TunerTest() { Restart(); }
-
-  void Restart(bool durable = true) {
-    tuner_.reset();
-    tuner_ = ValueOf(Tuner::Start(ValueOf(Database::Open(path_)),
-                                  {.durable_jobs = durable, .clock = [this] { return now_; }}));
-  }
-
-  int64_t Submit(const v1::JobSpec& spec) { return ValueOf(tuner_->Submit(spec)).id(); }
-  v1::Job JobNow(int64_t id) { return ValueOf(tuner_->Await(id, absl::ZeroDuration())); }
-
-  v1::LeaseResponse Ask(const FakeWorker& worker) {
-    return ValueOf(tuner_->TakeLease(worker.description(), absl::ZeroDuration()));
-  }
-
-  // Serves leases, each taking a second, until there are none or `most` have been served.
-  void Work(int most = 1000) {
-    for (int i = 0; i < most; ++i) {
-      const v1::LeaseResponse response = Ask(worker_);
-      if (!response.has_lease()) return;
-      leases_.push_back(response.lease());
-      now_ += absl::Seconds(1);
-      ASSERT_TRUE(ValueOf(tuner_->Report(worker_.Measure(response.lease()))));
-    }
-  }
-
-  v1::Job Tune(const v1::JobSpec& spec) {
-    const int64_t id = Submit(spec);
-    Work();
-    return JobNow(id);
-  }
-
-  std::vector<v1::Record> Records(const v1::JobSpec& spec) {
-    const v1::LookupResponse response = ValueOf(
-        ValueOf(DatabaseReader::Open(path_)).Lookup(ValueOf(OutlineJob(spec)).request));
-    return {response.records().begin(), response.records().end()};
-  }
-
-  v1::Record BestRecord(const v1::JobSpec& spec) {
-    const std::vector<v1::Record> records = Records(spec);
-    WHET_CHECK(!records.empty());
-    return std::ranges::min(records, {}, &v1::Record::cost_us);
-  }
-
-  int64_t Query(const std::string& sql) {
-    return ValueOf(ValueOf(Sqlite::Open(path_, Sqlite::Mode::kRead))->Integer(sql));
-  }
-
-  TemporaryFolder folder_;
-  std::string path_ = folder_ / "records.db";
-  absl::Time now_;
-  std::unique_ptr<Tuner> tuner_;
-  FakeWorker worker_;
-  std::vector<v1::Lease> leases_;
-  v1::JobSpec dense_ = MakeJob(kDense, 33);
-};
 
 TEST_F(TunerTest, SpendsExactlyItsTrialsAndRecordsTheTrueCost) {
   const v1::Job job = Tune(dense_);
@@ -202,17 +140,6 @@ TEST_F(TunerTest, SaysSoWhenTimeRunsOutBeforeEveryWorkloadHasARecord) {
   EXPECT_THAT(job.message(), HasSubstr("time ran out before 1 of 2"));
 }
 
-TEST_F(TunerTest, TimeRunsFromTheFirstLeaseToTheLimit) {
-  v1::JobSpec spec = MakeJob(kDense, 0);
-  spec.set_time_limit_ms(8000);
-  const int64_t id = Submit(spec);
-  now_ += absl::Hours(1);
-  Work();
-  EXPECT_EQ(JobNow(id).state(), v1::Job::DONE);
-  EXPECT_THAT(JobNow(id).elapsed_ms(), testing::AllOf(testing::Ge(7000), testing::Le(8000)));
-  EXPECT_LE(leases_.size(), 8);
-}
-
 TEST_F(TunerTest, ASecondRunGoesOnFromTheStoredTrials) {
   Tune(dense_);
   const v1::Record first = BestRecord(dense_);
@@ -222,6 +149,15 @@ TEST_F(TunerTest, ASecondRunGoesOnFromTheStoredTrials) {
   EXPECT_EQ(leases_[0].incumbent(), first.schedule());
   EXPECT_EQ(Query("SELECT count(DISTINCT schedule) FROM trials"), 66);
   EXPECT_LE(BestRecord(dense_).cost_us(), first.cost_us() * (1 + 1e-9));
+}
+
+TEST_F(TunerTest, ALongJobForgetsItsLosersButTriesNoneOfThemAgain) {
+  const v1::Job job = Tune(MakeJob(kDense, 450));
+  EXPECT_EQ(job.trials(), 450);
+  EXPECT_EQ(StoredTrials(), 450);
+  EXPECT_EQ(Query("SELECT count(*) FROM trials JOIN rounds ON rounds.id = round "
+                  "WHERE NOT confirm AND NOT is_incumbent"),
+            449);
 }
 
 TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
@@ -237,74 +173,6 @@ TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
   EXPECT_EQ(BestRecord(dense_).schedule(), winner);
 }
 
-TEST_F(TunerTest, ADaemonsJobGoesOnAfterARestart) {
-  const int64_t id = Submit(dense_);
-  Work(2);
-  Restart(/*durable=*/false);
-  EXPECT_FALSE(Ask(worker_).has_lease());
-  Restart();
-  Work();
-  EXPECT_EQ(JobNow(id).state(), v1::Job::DONE);
-  EXPECT_EQ(Query("SELECT count(DISTINCT schedule) FROM trials"), 33);
-}
-
-TEST_F(TunerTest, APrivateJobEndsWithItsTuner) {
-  Restart(/*durable=*/false);
-  const int64_t id = Submit(dense_);
-  Restart();
-  EXPECT_EQ(JobNow(id).state(), v1::Job::CANCELLED);
-}
-
-TEST_F(TunerTest, AnExpiredLeaseGoesToAnotherWorkerAndItsLateResultIsIgnored) {
-  Submit(dense_);
-  FakeWorker slow("slow");
-  const v1::Lease lost = Ask(slow).lease();
-  now_ += absl::Seconds(8);
-  EXPECT_TRUE(tuner_->RenewLease(lost.id()));
-  now_ += absl::Seconds(8);
-  EXPECT_FALSE(Ask(worker_).has_lease());
-  now_ += absl::Seconds(8);
-  const v1::Lease again = Ask(worker_).lease();
-  EXPECT_EQ(again.incumbent(), lost.incumbent());
-  EXPECT_FALSE(tuner_->RenewLease(lost.id()));
-  EXPECT_FALSE(ValueOf(tuner_->Report(slow.Measure(lost))));
-  EXPECT_TRUE(ValueOf(tuner_->Report(worker_.Measure(again))));
-  EXPECT_FALSE(ValueOf(tuner_->Report(worker_.Measure(again))));
-  EXPECT_EQ(Query("SELECT count(*) FROM trials"), 1);
-}
-
-TEST_F(TunerTest, TwoWorkersGetDifferentCandidatesOfOneWorkload) {
-  Submit(dense_);
-  Work(1);
-  const v1::Lease first = Ask(worker_).lease();
-  const v1::Lease second = Ask(FakeWorker("second")).lease();
-  ASSERT_GT(second.candidates_size(), 0);
-  for (const std::string& candidate : second.candidates()) {
-    EXPECT_EQ(std::ranges::count(first.candidates(), candidate), 0);
-  }
-}
-
-TEST_F(TunerTest, WorkGoesOnlyToAMachineThatCanRunIt) {
-  Target target = ValueOf(ParseTarget("x86-64-v4", 2));
-  target.cpu = "intel-6-106";
-  dense_.set_target(target.ToString());
-  const int64_t id = Submit(dense_);
-  const auto machine = [&](const auto& change) {
-    Target changed = target;
-    change(changed);
-    return FakeWorker("worker", changed.ToString());
-  };
-  EXPECT_FALSE(Ask(machine([](Target& t) { t.threads = 1; })).has_lease());
-  EXPECT_FALSE(Ask(machine([](Target& t) { t.cpu = "amd-26-2"; })).has_lease());
-  EXPECT_FALSE(Ask(machine([](Target& t) {
-                 t.features = ValueOf(ParseTarget("x86-64-v3")).features;
-               })).has_lease());
-  EXPECT_FALSE(Ask(FakeWorker("worker", "aarch64", 8)).has_lease());
-  EXPECT_EQ(JobNow(id).state(), v1::Job::QUEUED);
-  EXPECT_THAT(JobNow(id).message(), HasSubstr("waiting for a worker with 2 cores"));
-  EXPECT_TRUE(Ask(machine([](Target& t) { t.threads = 4; })).has_lease());
-}
-
 TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButDoesNotStandThere) {
   Tune(dense_);
   const v1::Record found = BestRecord(dense_);
@@ -318,38 +186,6 @@ TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButDoesNotStandThere) {
   for (const std::string& candidate : lease.candidates()) {
     EXPECT_OK(space.Check(ValueOf(ParseSchedule(candidate))));
   }
-}
-
-TEST_F(TunerTest, RefusesAWorkerWithAnotherCodeGenerator) {
-  v1::Worker old = worker_.description();
-  old.set_generator_version(kGeneratorVersion - 1);
-  EXPECT_THAT(tuner_->TakeLease(old, absl::ZeroDuration()), FailsWith("same Whet"));
-}
-
-TEST_F(TunerTest, HigherPriorityGoesFirstAndEqualsTakeTurnsOnSharedTrials) {
-  const int64_t first = Submit(dense_);
-  const int64_t second = Submit(dense_);
-  dense_.set_priority(1);
-  const int64_t urgent = Submit(dense_);
-  Work(4);
-  EXPECT_GT(JobNow(urgent).trials(), 0);
-  EXPECT_EQ(JobNow(first).trials() + JobNow(second).trials(), 0);
-  ASSERT_OK(tuner_->Cancel(urgent));
-  Work(2);
-  EXPECT_EQ(JobNow(first).state(), v1::Job::RUNNING);
-  EXPECT_EQ(JobNow(second).state(), v1::Job::RUNNING);
-  Work();
-  EXPECT_EQ(Query("SELECT count(DISTINCT schedule) FROM trials"), JobNow(urgent).trials() + 66);
-}
-
-TEST_F(TunerTest, CancellingKeepsWhatWasFoundAndCallsOffTheLease) {
-  const int64_t id = Submit(dense_);
-  Work(3);
-  const v1::Lease lease = Ask(worker_).lease();
-  EXPECT_EQ(ValueOf(tuner_->Cancel(id)).state(), v1::Job::CANCELLED);
-  EXPECT_FALSE(tuner_->RenewLease(lease.id()));
-  EXPECT_FALSE(Records(dense_).empty());
-  EXPECT_THAT(tuner_->Cancel(id + 1), FailsWith("no job"));
 }
 
 v1::JobSpec JobOverRows(int64_t trials) {
@@ -398,27 +234,6 @@ TEST_F(TunerTest, SizesShareALayoutAndTimeEachOthersWinners) {
     }
     previous = &records;
   }
-}
-
-TEST_F(TunerTest, RefusesBadJobs) {
-  const auto submit = [&](const auto& change) {
-    v1::JobSpec spec = dense_;
-    change(spec);
-    return tuner_->Submit(spec);
-  };
-  EXPECT_THAT(submit([](v1::JobSpec& s) { s.set_graph("nonsense"); }), FailsWith("job's graph"));
-  EXPECT_THAT(submit([](v1::JobSpec& s) { s.set_target("vax"); }), FailsWith("vax"));
-  EXPECT_THAT(submit([](v1::JobSpec& s) { s.set_trial_limit(0); }), FailsWith("needs a limit"));
-  EXPECT_THAT(submit([](v1::JobSpec& s) { s.set_key_version(0); }), FailsWith("same Whet"));
-  EXPECT_THAT(submit([](v1::JobSpec& s) {
-                s.set_graph("input X: f32[N]\noutput Y[i]: f32[N] = X[i] * 2");
-              }),
-              FailsWith("N has no range"));
-  EXPECT_THAT(submit([](v1::JobSpec& s) {
-                s.set_graph("input X: f32[4]\noutput Y[i]: f32[4] = X[i + 1]");
-              }),
-              FailsWith("job's graph"));
-  EXPECT_EQ(ValueOf(tuner_->GetStatus()).jobs_size(), 0);
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ class GrpcDaemon final : public Daemon {
 
   void Drain(absl::Duration limit) override {
     health_.StopServing();
-    (void)limit;
+    tuner_->Drain(limit);
   }
 
  private:

@@ -12,8 +12,7 @@
 namespace whet {
 namespace {
 
-// How long a call waits before it looks whether its caller is still there.
-constexpr absl::Duration kPatience = absl::Seconds(1);
+constexpr absl::Duration kWatchInterval = absl::Seconds(1);
 constexpr absl::Duration kLongestLeaseWait = absl::Minutes(1);
 constexpr size_t kLongestLeaseRequest = 8 << 10;
 constexpr size_t kLongestResults = 4 << 20;
@@ -46,7 +45,7 @@ class JobsService final : public v1::Jobs::Service {
                         grpc::ServerWriter<v1::Job>* writer) override {
     const absl::Cleanup leave = [this] { --watchers_; };
     if (++watchers_ > kMostWatchers) return TooMany("watchers", kMostWatchers);
-    for (absl::Duration wait = absl::ZeroDuration();; wait = kPatience) {
+    for (absl::Duration wait = absl::ZeroDuration();; wait = kWatchInterval) {
       const absl::StatusOr<v1::Job> job = tuner_.Await(request->id(), wait);
       if (const absl::Status verdict = StillAllowed(*context); !verdict.ok()) {
         return ToGrpc(verdict);
@@ -95,20 +94,10 @@ class WorkService final : public v1::Work::Service {
     }
     const absl::Cleanup leave = [this] { --waiting_; };
     if (++waiting_ > kMostWaitingWorkers) return TooMany("idle workers", kMostWaitingWorkers);
-    const absl::Time until =
-        SteadyNow() + std::min(absl::Milliseconds(request->wait_ms()), kLongestLeaseWait);
-    while (true) {
-      absl::StatusOr<v1::LeaseResponse> result =
-          tuner_.TakeLease(request->worker(), std::min(until - SteadyNow(), kPatience));
-      if (context->IsCancelled()) {
-        tuner_.Dismiss(request->worker().name());
-        return grpc::Status::CANCELLED;
-      }
-      if (!result.ok() || result->has_lease() || !result->set_aside().empty() ||
-          SteadyNow() >= until) {
-        return Respond(std::move(result), response);
-      }
-    }
+    const absl::Duration wait = std::min(absl::Milliseconds(request->wait_ms()), kLongestLeaseWait);
+    return Respond(tuner_.TakeLease(request->worker(), wait, request->calibration_us(),
+                                    [context] { return context->IsCancelled(); }),
+                   response);
   }
 
   grpc::Status RenewLease(grpc::ServerContext* /*context*/, const v1::RenewRequest* request,

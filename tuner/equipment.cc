@@ -1,0 +1,25 @@
+#include "tuner/equipment.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "proto/status.h"
+
+namespace whet {
+
+bool Equipment::Covers(const Equipment& needs) const {
+  const auto has = [&](const std::string& name) { return std::ranges::count(libraries, name) > 0; };
+  return CanRun(target, needs.target) && target.threads >= needs.target.threads &&
+         (needs.target.cpu.empty() || needs.target.cpu == target.cpu) &&
+         std::ranges::all_of(needs.libraries, has);
+}
+
+std::string Equipment::ToString() const {
+  std::string text = Cat(target.threads, target.threads == 1 ? " core" : " cores", " that can run ",
+                         target.ToString());
+  if (libraries.empty()) return text;
+  return Cat(text, " and has the ", libraries.size() == 1 ? "library" : "libraries", " for ",
+             absl::StrJoin(libraries, " and "));
+}
+
+}  // namespace whet

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+// What a worker has, or what a job needs.
+struct Equipment {
+  Target target;  // A worker's threads are its cores.
+  std::vector<std::string> libraries;
+
+  // A record for one CPU is timed on that CPU, and one for a generic target on any that can run it.
+  bool Covers(const Equipment& needs) const;
+  // Follows "a worker with". Equal texts mean equal equipment.
+  std::string ToString() const;
+};
+
+}  // namespace whet

@@ -1,0 +1,57 @@
+// What the jobs have last said of themselves, for callers that must not wait for a search or for
+// the disk.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "database/reader.h"
+#include "tuner/equipment.h"
+
+namespace whet {
+
+// Safe to call from several threads. For a job that is not posted, the database answers.
+class JobBoard {
+ public:
+  struct Notice {
+    v1::Job summary;
+    std::optional<Equipment> needs;  // Of a job that wants workers.
+    absl::Time deadline = absl::InfiniteFuture();
+  };
+
+  explicit JobBoard(DatabaseReader reader) : reader_(std::move(reader)) {}
+
+  void Post(Notice notice);
+  // The job's end is in the database.
+  void Withdraw(int64_t id);
+  absl::StatusOr<Notice> Find(int64_t id);
+  // As StatusResponse::jobs.
+  absl::StatusOr<std::vector<Notice>> Recent();
+
+  // As StatusResponse::paused.
+  void SetPaused(std::string reason);
+  std::string paused();
+
+  // Returns when the job has ended or is not posted, or after `limit`. False if the board is
+  // closed.
+  bool AwaitEnd(int64_t id, absl::Duration limit);
+  void Close();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  DatabaseReader reader_;
+  std::map<int64_t, Notice> notices_;
+  std::string paused_;
+  bool closed_ = false;
+};
+
+}  // namespace whet

@@ -1,0 +1,108 @@
+#include "tuner/point_pool.h"
+
+#include <algorithm>
+
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr size_t kMostSeeds = 4;
+// Beyond this many, a target's cost model is kept only while a job uses it.
+constexpr size_t kMostIdleModels = 8;
+
+// Stale records of the point itself come first, since they are due to be measured again.
+void Seed(Point& point, const v1::LookupResponse& similar) {
+  const PointKey& key = point.key();
+  std::vector<std::pair<int, const v1::Record*>> ranking;
+  for (const v1::Record& record : similar.records()) {
+    if (record.key() != key.key && (key.family.empty() || record.family() != key.family)) continue;
+    const bool same_sizes = Sizes(record.sizes().begin(), record.sizes().end()) == key.sizes;
+    const int distance =
+        4 * (record.target() != key.target) + 2 * (record.key() != key.key) + !same_sizes;
+    if (distance > 0 || record.generator_version() != key.generator_version) {
+      ranking.emplace_back(distance, &record);
+    }
+  }
+  std::ranges::stable_sort(ranking, {}, [](const auto& entry) { return entry.first; });
+  ranking.resize(std::min(ranking.size(), kMostSeeds));
+  for (const auto& [distance, record] : ranking) {
+    if (const auto schedule = ParseSchedule(record->schedule()); schedule.ok()) {
+      point.search().AddSeed(*schedule);
+    }
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
+  std::shared_ptr<CostModel>& slot = models_[target.ToString()];
+  if (slot == nullptr) slot = std::make_shared<CostModel>();
+  std::shared_ptr<CostModel> model = slot;
+  if (models_.size() > kMostIdleModels) {
+    std::erase_if(models_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  }
+  return model;
+}
+
+absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(
+    const JobOutline& outline, std::span<const int> positions) {
+  WHET_RETURN_IF_ERROR(Refresh());
+  std::vector<PointKey> keys;
+  v1::LookupRequest request;
+  request.set_key_version(kKeyVersion);
+  request.set_target(outline.target.ToString());
+  for (const int position : positions) {
+    keys.push_back(outline.KeyOf(position));
+    v1::LookupRequest::Query* query = request.add_queries();
+    query->set_key(keys.back().key);
+    query->set_family(keys.back().family);
+  }
+  WHET_ASSIGN_OR_RETURN(const std::vector<PointHistory> histories, database_.OpenPoints(keys));
+  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse similar, reader_.Lookup(request));
+  const std::shared_ptr<CostModel> model = ModelFor(outline.target);
+
+  std::erase_if(points_, [](const auto& entry) { return entry.second.expired(); });
+  const Alternatives& alternatives = outline.alternatives;
+  std::vector<std::shared_ptr<Point>> points;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const PointHistory& history = histories[i];
+    std::shared_ptr<Point> point = points_[history.id].lock();
+    if (point == nullptr) {
+      const Space space(alternatives.workloads[alternatives.points[positions[i]].workload].program,
+                        keys[i].sizes, outline.target);
+      point = std::make_shared<Point>(keys[i], Search(space, model, history.id), history);
+      Seed(*point, similar);
+      points_[history.id] = point;
+    }
+    point->AddRivals(history.rivals);
+    point->ForgetFault();
+    points.push_back(std::move(point));
+  }
+  return points;
+}
+
+void PointPool::NoteEdit() {
+  for (const auto& [id, held] : points_) {
+    const std::shared_ptr<Point> point = held.lock();
+    if (point != nullptr && point->trials() == 0) outdated_.insert(id);
+  }
+}
+
+absl::Status PointPool::Refresh() {
+  for (auto id = outdated_.begin(); id != outdated_.end();) {
+    const std::shared_ptr<Point> point = points_[*id].lock();
+    if (point != nullptr && point->is_confirming()) {
+      ++id;
+      continue;
+    }
+    if (point != nullptr) {
+      WHET_ASSIGN_OR_RETURN(const auto histories, database_.OpenPoints({point->key()}));
+      point->Load(histories[0]);
+    }
+    id = outdated_.erase(id);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace whet
