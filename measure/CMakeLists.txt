@@ -1,9 +1,13 @@
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp>=2.5)
+
 whet_library(harness
   SOURCES callable.cc cores.cc guarded_buffer.cc harness.cc host_memory.cc reference.cc stopwatch.cc
-          test_data.cc
+          test_data.cc workshop.cc
   USES whet_backends whet_codegen whet_runtime_libraries)
 whet_library(measure PCH grpc
-  SOURCES child.cc laboratory.cc supervisor.cc worker.cc
-  USES whet_harness whet_proto)
+  SOURCES agreement.cc child.cc core_claims.cc daemon_link.cc laboratory.cc model_data.cc
+          model_loader.cc model_round.cc model_steps.cc model_weights.cc round.cc sandbox.cc
+          schedule_round.cc self_test.cc supervisor.cc worker.cc
+  USES whet_harness whet_proto PRIVATE whet_artifact PkgConfig::seccomp)
 set_source_files_properties(worker.cc PROPERTIES
   COMPILE_DEFINITIONS WHET_VERSION="${PROJECT_VERSION}")

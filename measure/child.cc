@@ -5,7 +5,6 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +16,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "measure/cores.h"
+#include "measure/sandbox.h"
 #include "measure/worker.h"
 #include "proto/status.h"
 
@@ -26,6 +27,13 @@ namespace {
 // Where the child finds its ends.
 constexpr int kSocketDescriptor = 3;
 constexpr int kProgressDescriptor = 4;
+
+// A child that is stopped in the middle of a message holds the worker up no longer than this.
+constexpr timeval kTransferLimit = {.tv_sec = 30};
+constexpr uint32_t kMostMessageBytes = 512 << 20;
+
+// A service manager sends these to every process. The worker needs its child to drain.
+constexpr std::array kSignalsForTheWorker = {SIGHUP, SIGINT, SIGTERM};
 
 // Calls `move` until all bytes have gone one way or the other. False if the peer is gone.
 template <typename Move>
@@ -53,6 +61,7 @@ bool ReceiveMessage(int socket, google::protobuf::MessageLite& message) {
   const auto receive = [&](char* data, size_t left) { return recv(socket, data, left, 0); };
   uint32_t size = 0;
   if (!MoveAll(reinterpret_cast<char*>(&size), sizeof(size), receive)) return false;
+  if (size > kMostMessageBytes) return false;
   std::string bytes(size, '\0');
   return MoveAll(bytes.data(), size, receive) && message.ParseFromString(bytes);
 }
@@ -60,6 +69,15 @@ bool ReceiveMessage(int socket, google::protobuf::MessageLite& message) {
 Progress* MapProgress(int descriptor) {
   void* memory = mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   return memory == MAP_FAILED ? nullptr : static_cast<Progress*>(memory);
+}
+
+std::vector<char*> EnvironmentWithoutToken() {
+  std::vector<char*> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("WHET_TOKEN")) variables.push_back(*variable);
+  }
+  variables.push_back(nullptr);
+  return variables;
 }
 
 // Gives the child `descriptors` as 1, 2, 3, ... Returns an errno.
@@ -77,15 +95,16 @@ int SpawnSelf(std::array<int, 4> descriptors, pid_t& pid) {
   // In a group of its own, so that Ctrl-C reaches only the worker and does not pass for a crash.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : kSignalsForTheWorker) sigaddset(&blocked, signal);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
   std::string argument(kMeasuringChildArgument);
   const std::array<char*, 3> arguments = {program_invocation_name, argument.data(), nullptr};
-  const int error =
-      posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments.data(), environ);
+  const int error = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments.data(),
+                                EnvironmentWithoutToken().data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   for (const int descriptor : descriptors) close(descriptor);
@@ -108,19 +127,22 @@ std::string LastWords(int file) {
 int ServeAsChild(const Builder& builder) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "whet-measure");
-  const rlimit no_core_files = {0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_files);
   Progress* progress = MapProgress(kProgressDescriptor);
   if (progress == nullptr) {
     std::fputs("whet: only a worker can start a measuring child\n", stderr);
     return 2;
+  }
+  if (const absl::Status sandboxed = EnterSandbox(); !sandboxed.ok()) {
+    std::fputs(Cat(sandboxed.message(), "\n").c_str(), stderr);
+    return 1;
   }
   Laboratory laboratory(builder, *progress);
   v1::Lease lease;
   while (ReceiveMessage(kSocketDescriptor, lease) &&
          SendMessage(kSocketDescriptor, laboratory.Measure(lease))) {
   }
-  return 0;
+  // At once: the worker is gone, and a library's threads may hold up an orderly exit.
+  _exit(0);
 }
 
 absl::StatusOr<std::unique_ptr<Child>> Child::Start() {
@@ -133,6 +155,9 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start() {
     return failure(errno);
   }
   child->socket_ = sockets[0];
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
+    setsockopt(child->socket_, SOL_SOCKET, option, &kTransferLimit, sizeof(kTransferLimit));
+  }
   child->output_ = memfd_create("whet-output", MFD_CLOEXEC);
   const int shared = memfd_create("whet-progress", MFD_CLOEXEC);
   const absl::Cleanup close_childs_ends = [&] {
@@ -163,6 +188,14 @@ int64_t Child::ResidentBytes() const {
   std::ifstream(Cat("/proc/", pid_, "/statm")) >> mapped_pages >> resident_pages;
   return resident_pages * getpagesize();
 }
+
+bool Child::IsStopped() const {
+  siginfo_t info{};
+  return waitid(P_PID, pid_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid == pid_ &&
+         info.si_code == CLD_STOPPED;
+}
+
+void Child::Confine(const std::vector<int>& cores) const { ConfineProcess(pid_, cores); }
 
 void Child::Send(const v1::Lease& lease) const { SendMessage(socket_, lease); }
 

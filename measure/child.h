@@ -1,5 +1,6 @@
 // The measuring child, from both sides. It is this same program, started again, with a socket for
-// leases and results and a page of shared Progress.
+// leases and results and a page of shared Progress. It has no other descriptor, no token and no
+// network.
 #pragma once
 
 #include <sys/types.h>
@@ -8,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -17,15 +19,16 @@
 
 namespace whet {
 
-// The child's whole life: measures leases until the worker goes away. Returns an exit status.
+// The child's whole life: measures leases until the worker goes away. Returns an exit status if
+// it cannot begin.
 int ServeAsChild(const Builder& builder);
 
 // The worker's handle on a child. The child ends with it, and with the thread that started it.
 class Child {
  public:
   struct Death {
-    std::string description;  // The signal or exit status, and the child's last words.
-    bool killed = false;      // By SIGKILL, which is no schedule's doing.
+    std::string description;    // The signal or exit status, and the child's last words.
+    bool from_outside = false;  // By SIGKILL, which is no schedule's doing.
   };
 
   static absl::StatusOr<std::unique_ptr<Child>> Start();
@@ -36,6 +39,9 @@ class Child {
   // Stays readable after the child's death.
   Progress& progress() const { return *progress_; }
   int64_t ResidentBytes() const;
+  // As by SIGSTOP.
+  bool IsStopped() const;
+  void Confine(const std::vector<int>& cores) const;
 
   // A failure shows in Receive.
   void Send(const v1::Lease& lease) const;

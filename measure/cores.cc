@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 #include <string>
 
@@ -39,19 +40,28 @@ std::vector<int> AllowedCores() {
   return cores;
 }
 
-absl::Status UseCores(const std::vector<int>& cores) {
+absl::Status CheckAllowed(const std::vector<int>& cores) {
   const std::vector<int> allowed = AllowedCores();
+  for (const int core : cores) {
+    if (std::ranges::binary_search(allowed, core)) continue;
+    return BadInput("core ", core, " is not available; this process may use ",
+                    absl::StrJoin(allowed, ","));
+  }
+  return absl::OkStatus();
+}
+
+void ConfineProcess(pid_t process, const std::vector<int>& cores) {
   cpu_set_t set;
   CPU_ZERO(&set);
-  for (const int core : cores) {
-    if (!std::ranges::binary_search(allowed, core)) {
-      return BadInput("core ", core, " is not available; this process may use ",
-                      absl::StrJoin(allowed, ","));
+  for (const int core : cores) CPU_SET(core, &set);
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(Cat("/proc/", process, "/task"), error), end;
+       !error && entry != end; entry.increment(error)) {
+    pid_t thread = 0;
+    if (absl::SimpleAtoi(entry->path().filename().string(), &thread)) {
+      sched_setaffinity(thread, sizeof(set), &set);
     }
-    CPU_SET(core, &set);
   }
-  if (sched_setaffinity(0, sizeof(set), &set) == 0) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot choose cores");
 }
 
 }  // namespace whet

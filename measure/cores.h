@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string_view>
 #include <vector>
 
@@ -13,7 +15,11 @@ absl::StatusOr<std::vector<int>> ParseCores(std::string_view text);
 // The CPUs that the calling thread may run on, rising.
 std::vector<int> AllowedCores();
 
-// Confines the calling thread, and the threads and processes that it starts from now on.
-absl::Status UseCores(const std::vector<int>& cores);
+// Fails, naming one, unless all of `cores` are among those.
+absl::Status CheckAllowed(const std::vector<int>& cores);
+
+// Confines every thread of the process, and so those that they start. A process that has ended is
+// passed over.
+void ConfineProcess(pid_t process, const std::vector<int>& cores);
 
 }  // namespace whet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -9,9 +10,9 @@
 
 namespace whet {
 
-// What the child is doing with each schedule of a lease, in memory that it shares with the worker.
-// If the child dies or stalls, this says which schedule is to blame. Writing it takes no system
-// call and wakes nobody, so it does not disturb a timing.
+// What the child is doing with each schedule or model of a lease, in memory that it shares with the
+// worker. If the child dies or stalls, this says which schedule is to blame. Writing it takes no
+// system call and wakes nobody, so it does not disturb a timing.
 struct Progress {
   enum class Phase : uint8_t { kIdle, kBuilding, kRunning };
   struct Slot {
@@ -23,19 +24,28 @@ struct Progress {
   class Activity {
    public:
     Activity(Slot& slot, Phase phase, absl::Duration limit) : slot_(slot) {
-      slot.deadline_ns = WhetNanoseconds() + absl::ToInt64Nanoseconds(limit);
+      Renew(limit);
       slot.phase = phase;
     }
     Activity(const Activity&) = delete;
     Activity& operator=(const Activity&) = delete;
     ~Activity() { slot_.phase = Phase::kIdle; }
 
+    // The limit counts from now. Safe to call from several threads.
+    void Renew(absl::Duration limit) const {
+      slot_.deadline_ns =
+          WhetNanoseconds() + absl::ToInt64Nanoseconds(std::min(limit, absl::Hours(1)));
+    }
+
    private:
     Slot& slot_;
   };
 
   // The incumbent's, then the candidates'.
-  std::array<Slot, 1024> slots;
+  static constexpr int kSlots = 1024;
+  std::array<Slot, kSlots> slots;
+  // Roughly the most memory that the child means to keep until the next lease.
+  std::atomic<int64_t> kept_bytes = 0;
   // Set by the worker after a crash that any of several builds may have caused.
   std::atomic<bool> build_one_at_a_time = false;
 };

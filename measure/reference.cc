@@ -14,20 +14,6 @@
 namespace whet {
 namespace {
 
-// The 90th percentile of the non-zero sizes, which neither a ReLU's zeros nor a mask's few huge
-// values can sway.
-double TypicalSize(const Array& array) {
-  std::vector<double> sizes;
-  for (int64_t i = 0; i < array.size(); i += (array.size() / 4096) | 1) {
-    const double size = std::abs(array.GetReal(i));
-    if (size > 0 && size < 1e30) sizes.push_back(size);
-  }
-  if (sizes.empty()) return 0;
-  const auto percentile = sizes.begin() + (std::ssize(sizes) - 1) * 9 / 10;
-  std::ranges::nth_element(sizes, percentile);
-  return *percentile;
-}
-
 // The common case, in a loop that vectorises.
 bool AllClose(std::span<const float> got, std::span<const float> want, float tolerance,
               float typical) {
@@ -68,6 +54,18 @@ std::string DescribeElement(const std::string& name, const Array& got, const Arr
 }
 
 }  // namespace
+
+double TypicalSize(const Array& array) {
+  std::vector<double> sizes;
+  for (int64_t i = 0; i < array.size(); i += (array.size() / 4096) | 1) {
+    const double size = std::abs(array.GetReal(i));
+    if (size > 0 && size < 1e30) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto percentile = sizes.begin() + (std::ssize(sizes) - 1) * 9 / 10;
+  std::ranges::nth_element(sizes, percentile);
+  return *percentile;
+}
 
 Reference::Reference(Program program, TestData data)
     : program_(std::move(program)), data_(std::move(data)) {

@@ -14,8 +14,7 @@
 //
 // Two allowances cover what rounding alone can do:
 // - Where floats are converted to integers, as in a quantised layer, up to one integer in a
-// thousand
-//   may be one step off.
+//   thousand may be one step off.
 // - An element may be as far off as the reference itself moves when the float operands are changed
 //   by the tolerance. This admits cancellation, and a value that falls either side of a threshold.
 #pragma once
@@ -30,6 +29,10 @@
 #include "measure/test_data.h"
 
 namespace whet {
+
+// The 90th percentile of the non-zero sizes in a sample, which neither a ReLU's zeros nor a mask's
+// few huge values can sway. 0 if there are none.
+double TypicalSize(const Array& array);
 
 // Not thread-safe.
 class Reference {

@@ -1,23 +1,29 @@
 #include "measure/supervisor.h"
 
 #include <algorithm>
-#include <vector>
+#include <optional>
+#include <utility>
 
-#include "absl/time/clock.h"
+#include "measure/round.h"
+#include "proto/log.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(100);
+// A poll that takes this long shows that we were suspended, and likely the child with us.
+constexpr double kSuspendedUs = 1e6;
 // For a stall that is no schedule's, such as a reference that would take for ever.
-constexpr absl::Duration kLeaseLimit = absl::Minutes(20);
+constexpr double kLeaseLimitUs = 20 * 60e6;
+// More kills than this in one lease are the kernel's, for lack of memory.
+constexpr int kMostExcuses = 4;
 
 // The slots that are in use, or only those whose time is up.
 std::vector<int> BusySlots(const Progress& progress, bool overdue) {
   const int64_t now_ns = WhetNanoseconds();
   std::vector<int> busy;
-  for (int i = 0; i < std::ssize(progress.slots); ++i) {
+  for (int i = 0; i < Progress::kSlots; ++i) {
     const Progress::Slot& slot = progress.slots[i];
     if (slot.phase == Progress::Phase::kIdle) continue;
     if (!overdue || slot.deadline_ns < now_ns) busy.push_back(i);
@@ -25,56 +31,104 @@ std::vector<int> BusySlots(const Progress& progress, bool overdue) {
   return busy;
 }
 
+// Of the incumbent and the candidates together.
+int EntryCount(const v1::Lease& lease) {
+  return lease.has_models() ? lease.models().models_size() : 1 + lease.candidates_size();
+}
+
+// False if the rest cannot be measured without it.
+bool RemoveEntry(v1::Lease& lease, int position) {
+  if (lease.has_models() ? EntryCount(lease) == 1 : position == 0) return false;
+  if (lease.has_models()) {
+    lease.mutable_models()->mutable_models()->DeleteSubrange(position, 1);
+  } else {
+    lease.mutable_candidates()->DeleteSubrange(position - 1, 1);
+  }
+  return true;
+}
+
+void InsertEntry(v1::Results& results, int position, v1::Measurement entry) {
+  if (position == 0) entry = std::exchange(*results.mutable_incumbent(), std::move(entry));
+  auto& candidates = *results.mutable_candidates();
+  candidates.Add(std::move(entry));
+  std::rotate(candidates.pointer_begin() + std::max(position - 1, 0), candidates.pointer_end() - 1,
+              candidates.pointer_end());
+}
+
 }  // namespace
+
+enum class Supervisor::Ending : uint8_t { kAnswerOrDeath, kStall, kSuspension, kMemory };
 
 struct Supervisor::Attempt {
   std::optional<v1::Results> results;
   // Without results: what happened, and in which slot if that is known.
   v1::Measurement failure;
   std::optional<int> culprit;
-  bool killed = false;
+  bool from_outside = false;
+  bool out_of_memory = false;
 };
+
+void Supervisor::UseCores(const std::vector<int>& cores) {
+  if (std::exchange(cores_, cores) != cores && child_ != nullptr) child_->Confine(cores);
+}
 
 absl::StatusOr<v1::Results> Supervisor::Measure(const v1::Lease& lease,
                                                 const std::function<bool()>& wanted) {
-  const absl::Time start = absl::Now();
+  const int64_t start_ns = WhetNanoseconds();
   v1::Lease rest = lease;
   std::vector<std::pair<int, v1::Measurement>> removed;  // From `rest`, at these positions.
   v1::Results results;
+  int excuses = 0;
   for (bool careful = false;;) {
     WHET_ASSIGN_OR_RETURN(Attempt attempt, Try(rest, careful, wanted));
     if (attempt.results) {
       results = *std::move(attempt.results);
       break;
     }
-    if (!careful && (attempt.killed || !attempt.culprit)) {
+    LogWarning("the measuring child has ended", {{"cause", attempt.failure.message()}});
+    if (attempt.from_outside && excuses < kMostExcuses) {
+      ++excuses;
+    } else if (!careful && (attempt.out_of_memory || !attempt.culprit)) {
       careful = true;
     } else if (!attempt.culprit) {
       results.set_error(Cat("the measuring process failed: ", attempt.failure.message()));
       break;
-    } else if (*attempt.culprit == 0) {
+    } else if (RemoveEntry(rest, *attempt.culprit)) {
+      removed.emplace_back(*attempt.culprit, attempt.failure);
+    } else {
       *results.mutable_incumbent() = attempt.failure;
       break;
-    } else {
-      removed.emplace_back(*attempt.culprit - 1, attempt.failure);
-      rest.mutable_candidates()->DeleteSubrange(*attempt.culprit - 1, 1);
     }
     if (lease.time_limit_ms() > 0) {
-      const int64_t spent_ms = absl::ToInt64Milliseconds(absl::Now() - start);
+      const auto spent_ms = static_cast<int64_t>(MicrosecondsSince(start_ns) / 1e3);
       rest.set_time_limit_ms(std::max<int64_t>(lease.time_limit_ms() - spent_ms, 1));
     }
   }
 
   results.set_lease(lease.id());
-  auto& candidates = *results.mutable_candidates();
-  while (candidates.size() < rest.candidates_size()) candidates.Add();
+  const int entries = std::min(EntryCount(rest), Progress::kSlots);
+  while (1 + results.candidates_size() < entries) results.add_candidates();
   for (; !removed.empty(); removed.pop_back()) {
-    auto& [position, failure] = removed.back();
-    candidates.Add(std::move(failure));
-    std::rotate(candidates.pointer_begin() + position, candidates.pointer_end() - 1,
-                candidates.pointer_end());
+    InsertEntry(results, removed.back().first, std::move(removed.back().second));
   }
   return results;
+}
+
+absl::StatusOr<Supervisor::Ending> Supervisor::Watch(const Child& child,
+                                                     const std::function<bool()>& wanted) const {
+  const int64_t start_ns = WhetNanoseconds();
+  bool suspended = false;
+  for (int64_t poll_ns = start_ns; !child.Await(kPollInterval); poll_ns = WhetNanoseconds()) {
+    if (child.IsStopped()) return Ending::kSuspension;
+    suspended |= MicrosecondsSince(poll_ns) > kSuspendedUs;
+    if (!BusySlots(child.progress(), /*overdue=*/true).empty() ||
+        MicrosecondsSince(start_ns) > kLeaseLimitUs) {
+      return suspended ? Ending::kSuspension : Ending::kStall;
+    }
+    if (child.ResidentBytes() > limits_.most_bytes) return Ending::kMemory;
+    if (!wanted()) return absl::CancelledError("the lease is no longer wanted");
+  }
+  return Ending::kAnswerOrDeath;
 }
 
 absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool careful,
@@ -83,39 +137,44 @@ absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool
   std::unique_ptr<Child> child = std::move(child_);
   if (child == nullptr) {
     WHET_ASSIGN_OR_RETURN(child, Child::Start());
+    if (!cores_.empty()) child->Confine(cores_);
     ++children_started_;
   }
   Progress& progress = child->progress();
   progress.build_one_at_a_time = careful;
   child->Send(lease);
+  WHET_ASSIGN_OR_RETURN(const Ending ending, Watch(*child, wanted));
 
-  const absl::Time deadline = absl::Now() + kLeaseLimit;
-  std::vector<int> overdue;
-  bool stalled = false;
-  while (!stalled && !child->Await(kPollInterval)) {
-    overdue = BusySlots(progress, /*overdue=*/true);
-    stalled = !overdue.empty() || absl::Now() > deadline;
-    if (!stalled && !wanted()) return absl::CancelledError("the lease is no longer wanted");
-  }
   Attempt attempt;
-  if (!stalled) attempt.results = child->Receive();
+  if (ending == Ending::kAnswerOrDeath) attempt.results = child->Receive();
   if (attempt.results) {
-    if (child->ResidentBytes() <= memory_limit_bytes_) child_ = std::move(child);
+    // Twice, for what the allocator keeps of the caches' earlier contents.
+    const int64_t growth = child->ResidentBytes() -
+                           2 * std::clamp<int64_t>(progress.kept_bytes, 0, limits_.most_bytes);
+    if (growth <= limits_.most_growth_bytes) child_ = std::move(child);
     return attempt;
   }
 
   const Child::Death death = child->End();
-  const std::vector<int> suspects = stalled ? overdue : BusySlots(progress, /*overdue=*/false);
-  if (suspects.size() == 1 || (stalled && !suspects.empty())) attempt.culprit = suspects.front();
+  const bool stalled = ending == Ending::kStall || ending == Ending::kSuspension;
+  const std::vector<int> suspects = BusySlots(progress, /*overdue=*/stalled);
+  if ((suspects.size() == 1 || (stalled && !suspects.empty())) &&
+      suspects.front() < EntryCount(lease)) {
+    attempt.culprit = suspects.front();
+  }
   const bool building =
       attempt.culprit && progress.slots[*attempt.culprit].phase == Progress::Phase::kBuilding;
+  attempt.out_of_memory = ending == Ending::kMemory;
+  attempt.from_outside =
+      ending == Ending::kSuspension || (ending == Ending::kAnswerOrDeath && death.from_outside);
   if (stalled) {
     attempt.failure.set_outcome(v1::Measurement::TIMEOUT);
     attempt.failure.set_message(building ? "took too long to build" : "took too long to run");
   } else {
     attempt.failure.set_outcome(building ? v1::Measurement::BUILD_ERROR : v1::Measurement::CRASH);
-    attempt.failure.set_message(death.description);
-    attempt.killed = death.killed;
+    attempt.failure.set_message(
+        attempt.out_of_memory ? Cat("took more than ", limits_.most_bytes >> 20, " MiB of memory")
+                              : death.description);
   }
   return attempt;
 }

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <optional>
-#include <random>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,9 +14,6 @@ namespace whet {
 namespace {
 
 using Values = Operand::Values;
-
-// In the order in which they are tried.
-enum class Flavour : uint8_t { kMixedSigns, kPositive, kZeroIntegers };
 
 // Adds the operands that `expr` reads, directly or through stages.
 void CollectSources(const Program& program, const Expr& expr, std::set<std::string>& names) {
@@ -60,9 +55,11 @@ class Uses {
     return positions_.contains(name) ? allowed : Values{-100, 100};
   }
 
-  double ScaledTermsOf(const Operand& operand) const {
-    const auto found = terms_.find(operand.tensor.name);
-    return found == terms_.end() ? 0 : found->second;
+  Demand DemandOn(const Operand& operand, Flavour flavour) const {
+    const std::string& name = operand.tensor.name;
+    const bool steers = !IsFloat(operand.tensor.type) && positions_.contains(name);
+    return {ValuesOf(operand, flavour), operand.values || steers,
+            terms_.contains(name) ? terms_.at(name) : 0};
   }
 
  private:
@@ -107,24 +104,13 @@ class Uses {
   std::map<std::string, double> terms_;      // Of the longest sum that the operand scales.
 };
 
-Array RandomArray(const Tensor& tensor, Values values, std::mt19937_64& random) {
-  Array array(tensor.type, Evaluate(tensor.shape, {}));
-  const auto draw = [&](double lowest, double highest) {
-    const double fraction = static_cast<double>(static_cast<int64_t>(random() >> 11)) * 0x1p-53;
-    return lowest * (1 - fraction) + highest * fraction;
-  };
-  if (tensor.type == Type::kF32) {
-    for (float& x : array.elements<float>()) {
-      x = static_cast<float>(draw(values.lowest, values.highest));
-    }
-    return array;
-  }
-  if (!IsFloat(tensor.type)) values = {std::ceil(values.lowest), std::floor(values.highest) + 1};
-  for (int64_t i = 0; i < array.size(); ++i) {
-    const double x = draw(values.lowest, values.highest);
-    array.SetReal(i, IsFloat(tensor.type) ? x : std::floor(x));
-  }
-  return array;
+// In [0, 1). SplitMix64, since a model has tens of millions of weights and mt19937 takes several
+// times as long.
+double NextFraction(uint64_t& state) {
+  uint64_t bits = state += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;
 }
 
 // Judged from a sample of the elements.
@@ -153,12 +139,29 @@ bool HasOnlyNans(const Arrays& arrays) {
 
 }  // namespace
 
-Values TestValues(const Program& program, const Operand& operand) {
-  return Uses(program).ValuesOf(operand, Flavour::kMixedSigns);
+Demands DemandsOf(const Program& program, Flavour flavour) {
+  const Uses uses(program);
+  Demands demands;
+  for (const Operand& operand : program.operands) {
+    demands.emplace(operand.tensor.name, uses.DemandOn(operand, flavour));
+  }
+  return demands;
 }
 
-double ScaledTerms(const Program& program, const Operand& operand) {
-  return Uses(program).ScaledTermsOf(operand);
+void FillRandomly(Array& array, Values values, uint64_t seed) {
+  const Type type = array.type();
+  if (!IsFloat(type)) values = {std::ceil(values.lowest), std::floor(values.highest) + 1};
+  const auto draw = [&] {
+    const double fraction = NextFraction(seed);
+    return values.lowest * (1 - fraction) + values.highest * fraction;
+  };
+  if (type == Type::kF32) {
+    for (float& x : array.elements<float>()) x = static_cast<float>(draw());
+    return;
+  }
+  for (int64_t i = 0; i < array.size(); ++i) {
+    array.SetReal(i, IsFloat(type) ? draw() : std::floor(draw()));
+  }
 }
 
 double TermCount(const Expr& reduction) {
@@ -171,12 +174,12 @@ absl::StatusOr<TestData> MakeTestData(const Program& program) {
   const Uses uses(program);
   absl::StatusOr<TestData> best;
   double best_share = -1;
-  for (const Flavour flavour : {Flavour::kMixedSigns, Flavour::kPositive, Flavour::kZeroIntegers}) {
-    std::mt19937_64 random(1);
+  for (const Flavour flavour : kFlavours) {
     Arrays operands;
     for (const Operand& operand : program.operands) {
-      operands.emplace(operand.tensor.name,
-                       RandomArray(operand.tensor, uses.ValuesOf(operand, flavour), random));
+      Array array(operand.tensor.type, Evaluate(operand.tensor.shape, {}));
+      FillRandomly(array, uses.ValuesOf(operand, flavour), /*seed=*/operands.size());
+      operands.emplace(operand.tensor.name, array);
     }
     absl::StatusOr<Arrays> outputs = Evaluate(program, operands);
     if (!outputs.ok()) {

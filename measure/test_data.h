@@ -4,6 +4,11 @@
 // to its limits, would be equal for right and wrong kernels alike.
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+
 #include "absl/status/statusor.h"
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
@@ -22,10 +27,22 @@ struct TestData {
 // outputs that are not finite, tamer operands are tried.
 absl::StatusOr<TestData> MakeTestData(const Program& program);
 
-// Where MakeTestData first tries the operand's values.
-Operand::Values TestValues(const Program& program, const Operand& operand);
-// The length of the longest sum that those values are scaled down for; 0 if there is none.
-double ScaledTerms(const Program& program, const Operand& operand);
+// From bold to tame, which is the order in which they are tried.
+enum class Flavour : uint8_t { kMixedSigns, kPositive, kZeroIntegers };
+inline constexpr std::array kFlavours = {Flavour::kMixedSigns, Flavour::kPositive,
+                                         Flavour::kZeroIntegers};
+
+// Where an operand's values should lie.
+struct Demand {
+  Operand::Values values;
+  bool binding = false;  // They were declared, or keep a lookup in range.
+  double terms = 0;      // The length of the longest sum that they are scaled down for, if any.
+};
+using Demands = std::map<std::string, Demand>;  // By operand.
+Demands DemandsOf(const Program& program, Flavour flavour);
+
+// Spreads the elements evenly over `values`.
+void FillRandomly(Array& array, Operand::Values values, uint64_t seed);
 
 // The length of a reduction without symbols, or 1 if it is empty.
 double TermCount(const Expr& reduction);

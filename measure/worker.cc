@@ -2,152 +2,220 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
+#include "measure/core_claims.h"
+#include "measure/daemon_link.h"
+#include "measure/self_test.h"
+#include "measure/stopwatch.h"
 #include "measure/supervisor.h"
+#include "proto/log.h"
+#include "proto/median.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
-#include "proto/whet.grpc.pb.h"
 
 namespace whet {
 namespace {
 
-constexpr absl::Duration kLeaseWait = absl::Seconds(20);
-// What the daemon may take on top of any wait: it searches and stores before it answers.
-constexpr absl::Duration kAnswerLimit = absl::Seconds(60);
-constexpr absl::Duration kRenewLimit = absl::Seconds(2);
-constexpr absl::Duration kConnectWait = absl::Milliseconds(250);
-constexpr absl::Duration kRetryPause = absl::Milliseconds(50);
+// Short enough for an idle worker to keep its share of the cores.
+constexpr absl::Duration kLeaseWait = absl::Seconds(2);
+constexpr absl::Duration kIdlePause = absl::Milliseconds(10);
+constexpr absl::Duration kSetAsidePause = absl::Seconds(1);
+// After this long without work the child's memory is given back.
+constexpr absl::Duration kLongestIdleChild = absl::Minutes(5);
+constexpr absl::Duration kTurnPoll = absl::Milliseconds(2);
+// After this the worker measures beside whoever is in its way.
+constexpr absl::Duration kLongestTurnWait = absl::Minutes(1);
+constexpr int kCalibrations = 5;
 
-void Report(const std::string& line) { std::fprintf(stderr, "whet worker: %s\n", line.c_str()); }
-
-// False if the pause was cut short.
-bool Pause(absl::Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, absl::ToChronoNanoseconds(duration),
-                                         [] { return false; });
-  return !stop.stop_requested();
-}
-
-v1::Worker DescribeWorker() {
+std::string NewWorkerName() {
   static std::atomic<int> earlier_workers = 0;
   std::array<char, 256> host = {};
   gethostname(host.data(), host.size() - 1);
   const int number = earlier_workers++;
-  v1::Worker worker;
-  worker.set_name(Cat(host.data(), ":", getpid(), number > 0 ? Cat("/", number) : ""));
-  worker.set_machine(HostTarget(static_cast<int>(AllowedCores().size())).ToString());
-  worker.set_generator_version(kGeneratorVersion);
-  worker.set_whet_version(WHET_VERSION);
-  return worker;
+  return Cat(host.data(), ":", getpid(), number > 0 ? Cat("/", number) : "");
+}
+
+double MedianCalibrationUs() {
+  std::vector<double> times_us(kCalibrations);
+  std::ranges::generate(times_us, CalibrationUs);
+  return Median(std::move(times_us));
+}
+
+int64_t CountMeasured(const v1::Results& results) {
+  const auto measured = [](const v1::Measurement& m) {
+    return m.outcome() != v1::Measurement::SKIPPED;
+  };
+  return (measured(results.incumbent()) ? 1 : 0) +
+         std::ranges::count_if(results.candidates(), measured);
 }
 
 class WorkLoop {
  public:
-  WorkLoop(const WorkerOptions& options, std::stop_token stop)
+  // `stop` means "take no more work", and `abandon` "drop the work in hand".
+  WorkLoop(const WorkerOptions& options, std::stop_token stop, std::stop_token abandon)
       : options_(options),
         stop_(std::move(stop)),
-        channel_(Dial(options.server)),
-        stub_(v1::Work::NewStub(channel_)),
-        first_contact_by_(absl::Now() + options.first_contact) {}
+        abandon_(std::move(abandon)),
+        cores_(options.cores.empty() ? AllowedCores() : options.cores) {}
 
-  // Fails with Cancelled when told to stop.
   absl::Status Run() {
-    v1::LeaseRequest request;  // The first does not wait, so that its answer is the first contact.
-    *request.mutable_worker() = DescribeWorker();
-    while (true) {
-      v1::LeaseResponse response;
-      WHET_RETURN_IF_ERROR(Insist(&v1::Work::Stub::TakeLease, request, response));
-      request.set_wait_ms(absl::ToInt64Milliseconds(kLeaseWait));
-      if (!response.has_lease()) continue;
-      const absl::StatusOr<v1::Results> results = Measure(response.lease());
-      if (absl::IsCancelled(results.status())) continue;
-      WHET_RETURN_IF_ERROR(results.status());
-      v1::ResultsResponse stored;
-      const absl::Status status = Insist(&v1::Work::Stub::ReportResults, *results, stored);
-      if (!status.ok() && !stop_.stop_requested()) {
-        Report(Cat("the daemon did not take a result: ", status.message()));
-      }
-    }
+    WHET_RETURN_IF_ERROR(Prepare());
+    DaemonLink link(options_.server, options_.first_contact);
+    absl::Status status;
+    while (status.ok()) status = TakeOneLease(link);
+    link.SayGoodbye(request_.worker());
+    return absl::IsCancelled(status) ? absl::OkStatus() : status;
   }
 
  private:
-  template <typename Method, typename Request, typename Response>
-  absl::Status Call(Method method, const Request& request, Response& response,
-                    absl::Duration limit) {
-    const std::unique_ptr<grpc::ClientContext> context = CallWithin(limit);
-    const std::stop_callback cancel(stop_, [&] { context->TryCancel(); });
-    return FromGrpc((*stub_.*method)(context.get(), request, &response), options_.server);
+  absl::Status Prepare() {
+    WHET_RETURN_IF_ERROR(CheckAllowed(cores_));
+    v1::Worker& worker = *request_.mutable_worker();
+    worker.set_name(NewWorkerName());
+    worker.set_generator_version(kGeneratorVersion);
+    worker.set_whet_version(WHET_VERSION);
+    WHET_ASSIGN_OR_RETURN(
+        claims_,
+        CoreClaims::Join({.name = worker.name(), .cores = cores_, .own = !options_.cores.empty()}));
+    if (!options_.embedded) WHET_RETURN_IF_ERROR(claims_->Unowned().status());
+
+    MoveTo(claims_->Share(1));
+    WHET_RETURN_IF_ERROR(TestSelf(supervisor_));
+    const auto libraries = FindLibraries(options_.libraries, in_use_);
+    worker.mutable_libraries()->insert(libraries.begin(), libraries.end());
+    LogInfo("self-test passed",
+            {{"worker", worker.name()},
+             {"cores", absl::StrJoin(cores_, ",")},
+             {"libraries", absl::StrJoin(libraries, ", ", absl::PairFormatter(": "))}});
+    return absl::OkStatus();
   }
 
-  // Repeats a call until the daemon answers it, one way or the other.
-  template <typename Method, typename Request, typename Response>
-  absl::Status Insist(Method method, const Request& request, Response& response) {
-    for (bool lost = false; !stop_.stop_requested(); lost = true) {
-      absl::Status status = Call(method, request, response,
-                                 contacted_ ? kLeaseWait + kAnswerLimit : options_.first_contact);
-      if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status) &&
-          !absl::IsCancelled(status)) {
-        if (lost && contacted_) Report(Cat("the daemon at ", options_.server, " is back"));
-        contacted_ = true;
-        return status;
-      }
-      if (!stop_.stop_requested()) AwaitConnection(*channel_, kConnectWait);
-      if (!Pause(kRetryPause, stop_)) break;
-      if (!contacted_ && absl::Now() > first_contact_by_) {
-        return absl::UnavailableError(status.message());
-      }
-      if (!lost && contacted_)
-        Report(Cat("lost the daemon at ", options_.server, "; waiting for it"));
+  void MoveTo(const std::vector<int>& cores) {
+    if (std::exchange(in_use_, cores) == cores) return;
+    supervisor_.UseCores(cores);
+    if (!options_.embedded) ConfineProcess(getpid(), cores);
+  }
+
+  // The most threads that a lease may have.
+  int Capacity() const {
+    if (options_.embedded) return static_cast<int>(cores_.size());
+    const absl::StatusOr<std::vector<int>> unowned = claims_->Unowned();
+    return unowned.ok() ? static_cast<int>(unowned->size()) : 1;
+  }
+
+  absl::Status TakeOneLease(DaemonLink& link) {
+    machine_.threads = Capacity();
+    request_.mutable_worker()->set_machine(machine_.ToString());
+    request_.set_calibration_us(MedianCalibrationUs());
+    claims_->Beat();
+    WHET_ASSIGN_OR_RETURN(v1::LeaseResponse response, link.TakeLease(request_, stop_));
+    // The first request does not wait, so that its answer is the first contact.
+    request_.set_wait_ms(absl::ToInt64Milliseconds(kLeaseWait));
+    NoteStanding(response.set_aside());
+    if (!response.has_lease()) {
+      if (absl::Now() - last_worked_ > kLongestIdleChild) supervisor_.Rest();
+      MoveTo(claims_->Share(1));
+      Pause(set_aside_ ? kSetAsidePause : kIdlePause, stop_);
+      return absl::OkStatus();
     }
-    return absl::CancelledError("stopped");
+
+    const absl::StatusOr<v1::Results> results = Measure(link, *response.mutable_lease());
+    last_worked_ = absl::Now();
+    if (results.ok()) Report(link, *results);
+    return absl::IsCancelled(results.status()) ? absl::OkStatus() : results.status();
   }
 
-  absl::StatusOr<v1::Results> Measure(const v1::Lease& lease) {
-    const absl::Duration interval = absl::Milliseconds(lease.expiry_ms()) / 3;
-    absl::Time renew_at = absl::Now() + interval;
-    return supervisor_.Measure(lease, [&] {
-      if (stop_.stop_requested()) return false;
+  void NoteStanding(const std::string& reason) {
+    if (set_aside_ == !reason.empty()) return;
+    set_aside_ = !reason.empty();
+    if (set_aside_) {
+      LogWarning("set aside", {{"reason", reason}});
+    } else {
+      LogInfo("taken back");
+    }
+  }
+
+  // Fails with Cancelled if the lease is dropped.
+  absl::StatusOr<v1::Results> Measure(DaemonLink& link, v1::Lease& lease) {
+    const absl::Time start = absl::Now();
+    const absl::Duration interval = std::clamp(absl::Milliseconds(lease.expiry_ms()) / 3,
+                                               absl::Milliseconds(100), absl::Minutes(1));
+    absl::Time renew_at = start + interval;
+    const auto wanted = [&] {
+      claims_->Beat();
+      if (abandon_.stop_requested()) return false;
       if (absl::Now() < renew_at) return true;
-      v1::RenewRequest request;
-      request.set_lease(lease.id());
-      v1::RenewResponse response;
-      const absl::Status status = Call(&v1::Work::Stub::RenewLease, request, response, kRenewLimit);
       renew_at = absl::Now() + interval;
-      // A daemon that is out of reach now may well be back in time for the results.
-      return !status.ok() || response.wanted();
-    });
+      return link.Renew(lease.id(), abandon_);
+    };
+
+    // The child says what is wrong with a target.
+    const absl::StatusOr<Target> target = ParseTarget(lease.target());
+    const std::vector<int> cores = claims_->Share(target.ok() ? target->threads : 1);
+    claims_->Queue(cores);
+    const absl::Cleanup release = [this] { claims_->Release(); };
+    while (!claims_->HasTurn() && absl::Now() < start + kLongestTurnWait) {
+      if (!Pause(kTurnPoll, stop_) || !wanted()) return absl::CancelledError("dropped");
+    }
+    MoveTo(cores);
+    if (lease.time_limit_ms() > 0) {
+      const int64_t waited_ms = absl::ToInt64Milliseconds(absl::Now() - start);
+      lease.set_time_limit_ms(std::max<int64_t>(lease.time_limit_ms() - waited_ms, 1));
+    }
+    return supervisor_.Measure(lease, wanted);
+  }
+
+  void Report(DaemonLink& link, const v1::Results& results) {
+    const LogField lease = {"lease", static_cast<int64_t>(results.lease())};
+    if (!results.error().empty()) LogWarning("cannot measure", {lease, {"error", results.error()}});
+    const absl::StatusOr<bool> accepted = link.Report(results, stop_, abandon_);
+    if (accepted.ok()) {
+      LogInfo(
+          "reported",
+          {lease, {"accepted", int64_t{*accepted ? 1 : 0}}, {"measured", CountMeasured(results)}});
+    } else {
+      LogWarning("results dropped", {lease, {"error", Cat(accepted.status().message())}});
+    }
   }
 
   const WorkerOptions& options_;
-  std::stop_token stop_;
-  std::shared_ptr<grpc::Channel> channel_;
-  std::unique_ptr<v1::Work::Stub> stub_;
-  absl::Time first_contact_by_;
-  bool contacted_ = false;
+  const std::stop_token stop_;
+  const std::stop_token abandon_;
+  const std::vector<int> cores_;  // All that it may use.
+  std::vector<int> in_use_;
+  Target machine_ = HostTarget();
+  std::unique_ptr<CoreClaims> claims_;
   Supervisor supervisor_;
+  v1::LeaseRequest request_;
+  bool set_aside_ = false;
+  absl::Time last_worked_ = absl::Now();
 };
 
 }  // namespace
 
-int RunMeasuringChild() { return ServeAsChild(BuildSchedule); }
+int RunMeasuringChild() { return ServeAsChild(BuildPitchedSchedule); }
 
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop) {
   WHET_RETURN_IF_ERROR(CheckAddress(options.server));
-  absl::Status status;
-  // On a thread of its own, so that the caller keeps its cores.
-  std::jthread([&] {
-    if (!options.cores.empty()) status = UseCores(options.cores);
-    if (status.ok()) status = WorkLoop(options, stop).Run();
-  }).join();
+  std::stop_source abandon;
+  std::jthread drain_timer;
+  const std::stop_callback drain(stop, [&] {
+    LogInfo("draining");
+    drain_timer = std::jthread([&](const std::stop_token& done) {
+      if (Pause(options.drain, done)) abandon.request_stop();
+    });
+  });
+  const absl::Status status = WorkLoop(options, stop, abandon.get_token()).Run();
   return stop.stop_requested() ? absl::OkStatus() : status;
 }
 

@@ -22,16 +22,25 @@ int RunMeasuringChild();
 struct WorkerOptions {
   // "HOST:PORT" or "unix:PATH".
   std::string server;
-  // The CPUs to compile and time on. Empty for all that the process may use.
+  // The CPUs to compile and time on, which no other worker may then have. If empty, the worker
+  // takes its share of all that the process may use (core_claims.h).
   std::vector<int> cores;
+  // The library backends to offer, where this machine has them.
+  std::vector<std::string> libraries;
+  // The process has other work, and the daemon no other worker. The worker then confines only its
+  // child, and rather than turn work down takes turns on cores that others own.
+  bool embedded = false;
   // How long the daemon may take to answer for the first time. Once it has, the worker waits for it
   // through any outage.
   absl::Duration first_contact = absl::Seconds(5);
+  // How long the worker may take, once told to stop, to finish and report the batch in hand.
+  absl::Duration drain = absl::ZeroDuration();
 };
 
-// Works until `stop` is requested, and then returns OK within a moment, giving up the batch in
-// hand. Fails with Unavailable if there is no first contact, and with InvalidArgument for cores
-// that the process may not use. May run on any thread.
+// Tests itself, works until `stop` is requested, drains, and returns OK. Fails with Unavailable if
+// there is no first contact, with InvalidArgument for cores that the process may not use, and
+// otherwise if its cores are taken, its self-test fails or the daemon refuses it. Logs through
+// proto/log.h. May run on any thread.
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop);
 
 }  // namespace whet

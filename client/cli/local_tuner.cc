@@ -42,18 +42,21 @@ absl::Status CheckMeasurableHere(const Target& target) {
 }
 
 absl::StatusOr<std::unique_ptr<LocalTuner>> LocalTuner::Start(const std::string& database,
-                                                              std::function<void()> on_failure) {
+                                                              std::function<void()> on_failure,
+                                                              std::vector<std::string> libraries) {
   WHET_ASSIGN_OR_RETURN(std::string folder, MakePrivateFolder());
   std::unique_ptr<LocalTuner> local(new LocalTuner(std::move(folder)));
   WHET_ASSIGN_OR_RETURN(local->daemon_,
                         Daemon::Start({.database = database,
                                        .address = Cat("unix:", local->folder_, "/socket"),
                                        .is_private = true}));
-  local->worker_ = std::jthread(
-      [self = local.get(), on_failure = std::move(on_failure)](const std::stop_token& stop) {
-        self->worker_status_ = RunWorker({.server = self->address()}, stop);
-        if (!self->worker_status_.ok()) on_failure();
-      });
+  const WorkerOptions options = {
+      .server = local->address(), .libraries = std::move(libraries), .embedded = true};
+  local->worker_ = std::jthread([self = local.get(), options,
+                                 on_failure = std::move(on_failure)](const std::stop_token& stop) {
+    self->worker_status_ = RunWorker(options, stop);
+    if (!self->worker_status_.ok()) on_failure();
+  });
   return local;
 }
 

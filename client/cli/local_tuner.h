@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/schedule/target.h"
@@ -19,9 +20,11 @@ absl::Status CheckMeasurableHere(const Target& target);
 class LocalTuner {
  public:
   // Fails with AlreadyExists while the database has another writer. `on_failure` is called, on
-  // another thread, if the worker gives up.
+  // another thread, if the worker gives up. `libraries` are the backends that jobs may need.
   static absl::StatusOr<std::unique_ptr<LocalTuner>> Start(const std::string& database,
-                                                           std::function<void()> on_failure);
+                                                           std::function<void()> on_failure,
+                                                           std::vector<std::string> libraries = {
+                                                               "dnnl", "blas"});
   LocalTuner(const LocalTuner&) = delete;
   LocalTuner& operator=(const LocalTuner&) = delete;
   ~LocalTuner();

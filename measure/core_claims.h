@@ -1,0 +1,72 @@
+// How the workers of one host keep off each other's cores, whoever runs them.
+//
+// They share one file, in which each has a seat. A worker that was given its cores owns them. The
+// cores that nobody owns are dealt out among the others, so a worker that is alone has them all. A
+// lease may need more cores than its worker was dealt, and dealing changes as workers come and go,
+// so each worker also queues for the cores that it is about to use, first come first served.
+//
+// Seats and ownership are file locks, which end with their process. A worker that has shown no sign
+// of life for a few seconds, as a stopped one, is passed over in dealing and in the queue.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace whet {
+
+// Use it from one thread. If the file cannot be used, the worker counts as alone.
+class CoreClaims {
+ public:
+  struct Options {
+    std::string name;
+    std::vector<int> cores;  // All that the worker may use, rising.
+    bool own = false;
+    std::string folder = DefaultFolder();
+    absl::Duration longest_silence = absl::Seconds(5);
+  };
+
+  // $WHET_CORE_CLAIMS, which tests set, or else /dev/shm.
+  static std::string DefaultFolder();
+
+  // Fails with FailedPrecondition, naming the owner, if a core that is to be owned has one.
+  static absl::StatusOr<std::unique_ptr<CoreClaims>> Join(Options options);
+  CoreClaims(const CoreClaims&) = delete;
+  CoreClaims& operator=(const CoreClaims&) = delete;
+  ~CoreClaims();
+
+  // Those of the worker's cores that no other owns. Fails, naming an owner, if there are none.
+  absl::StatusOr<std::vector<int>> Unowned() const;
+
+  // The cores dealt to the worker, and as many of its others as it takes to make `least`.
+  std::vector<int> Share(int least) const;
+
+  // Joins the queue for `cores`, and stays in it, holding them, until Release.
+  void Queue(const std::vector<int>& cores);
+  bool HasTurn() const;
+  void Release();
+
+  // A sign of life. Call it well within `longest_silence` of the last.
+  void Beat();
+
+ private:
+  struct Seat;
+  struct Neighbour;
+
+  explicit CoreClaims(Options options);
+  absl::Status TakeSeat();
+  absl::Status OwnCores();
+  std::vector<Neighbour> Neighbours() const;
+  absl::Status Refusal(int core) const;
+
+  Options options_;
+  int file_ = -1;
+  int position_ = 0;
+  std::unique_ptr<Seat> seat_;
+};
+
+}  // namespace whet

@@ -1,0 +1,50 @@
+#include "measure/workshop.h"
+
+#include "compiler/ir/text.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr int64_t kKeptKernelBytes = 64 << 20;
+// Of a kernel's description, and of the pages that its code only partly fills.
+constexpr int64_t kOverheadBytes = 24 << 10;
+
+}  // namespace
+
+std::string Workshop::Order::Key() const {
+  std::string key = Cat(target.ToString(), "\n", schedule.size(), " ", schedule);
+  for (const auto& [name, pitch] : pitches) key += Cat(" ", name, " ", pitch.row, " ", pitch.pitch);
+  return Cat(key, "\n", text);
+}
+
+absl::StatusOr<Callable> Workshop::Build(const Order& order) {
+  if (std::optional<Callable> kept = Kept(order.Key())) return *std::move(kept);
+  WHET_ASSIGN_OR_RETURN(BuiltKernel built, builder_(order.workload, order.space, order.target,
+                                                    order.schedule, order.pitches));
+  return Callable::Load(std::move(built));
+}
+
+absl::StatusOr<Callable> Workshop::BuildOneOff(const Program& program, const Target& target) {
+  std::string key = Cat("once on ", target.ToString(), "\n", ToString(program));
+  if (std::optional<Callable> kept = Kept(key)) return *std::move(kept);
+  WHET_ASSIGN_OR_RETURN(Kernel kernel, CompileOneOff(program, target, "one_off"));
+  WHET_ASSIGN_OR_RETURN(Callable code, Callable::Load({.kernel = std::move(kernel)}));
+  KeepAs(std::move(key), code);
+  return code;
+}
+
+std::optional<Callable> Workshop::Kept(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const Callable* code = kernels_.Find(key);
+  return code != nullptr ? std::optional(*code) : std::nullopt;
+}
+
+void Workshop::KeepAs(std::string key, const Callable& code) {
+  const int64_t bytes = kOverheadBytes + std::ssize(key) + 2 * std::ssize(code.kernel().object);
+  const std::lock_guard lock(mutex_);
+  kernels_.Insert(std::move(key), code, bytes);
+  kernels_.Trim(kKeptKernelBytes);
+}
+
+}  // namespace whet
