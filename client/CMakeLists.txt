@@ -1,5 +1,5 @@
 # Apart, because the daemon answers with it too.
-whet_library(find SOURCES find.cc USES whet_proto PRIVATE whet_graph PCH grpc)
+whet_library(find SOURCES find.cc USES whet_proto PRIVATE whet_stored PCH grpc)
 
 # Whet::client. Only the header under include/ is public.
 whet_library(client

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "compiler/graph/describe.h"
 #include "compiler/graph/near_match.h"
 #include "compiler/graph/plan.h"
+#include "compiler/graph/stored.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
 #include "proto/status.h"
@@ -15,29 +17,14 @@ namespace whet {
 namespace {
 
 constexpr int kMostFindQueries = 10'000;
-// A key says nothing of a symbol's range, but is made under one. This stands
-// for a usual range.
+// A key says nothing of a symbol's range, but is made under one. This stands for a usual range.
 constexpr int64_t kUsualHighest = 512;
 
 using Answers = std::vector<v1::Answer>;
 
-// Those of generated code whose schedules this version can read.
 std::vector<Record> GeneratedRecords(const v1::LookupResponse& response) {
-  std::vector<Record> records;
-  for (const v1::Record& record : response.records()) {
-    absl::StatusOr<Schedule> schedule = ParseSchedule(record.schedule());
-    if (!schedule.ok() || schedule->backend != "llvm") continue;
-    records.push_back({.key = record.key(),
-                       .family = record.family(),
-                       .sizes = Sizes(record.sizes().begin(), record.sizes().end()),
-                       .target = record.target(),
-                       .schedule = *std::move(schedule),
-                       .weight_layout = record.weight_layout(),
-                       .cost_us = record.cost_us(),
-                       .default_cost_us = record.default_cost_us(),
-                       .generator_version = record.generator_version(),
-                       .trial = record.trial()});
-  }
+  std::vector<Record> records = UsableRecords(response.records());
+  std::erase_if(records, [](const Record& record) { return record.schedule.backend != "llvm"; });
   return records;
 }
 
@@ -54,11 +41,11 @@ Sizes KnownSizes(const Step& step, const Sizes& sizes) {
   return known;
 }
 
-// 2 if all are exact, 1 if some have a record of their own workload, and
-// otherwise 0.
+bool IsExact(const v1::Answer& answer) { return answer.match() == v1::Answer::EXACT; }
+
+// 2 if all are exact, 1 if some have a record of their own workload, and otherwise 0.
 int Closeness(const Answers& answers) {
-  if (std::ranges::all_of(answers, [](auto& a) { return a.match() == v1::Answer::EXACT; }))
-    return 2;
+  if (std::ranges::all_of(answers, IsExact)) return 2;
   return std::ranges::any_of(answers, [](auto& a) { return a.record().key() == a.key(); }) ? 1 : 0;
 }
 
@@ -67,9 +54,8 @@ class Finder {
   Finder(const v1::FindRequest::Query& query, Target target, const RecordSource& source)
       : query_(query), asked_(std::move(target)), source_(source) {}
 
-  // A key stands for itself: partitioning it again might choose other layouts.
-  // Other text is read as `--dim M=16` would have it and, if that was not
-  // tuned, as `--dim M=1..512` would.
+  // A key stands for itself: partitioning it again might choose other layouts. Other text is read
+  // as `--dim M=16` would have it and, if that was not tuned, as `--dim M=1..512` would.
   absl::StatusOr<Answers> Find() {
     WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(query_.workload()));
     if (program.outputs.empty()) return BadInput("the text has no `output` statement");
@@ -84,7 +70,7 @@ class Finder {
     }
 
     Workload as_key{.program = program, .key = ToString(program)};
-    WHET_RETURN_IF_ERROR(Fetch(as_key, asked_));
+    WHET_RETURN_IF_ERROR(Fetch(as_key.key, asked_));
     if (const auto own = std::ranges::find(records_, as_key.key, &Record::key);
         own != records_.end()) {
       as_key.family = own->family;
@@ -136,22 +122,35 @@ class Finder {
     return answers;
   }
 
-  // One answer, or if `known` lacks some sizes, one for each record that has
-  // the rest.
+  // One answer, or if `known` lacks some sizes, one for each record that has the rest.
   absl::StatusOr<Answers> AnswerWorkload(const Workload& workload, const Sizes& known) {
-    WHET_RETURN_IF_ERROR(Fetch(workload, asked_));
+    WHET_RETURN_IF_ERROR(Fetch(workload.key, asked_));
     const Target target = query_.target().empty() ? LikeliestTarget(workload, known) : asked_;
-    if (target != asked_) WHET_RETURN_IF_ERROR(Fetch(workload, target));
+    WHET_RETURN_IF_ERROR(Fetch(workload.key, target));
+    const std::string target_text = target.ToString();
     const std::set<std::string> symbols = Symbols(workload.program);
     std::set<Sizes> points;
-    if (known.size() == symbols.size()) points.insert(known);
     for (const Record& record : records_) {
-      if (Fits(record, workload, known) && record.target == target.ToString() &&
+      if (Fits(record, workload, known) && record.target == target_text &&
           std::ranges::equal(symbols, record.sizes, {}, {}, &Sizes::value_type::first)) {
         points.insert(record.sizes);
       }
     }
-    if (points.empty()) return BadInput("give a size for each symbol: there is no record to list");
+    if (!points.empty()) {
+      WHET_ASSIGN_OR_RETURN(Answers answers, AnswerPoints(workload, points, target));
+      if (std::ranges::all_of(answers, IsExact)) return answers;
+    } else if (known.size() == symbols.size()) {
+      points.insert(known);
+    } else {
+      return BadInput("give a size for each symbol: there is no record to list");
+    }
+    // Only a miss needs the family, which is most of what there is to read.
+    WHET_RETURN_IF_ERROR(Fetch(workload.key, target, workload.family));
+    return AnswerPoints(workload, points, target);
+  }
+
+  absl::StatusOr<Answers> AnswerPoints(const Workload& workload, const std::set<Sizes>& points,
+                                       const Target& target) const {
     Answers answers;
     for (const Sizes& sizes : points) {
       WHET_ASSIGN_OR_RETURN(answers.emplace_back(), AnswerPoint(workload, sizes, target));
@@ -163,8 +162,7 @@ class Finder {
     return record.key == workload.key && std::ranges::includes(record.sizes, known);
   }
 
-  // Of those with a record of the workload: this machine, then its other thread
-  // counts, then any.
+  // Of those with a record of the workload: this machine, then its other thread counts, then any.
   Target LikeliestTarget(const Workload& workload, const Sizes& known) const {
     std::pair<int, Target> best = {3, asked_};
     for (const Record& record : records_) {
@@ -219,15 +217,17 @@ class Finder {
     return nearest.empty() ? 0 : nearest[0]->trial;
   }
 
-  absl::Status Fetch(const Workload& workload, const Target& target) {
+  absl::Status Fetch(const std::string& key, const Target& target, const std::string& family = "") {
+    if (fetched_ == std::tie(key, target, family)) return absl::OkStatus();
     v1::LookupRequest request;
     request.set_key_version(kKeyVersion);
     request.set_target(target.ToString());
     v1::LookupRequest::Query& query = *request.add_queries();
-    query.set_key(workload.key);
-    query.set_family(workload.family);
+    query.set_key(key);
+    query.set_family(family);
     WHET_ASSIGN_OR_RETURN(found_, source_(request));
     records_ = GeneratedRecords(found_);
+    fetched_ = {key, target, family};
     return absl::OkStatus();
   }
 
@@ -235,6 +235,7 @@ class Finder {
   const Target asked_;
   const RecordSource& source_;
   // From the latest Fetch.
+  std::tuple<std::string, Target, std::string> fetched_;
   v1::LookupResponse found_;
   std::vector<Record> records_;
 };

@@ -23,49 +23,44 @@ struct Invariant {
 
 constexpr Invariant kInvariants[] = {
     {"point", "its scale is not a time",
-     "SELECT id FROM points WHERE min(unit_us, default_cost, model_unit_us) < "
-     "0 "
+     "SELECT id FROM points WHERE min(unit_us, default_cost, model_unit_us) < 0 "
      "OR max(unit_us, default_cost, model_unit_us) > 1e30 "
-     "OR (unit_us = 0 AND EXISTS (SELECT 1 FROM confirmed WHERE point = "
-     "points.id))"},
+     "OR (unit_us = 0 AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id))"},
     {"round", "its scale is not a time",
      "SELECT id FROM rounds WHERE unit_us NOT BETWEEN 0 AND 1e30"},
     {"trial", "its outcome is unknown",
      "SELECT id FROM trials "
-     "WHERE outcome NOT IN ('OK', 'BUILD_ERROR', 'CRASH', 'TIMEOUT', "
-     "'WRONG_RESULT')"},
+     "WHERE outcome NOT IN ('OK', 'BUILD_ERROR', 'CRASH', 'TIMEOUT', 'WRONG_RESULT')"},
     {"trial", "its cost does not fit its outcome",
-     "SELECT id FROM trials WHERE cost NOT BETWEEN 0 AND 1e30 OR (outcome = "
-     "'OK' AND cost = 0)"},
+     "SELECT id FROM trials WHERE cost NOT BETWEEN 0 AND 1e30 OR (outcome = 'OK' AND cost = 0)"},
     {"trial", "its samples are not JSON",
-     "SELECT id FROM trials WHERE NOT (json_valid(samples_us) AND "
-     "json_valid(incumbent_samples_us))"},
+     "SELECT id FROM trials "
+     "WHERE NOT (json_valid(samples_us) AND json_valid(incumbent_samples_us))"},
     {"trial", "it is listed as confirmed, but did not pass a confirming round",
-     "SELECT trial FROM confirmed JOIN trials ON trials.id = trial JOIN rounds "
-     "ON rounds.id = round "
-     "WHERE NOT (outcome = 'OK' AND fully_checked AND confirm)"},
+     "SELECT trial FROM confirmed JOIN trials ON trials.id = trial "
+     "JOIN rounds ON rounds.id = round WHERE NOT (outcome = 'OK' AND fully_checked AND confirm)"},
     {"trial", "it is listed as confirmed with another point, schedule or cost",
      "SELECT trial FROM confirmed AS c JOIN trials AS t ON t.id = trial "
      "JOIN rounds AS r ON r.id = round "
      "WHERE (c.point, c.schedule, c.cost) != (r.point, t.schedule, t.cost)"},
     {"trial", "it is listed as confirmed, but its schedule was found wrong later",
      "SELECT c.trial FROM trials AS t CROSS JOIN rounds AS r ON r.id = round "
-     "CROSS JOIN confirmed AS c ON (c.point, c.schedule) = (r.point, "
-     "t.schedule) "
+     "CROSS JOIN confirmed AS c ON (c.point, c.schedule) = (r.point, t.schedule) "
      "WHERE outcome = 'WRONG_RESULT' AND t.id > c.trial"},
+    {"trial", "it is listed as refuting a schedule that it did not fail at",
+     "SELECT trial FROM refuted AS f JOIN trials AS t ON t.id = trial "
+     "JOIN rounds AS r ON r.id = round "
+     "WHERE outcome = 'OK' OR (f.point, f.schedule) != (r.point, t.schedule)"},
     {"plan trial", "it stands, but uses a schedule that is not confirmed",
      "SELECT DISTINCT plans.trial FROM plans JOIN plan_records USING (trial) "
      "LEFT JOIN confirmed USING (point, schedule) WHERE cost IS NULL"},
     {"plan trial", "it stands under another key or target than it was timed for",
      "SELECT trial FROM plans JOIN plan_trials AS t ON t.id = trial "
-     "JOIN plan_rounds AS r ON r.id = round WHERE (plans.key, plans.target) != "
-     "(r.key, r.target)"},
+     "JOIN plan_rounds AS r ON r.id = round WHERE (plans.key, plans.target) != (r.key, r.target)"},
     {"point", "its records are missing from lookup_index",
-     "SELECT point FROM (SELECT * FROM latest_points EXCEPT SELECT * FROM "
-     "lookup_index)"},
+     "SELECT point FROM (SELECT * FROM latest_points EXCEPT SELECT * FROM lookup_index)"},
     {"point", "lookup_index lists it wrongly",
-     "SELECT point FROM (SELECT * FROM lookup_index EXCEPT SELECT * FROM "
-     "latest_points)"},
+     "SELECT point FROM (SELECT * FROM lookup_index EXCEPT SELECT * FROM latest_points)"},
     {"job", "it has ended, but its graph is still stored",
      "SELECT id FROM jobs JOIN job_specs ON job = id WHERE ended"},
 };
@@ -74,8 +69,7 @@ class Checker {
  public:
   Checker(Sqlite& sqlite, const RecordRules& rules) : sqlite_(sqlite), rules_(rules) {}
 
-  // A stage runs only if those before it have found nothing, since it relies on
-  // what they check.
+  // A stage runs only if those before it have found nothing, since it relies on what they check.
   absl::StatusOr<std::vector<std::string>> Check() {
     for (const auto stage : {&Checker::CheckSchema, &Checker::CheckPages, &Checker::CheckRows}) {
       const absl::Status status = (this->*stage)();
@@ -106,8 +100,7 @@ class Checker {
     return definitions;
   }
 
-  // Before any query, since a view or an index of somebody's own could compute
-  // anything.
+  // Before any query, since a view or an index of somebody's own could compute anything.
   absl::Status CheckSchema() {
     WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> fresh, Sqlite::OpenPrivate("the schema"));
     WHET_RETURN_IF_ERROR(Migrate(*fresh, Migrations()));
@@ -137,8 +130,7 @@ class Checker {
 
   absl::Status CheckRows() {
     WHET_RETURN_IF_ERROR(
-        sqlite_.Run("SELECT \"table\", parent, count(*) FROM "
-                    "pragma_foreign_key_check GROUP BY 1, 2",
+        sqlite_.Run("SELECT [table], parent, count(*) FROM pragma_foreign_key_check GROUP BY 1, 2",
                     {}, [&](const Row& row) {
                       Add("foreign key: ", row.Text(0), " refers to missing rows of ", row.Text(1),
                           " (", row.Integer(2), " in all)");
@@ -158,17 +150,16 @@ class Checker {
       if (v1::Plan().ParseFromString(row.Text(1)) || ++count > kFaultsOfAKind) return;
       Add("plan trial ", row.Integer(0), ": its plan cannot be read");
     }));
-    return sqlite_.Run(
-        "SELECT id, summary, ended, spec FROM jobs LEFT JOIN job_specs ON job "
-        "= id",
-        {}, [&](const Row& row) {
-          v1::Job job;
-          const bool sound = job.ParseFromString(row.Text(1)) &&
-                             HasEnded(job) == (row.Integer(2) != 0) &&
-                             v1::JobSpec().ParseFromString(row.Text(3));
-          if (sound || ++count > kFaultsOfAKind) return;
-          Add("job ", row.Integer(0), ": it cannot be read, or its state contradicts itself");
-        });
+    return sqlite_.Run("SELECT id, summary, ended, spec FROM jobs LEFT JOIN job_specs ON job = id",
+                       {}, [&](const Row& row) {
+                         v1::Job job;
+                         const bool sound = job.ParseFromString(row.Text(1)) &&
+                                            HasEnded(job) == (row.Integer(2) != 0) &&
+                                            v1::JobSpec().ParseFromString(row.Text(3));
+                         if (sound || ++count > kFaultsOfAKind) return;
+                         Add("job ", row.Integer(0),
+                             ": it cannot be read, or its state contradicts itself");
+                       });
   }
 
   absl::Status CheckPoints() {
@@ -178,11 +169,9 @@ class Checker {
       if (count >= kFaultsOfAKind || !rules_.Covers(key)) return absl::OkStatus();
       std::vector<Trial> trials;
       WHET_RETURN_IF_ERROR(
-          sqlite_.Run("SELECT schedule, backend, implementation, "
-                      "weight_layout, cost FROM confirmed "
-                      "WHERE point = ?1 UNION ALL "
-                      "SELECT schedule, '', '', '', 0 FROM rivals WHERE point "
-                      "= ?1 AND NOT timed",
+          sqlite_.Run("SELECT schedule, backend, implementation, weight_layout, cost "
+                      "FROM confirmed WHERE point = ?1 UNION ALL "
+                      "SELECT schedule, '', '', '', 0 FROM rivals WHERE point = ?1 AND NOT timed",
                       {row.Integer(kPointIdColumn)}, [&](const Row& trial) {
                         trials.push_back({.schedule = trial.Text(0),
                                           .cost = trial.Real(4),
@@ -217,8 +206,7 @@ absl::StatusOr<std::vector<std::string>> CheckDatabase(const std::string& path,
   const absl::StatusOr<std::unique_ptr<Sqlite>> sqlite = OpenExisting(path);
   if (IsDamage(sqlite.status())) return std::vector{std::string(sqlite.status().message())};
   WHET_RETURN_IF_ERROR(sqlite.status());
-  // Closing the connection ends the transaction. In a damaged file, committing
-  // it may fail.
+  // Closing the connection ends the transaction. In a damaged file, committing it may fail.
   WHET_RETURN_IF_ERROR((*sqlite)->Run("BEGIN"));
   return FindFaults(**sqlite, rules);
 }

@@ -14,10 +14,9 @@ namespace whet {
 struct RecordRules {
   int key_version = 0;
   int generator_version = 0;
-  // Whether the point makes sense, and its confirmed trials and rivals do
-  // there. Of a trial there is only the schedule, the cost and what it is the
-  // best of. A rival has only its schedule, and costs 0. Sees only the points
-  // that the rules cover.
+  // Whether the point makes sense, and its confirmed trials and rivals do there. Of a trial there
+  // is only the schedule, the cost and what it is the best of. A rival has only its schedule, and
+  // costs 0. Sees only the points that the rules cover.
   std::function<absl::Status(const PointKey&, const std::vector<Trial>&)> check;
 
   bool Covers(const PointKey& point) const {
@@ -25,13 +24,11 @@ struct RecordRules {
   }
 };
 
-// SQLite's checks of the file, then Whet's of what it holds. Each fault says
-// where it is; only the first few of a kind are listed. The file may be
-// anybody's. Call it inside a transaction.
+// SQLite's checks of the file, then Whet's of what it holds. Each fault says where it is; only the
+// first few of a kind are listed. The file may be anybody's. Call it inside a transaction.
 absl::StatusOr<std::vector<std::string>> FindFaults(Sqlite& sqlite, const RecordRules& rules);
 
-// The same for the file at `path`. Fails only if that is no Whet database, or
-// cannot be read.
+// The same for the file at `path`. Fails only if that is no Whet database, or cannot be read.
 absl::StatusOr<std::vector<std::string>> CheckDatabase(const std::string& path,
                                                        const RecordRules& rules);
 

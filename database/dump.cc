@@ -37,6 +37,9 @@ class Dumper {
     WHET_RETURN_IF_ERROR(
         source_.ForEach(AtPoints("rivals", "WHERE NOT timed"), {},
                         [&](const Row& row) { return AddAtPoint({"rival"}, row, {}); }));
+    WHET_RETURN_IF_ERROR(source_.ForEach(
+        AtPoints("refuted", "JOIN trials ON trials.id = t.trial", ", outcome"), {},
+        [&](const Row& row) { return AddAtPoint({"refuted"}, row, {row.Text(8)}); }));
     return AddPlans();
   }
 
@@ -47,12 +50,9 @@ class Dumper {
   // Selects what AddAtPoint reads, and from column 8 on, `more`.
   static std::string AtPoints(const char* table, const char* rest, const char* more = "") {
     return Cat(
-        "SELECT key, key_version, label, family, target, sizes, "
-        "generator_version, t.schedule",
+        "SELECT key, key_version, label, family, target, sizes, generator_version, t.schedule",
         more, " FROM ", table,
-        " AS t JOIN points AS p ON p.id = t.point JOIN workloads AS w "
-        "ON w.id = workload ",
-        rest);
+        " AS t JOIN points AS p ON p.id = t.point JOIN workloads AS w ON w.id = workload ", rest);
   }
 
   absl::Status Add(Fields fields) {
@@ -74,8 +74,7 @@ class Dumper {
   absl::Status AddRecords() {
     return source_.ForEach(
         AtPoints("records",
-                 "JOIN trials ON trials.id = t.trial JOIN rounds ON rounds.id = "
-                 "round "
+                 "JOIN trials ON trials.id = t.trial JOIN rounds ON rounds.id = round "
                  "JOIN workers ON workers.id = worker",
                  ", backend, implementation, weight_layout, t.cost * p.unit_us, "
                  "default_cost * p.unit_us, library_version, machine, unix_ms"),
@@ -89,9 +88,8 @@ class Dumper {
 
   absl::Status AddPlans() {
     return source_.ForEach(
-        "SELECT key, target, trial, plan FROM plans JOIN plan_trials ON id = "
-        "trial",
-        {}, [&](const Row& row) {
+        "SELECT key, target, trial, plan FROM plans JOIN plan_trials ON id = trial", {},
+        [&](const Row& row) {
           v1::Plan plan;
           if (!plan.ParseFromString(row.Text(3))) {
             return Damaged(source_.path(), "a plan cannot be read");

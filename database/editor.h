@@ -7,8 +7,8 @@
 
 namespace whet {
 
-// Lends a database's writer to the function that it is given. Long work borrows
-// it many times, each time briefly, so that a daemon goes on storing trials.
+// Lends a database's writer to the function that it is given. Long work borrows it many times, each
+// time briefly, so that a daemon goes on storing trials.
 using Editor = std::function<absl::Status(const std::function<absl::Status(Database&)>&)>;
 
 // Runs `edit` as one transaction.

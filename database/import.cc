@@ -13,8 +13,7 @@ namespace {
 
 constexpr int64_t kPointsAtOnce = 50;
 
-// Text that will go out again, in answers and on screens, and that no other
-// check reads.
+// Text that will go out again, in answers and on screens, and that no other check reads.
 absl::Status CheckPlainText(Sqlite& source) {
   constexpr std::pair<const char*, const char*> kColumns[] = {{"workloads", "label"},
                                                               {"workloads", "family"},
@@ -51,14 +50,14 @@ class Merger {
     for (int64_t after = 0, before = -1; after != before;) {
       before = after;
       WHET_RETURN_IF_ERROR(EditAtOnce(editor_, [&](Sqlite& into) {
-        return source_.ForEach(Cat(kSelectPoints,
-                                   "WHERE points.id > ? AND EXISTS (SELECT 1 FROM "
-                                   "confirmed WHERE point = points.id) "
-                                   "ORDER BY points.id LIMIT ?"),
-                               {before, kPointsAtOnce}, [&](const Row& row) {
-                                 after = row.Integer(kPointIdColumn);
-                                 return MergePoint(into, ReadPointKey(row), after);
-                               });
+        return source_.ForEach(
+            Cat(kSelectPoints,
+                "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
+                "ORDER BY points.id LIMIT ?"),
+            {before, kPointsAtOnce}, [&](const Row& row) {
+              after = row.Integer(kPointIdColumn);
+              return MergePoint(into, ReadPointKey(row), after);
+            });
       }));
     }
     WHET_RETURN_IF_ERROR(source_.ForEach(
@@ -100,12 +99,10 @@ class Merger {
                         const std::string& schedule) {
     WHET_ASSIGN_OR_RETURN(
         const int64_t known,
-        into.Integer("SELECT 1 FROM confirmed WHERE point = ?1 AND schedule = ?2 UNION "
-                     "ALL "
+        into.Integer("SELECT 1 FROM confirmed WHERE point = ?1 AND schedule = ?2 UNION ALL "
                      "SELECT 1 FROM rivals WHERE point = ?1 AND schedule = ?2 UNION ALL "
                      "SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
-                     "WHERE point = ?1 AND schedule = ?2 AND outcome = 'WRONG_RESULT' "
-                     "LIMIT 1",
+                     "WHERE point = ?1 AND schedule = ?2 AND outcome = 'WRONG_RESULT' LIMIT 1",
                      {point, schedule}));
     if (known != 0) {
       tally_.set_known(tally_.known() + 1);
@@ -130,50 +127,49 @@ class Merger {
   }
 
   absl::Status CopyPoint(Sqlite& into, int64_t ours, int64_t theirs) {
-    WHET_RETURN_IF_ERROR(source_.ForEach("SELECT unit_us, default_cost FROM points WHERE id = ?",
-                                         {theirs}, [&](const Row& row) {
-                                           return into.Run(
-                                               "UPDATE points SET unit_us = ?, default_cost = ?, "
-                                               "imported = 1 WHERE id = ?",
-                                               {row.Real(0), row.Real(1), ours});
-                                         }));
+    WHET_RETURN_IF_ERROR(source_.ForEach(
+        "SELECT unit_us, default_cost FROM points WHERE id = ?", {theirs}, [&](const Row& row) {
+          return into.Run(
+              "UPDATE points SET unit_us = ?, default_cost = ?, imported = 1 WHERE id = ?",
+              {row.Real(0), row.Real(1), ours});
+        }));
     return source_.ForEach(
         Cat("SELECT r.id, worker, unix_ms, confirm, calibration_us, ", kRoundUnit,
-            " FROM points JOIN rounds AS r ON point = points.id WHERE "
-            "points.id = ? ORDER BY r.id"),
-        {theirs}, [&](const Row& row) -> absl::Status {
-          WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, row.Integer(1)));
-          WHET_ASSIGN_OR_RETURN(const int64_t round, into.Insert("INSERT INTO rounds VALUES (NULL, "
-                                                                 "NULL, ?, NULL, ?, ?, ?, ?, ?)",
-                                                                 {ours, worker}, row, 2));
-          return CopyTrials(into, ours, round, row.Integer(0));
-        });
+            " FROM points JOIN rounds AS r ON point = points.id WHERE points.id = ? ORDER BY r.id"),
+        {theirs}, [&](const Row& row) { return CopyRound(into, ours, row); });
   }
 
-  absl::Status CopyTrials(Sqlite& into, int64_t point, int64_t round, int64_t their_round) {
-    return source_.ForEach("SELECT * FROM trials WHERE round = ? ORDER BY id", {their_round},
-                           [&](const Row& row) -> absl::Status {
-                             WHET_ASSIGN_OR_RETURN(const int64_t trial,
-                                                   into.Insert("INSERT INTO trials VALUES (NULL, "
-                                                               "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                                                               {round}, row, 2));
-                             return source_.ForEach(
-                                 "SELECT schedule, backend, implementation, "
-                                 "weight_layout, cost FROM confirmed "
-                                 "WHERE trial = ?",
-                                 {row.Integer(0)}, [&](const Row& confirmed) {
-                                   return into
-                                       .Insert(
-                                           "INSERT INTO confirmed VALUES "
-                                           "(?1, ?3, ?4, ?5, ?6, ?7, ?2)",
-                                           {point, trial}, confirmed, 0)
-                                       .status();
-                                 });
-                           });
+  // The copy belongs to no lease and no job.
+  absl::Status CopyRound(Sqlite& into, int64_t point, const Row& theirs) {
+    WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, theirs.Integer(1)));
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t round,
+        into.Insert("INSERT INTO rounds (point, worker, unix_ms, confirm, calibration_us, unit_us) "
+                    "VALUES (?, ?, ?, ?, ?, ?)",
+                    {point, worker}, theirs, 2));
+    return source_.ForEach("SELECT * FROM trials WHERE round = ? ORDER BY id", {theirs.Integer(0)},
+                           [&](const Row& row) { return CopyTrial(into, point, round, row); });
   }
 
-  // A plan comes over if none stands in its place, and all of its schedules are
-  // confirmed here.
+  // With whatever it confirmed or refuted.
+  absl::Status CopyTrial(Sqlite& into, int64_t point, int64_t round, const Row& theirs) {
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t trial,
+        into.Insert("INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", {round},
+                    theirs, 2));
+    const auto copy = [&](const char* table, const char* columns, const char* parameters) {
+      const std::string insert = Cat("INSERT INTO ", table, " (point, trial, ", columns,
+                                     ") VALUES (?, ?, ", parameters, ")");
+      return source_.ForEach(
+          Cat("SELECT ", columns, " FROM ", table, " WHERE trial = ?"), {theirs.Integer(0)},
+          [&](const Row& row) { return into.Insert(insert, {point, trial}, row, 0).status(); });
+    };
+    WHET_RETURN_IF_ERROR(copy("refuted", "schedule", "?"));
+    return copy("confirmed", "schedule, backend, implementation, weight_layout, cost",
+                "?, ?, ?, ?, ?");
+  }
+
+  // A plan comes over if none stands in its place, and all of its schedules are confirmed here.
   absl::Status MergePlan(Sqlite& into, const std::string& key, const std::string& target,
                          int64_t theirs) {
     WHET_ASSIGN_OR_RETURN(
@@ -183,19 +179,16 @@ class Merger {
     std::vector<std::pair<int64_t, std::string>> uses;
     bool confirmed = true;
     WHET_RETURN_IF_ERROR(source_.ForEach(
-        "SELECT key, key_version, target, sizes, generator_version, schedule "
-        "FROM plan_records "
-        "JOIN points ON points.id = point JOIN workloads ON workloads.id = "
-        "workload "
+        "SELECT key, key_version, target, sizes, generator_version, schedule FROM plan_records "
+        "JOIN points ON points.id = point JOIN workloads ON workloads.id = workload "
         "WHERE trial = ? ORDER BY position",
         {theirs}, [&](const Row& row) -> absl::Status {
           WHET_ASSIGN_OR_RETURN(
               const int64_t point,
-              into.Integer("SELECT point FROM workloads JOIN points ON workload = "
-                           "workloads.id "
-                           "JOIN confirmed ON point = points.id WHERE (key, "
-                           "key_version, target, "
-                           "sizes, generator_version, schedule) = (?, ?, ?, ?, ?, ?)",
+              into.Integer("SELECT point FROM workloads JOIN points ON workload = workloads.id "
+                           "JOIN confirmed ON point = points.id "
+                           "WHERE (key, key_version, target, sizes, generator_version, schedule) "
+                           "= (?, ?, ?, ?, ?, ?)",
                            {row.Text(0), row.Integer(1), row.Text(2), row.Text(3), row.Integer(4),
                             row.Text(5)}));
           confirmed = confirmed && point != 0;
@@ -220,20 +213,16 @@ class Merger {
         "WHERE id = (SELECT round FROM plan_trials WHERE id = ?)",
         {theirs}, [&](const Row& row) -> absl::Status {
           WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, row.Integer(0)));
-          round = into.Insert(
-              "INSERT INTO plan_rounds VALUES (NULL, NULL, "
-              "NULL, ?, ?, ?, ?, ?)",
-              {worker}, row, 1);
+          round = into.Insert("INSERT INTO plan_rounds VALUES (NULL, NULL, NULL, ?, ?, ?, ?, ?)",
+                              {worker}, row, 1);
           return absl::OkStatus();
         }));
     WHET_RETURN_IF_ERROR(round.status());
     absl::StatusOr<int64_t> trial;
     WHET_RETURN_IF_ERROR(
         source_.Run("SELECT * FROM plan_trials WHERE id = ?", {theirs}, [&](const Row& row) {
-          trial = into.Insert(
-              "INSERT INTO plan_trials VALUES (NULL, ?, ?, ?, "
-              "?, ?, ?, ?, ?, ?, ?)",
-              {*round}, row, 2);
+          trial = into.Insert("INSERT INTO plan_trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                              {*round}, row, 2);
         }));
     return trial;
   }

@@ -154,8 +154,8 @@ class RecordFinder {
 
   absl::Status AddRefuted(int64_t workload, const std::string& key) {
     return sqlite_.Run(
-        "SELECT trial, sizes, schedule, generator_version FROM points CROSS JOIN refuted ON point "
-        "= id "
+        "SELECT trial, sizes, schedule, generator_version "
+        "FROM points CROSS JOIN refuted ON point = id "
         "WHERE workload = ? AND target = ? ORDER BY sizes, generator_version, schedule",
         {workload, request_.target()}, [&](const Row& row) {
           v1::Record& record = *response_.add_refuted();

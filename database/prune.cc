@@ -20,8 +20,8 @@ struct RoundKind {
 
 constexpr RoundKind kRoundKinds[] = {
     {"rounds", "trials",
-     "outcome = 'WRONG_RESULT' OR EXISTS (SELECT 1 FROM confirmed WHERE trial "
-     "= t.id)",
+     "outcome = 'WRONG_RESULT' OR EXISTS (SELECT 1 FROM confirmed WHERE trial = t.id) "
+     "OR EXISTS (SELECT 1 FROM refuted WHERE trial = t.id)",
      nullptr},
     {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)",
      "plan_records"}};
@@ -35,8 +35,8 @@ absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff,
                        v1::PruneResponse& tally) {
   std::vector<int64_t> losers;
   WHET_RETURN_IF_ERROR(
-      sqlite.Run(Cat("SELECT id, unix_ms <= ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE id "
-                     "= job AND NOT ended) "
+      sqlite.Run(Cat("SELECT id, unix_ms <= ? "
+                     "AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = job AND NOT ended) "
                      "AND NOT EXISTS (SELECT 1 FROM ",
                      kind.trials, " AS t WHERE round = r.id AND (", kind.is_kept, ")) FROM ",
                      kind.rounds, " AS r WHERE id > ? ORDER BY id LIMIT ?"),
@@ -64,8 +64,14 @@ absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff,
   return absl::OkStatus();
 }
 
-// The file shrinks when the log is written back. If a reader is in the way,
-// that happens later.
+// SQLite gives out the ids of the last rows again, and a later round must count as later.
+absl::Status ForgetDroppedRounds(Sqlite& sqlite) {
+  return sqlite.Run(
+      "WITH last (id) AS (SELECT ifnull(max(id), 0) FROM rounds) "
+      "UPDATE points SET model_round = last.id FROM last WHERE model_round > last.id");
+}
+
+// The file shrinks when the log is written back. If a reader is in the way, that happens later.
 absl::Status EmptyLog(Database& database) {
   Sqlite& sqlite = database.sqlite();
   WHET_ASSIGN_OR_RETURN(const int64_t patience_ms, sqlite.Integer("PRAGMA busy_timeout"));
@@ -86,6 +92,7 @@ absl::StatusOr<v1::PruneResponse> PruneDatabase(absl::Time cutoff, const Editor&
           editor, [&](Sqlite& sqlite) { return PruneSome(sqlite, kind, cutoff, last, tally); }));
     }
   }
+  WHET_RETURN_IF_ERROR(EditAtOnce(editor, ForgetDroppedRounds));
   WHET_RETURN_IF_ERROR(editor(EmptyLog));
   return tally;
 }

@@ -35,8 +35,9 @@ absl::StatusOr<bool> DatabaseExists(const std::string& path) {
     return BadInput(path, " is not a Whet database: it is not a file");
   }
   // SQLite would take a file of one byte for an empty database.
-  if (std::filesystem::file_size(path, error) == 1)
+  if (std::filesystem::file_size(path, error) == 1) {
     return BadInput(path, " is not a Whet database");
+  }
   return true;
 }
 

@@ -10,8 +10,7 @@
 
 namespace whet {
 
-// Lookups in one file from any number of threads, none of which waits for
-// another.
+// Lookups in one file from any number of threads, none of which waits for another.
 class ReaderPool {
  public:
   // Fails as DatabaseReader::Open does.

@@ -11,8 +11,7 @@ namespace {
 
 using Ids = std::set<int64_t>;
 
-// Copies the rows behind some answers. They keep their ids, which break ties
-// between records.
+// Copies the rows behind some answers. They keep their ids, which break ties between records.
 class Cutter {
  public:
   Cutter(Sqlite& source, Sqlite& cut) : source_(source), cut_(cut) {}
@@ -46,15 +45,14 @@ class Cutter {
     for (const v1::LookupRequest::Query& query : build.queries()) {
       families.insert(query.family());
       WHET_RETURN_IF_ERROR(
-          source_.Run("SELECT target FROM workloads JOIN lookup_index ON workload = id "
-                      "WHERE key = ? AND workloads.key_version = ?",
+          source_.Run("SELECT target FROM workloads JOIN points ON workload = workloads.id "
+                      "WHERE key = ? AND key_version = ?",
                       {query.key(), build.key_version()}, add));
     }
     for (const std::string& family : families) {
-      WHET_RETURN_IF_ERROR(
-          source_.Run("SELECT DISTINCT target FROM lookup_index WHERE "
-                      "key_version = ? AND family = ?",
-                      {build.key_version(), family}, add));
+      WHET_RETURN_IF_ERROR(source_.Run(
+          "SELECT DISTINCT target FROM lookup_index WHERE key_version = ? AND family = ?",
+          {build.key_version(), family}, add));
     }
     return targets;
   }
@@ -82,14 +80,12 @@ class Cutter {
     return absl::OkStatus();
   }
 
-  // Copies the rows of `table` that have one of `ids` in `column`. They belong
-  // to no job.
+  // Copies the rows of `table` that have one of `ids` in `column`. They belong to no job.
   absl::Status Copy(const char* table, const char* column, const Ids& ids) {
     std::string columns;
     std::string parameters;
     WHET_RETURN_IF_ERROR(
-        cut_.Run("SELECT group_concat(name), "
-                 "group_concat('?') FROM pragma_table_info(?) "
+        cut_.Run("SELECT group_concat(name), group_concat('?') FROM pragma_table_info(?) "
                  "WHERE name != 'job'",
                  {table}, [&](const Sqlite::Row& row) {
                    columns = row.Text(0);
@@ -145,8 +141,7 @@ absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& r
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> whole, OpenExisting(source));
   if (request.builds().empty()) return whole->WriteTo(path);
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> cut, Sqlite::OpenPrivate(source));
-  // Each table and index takes at least a page, and in a small file that is
-  // most of the size.
+  // Each table and index takes at least a page, and in a small file that is most of the size.
   WHET_RETURN_IF_ERROR(cut->Script("PRAGMA page_size = 1024"));
   WHET_RETURN_IF_ERROR(Migrate(*cut, Migrations()));
   WHET_RETURN_IF_ERROR(whole->Transaction(

@@ -1,5 +1,4 @@
-// Copies of a database, as it is at one moment, that need no log and open
-// read-only.
+// Copies of a database, as it is at one moment, that need no log and open read-only.
 #pragma once
 
 #include <string>
@@ -9,10 +8,9 @@
 
 namespace whet {
 
-// Writes the database at `source`, or the part that `request` asks for, to
-// `path`, which must be empty or absent. A part has neither jobs nor losing
-// trials, and its bytes depend only on what it holds. Does not wait for the
-// disk.
+// Writes the database at `source`, or the part that `request` asks for, to `path`, which must be
+// empty or absent. A part has neither jobs nor losing trials, and its bytes depend only on what it
+// holds. Does not wait for the disk.
 absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
                            const std::string& path);
 

@@ -53,8 +53,7 @@ class FileAdmin final : public DatabaseAdmin {
   }
 
  private:
-  // Opens the file only now, so that an import that is refused makes no
-  // database.
+  // Opens the file only now, so that an import that is refused makes no database.
   absl::Status Edit(const std::function<absl::Status(Database&)>& edit) {
     if (writer_ == nullptr) {
       WHET_RETURN_IF_ERROR(MakeDefaultFolder(store_));

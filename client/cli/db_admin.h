@@ -14,8 +14,8 @@ namespace whet {
 // The calls mirror those in proto/admin.proto.
 class DatabaseAdmin {
  public:
-  // A file is read where it is, whoever writes it. To be changed, a file that a
-  // daemon serves is reached through that daemon.
+  // A file is read where it is, whoever writes it. To be changed, a file that a daemon serves is
+  // reached through that daemon.
   static std::unique_ptr<DatabaseAdmin> ForReading(const Store& store);
   static std::unique_ptr<DatabaseAdmin> ForWriting(const Store& store);
 

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "client/cli/db_admin.h"
+#include "client/cli/db_cut.h"
 #include "client/cli/db_file.h"
-#include "client/cli/planning.h"
 #include "database/reader.h"
 #include "proto/status.h"
 
@@ -16,49 +16,54 @@ namespace {
 struct ExportFlags {
   std::string output;
   std::vector<std::string> models;
-  PlanFlags plan = {.target = ""};  // Empty if not given.
+  PlanFlags plan = {.target = "", .backends = ""};  // Empty if not given.
   bool json = false;
 };
 
-v1::LookupRequest BuildRequest(const PlannedModel& planned) {
-  v1::LookupRequest request;
-  request.set_key_version(kKeyVersion);
-  request.set_target(planned.target.ToString());
-  for (const Workload& workload : planned.partition.workloads) {
-    v1::LookupRequest::Query* query = request.add_queries();
-    query->set_key(workload.key);
-    query->set_family(workload.family);
-  }
-  return request;
-}
+struct SnapshotContents {
+  int64_t records = 0;
+  int64_t plans = 0;
+  int64_t bytes = 0;
+  std::vector<std::string> untuned;  // Of the models, those that have no record of their own.
+};
 
-absl::StatusOr<v1::ExportRequest> CutRequest(const ExportFlags& flags) {
-  v1::ExportRequest request;
-  PlanFlags plan = flags.plan;
-  if (flags.models.empty()) {
-    const ModelFlags& model = plan.model;
-    if (plan.target.empty() && plan.threads == 0 && plan.backends == PlanFlags().backends &&
-        model.dims.empty() && model.shapes.empty() && model.outputs.empty()) {
-      return request;
-    }
-    return BadInput(
-        "without --model the whole database is exported, and flags "
-        "for models, targets "
-        "and backends mean nothing");
-  }
-  if (plan.target.empty()) plan.target = "host";
+absl::StatusOr<Cut> ChooseCut(const ExportFlags& flags) {
   for (const std::string& path : flags.models) {
     if (IsSameFile(path, flags.output)) return BadInput("that would overwrite the model ", path);
-    plan.model_path = path;
-    WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadUnplanned(plan));
-    *request.add_builds() = BuildRequest(planned);
   }
-  if (!flags.plan.target.empty()) {
-    const std::string& target = request.builds(0).target();
-    request.set_machine(target.substr(0, target.rfind(",threads=")));
+  const PlanFlags& plan = flags.plan;
+  if (!flags.models.empty()) return CutForModels(flags.models, plan);
+  if (plan.target.empty() && plan.threads == 0 && plan.backends.empty() &&
+      plan.model.dims.empty() && plan.model.shapes.empty() && plan.model.outputs.empty()) {
+    return Cut();
   }
-  request.set_threads(static_cast<int>(plan.threads));
-  return request;
+  return BadInput(
+      "without --model the whole database is exported, so flags for shapes, targets and backends "
+      "mean nothing");
+}
+
+absl::StatusOr<bool> HasAnyOf(Sqlite& snapshot, const std::vector<std::string>& keys) {
+  for (const std::string& key : keys) {
+    WHET_ASSIGN_OR_RETURN(const int64_t workload,
+                          snapshot.Integer("SELECT id FROM workloads WHERE key = ?", {key}));
+    if (workload != 0) return true;
+  }
+  return false;
+}
+
+absl::StatusOr<SnapshotContents> InspectSnapshot(const std::string& path, const ExportFlags& flags,
+                                                 const Cut& cut) {
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> snapshot, OpenExisting(path));
+  std::error_code ignored;
+  SnapshotContents contents{.bytes =
+                                static_cast<int64_t>(std::filesystem::file_size(path, ignored))};
+  WHET_ASSIGN_OR_RETURN(contents.records, snapshot->Integer("SELECT count(*) FROM records"));
+  WHET_ASSIGN_OR_RETURN(contents.plans, snapshot->Integer("SELECT count(*) FROM plans"));
+  for (size_t i = 0; i < cut.keys.size(); ++i) {
+    WHET_ASSIGN_OR_RETURN(const bool tuned, HasAnyOf(*snapshot, cut.keys[i]));
+    if (!tuned) contents.untuned.push_back(flags.models[i]);
+  }
+  return contents;
 }
 
 absl::Status RunExport(const ExportFlags& flags) {
@@ -67,34 +72,29 @@ absl::Status RunExport(const ExportFlags& flags) {
     return BadInput("that would overwrite the database ", store.db, ": export to another file");
   }
   WHET_RETURN_IF_ERROR(CheckReplaceable(flags.output));
-  WHET_ASSIGN_OR_RETURN(const v1::ExportRequest request, CutRequest(flags));
+  WHET_ASSIGN_OR_RETURN(const Cut cut, ChooseCut(flags));
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> draft, DraftFile::Beside(flags.output));
-  const absl::Status written = DatabaseAdmin::ForReading(store)->Export(request, draft->path());
+  const absl::Status written = DatabaseAdmin::ForReading(store)->Export(cut.request, draft->path());
   if (absl::IsResourceExhausted(written) && store.server.empty()) {
     return absl::ResourceExhaustedError(Cat("cannot write ", flags.output, ": the disk is full"));
   }
   WHET_RETURN_IF_ERROR(written);
-
-  int64_t records = 0;
-  int64_t plans = 0;
-  {
-    WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> snapshot, OpenExisting(draft->path()));
-    WHET_ASSIGN_OR_RETURN(records, snapshot->Integer("SELECT count(*) FROM records"));
-    WHET_ASSIGN_OR_RETURN(plans, snapshot->Integer("SELECT count(*) FROM plans"));
-  }
-  std::error_code ignored;
-  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(draft->path(), ignored));
+  WHET_ASSIGN_OR_RETURN(const SnapshotContents contents,
+                        InspectSnapshot(draft->path(), flags, cut));
   WHET_RETURN_IF_ERROR(draft->PutInPlace());
-  if (records == 0 && !flags.models.empty()) {
-    Note(
-        "whet: nothing was tuned for these models. Give the flags that `whet "
-        "tune` was given");
+
+  for (const std::string& model : contents.untuned) {
+    Note(Cat("whet: nothing was tuned for ", model, ". Give the flags that `whet tune` was given"));
   }
   if (flags.json) {
-    PrintJson({{"output", flags.output}, {"records", records}, {"plans", plans}, {"bytes", bytes}});
+    PrintJson({{"output", flags.output},
+               {"records", contents.records},
+               {"plans", contents.plans},
+               {"bytes", contents.bytes}});
   } else {
-    std::printf("%s: %s, %s, %s\n", flags.output.c_str(), Counted(records, "record").c_str(),
-                Counted(plans, "plan").c_str(), Counted(bytes, "byte").c_str());
+    std::puts(Cat(flags.output, ": ", Counted(contents.records, "record"), ", ",
+                  Counted(contents.plans, "plan"), ", ", Counted(contents.bytes, "byte"))
+                  .c_str());
   }
   return absl::OkStatus();
 }
@@ -109,8 +109,9 @@ void AddExportCommand(Command& db) {
               "whet db export records.db --model encoder.onnx --dim seq=1..256"});
   command.Argument("OUT.db", flags->output, "The file to write");
   command.RepeatedOption("--model", "MODEL", flags->models,
-                         "Keep only what builds of this model use: for every target and thread "
-                         "count, unless --target or --threads names one");
+                         "Keep only what builds of this model use. Here --target, --threads and "
+                         "--backends have no default: a flag that is not given stands for all");
+  AddModelFlags(command, flags->plan);
   AddStoreFlags(command, flags->plan.store);
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return RunExport(*flags); });

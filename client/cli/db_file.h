@@ -8,8 +8,7 @@
 
 namespace whet {
 
-// An empty file with a name of its own, which is removed unless it is put in
-// place.
+// An empty file with a name of its own, which is removed unless it is put in place.
 class DraftFile {
  public:
   static absl::StatusOr<std::unique_ptr<DraftFile>> Beside(const std::string& destination);
@@ -19,8 +18,7 @@ class DraftFile {
 
   const std::string& path() const { return path_; }
 
-  // Replaces the destination, once the draft is on the disk. Fails as
-  // CheckReplaceable does.
+  // Replaces the destination, once the draft is on the disk. Fails as CheckReplaceable does.
   absl::Status PutInPlace();
 
  private:
@@ -32,8 +30,7 @@ class DraftFile {
   const int file_;
 };
 
-// Fails if `path` is not a file, is a database that has a writer or a log, or
-// is a part of one.
+// Fails if `path` is not a file, is a database that has a writer or a log, or is a part of one.
 absl::Status CheckReplaceable(const std::string& path);
 
 // Whether both exist and are one file, under whatever names.

@@ -62,8 +62,9 @@ absl::StatusOr<Substitution> BindShapes(const Program& program, const ModelOptio
     }
   }
   for (const auto& [name, shape] : options.shapes) {
-    for (size_t d = 0; d < shape.size(); ++d) {
-      const Extent declared = Substitute(program.FindOperand(name)->tensor.shape[d], all);
+    const Operand* operand = program.FindOperand(name);
+    for (size_t d = 0; operand != nullptr && d < shape.size(); ++d) {
+      const Extent declared = Substitute(operand->tensor.shape[d], all);
       if (declared == Substitute(shape[d], dims)) continue;
       return BadInput("--shape ", name, ": dimension ", d, " is ", declared.ToString(), ", not ",
                       shape[d].ToString());

@@ -1,8 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 whet_test(database SOURCES ${sources} USES whet_client whet_service)
-target_compile_definitions(database_test PRIVATE WHET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 # For tests/bench/lookups.py.
 add_executable(timed_calls EXCLUDE_FROM_ALL timed_calls.cc)
-target_link_libraries(timed_calls PRIVATE whet_proto)
+target_link_libraries(timed_calls PRIVATE whet_client)
 set_target_properties(timed_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

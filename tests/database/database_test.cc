@@ -1,14 +1,12 @@
 #include "database/database.h"
 
-#include <sys/resource.h>
-
 #include <array>
-#include <csignal>
 #include <fstream>
 
 #include "database/reader.h"
 #include "database/schema.h"
 #include "tests/database/database_test.h"
+#include "tests/full_disk.h"
 
 namespace whet {
 namespace {
@@ -286,26 +284,6 @@ TEST_F(DatabaseTest, AnOlderSchemaIsReadThroughAPrivateCopy) {
   EXPECT_THAT(Files(), ElementsAre("odd #1?%41.db"));
 }
 
-// No file can grow while this exists.
-class FullDisk {
- public:
-  FullDisk() : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &limit_);
-    const rlimit none = {0, limit_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &none);
-  }
-  FullDisk(const FullDisk&) = delete;
-  FullDisk& operator=(const FullDisk&) = delete;
-  ~FullDisk() {
-    setrlimit(RLIMIT_FSIZE, &limit_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit limit_{};
-};
-
 TEST_F(DatabaseTest, OnAFullDiskEveryWriteSaysSoAndLookupsGoOn) {
   OpenWriter();
   ASSERT_OK(Add({Tried("default", 1)}));
@@ -323,8 +301,9 @@ TEST_F(DatabaseTest, OnAFullDiskEveryWriteSaysSoAndLookupsGoOn) {
               database_->UpdateJob(job_)};
     meanwhile = Lookup();
   }
-  for (const absl::Status& status : writes)
+  for (const absl::Status& status : writes) {
     EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+  }
   EXPECT_EQ(meanwhile.records(0).schedule(), "default");
   EXPECT_TRUE(meanwhile.has_plan());
   ASSERT_OK(Add({Tried("better", 0.5)}));

@@ -31,6 +31,13 @@ inline Trial Tried(const std::string& schedule, double cost,
   return trial;
 }
 
+inline Trial Called(const std::string& backend, double cost,
+                    v1::Measurement::Outcome outcome = v1::Measurement::OK) {
+  Trial trial = Tried(backend, cost, outcome);
+  trial.backend = backend;
+  return trial;
+}
+
 class DatabaseTest : public testing::Test {
  protected:
   static PointKey Key() {

@@ -14,74 +14,95 @@
 
 #include "proto/health.grpc.pb.h"
 #include "proto/rpc.h"
-#include "proto/schedules.grpc.pb.h"
+#include "proto/schedules.pb.h"
 #include "proto/status.h"
 #include "proto/whet.grpc.pb.h"
+#include "whet/client.h"
 
 namespace whet {
 namespace {
 
-int Hits(const grpc::health::v1::HealthCheckRequest& /*request*/,
-         const grpc::health::v1::HealthCheckResponse& /*response*/) {
-  return 0;
+template <typename Message>
+Message FromJson(const std::string& json) {
+  Message message;
+  WHET_CHECK(google::protobuf::util::JsonStringToMessage(json, &message).ok(), json);
+  return message;
 }
 
-int Hits(const v1::LookupRequest& request, const v1::LookupResponse& response) {
-  std::set<std::string> found;
-  for (const v1::Record& record : response.records()) {
-    if (record.target() == request.target()) found.insert(record.key());
-  }
-  return static_cast<int>(std::ranges::count_if(
-      request.queries(), [&](const auto& query) { return found.contains(query.key()); }));
-}
-
-int Hits(const v1::FindRequest& /*request*/, const v1::FindResponse& response) {
-  return static_cast<int>(
-      std::ranges::count(response.answers(), v1::Answer::EXACT, &v1::Answer::match));
-}
-
-template <typename Stub, typename Request, typename Response>
-void TimeCall(Stub& stub,
-              grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
-              const std::string& json) {
-  Request request;
-  Response response;
-  WHET_CHECK(google::protobuf::util::JsonStringToMessage(json, &request).ok(), json);
+// Prints how long `call` takes, and returns what it does.
+template <typename Call>
+auto Timed(const Call& call) {
   // Back to back, calls would find the daemon's threads still awake.
   std::this_thread::sleep_for(std::chrono::microseconds(200));
   const auto start = std::chrono::steady_clock::now();
-  const grpc::Status status =
-      (stub.*method)(CallWithin(absl::Minutes(1)).get(), request, &response);
+  auto result = call();
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
-  WHET_CHECK(status.ok(), status.error_message());
-  std::cout << time.count() << ' ' << Hits(request, response) << '\n';
+  std::cout << time.count() << ' ';
+  return result;
 }
 
-struct Stubs {
-  explicit Stubs(const std::string& address)
-      : channel(Dial(address)), health(channel), records(channel), schedules(channel) {
-    AwaitConnection(*channel, absl::Minutes(1));
+// Each call returns its number of hits.
+class TimedDaemon {
+ public:
+  explicit TimedDaemon(const std::string& address)
+      : channel_(Dial(address)),
+        health_(channel_),
+        records_(channel_),
+        client_(Client::Connect(address)) {
+    AwaitConnection(*channel_, kPatience);
   }
 
-  std::shared_ptr<grpc::Channel> channel;
-  grpc::health::v1::Health::Stub health;
-  v1::Records::Stub records;
-  v1::Schedules::Stub schedules;
+  int64_t Empty() {
+    grpc::health::v1::HealthCheckResponse response;
+    const grpc::Status status =
+        Timed([&] { return health_.Check(CallWithin(kPatience).get(), {}, &response); });
+    WHET_CHECK(status.ok(), status.error_message());
+    return 0;
+  }
+
+  int64_t Lookup(const v1::LookupRequest& request) {
+    v1::LookupResponse response;
+    const grpc::Status status =
+        Timed([&] { return records_.Lookup(CallWithin(kPatience).get(), request, &response); });
+    WHET_CHECK(status.ok(), status.error_message());
+    std::set<std::string> found;
+    for (const v1::Record& record : response.records()) {
+      if (record.target() == request.target()) found.insert(record.key());
+    }
+    return std::ranges::count_if(request.queries(),
+                                 [&](const auto& query) { return found.contains(query.key()); });
+  }
+
+  int64_t Find(const v1::FindRequest& request) const {
+    std::vector<Client::Query> queries;
+    for (const v1::FindRequest::Query& query : request.queries()) {
+      queries.push_back({.workload = query.workload(), .target = query.target()});
+    }
+    const Client::Result result = Timed([&] { return client_.Find(queries); });
+    WHET_CHECK(result.ok(), result.message);
+    return std::ranges::count(result.answers, Client::Match::kExact, &Client::Answer::match);
+  }
+
+ private:
+  static constexpr absl::Duration kPatience = absl::Minutes(1);
+
+  std::shared_ptr<grpc::Channel> channel_;
+  grpc::health::v1::Health::Stub health_;
+  v1::Records::Stub records_;
+  Client client_;
 };
 
 }  // namespace
 }  // namespace whet
 
 int main() {
-  std::map<std::string, whet::Stubs> daemons;
+  using whet::FromJson;
+  std::map<std::string, whet::TimedDaemon> daemons;
   for (std::string address, method, json; std::getline(std::cin >> address >> method, json);) {
-    whet::Stubs& stubs = daemons.try_emplace(address, address).first->second;
-    if (method == "Lookup") {
-      whet::TimeCall(stubs.records, &whet::v1::Records::Stub::Lookup, json);
-    } else if (method == "Find") {
-      whet::TimeCall(stubs.schedules, &whet::v1::Schedules::Stub::Find, json);
-    } else {
-      whet::TimeCall(stubs.health, &grpc::health::v1::Health::Stub::Check, json);
-    }
+    whet::TimedDaemon& daemon = daemons.try_emplace(address, address).first->second;
+    const int64_t hits = method == "Lookup" ? daemon.Lookup(FromJson<whet::v1::LookupRequest>(json))
+                         : method == "Find" ? daemon.Find(FromJson<whet::v1::FindRequest>(json))
+                                            : daemon.Empty();
+    std::cout << hits << '\n';
   }
 }

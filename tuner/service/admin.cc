@@ -29,7 +29,7 @@ namespace {
 
 // Each may hold a copy of the database on the disk.
 constexpr int kMostAdminCalls = 16;
-constexpr int kMostExportedBuilds = 1000;
+constexpr int kMostExportedBuilds = 10'000;
 
 absl::Status ScratchFailure() {
   return {IsNoSpace(errno) ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
@@ -58,7 +58,8 @@ class AdminService final : public v1::Admin::Service {
   grpc::Status Export(grpc::ServerContext* context, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::Chunk>* writer) override {
     if (request->builds_size() > kMostExportedBuilds) {
-      return ToGrpc(BadInput("an export may name up to ", kMostExportedBuilds, " models"));
+      return ToGrpc(BadInput("an export may name up to ", kMostExportedBuilds,
+                             " lookups: give fewer models"));
     }
     return Send(*context, *writer,
                 [&](const std::string& path) { return WriteSnapshot(database_, *request, path); });
@@ -130,8 +131,7 @@ class AdminService final : public v1::Admin::Service {
     std::filesystem::remove_all(scratch_, ignored);
   }
 
-  // Gives `work` the name of a file that is removed afterwards. One call has it
-  // at a time.
+  // Gives `work` the name of a file that is removed afterwards. One call has it at a time.
   absl::Status InScratch(grpc::ServerContext& context, const FileWork& work) {
     std::unique_lock lock(scratch_mutex_, std::try_to_lock);
     while (!lock && !lock.try_lock()) {
@@ -145,8 +145,7 @@ class AdminService final : public v1::Admin::Service {
     return {status.code(), absl::StrReplaceAll(status.message(), {{path, "the file"}})};
   }
 
-  // The file is whole before any of it is sent, so that a slow caller holds up
-  // nobody.
+  // The file is whole before any of it is sent, so that a slow caller holds up nobody.
   grpc::Status Send(grpc::ServerContext& context, grpc::ServerWriter<v1::Chunk>& writer,
                     const FileWork& make) {
     return Admit([&] {

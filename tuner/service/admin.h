@@ -10,12 +10,11 @@
 
 namespace whet {
 
-// `database` is the file that `tuner` writes, and `tuner` must outlive the
-// result. Files on their way in or out are kept in the folder DATABASE-scratch.
+// `database` is the file that `tuner` writes, and `tuner` must outlive the result. Files on their
+// way in or out are kept in the folder DATABASE-scratch.
 std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database);
 
-// Queues jobs to time the rivals that imports have left. For when a daemon
-// starts.
+// Queues jobs to time the rivals that imports have left. For when a daemon starts.
 absl::Status SubmitContests(Tuner& tuner);
 
 }  // namespace whet

@@ -15,16 +15,16 @@ constexpr int kContestsInAJob = 2000;
 // The job ends sooner, once it has timed them all.
 constexpr int64_t kMillisecondsForAContest = 60'000;
 
-// A contest that needs a library waits for a worker that has it, and must not
-// hold up the others.
+// A contest that needs a library waits for a worker that has it, and must not hold up the others.
 std::vector<v1::JobSpec> ContestJobs(const std::vector<Contest>& contests) {
   std::vector<v1::JobSpec> jobs;
   std::map<std::pair<std::string, std::set<std::string>>, size_t> latest;
   for (const Contest& contest : contests) {
     std::set<std::string> backends = {"llvm"};
     for (const std::string& rival : contest.rivals) {
-      if (const auto schedule = ParseSchedule(rival); schedule.ok())
+      if (const auto schedule = ParseSchedule(rival); schedule.ok()) {
         backends.insert(schedule->backend);
+      }
     }
     const auto [entry, is_new] = latest.try_emplace({contest.point.target, backends});
     if (is_new || jobs[entry->second].contests_size() == kContestsInAJob) {

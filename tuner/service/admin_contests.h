@@ -9,9 +9,8 @@
 
 namespace whet {
 
-// Sees to it that every waiting rival is in such a job, and returns the ids of
-// all of them. With `anew`, those under way are replaced, since they do not
-// know of rivals that came later.
+// Sees to it that every waiting rival is in such a job, and returns the ids of all of them. With
+// `anew`, those under way are replaced, since they do not know of rivals that came later.
 absl::StatusOr<std::vector<int64_t>> QueueContests(Tuner& tuner, bool anew);
 
 }  // namespace whet

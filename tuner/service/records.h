@@ -1,5 +1,5 @@
-// The services that only read. They have connections of their own to the file,
-// so that a lookup waits neither for the tuner nor for another lookup.
+// The services that only read. They have connections of their own to the file, so that a lookup
+// waits neither for the tuner nor for another lookup.
 #pragma once
 
 #include <grpcpp/impl/service_type.h>
