@@ -126,7 +126,9 @@ class NestEmitter {
     EmitLoops(level + 1);
   }
 
-  // Spreads the fetching of the next panel evenly over the work on this one.
+  // Spreads the fetching of the next panel evenly over the work on this one. Each line of a turn
+  // comes from a part of its own: the hardware runs ahead in each page that it sees read, so one
+  // core gets more from memory in several streams than in one.
   void StartPrefetch(size_t level, const PanelStream& panel) {
     Index tiles = 1;
     for (size_t i = 0; i < pieces_.size(); ++i) {
@@ -144,8 +146,10 @@ class NestEmitter {
     emitter_.SetLanes({});
     b_.CreateStore(b_.Advance(emitter_.AddressOf(panel.read), steps * panel.step_bytes, 1),
                    cursors_.prefetch);
-    const Index share = CeilDiv(StepsPerTurn(nest_) * panel.step_bytes, Max(tiles, 1));
-    cursors_.prefetch_step = b_.Emit(Min(share, int64_t{64} * nest_.schedule.prefetch));
+    const int64_t streams = nest_.schedule.prefetch;
+    const Index share = CeilDiv(StepsPerTurn(nest_) * panel.step_bytes, Max(tiles, 1) * streams);
+    cursors_.prefetch_step = b_.Emit(Min(share, 64));
+    cursors_.stream_bytes = b_.Emit(FloorDiv(steps * panel.step_bytes, streams));
   }
 
   const Task& task_;

@@ -289,11 +289,12 @@ class TileEmitter {
   void Prefetch() {
     if (cursors_.prefetch == nullptr) return;
     Value* address = b_.Get(cursors_.prefetch);
-    for (int line = 0; line < nest_.schedule.prefetch; ++line) {
+    for (int stream = 0; stream < nest_.schedule.prefetch; ++stream) {
+      Value* offset = b_.CreateMul(cursors_.stream_bytes, b_.getInt64(stream));
       // For reading, into L2, as data.
-      b_.CreateIntrinsic(llvm::Intrinsic::prefetch, address->getType(),
-                         {b_.CreateConstGEP1_64(b_.getInt8Ty(), address, int64_t{64} * line),
-                          b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+      b_.CreateIntrinsic(
+          llvm::Intrinsic::prefetch, address->getType(),
+          {b_.CreatePtrAdd(address, offset), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
     }
     b_.CreateStore(b_.CreatePtrAdd(address, cursors_.prefetch_step), cursors_.prefetch);
   }

@@ -18,8 +18,9 @@ struct Piece {
 // What the loops around the tiles keep from one tile to the next.
 struct TileCursors {
   llvm::AllocaInst* partial_sums = nullptr;  // With a blocked reduction: this tile's.
-  llvm::AllocaInst* prefetch = nullptr;      // The next address to fetch.
+  llvm::AllocaInst* prefetch = nullptr;      // The next address to fetch, in the first stream.
   Value* prefetch_step = nullptr;            // Bytes by which each turn of the inner loop moves it.
+  Value* stream_bytes = nullptr;             // From one stream to the next.
 };
 
 // With a blocked reduction this is one block's worth, and the block's variable must be bound.

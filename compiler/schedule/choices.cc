@@ -284,7 +284,7 @@ std::vector<StageSchedule> StageChoices::Alternatives(const StageSchedule& sched
     varied = Vary(schedule, &StageSchedule::tile_order, Reorderings(schedule.tile_order));
   } else if (choice == kPrefetch && profile_.contraction.Panel(schedule) != nullptr) {
     varied = Vary(schedule, &StageSchedule::prefetch,
-                  NearestFirst({0, 1, 2, 4, 8}, schedule.prefetch, 0.5));
+                  NearestFirst({0, 1, 2, 4, 6, 8, 12}, schedule.prefetch, 0.5));
   } else if (choice == kBlock && reduces) {
     varied = Vary(schedule, &StageSchedule::block, BlockSizes(schedule));
   } else if (choice == kUnroll && reduces) {

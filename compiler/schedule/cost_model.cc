@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
 namespace whet {
@@ -11,7 +12,7 @@ namespace {
 constexpr double kCacheLine = 64;
 constexpr double kL2BytesPerCycle = 32;
 constexpr double kSharedBytesPerCycle = 16;
-constexpr double kColdBytesPerCycle = 8;
+constexpr double kColdBytesPerCycle = 6;  // In one stream.
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
 
@@ -130,7 +131,26 @@ class PassModel {
         }
       }
     }
+    WidenToPanels(producer);
     members_.push_back(std::move(producer));
+  }
+
+  // A region starts where a panel of its packed operands does, and so overlaps the one before it
+  // unless its width is a multiple of theirs. Its uneven tiles cost about as much again.
+  void WidenToPanels(Member& producer) const {
+    const StageProfile& profile = profiles_[producer.position];
+    const StageSchedule& schedule = stages_[producer.position];
+    LoopSet packed = 0;
+    for (const Access& access : profile.accesses) {
+      if (IsPacked(profile, access, schedule)) packed |= access.loops;
+    }
+    for (int axis = 0; axis < profile.axis_count(); ++axis) {
+      if (!Contains(packed, axis) || producer.moved_by[axis] == 0) continue;
+      double& width = producer.region[axis];
+      const int64_t panel = TileSize(schedule, axis);
+      const int64_t overlap = panel - std::gcd<int64_t>(panel, std::llround(width));
+      width = std::min(width + static_cast<double>(overlap), profile.extents[axis]);
+    }
   }
 
   // Goes out through a loop of `trips` turns, after which the loops cover `cover`.
@@ -263,6 +283,23 @@ class PassModel {
     return part * part * (1 - 0.8 / tiles);
   }
 
+  // Streams of a few pages each get up to a third more from memory than one stream does.
+  double StreamingGain(const Member& member) const {
+    constexpr double kStreamBytes = 8192;
+    const StageProfile& profile = profiles_[member.position];
+    const StageSchedule& schedule = stages_[member.position];
+    const Packable* panel = profile.contraction.Panel(schedule);
+    if (panel == nullptr || schedule.prefetch == 0) return 1;
+    double panel_bytes =
+        4.0 * static_cast<double>(profile.contraction.TileElements(*panel, schedule)) *
+        (schedule.block > 0 ? schedule.block : InnerSteps(profile, schedule, target_));
+    for (int loop = profile.axis_count(); loop + 1 < profile.loop_count(); ++loop) {
+      panel_bytes *= profile.extents[loop];
+    }
+    const double streams = std::clamp<double>(panel_bytes / kStreamBytes, 1, schedule.prefetch);
+    return 1 + 0.11 * std::log2(std::min(streams, 8.0)) * PrefetchedShare(member);
+  }
+
   void Total(const Member& member) {
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
@@ -282,7 +319,7 @@ class PassModel {
       const double cold = access.constant ? std::min(stream.footprint, stream.traffic[1]) : 0;
       cost.l1_cycles += weight * stream.traffic[0] / kL2BytesPerCycle;
       cost.l2_cycles += weight * (stream.traffic[1] - cold) / kSharedBytesPerCycle;
-      cost.cold_cycles += cold / kColdBytesPerCycle;
+      cost.cold_cycles += cold / (kColdBytesPerCycle * StreamingGain(member));
     }
     cost.prefetched = PrefetchedShare(member);
     const double core = cost.core.cycles;
