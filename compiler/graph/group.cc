@@ -17,7 +17,7 @@ class GroupRules {
   using Role = Anatomy::Role;
 
   GroupRules(const Program& program, const NameSet& constants, Grain grain)
-      : stages_(program.stages), small_(SmallStages(program)) {
+      : stages_(program.stages), small_(SmallStages(program)), grain_(grain) {
     const NameSet given = GivenTensors(program);
     for (const Stage& stage : stages_) {
       anatomies_.push_back(Dissect(stage, constants));
@@ -30,6 +30,7 @@ class GroupRules {
   // The group's last stage comes first in `members`.
   bool Joins(int stage, const std::vector<int>& readers, const std::vector<int>& members) const {
     if (members.size() >= kMaxGroupSize || alone_[stage] || alone_[members[0]]) return false;
+    if (grain_ == Grain::kFine && EntersSoftmax(stage, readers)) return false;
     const auto count = [&](Role role) {
       return std::ranges::count(members, role, [&](int member) { return anatomies_[member].role; });
     };
@@ -68,6 +69,15 @@ class GroupRules {
            ReadsInReduction(stages_[reader].body, stages_[stage].tensor.name);
   }
 
+  // Whether one reader takes the stage's maximum, and another an exponential.
+  bool EntersSoftmax(int stage, const std::vector<int>& readers) const {
+    const auto takes_maximum = [&](int reader) {
+      return Feeds(stage, reader) && (*anatomies_[reader].reduction)->op == Op::kMaxOf;
+    };
+    const auto takes_power = [&](int reader) { return Contains(stages_[reader].body, Op::kExp); };
+    return std::ranges::any_of(readers, takes_maximum) && std::ranges::any_of(readers, takes_power);
+  }
+
   static bool ReadsOneTensor(const Anatomy& pool) {
     const auto moves = [](const Expr& read) { return !VarsOf(read->indices).empty(); };
     return pool.reduction && std::ranges::count_if(Reads(*pool.reduction), moves) == 1;
@@ -92,6 +102,7 @@ class GroupRules {
 
   const std::vector<Stage>& stages_;
   const std::vector<bool> small_;
+  const Grain grain_;
   std::vector<Anatomy> anatomies_;
   std::vector<bool> alone_;
   absl::flat_hash_map<std::string, Role> roles_;
