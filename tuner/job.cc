@@ -17,6 +17,7 @@ constexpr double kSurveyInterval = 0.05;
 constexpr double kMostForFinals = 0.3;
 
 // Leases can be lost, or come back empty.
+constexpr int kMostHeatLeases = 2;
 constexpr int kMostFinalLeases = 5;
 constexpr int kMostMilestones = 64;
 
@@ -197,7 +198,7 @@ std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
 
 // The records of a model that has been timed as a whole are on one scale already.
 std::optional<Job::Assignment> Job::NextHeat(absl::Time now) {
-  if (!probing_done_ || std::exchange(heat_done_, true) || finals_.had_standing_plan() ||
+  if (!probing_done_ || !std::exchange(heat_due_, false) || finals_.had_standing_plan() ||
       outlook_.hopeful == outlook_.fallback || Progress(now) > kDescent) {
     return std::nullopt;
   }
@@ -259,7 +260,9 @@ v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
 void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
   if (assignment.point != nullptr) {
     assignment.point->Release(assignment.batch);
-  } else if (!assignment.is_heat) {
+  } else if (assignment.is_heat) {
+    heat_due_ = ++heat_leases_ < kMostHeatLeases;
+  } else {
     final_under_way_ = false;
   }
   --batches_under_way_;
@@ -281,6 +284,7 @@ FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& r
 void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
   points_.Rescale(verdict.round.units_us, verdict.correction);
   if (assignment.is_heat) {
+    heat_due_ = false;
     surveyed_at_ = -1;
     return;
   }

@@ -99,7 +99,8 @@ class Job {
   double surveyed_at_ = 0;               // These two are shares of the budget.
   std::optional<double> probing_since_;
   bool probing_done_ = false;
-  bool heat_done_ = false;
+  bool heat_due_ = true;
+  int heat_leases_ = 0;
   absl::Duration finals_time_;  // Kept back from the search.
   bool search_over_ = false;
   int final_leases_ = 0;

@@ -22,6 +22,20 @@ std::string TextOf(const Point::Known* known) {
   return known == nullptr ? "" : known->schedule.ToString();
 }
 
+// The default schedule of each implementation that has a chance, but no record yet.
+std::vector<std::string> OtherImplementations(Point& point) {
+  const Space& space = point.search().space();
+  const double limit = kHopelessImplementation * space.Estimate(point.search().default_schedule());
+  std::vector<std::string> others;
+  for (const Schedule& other : space.Defaults()) {
+    if (!point.HasRecordOf(other.implementation) && space.Estimate(other) < limit &&
+        point.IsDue(other, "")) {
+      others.push_back(other.ToString());
+    }
+  }
+  return others;
+}
+
 }  // namespace
 
 const Point::Known* JobPoints::Member::Best() const {
@@ -192,6 +206,10 @@ std::vector<Schedule> JobPoints::ComparisonsAt(size_t position, const Occasion& 
   const Point& point = *member.point;
   std::vector<Schedule> due;
   if (point.Best() == nullptr || point.is_confirming()) return due;
+  if (!member.is_library() && member.weight > 0 && member.leader == position &&
+      occasion.trials_left > 0 && !std::exchange(member.implementations_tried, true)) {
+    member.point->AddRivals(OtherImplementations(*member.point));
+  }
   for (const Schedule& rival : point.rivals()) {
     if (rival.backend == "llvm" || occasion.libraries.contains(rival.backend)) due.push_back(rival);
   }
@@ -199,19 +217,6 @@ std::vector<Schedule> JobPoints::ComparisonsAt(size_t position, const Occasion& 
     const auto version = occasion.libraries.find(call.backend);
     if (version != occasion.libraries.end() && point.IsDue(call, version->second)) {
       due.push_back(call);
-    }
-  }
-  if (member.is_library() || member.weight == 0 || member.leader != position ||
-      occasion.trials_left == 0 || std::exchange(member.implementations_tried, true)) {
-    return due;
-  }
-  const Space& space = member.point->search().space();
-  const double limit =
-      kHopelessImplementation * space.Estimate(member.point->search().default_schedule());
-  for (Schedule& other : space.Defaults()) {
-    if (!point.HasRecordOf(other.implementation) && space.Estimate(other) < limit &&
-        point.IsDue(other, "")) {
-      due.push_back(std::move(other));
     }
   }
   return due;

@@ -91,7 +91,8 @@ absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags,
       WHET_RETURN_IF_ERROR(InstalledLibrary(backend).status());
     }
     const absl::Duration waited = absl::Now() - start;
-    auto local = LocalTuner::Start(store.db, [stop]() mutable { stop.request_stop(); });
+    auto local = LocalTuner::Start(
+        store.db, [stop]() mutable { stop.request_stop(); }, planned.scope.Libraries());
     if (local.ok()) return Venue{(*local)->address(), *std::move(local), waited};
     if (!absl::IsAlreadyExists(local.status())) return local.status();
     if (first) Note(Cat("waiting for another `whet tune` to finish with ", store.db));
