@@ -11,13 +11,19 @@ from onnx import helper, numpy_helper
 
 
 class Graph:
-    """A model with one float input, x, and one float output, y."""
+    """A model with a float input, x, and one float output, y."""
 
     def __init__(self, *shape: int | str) -> None:
-        self.shape = shape
+        self.inputs = {"x": shape}
         self.random = np.random.default_rng(0)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+
+    def input(self, *shape: int | str) -> str:
+        """Another float input."""
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = shape
+        return name
 
     def constant(self, value: NDArray[Any]) -> str:
         self.constants.append(numpy_helper.from_array(value, f"c{len(self.constants)}"))
@@ -49,9 +55,12 @@ class Graph:
     def save(self, path: Path) -> Path:
         """The last node's result is the output."""
         self.nodes[-1].output[0] = "y"
-        x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, self.shape)
+        inputs = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+            for name, shape in self.inputs.items()
+        ]
         y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
-        graph = helper.make_graph(self.nodes, path.stem, [x], [y], self.constants)
+        graph = helper.make_graph(self.nodes, path.stem, inputs, [y], self.constants)
         opsets = [helper.make_opsetid("", 17)]
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
         return path

@@ -31,13 +31,13 @@ struct Pattern {
   std::optional<LibraryCall> (*match)(const Program& workload);
 };
 
-// Where several match, the earlier is likelier to win.
+// Where several match, the first is the default, and trials decide.
 constexpr std::array<Pattern, 11> kPatterns = {{
-    {kWhetDnnl, "conv", MatchConvolution},
     {kWhetDnnl, "dense", MatchDense},
+    {kWhetDnnl, "conv", MatchConvolution},
     {kWhetDnnl, "matmul", MatchGemmUnlessDense},
-    {kWhetDnnl, "conv_int8", MatchIntegerConvolution},
     {kWhetDnnl, "dense_int8", MatchIntegerDense},
+    {kWhetDnnl, "conv_int8", MatchIntegerConvolution},
     {kWhetDnnl, "max_pool", MatchMaxPool},
     {kWhetDnnl, "average_pool", MatchAveragePool},
     {kWhetDnnl, "softmax", MatchSoftmax},
@@ -78,7 +78,7 @@ absl::StatusOr<std::string> InstalledLibrary(std::string_view backend) {
   if (name == kBackendNames.end()) return BadInput("there is no library backend '", backend, "'");
   whet_status status{};
   WhetBackend* opened = WhetOpenBackend(static_cast<int>(name - kBackendNames.begin()), &status);
-  if (opened == nullptr) return absl::FailedPreconditionError(status.message);
+  if (opened == nullptr) return absl::NotFoundError(status.message);
   std::string version = opened->version;
   opened->close(opened);
   return version;

@@ -16,7 +16,7 @@ namespace whet {
 // "dnnl" and "blas".
 std::span<const std::string_view> LibraryBackends();
 
-// The ways in which `backend` can compute the whole of a canonical workload, the likeliest first;
+// The ways in which `backend` can compute the whole of a canonical workload, the default first;
 // none if no pattern matches. They have no stages. A pure function that takes microseconds.
 std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view backend);
 
@@ -24,7 +24,7 @@ std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view
 inline constexpr char kLibraryLayout[] = "library";
 
 // Loads the backend's library on this machine, and gives its name and version, as in
-// "oneDNN 2.6.3". If it is missing, the error says what to install.
+// "oneDNN 2.6.3". If it is missing, the error is NotFound and says what to install.
 absl::StatusOr<std::string> InstalledLibrary(std::string_view backend);
 
 }  // namespace whet

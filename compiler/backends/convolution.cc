@@ -37,10 +37,10 @@ Vars BatchOf(const Stage& stage, const Expr& read, const Vars& positions) {
   while (end > 0 && !UsesAny(indices[end - 1], positions)) --end;
   Vars batch;
   for (size_t d = 0; d + 1 < std::min(positions.size(), end); ++d) {
-    if (positions[d] != stage.axes[d] || !IsWholeDimension(read, d, positions[d]) ||
-        (end - d <= 2 && UsesAny(indices[d + 1], positions))) {
+    const bool in_image =
+        end - d <= 2 && UsesAny(indices[d + 1], positions) && positions[d + 1] == stage.axes[d + 1];
+    if (in_image || positions[d] != stage.axes[d] || !IsWholeDimension(read, d, positions[d]))
       break;
-    }
     batch.push_back(positions[d]);
   }
   return batch;

@@ -27,7 +27,7 @@ std::optional<LibraryCall> MatchMaxPool(const Program& workload);
 // The sum of a window, times a literal.
 std::optional<LibraryCall> MatchAveragePool(const Program& workload);
 
-// Along the last dimension.
+// Along any one dimension.
 std::optional<LibraryCall> MatchSoftmax(const Program& workload);
 // An activation of a tensor that keeps its layout.
 std::optional<LibraryCall> MatchActivation(const Program& workload);

@@ -4,6 +4,7 @@
 
 #include "compiler/backends/image.h"
 #include "compiler/backends/patterns.h"
+#include "compiler/ir/index_bounds.h"
 
 namespace whet {
 namespace patterns {
@@ -15,6 +16,15 @@ bool IsHopeless(const WhetOperation& operation) {
   const auto is_dilated = [](const WhetWindow& window) { return window.dilation != 1; };
   return std::ranges::any_of(operation.windows, is_dilated) ||
          operation.windows[kWhetImageRank - 1].taps > kWidestWindow;
+}
+
+// Whether the first or the last output reads only padding. oneDNN's maximum of that is the lowest
+// finite number, not an infinity.
+bool MissesInput(const Window& window) {
+  const Extent taps = window.tap ? window.tap->extent() : 1;
+  const Extent outputs = window.output ? window.output->extent() : 1;
+  return ProveNonNegative(window.before - taps) ||
+         ProveNonNegative((outputs - 1) * window.stride - window.before - window.input);
 }
 
 std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padding) {
@@ -45,7 +55,8 @@ std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padd
   }
   const Vars& taps = layer->reduction->vars;
   const std::optional<Image> image = Image::Of(*source, begin, end, positions, taps);
-  if (!image || image->outputs != positions || image->taps.size() != taps.size()) {
+  if (!image || image->outputs != positions || image->taps.size() != taps.size() ||
+      (op == Op::kMaxOf && std::ranges::any_of(image->windows, MissesInput))) {
     return std::nullopt;
   }
 

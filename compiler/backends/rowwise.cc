@@ -8,25 +8,27 @@ namespace patterns {
 namespace {
 
 LibraryCall RowsCall(LibraryCall call, WhetKind kind, const View& source, const Stage& stage,
-                     const Extent& rows, const Extent& columns) {
+                     const Extent& rows, const Extent& columns, const Extent& column_stride = 1) {
   call.operation.kind = kind;
   call.Set(call.operation.rows, rows);
   call.Set(call.operation.columns, columns);
   for (WhetView* view : {&SetView(call, kWhetSource, source, {}),
                          &SetView(call, kWhetResult, View::OfResult(stage), {})}) {
-    call.Set(view->row_stride, columns);
-    view->column_stride = 1;
+    call.Set(view->row_stride, columns * column_stride);
+    call.Set(view->column_stride, column_stride);
   }
   return call;
 }
 
-// Recognises the parts of a softmax of `source`, in the row of the stage's element.
+// Recognises the parts of a softmax of `source` along a dimension, in the row of the stage's
+// element.
 class SoftmaxRow {
  public:
-  SoftmaxRow(const Tensor& source, const Stage& stage) : source_(source), axes_(stage.axes) {}
+  SoftmaxRow(const Tensor& source, const Stage& stage, size_t dimension)
+      : source_(source), axes_(stage.axes), dimension_(dimension) {}
 
   bool IsSoftmax(const Expr& expr) const {
-    const Var& column = axes_.back();
+    const Var& column = axes_[dimension_];
     if (expr->op == Op::kDiv) {
       return IsPower(expr->operands[0], column) && IsTotal(expr->operands[1]);
     }
@@ -43,13 +45,13 @@ class SoftmaxRow {
  private:
   bool IsElement(const Expr& expr, const Var& column) const {
     std::vector<Index> indices(axes_.begin(), axes_.end());
-    indices.back() = column;
+    indices[dimension_] = column;
     return expr->op == Op::kRead && expr->tensor == source_ && expr->indices == indices;
   }
 
   bool IsOverRow(const Expr& expr, Op op) const {
     return expr->op == op && expr->vars.size() == 1 &&
-           expr->vars[0].extent() == axes_.back().extent();
+           expr->vars[0].extent() == axes_[dimension_].extent();
   }
 
   // exp(element - the highest element)
@@ -66,6 +68,7 @@ class SoftmaxRow {
 
   const Tensor& source_;
   const Vars& axes_;
+  size_t dimension_;
 };
 
 }  // namespace
@@ -79,14 +82,16 @@ std::optional<LibraryCall> MatchSoftmax(const Program& workload) {
   }
   const Tensor& source = workload.operands[0].tensor;
   const Stage& stage = *workload.FindStage(workload.outputs[0]);
-  if (source.type != Type::kF32 || source.shape != stage.tensor.shape || source.shape.empty()) {
-    return std::nullopt;
-  }
+  if (source.type != Type::kF32 || source.shape != stage.tensor.shape) return std::nullopt;
   Expr body = stage.body;
   for (size_t i = workload.stages.size(); i-- > 0;) body = InlineStage(body, workload.stages[i]);
-  if (!patterns::SoftmaxRow(source, stage).IsSoftmax(body)) return std::nullopt;
-  const Extent rows = ElementCount({source.shape.begin(), source.shape.end() - 1});
-  return patterns::RowsCall({}, kWhetSoftmax, {{source}}, stage, rows, source.shape.back());
+  const std::span<const Var> axes = stage.axes;
+  for (size_t d = 0; d < axes.size(); ++d) {
+    if (!patterns::SoftmaxRow(source, stage, d).IsSoftmax(body)) continue;
+    return patterns::RowsCall({}, kWhetSoftmax, {{source}}, stage, patterns::CountOf(axes.first(d)),
+                              axes[d].extent(), patterns::CountOf(axes.subspan(d + 1)));
+  }
+  return std::nullopt;
 }
 
 std::optional<LibraryCall> MatchActivation(const Program& workload) {

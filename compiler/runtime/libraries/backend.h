@@ -48,7 +48,7 @@ struct WhetBackend {
   // thread calls it at a time.
   void* (*prepare)(const struct WhetBackend* backend, const struct WhetPiece* piece,
                    struct WhetWeights* weights, size_t* scratch_bytes, whet_status* status);
-  // Takes the address of each role's first element. The result holds what WhetPrefill has left.
+  // Takes the address of each role's first element.
   bool (*run)(void* prepared, char* const* operands, char* scratch);
   void (*discard)(void* prepared);
   // Frees a WhetLaidOut's `layout`. Null if there never is one.

@@ -154,6 +154,7 @@ static bool RunBlas(void* prepared, char* const* operands, char* scratch) {
   float* c = (float*)operands[kWhetResult];
   const float alpha = (float)operation->scale;
   const float beta = WhetIsPrefilled(operation) ? 1 : 0;
+  WhetPrefill(operation, operands);
   if (product->packed) {
     product->api->compute(OrderOf(product->c), TransposeOf(product->a, product->c), kCblasPacked,
                           operation->rows, operation->columns, operation->terms, a,

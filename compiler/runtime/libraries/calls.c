@@ -280,8 +280,11 @@ static void RunPieces(struct WhetCall* call, int64_t begin, int64_t end, char* u
         WhetStage(piece, operands, staged);
         operands[kWhetSource] = staged;
       }
-      WhetPrefill(&piece->operation, operands);
-      if (prepared && !backend->run(prepared, operands, scratch)) context->failed = true;
+      if (!prepared) {
+        WhetPrefill(&piece->operation, operands);  // A sum of no terms.
+      } else if (!backend->run(prepared, operands, scratch)) {
+        context->failed = true;
+      }
     }
   }
   backend->unconfine(backend, &before);

@@ -22,10 +22,11 @@ static bool FindDnnlFunctions(struct WhetDnnl* dnnl) {
       WHET_FIND(memory_destroy) && WHET_FIND(primitive_attr_create) &&
       WHET_FIND(primitive_attr_set_scratchpad_mode) && WHET_FIND(primitive_attr_set_post_ops) &&
       WHET_FIND(primitive_attr_destroy) && WHET_FIND(post_ops_create) &&
-      WHET_FIND(post_ops_destroy) && WHET_FIND(reorder_primitive_desc_create) &&
-      WHET_FIND(primitive_desc_query) && WHET_FIND(primitive_desc_query_md) &&
-      WHET_FIND(primitive_desc_destroy) && WHET_FIND(primitive_create) &&
-      WHET_FIND(primitive_execute) && WHET_FIND(primitive_destroy) && WHET_FIND(sgemm);
+      WHET_FIND(post_ops_append_binary) && WHET_FIND(post_ops_destroy) &&
+      WHET_FIND(reorder_primitive_desc_create) && WHET_FIND(primitive_desc_query) &&
+      WHET_FIND(primitive_desc_query_md) && WHET_FIND(primitive_desc_destroy) &&
+      WHET_FIND(primitive_create) && WHET_FIND(primitive_execute) && WHET_FIND(primitive_destroy) &&
+      WHET_FIND(sgemm);
   if (dnnl->is_v2) {
     return common && WHET_FIND_2(memory_desc_init_by_tag) &&
            WHET_FIND_2(memory_desc_init_by_strides) && WHET_FIND_2(post_ops_append_sum) &&
@@ -138,12 +139,14 @@ static struct DnnlFunction FunctionOf(const struct WhetDnnl* dnnl,
 }
 
 static int SetPostOps(const struct WhetDnnl* dnnl, const struct WhetOperation* operation,
-                      void* attributes) {
+                      const void* addend, void* attributes) {
   const struct WhetDnnlApi* api = &dnnl->api;
   void* steps = NULL;
   int failure = api->post_ops_create(&steps);
   if (failure) return failure;
-  if (WhetIsPrefilled(operation)) {
+  if (addend) {
+    failure = api->post_ops_append_binary(steps, kDnnlAdd, addend);
+  } else if (WhetIsPrefilled(operation)) {
     failure = dnnl->is_v2 ? api->v2.post_ops_append_sum(steps, 1)
                           : api->v3.post_ops_append_sum(steps, 1, 0, 0);
   }
@@ -253,7 +256,7 @@ void* WhetDnnlChoose(const struct WhetDnnl* dnnl, const struct WhetOperation* op
     failure = api->primitive_attr_set_fpmath_mode(attributes, kDnnlStrictMath);
   }
   if (!failure && operation) {
-    failure = SetPostOps(dnnl, operation, attributes) ||
+    failure = SetPostOps(dnnl, operation, tensors->addend, attributes) ||
               (dnnl->is_v2 ? ChooseInVersion2 : ChooseInVersion3)(dnnl, operation, tensors,
                                                                   attributes, &choice);
   } else if (!failure) {
@@ -262,4 +265,17 @@ void* WhetDnnlChoose(const struct WhetDnnl* dnnl, const struct WhetOperation* op
   }
   api->primitive_attr_destroy(attributes);
   return failure ? NULL : choice;
+}
+
+void WhetDnnlFreeChoice(const struct WhetDnnl* dnnl, void* choice) {
+  if (choice) dnnl->api.primitive_desc_destroy(choice);
+}
+
+// Asks for the earlier role. To an earlier library the later one is that of the second post-op, and
+// it answers with garbage if that has no operand.
+int WhetDnnlAddendRole(const struct WhetDnnl* dnnl, const void* choice) {
+  const int earlier = kDnnlEarlierPostOp | kDnnlSecondSource;
+  const void* tensor = dnnl->api.primitive_desc_query_md(choice, kDnnlQueryArgument, earlier);
+  const bool is_known = tensor && dnnl->api.memory_desc_get_size(tensor) > 0;
+  return is_known ? earlier : kDnnlLaterPostOp | kDnnlSecondSource;
 }

@@ -29,6 +29,7 @@ enum {
   kDnnlMaxPool = 0x1ff,
   kDnnlAveragePool = 0x2ff,  // Counts the padding.
   kDnnlAccurateSoftmax = 0x30000,
+  kDnnlAdd = 0x1fff0,
   kDnnlUserScratchpad = 1,
   kDnnlStrictMath = 0,
   kDnnlQueryName = 8,
@@ -36,7 +37,9 @@ enum {
   kDnnlQueryWeights = 131,
   kDnnlQueryResult = 133,
   kDnnlQueryScratchpad = 136,
+  kDnnlQueryArgument = 255,
   kDnnlSource = 1,
+  kDnnlSecondSource = 2,
   kDnnlResult = 17,
   kDnnlWeights = 33,
   kDnnlBias = 41,
@@ -48,6 +51,9 @@ enum { kDnnl2Relu = 0x1f, kDnnl2Tanh = 0x2f, kDnnl2Linear = 0x7f };
 enum { kDnnl2Logistic = 0xaf, kDnnl2Clip = 0xff, kDnnl2Gelu = 0x30 };
 enum { kDnnl3Relu = 0x20, kDnnl3Tanh = 0x21, kDnnl3Linear = 0x26 };
 enum { kDnnl3Logistic = 0x29, kDnnl3Clip = 0x2e, kDnnl3Gelu = 0x31 };
+
+// Added to the role of an operand of the first post-op. It moved in the course of version 3.
+enum { kDnnlEarlierPostOp = 1 << 14, kDnnlLaterPostOp = 1 << 15 };
 
 // Version 2 describes tensors and operations in the caller's memory. These are ample.
 enum { kDnnl2TensorBytes = 1024, kDnnl2OperationBytes = 8192 };
@@ -86,6 +92,7 @@ struct WhetDnnlApi {
   int (*primitive_attr_set_post_ops)(void* attributes, const void* post_ops);
   int (*primitive_attr_destroy)(void* attributes);
   int (*post_ops_create)(void** post_ops);
+  int (*post_ops_append_binary)(void* post_ops, int function, const void* tensor);
   int (*post_ops_destroy)(void* post_ops);
   int (*reorder_primitive_desc_create)(void** choice, const void* from, void* from_engine,
                                        const void* to, void* to_engine, const void* attributes);
@@ -187,12 +194,18 @@ struct WhetDnnlTensors {
   const void* weights;
   const void* bias;
   const void* result;
+  const void* addend;  // Without it, the operation adds to what WhetPrefill leaves.
 };
 
 // The library's choice of code for the operation on these tensors, which it calls a primitive
 // descriptor. With a null operation, for copying the source into the result's layout.
 void* WhetDnnlChoose(const struct WhetDnnl* dnnl, const struct WhetOperation* operation,
                      const struct WhetDnnlTensors* tensors);
+// Accepts null.
+void WhetDnnlFreeChoice(const struct WhetDnnl* dnnl, void* choice);
+
+// The role of the addend, which `choice` must have been made with.
+int WhetDnnlAddendRole(const struct WhetDnnl* dnnl, const void* choice);
 
 #ifdef __cplusplus
 }

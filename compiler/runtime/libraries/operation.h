@@ -14,7 +14,7 @@ enum WhetKind {
   kWhetConvolution,  // From `terms` channels to `columns`, with a scale of 1.
   kWhetMaxPool,      // Pools have as many `terms` and `groups` as `columns`.
   kWhetSumPool,      // Times the scale.
-  kWhetSoftmax,      // Along each of the rows, which lie end to end.
+  kWhetSoftmax,      // Along the columns of [rows, columns, the source's column_stride].
   kWhetMap,          // The activation of `rows` elements, with one column.
 };
 

@@ -61,6 +61,7 @@ TEST(Declarations, HaveTheNumbersOfOneDnn) {
   EXPECT_NUMBER(kDnnlMaxPool, dnnl_pooling_max);
   EXPECT_NUMBER(kDnnlAveragePool, dnnl_pooling_avg_include_padding);
   EXPECT_NUMBER(kDnnlAccurateSoftmax, dnnl_softmax_accurate);
+  EXPECT_NUMBER(kDnnlAdd, dnnl_binary_add);
   EXPECT_NUMBER(kDnnlUserScratchpad, dnnl_scratchpad_mode_user);
   EXPECT_NUMBER(kDnnlStrictMath, dnnl_fpmath_mode_strict);
   EXPECT_NUMBER(kDnnlQueryName, dnnl_query_impl_info_str);
@@ -68,11 +69,15 @@ TEST(Declarations, HaveTheNumbersOfOneDnn) {
   EXPECT_NUMBER(kDnnlQueryWeights, dnnl_query_weights_md);
   EXPECT_NUMBER(kDnnlQueryResult, dnnl_query_dst_md);
   EXPECT_NUMBER(kDnnlQueryScratchpad, dnnl_query_scratchpad_md);
+  EXPECT_NUMBER(kDnnlQueryArgument, dnnl_query_exec_arg_md);
   EXPECT_NUMBER(kDnnlSource, DNNL_ARG_SRC);
+  EXPECT_NUMBER(kDnnlSecondSource, DNNL_ARG_SRC_1);
   EXPECT_NUMBER(kDnnlResult, DNNL_ARG_DST);
   EXPECT_NUMBER(kDnnlWeights, DNNL_ARG_WEIGHTS);
   EXPECT_NUMBER(kDnnlBias, DNNL_ARG_BIAS);
   EXPECT_NUMBER(kDnnlScratchpad, DNNL_ARG_SCRATCHPAD);
+  constexpr int kPostOp = DNNL_ARG_ATTR_MULTIPLE_POST_OP(0);
+  EXPECT_TRUE(kPostOp == kDnnlEarlierPostOp || kPostOp == kDnnlLaterPostOp);
   constexpr bool kV2 = DNNL_VERSION_MAJOR == 2;
   EXPECT_NUMBER(kV2 ? +kDnnl2Relu : +kDnnl3Relu, dnnl_eltwise_relu);
   EXPECT_NUMBER(kV2 ? +kDnnl2Tanh : +kDnnl3Tanh, dnnl_eltwise_tanh);
@@ -105,6 +110,7 @@ TEST(Declarations, HaveTheFunctionsOfOneDnn) {
   EXPECT_DECLARED(api, primitive_attr_set_post_ops);
   EXPECT_DECLARED(api, primitive_attr_destroy);
   EXPECT_DECLARED(api, post_ops_create);
+  EXPECT_DECLARED(api, post_ops_append_binary);
   EXPECT_DECLARED(api, post_ops_destroy);
   EXPECT_DECLARED(api, reorder_primitive_desc_create);
   EXPECT_DECLARED(api, primitive_desc_query);

@@ -7,34 +7,14 @@
 #include <cstring>
 #include <random>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/backends/backends.h"
-#include "compiler/backends/library_call.h"
-#include "compiler/ir/text.h"
 #include "measure/harness.h"
-#include "tests/status_matchers.h"
+#include "tests/compiler/backends/layers.h"
 
 namespace whet {
 namespace {
 
 using ::testing::HasSubstr;
-
-std::vector<Schedule> AllSchedules(const Program& workload) {
-  std::vector<Schedule> all;
-  for (const std::string_view backend : LibraryBackends()) {
-    for (const Schedule& schedule : LibrarySchedules(workload, backend)) all.push_back(schedule);
-  }
-  return all;
-}
-
-std::string Matches(const std::string& text) {
-  std::vector<std::string> names;
-  for (const Schedule& schedule : AllSchedules(ValueOf(ParseProgram(text)))) {
-    names.push_back(schedule.ToString());
-  }
-  return absl::StrJoin(names, ", ");
-}
 
 Callable Load(const Program& workload, const Sizes& sizes, const Schedule& schedule) {
   const Space space(workload, sizes, HostTarget());
@@ -84,6 +64,7 @@ class Patterns : public testing::Test {
   // Random windows, as text. Padding and unread positions may be of any width at either end.
   struct Windows {
     std::string inputs, outputs, positions, taps, tap_names, tap_loops, reads;
+    bool miss_input = false;  // Some output reads only padding.
   };
   Windows RandomWindows(bool dilated) {
     Windows all;
@@ -96,8 +77,10 @@ class Patterns : public testing::Test {
       const int before = OneOf({0, 1, 1, taps / 2, -1, taps * dilation});
       const int after = OneOf({0, 0, 1, taps / 2, -1, -3, taps * dilation});
       const int reach = (output - 1) * stride + (taps - 1) * dilation + 1;
+      const int input = std::max(reach - before - after, 2);
+      all.miss_input |= before > (taps - 1) * dilation || (output - 1) * stride - before >= input;
       const char* comma = d > 0 ? ", " : "";
-      all.inputs += Cat(comma, std::max(reach - before - after, 2));
+      all.inputs += Cat(comma, input);
       all.outputs += Cat(comma, output);
       all.positions += Cat(comma, "p", d);
       all.taps += Cat(comma, taps);
@@ -162,47 +145,6 @@ class Patterns : public testing::Test {
   std::mt19937_64 random_{static_cast<uint64_t>(1 + GTEST_FLAG_GET(random_seed))};
 };
 
-constexpr const char* kConvolutionLayer = R"(
-  input x: f32[13, 11, 19]
-  input a: f32[7, 11, 21]
-  const w: f32[21, 19, 3, 3]
-  const b: f32[21]
-  output y[i, j, c]: f32[7, 11, 21] = max(
-      sum(r < 3, s < 3, k < 19, pad(x[2 * i + r - 1, j + s - 1, k], 0) * w[c, k, r, s]) + b[c] + a[i, j, c], 0)
-)";
-
-constexpr const char* kDenseLayer = R"(
-  input x: f32[M, 67]
-  input a: f32[M, 131]
-  const w: f32[131, 67]
-  const b: f32[131]
-  output y[m, n]: f32[M, 131] = sum(k < 67, x[m, k] * w[n, k]) + b[n] + a[m, n]
-)";
-
-constexpr const char* kIntegerLayer = R"(
-  input x: u8[M, 1301]
-  const w: i8[37, 1301]
-  output y[m, n]: i32[M, 37] = sum(k < 1301, i32(x[m, k]) * i32(w[n, k]))
-)";
-
-constexpr const char* kSoftmaxRows = R"(
-  input x: f32[M, N]
-  let top[m]: f32[M] = max(n < N, x[m, n])
-  let power[m, n]: f32[M, N] = exp(x[m, n] - top[m])
-  let norm[m]: f32[M] = 1 / sum(n < N, power[m, n])
-  output y[m, n]: f32[M, N] = power[m, n] * norm[m]
-)";
-
-constexpr const char* kMaxPoolLayer = R"(
-  input x: f32[31, 29, 23]
-  output y[i, j, c]: f32[16, 15, 23] = max(r < 3, s < 3, pad(x[2 * i + r - 1, 2 * j + s - 1, c], -inf))
-)";
-
-std::string With(const std::string& text, const std::string& from, const std::string& to) {
-  EXPECT_THAT(text, HasSubstr(from));
-  return absl::StrReplaceAll(text, {{from, to}});
-}
-
 TEST_F(Patterns, ConvolutionsOfAnyLayoutGroupingAndPadding) {
   Expect("dnnl conv", kConvolutionLayer);
   for (int i = 0; i < 40; ++i) {
@@ -237,12 +179,15 @@ TEST_F(Patterns, ConvolutionWhoseWindowCoversADimension) {
     const w: f32[3, 5, 7, 18]
     output y[j, c]: f32[41, 18] = sum(r < 3, s < 5, k < 7, pad(x[r, j + s - 2, k], 0) * w[r, s, k, c])
   )");
+  // Channels that are not read whole make a third window, on an image of one channel.
+  Expect("dnnl conv", With(kConvolutionLayer, "- 1, k]", "- 1, k - 1]"));
+  Expect("dnnl conv", With(kConvolutionLayer, "k < 19", "k < 18"));
 }
 
 TEST_F(Patterns, DenseLayersOfAnyNumberOfRows) {
   for (const int rows : {0, 1, 2, 37, 150}) {
-    Expect("dnnl conv, dnnl dense, blas dense", kDenseLayer, {{"M", rows}});
-    Expect("dnnl conv_int8, dnnl dense_int8", kIntegerLayer, {{"M", rows}});
+    Expect("dnnl dense, dnnl conv, blas dense", kDenseLayer, {{"M", rows}});
+    Expect("dnnl dense_int8, dnnl conv_int8", kIntegerLayer, {{"M", rows}});
   }
 }
 
@@ -258,7 +203,7 @@ TEST_F(Patterns, DenseLayersInOtherLayouts) {
     const w: f32[40, 24]
     output y[co, m, ci]: f32[5, 49, 8] = sum(ko < 3, ki < 8, x[ko, m, ki] * w[8 * co + ci, 8 * ko + ki])
   )");
-  Expect("dnnl conv, dnnl dense, blas dense", R"(
+  Expect("dnnl dense, dnnl conv, blas dense", R"(
     input x: f32[13, 15, 33]
     const w: f16[33, 21]
     output y[i, j, n]: f32[7, 8, 21] = sum(k < 33, x[2 * i, 2 * j, k] * f32(w[k, n]))
@@ -315,12 +260,13 @@ TEST_F(Patterns, Pools) {
          "input x: f32[169, 333]\noutput y[c]: f32[333] = sum(r < 169, x[r, c]) / 169");
   Expect("dnnl average_pool", "input x: f32[C, 49]\noutput y[c]: f32[C] = sum(r < 49, x[c, r])",
          {{"C", 777}});
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < 50; ++i) {
     const Windows w = RandomWindows(/*dilated=*/false);
     const int block = OneOf({0, 1, 8});
     const std::string inner = Cat(Draw(2, 19));
     const std::string x = Cat("x[", Laid(block, "co", w.reads, "ci"), "]");
-    Expect(i % 2 == 0 ? "dnnl max_pool" : "dnnl average_pool",
+    const char* max_pool = w.miss_input ? "" : "dnnl max_pool";
+    Expect(i % 2 == 0 ? max_pool : "dnnl average_pool",
            Cat("input x: f32[", Laid(block, "5", w.inputs, inner), "]\noutput y[",
                Laid(block, "co", w.positions, "ci"), "]: f32[", Laid(block, "5", w.outputs, inner),
                "] = ",
@@ -335,6 +281,19 @@ TEST_F(Patterns, Softmax) {
   }
 }
 
+TEST_F(Patterns, SoftmaxAlongAnInnerDimension) {
+  const std::string text = R"(
+    input x: f32[M, 21, N]
+    let top[m, n]: f32[M, N] = max(c < 21, x[m, c, n])
+    let power[m, c, n]: f32[M, 21, N] = exp(x[m, c, n] - top[m, n])
+    let total[m, n]: f32[M, N] = sum(c < 21, power[m, c, n])
+    output y[m, c, n]: f32[M, 21, N] = power[m, c, n] / total[m, n]
+  )";
+  for (const auto& [outer, inner] : {std::pair{1, 35}, {5, 1}, {2, 0}, {1700, 3}}) {
+    Expect("dnnl softmax", text, {{"M", outer}, {"N", inner}});
+  }
+}
+
 TEST_F(Patterns, ActivationsAloneAndAfterADenseLayer) {
   for (const std::string activation :
        {"max(t, 0)", "min(max(t, 0), 0.5)", "min(t, 0.25)", "tanh(t)", "1 / (exp(-t) + 1)",
@@ -342,7 +301,7 @@ TEST_F(Patterns, ActivationsAloneAndAfterADenseLayer) {
     const std::string map =
         Cat("input x: f32[N] in -9..9\noutput y[i]: f32[N] = ", activation, " where t = x[i]");
     for (const int count : {1, 40001}) Expect("dnnl activation", map, {{"N", count}});
-    Expect("dnnl conv, dnnl dense",
+    Expect("dnnl dense, dnnl conv",
            With(kDenseLayer, "= sum", Cat("= ", activation, " where t = sum")), {{"M", 9}});
   }
 }
@@ -368,61 +327,6 @@ TEST_F(Patterns, IntegerSumsAreExactAtTheirLimits) {
       for (const int32_t sum : result->elements<int32_t>()) ASSERT_EQ(sum, 1301 * 255 * weight);
     }
   }
-}
-
-TEST(NearMisses, OfAConvolution) {
-  const auto miss = [](const std::string& from, const std::string& to) {
-    EXPECT_EQ(Matches(With(kConvolutionLayer, from, to)), "") << to;
-  };
-  miss("const w", "input w");
-  miss("k], 0)", "k], 1)");
-  miss("j + s - 1", "j - s + 1");
-  miss("j + s - 1", "j + r - 1");
-  miss("- 1, k]", "- 1, 18 - k]");
-  miss("- 1, k]", "- 1, k - 1]");
-  miss("k < 19", "k < 18");
-  miss("* w[c", "+ w[c");
-  miss("+ b[c]", "* b[c]");
-  miss("+ a[i, j, c]", "- a[i, j, c]");
-  miss("+ a[i, j, c]", "+ a[i, 0, c]");
-  miss("+ a[i, j, c], 0", ", a[i, j, c]");
-  miss("pad(x[2 * i + r - 1, j + s - 1, k], 0)", "when(j + s < 7, x[i, j, k], 0)");
-}
-
-TEST(NearMisses, OfAProduct) {
-  EXPECT_EQ(Matches(With(kDenseLayer, "f32", "f64")), "");
-  EXPECT_EQ(Matches(With(kDenseLayer, "sum(k", "max(k")), "");
-  EXPECT_EQ(Matches(With(kDenseLayer, "x[m, k] *", "abs(x[m, k]) *")), "");
-  EXPECT_EQ(Matches(With(kDenseLayer, "x[m, k] *", "x[m, k / 2] *")), "");
-  EXPECT_EQ(Matches(With(kDenseLayer, "const w", "input w")), "dnnl matmul, blas matmul");
-  EXPECT_EQ(Matches(With(kIntegerLayer, "const w", "input w")), "");
-  EXPECT_EQ(Matches(With(kIntegerLayer, "x: u8", "x: i8")), "");
-  EXPECT_EQ(Matches(With(kIntegerLayer, "w: i8", "w: u8")), "");
-  EXPECT_EQ(Matches(With(kIntegerLayer, "1301", "70000")), "");
-  EXPECT_EQ(Matches(With(kIntegerLayer, "k]))", "k])) + 1")), "");
-}
-
-TEST(NearMisses, OfPoolsSoftmaxAndActivations) {
-  EXPECT_EQ(Matches(With(kMaxPoolLayer, "-inf", "0")), "");
-  EXPECT_EQ(Matches(With(kMaxPoolLayer, "= max", "= min")), "");
-  EXPECT_EQ(Matches(With(kMaxPoolLayer, "+ s - 1", "+ 2 * s - 1")), "");
-  EXPECT_EQ(Matches(With(kMaxPoolLayer, "-inf))", "-inf)) * 2")), "");
-  EXPECT_EQ(Matches(With(kSoftmaxRows, "= 1 /", "= 2 /")), "");
-  EXPECT_EQ(Matches(With(kSoftmaxRows, "norm[m]\n", "norm[0]\n")), "");
-  EXPECT_EQ(Matches(With(kSoftmaxRows, "sum(n < N,", "sum(n < N - 1,")), "");
-  const std::string map = "input x: f32[4, 4]\noutput y[i, j]: f32[4, 4] = ";
-  EXPECT_EQ(Matches(map + "tanh(x[i, j])"), "dnnl activation");
-  EXPECT_EQ(Matches(map + "tanh(x[j, i])"), "");
-  EXPECT_EQ(Matches(map + "1 / (exp(x[i, j]) + 1)"), "");
-  EXPECT_EQ(Matches(map + "min(max(x[i, j], 2), 1)"), "");
-  EXPECT_EQ(Matches(map + "x[j, i] * (erf(x[i, j] * 0.70710677) + 1) * 0.5"), "");
-}
-
-TEST(LibrarySchedule, IsRefusedWhereItDoesNotMatch) {
-  const Program workload = ValueOf(ParseProgram(kDenseLayer));
-  EXPECT_THAT(MakeLibraryCall(workload, {"dnnl", "softmax"}), FailsWith("does not match"));
-  EXPECT_THAT(MakeLibraryCall(workload, {"blas", "conv"}), FailsWith("no pattern"));
-  EXPECT_THAT(MakeLibraryCall(workload, {"blas", "dense", {{}}}), FailsWith("no pattern"));
 }
 
 }  // namespace
