@@ -18,6 +18,8 @@ namespace {
 
 constexpr size_t kMostGroups = 8;
 
+constexpr char kNarrowLead[] = "A plan stands until another beats it by more than the noise.";
+
 constexpr char kHead[] = R"html(<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -109,7 +111,7 @@ Html Advice(const PlannedModel& planned, const std::string& tune_command) {
 class TimesTable {
  public:
   TimesTable(const char* thing, const char* detail, const char* share)
-      : table_({{thing, ".name"},
+      : table_({{thing, ".name.lead"},
                 {detail, ".number.wide"},
                 {"", ".chart"},
                 {"Default", ".number.wide"},
@@ -217,7 +219,11 @@ Html WholePlans(const PlannedModel& planned) {
   if (!planned.standing) return {};
   const v1::Plan& plan = *planned.standing;
   double slowest = 1;
-  for (const v1::Plan::Rival& rival : plan.rivals()) slowest = std::max(slowest, rival.ratio());
+  double fastest = 1;
+  for (const v1::Plan::Rival& rival : plan.rivals()) {
+    slowest = std::max(slowest, rival.ratio());
+    if (rival.ratio() > 0) fastest = std::min(fastest, rival.ratio());
+  }
   Table table({{"Plan", ".name"}, {"", ".chart"}, {"One run", ".number"}, {"", ".number"}});
   const auto add_row = [&](const Html& name, double ratio, const std::string& outcome,
                            bool chosen) {
@@ -236,7 +242,7 @@ Html WholePlans(const PlannedModel& planned) {
   const Sizes sizes = CommonestSizes(planned.model.dimensions);
   return Section("Plans for the whole model",
                  Cat("timed side by side", sizes.empty() ? "" : " at ", SizesText(sizes)),
-                 table.ToHtml());
+                 {table.ToHtml(), fastest < 1 ? Tag("p.choices.muted", kNarrowLead) : Html()});
 }
 
 Html PeakMethod(const PlannedModel& planned, const Timing& total, const std::optional<Peak>& peak) {
@@ -270,7 +276,8 @@ Html Method(const PlannedModel& planned, const ModelTimes& times, const std::opt
       Tag("div.prose",
           {paragraph("Times",
                      "come from the records: the model was not run for this report. “Default” is "
-                     "the schedule that Whet chooses without tuning, timed beside the tuned one. A "
+                     "the code that Whet generates without tuning, timed beside the chosen code or "
+                     "library call. A "
                      "workload that is not measured adds its estimate to both sides."),
            paragraph("The peak is", PeakMethod(planned, times.total, peak)),
            paragraph("In a loop nest,",

@@ -17,7 +17,7 @@ header p { margin: .25rem 0 0; }
 .prose { max-width: 46rem; }
 .prose p { margin: .6rem 0; }
 
-section > .scroll td.name { width: 20%; }
+td.lead { width: 20%; }
 td.chart { width: 32%; min-width: 5rem; vertical-align: middle; }
 .bars { display: grid; gap: 2px; align-self: center; }
 .bars span { display: flex; }

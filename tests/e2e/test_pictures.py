@@ -203,6 +203,15 @@ def test_a_report_sums_up_the_choices_for_the_graph(browser, tmp_path):
         expect(chosen).to_contain_text("1 concatenation is in place")
 
 
+def test_a_report_names_the_library_that_computes_a_workload(browser, layer, tmp_path):
+    whet("tune", layer, "--backends", "blas", "--trials", 2)
+    with report(browser, tmp_path, layer, "--backends", "blas") as page:
+        workload = page.locator(".workload", has=page.locator("summary", has_text="blas"))
+        workload.locator("summary").click()
+        expect(workload.locator(".facts")).to_contain_text(re.compile("OpenBLAS|MKL"))
+        expect(workload.locator(".loops")).to_contain_text("call blas")
+
+
 def test_names_in_a_report_stay_text(browser, tmp_path):
     proto = onnx.load(dense_layer(tmp_path / "plain.onnx", MARKUP, 16, 8))
     proto.graph.node[-1].output[0] = proto.graph.output[0].name = f"</style>{MARKUP}"
