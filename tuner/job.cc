@@ -285,6 +285,7 @@ void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict
   points_.Rescale(verdict.round.units_us, verdict.correction);
   if (assignment.is_heat) {
     heat_due_ = false;
+    heat_leases_ = kMostHeatLeases;
     surveyed_at_ = -1;
     return;
   }

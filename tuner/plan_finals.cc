@@ -53,7 +53,7 @@ absl::Duration Finals::ExpectedTime(const Cover& cover, double latency_us,
   for (const int option : cover) kernels.insert(alternatives_.WorkloadOf(option));
   constexpr double kPackedBytesPerSecond = 80e6;
   constexpr double kRuns = 90;
-  return absl::Milliseconds(200) + absl::Milliseconds(70) * kernels.size() +
+  return absl::Milliseconds(200) + absl::Milliseconds(35) * kernels.size() +
          absl::Seconds(static_cast<double>(weight_bytes) / kPackedBytesPerSecond) +
          absl::Microseconds(kRuns * latency_us);
 }

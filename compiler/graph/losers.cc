@@ -19,13 +19,16 @@ std::vector<Loser> LosersTo(const Alternatives& alternatives, std::span<const do
   // The rest of the plan stays as it is, unless the change forces it to follow.
   std::vector<double> biased_us(options_us.begin(), options_us.end());
   for (int i = 0; i < biased_us.size(); ++i) {
-    biased_us[i] = rivals(i) ? kUnavailable : 2 * biased_us[i] + 1e-3;
+    const bool barred = rivals(i) || alternatives.options[i].last_resort;
+    biased_us[i] = barred ? kUnavailable : 2 * biased_us[i] + 1e-3;
   }
   for (const int option : cover) {
     if (option != chosen) biased_us[option] = options_us[option];
   }
   for (int i = 0; i < biased_us.size(); ++i) {
-    if (i == chosen || !rivals(i) || options_us[i] == kUnavailable) continue;
+    if (i == chosen || !rivals(i) || options_us[i] == kUnavailable ||
+        alternatives.options[i].last_resort)
+      continue;
     biased_us[i] = 0;
     const std::optional<Cover> other = CheapestCover(problem, biased_us);
     biased_us[i] = kUnavailable;
