@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/status.h"
+#include "tuner/plan_explorer.h"
 
 namespace whet {
 namespace {
@@ -33,7 +34,25 @@ void Seed(Point& point, const v1::LookupResponse& similar) {
   }
 }
 
+Space SpaceOf(const JobOutline& outline, int position) {
+  const auto& point = outline.alternatives.points[position];
+  return {outline.alternatives.workloads[point.workload].program, point.sizes, outline.target};
+}
+
 }  // namespace
+
+Spaces FirstSpaces(const JobOutline& outline) {
+  const Alternatives& alternatives = outline.alternatives;
+  const std::vector<double> weights = outline.is_contest
+                                          ? std::vector(alternatives.points.size(), 1.0)
+                                          : PointWeights(alternatives, DefaultCover(alternatives));
+  Spaces spaces;
+  for (int position = 0; position < std::ssize(weights); ++position) {
+    if (weights[position] == 0) continue;
+    spaces.emplace(position, SpaceOf(outline, position)).first->second.Default();
+  }
+  return spaces;
+}
 
 std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
   std::shared_ptr<CostModel>& slot = models_[target.ToString()];
@@ -45,8 +64,9 @@ std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
   return model;
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(
-    const JobOutline& outline, std::span<const int> positions) {
+absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(const JobOutline& outline,
+                                                                    std::span<const int> positions,
+                                                                    const Spaces& ready) {
   WHET_RETURN_IF_ERROR(Refresh());
   std::vector<PointKey> keys;
   v1::LookupRequest request;
@@ -63,14 +83,14 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(
   const std::shared_ptr<CostModel> model = ModelFor(outline.target);
 
   std::erase_if(points_, [](const auto& entry) { return entry.second.expired(); });
-  const Alternatives& alternatives = outline.alternatives;
   std::vector<std::shared_ptr<Point>> points;
   for (size_t i = 0; i < keys.size(); ++i) {
     const PointHistory& history = histories[i];
     std::shared_ptr<Point> point = points_[history.id].lock();
     if (point == nullptr) {
-      const Space space(alternatives.workloads[alternatives.points[positions[i]].workload].program,
-                        keys[i].sizes, outline.target);
+      const int position = positions[i];
+      const Space space =
+          ready.contains(position) ? ready.at(position) : SpaceOf(outline, position);
       point = std::make_shared<Point>(keys[i], Search(space, model, history.id), history);
       Seed(*point, similar);
       points_[history.id] = point;

@@ -19,15 +19,23 @@
 
 namespace whet {
 
+// By position in a job's points.
+using Spaces = std::map<int, Space>;
+
+// The spaces of the points that a job opens first, with their defaults found. That is most of the
+// work of taking a job, and touches nothing that is shared.
+Spaces FirstSpaces(const JobOutline& outline);
+
 class PointPool {
  public:
   // Both must outlive this.
   PointPool(Database& database, DatabaseReader& reader) : database_(database), reader_(reader) {}
 
-  // A PointOpener. A point that is new to the pool starts from its stored trials, and is seeded
+  // As a PointOpener. A point that is new to the pool starts from its stored trials, and is seeded
   // with the records of similar workloads and of other targets.
   absl::StatusOr<std::vector<std::shared_ptr<Point>>> Open(const JobOutline& outline,
-                                                           std::span<const int> positions);
+                                                           std::span<const int> positions,
+                                                           const Spaces& ready);
 
   // Somebody else has written to the database. An import gives records only to points without
   // trials, so those are to be read again; to the others it gives rivals, which Open passes on.

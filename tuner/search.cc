@@ -17,6 +17,7 @@ constexpr int kChildrenPerGeneration = 80;
 constexpr int kSamples = 24;
 // Trials that the local model is fitted to: half the fastest, half the latest.
 constexpr size_t kMostEvidence = 128;
+constexpr size_t kMostSpares = 32;
 // An error beyond this is a cliff, which says little about the ground around it.
 constexpr double kLargestLogError = 0.5;
 // Descent passes over a neighbour that is expected to gain less than this share of the time.
@@ -33,7 +34,7 @@ CostModel::Features WithEstimate(CostModel::Features features, double relative_e
 // Costs here are logarithms, with that of the fastest trial as 0.
 class Search::Pool {
  public:
-  Pool(Search& search, const Request& request, Random& random)
+  Pool(const Search& search, const Request& request, Random& random)
       : search_(search), request_(request), random_(random) {
     const std::vector<const Observed*> evidence = search.Evidence(kMostEvidence);
     for (const Observed* observed : evidence) Insert(observed->schedule, Kind::kMeasured);
@@ -58,6 +59,8 @@ class Search::Pool {
       Offer(search.default_, Kind::kBred);
     }
   }
+
+  void Exclude(const Schedule& schedule) { offered_.insert(FingerprintOf(schedule.ToString())); }
 
   void AddNeighboursOfBest() {
     if (leaders_.empty()) return;
@@ -160,12 +163,11 @@ class Search::Pool {
       member.kind = Kind::kTaken;
       local_.Add(member.probe, member.probe.error());
       best_ = std::min(best_, member.mean());
-      search_.pending_.insert(FingerprintOf(member.schedule.ToString()));
       proposals.push_back(member.schedule);
     }
   }
 
-  Search& search_;
+  const Search& search_;
   const Request& request_;
   Random& random_;
   LocalModel local_;
@@ -222,17 +224,17 @@ void Search::ForgetStale() {
   observed_ = std::move(rest);
 }
 
-std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
+std::vector<Schedule> Search::Choose(const Request& request, Random& random) const {
   std::vector<Schedule> proposals;
   for (const Schedule& seed : seeds_) {
     const Fingerprint print = FingerprintOf(seed.ToString());
     if (2 * std::ssize(proposals) < request.count && IsUntried(print) && Suits(seed, request)) {
-      pending_.insert(print);
       proposals.push_back(seed);
     }
   }
 
   Pool pool(*this, request, random);
+  for (const Schedule& seed : proposals) pool.Exclude(seed);
   pool.AddNeighboursOfBest();
   if (request.finishing) pool.TakeNeighbours(proposals);
   if (std::ssize(proposals) == request.count) return proposals;
@@ -240,6 +242,22 @@ std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   pool.AddStrangers();
   for (int generation = 0; generation < kGenerations; ++generation) pool.Breed();
   pool.TakeAny(proposals);
+  return proposals;
+}
+
+std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
+  std::erase_if(spares_, [&](const Schedule& spare) {
+    return !IsUntried(FingerprintOf(spare.ToString())) || !Suits(spare, request);
+  });
+  if (pending_.empty() || std::ssize(spares_) < request.count) {
+    Request more = request;
+    more.count += static_cast<int>(std::min(pending_.size(), kMostSpares));
+    spares_ = Choose(more, random);
+  }
+  const auto end = spares_.begin() + std::min<ptrdiff_t>(request.count, std::ssize(spares_));
+  std::vector<Schedule> proposals(spares_.begin(), end);
+  spares_.erase(spares_.begin(), end);
+  for (const Schedule& proposal : proposals) pending_.insert(FingerprintOf(proposal.ToString()));
   return proposals;
 }
 

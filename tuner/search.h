@@ -4,6 +4,10 @@
 // A workload gets about a hundred trials and starts from a decent default. Candidates are bred from
 // the best schedules so far by a few generations of mutation and, to finish, are the best one's
 // neighbours along each choice. Those with the highest expected improvement are proposed.
+//
+// Breeding is most of a daemon's work. While batches are out, the next would be bred from nearly
+// the same evidence, so one breeding then serves several. A lone worker gets a fresh one every
+// time.
 #pragma once
 
 #include <cstdint>
@@ -68,6 +72,7 @@ class Search {
   // Up to `most` timed schedules: the fastest in order, and then as many of the latest.
   std::vector<const Observed*> Evidence(size_t most) const;
   void ForgetStale();
+  std::vector<Schedule> Choose(const Request& request, Random& random) const;
 
   Space space_;
   Schedule default_;
@@ -78,6 +83,7 @@ class Search {
   absl::flat_hash_map<Fingerprint, int> serials_;  // Of all that were observed, in order.
   std::vector<Observed> observed_;                 // Those that may yet be evidence, oldest first.
   absl::flat_hash_set<Fingerprint> pending_;
+  std::vector<Schedule> spares_;  // Chosen, but not yet proposed. The most promising first.
 };
 
 }  // namespace whet

@@ -83,7 +83,8 @@ class Tuner {
 
   // These require `mutex_`.
   absl::Status ResumeJobs();
-  absl::StatusOr<QueuedJob*> Enqueue(const v1::JobSpec& spec, JobOutline outline, v1::Job summary);
+  absl::StatusOr<QueuedJob*> Enqueue(const v1::JobSpec& spec, JobOutline outline, v1::Job summary,
+                                     Spaces spaces);
   void Post(QueuedJob& queued);
   void Retire();
   void Advance();

@@ -65,8 +65,8 @@ absl::Status Tuner::ResumeJobs() {
       summary.set_message("interrupted");
     } else if (options_.durable_jobs) {
       absl::StatusOr<JobOutline> outline = OutlineJob(spec);
-      absl::Status status =
-          outline.ok() ? Enqueue(spec, *std::move(outline), summary).status() : outline.status();
+      absl::Status status = outline.ok() ? Enqueue(spec, *std::move(outline), summary, {}).status()
+                                         : outline.status();
       if (MayPass(status)) return status;
       if (!status.ok()) {
         summary.set_state(v1::Job::FAILED);
@@ -82,9 +82,10 @@ absl::Status Tuner::ResumeJobs() {
 
 // A `summary` without an id is of a new job, which is stored.
 absl::StatusOr<QueuedJob*> Tuner::Enqueue(const v1::JobSpec& spec, JobOutline outline,
-                                          v1::Job summary) {
-  const auto open = [this](const JobOutline& of, std::span<const int> positions) {
-    auto points = points_.Open(of, positions);
+                                          v1::Job summary, Spaces spaces) {
+  const auto open = [this, ready = std::move(spaces)](const JobOutline& of,
+                                                      std::span<const int> positions) {
+    auto points = points_.Open(of, positions, ready);
     PauseFor(points.status());
     return points;
   };
@@ -110,20 +111,26 @@ absl::StatusOr<QueuedJob*> Tuner::Enqueue(const v1::JobSpec& spec, JobOutline ou
 absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec) {
   const absl::Time arrival = options_.clock();
   WHET_ASSIGN_OR_RETURN(JobOutline outline, OutlineJob(spec));
+  const auto answer = [this](const QueuedJob& queued) {
+    return Explain({queued.Summary(options_.clock()), queued.needs()});
+  };
+  const std::string identity = spec.unless_queued() ? IdentityOf(outline) : "";
+
+  std::unique_lock lock(mutex_);
+  Advance();
+  if (const QueuedJob* twin = queue_.FindTwin(identity)) return answer(*twin);
+  lock.unlock();
+  Spaces spaces = FirstSpaces(outline);
+  lock.lock();
+  if (const QueuedJob* twin = queue_.FindTwin(identity)) return answer(*twin);
+  if (queue_.jobs().size() >= kMostJobs) {
+    return absl::ResourceExhaustedError(Cat("the daemon has ", kMostJobs, " jobs already"));
+  }
   v1::Job summary = NewSummary(spec, outline.target);
   summary.set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
-
-  const std::scoped_lock lock(mutex_);
-  Advance();
-  absl::StatusOr<QueuedJob*> queued =
-      spec.unless_queued() ? queue_.FindTwin(IdentityOf(outline)) : nullptr;
-  if (*queued == nullptr) {
-    if (queue_.jobs().size() >= kMostJobs) {
-      return absl::ResourceExhaustedError(Cat("the daemon has ", kMostJobs, " jobs already"));
-    }
-    queued = Enqueue(spec, std::move(outline), std::move(summary));
-  }
-  if (queued.ok()) return Explain({(*queued)->Summary(options_.clock()), (*queued)->needs()});
+  const absl::StatusOr<QueuedJob*> queued =
+      Enqueue(spec, std::move(outline), std::move(summary), std::move(spaces));
+  if (queued.ok()) return answer(**queued);
   PauseFor(queued.status());
   return queued.status();
 }
