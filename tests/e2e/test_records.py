@@ -336,4 +336,4 @@ def test_grpcurl_finds_a_record_with_reflection_and_the_text_alone(tmp_path):
         line = ["grpcurl", "-plaintext", "-d", request, daemon["address"]]
         [answer] = json.loads(subprocess.check_output([*line, "whet.v1.Schedules/Find"]))["answers"]
     assert (answer["match"], answer["key"]) == ("EXACT", workload["key"])
-    assert answer["record"]["costUs"] > 0
+    assert answer["record"]["schedule"] == answer["schedule"]
