@@ -20,6 +20,14 @@ std::optional<LibraryCall> MatchGemmWith(const Program& workload) {
   return call && call->operation.constant_weights == kConstantWeights ? call : std::nullopt;
 }
 
+// Rows that make no single matrix, as with a stride, would be a batch of products that each read
+// all the weights again. A convolution reads them once.
+template <auto kMatchDense, auto kMatchConvolution>
+std::optional<LibraryCall> MatchDenseUnlessBatched(const Program& workload) {
+  std::optional<LibraryCall> call = kMatchDense(workload);
+  return call && call->operation.batch[0] != 1 && kMatchConvolution(workload) ? std::nullopt : call;
+}
+
 // A dense layer runs on the same code at worst, and may have its weights packed.
 std::optional<LibraryCall> MatchGemmUnlessDense(const Program& workload) {
   return MatchDense(workload) ? std::nullopt : MatchGemm(workload);
@@ -33,10 +41,10 @@ struct Pattern {
 
 // Where several match, the first is the default, and trials decide.
 constexpr std::array<Pattern, 11> kPatterns = {{
-    {kWhetDnnl, "dense", MatchDense},
+    {kWhetDnnl, "dense", MatchDenseUnlessBatched<MatchDense, MatchConvolution>},
     {kWhetDnnl, "conv", MatchConvolution},
     {kWhetDnnl, "matmul", MatchGemmUnlessDense},
-    {kWhetDnnl, "dense_int8", MatchIntegerDense},
+    {kWhetDnnl, "dense_int8", MatchDenseUnlessBatched<MatchIntegerDense, MatchIntegerConvolution>},
     {kWhetDnnl, "conv_int8", MatchIntegerConvolution},
     {kWhetDnnl, "max_pool", MatchMaxPool},
     {kWhetDnnl, "average_pool", MatchAveragePool},

@@ -53,6 +53,10 @@ std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padd
     block = block * positions.back().extent();
     positions.pop_back();
   }
+  // The bare sums of rows, as in a softmax, are no pool. oneDNN would transpose them first.
+  if (positions.empty() && block == 1 && op == Op::kSum && layer->call.operation.scale == 1) {
+    return std::nullopt;
+  }
   const Vars& taps = layer->reduction->vars;
   const std::optional<Image> image = Image::Of(*source, begin, end, positions, taps);
   if (!image || image->outputs != positions || image->taps.size() != taps.size() ||

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 
 from tests.cli import attempt, peer_session, relative_error, run_peer, whet
@@ -75,6 +76,30 @@ def test_measuring_makes_up_inputs_that_agree_with_those_given():
     assert said["outputs"][0]["shape"] == [9]
     assert said["steps"][0]["mean_us"] > 0
     assert "1..20" in refusal("run", "m.so", "--bench", "--dim", "S=21")
+
+
+def test_a_profile_sets_each_workload_beside_its_record(network):
+    whet("compile", network, "-o", "untuned.so")
+    untuned = whet("run", "untuned.so", "--profile")
+    assert not any("recorded_us" in row for row in (untuned, *untuned["workloads"]))
+
+    whet("tune", network, "--trials", 40)
+    planned = whet("compile", network, "--require-tuned", "-o", "m.so")["workloads"]
+    said = whet("run", "m.so", "--profile")
+    rows = said["workloads"]
+    for plan, row in zip(planned, rows, strict=True):
+        for field in "label", "backend", "implementation", "count":
+            assert row[field] == plan[field]
+        assert row["recorded_us"] == pytest.approx(plan["count"] * plan["best_us"])
+        assert row["mean_us"] > 0
+    assert len(said["steps"]) == sum(row["count"] for row in rows)
+    assert said["total_us"] == pytest.approx(sum(row["mean_us"] for row in rows))
+    assert said["recorded_us"] == pytest.approx(sum(row["recorded_us"] for row in rows))
+
+    table = attempt("run", "m.so", "--profile").stdout.splitlines()[-len(rows) - 1 :]
+    for line, row in zip(table, [*rows, {"label": "total"}], strict=True):
+        assert line.startswith(row["label"])
+        assert float(line.split()[-1]) > 0  # The ratio of the two times.
 
 
 def test_any_names_make_distinct_files_and_a_library():

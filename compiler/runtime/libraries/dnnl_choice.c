@@ -139,7 +139,9 @@ void* WhetDnnlChooseReadingAddend(const struct WhetDnnl* dnnl, const struct Whet
                                   void* const* tensors, const void* choice) {
   const struct WhetDnnlApi* api = &dnnl->api;
   const void* result = api->primitive_desc_query_md(choice, kDnnlQueryResult, 0);
-  if (!HasAddendLikeResult(&piece->operation) ||
+  // Only the newest kind of kernel is trusted: in 2.6 a convolution by gemm misreads the operand.
+  const bool is_trusted = strncmp(NameOfChoice(dnnl, choice), "brg", 3) == 0;
+  if (!is_trusted || !HasAddendLikeResult(&piece->operation) ||
       !api->memory_desc_equal(result, tensors[kOurResult])) {
     return NULL;
   }

@@ -43,6 +43,7 @@ TEST(NearMisses, OfPoolsSoftmaxAndActivations) {
   EXPECT_EQ(Matches(With(kMaxPoolLayer, "= max", "= min")), "");
   EXPECT_EQ(Matches(With(kMaxPoolLayer, "+ s - 1", "+ 2 * s - 1")), "");
   EXPECT_EQ(Matches(With(kMaxPoolLayer, "-inf))", "-inf)) * 2")), "");
+  EXPECT_EQ(Matches("input x: f32[9, 49]\noutput y[c]: f32[9] = sum(r < 49, x[c, r])"), "");
   EXPECT_EQ(Matches(With(kSoftmaxRows, "= 1 /", "= 2 /")), "");
   EXPECT_EQ(Matches(With(kSoftmaxRows, "norm[m]\n", "norm[0]\n")), "");
   EXPECT_EQ(Matches(With(kSoftmaxRows, "sum(n < N,", "sum(n < N - 1,")), "");

@@ -203,7 +203,7 @@ TEST_F(Patterns, DenseLayersInOtherLayouts) {
     const w: f32[40, 24]
     output y[co, m, ci]: f32[5, 49, 8] = sum(ko < 3, ki < 8, x[ko, m, ki] * w[8 * co + ci, 8 * ko + ki])
   )");
-  Expect("dnnl dense, dnnl conv, blas dense", R"(
+  Expect("dnnl conv, blas dense", R"(
     input x: f32[13, 15, 33]
     const w: f16[33, 21]
     output y[i, j, n]: f32[7, 8, 21] = sum(k < 33, x[2 * i, 2 * j, k] * f32(w[k, n]))
@@ -258,8 +258,8 @@ TEST_F(Patterns, Pools) {
   Expect("dnnl max_pool", kMaxPoolLayer);
   Expect("dnnl average_pool",
          "input x: f32[169, 333]\noutput y[c]: f32[333] = sum(r < 169, x[r, c]) / 169");
-  Expect("dnnl average_pool", "input x: f32[C, 49]\noutput y[c]: f32[C] = sum(r < 49, x[c, r])",
-         {{"C", 777}});
+  Expect("dnnl average_pool",
+         "input x: f32[C, 49]\noutput y[c]: f32[C] = sum(r < 49, x[c, r]) / 49", {{"C", 777}});
   for (int i = 0; i < 50; ++i) {
     const Windows w = RandomWindows(/*dilated=*/false);
     const int block = OneOf({0, 1, 8});
