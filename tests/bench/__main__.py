@@ -2,70 +2,75 @@
 
 import argparse
 import os
-import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import onnxruntime
-
-from tests.bench.agreement import agreement, fleet
-from tests.bench.building import building
-from tests.bench.plans import plans
-from tests.bench.runners import onednn_version
-from tests.bench.session import Session
-from tests.bench.shapes import lengths, square
-from tests.bench.speed import dense, models, trials
-from tests.cli import command
-
-SUITES = {
-    suite.__name__: suite
-    for suite in (models, plans, dense, trials, agreement, fleet, lengths, square, building)
-}
+from tests.bench import environment
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="suites (all of them take about half an hour):\n"
-        + "\n".join(f"  {name:<10} {suite.__doc__}" for name, suite in SUITES.items()),
+        add_help=False,
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="all by default")
-    parser.add_argument("--only", nargs="+", default=[], metavar="ROW", help="just these rows")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
-    parser.add_argument("--time", type=float, metavar="SECONDS", help="for each tuning; 0 for none")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep and reuse databases here")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
-        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
-    return arguments
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="all by default, which takes hours")
+    add("--only", nargs="+", default=[], metavar="ROW", help="just these rows")
+    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
+    add("--time", type=float, metavar="SECONDS", help="for each tuning; 0 for none")
+    add("--trials", type=int, metavar="N", help="for metaschedule and guidance")
+    add("--batch", type=int, default=1, metavar="N", help="for models and memory")
+    add("--avx2", action="store_true", help="for models, dense and convolutions: all sides")
+    add("--keep", type=Path, metavar="DIR", help="keep tunings here, and reuse those that are")
+    add("-h", "--help", action="store_true", help="show this")
+    return parser
 
 
-def describe_machine() -> None:
-    cpuinfo = Path("/proc/cpuinfo").read_text()
-    facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", cpuinfo, re.MULTILINE))
-    print(", ".join(f"{name} {value}" for name, value in facts.items()), end="; ")
-    print(f"{len(os.sched_getaffinity(0))} cores; load {os.getloadavg()[0]:.2f}")
-    print(subprocess.check_output(command("--version"), text=True).strip(), end=", ")
-    print(f"ONNX Runtime {onnxruntime.__version__}, oneDNN {onednn_version()}")
-    print("A speed above 1 means that the side named first is the faster.")
+def folder_for_tunings(root: Path, arguments: argparse.Namespace) -> Path:
+    """Tunings for other budgets or instructions are kept apart."""
+    folder = root / "avx2" if arguments.avx2 else root
+    folder = folder / f"{arguments.time:g}s" if arguments.time else folder
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder.resolve()
 
 
 def main() -> int:
-    arguments = parse_arguments()
+    parser = make_parser()
+    arguments = parser.parse_args()
+    restriction = environment.prepare(arguments.avx2)
+    # Not before: these load the peers.
+    from tests.bench.session import Session
+    from tests.bench.suites import AVX2_SUITES, SUITES, describe_machine
+
+    if arguments.help:
+        lines = (f"  {name:<13} {suite.__doc__}" for name, suite in SUITES.items())
+        parser.epilog = "\n".join(["suites:", *lines])
+        parser.print_help()
+        return 0
+    offered = list(AVX2_SUITES if arguments.avx2 else SUITES)
+    if unknown := set(arguments.suites) - set(offered):
+        parser.error(f"{', '.join(sorted(unknown))}: the suites are {', '.join(offered)}")
+
     describe_machine()
-    with tempfile.TemporaryDirectory(prefix="whet-bench-") as folder:
+    if restriction:
+        print(restriction)
+    with tempfile.TemporaryDirectory(prefix="whet-bench-") as scratch:
         # Without --db, whet must find no records: that is how untuned libraries are made.
-        os.environ.update(WHET_DB="", WHET_SERVER="", XDG_DATA_HOME=folder)
-        databases = arguments.keep or Path(folder)
-        databases.mkdir(parents=True, exist_ok=True)
+        os.environ.update(WHET_DB="", WHET_SERVER="", XDG_DATA_HOME=scratch)
         session = Session(
-            Path(folder), databases, arguments.time, arguments.threads, arguments.only
+            scratch=Path(scratch),
+            databases=folder_for_tunings(arguments.keep or Path(scratch), arguments),
+            seconds=arguments.time,
+            threads=arguments.threads,
+            only=arguments.only,
+            trials=arguments.trials,
+            batch=arguments.batch,
+            avx2=arguments.avx2,
         )
-        for name in arguments.suites or SUITES:
+        for name in arguments.suites or offered:
             SUITES[name](session)
     if session.wrong:
         print(f"\nWrong or failed: {', '.join(session.wrong)}")

@@ -1,6 +1,5 @@
 """The benchmark's models: how each is read, and what it is fed. make_models.py writes them."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -9,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.bench.environment import CACHE
 from tests.cli import ROOT, Arrays
 
-MODELS_DIR = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "whet/models"
+MODELS_DIR = CACHE / "models"
 
 
 def noise(*shape: int) -> Arrays:
@@ -74,6 +74,7 @@ MODELS = {
     model.name: model
     for model in (
         Model("resnet18"),
+        Model("resnet34"),
         Model("resnet50"),
         Model("mobilenetv2"),
         Model("squeezenet"),

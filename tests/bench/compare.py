@@ -6,12 +6,14 @@ side has two turns a round; rounds go on until that control, a side against itse
 
 import statistics
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tests.bench.runners import Runner
+from tests.bench.runners import Peak, Runner
 
 FEWEST_ROUNDS, MOST_ROUNDS = 9, 45
 TURN_SECONDS = 0.06
+HEAT_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Comparison:
             f"{low:.2f}-{high:.2f}",
             f"{self.control:.3f} ({self.rounds})",
         ]
+
+    def share_of_peak(self, operations: float, peak: Peak) -> list[str]:
+        """The first side's GFLOP/s, and its share of the peak, which must be the last side."""
+        share = operations / peak.operations * self.ratios[-1]
+        return [f"{1e-9 * operations / self.seconds[0]:.1f}", f"{share:.0%}"]
 
 
 def headings(first: str, second: str) -> list[str]:
@@ -59,6 +66,16 @@ def take_turn(runner: Runner) -> float:
         runner.run()
         times.append(time.perf_counter() - start)
     return statistics.median(times[len(times) // 3 :])
+
+
+def fastest(ways: Mapping[str, Runner]) -> tuple[str, Runner]:
+    """A peer's best way to do one thing. The comparison that counts then times it afresh."""
+    names = list(ways)
+    if len(names) == 1:
+        return names[0], ways[names[0]]
+    rounds = [{name: take_turn(ways[name]) for name in names} for _ in range(HEAT_ROUNDS)]
+    best = min(names, key=lambda name: statistics.median(r[name] / r[names[0]] for r in rounds))
+    return best, ways[best]
 
 
 def compare(*sides: Runner) -> Comparison:

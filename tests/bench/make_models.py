@@ -20,6 +20,7 @@ import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
+from onnxruntime.transformers.optimizer import optimize_model
 from torch import nn
 
 from tests.bench.catalog import MODELS_DIR
@@ -194,8 +195,19 @@ def quantised(source: str, form: Any, operators: list[str] | None = None) -> Mak
     return make
 
 
+def fused(source: str) -> Maker:
+    """For ONNX Runtime alone: its own tool finds fusions that a session does not."""
+
+    def make(path: Path) -> str:
+        optimize_model(str(ensure(source)), "bert", opt_level=0).save_model_to_file(str(path))
+        return f"{source}, fused by ONNX Runtime's transformer optimiser"
+
+    return make
+
+
 MAKERS: dict[str, Maker] = {
     "resnet18": from_timm("resnet18.a1_in1k"),
+    "resnet34": from_timm("resnet34.a1_in1k"),
     "resnet50": from_timm("resnet50.a1_in1k"),
     "mobilenetv2": from_timm("mobilenetv2_100.ra_in1k"),
     "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -210,6 +222,8 @@ MAKERS: dict[str, Maker] = {
     "gpt2_small": small_gpt2,
     "bert_torchscript": bert(dynamo=False),
     "bert_dynamo": bert(dynamo=True),
+    "minilm_fused": fused("minilm"),
+    "bert_torchscript_fused": fused("bert_torchscript"),
 }
 
 

@@ -1,8 +1,7 @@
-"""Whet's libraries and the peers, called in this process with nothing allocated per call."""
+"""Computations that are called in this process, with nothing allocated per call."""
 
 import ctypes as c
 import functools
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +9,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tests.cli import ROOT, Arrays, run_peer
+from tests.bench.environment import machine_library
+from tests.cli import Arrays, run_peer
 from whet import Model
 
 
 @dataclass(frozen=True)
 class Runner:
-    """A computation on fixed inputs. `outputs` holds the results of the latest run."""
+    """A computation on fixed inputs. `outputs` holds the results of a run."""
 
     run: Callable[[], object]
     outputs: Arrays
+
+
+@dataclass(frozen=True)
+class Peak(Runner):
+    """A loop of nothing but multiply-adds."""
+
+    operations: float  # Of one run.
+
+
+def peak_runner(threads: int, avx2: bool) -> Peak:
+    run = functools.partial(machine_library().RunFmaLoop, threads, avx2)
+    return Peak(run, {}, run())
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -52,25 +64,6 @@ def onnxruntime_runner(session: Any, inputs: Arrays) -> Runner:
     return Runner(functools.partial(session.run_with_iobinding, binding), outputs)
 
 
-def onednn_peer() -> c.CDLL:
-    return c.CDLL(str(ROOT / "build/tests/bench/libonednn_peer.so"))
-
-
-def onednn_version() -> str:
-    version = onednn_peer().dnnl_version
-    version.restype = c.POINTER(c.c_int)
-    return ".".join(map(str, version()[:3]))
-
-
-def onednn_runner(x: NDArray[Any], w: NDArray[Any], threads: int, inner_product: bool) -> Runner:
-    peer = onednn_peer()
-    peer.omp_set_num_threads(threads)
-    peer.DenseCreate.restype = c.c_void_p
-    arrays = [aligned_copy(x), aligned_copy(w), aligned((len(x), w.shape[1]), np.float32)]
-    sizes = [c.c_int64(size) for size in (*x.shape, w.shape[1])]
-    pointers = [array.ctypes.data_as(c.c_void_p) for array in arrays]
-    dense = c.c_void_p(peer.DenseCreate(c.c_bool(inner_product), *sizes, *pointers))
-    runner = Runner(functools.partial(peer.DenseRun, dense), {"y": arrays[2]})
-    weakref.finalize(runner.run, lambda _arrays: peer.DenseDestroy(dense), arrays)
-    runner.run()
-    return runner
+def address(array: NDArray[Any]) -> c.c_void_p:
+    """For a foreign call. It keeps the array alive."""
+    return array.ctypes.data_as(c.c_void_p)

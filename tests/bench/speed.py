@@ -1,111 +1,102 @@
-"""How fast the generated code is, beside the peers, and how fast the tuner is."""
+"""How fast whole models run, beside ONNX Runtime and OpenVINO."""
 
-import os
 import statistics
 
 import numpy as np
-from onnx import numpy_helper
 
-from tests.bench.catalog import MODELS, noise
-from tests.bench.compare import compare, headings
-from tests.bench.runners import onednn_runner, onnxruntime_runner, whet_runner
-from tests.bench.session import Session
-from tests.cli import peer_session, relative_error, whet
-from tests.graphs import Graph, dense_layer
+from tests.bench import openvino_peer
+from tests.bench.agreement import QUANTISED_LIMIT, distance
+from tests.bench.catalog import MODELS, Model
+from tests.bench.compare import compare, fastest
+from tests.bench.runners import Runner, onnxruntime_runner, peak_runner, whet_runner
+from tests.bench.session import Session, against
+from tests.bench.subjects import SUBJECTS, Case, Subject, tuned_flags
+from tests.cli import Arrays, peer_session, relative_error, run_peer
 
-# Rows, terms of each sum, columns.
-DENSE_SHAPES = (
-    "128x768x3072",
-    "7x768x768",
-    "97x384x389",
-    "1024x1024x1024",
-    "1x2048x1000",
-    "16x384x1536",
-    "384x3072x768",
-    "3136x64x256",
+MEAN_TARGET = 1.15
+HEADINGS = (
+    *("model" + " " * 17, "threads", "Whet ms", "ORT ms", "OpenVINO ms", "over ORT"),
+    *("over OpenVINO", "speed", "quartiles", "target" + " " * 5, "untuned speed"),
+    *("control (rounds)", "GFLOP/s", "of peak", "peak GFLOP/s", "error", "peers' best ways"),
 )
 
 
-def models(session: Session) -> None:
-    """Image models against ONNX Runtime, after 120 s of tuning. --only takes any model."""
-    session.table(
-        "Whet against ONNX Runtime",
-        ["model", "threads", *headings("Whet", "peer"), "untuned speed", "error", "weights"],
-    )
-    names = session.chosen(MODELS) if session.only else ["resnet18", "resnet50", "mobilenetv2"]
-    for model in (MODELS[name] for name in names):
-        inputs = model.cases()[-1]
-        for threads in session.threads:
-            flags = (model.file(), *model.flags, "--threads", threads)
-            tuned = session.tuned(f"{model.name}-{threads}", 120, *flags)
-            peer = onnxruntime_runner(peer_session(model.file(), threads), inputs)
-            ours = [whet_runner(library, inputs) for library in (tuned, session.load(*flags))]
-            result = compare(ours[0], peer, ours[1])
-            error = max(relative_error(runner.outputs, peer.outputs) for runner in ours)
-            session.row(
-                model.name,
-                threads,
-                *result.cells(),
-                f"{result.ratios[0] / result.ratios[1]:.3f}",
-                # Two right quantised models differ; the agreement suite judges them.
-                f"{error:.3g}" if model.float_model else session.judge(model.name, error),
-                model.origin(),
-            )
-
-
-def dense(session: Session) -> None:
-    """Dense layers with constant weights against the faster of oneDNN's two primitives."""
-    session.table(
-        "Whet against oneDNN with packed weights",
-        ["M x K x N", "threads", *headings("Whet", "peer"), "GFLOP/s", "error"],
-    )
-    for threads in session.threads:
-        speeds = []
-        for name in session.chosen(DENSE_SHAPES):
-            rows, terms, columns = map(int, name.split("x"))
-            graph = Graph(rows, terms)
-            graph.dense("x", terms, columns)
-            file = graph.save(session.scratch / "dense.onnx")
-            inputs, weights = noise(rows, terms), numpy_helper.to_array(graph.constants[0])
-            want = {"y": (inputs["x"].astype(np.float64) @ weights).astype(np.float32)}
-
-            library = session.tuned(f"dense-{name}-{threads}", 8, file, "--threads", threads)
-            sides = [whet_runner(library, inputs)]
-            sides += [onednn_runner(inputs["x"], weights, threads, kind) for kind in (False, True)]
-            result = compare(*sides)
-            speeds.append(min(result.ratios))
-            session.row(
-                name,
-                threads,
-                *result.cells(1 + result.ratios.index(speeds[-1])),
-                f"{2e-9 * rows * terms * columns / result.seconds[0]:.1f}",
-                session.judge(name, max(relative_error(side.outputs, want) for side in sides)),
-            )
-        if speeds:
-            session.row(
-                "geometric mean", threads, "", "", f"{statistics.geometric_mean(speeds):.3f}"
-            )
-
-
-def trials(session: Session) -> None:
-    """Trials a second for kernels under 1 ms, with tuner and worker sharing one core."""
-    convolution = Graph(1, 64, 28, 28)
-    convolution.node("Relu", convolution.conv("x", (64, 64), 3))
-    files = {
-        "dense": dense_layer(session.scratch / "dense.onnx", 97, 384, 389),
-        "convolution": convolution.save(session.scratch / "convolution.onnx"),
+def onnxruntime_ways(subject: Subject, case: Case, threads: int) -> dict[str, Runner]:
+    files = {"fixed shapes": case.file}
+    if subject.tokens:
+        # Its attention fusions look for the shape arithmetic that fixed shapes fold away.
+        files["as exported"] = subject.model.file()
+        files["fused"] = Model(f"{subject.model.name}_fused").file()
+    return {
+        way: onnxruntime_runner(peer_session(file, threads), case.inputs)
+        for way, file in files.items()
     }
-    session.table("Tuning on one core", ["workload", "kernel us", "trials", "seconds", "a second"])
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        for name in session.chosen(files):
-            database = session.scratch / f"trials-{name}.db"
-            report = whet(
-                "tune", files[name], "--db", database, "--time", f"{session.seconds or 10}s"
-            )
-            count, seconds = report["trials"], report["seconds"]
-            best_us = max(workload["best_us"] for workload in report["workloads"])
-            session.row(name, f"{best_us:.0f}", count, f"{seconds:.1f}", f"{count / seconds:.1f}")
-    finally:
-        os.sched_setaffinity(0, cores)
+
+
+def error_cell(
+    session: Session, subject: Subject, case: Case, results: list[Arrays], ort: Arrays
+) -> str:
+    """Judges the worst of the results by ONNX Runtime's."""
+    if not subject.model.float_model:
+        error = max(relative_error(result, ort) for result in results)
+        return session.judge(case.name, error)
+    # Two right quantised models differ, so each is measured against the float one.
+    original = peer_session(MODELS[subject.model.float_model].file())
+    images = (run_peer(original, {"x": image[np.newaxis]})["y"] for image in case.inputs["x"])
+    exact = [{"y": np.concatenate(list(images))}]
+    worst = max(distance([result], exact) for result in results)
+    return session.judge(case.name, worst / distance([ort], exact), QUANTISED_LIMIT)
+
+
+def measure(session: Session, subject: Subject, threads: int) -> float:
+    """Prints a row, and gives Whet's speed over the faster peer's."""
+    case = subject.case(session, session.batch)
+    tuned = whet_runner(session.load(*tuned_flags(session, case, threads)), case.inputs)
+    untuned = whet_runner(session.load(case.file, *session.target(threads)), case.inputs)
+    ort_way, ort = fastest(onnxruntime_ways(subject, case, threads))
+    openvino_way, openvino = fastest(openvino_peer.ways(case.file, case.inputs, threads))
+    peak = peak_runner(threads, session.avx2)
+
+    result = compare(tuned, ort, openvino, untuned, peak)
+    speed = min(result.ratios[:2])
+    *_, quartiles, control = result.cells(1 + result.ratios.index(speed))
+    rate, share = result.share_of_peak(openvino_peer.count_operations(case.file), peak)
+    results = [side.outputs for side in (tuned, untuned, openvino)]
+    session.row(
+        case.name,
+        threads,
+        *(f"{seconds * 1e3:.4g}" for seconds in result.seconds[:3]),
+        *(f"{ratio:.3f}" for ratio in (*result.ratios[:2], speed)),
+        quartiles,
+        against(speed, subject.target) if has_targets(session) else "",
+        f"{speed / result.ratios[2]:.3f}",
+        control,
+        rate,
+        "" if subject.model.float_model else share,
+        f"{1e-9 * peak.operations / result.seconds[-1]:.0f}",
+        error_cell(session, subject, case, results, ort.outputs),
+        f"{ort_way}; {openvino_way}",
+    )
+    return speed
+
+
+def has_targets(session: Session) -> bool:
+    return session.batch == 1 and not session.avx2
+
+
+def models(session: Session) -> None:
+    """Ten models, tuned for 300 s each, against the faster of ONNX Runtime and OpenVINO."""
+    subjects = [SUBJECTS[name] for name in session.chosen(SUBJECTS)]
+    session.table(f"Whet against the faster peer, at batch {session.batch}", HEADINGS)
+    for threads in session.threads:
+        speeds = [(subject, measure(session, subject, threads)) for subject in subjects]
+        if floats := [speed for subject, speed in speeds if not subject.model.float_model]:
+            for label, value, target in (
+                (f"mean of {len(floats)} f32 rows", statistics.geometric_mean(floats), MEAN_TARGET),
+                ("lowest f32 row", min(floats), 1),
+            ):
+                verdict = against(value, target) if has_targets(session) else ""
+                session.row(label, threads, *[""] * 5, f"{value:.3f}", "", verdict)
+    print()
+    for name, origin in {s.model.name: s.model.origin() for s in subjects}.items():
+        print(f"{name}: {origin}")
