@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "proto/status.h"
 
@@ -118,8 +119,9 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Credential
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 2000);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   std::vector<std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>> senders;
-  if (!credentials.token.empty())
+  if (!credentials.token.empty()) {
     senders.push_back(std::make_unique<TokenSender>(credentials.token));
+  }
   return grpc::experimental::CreateCustomChannelWithInterceptors(
       address,
       UsesTls(address, credentials) ? grpc::SslCredentials({.pem_root_certs = credentials.ca_pem})
@@ -141,6 +143,8 @@ absl::StatusOr<Listener> Listen(const std::string& address,
                                 const std::vector<grpc::Service*>& services,
                                 const ListenOptions& options) {
   SilenceGrpc();
+  // A debugging aid that Debian's Abseil has on. It puts one global lock around all of gRPC's.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   WHET_RETURN_IF_ERROR(CheckAddress(address));
   const std::string bound = IsSocketPath(address)
                                 ? address

@@ -34,31 +34,38 @@ JobClient::JobClient(std::string address)
 
 absl::Status JobClient::AwaitReturn(const absl::Status& status, absl::Time last_contact,
                                     const std::stop_token& stop) const {
+  if (!absl::IsUnavailable(status) && !absl::IsCancelled(status)) return status;
   if (stop.stop_requested()) return absl::CancelledError("interrupted");
-  if (!(absl::IsUnavailable(status) || absl::IsCancelled(status)) ||
-      absl::Now() - last_contact > kLongestOutage) {
-    return status;
-  }
+  if (absl::Now() - last_contact > kLongestOutage) return status;
   // A daemon that is stopping is still connected.
   absl::SleepFor(absl::Milliseconds(100));
   AwaitConnection(*channel_, absl::Seconds(1));
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec,
-                                          const std::stop_token& stop) const {
+absl::Status JobClient::Insist(const std::function<absl::Status()>& call,
+                               const std::stop_token& stop) const {
   const absl::Time last_contact = reached_ ? absl::Now() : absl::InfinitePast();
-  v1::JobSpec request = spec;
   for (bool first = true;; first = false) {
-    v1::Job job;
-    const absl::Status status =
-        FromGrpc(stub_->SubmitJob(CallWithin(kSubmitTimeout).get(), request, &job), address_);
-    if (status.ok()) return job;
+    const absl::Status status = call();
+    if (status.ok()) return absl::OkStatus();
     WHET_RETURN_IF_ERROR(AwaitReturn(status, last_contact, stop));
     if (first) Note(Cat(status.message(), "; trying again"));
+  }
+}
+
+absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec,
+                                          const std::stop_token& stop) const {
+  v1::JobSpec request = spec;
+  v1::Job job;
+  const auto submit = [&] {
+    const grpc::Status status = stub_->SubmitJob(CallWithin(kSubmitTimeout).get(), request, &job);
     // The daemon may have stored the job, and only its answer been lost.
     request.set_unless_queued(true);
-  }
+    return FromGrpc(status, address_);
+  };
+  WHET_RETURN_IF_ERROR(Insist(submit, stop));
+  return job;
 }
 
 absl::StatusOr<v1::Job> JobClient::Cancel(int64_t id) const {

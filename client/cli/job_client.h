@@ -4,6 +4,7 @@
 #include <grpcpp/channel.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -14,8 +15,8 @@
 
 namespace whet {
 
-// If the daemon is there when the client is made, Submit and Watch outlast its restart or a cut
-// connection, for some minutes. They fail with Cancelled once `stop` is requested.
+// If the daemon is there when the client is made, Submit, Watch and Insist outlast its restart or
+// a cut connection, for some minutes. They fail with Cancelled once `stop` is requested.
 class JobClient {
  public:
   explicit JobClient(std::string address);
@@ -26,6 +27,10 @@ class JobClient {
 
   // Shows progress on standard error until the job ends, and returns it as it ended.
   absl::StatusOr<v1::Job> Watch(int64_t id, const std::stop_token& stop = {}) const;
+
+  // Repeats `call`, which asks something of the same daemon, while that is out of reach.
+  absl::Status Insist(const std::function<absl::Status()>& call,
+                      const std::stop_token& stop = {}) const;
 
  private:
   // After a call has failed with `status`: pauses and returns OK if it is worth another try.

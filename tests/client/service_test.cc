@@ -5,6 +5,7 @@
 #include "client/cli/store.h"
 #include "proto/rpc.h"
 #include "tests/status_matchers.h"
+#include "tests/temporary_folder.h"
 
 namespace whet {
 namespace {
@@ -89,6 +90,18 @@ TEST(JobClientTest, ASubmissionWhoseAnswerIsLostIsRepeatedWithoutMakingASecondJo
   const Listener listener = ValueOf(Listen("127.0.0.1:0", {&daemon}));
   EXPECT_EQ(ValueOf(JobClient(listener.address).Submit({})).id(), 1);
   EXPECT_EQ(daemon.calls, 2);
+}
+
+TEST(JobClientTest, InsistsOnlyWhileADaemonThatWasThereIsOutOfReach) {
+  v1::Jobs::Service daemon;
+  const Listener listener = ValueOf(Listen("127.0.0.1:0", {&daemon}));
+  int calls = 0;
+  const auto call = [&] { return ++calls < 3 ? absl::UnavailableError("down") : BadInput("bad"); };
+  EXPECT_THAT(JobClient(listener.address).Insist(call), FailsWith("bad"));
+
+  calls = 0;
+  const TemporaryFolder folder;
+  EXPECT_THAT(JobClient(Cat("unix:", folder / "nobody")).Insist(call), FailsWith("down"));
 }
 
 TEST(ProgressTest, TimeLeftFollowsTheNearerLimit) {

@@ -16,16 +16,18 @@ def _mount(folder: Path | str) -> list[str]:
     return ["mount", "-t", "tmpfs", "-o", "size=128m", "whet-faults", str(folder)]
 
 
+def _can_mount(unshare: list[str]) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        return subprocess.run([*unshare, *_mount(folder)], capture_output=True).returncode == 0
+
+
 def enter_own_mounts() -> bool:
     """Starts this program again in a mount namespace. False if the system allows none."""
-    if os.environ.pop(_MARK, None):
-        return True
     unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() != 0 else [])]
-    with tempfile.TemporaryDirectory() as folder:
-        if subprocess.run([*unshare, *_mount(folder)], capture_output=True).returncode != 0:
-            return False
-    again = [*unshare, sys.executable, *sys.orig_argv[1:]]
-    os.execvpe("unshare", again, {**os.environ, _MARK: "1"})
+    if _MARK not in os.environ and _can_mount(unshare):
+        again = [*unshare, sys.executable, *sys.orig_argv[1:]]
+        os.execvpe("unshare", again, {**os.environ, _MARK: "1"})
+    return _MARK in os.environ
 
 
 @contextlib.contextmanager

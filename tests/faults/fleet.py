@@ -118,5 +118,5 @@ class Fleet(contextlib.ExitStack):
         )
 
     def reports(self) -> list[Event]:
-        """What the workers, living and dead, have logged of the daemon's answers to their results."""
+        """The daemon's answers to results, as logged by all workers, living or dead."""
         return [report for worker in self._every_worker for report in worker.events("reported")]
