@@ -5,7 +5,7 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 
@@ -104,21 +104,29 @@ def limit_file_size(scene: Scene) -> None:
     scene.await_work()
 
 
-def fill_disk(scene: Scene) -> None:
+@contextlib.contextmanager
+def _full_disk(scene: Scene) -> Iterator[None]:
+    # A write-ahead log that has grown is written over, and needs no new room for a long while. So
+    # the disk mostly fills after a restart, which starts a new log.
+    if scene.random.random() < 0.8:
+        drain_daemon(scene)
     folder = scene.fleet.database.parent
     _expect_pause(scene, lambda: disk.fill(folder))
+    yield
     disk.empty(folder)
     scene.await_work()
+
+
+def fill_disk(scene: Scene) -> None:
+    with _full_disk(scene):
+        time.sleep(scene.random.uniform(0, 1))
 
 
 def kill_daemon_on_full_disk(scene: Scene) -> None:
-    folder = scene.fleet.database.parent
-    _expect_pause(scene, lambda: disk.fill(folder))
-    scene.fleet.kill(scene.fleet.daemon)
-    scene.fleet.start_daemon()
-    _expect_pause(scene, lambda: disk.fill(folder))
-    disk.empty(folder)
-    scene.await_work()
+    with _full_disk(scene):
+        scene.fleet.kill(scene.fleet.daemon)
+        scene.fleet.start_daemon()
+        _expect_pause(scene, lambda: disk.fill(scene.fleet.database.parent))
 
 
 Fault = Callable[[Scene], None]

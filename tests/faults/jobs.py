@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.faults.fleet import Fleet
 from tests.faults.process import Event, Process
 
-TRIALS = 30
+TRIALS = 48
 AT_ONCE = 2
 
 
@@ -26,7 +26,7 @@ class Jobs:
         while len(self._running()) < AT_ONCE:
             number = len(self._clients)
             # Jobs come in pairs that share their workloads.
-            job = (self._write_model(rows=3 + number // 2), "--trials", TRIALS, "--seed", number)
+            job = (self._write_model(rows=17 + number // 2), "--trials", TRIALS, "--seed", number)
             arguments = ("job", "watch", self._submit(*job)) if number % 2 else ("tune", *job)
             self._clients.append(self._follow(*arguments))
 

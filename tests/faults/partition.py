@@ -25,7 +25,9 @@ LONG_PARTITION_SECONDS = 45
 
 
 def _run(*words: object) -> str:
-    return subprocess.check_output([str(word) for word in words], text=True)
+    done = subprocess.run([str(word) for word in words], capture_output=True, text=True)
+    assert done.returncode == 0, f"{' '.join(done.args)}: {done.stderr}"
+    return done.stdout
 
 
 def _namespace(host: str) -> str:
@@ -55,7 +57,7 @@ class Hosts(contextlib.ExitStack):
 
     def make_credentials(self) -> None:
         folder = self._folder
-        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -batch"
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
         names = ("-subj", "/CN=whet", "-addext", f"subjectAltName=IP:{HOSTS['daemon']}")
         _run(*request.split(), *names, "-keyout", folder / "key.pem", "-out", folder / "cert.pem")
         for role in ("worker", "submit"):
