@@ -102,6 +102,12 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(const JobOut
   return points;
 }
 
+void PointPool::SetCrowd(int crowd) {
+  for (const auto& [id, held] : points_) {
+    if (const std::shared_ptr<Point> point = held.lock()) point->search().SetCrowd(crowd);
+  }
+}
+
 void PointPool::NoteEdit() {
   for (const auto& [id, held] : points_) {
     const std::shared_ptr<Point> point = held.lock();

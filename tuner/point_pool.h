@@ -37,6 +37,9 @@ class PointPool {
                                                            std::span<const int> positions,
                                                            const Spaces& ready);
 
+  // Tells every search, as Search::SetCrowd.
+  void SetCrowd(int crowd);
+
   // Somebody else has written to the database. An import gives records only to points without
   // trials, so those are to be read again; to the others it gives rivals, which Open passes on.
   void NoteEdit();

@@ -17,7 +17,7 @@ constexpr int kChildrenPerGeneration = 80;
 constexpr int kSamples = 24;
 // Trials that the local model is fitted to: half the fastest, half the latest.
 constexpr size_t kMostEvidence = 128;
-constexpr size_t kMostSpares = 32;
+constexpr int kMostSpares = 56;
 // An error beyond this is a cliff, which says little about the ground around it.
 constexpr double kLargestLogError = 0.5;
 // Descent passes over a neighbour that is expected to gain less than this share of the time.
@@ -249,9 +249,10 @@ std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   std::erase_if(spares_, [&](const Schedule& spare) {
     return !IsUntried(FingerprintOf(spare.ToString())) || !Suits(spare, request);
   });
-  if (pending_.empty() || std::ssize(spares_) < request.count) {
+  const int demand = static_cast<int>(pending_.size()) + 2 * crowd_ * request.count;
+  if (demand == 0 || std::ssize(spares_) < request.count) {
     Request more = request;
-    more.count += static_cast<int>(std::min(pending_.size(), kMostSpares));
+    more.count += std::min(demand, kMostSpares);
     spares_ = Choose(more, random);
   }
   const auto end = spares_.begin() + std::min<ptrdiff_t>(request.count, std::ssize(spares_));

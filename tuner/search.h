@@ -5,9 +5,9 @@
 // the best schedules so far by a few generations of mutation and, to finish, are the best one's
 // neighbours along each choice. Those with the highest expected improvement are proposed.
 //
-// Breeding is most of a daemon's work. While batches are out, the next would be bred from nearly
-// the same evidence, so one breeding then serves several. A lone worker gets a fresh one every
-// time.
+// Breeding is most of a daemon's work, so one breeding serves several batches when the next would
+// start from the same evidence, as while batches are out, or when workers are queueing for it. A
+// lone worker gets a fresh one every time.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +49,9 @@ class Search {
   // The winner for a similar workload or another target, adapted, is among the next proposals.
   void AddSeed(const Schedule& foreign);
 
+  // How many workers are waiting for the caller, besides the one that it is serving.
+  void SetCrowd(int crowd) { crowd_ = crowd; }
+
   // Schedules that were neither observed nor proposed before. Fewer than asked for only if no more
   // can be found.
   std::vector<Schedule> Propose(const Request& request, Random& random);
@@ -79,6 +82,7 @@ class Search {
   double default_estimate_;
   std::shared_ptr<CostModel> model_;
   int64_t group_;
+  int crowd_ = 0;
   std::vector<Schedule> seeds_;
   absl::flat_hash_map<Fingerprint, int> serials_;  // Of all that were observed, in order.
   std::vector<Observed> observed_;                 // Those that may yet be evidence, oldest first.

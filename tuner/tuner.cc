@@ -96,9 +96,17 @@ void Tuner::TryToResume() {
   lobby_.WakeOneOfEachKind();
 }
 
+std::unique_lock<std::mutex> Tuner::LockForWorker() {
+  ++crowd_;
+  std::unique_lock lock(mutex_);
+  --crowd_;
+  return lock;
+}
+
 // Ends the visit if there is work.
 std::optional<v1::Lease> Tuner::Grant(const v1::Worker& worker, const Fleet::Visit& visit) {
   if (paused_until_ || PauseFor(points_.Refresh())) return std::nullopt;
+  points_.SetCrowd(crowd_);
   std::optional<Lease> lease = queue_.Next(worker, visit.equipment, options_.clock);
   std::optional<v1::Lease> message;
   if (lease) {
@@ -125,7 +133,7 @@ absl::StatusOr<v1::LeaseResponse> Tuner::TakeLease(const v1::Worker& worker, abs
   v1::LeaseResponse response;
   response.set_set_aside(visit.set_aside);
 
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = LockForWorker();
   for (Advance(); !draining_ && visit.set_aside.empty(); Advance()) {
     if ((abandoned != nullptr && abandoned()) || !fleet_.IsCurrent(visit)) {
       fleet_.Abandon(visit);
@@ -184,7 +192,7 @@ absl::StatusOr<bool> Tuner::Report(const v1::Results& results) {
       const std::scoped_lock lock(inbox_mutex_);
       inbox_.push_back(&delivery);
     }
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = LockForWorker();
     if (!delivery.settled) StoreInbox();
     Retire();
     return delivery.stored;

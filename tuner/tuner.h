@@ -7,6 +7,7 @@
 // answered by the Fleet and the JobBoard.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -81,6 +82,8 @@ class Tuner {
   Tuner(std::unique_ptr<Database> database, DatabaseReader reader, DatabaseReader board_reader,
         TunerOptions options);
 
+  std::unique_lock<std::mutex> LockForWorker();
+
   // These require `mutex_`.
   absl::Status ResumeJobs();
   absl::StatusOr<QueuedJob*> Enqueue(const v1::JobSpec& spec, JobOutline outline, v1::Job summary,
@@ -103,6 +106,7 @@ class Tuner {
   Fleet fleet_;
   JobBoard board_;
 
+  std::atomic<int> crowd_ = 0;  // Workers that are waiting for `mutex_`.
   std::mutex inbox_mutex_;
   std::vector<Delivery*> inbox_;  // Each belongs to a call that is waiting for `mutex_`.
 
