@@ -8,6 +8,6 @@ whet_library(measure PCH grpc
   SOURCES agreement.cc child.cc core_claims.cc daemon_link.cc laboratory.cc model_data.cc
           model_loader.cc model_round.cc model_steps.cc model_weights.cc round.cc sandbox.cc
           schedule_round.cc self_test.cc supervisor.cc worker.cc
-  USES whet_harness whet_proto PRIVATE whet_artifact PkgConfig::seccomp)
+  USES whet_harness whet_proto PRIVATE whet_artifact whet_log PkgConfig::seccomp)
 set_source_files_properties(worker.cc PROPERTIES
   COMPILE_DEFINITIONS WHET_VERSION="${PROJECT_VERSION}")

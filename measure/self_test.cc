@@ -2,7 +2,6 @@
 
 #include "compiler/backends/backends.h"
 #include "compiler/ir/text.h"
-#include "proto/log.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -35,24 +34,12 @@ absl::Status TestSelf(Supervisor& supervisor) {
                   "this machine cannot measure schedules, as its self-test has failed");
 }
 
-std::map<std::string, std::string> FindLibraries(std::span<const std::string> backends,
-                                                 const std::vector<int>& cores) {
-  // In a child of its own, since a library stays loaded, and so do its threads.
-  Supervisor supervisor;
-  supervisor.UseCores(cores);
-  const Program workload = *ParseProgram(kTinyDense);
-  std::map<std::string, std::string> versions;
-  for (const std::string& backend : backends) {
-    const std::vector<Schedule> schedules = LibrarySchedules(workload, backend);
-    if (schedules.empty()) continue;
-    const absl::StatusOr<v1::Measurement> result = MeasureTinyDense(supervisor, schedules.front());
-    if (result.ok()) {
-      versions[backend] = result->library_version();
-    } else {
-      LogInfo("no library", {{"backend", backend}, {"reason", Cat(result.status().message())}});
-    }
-  }
-  return versions;
+absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend) {
+  const std::vector<Schedule> schedules = LibrarySchedules(*ParseProgram(kTinyDense), backend);
+  if (schedules.empty()) return BadInput("there is no library backend '", backend, "'");
+  const absl::StatusOr<v1::Measurement> result = MeasureTinyDense(supervisor, schedules.front());
+  WHET_RETURN_IF_ERROR(Annotate(result.status(), Cat("cannot use the backend ", backend)));
+  return result->library_version();
 }
 
 }  // namespace whet

@@ -2,12 +2,9 @@
 // workload, so they take the path that all trials take, and whatever goes wrong ends only a child.
 #pragma once
 
-#include <map>
-#include <span>
 #include <string>
-#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "measure/supervisor.h"
 
 namespace whet {
@@ -15,8 +12,7 @@ namespace whet {
 // That generated code can be built, gives the right output, and can be timed.
 absl::Status TestSelf(Supervisor& supervisor);
 
-// The version of each of the backends' libraries that loads and computes rightly, by backend.
-std::map<std::string, std::string> FindLibraries(std::span<const std::string> backends,
-                                                 const std::vector<int>& cores);
+// The version of the backend's library, if it loads and computes rightly.
+absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend);
 
 }  // namespace whet

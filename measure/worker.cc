@@ -91,12 +91,25 @@ class WorkLoop {
 
     MoveTo(claims_->Share(1));
     WHET_RETURN_IF_ERROR(TestSelf(supervisor_));
-    const auto libraries = FindLibraries(options_.libraries, in_use_);
-    worker.mutable_libraries()->insert(libraries.begin(), libraries.end());
-    LogInfo("self-test passed",
-            {{"worker", worker.name()},
-             {"cores", absl::StrJoin(cores_, ",")},
-             {"libraries", absl::StrJoin(libraries, ", ", absl::PairFormatter(": "))}});
+    LogInfo("self-test passed", {{"worker", worker.name()}, {"cores", absl::StrJoin(cores_, ",")}});
+    return FindLibraries(worker);
+  }
+
+  absl::Status FindLibraries(v1::Worker& worker) const {
+    // In a child of their own, since a library stays loaded, and so do its threads.
+    Supervisor supervisor;
+    supervisor.UseCores(in_use_);
+    for (const std::string& backend : options_.libraries) {
+      const absl::StatusOr<std::string> version = TestLibrary(supervisor, backend);
+      if (version.ok()) {
+        (*worker.mutable_libraries())[backend] = *version;
+        LogInfo("library found", {{"backend", backend}, {"version", *version}});
+      } else if (options_.embedded) {
+        return version.status();
+      } else {
+        LogInfo("no library", {{"backend", backend}, {"reason", Cat(version.status().message())}});
+      }
+    }
     return absl::OkStatus();
   }
 

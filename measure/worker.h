@@ -28,7 +28,7 @@ struct WorkerOptions {
   // The library backends to offer, where this machine has them.
   std::vector<std::string> libraries;
   // The process has other work, and the daemon no other worker. The worker then confines only its
-  // child, and rather than turn work down takes turns on cores that others own.
+  // child, takes turns on cores that others own, and fails if one of `libraries` is missing.
   bool embedded = false;
   // How long the daemon may take to answer for the first time. Once it has, the worker waits for it
   // through any outage.

@@ -23,8 +23,7 @@ class LocalTuner {
   // another thread, if the worker gives up. `libraries` are the backends that jobs may need.
   static absl::StatusOr<std::unique_ptr<LocalTuner>> Start(const std::string& database,
                                                            std::function<void()> on_failure,
-                                                           std::vector<std::string> libraries = {
-                                                               "dnnl", "blas"});
+                                                           std::vector<std::string> libraries);
   LocalTuner(const LocalTuner&) = delete;
   LocalTuner& operator=(const LocalTuner&) = delete;
   ~LocalTuner();

@@ -1,2 +1,2 @@
-file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 whet_test(measure SOURCES ${sources} USES whet_measure)
