@@ -58,6 +58,16 @@ std::map<std::string, int64_t> ThreadTimes() {
   return times;
 }
 
+bool OtherThreadsSleep() {
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string status;
+    std::getline(std::ifstream(task.path() / "stat"), status);
+    const bool sleeps = status.find(") S ") != std::string::npos;
+    if (!sleeps && task.path().filename() != Cat(gettid())) return false;
+  }
+  return true;
+}
+
 class ModelWithLibrary : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -152,12 +162,9 @@ TEST_P(ModelWithLibrary, ComputesOnTheModelsThreadsAlone) {
   const Library library = ValueOf(Library::Open(Build(model_, "a.so")));
   const Array x = RandomArray({200, 67}, 1);
   // OpenBLAS starts threads when it is loaded, which spin for a while.
+  while (!OtherThreadsSleep()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   std::map<std::string, int64_t> before = ThreadTimes();
-  const std::string self = Cat(gettid());
-  for (std::map<std::string, int64_t> earlier; before.erase(self), earlier != before;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    earlier = std::exchange(before, ThreadTimes());
-  }
+  before.erase(Cat(gettid()));
 
   Session session = ValueOf(Session::Start(library, 2));
   ASSERT_OK(session.Run({&x, 1}));
@@ -168,13 +175,21 @@ TEST_P(ModelWithLibrary, ComputesOnTheModelsThreadsAlone) {
 }
 
 TEST_P(ModelWithLibrary, LeavesTheProgramsNumberOfThreadsAsItWas) {
-  const bool dnnl = GetParam() == "dnnl";
-  void* loaded = dlopen(dnnl ? "libgomp.so.1" : "libopenblas.so.0", RTLD_NOW | RTLD_NOLOAD);
-  if (loaded == nullptr) GTEST_SKIP() << "another library is in use";
-  const auto set = reinterpret_cast<void (*)(int)>(
-      dlsym(loaded, dnnl ? "omp_set_num_threads" : "openblas_set_num_threads"));
-  const auto get = reinterpret_cast<int (*)()>(
-      dlsym(loaded, dnnl ? "omp_get_max_threads" : "openblas_get_num_threads"));
+  struct Setting {
+    const char* file;
+    const char* set;
+    const char* get;
+  };
+  const std::map<std::string, Setting> settings = {
+      {"oneDNN", {"libgomp.so.1", "omp_set_num_threads", "omp_get_max_threads"}},
+      {"OpenBLAS", {"libopenblas.so.0", "openblas_set_num_threads", "openblas_get_num_threads"}},
+      {"MKL", {"libmkl_rt.so.3", "MKL_Set_Num_Threads", "MKL_Get_Max_Threads"}}};
+  const std::string version = ValueOf(InstalledLibrary(GetParam()));
+  const Setting& setting = settings.at(version.substr(0, version.find(' ')));
+  void* loaded = dlopen(setting.file, RTLD_NOW | RTLD_NOLOAD);
+  if (loaded == nullptr) GTEST_SKIP() << "this " << version << " does not use " << setting.file;
+  const auto set = reinterpret_cast<void (*)(int)>(dlsym(loaded, setting.set));
+  const auto get = reinterpret_cast<int (*)()>(dlsym(loaded, setting.get));
   set(2);
   const int threads = get();
   Session session = ValueOf(Session::Start(ValueOf(Library::Open(Build(model_, "a.so")))));
