@@ -216,7 +216,7 @@ Html BySize(const ModelTimes& times) {
 }
 
 Html WholePlans(const PlannedModel& planned) {
-  if (!planned.standing) return {};
+  if (!planned.standing || planned.standing->rivals().empty()) return {};
   const v1::Plan& plan = *planned.standing;
   double slowest = 1;
   double fastest = 1;

@@ -68,7 +68,7 @@ class LoopNames {
     const Stage stage{{"_", Type::kBool, {}}, in_order_, Substitute(expr, renaming_)};
     const std::string program = ToString(Program{.stages = {stage}});
     constexpr std::string_view kBeforeBody = ": bool[] = ";
-    const std::string text = absl::StrReplaceAll(
+    std::string text = absl::StrReplaceAll(
         program.substr(program.find(kBeforeBody) + kBeforeBody.size()),
         {{"\n  where", " where"}, {",\n        ", ", "}, {"\n", ""}, {"[]", ""}});
     if (text.size() <= kLongestExpression) return text;
