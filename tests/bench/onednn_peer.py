@@ -86,7 +86,7 @@ class Operation:
     def bind(self, description: Handle, memories: dict[int, Handle]) -> tuple[object, ...]:
         """The arguments of dnnl_primitive_execute, which on a CPU returns when it is done."""
         primitive = self.create("primitive", "primitive_create", description)
-        arguments = (Argument * len(memories))(*memories.items())
+        arguments = (Argument * len(memories))(*(Argument(*item) for item in memories.items()))
         return primitive, self.stream, len(memories), arguments
 
     def reorder(self, source: tuple[Handle, Handle], destination: tuple[Handle, Handle]) -> None:

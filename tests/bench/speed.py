@@ -5,7 +5,7 @@ import statistics
 import numpy as np
 
 from tests.bench import openvino_peer
-from tests.bench.agreement import QUANTISED_LIMIT, distance
+from tests.bench.agreement import distance
 from tests.bench.catalog import MODELS, Model
 from tests.bench.compare import compare, fastest
 from tests.bench.runners import Runner, onnxruntime_runner, peak_runner, whet_runner
@@ -14,6 +14,8 @@ from tests.bench.subjects import SUBJECTS, Case, Subject, tuned_flags
 from tests.cli import Arrays, peer_session, relative_error, run_peer
 
 MEAN_TARGET = 1.15
+# Of the error against the float model, over ONNX Runtime's. On one image, right ones differ by 30%.
+QUANTISED_LIMIT = 1.5
 HEADINGS = (
     *("model" + " " * 17, "threads", "Whet ms", "ORT ms", "OpenVINO ms", "over ORT"),
     *("over OpenVINO", "speed", "quartiles", "target" + " " * 5, "untuned speed"),
