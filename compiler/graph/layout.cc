@@ -73,6 +73,21 @@ std::optional<std::vector<int>> ReaderRanks(const Stage& reader, const std::stri
   return ranks;
 }
 
+// The axes of `stage` that `reader`, if it is a convolution, sums over as channels.
+std::set<Var> SummedChannels(const Stage& stage, const Stage& reader, const NameSet& constants) {
+  const Anatomy anatomy = Dissect(reader, constants);
+  std::set<Var> channels;
+  if (anatomy.role != Anatomy::Role::kWeighted || anatomy.window.empty()) return channels;
+  for (const Expr& read : Reads(reader.body)) {
+    if (read->tensor.name != stage.tensor.name) continue;
+    for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
+      const auto moves = [&](const Var& var) { return read->indices[axis].Uses(var); };
+      if (std::ranges::any_of(anatomy.depth, moves)) channels.insert(stage.axes[axis]);
+    }
+  }
+  return channels;
+}
+
 StorageOrder ChannelsLast(const Stage& stage, const std::set<Var>& channels) {
   std::vector<int> ranks;
   ranks.reserve(stage.axes.size());
@@ -107,7 +122,12 @@ Program ChooseLayouts(Program program) {
     } else if (anatomy.role == Anatomy::Role::kWeighted) {
       order = ChannelsLast(stage, {anatomy.channels.begin(), anatomy.channels.end()});
     } else {
-      order = ChannelsLast(stage, InheritedChannels(stage, constants, orders));
+      std::set<Var> channels = InheritedChannels(stage, constants, orders);
+      if (channels.empty() && stage.tensor.type == Type::kU8) {
+        const int reader = readers.at(name).back();
+        if (small[reader]) channels = SummedChannels(stage, program.stages[reader], constants);
+      }
+      order = ChannelsLast(stage, channels);
     }
     stage.axes = Permuted(stage.axes, order.axes);
     stage.tensor.shape = ExtentsOf(stage.axes);

@@ -306,6 +306,15 @@ TEST(ChooseLayouts, HasADepthwiseConvolutionFollowAChannelsFirstInput) {
     output Y[c]: f32[3] = sum(x < 8, D[c, x]))");
 }
 
+TEST(ChooseLayouts, PutsTheBytesOfADotProductSideBySide) {
+  ExpectRewrite(ChooseLayouts, "input X: f32[3, 9]\n const W: i8[4, 3, 2]\n", R"(
+    let Q[c, x]: u8[3, 9] = u8(X[c, x])
+    output Y[o, x]: i32[4, 8] = sum(k < 2, c < 3, i32(Q[c, x + k]) * i32(W[o, c, k])))",
+                R"(
+    let Q[x, c]: u8[9, 3] = u8(X[c, x])
+    output Y[o, x]: i32[4, 8] = sum(k < 2, c < 3, i32(Q[x + k, c]) * i32(W[o, c, k])))");
+}
+
 TEST(CoalesceLoops, MergesPixelsIntoRows) {
   ExpectRewrite(CoalesceLoops, "const W: f32[4, 5]\n", R"(
     input X: f32[2, 3, 5]
