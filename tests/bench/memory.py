@@ -37,7 +37,7 @@ def footprint(session: Session, file: Path, case: Case, threads: int) -> Footpri
 def memory(session: Session) -> None:
     """Resident memory of the tuned models and of ONNX Runtime, each in a process of its own."""
     session.table(
-        "Resident MB beyond Python's own, at the peak and after five runs",
+        f"Resident MB beyond Python's own at batch {session.batch}, at the peak and after five runs",
         [
             *("model" + " " * 17, "threads", "Whet peak", "running", "ORT peak", "running"),
             *("peak ratio", "target", "ONNX file", "library", "Winograd layers", "error"),
@@ -51,7 +51,7 @@ def memory(session: Session) -> None:
             ours, peer = (footprint(session, file, case, threads) for file in (library, case.file))
             ratio = ours.peak_bytes / peer.peak_bytes
             session.row(
-                case.name,
+                subject.name,
                 threads,
                 *ours.cells(),
                 *peer.cells(),

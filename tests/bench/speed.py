@@ -65,7 +65,7 @@ def measure(session: Session, subject: Subject, threads: int) -> float:
     rate, share = result.share_of_peak(openvino_peer.count_operations(case.file), peak)
     results = [side.outputs for side in (tuned, untuned, openvino)]
     session.row(
-        case.name,
+        subject.name,
         threads,
         *(f"{seconds * 1e3:.4g}" for seconds in result.seconds[:3]),
         *(f"{ratio:.3f}" for ratio in (*result.ratios[:2], speed)),
