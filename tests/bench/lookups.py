@@ -115,7 +115,7 @@ KINDS: dict[str, tuple[Callable[[Caller], Call], int]] = {
     "one key": (lambda caller: caller.lookup(1), 1000),
     "key and family": (lambda caller: caller.lookup(1, near=True), 1000),
     "Client::Find": (lambda caller: caller.find(1), 1000),
-    "100 keys": (lambda caller: caller.lookup(100), 100),
+    "100 keys": (lambda caller: caller.lookup(100), 50),
 }
 
 
@@ -153,8 +153,9 @@ def growth(session: Session, small: Caller, large: Caller) -> None:
         make, count = KINDS[name]
         warm(small.database)
         warm(large.database)
-        turns = [[make(small), make(large), make(small)] for _ in range(count)]
-        few, many, again = time_in_turns(session, turns)
+        # Both daemons are called equally often, or one would have the warmer caches.
+        turns = [[make(caller) for caller in (small, large) * 2] for _ in range(count)]
+        few, many, again, _ = time_in_turns(session, turns)
         medians = (f"{statistics.median(side):.0f}" for side in (few, many))
         session.row(
             name, *medians, f"{median_ratio(few, many):.2f}", f"{median_ratio(few, again):.3f}"
@@ -172,7 +173,7 @@ def beside_a_job(session: Session, caller: Caller) -> None:
         x = graph.node("Relu", graph.dense(x, width, width + 16))
     model = graph.save(session.scratch / "job.onnx")
     makers = {"empty RPC": Caller.empty} | {name: KINDS[name][0] for name in list(KINDS)[:3]}
-    turns = [[make(caller) for make in makers.values()] for _ in range(3000)]
+    turns = [[make(caller) for make in makers.values()] for _ in range(2000)]
     with background(session.scratch / "worker.log", "worker", *server):
         job = whet("tune", model, *server, "--time", "1h", "--detach")["job"]
         wait_until(lambda: trials() > 0, "the job to start")
