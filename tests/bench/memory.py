@@ -37,7 +37,7 @@ def footprint(session: Session, file: Path, case: Case, threads: int) -> Footpri
 def memory(session: Session) -> None:
     """Resident memory of the tuned models and of ONNX Runtime, each in a process of its own."""
     session.table(
-        f"Resident MB beyond Python's own at batch {session.batch}, at the peak and after five runs",
+        f"Resident MB beyond Python's at batch {session.batch}: the peak, and after five runs",
         [
             *("model" + " " * 17, "threads", "Whet peak", "running", "ORT peak", "running"),
             *("peak ratio", "target", "ONNX file", "library", "Winograd layers", "error"),
