@@ -19,7 +19,7 @@ constexpr double kChallengerRatio = 0.985;
 constexpr size_t kMostChallengers = 3;
 constexpr int kLongestChain = 2;
 constexpr size_t kRoundsInScale = 9;
-constexpr size_t kScreenedKept = 64;
+constexpr size_t kScreenedKept = 32;
 // Rounds in a row that may measure nothing before the point is given up.
 constexpr int kMostBarrenRounds = 6;
 

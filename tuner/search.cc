@@ -215,8 +215,8 @@ std::vector<const Search::Observed*> Search::Evidence(size_t most) const {
 
 // More is kept than is needed now, since one of the fastest may turn out to be slow.
 void Search::ForgetStale() {
-  if (observed_.size() < 3 * kMostEvidence) return;
-  std::vector<const Observed*> kept = Evidence(2 * kMostEvidence);
+  if (observed_.size() < 3 * kMostEvidence / 2) return;
+  std::vector<const Observed*> kept = Evidence(5 * kMostEvidence / 4);
   std::ranges::sort(kept);
   std::vector<Observed> rest;
   rest.reserve(kept.size());
@@ -263,7 +263,8 @@ std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
 }
 
 void Search::Withdraw(const Schedule& schedule) {
-  pending_.erase(FingerprintOf(schedule.ToString()));
+  // It was more promising than any spare, and is to have its turn again.
+  if (pending_.erase(FingerprintOf(schedule.ToString())) > 0) spares_.clear();
 }
 
 void Search::Observe(const Schedule& schedule, std::optional<double> cost) {

@@ -77,6 +77,18 @@ def resident_mb(pid: int) -> float:
     return total
 
 
+def throughput(session: Session, workers: int) -> tuple[float, float]:
+    """Trials a second, and the daemon's milliseconds of CPU for each."""
+    with simulated_fleet(session, workers, "--time", "1h") as daemon:
+        # Past the first records, which are not searched for.
+        wait_until(lambda: daemon.job()["trials"] >= 100, "the search to start")
+        before, cpu_before = daemon.job(), cpu_seconds(daemon.pid)
+        time.sleep(session.seconds or 15)
+        after, cpu_after = daemon.job(), cpu_seconds(daemon.pid)
+    trials = after["trials"] - before["trials"]
+    return trials / (after["seconds"] - before["seconds"]), 1000 * (cpu_after - cpu_before) / trials
+
+
 def scaling(session: Session) -> None:
     session.table(
         f"Simulated workers, {SIMULATED_MS} ms a schedule, on one {MODEL} job, search included "
@@ -84,45 +96,45 @@ def scaling(session: Session) -> None:
         ["simulated workers", "trials/s", "each, over a lone one", "daemon CPU ms a trial"],
     )
     lone = None
-    for workers in map(int, session.chosen(("1", "5", "20", "200"))):
-        with simulated_fleet(session, workers, "--time", "1h") as daemon:
-            # Past the first records, which are not searched for.
-            wait_until(lambda: daemon.job()["trials"] >= 100, "the search to start")  # noqa: B023
-            before, cpu_before = daemon.job(), cpu_seconds(daemon.pid)
-            time.sleep(session.seconds or 15)
-            after, cpu_after = daemon.job(), cpu_seconds(daemon.pid)
-        trials = after["trials"] - before["trials"]
-        rate = trials / (after["seconds"] - before["seconds"])
-        lone = rate if workers == 1 else lone
-        share = f"{rate / workers / lone:.2f}" if lone else ""
-        cpu_ms = 1000 * (cpu_after - cpu_before) / trials
-        session.row(workers, f"{rate:.0f}", share, f"{cpu_ms:.2f}")
+    for workers in (1, 5, 20, 200):
+        rate, cpu_ms = throughput(session, workers)
+        lone = lone or rate
+        session.row(workers, f"{rate:.1f}", f"{rate / workers / lone:.2f}", f"{cpu_ms:.2f}")
+
+
+def waiting_row(session: Session, seconds: float) -> None:
+    log = session.scratch / "worker.log"
+    with new_daemon(session) as daemon, background(log, "worker", "--server", daemon.address):
+        wait_until(lambda: daemon.status()["workers"], "the worker")
+        whet("tune", MODELS[MODEL].file(), "--server", daemon.address, "--time", f"{seconds}s")
+        worker = daemon.status()["workers"][0]
+    busy, idle = worker["measuring_seconds"], worker["waiting_seconds"]
+    share = f"{idle / (busy + idle):.1%}"
+    session.row(f"{seconds:g} s", worker["trials"], f"{busy:.1f}", f"{idle:.2f}", share)
 
 
 def waiting(session: Session) -> None:
     session.table(
-        "A real worker's time through a whole job (under 10% waiting)",
-        ["model", "trials", "measuring s", "waiting s", "waiting"],
+        f"A real worker's time through a whole {MODEL} job (under 10% waiting)",
+        ["job", "trials", "measuring s", "waiting s", "waiting"],
     )
-    for name in session.chosen((MODEL,)):
-        with (
-            new_daemon(session) as daemon,
-            background(session.scratch / "worker.log", "worker", "--server", daemon.address),
-        ):
-            wait_until(lambda: daemon.status()["workers"], "the worker")  # noqa: B023
-            session.tune(20, MODELS[name].file(), "--server", daemon.address)
-            worker = daemon.status()["workers"][0]
-        busy, idle = worker["measuring_seconds"], worker["waiting_seconds"]
-        share = f"{idle / (busy + idle):.1%}"
-        session.row(name, worker["trials"], f"{busy:.1f}", f"{idle:.2f}", share)
+    for seconds in [session.seconds] if session.seconds else [20, 60]:
+        waiting_row(session, seconds)
+
+
+def memory(session: Session) -> None:
+    with simulated_fleet(session, 200, "--time", "24h") as daemon:
+        title = f"Resident memory through one {MODEL} job, with 200 simulated workers"
+        follow_memory(session, title, daemon, {"daemon": daemon.pid})
 
 
 def follow_memory(session: Session, title: str, daemon: Daemon, pids: dict[str, int]) -> None:
-    """A row for every fifth of ENDURANCE_TRIALS, which the daemon's jobs must reach."""
+    """A few rows as the daemon's job goes on."""
+    total = session.trials or ENDURANCE_TRIALS
     session.table(title, ["trials", *(f"{name} MB" for name in pids)])
-    for mark in (ENDURANCE_TRIALS * tenth // 10 for tenth in (1, 2, 4, 6, 8, 10)):
-        while (trials := sum(job["trials"] for job in daemon.status()["jobs"])) < mark:
-            if daemon.job()["state"] not in ("queued", "running"):
+    for mark in (total * tenth // 10 for tenth in (1, 2, 4, 6, 8, 10)):
+        while (trials := (job := daemon.job())["trials"]) < mark:
+            if job["state"] not in ("queued", "running"):
                 session.wrong.append(f"the job ended after {trials} trials")
                 return
             time.sleep(1)
@@ -131,12 +143,9 @@ def follow_memory(session: Session, title: str, daemon: Daemon, pids: dict[str, 
 
 def service(session: Session) -> None:
     """A daemon with up to 200 simulated workers, and how long a real one waits for it."""
-    scaling(session)
-    waiting(session)
-    for _ in session.chosen(("memory",)):
-        with simulated_fleet(session, 200, "--trials", 2 * ENDURANCE_TRIALS) as daemon:
-            title = f"Resident memory through one {MODEL} job, with 200 simulated workers"
-            follow_memory(session, title, daemon, {"daemon": daemon.pid})
+    parts = {part.__name__: part for part in (scaling, waiting, memory)}
+    for name in session.chosen(parts):
+        parts[name](session)
 
 
 def endurance(session: Session) -> None:
@@ -150,6 +159,6 @@ def endurance(session: Session) -> None:
         new_daemon(session) as daemon,
         background(log, "worker", "--server", daemon.address) as worker,
     ):
-        daemon.submit(model, "--trials", 2 * ENDURANCE_TRIALS)
+        daemon.submit(model, "--time", "24h")
         pids = {"daemon": daemon.pid, "worker and child": worker.pid}
         follow_memory(session, "Resident memory through one job, with a real worker", daemon, pids)

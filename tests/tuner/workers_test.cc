@@ -1,6 +1,8 @@
 // Workers that come, go, fall silent and slow down.
 #include <cmath>
+#include <set>
 
+#include "compiler/ir/text.h"
 #include "tests/tuner/tuner_fixture.h"
 
 namespace whet {
@@ -35,6 +37,31 @@ TEST_F(TunerTest, TwoWorkersGetDifferentCandidatesOfOneWorkload) {
   for (const std::string& candidate : second.candidates()) {
     EXPECT_EQ(std::ranges::count(first.candidates(), candidate), 0);
   }
+}
+
+TEST(CrowdTest, OneBreedingServesSeveralBatchesOnlyWhileWorkersQueue) {
+  const Space space(ValueOf(ParseProgram(kDense)), {}, ValueOf(ParseTarget("x86-64-v4")));
+  // A breeding draws random numbers, and handing out what was bred before does not.
+  const auto breedings = [&](int crowd) {
+    Search search(space, std::make_shared<CostModel>(), 0);
+    search.SetCrowd(crowd);
+    Random random(crowd);
+    std::set<std::string> proposed;
+    int count = 0;
+    for (int batch = 0; batch < 6; ++batch) {
+      const Random before = random;
+      for (const Schedule& schedule : search.Propose({.count = 8}, random)) {
+        proposed.insert(schedule.ToString());
+        search.Observe(schedule, SyntheticCostUs(space, schedule));
+      }
+      count += random == before ? 0 : 1;
+    }
+    EXPECT_EQ(proposed.size(), 48);
+    return count;
+  };
+  EXPECT_EQ(breedings(0), 6);
+  EXPECT_EQ(breedings(1), 2);
+  EXPECT_EQ(breedings(200), 1);
 }
 
 TEST_F(TunerTest, WorkGoesOnlyToAMachineThatCanRunIt) {

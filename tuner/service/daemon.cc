@@ -2,6 +2,7 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
+#include <malloc.h>
 
 #include <atomic>
 #include <optional>
@@ -90,6 +91,9 @@ class GrpcDaemon final : public Daemon {
 
   absl::Status Open(const DaemonOptions& options) {
     WHET_RETURN_IF_ERROR(CheckDaemonOptions(options));
+    // Calls take turns to search, each on its own thread. With a heap for every few threads, each
+    // heap would in time grow to hold a search.
+    if (!options.is_private) mallopt(M_ARENA_MAX, 1);
     if (!options.tls_key.empty()) {
       WHET_ASSIGN_OR_RETURN(tls_, LoadTlsIdentity(options.tls_certificate, options.tls_key));
     }
