@@ -81,7 +81,7 @@ void LocalModel::Update(Probe& probe) const {
   while (whitened.size() < observations_.size()) {
     const Observation& next = observations_[whitened.size()];
     const double explained =
-        std::inner_product(whitened.begin(), whitened.end(), next.probe.whitened_.begin(), 0.0);
+        std::transform_reduce(whitened.begin(), whitened.end(), next.probe.whitened_.begin(), 0.0);
     const double entry = (probe.Covariance(next.probe) - explained) / next.diagonal;
     whitened.push_back(entry);
     probe.error_ += entry * next.whitened_error;
