@@ -111,7 +111,7 @@ absl::StatusOr<bool> DaemonLink::Report(const v1::Results& results, const std::s
                                         const std::stop_token& stop) {
   for (int hurried_tries = 0;;) {
     v1::ResultsResponse response;
-    const absl::Status status =
+    absl::Status status =
         Call(&v1::Work::Stub::ReportResults, results, response, kAnswerLimit, stop);
     if (status.ok()) {
       NoteAnswer();

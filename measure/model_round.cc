@@ -97,7 +97,7 @@ class ModelRace {
       if (i > 0 && bench_.OutOfTime(entrants_.empty() ? 1 : kLoadingShare)) break;
       v1::Measurement& result =
           i == 0 ? *results_.mutable_incumbent() : *results_.mutable_candidates(i - 1);
-      const absl::Status status = Enter(i, result);
+      absl::Status status = Enter(i, result);
       if (absl::IsResourceExhausted(status)) {
         if (entrants_.empty()) return status;
         result.Clear();
