@@ -2,6 +2,7 @@
 // it, and to the columns if only the weights do, as far as such axes act as one. The rest are
 // batch.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "compiler/backends/layer.h"
@@ -26,13 +27,13 @@ Vars SideOf(const Stage& stage, const Expr& own, const Expr& other,
   const std::set<Var> used = FreeVars(own);
   const std::set<Var> shared = FreeVars(other);
   Vars side;
-  for (auto axis = stage.axes.rbegin(); axis != stage.axes.rend(); ++axis) {
+  for (const Var& axis : std::views::reverse(stage.axes)) {
     const auto continues = [&](const Linear& address) {
-      return side.empty() || address.Continues(*axis, side.front());
+      return side.empty() || address.Continues(axis, side.front());
     };
-    if (used.contains(*axis) && !shared.contains(*axis) &&
+    if (used.contains(axis) && !shared.contains(axis) &&
         std::ranges::all_of(addresses, continues)) {
-      side.insert(side.begin(), *axis);
+      side.insert(side.begin(), axis);
     }
   }
   return side;
