@@ -33,9 +33,14 @@ endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
                compiler/codegen compiler/artifact compiler/backends database measure tuner client
-               bench fuzz)
+               faults bench fuzz sanitizers)
   add_subdirectory(${folder})
 endforeach()
+
+# All that ./dev bench runs.
+add_custom_target(benchmarks)
+get_directory_property(programs DIRECTORY bench BUILDSYSTEM_TARGETS)
+add_dependencies(benchmarks whet timed_calls ${programs})
 
 whet_pytest(python client/python)
 whet_pytest(packages packages)
