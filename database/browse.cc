@@ -114,7 +114,7 @@ absl::StatusOr<std::vector<v1::Record>> RecordsOfPoint(const std::string& databa
           "  CROSS JOIN workers ON workers.id = rounds.worker "
           "WHERE p.id = ? ORDER BY c.cost, c.schedule LIMIT ?");
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> sqlite, OpenForReading(database));
-  const absl::Status missing = absl::NotFoundError("these records are not in the database");
+  absl::Status missing = absl::NotFoundError("these records are not in the database");
   if (sqlite == nullptr) return missing;
   std::vector<v1::Record> records;
   WHET_RETURN_IF_ERROR(sqlite->Run(sql, {point, limit}, [&](const Sqlite::Row& row) {

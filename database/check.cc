@@ -183,7 +183,7 @@ class Checker {
       const absl::Status status = SizesText(key.sizes) == row.Text(3)
                                       ? rules_.check(key, trials)
                                       : BadInput("its sizes cannot be read");
-      if (status.ok()) return status;
+      if (status.ok()) return absl::OkStatus();
       ++count;
       Add("point ", row.Integer(kPointIdColumn), ": ", status.message());
       return absl::OkStatus();

@@ -75,8 +75,7 @@ absl::Status ForgetDroppedRounds(Sqlite& sqlite) {
 absl::Status EmptyLog(Database& database) {
   Sqlite& sqlite = database.sqlite();
   WHET_ASSIGN_OR_RETURN(const int64_t patience_ms, sqlite.Integer("PRAGMA busy_timeout"));
-  const absl::Status status =
-      sqlite.Script("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)");
+  absl::Status status = sqlite.Script("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)");
   WHET_RETURN_IF_ERROR(sqlite.Script(Cat("PRAGMA busy_timeout = ", patience_ms)));
   return status;
 }
