@@ -13,12 +13,13 @@ constexpr char kTinyDense[] = R"(
   output Y[m, n]: f32[5, 19] = sum(k < 24, X[m, k] * W[k, n]))";
 
 // Fails unless the schedule was timed.
-absl::StatusOr<v1::Measurement> MeasureTinyDense(Supervisor& supervisor, const Schedule& schedule) {
+absl::StatusOr<v1::Measurement> MeasureTinyDense(Supervisor& supervisor, const Schedule& schedule,
+                                                 const std::function<bool()>& wanted) {
   v1::Lease lease;
   lease.set_workload(kTinyDense);
   lease.set_target(HostTarget().ToString());
   lease.set_incumbent(schedule.ToString());
-  WHET_ASSIGN_OR_RETURN(const v1::Results results, supervisor.Measure(lease, [] { return true; }));
+  WHET_ASSIGN_OR_RETURN(const v1::Results results, supervisor.Measure(lease, wanted));
   if (!results.error().empty()) return absl::InternalError(results.error());
   const v1::Measurement& result = results.incumbent();
   if (result.outcome() == v1::Measurement::OK) return result;
@@ -28,16 +29,17 @@ absl::StatusOr<v1::Measurement> MeasureTinyDense(Supervisor& supervisor, const S
 
 }  // namespace
 
-absl::Status TestSelf(Supervisor& supervisor) {
+absl::Status TestSelf(Supervisor& supervisor, const std::function<bool()>& wanted) {
   const Space space(*ParseProgram(kTinyDense), {}, HostTarget());
-  return Annotate(MeasureTinyDense(supervisor, space.Default()).status(),
+  return Annotate(MeasureTinyDense(supervisor, space.Default(), wanted).status(),
                   "this machine cannot measure schedules, as its self-test has failed");
 }
 
 absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend) {
   const std::vector<Schedule> schedules = LibrarySchedules(*ParseProgram(kTinyDense), backend);
   if (schedules.empty()) return BadInput("there is no library backend '", backend, "'");
-  const absl::StatusOr<v1::Measurement> result = MeasureTinyDense(supervisor, schedules.front());
+  const absl::StatusOr<v1::Measurement> result =
+      MeasureTinyDense(supervisor, schedules.front(), [] { return true; });
   WHET_RETURN_IF_ERROR(Annotate(result.status(), Cat("cannot use the backend ", backend)));
   return result->library_version();
 }

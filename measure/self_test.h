@@ -2,6 +2,7 @@
 // workload, so they take the path that all trials take, and whatever goes wrong ends only a child.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -9,8 +10,9 @@
 
 namespace whet {
 
-// That generated code can be built, gives the right output, and can be timed.
-absl::Status TestSelf(Supervisor& supervisor);
+// That generated code can be built, gives the right output, and can be timed. `wanted` is as in
+// Supervisor::Measure.
+absl::Status TestSelf(Supervisor& supervisor, const std::function<bool()>& wanted);
 
 // The version of the backend's library, if it loads and computes rightly.
 absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend);

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
+#include <random>
 #include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "compiler/schedule/schedule.h"
@@ -37,12 +38,12 @@ constexpr absl::Duration kTurnPoll = absl::Milliseconds(2);
 constexpr absl::Duration kLongestTurnWait = absl::Minutes(1);
 constexpr int kCalibrations = 5;
 
+// The daemon takes one name for one worker, and containers may have both host name and process id
+// in common.
 std::string NewWorkerName() {
-  static std::atomic<int> earlier_workers = 0;
   std::array<char, 256> host = {};
   gethostname(host.data(), host.size() - 1);
-  const int number = earlier_workers++;
-  return Cat(host.data(), ":", getpid(), number > 0 ? Cat("/", number) : "");
+  return absl::StrFormat("%s:%d/%06x", host.data(), getpid(), std::random_device()() & 0xffffff);
 }
 
 double MedianCalibrationUs() {
@@ -57,6 +58,13 @@ int64_t CountMeasured(const v1::Results& results) {
   };
   return (measured(results.incumbent()) ? 1 : 0) +
          std::ranges::count_if(results.candidates(), measured);
+}
+
+// Whether the round failed as it would on a machine that can measure nothing.
+bool FailedFromTheStart(const v1::Results& results) {
+  const v1::Measurement::Outcome outcome = results.incumbent().outcome();
+  return !results.error().empty() ||
+         (outcome != v1::Measurement::OK && outcome != v1::Measurement::SKIPPED);
 }
 
 class WorkLoop {
@@ -90,7 +98,7 @@ class WorkLoop {
     if (!options_.embedded) WHET_RETURN_IF_ERROR(claims_->Unowned().status());
 
     MoveTo(claims_->Share(1));
-    WHET_RETURN_IF_ERROR(TestSelf(supervisor_));
+    WHET_RETURN_IF_ERROR(TestSelf(supervisor_, [this] { return !stop_.stop_requested(); }));
     LogInfo("self-test passed", {{"worker", worker.name()}, {"cores", absl::StrJoin(cores_, ",")}});
     return FindLibraries(worker);
   }
@@ -158,7 +166,7 @@ class WorkLoop {
     }
   }
 
-  // Fails with Cancelled if the lease is dropped.
+  // Fails with Cancelled if the lease is dropped, and otherwise if this machine is out of order.
   absl::StatusOr<v1::Results> Measure(DaemonLink& link, v1::Lease& lease) {
     const absl::Time start = absl::Now();
     const absl::Duration interval = std::clamp(absl::Milliseconds(lease.expiry_ms()) / 3,
@@ -185,7 +193,13 @@ class WorkLoop {
       const int64_t waited_ms = absl::ToInt64Milliseconds(absl::Now() - start);
       lease.set_time_limit_ms(std::max<int64_t>(lease.time_limit_ms() - waited_ms, 1));
     }
-    return supervisor_.Measure(lease, wanted);
+    WHET_ASSIGN_OR_RETURN(v1::Results results, supervisor_.Measure(lease, wanted));
+    // A broken worker comes back for work sooner than any other, and would fail every job.
+    if (FailedFromTheStart(results)) {
+      supervisor_.Rest();
+      WHET_RETURN_IF_ERROR(TestSelf(supervisor_, wanted));
+    }
+    return results;
   }
 
   void Report(DaemonLink& link, const v1::Results& results) {

@@ -39,8 +39,8 @@ struct WorkerOptions {
 
 // Tests itself, works until `stop` is requested, drains, and returns OK. Fails with Unavailable if
 // there is no first contact, with InvalidArgument for cores that the process may not use, and
-// otherwise if its cores are taken, its self-test fails or the daemon refuses it. Logs through
-// proto/log.h. May run on any thread.
+// otherwise if its cores are taken, the daemon refuses it, or it fails its self-test, which it
+// repeats before it reports a round as failed. Logs through proto/log.h. May run on any thread.
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop);
 
 }  // namespace whet

@@ -63,8 +63,8 @@ def test_the_child_and_the_claims_die_with_a_killed_worker(server):
         worker.kill()
         wait_until(lambda: has_ended(child), "the child's end")
     with a_worker(server, "--cores", CORES[0]) as heir:
-        name = f":{heir.pid}"
-        wait_until(lambda: any(w["name"].endswith(name) for w in workers(server)), "the next one")
+        name = f":{heir.pid}/"
+        wait_until(lambda: any(name in w["name"] for w in workers(server)), "the next one")
 
 
 def test_a_worker_does_without_a_missing_library_and_leaves_on_sigterm(layer, server, monkeypatch):

@@ -103,7 +103,7 @@ class Fleet(contextlib.ExitStack):
     def status_of(self, worker: Process) -> Event:
         """As the daemon sees it. Empty if the daemon does not know it."""
         known = self.ask("status")["workers"]
-        return next((entry for entry in known if entry["name"].endswith(f":{worker.pid}")), {})
+        return next((entry for entry in known if f":{worker.pid}/" in entry["name"]), {})
 
     def await_work_of(self, *workers: Process, batches: int = 1) -> None:
         """Waits until each has had that many more batches acknowledged."""

@@ -5,6 +5,7 @@
 #include <deque>
 #include <filesystem>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "compiler/backends/backends.h"
@@ -19,6 +20,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
+using ::testing::MatchesRegex;
 using ::testing::UnorderedElementsAreArray;
 
 // Gives the answers that it is told to, in order, and after those no work.
@@ -159,6 +161,43 @@ TEST_F(WorkerTest, AsksForNoWorkIfItsSelfTestFails) {
   unsetenv(kBrokenCompilerVariable);
   EXPECT_THAT(status, FailsWith("self-test has failed: BUILD_ERROR: the compiler is broken"));
   EXPECT_THAT(daemon.requests(), IsEmpty());
+}
+
+TEST_F(WorkerTest, LeavesRatherThanBlameSchedulesOnceItsMachineIsBroken) {
+  const std::string first = NewScratchPath();
+  daemon.Offer(LeaseOf({"makes and outlasts " + first}));
+  daemon.Offer(LeaseOf({"killed once " + NewScratchFile()}));
+  absl::Status status;
+  worker = std::jthread([&](const std::stop_token& stop) { status = RunWorker(options, stop); });
+  WaitUntil([&] { return std::filesystem::exists(first); });
+  setenv(kBrokenCompilerVariable, "1", 1);  // For the child that replaces the killed one.
+  std::filesystem::remove(first);
+  WaitUntil([&] { return daemon.reports().size() > 1 || daemon.requests().back().wait_ms() < 0; });
+  const size_t reports = daemon.reports().size();
+  if (reports > 1) worker.request_stop();
+  worker.join();
+  unsetenv(kBrokenCompilerVariable);
+  EXPECT_EQ(reports, 1);
+  EXPECT_THAT(status, FailsWith("self-test has failed: BUILD_ERROR: the compiler is broken"));
+}
+
+TEST_F(WorkerTest, ReportsAnIncumbentThatFailsOnASoundMachine) {
+  v1::Lease lease = LeaseOf({});
+  lease.set_incumbent("aborts the compiler");
+  daemon.Offer(lease);
+  Start();
+  EXPECT_THAT(Outcomes(FirstReport()), ElementsAre(v1::Measurement::BUILD_ERROR));
+}
+
+TEST_F(WorkerTest, HasANameOfItsOwnWhereHostAndProcessIdAreAlike) {
+  std::set<std::string> names;
+  for (int i = 0; i < 2; ++i) {
+    daemon.Answer(absl::UnauthenticatedError("no such token"));
+    EXPECT_THAT(RunWorker(options, {}), FailsWith("no such token"));
+    names.insert(daemon.requests().back().worker().name());
+  }
+  const auto tagged = MatchesRegex(Cat(".*:", getpid(), "/[0-9a-f]{6}"));
+  EXPECT_THAT(names, ElementsAre(tagged, tagged));
 }
 
 TEST_F(WorkerTest, CalibratesAgainWhileItIsSetAside) {
