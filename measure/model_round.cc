@@ -161,8 +161,9 @@ class ModelRace {
       if (bench_.OutOfTime() || (passes >= kUsualPasses && enough)) break;
     }
     for (const Entrant& entrant : entrants_) {
-      for (const std::vector<double>& us : entrant.steps_us)
+      for (const std::vector<double>& us : entrant.steps_us) {
         entrant.result->add_step_us(Median(us));
+      }
     }
     results_.set_calibration_us(Median(calibrations_us));
   }

@@ -105,6 +105,7 @@ class JobPoints {
     const Point::Known* Best() const;
     bool HasFailed() const;
     double best_us() const;
+    double default_us() const;  // What it would take untuned: in a library, by the first call.
   };
 
   std::span<Member> MembersOf(int workload);

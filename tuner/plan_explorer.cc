@@ -185,8 +185,9 @@ std::vector<int> ChooseProbes(const Alternatives& alternatives, std::span<const 
 std::vector<double> PointWeights(const Alternatives& alternatives, const Cover& cover) {
   std::vector<double> weights(alternatives.points.size());
   for (const int option : cover) {
-    for (const auto& [point, weight] : alternatives.options[option].points)
+    for (const auto& [point, weight] : alternatives.options[option].points) {
       weights[point] += weight;
+    }
   }
   return weights;
 }

@@ -236,8 +236,9 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
       const std::optional<Record>& record =
           PointAt(plan.plan.workloads[step.workload], sizes).record;
       for (const auto& [point, weight] : option.points) {
-        if (!record || record->sizes != sizes || alternatives_.points[point].sizes != sizes)
+        if (!record || record->sizes != sizes || alternatives_.points[point].sizes != sizes) {
           continue;
+        }
         ratios[point].push_back(us / record->cost_us);
         measured_us += us;
         recorded_us += record->cost_us;
@@ -257,12 +258,15 @@ FinalsVerdict Finals::Judge(const std::vector<Finalist>& finalists, const v1::Re
   std::vector<double> totals_us;
   double reference_us = 0;  // Of the first plan that ran, which the others were timed beside.
   double least = 0;
+  // Only a plan that has won before gets the benefit of the doubt. The default is merely first.
+  const bool defended = champion_ || (standing_ && standing_->cover == finalists[0].plan.cover);
   for (int i = 0; i < finalists.size(); ++i) {
     v1::Measurement measurement = results.incumbent();
-    if (i > 0)
+    if (i > 0) {
       measurement = i <= results.candidates_size() ? results.candidates(i - 1) : v1::Measurement();
+    }
     std::optional<double> ratio = RatioToIncumbent(measurement, /*confirm=*/false);
-    std::optional<double> handicapped = RatioToIncumbent(measurement, /*confirm=*/true);
+    std::optional<double> handicapped = RatioToIncumbent(measurement, /*confirm=*/defended);
     if (reference_us == 0 && IsTimed(measurement)) {
       reference_us = MedianTime(measurement) / slowdown;
       ratio = handicapped = 1;

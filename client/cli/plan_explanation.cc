@@ -54,8 +54,16 @@ void PrintLoser(const Alternatives& alternatives, const Loser& loser) {
   if (loser.extra_us != kUnavailable) {
     absl::PrintF("; the model would take %s %s", FormatMicroseconds(std::abs(loser.extra_us)),
                  loser.extra_us < 0 ? "less, by the records alone" : "more");
+  } else {
+    absl::PrintF("; no plan of measured steps has it");
   }
   absl::PrintF("\n");
+}
+
+std::string HowItLost(const v1::Plan::Rival& rival) {
+  if (!rival.failure().empty()) return Printable(rival.failure());
+  return absl::StrFormat("%+.1f%%%s", 100 * (rival.ratio() - 1),
+                         rival.ratio() < 1 ? " but within the noise" : "");
 }
 
 }  // namespace
@@ -132,10 +140,7 @@ void PrintPlanExplanation(const PlannedModel& planned) {
   if (planned.standing) {
     absl::PrintF("\nThe plan: %s\n", Printable(planned.standing->name()));
     for (const v1::Plan::Rival& rival : planned.standing->rivals()) {
-      absl::PrintF("  lost as a whole, %s: %s\n",
-                   rival.failure().empty() ? absl::StrFormat("%+.1f%%", 100 * (rival.ratio() - 1))
-                                           : Printable(rival.failure()),
-                   Printable(rival.name()));
+      absl::PrintF("  lost as a whole, %s: %s\n", HowItLost(rival), Printable(rival.name()));
     }
   }
   for (const ExplainedGroup& group : ExplainGroups(planned)) {

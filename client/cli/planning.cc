@@ -1,7 +1,9 @@
 #include "client/cli/planning.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -32,6 +34,25 @@ absl::StatusOr<v1::LookupResponse> FetchRecords(const Store& store, const Planne
   return client->Lookup(RequestFor(planned.alternatives, planned.target));
 }
 
+// A record's default time is that of generated code. Where that is not allowed, an untuned build
+// makes the library's first call, so that is what a gain is measured from.
+void TakeDefaultsFromLibraries(PlannedModel& planned) {
+  for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
+    const Workload& workload = planned.partition.workloads[i];
+    if (workload.backend == "llvm") continue;
+    const Schedule first = LibrarySchedules(workload.program, workload.backend).front();
+    for (PlannedPoint& point : planned.plan.workloads[i].points) {
+      if (!point.record) continue;
+      Record& chosen = *point.record;
+      const auto untuned = std::ranges::find_if(planned.records, [&](const Record& record) {
+        return record.schedule == first && record.key == chosen.key &&
+               record.sizes == chosen.sizes && record.target == chosen.target;
+      });
+      chosen.default_cost_us = untuned != planned.records.end() ? untuned->cost_us : chosen.cost_us;
+    }
+  }
+}
+
 void PlanWith(const v1::LookupResponse& response, const std::string& without,
               PlannedModel& planned) {
   Evidence evidence = EvidenceOf(response);
@@ -46,6 +67,7 @@ void PlanWith(const v1::LookupResponse& response, const std::string& without,
   planned.partition = std::move(chosen.partition);
   planned.plan = std::move(chosen.plan);
   planned.standing = chosen.standing ? std::optional(response.plan()) : std::nullopt;
+  if (!planned.scope.Allows("llvm")) TakeDefaultsFromLibraries(planned);
 }
 
 }  // namespace
@@ -63,6 +85,12 @@ std::string TuneCommandLine(const PlanFlags& flags) {
   if (flags.threads != 0) add("--threads", Cat(flags.threads));
   add("--db", flags.store.db);
   add("--server", flags.store.server);
+  // These two flags live in the environment.
+  for (const auto& [flag, variable] :
+       {std::pair("--ca", "WHET_CA"), std::pair("--token-file", "WHET_TOKEN_FILE")}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && flags.store.db.empty()) add(flag, value);
+  }
   return line;
 }
 
@@ -142,6 +170,9 @@ absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags, IfUnreachable p
   }
   WHET_RETURN_IF_ERROR(response.status());
   PlanWith(*response, flags.without, planned);
+  if (!planned.unreachable.empty()) {
+    for (WorkloadPlan& plan : planned.plan.workloads) plan.difference = planned.unreachable;
+  }
   if (store.server.empty() && !store.is_default && !DatabaseExists(store.db).value_or(true)) {
     Note(Cat("whet: ", store.db, " does not exist, so there are no records"));
   }

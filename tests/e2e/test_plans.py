@@ -68,3 +68,13 @@ def test_a_library_is_used_only_when_asked_for(layer):
     asked = whet("tune", layer, *DB, "--backends", "blas", "--trials", 5)
     assert [workload["backend"] for workload in asked["workloads"]] == ["blas"]
     assert [workload["backend"] for workload in whet("lookup", layer, *DB)["workloads"]] == ["llvm"]
+
+
+def test_without_generated_code_a_gain_is_measured_from_the_library(layer):
+    tuned = whet("tune", layer, *DB, "--backends", "blas", "--trials", 5)
+    [workload] = tuned["workloads"]
+    assert workload["best_us"] <= workload["default_us"]
+    assert tuned["default_us"] == pytest.approx(workload["default_us"])
+    untuned = whet("lookup", layer, "--db", "none.db", "--backends", "blas")["workloads"][0]
+    if untuned["schedule"] == workload["schedule"]:
+        assert workload["default_us"] == pytest.approx(workload["best_us"])

@@ -84,8 +84,11 @@ class PlanSearch : public testing::Test {
       for (const v1::ModelRound::Step& step : model.steps()) {
         timed.add_step_us(TimeUs(lease.models().workloads(step.workload()), slowness));
       }
-      timed.add_samples_us(std::reduce(timed.step_us().begin(), timed.step_us().end()));
-      timed.add_incumbent_samples_us(results.incumbent().samples_us(0));
+      const double us = std::reduce(timed.step_us().begin(), timed.step_us().end());
+      for (const double noise : {1.0, 1 / model_noise_, model_noise_}) {
+        timed.add_samples_us(us * noise);
+        timed.add_incumbent_samples_us(results.incumbent().samples_us(0));
+      }
     }
     return results;
   }
@@ -111,6 +114,7 @@ class PlanSearch : public testing::Test {
   const Alternatives& alternatives_ = outline_.alternatives;
   std::set<std::string> measured_;
   double candidate_ratio_ = 1.1;
+  double model_noise_ = 1;  // The factor by which samples of whole models scatter.
 };
 
 TEST_F(PlanSearch, ALayoutThatWinsSpreadsOverTheModel) {
@@ -136,6 +140,13 @@ TEST_F(PlanSearch, LayoutsThatLoseAreDroppedAfterAFewProbes) {
 TEST_F(PlanSearch, TheWholeModelOverrulesTheSumOfItsParts) {
   Tune(Favouring("blocked", 1.3), Favouring("last", 1.3));
   EXPECT_EQ(LayersIn("blocked"), 0);
+  EXPECT_TRUE(Planned().standing);
+}
+
+TEST_F(PlanSearch, NoiseDoesNotHandTheFinalsToTheDefault) {
+  model_noise_ = 2;
+  Tune(Favouring("blocked", 1.4), Favouring("blocked", 1.4));
+  EXPECT_EQ(LayersIn("blocked"), kChainLength);
   EXPECT_TRUE(Planned().standing);
 }
 
