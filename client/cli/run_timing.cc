@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <numeric>
+#include <span>
 
 #include "absl/strings/str_format.h"
 #include "compiler/runtime/pool.h"
@@ -25,6 +27,32 @@ absl::StatusOr<std::vector<double>> TimeRuns(Session& session, double seconds, s
 }
 
 absl::Status WarmUp(Session& session) { return TimeRuns(session, 0.2, 1).status(); }
+
+// The mean microseconds of each step in the middle half of a second's runs. The slowest runs hold
+// whatever else the machine did meanwhile, which the records leave out as well.
+absl::StatusOr<std::vector<double>> TimeSteps(Session& session, size_t step_count) {
+  constexpr size_t kLeastRuns = 5;
+  constexpr size_t kMostRuns = 10'000;
+  const int64_t end_ns = WhetNanoseconds() + 1'000'000'000;
+  std::vector<std::vector<int64_t>> runs_ns;
+  while (runs_ns.size() < kLeastRuns ||
+         (runs_ns.size() < kMostRuns && WhetNanoseconds() < end_ns)) {
+    WHET_RETURN_IF_ERROR(session.Profile(runs_ns.emplace_back(step_count)));
+    const absl::Status ran = session.RunAgain();
+    WHET_RETURN_IF_ERROR(session.Profile({}));
+    WHET_RETURN_IF_ERROR(ran);
+  }
+  std::ranges::sort(runs_ns, {}, [](const auto& ns) { return std::reduce(ns.begin(), ns.end()); });
+  const size_t quarter = runs_ns.size() / 4;
+  const auto usual = std::span(runs_ns).subspan(quarter, runs_ns.size() - 2 * quarter);
+  std::vector<double> steps_us(step_count);
+  for (const std::vector<int64_t>& ns : usual) {
+    for (size_t i = 0; i < step_count; ++i) {
+      steps_us[i] += static_cast<double>(ns[i]) / 1e3 / static_cast<double>(usual.size());
+    }
+  }
+  return steps_us;
+}
 
 // The steps of one workload and implementation, or all steps. Times are of all of them in one run.
 struct ProfileRow {
@@ -85,16 +113,13 @@ absl::Status ReportLatency(Session& session, int threads, bool print, Json& repo
 absl::Status ReportProfile(Session& session, const whet_descriptor& descriptor, bool print,
                            Json& report) {
   WHET_RETURN_IF_ERROR(WarmUp(session));
-  std::vector<int64_t> step_ns(descriptor.step_count);
-  WHET_RETURN_IF_ERROR(session.Profile(step_ns));
-  const absl::StatusOr<std::vector<double>> times = TimeRuns(session, 1, 5);
-  WHET_RETURN_IF_ERROR(session.Profile({}));
-  WHET_RETURN_IF_ERROR(times.status());
+  WHET_ASSIGN_OR_RETURN(const std::vector<double> steps_us,
+                        TimeSteps(session, descriptor.step_count));
 
   ProfileRow total{{.label = "total", .backend = "", .implementation = ""}};
   std::vector<ProfileRow> workloads;
   report["steps"] = Json::array();
-  for (size_t i = 0; i < step_ns.size(); ++i) {
+  for (size_t i = 0; i < steps_us.size(); ++i) {
     WHET_ASSIGN_OR_RETURN(const whet_step_info info, session.DescribeStep(i));
     auto workload = std::ranges::find_if(workloads, [&](const ProfileRow& row) {
       return row.info.workload == info.workload &&
@@ -102,8 +127,7 @@ absl::Status ReportProfile(Session& session, const whet_descriptor& descriptor, 
     });
     if (workload == workloads.end()) workload = workloads.insert(workload, {info});
     ProfileRow step{info};
-    const double us = static_cast<double>(step_ns[i]) / 1e3 / static_cast<double>(times->size());
-    for (ProfileRow* row : {&step, &*workload, &total}) row->Add(us, info.recorded_us);
+    for (ProfileRow* row : {&step, &*workload, &total}) row->Add(steps_us[i], info.recorded_us);
     report["steps"].push_back(step.ToJson());
   }
 
