@@ -62,15 +62,20 @@ absl::Status CompileModel(CompileFlags& flags) {
   WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, options.path));
   WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadAndPlan(flags.plan, IfUnreachable::kUseDefaults));
   WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job, QueueMisses(flags.plan, planned));
-  WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
+  Json report = flags.json ? PlanJson(planned) : Json();
+  if (job) report["job"] = *job;
+  if (absl::Status misses = ReportMisses(flags.plan, planned); !misses.ok()) {
+    if (flags.json) PrintJson(report);
+    return misses;
+  }
   if (!flags.depfile.empty()) {
     WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.depfile));
+    WHET_RETURN_IF_ERROR(
+        CheckSparesModel(flags.depfile, flags.plan.model_path, planned.model.data_files));
     WHET_ASSIGN_OR_RETURN(const std::string rule, DependencyRule(flags, planned.model));
     WHET_RETURN_IF_ERROR(WriteWholeFile(flags.depfile, rule));
   }
 
-  Json report = flags.json ? PlanJson(planned) : Json();
-  if (job) report["job"] = *job;
   WHET_ASSIGN_OR_RETURN(const BuiltLibrary built,
                         BuildLibrary(std::move(planned.model), planned.partition, planned.plan,
                                      planned.target, options));

@@ -48,7 +48,7 @@ absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned) {
   const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
   if (!planned.unreachable.empty()) {
     if (flags.require_tuned) return MissingRecords(Cat("no records: ", planned.unreachable));
-    Note(Cat("whet: ", planned.unreachable, "\nwhet: falling back on default schedules for all ",
+    Note(Cat("whet: ", planned.unreachable, "\nwhet: falling back on default schedules for ",
              Counted(std::ssize(plans), "workload")));
     return absl::OkStatus();
   }

@@ -1,5 +1,6 @@
 """What a build does about the records that it cannot get."""
 
+import json
 from pathlib import Path
 
 from tests.cli import attempt, fleet, reserved_address, whet
@@ -35,11 +36,19 @@ def test_a_build_without_its_daemon_says_what_it_fell_back_on(layer):
         flags = (layer, "--server", address, "-o", "model.so")
         assert attempt("compile", *flags, "--require-tuned").returncode == 3
         assert not Path("model.so").exists()
-        done = attempt("compile", *flags)
+        done = attempt("compile", *flags, "--json")
     assert done.returncode == 0
     assert address in done.stderr
     assert "default schedules" in done.stderr
+    assert address in json.loads(done.stdout)["workloads"][0]["difference"]
     assert Path("model.so").exists()
+
+
+def test_a_build_that_requires_records_lists_its_misses_as_json(layer):
+    done = attempt("compile", layer, "--require-tuned", "--json", "-o", "model.so")
+    assert done.returncode == 3
+    assert [workload["match"] for workload in json.loads(done.stdout)["workloads"]] == ["default"]
+    assert not Path("model.so").exists()
 
 
 def test_a_depfile_names_the_model_and_the_records(layer, tmp_path):
