@@ -326,7 +326,7 @@ absl::StatusOr<Assembly> AssemblePrepack(const Model& model, const Packing& pack
 
   Routine routine;
   WHET_RETURN_IF_ERROR(AddBuffersOfValues(model, packing, routine));
-  for (const auto [value, number] : numbers_by_value) {
+  for (const auto& [value, number] : numbers_by_value) {
     const Program& program = *programs[number];
     const Kernel& kernel = kernels[number];
     Routine::Choice choice{.kernel = KernelSymbol(prefix, number)};

@@ -3,11 +3,13 @@
 #include <cstdint>
 
 // Defines NAME as the file's bytes, and NAME##Size as their number.
+// NOLINTBEGIN(bugprone-macro-parentheses): g++ warns of them in a declaration.
 #define WHET_EMBED(name, path)                                                                  \
-  extern "C" const char(name);                                                                  \
+  extern "C" const char name;                                                                   \
   extern "C" const uint64_t name##Size;                                                         \
   asm(".pushsection .rodata\n.balign 16\n" #name ": .incbin \"" path "\"\n1: .balign 8\n" #name \
       "Size: .quad 1b - " #name "\n.popsection")
+// NOLINTEND(bugprone-macro-parentheses)
 
 WHET_EMBED(kWhetX86Runtime, WHET_GENERATED "/model_runtime_x86_64.o");
 WHET_EMBED(kWhetArmRuntime, WHET_GENERATED "/model_runtime_aarch64.o");
