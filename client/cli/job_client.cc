@@ -60,8 +60,8 @@ absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec,
   v1::Job job;
   const auto submit = [&] {
     const grpc::Status status = stub_->SubmitJob(CallWithin(kSubmitTimeout).get(), request, &job);
-    // The daemon may have stored the job, and only its answer been lost.
-    request.set_unless_queued(true);
+    // If the request left, the daemon may have stored the job, and only its answer been lost.
+    if (!status.error_message().starts_with("failed to connect")) request.set_unless_queued(true);
     return FromGrpc(status, address_);
   };
   WHET_RETURN_IF_ERROR(Insist(submit, stop));

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "client/cli/command.h"
 #include "client/cli/job_client.h"
 #include "client/cli/output.h"
@@ -90,6 +92,27 @@ TEST(JobClientTest, ASubmissionWhoseAnswerIsLostIsRepeatedWithoutMakingASecondJo
   const Listener listener = ValueOf(Listen("127.0.0.1:0", {&daemon}));
   EXPECT_EQ(ValueOf(JobClient(listener.address).Submit({})).id(), 1);
   EXPECT_EQ(daemon.calls, 2);
+}
+
+TEST(JobClientTest, ASubmissionThatNeverLeftJoinsNoOtherJob) {
+  struct WithATwin : v1::Jobs::Service {
+    grpc::Status SubmitJob(grpc::ServerContext* /*context*/, const v1::JobSpec* spec,
+                           v1::Job* job) override {
+      job->set_name(spec->unless_queued() ? "twin" : "new");
+      return grpc::Status::OK;
+    }
+  } before, after;
+  const TemporaryFolder folder;
+  const std::string address = Cat("unix:", folder / "socket");
+  std::optional<Listener> listener = ValueOf(Listen(address, {&before}));
+  const JobClient client(address);
+  listener.reset();
+  // A first call may still be written to the connection that has just closed.
+  EXPECT_FALSE(client.GetStatus().ok());
+  auto job = std::async(std::launch::async, [&] { return client.Submit({}); });
+  job.wait_for(std::chrono::milliseconds(200));
+  listener = ValueOf(Listen(address, {&after}));
+  EXPECT_EQ(ValueOf(job.get()).name(), "new");
 }
 
 TEST(JobClientTest, InsistsOnlyWhileADaemonThatWasThereIsOutOfReach) {
