@@ -66,6 +66,7 @@ absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Li
   WHET_ASSIGN_OR_RETURN(
       const Model model,
       LoadModel(flags.model_path, WithKeptFlags(flags.model, library.descriptor())));
+  WHET_RETURN_IF_ERROR(CheckSparesModel(flags.output, flags.model_path, model.data_files));
   const GraphIdentity identity = IdentifyGraph(model.program);
   if (absl::BytesToHexString(identity.hash) != library.descriptor().graph_hash) {
     if (HasSameMatrices(model.program, library)) {
@@ -100,11 +101,8 @@ absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Li
 }
 
 absl::Status PackWeights(const PackFlags& flags) {
-  for (const std::string& source : {flags.library, flags.model_path}) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(source, flags.output, ignored)) {
-      return BadInput("the output would replace ", source);
-    }
+  if (std::error_code ignored; std::filesystem::equivalent(flags.library, flags.output, ignored)) {
+    return BadInput("that would overwrite the library ", flags.library);
   }
   WHET_ASSIGN_OR_RETURN(const Library library, Library::Open(flags.library));
   if (library.descriptor().packed_bytes == 0) {

@@ -37,11 +37,9 @@ bool IsForThisMachine(const PlannedModel& planned) {
 
 absl::Status WriteReport(const ReportFlags& flags) {
   const std::filesystem::path model = flags.plan.model_path;
-  if (std::error_code ignored; std::filesystem::equivalent(model, flags.output, ignored)) {
-    return BadInput("-o would overwrite the model ", flags.plan.model_path);
-  }
   WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.output));
   WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadAndPlan(flags.plan));
+  WHET_RETURN_IF_ERROR(CheckSparesModel(flags.output, model, planned.model.data_files));
   WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
   std::optional<Peak> peak;
   if (IsForThisMachine(planned)) peak = MeasurePeak(planned.target);

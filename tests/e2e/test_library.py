@@ -42,7 +42,7 @@ def test_a_new_export_is_packed_by_place():
     other = dense_layer(Path("other.onnx"), "rows", 9, 9)
     assert "another architecture" in refusal("pack", "m.so", other, "-o", "other.pack")
     assert not Path("other.pack").exists()
-    assert "would replace" in refusal("pack", "m.so", tuned, "-o", tuned)
+    assert "would overwrite" in refusal("pack", "m.so", tuned, "-o", tuned)
     assert "--packed" in refusal("run", "m.so", "--input", "x=x.npy")
     assert "not written by" in refusal("run", "m.so", "--bench", "--packed", "x.npy")
     whet("compile", other, "--dim", "rows=2", "-o", "baked.so")
