@@ -17,6 +17,16 @@ namespace {
 constexpr int kBusyTimeoutMs = 10'000;
 constexpr int kLongestRowBytes = 64 << 20;
 
+// Writes to such a file succeed, and are lost with it.
+bool HasMoved(sqlite3* connection) {
+  int moved = 0;
+  const char* file = sqlite3_db_filename(connection, "main");
+  if (file != nullptr && *file != '\0') {
+    sqlite3_file_control(connection, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  }
+  return moved != 0;
+}
+
 int Bind(sqlite3_stmt* statement, int position, const Sqlite::Value& value) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
     return sqlite3_bind_int64(statement, position, *integer);
@@ -181,6 +191,9 @@ absl::Status Sqlite::Script(const std::string& sql) {
 
 absl::Status Sqlite::Transaction(const std::function<absl::Status()>& body) {
   if (sqlite3_get_autocommit(connection_) == 0) return body();
+  if (mode_ == Mode::kWrite && HasMoved(connection_)) {
+    return absl::AbortedError(Cat(path_, ": the file was deleted, moved or replaced while in use"));
+  }
   WHET_RETURN_IF_ERROR(Run(mode_ == Mode::kWrite ? "BEGIN IMMEDIATE" : "BEGIN"));
   absl::Status status = body();
   if (status.ok()) status = Run("COMMIT");

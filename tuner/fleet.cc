@@ -256,6 +256,15 @@ std::string Fleet::Shortage(const Equipment& needs) {
                         : Cat("waiting for a worker with ", needs.ToString());
 }
 
+bool Fleet::HasAnother(const Equipment& needs, const std::set<std::string>& these) {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(workers_, [&](const auto& entry) {
+    const Worker& worker = entry.second;
+    return !these.contains(entry.first) && !worker.set_aside_at &&
+           worker.kind->second.equipment.Covers(needs);
+  });
+}
+
 void Fleet::Describe(v1::StatusResponse& status) {
   const std::scoped_lock lock(mutex_);
   ForgetSilent(clock_());

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -69,6 +70,8 @@ class Fleet {
 
   // Why no worker can take such a job. Empty if one can.
   std::string Shortage(const Equipment& needs);
+  // Whether a worker that is not one of `these` can take it.
+  bool HasAnother(const Equipment& needs, const std::set<std::string>& these);
   // Fills in the workers and the totals.
   void Describe(v1::StatusResponse& status);
 

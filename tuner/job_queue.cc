@@ -37,9 +37,10 @@ QueuedJob* JobQueue::Find(int64_t id) const {
   return found == jobs_.end() ? nullptr : found->get();
 }
 
-QueuedJob* JobQueue::FindTwin(const std::string& identity) const {
+QueuedJob* JobQueue::FindTwin(const std::string& identity, int priority) const {
   const auto found = std::ranges::find_if(jobs_, [&](const auto& queued) {
-    return queued->identity() == identity && !queued->job().ended();
+    return queued->identity() == identity && queued->job().priority() >= priority &&
+           !queued->job().ended();
   });
   return identity.empty() || found == jobs_.end() ? nullptr : found->get();
 }
@@ -56,6 +57,7 @@ std::optional<Lease> JobQueue::Next(const v1::Worker& worker, const Equipment& e
   for (auto entry = jobs_.begin(); entry != jobs_.end(); ++entry) {
     QueuedJob& queued = **entry;
     if (queued.job().ended() || !equipment.Covers(queued.needs())) continue;
+    if (queued.excused().contains(worker.name())) continue;
     std::optional<Job::Assignment> assignment = queued.Next(clock(), worker);
     if (!assignment) continue;
 

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/time/time.h"
@@ -39,6 +40,8 @@ class QueuedJob {
   std::optional<Job::Assignment> Next(absl::Time now, const v1::Worker& worker);
   void Release(const Job::Assignment& assignment, const Point::Tally& tally = {});
   int assignments_out() const { return assignments_out_; }
+  // The workers that get none, having failed at something that others may be able to measure.
+  std::set<std::string>& excused() { return excused_; }
 
  private:
   const std::unique_ptr<Job> job_;
@@ -49,6 +52,7 @@ class QueuedJob {
   std::optional<absl::Time> stopped_at_;
   absl::Time last_asked_ = absl::InfinitePast();
   int assignments_out_ = 0;
+  std::set<std::string> excused_;
 };
 
 // An assignment in the hands of a worker.
@@ -65,7 +69,8 @@ class JobQueue {
   // Highest priority first, and among equals the one whose turn is next.
   const Jobs& jobs() const { return jobs_; }
   QueuedJob* Find(int64_t id) const;
-  QueuedJob* FindTwin(const std::string& identity) const;
+  // One that is at least as urgent.
+  QueuedJob* FindTwin(const std::string& identity, int priority) const;
 
   // The job is next among its equals.
   void Add(std::shared_ptr<QueuedJob> job);

@@ -57,6 +57,10 @@ void Tuner::Advance() {
 
   const absl::Time now = options_.clock();
   for (const auto& queued : queue_.jobs()) {
+    if (losses.workers_at && !queued->excused().empty() &&
+        !fleet_.HasAnother(queued->needs(), queued->excused())) {
+      queued->excused().clear();
+    }
     if (losses.workers_at && !fleet_.Shortage(queued->needs()).empty()) {
       queued->StopClock(*losses.workers_at);
     }
@@ -158,6 +162,22 @@ bool Tuner::RenewLease(uint64_t id) {
   return fleet_.Renew(id);
 }
 
+// A worker that could measure nothing may lack only memory. While another is left to try, the job
+// goes on without it; the error of the last counts against the workload.
+bool Tuner::Excuse(const Fleet::Return& back, const std::string& error) {
+  QueuedJob& queued = *back.lease.job;
+  queued.excused().insert(back.worker.name());
+  if (!fleet_.HasAnother(queued.needs(), queued.excused())) {
+    queued.excused().erase(back.worker.name());
+    return false;
+  }
+  LogWarning("excused a worker from a job",
+             {{"worker", back.worker.name()}, {"job", queued.id()}, {"error", error}});
+  queued.Release(back.lease.assignment);
+  lobby_.WakeOneOfEachKind();
+  return true;
+}
+
 void Tuner::StoreInbox() {
   std::vector<Delivery*> deliveries;
   {
@@ -187,6 +207,10 @@ absl::StatusOr<bool> Tuner::Report(const v1::Results& results) {
     WHET_RETURN_IF_ERROR(CheckResults(results));
     std::optional<Fleet::Return> back = fleet_.Claim(results.lease(), results.calibration_us());
     if (!back) return false;
+    if (!results.error().empty() && back->lease.assignment.point != nullptr) {
+      const std::unique_lock lock = LockForWorker();
+      if (Excuse(*back, results.error())) return false;
+    }
     Delivery delivery{*std::move(back), results};
     {
       const std::scoped_lock lock(inbox_mutex_);

@@ -95,6 +95,7 @@ class Tuner {
   void TryToResume();
   void StopClocks();
   std::optional<v1::Lease> Grant(const v1::Worker& worker, const Fleet::Visit& visit);
+  bool Excuse(const Fleet::Return& back, const std::string& error);
   void StoreInbox();
 
   // These take no lock for which they would have to wait long.

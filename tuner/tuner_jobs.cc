@@ -118,11 +118,11 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec) {
 
   std::unique_lock lock(mutex_);
   Advance();
-  if (const QueuedJob* twin = queue_.FindTwin(identity)) return answer(*twin);
+  if (const QueuedJob* twin = queue_.FindTwin(identity, spec.priority())) return answer(*twin);
   lock.unlock();
   Spaces spaces = FirstSpaces(outline);
   lock.lock();
-  if (const QueuedJob* twin = queue_.FindTwin(identity)) return answer(*twin);
+  if (const QueuedJob* twin = queue_.FindTwin(identity, spec.priority())) return answer(*twin);
   if (queue_.jobs().size() >= kMostJobs) {
     return absl::ResourceExhaustedError(Cat("the daemon has ", kMostJobs, " jobs already"));
   }

@@ -148,6 +148,18 @@ TEST_F(TunerTest, TuningStaysPausedWhileThereIsRoomForOnlyALittle) {
   EXPECT_THAT(Status().paused(), HasSubstr("disk is full"));
 }
 
+TEST_F(TunerTest, NothingIsAcknowledgedIntoAFileThatHasBeenMovedAway) {
+  const int64_t id = Submit(dense_);
+  const v1::Lease lease = Ask(worker_).lease();
+  std::filesystem::rename(path_, folder_ / "elsewhere");
+  EXPECT_THAT(Deliver(lease), FailsWith("deleted, moved or replaced"));
+  EXPECT_THAT(Status().paused(), HasSubstr("deleted, moved or replaced"));
+  std::filesystem::rename(folder_ / "elsewhere", path_);
+  now_ += absl::Seconds(1);
+  Work();
+  EXPECT_EQ(JobNow(id).trials(), 33);
+}
+
 TEST_F(TunerTest, TheEndOfAJobIsNotAnnouncedBeforeItIsStored) {
   const int64_t id = Submit(dense_);
   {

@@ -117,6 +117,10 @@ TEST_F(TunerTest, UnlessQueuedAnswersWithTheSameJobUntilThatEnds) {
   v1::JobSpec again = dense_;
   again.set_trial_limit(5);
   EXPECT_EQ(Submit(again), id);
+  again.set_priority(1);
+  ASSERT_OK(tuner_->Cancel(Submit(again)));
+  EXPECT_EQ(JobNow(id).state(), v1::Job::QUEUED);
+  again.set_priority(0);
   again.set_target(ValueOf(ParseTarget("x86-64-v3")).ToString());
   EXPECT_NE(Submit(again), id);
   ASSERT_OK(tuner_->Cancel(id));

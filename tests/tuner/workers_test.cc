@@ -107,6 +107,32 @@ TEST_F(TunerTest, LostWorkersDoNotCountAgainstTheScheduleThatTheyHeld) {
   EXPECT_EQ(Status().totals().lost_leases(), 11);
 }
 
+TEST_F(TunerTest, AWorkerThatCannotMeasureFailsAJobOnlyIfNoOtherIsLeft) {
+  const FakeWorker small("small");
+  const auto fail = [&] {
+    v1::Results results;
+    results.set_lease(Ask(small).lease().id());
+    results.set_error("out of memory");
+    ASSERT_OK(tuner_->Report(results));
+  };
+  Ask(worker_);
+  const int64_t id = Submit(dense_);
+  fail();
+  EXPECT_FALSE(Ask(small).has_lease());
+  Work(1);
+  EXPECT_EQ(JobNow(id).trials(), 1);
+  ASSERT_OK(tuner_->Cancel(id));
+
+  const int64_t other = Submit(MakeJob("input X: f32[64]\noutput Y[i]: f32[64] = X[i] * 2", 9));
+  fail();
+  tuner_->Dismiss(worker_.description().name());
+  fail();
+  fail();
+  EXPECT_FALSE(Ask(small).has_lease());
+  EXPECT_EQ(JobNow(other).state(), v1::Job::FAILED);
+  EXPECT_THAT(JobNow(other).message(), HasSubstr("out of memory"));
+}
+
 TEST_F(TunerTest, AskingAgainGivesUpALease) {
   Submit(dense_);
   const v1::Lease first = Ask(worker_).lease();
