@@ -139,7 +139,9 @@ class AlternativeFinder {
         stored[name] = result_.names[wiring.inputs.back()];
         option.relaid += layouts_.Misplaced(name, relaying);
         option.last_resort |= !layouts_.InScope(name, relaying);
-        if (!option.from) option.from = layouts_.LayoutOf(name, relaying);
+        // An input that lies otherwise than the output says more about the option.
+        const std::optional<Layout> layout = layouts_.LayoutOf(name, relaying);
+        if (layout && (!option.from || option.from == option.to)) option.from = layout;
       }
       for (auto& [own_name, name] : form.tensors) {
         if (const auto found = stored.find(name); found != stored.end()) name = found->second;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -12,6 +13,20 @@ namespace {
 constexpr double kMargin = 1.03;
 // More than any model takes.
 constexpr double kUnmeasuredUs = 1e10;
+
+// An option may have a record at every size, and yet no one weight layout or library call that has
+// them all. It then counts as unmeasured. Says whether there was such an option.
+bool StrikeInexactOptions(const Alternatives& alternatives, const GraphPlan& planned,
+                          std::vector<double>& options_us) {
+  bool struck = false;
+  auto step = planned.partition.steps.begin();
+  for (const int option : planned.cover) {
+    if (!alternatives.options[option].step) continue;
+    if (planned.plan.workloads[(step++)->workload].match == Match::kExact) continue;
+    struck |= std::exchange(options_us[option], kUnavailable) != kUnavailable;
+  }
+  return struck;
+}
 
 }  // namespace
 
@@ -108,17 +123,20 @@ GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
     if (standing.standing) return standing;
   }
   const std::vector<bool> refuted = RefutedWorkloads(alternatives, target, evidence);
-  Cover cover = DefaultCover(alternatives, refuted);
-  if (!evidence.records.empty()) {
-    std::vector<double> points_us;
-    for (const Record* record : BestRecords(alternatives, target, evidence.records)) {
-      const bool usable =
-          record != nullptr && !refuted[alternatives.points[points_us.size()].workload];
-      points_us.push_back(usable ? record->cost_us : kUnavailable);
-    }
-    cover = FastestCover(alternatives, OptionTimes(alternatives, points_us), cover);
+  const Cover fallback = DefaultCover(alternatives, refuted);
+  if (evidence.records.empty()) return PlanCover(alternatives, fallback, target, {});
+  std::vector<double> points_us;
+  for (const Record* record : BestRecords(alternatives, target, evidence.records)) {
+    const bool usable =
+        record != nullptr && !refuted[alternatives.points[points_us.size()].workload];
+    points_us.push_back(usable ? record->cost_us : kUnavailable);
   }
-  return PlanCover(alternatives, cover, target, evidence.records);
+  std::vector<double> options_us = OptionTimes(alternatives, points_us);
+  while (true) {
+    GraphPlan planned = PlanCover(alternatives, FastestCover(alternatives, options_us, fallback),
+                                  target, evidence.records);
+    if (!StrikeInexactOptions(alternatives, planned, options_us)) return planned;
+  }
 }
 
 }  // namespace whet

@@ -26,9 +26,8 @@ std::vector<Loser> LosersTo(const Alternatives& alternatives, std::span<const do
     if (option != chosen) biased_us[option] = options_us[option];
   }
   for (int i = 0; i < biased_us.size(); ++i) {
-    if (i == chosen || !rivals(i) || options_us[i] == kUnavailable ||
-        alternatives.options[i].last_resort)
-      continue;
+    if (i == chosen || !rivals(i) || alternatives.options[i].last_resort) continue;
+    if (options_us[i] == kUnavailable) continue;
     biased_us[i] = 0;
     const std::optional<Cover> other = CheapestCover(problem, biased_us);
     biased_us[i] = kUnavailable;
