@@ -28,9 +28,6 @@ struct SnapshotContents {
 };
 
 absl::StatusOr<Cut> ChooseCut(const ExportFlags& flags) {
-  for (const std::string& path : flags.models) {
-    if (IsSameFile(path, flags.output)) return BadInput("that would overwrite the model ", path);
-  }
   const PlanFlags& plan = flags.plan;
   if (!flags.models.empty()) return CutForModels(flags.models, plan);
   if (plan.target.empty() && plan.threads == 0 && plan.backends.empty() &&

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <random>
 
 #include "database/no_space.h"
@@ -25,6 +26,15 @@ std::string Resolved(const std::string& path) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
   return error ? path : real.string();
+}
+
+// By its header alone, so that a damaged database can be replaced too.
+bool HoldsSomethingElse(const std::string& path) {
+  constexpr size_t kApplicationIdOffset = 68;
+  std::string header(kApplicationIdOffset + 4, '\0');
+  const bool is_empty =
+      std::ifstream(path, std::ios::binary).read(header.data(), std::ssize(header)).gcount() == 0;
+  return !is_empty && !(header.starts_with("SQLite format 3") && header.ends_with("Whet"));
 }
 
 // No writer can start on `path` while the result lasts.
@@ -52,6 +62,10 @@ absl::StatusOr<std::unique_ptr<WriterLock>> ClaimForReplacing(const std::string&
       return BadInput(path, " is a database with a log, ", real, suffix,
                       ": export to another file");
     }
+  }
+  if (lock.ok() && HoldsSomethingElse(real)) {
+    return BadInput(path,
+                    " exists and is not a Whet database: remove it, or export to another file");
   }
   return lock;
 }

@@ -30,7 +30,8 @@ class DraftFile {
   const int file_;
 };
 
-// Fails if `path` is not a file, is a database that has a writer or a log, or is a part of one.
+// Fails if `path` is neither empty nor a Whet database, is one that has a writer or a log, or is a
+// part of one.
 absl::Status CheckReplaceable(const std::string& path);
 
 // Whether both exist and are one file, under whatever names.

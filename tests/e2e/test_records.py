@@ -118,7 +118,8 @@ def test_export_says_when_a_model_was_not_tuned_that_way():
     [
         (("all.db", "--db", "all.db"), "overwrite the database"),
         (("all.db-wal", "--db", "all.db"), "belongs to the database"),
-        (("layer.whet", "--db", "all.db", "--model", "layer.whet"), "overwrite the model"),
+        (("layer.whet", "--db", "all.db", "--model", "layer.whet"), "is not a Whet database"),
+        (("network.onnx", "--db", "all.db"), "is not a Whet database"),
         (("old.db", "--db", "all.db", "--model", "layer.whet"), "--dim M"),
         (("old.db", "--db", "all.db", "--threads", 2), "without --model"),
         (("old.db", "--db", "absent.db"), "does not exist"),
@@ -127,7 +128,7 @@ def test_export_says_when_a_model_was_not_tuned_that_way():
     ],
 )
 def test_an_export_that_is_refused_changes_no_file(arguments, reason):
-    Path("old.db").write_text("an earlier snapshot")
+    shutil.copy("all.db", "old.db")
     before = {file: file.read_bytes() for file in Path().iterdir()}
     done = attempt("db", "export", *arguments)
     assert done.returncode == 2
