@@ -89,18 +89,19 @@ absl::StatusOr<QueuedJob*> Tuner::Enqueue(const v1::JobSpec& spec, JobOutline ou
     PauseFor(points.status());
     return points;
   };
+  const bool is_new = summary.id() == 0;
   std::string identity = IdentityOf(outline);
   WHET_ASSIGN_OR_RETURN(const v1::LookupResponse known, reader_.Lookup(outline.request));
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Job> job,
-                        Job::Make(summary, std::move(outline), known, open, spec.seed()));
-  const bool is_new = summary.id() == 0;
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Job> job, Job::Make(std::move(summary), std::move(outline),
+                                                            known, open, spec.seed()));
   if (is_new) {
-    WHET_ASSIGN_OR_RETURN(const int64_t id,
-                          database_->AddJob(options_.durable_jobs ? &spec : nullptr, summary));
+    WHET_ASSIGN_OR_RETURN(
+        const int64_t id,
+        database_->AddJob(options_.durable_jobs ? &spec : nullptr, job->Summary(options_.clock())));
     job->set_id(id);
   }
   LogInfo(is_new ? "a job was submitted" : "a job was resumed",
-          {{"job", job->id()}, {"name", spec.name()}, {"target", summary.target()}});
+          {{"job", job->id()}, {"name", spec.name()}, {"target", job->target().ToString()}});
   const auto queued = std::make_shared<QueuedJob>(std::move(job), std::move(identity));
   queue_.Add(queued);
   Post(*queued);
