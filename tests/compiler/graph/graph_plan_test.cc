@@ -185,6 +185,41 @@ TEST_F(GraphPlanning, AStandingPlanHoldsAgainstCheaperRecordsUnlessItIsBroken) {
   EXPECT_THAT(Choices(evidence), Each("llvm matmul first"));
 }
 
+TEST_F(GraphPlanning, RecordsThatCannotServeTogetherDoNotDisplaceATunedPlan) {
+  graph_ = ValueOf(ParseProgram(R"(
+    input X: f32[M, 8]
+    const W: f32[7, 8]
+    output Y[m, n]: f32[M, 7] = sum(k < 8, X[m, k] * W[n, k]))"));
+  alternatives_ = ValueOf(FindAlternatives(graph_, {{"M", {{1, 64}, {}}}},
+                                           ValueOf(MakeScope({"llvm", "dnnl"}, {}, target_))));
+  Evidence evidence;
+  for (const TuningPoint& point : alternatives_.points) {
+    const Workload& workload = alternatives_.workloads[point.workload];
+    Record record{workload.key, workload.family, point.sizes, target_.ToString()};
+    if (workload.backend == "llvm") {
+      record.schedule = Space(workload.program, alternatives_.points[0].sizes, target_).Default();
+      record.cost_us = 100;
+    } else {  // The two ways to call the library take turns.
+      record.schedule = LibrarySchedules(workload.program, "dnnl").at(evidence.records.size() % 2);
+      record.cost_us = 1;
+    }
+    evidence.records.push_back(record);
+  }
+  const GraphPlan chosen = PlanGraph(alternatives_, target_, evidence);
+  EXPECT_EQ(chosen.partition.workloads.at(0).backend, "llvm");
+  EXPECT_EQ(chosen.plan.workloads.at(0).match, Match::kExact);
+}
+
+TEST_F(GraphPlanning, AnOptionThatReadsTwoLayoutsIsNamedAfterTheOneItConverts) {
+  Load(R"(
+    input X: f32[1, 4, 3, 5]
+    const U: f32[4, 4]
+    let A[n, c, y, x]: f32[1, 4, 3, 5] = sum(k < 4, X[n, k, y, x] * U[c, k])
+    let XA[n, c, y, x]: f32[1, 8, 3, 5] = when(c < 4, X[n, c, y, x], A[n, c - 4, y, x])
+    output Y[n, c, y, x]: f32[1, 8, 3, 5] = exp(XA[n, c, y, x]))");
+  EXPECT_THAT(Choices({}), ElementsAre("llvm direct first to last", "llvm direct last to first"));
+}
+
 TEST_F(GraphPlanning, SaysWhatLostAndByHowMuch) {
   Load(kTwoConvolutions);
   std::vector<double> points_us;
