@@ -32,8 +32,9 @@ class RecordsService final : public v1::Records::Service {
       request = &completed;
     }
     absl::StatusOr<v1::LookupResponse> found = readers_->Lookup(*request);
-    if (found.ok()) *response = *std::move(found);
-    return ToGrpc(found.status());
+    if (!found.ok()) return ToGrpc(found.status());
+    *response = *std::move(found);
+    return grpc::Status::OK;
   }
 
  private:
@@ -51,8 +52,9 @@ class SchedulesService final : public v1::Schedules::Service {
           if (context->IsCancelled()) return absl::CancelledError("the caller has gone");
           return readers_->Lookup(lookup);
         });
-    if (found.ok()) *response = *std::move(found);
-    return ToGrpc(found.status());
+    if (!found.ok()) return ToGrpc(found.status());
+    *response = *std::move(found);
+    return grpc::Status::OK;
   }
 
  private:
