@@ -34,6 +34,8 @@ endif()
 option(WHET_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+# Whet::client may go into a shared library. All targets agree, since they share precompiled headers.
+add_compile_options(-fPIC -fno-semantic-interposition)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Debian builds Abseil with g++, whose names for some templates Clang 18 stopped producing.
   if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)

@@ -165,14 +165,16 @@ bool Tuner::RenewLease(uint64_t id) {
 // A worker that could measure nothing may lack only memory. While another is left to try, the job
 // goes on without it; the error of the last counts against the workload.
 bool Tuner::Excuse(const Fleet::Return& back, const std::string& error) {
+  constexpr size_t kLongestLoggedError = 1000;
   QueuedJob& queued = *back.lease.job;
   queued.excused().insert(back.worker.name());
   if (!fleet_.HasAnother(queued.needs(), queued.excused())) {
     queued.excused().erase(back.worker.name());
     return false;
   }
-  LogWarning("excused a worker from a job",
-             {{"worker", back.worker.name()}, {"job", queued.id()}, {"error", error}});
+  LogWarning("excused a worker from a job", {{"worker", back.worker.name()},
+                                             {"job", queued.id()},
+                                             {"error", error.substr(0, kLongestLoggedError)}});
   queued.Release(back.lease.assignment);
   lobby_.WakeOneOfEachKind();
   return true;
