@@ -1,10 +1,7 @@
-# Apart, because the daemon answers with it too.
-whet_library(find SOURCES find.cc USES whet_proto PRIVATE whet_stored PCH grpc)
-
 # Whet::client. Only the header under include/ is public.
 whet_library(client
   SOURCES client.cc public_client.cc
-  USES whet_proto PRIVATE whet_database whet_find whet_schedule PCH grpc)
+  USES whet_proto PRIVATE whet_database whet_stored whet_schedule PCH grpc)
 target_include_directories(whet_client INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

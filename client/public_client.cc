@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/find.h"
 #include "client/include/whet/client.h"
+#include "compiler/graph/find_schedules.h"
 #include "compiler/schedule/target.h"
 #include "database/reader_pool.h"
 #include "proto/rpc.h"

@@ -9,4 +9,4 @@ whet_library(graph
           tuning_points.cc value_ranges.cc
   USES whet_backends whet_ir whet_schedule PRIVATE OpenSSL::Crypto)
 
-whet_library(stored SOURCES stored.cc USES whet_graph whet_proto PCH grpc)
+whet_library(stored SOURCES find_schedules.cc stored.cc USES whet_graph whet_proto PCH grpc)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -60,13 +61,13 @@ class CoverSearch {
   std::optional<Cover> Run() {
     const std::set<int> wanted(problem_.wanted.begin(), problem_.wanted.end());
     states_ = {State{}};
-    for (auto tensor = tensors_.rbegin(); tensor != tensors_.rend(); ++tensor) {
-      for (const int form : tensor->second) {
+    for (const auto& [tensor, forms] : std::views::reverse(tensors_)) {
+      for (const int form : forms) {
         if (!wanted.contains(form)) continue;
         for (State& state : states_) MarkNeed(state.needs, form, 0);
       }
-      for (const int form : tensor->second) DecideConversion(form);
-      for (const int form : tensor->second) DecideProducer(form);
+      for (const int form : forms) DecideConversion(form);
+      for (const int form : forms) DecideProducer(form);
     }
     if (states_.empty()) return std::nullopt;
     Cover cover;

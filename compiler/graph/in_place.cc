@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace whet {
@@ -38,9 +39,9 @@ std::optional<Home> Settle(const Join& join, Homes& homes) {
 
 bool HasRowsOf(const Tensor& tensor, int64_t row) {
   Extent elements = 1;
-  for (auto extent = tensor.shape.rbegin(); extent != tensor.shape.rend(); ++extent) {
+  for (const Extent& extent : std::views::reverse(tensor.shape)) {
     if (elements == row) break;
-    elements = elements * *extent;
+    elements = elements * extent;
   }
   return elements == row;
 }

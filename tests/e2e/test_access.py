@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import shlex
 import ssl
 import subprocess
 import urllib.error
@@ -23,8 +24,10 @@ def credentials(private_environment, monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("WHET_CORE_CLAIMS", str(tmp_path / "cores"))
     subprocess.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=whet"
-        " -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout key.pem -out cert.pem".split(),
+        shlex.split(
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=whet"
+            " -addext subjectAltName=DNS:localhost,IP:127.0.0.1 -keyout key.pem -out cert.pem"
+        ),
         capture_output=True,
         check=True,
     )

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "client/find.h"
+#include "compiler/graph/find_schedules.h"
 #include "compiler/graph/partition.h"
 #include "database/reader_pool.h"
 #include "proto/rpc.h"

@@ -103,7 +103,7 @@ absl::StatusOr<std::string> AddToken(const std::string& path, const std::string&
   }
   Bits256 secret;
   if (RAND_bytes(secret.data(), secret.size()) != 1) return absl::InternalError("no random bytes");
-  const std::string token = Cat(kTokenPrefix, HexOf(secret));
+  std::string token = Cat(kTokenPrefix, HexOf(secret));
   WHET_RETURN_IF_ERROR(
       EditTokens(path, O_CREAT, [&](const std::string& text) -> absl::StatusOr<TokenEdit> {
         const ParsedTokens parsed = ParseTokens(path, text);

@@ -130,7 +130,6 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
     Schedule schedule = defaults[engine_() % defaults.size()];
     if (turn % 4 > 0) schedule = space.Resample(schedule, engine_);
     if (turn % 2 == 1) schedule = Scramble(schedule, space, scrambler_);
-    if (getenv("SHOW")) std::cerr << ToString(program) << schedule.ToString() << "\n"; // TEMP
     const Pitches pitches = turn % 5 < 2 ? RandomPitches(program, scrambler_) : Pitches();
     std::string described;
     for (const auto& [name, each] : pitches)

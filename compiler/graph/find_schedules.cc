@@ -1,4 +1,4 @@
-#include "client/find.h"
+#include "compiler/graph/find_schedules.h"
 
 #include <algorithm>
 #include <set>
