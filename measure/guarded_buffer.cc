@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "proto/status.h"
 
@@ -12,6 +13,15 @@ namespace {
 
 // A stray access is usually off by some rows, not by some bytes. Guards cost only addresses.
 constexpr size_t kGuardBytes = 4 << 20;
+constexpr size_t kHugePage = 2 << 20;
+constexpr int64_t kLeastForHugePages = 256 << 10;
+
+size_t PageBytesFor(int64_t size) { return size >= kLeastForHugePages ? kHugePage : getpagesize(); }
+
+bool IsPoison(const std::byte* begin, const std::byte* end) {
+  return begin == end ||
+         (*begin == GuardedBuffer::kPoison && std::memcmp(begin, begin + 1, end - begin - 1) == 0);
+}
 
 size_t RoundUpTo(size_t size, size_t multiple) {
   return (size + multiple - 1) / multiple * multiple;
@@ -19,9 +29,14 @@ size_t RoundUpTo(size_t size, size_t multiple) {
 
 }  // namespace
 
+int64_t GuardedBuffer::ResidentBytes(int64_t size) {
+  return static_cast<int64_t>(RoundUpTo(size, PageBytesFor(size)));
+}
+
 absl::StatusOr<GuardedBuffer> GuardedBuffer::Make(int64_t size, Edge edge, int alignment) {
-  const size_t usable = RoundUpTo(size, getpagesize());
-  const size_t mapped = usable + 2 * kGuardBytes;
+  const size_t page = PageBytesFor(size);
+  const size_t usable = RoundUpTo(size, page);
+  const size_t mapped = usable + 2 * kGuardBytes + page;
   void* start = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const auto no_memory = [&] {
     return absl::ResourceExhaustedError(Cat("cannot allocate ", size, " bytes"));
@@ -31,12 +46,10 @@ absl::StatusOr<GuardedBuffer> GuardedBuffer::Make(int64_t size, Edge edge, int a
   GuardedBuffer buffer;
   buffer.mapping_.reset(static_cast<std::byte*>(start),
                         [mapped](std::byte* pages) { munmap(pages, mapped); });
-  buffer.pages_ = {buffer.mapping_.get() + kGuardBytes, usable};
-  if (usable > 0 &&
-      mmap(buffer.pages_.data(), usable, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1, 0) == MAP_FAILED) {
-    return no_memory();
-  }
+  const size_t padding = -reinterpret_cast<uintptr_t>(start) % page;
+  buffer.pages_ = {buffer.mapping_.get() + kGuardBytes + padding, usable};
+  if (mprotect(buffer.pages_.data(), usable, PROT_READ | PROT_WRITE) != 0) return no_memory();
+  if (page == kHugePage) madvise(buffer.pages_.data(), usable, MADV_HUGEPAGE);
   const size_t offset = edge == Edge::kStart ? 0 : usable - RoundUpTo(size, alignment);
   buffer.bytes_ = buffer.pages_.subspan(offset, size);
   buffer.Fill(kPoison);
@@ -58,9 +71,8 @@ void GuardedBuffer::Fill(std::byte value) const {
 }
 
 bool GuardedBuffer::SlackIsIntact() const {
-  const auto is_poison = [](std::byte value) { return value == kPoison; };
-  return std::all_of(pages_.data(), bytes_.data(), is_poison) &&
-         std::all_of(bytes_.data() + bytes_.size(), pages_.data() + pages_.size(), is_poison);
+  return IsPoison(pages_.data(), bytes_.data()) &&
+         IsPoison(bytes_.data() + bytes_.size(), pages_.data() + pages_.size());
 }
 
 }  // namespace whet

@@ -12,6 +12,9 @@ namespace whet {
 // Memory between two regions that fault when touched. Protection works on whole pages, so only one
 // end of the bytes can meet its guard; the slack at the other end holds poison. Copies share
 // memory.
+//
+// A large buffer asks for huge pages, as a compiled model does. In small ones its time would depend
+// on which cache sets they happened to fall into, and that luck would last through every round.
 class GuardedBuffer {
  public:
   enum class Edge : uint8_t { kStart, kEnd };
@@ -24,6 +27,9 @@ class GuardedBuffer {
   // A copy of `bytes` that faults when written.
   static absl::StatusOr<GuardedBuffer> ReadOnly(std::span<const std::byte> bytes, Edge edge,
                                                 int alignment = 1);
+
+  // What a buffer of `size` bytes takes, with its slack.
+  static int64_t ResidentBytes(int64_t size);
 
   std::span<std::byte> bytes() const { return bytes_; }
   // Points at the bytes and keeps them alive.

@@ -78,20 +78,24 @@ Harness::Harness(Program workload, Sizes sizes, const Program& sized, TestData d
       operations_(CountOperations(sized, {})),
       reference_(sized, std::move(data)) {
   for (const Operand& operand : workload_.operands) {
-    (operand.constant ? constant_bytes_ : activation_bytes_) +=
-        reference_.data().operands.at(operand.tensor.name).byte_size();
-  }
-  for (const auto& [name, array] : reference_.data().outputs) {
-    activation_bytes_ += array.byte_size();
+    if (!operand.constant) continue;
+    constant_bytes_ += reference_.data().operands.at(operand.tensor.name).byte_size();
   }
 }
 
 int64_t Harness::packed_limit_bytes() const {
-  return std::min<int64_t>(8 * constant_bytes_ + (1 << 20), 64 << 20);
+  return std::min<int64_t>(8 * GuardedBuffer::ResidentBytes(constant_bytes_) + (1 << 20), 64 << 20);
 }
 
 int64_t Harness::footprint_bytes() const {
-  return 3 * activation_bytes_ + 2 * constant_bytes_ + packed_limit_bytes();
+  // Each tensor has its test data, and a buffer at either guard.
+  int64_t bytes = packed_limit_bytes();
+  for (const Arrays* arrays : {&reference_.data().operands, &reference_.data().outputs}) {
+    for (const auto& [name, array] : *arrays) {
+      bytes += array.byte_size() + 2 * GuardedBuffer::ResidentBytes(array.byte_size());
+    }
+  }
+  return bytes;
 }
 
 absl::StatusOr<Runnable> Harness::Bind(const Callable& code, Edge edge, int threads) {
@@ -150,7 +154,7 @@ absl::StatusOr<GuardedBuffer> Harness::Packed(const Program& prepack) {
                         GuardedBuffer::ReadOnly(BytesOf(array), Edge::kEnd, kCacheLine));
   lock.lock();
   if (const GuardedBuffer* found = packed_.Find(text)) return *found;
-  packed_.Insert(std::move(text), buffer, array.byte_size());
+  packed_.Insert(std::move(text), buffer, GuardedBuffer::ResidentBytes(array.byte_size()));
   packed_.Trim(packed_limit_bytes());
   return buffer;
 }

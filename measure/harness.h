@@ -82,7 +82,6 @@ class Harness {
   Sizes sizes_;
   double operations_;
   int64_t constant_bytes_ = 0;
-  int64_t activation_bytes_ = 0;
   Reference reference_;
   OneOffRunner packer_;
 
