@@ -267,37 +267,38 @@ class PassModel {
     return runs;
   }
 
-  double PrefetchedShare(const Member& member) const {
+  // What fetching the next panel of weights during the work on this one achieves.
+  struct Prefetching {
+    double share = 0;  // Of the wait for the weights, that it hides.
+    double gain = 1;   // In bytes a cycle from memory.
+  };
+
+  Prefetching PrefetchingOf(const Member& member) const {
+    constexpr double kStreamBytes = 8192;
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
     const double tiles = costs_[member.position].panel_tiles;
     const Packable* panel = profile.contraction.Panel(schedule);
-    if (panel == nullptr || schedule.prefetch == 0 || tiles == 0) return 0;
-    double turn_bytes = 4.0 *
-                        static_cast<double>(profile.contraction.TileElements(*panel, schedule)) *
-                        schedule.unroll;
+    if (panel == nullptr || schedule.prefetch == 0 || tiles == 0) return {};
+    const double step_bytes =
+        4.0 * static_cast<double>(profile.contraction.TileElements(*panel, schedule));
+    double turn_bytes = step_bytes * schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
-    // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching. With
-    // one tile to a panel, the prefetches are no more evenly spread than the reads.
+    // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
     const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);
-    return part * part * (1 - 0.8 / tiles);
-  }
+    // With one tile to a panel, the prefetches are no more evenly spread than the reads.
+    const double spread = tiles > 1 ? 1 - 0.3 / tiles : target_.gains_from_streams() ? 0.2 : 0;
+    Prefetching result{.share = part * part * spread};
+    if (!target_.gains_from_streams()) return result;
 
-  // Streams of a few pages each get up to a third more from memory than one stream does.
-  double StreamingGain(const Member& member) const {
-    constexpr double kStreamBytes = 8192;
-    const StageProfile& profile = profiles_[member.position];
-    const StageSchedule& schedule = stages_[member.position];
-    const Packable* panel = profile.contraction.Panel(schedule);
-    if (panel == nullptr || schedule.prefetch == 0) return 1;
     double panel_bytes =
-        4.0 * static_cast<double>(profile.contraction.TileElements(*panel, schedule)) *
-        (schedule.block > 0 ? schedule.block : InnerSteps(profile, schedule, target_));
+        step_bytes * (schedule.block > 0 ? schedule.block : InnerSteps(profile, schedule, target_));
     for (int loop = profile.axis_count(); loop + 1 < profile.loop_count(); ++loop) {
       panel_bytes *= profile.extents[loop];
     }
     const double streams = std::clamp<double>(panel_bytes / kStreamBytes, 1, schedule.prefetch);
-    return 1 + 0.11 * std::log2(std::min(streams, 8.0)) * PrefetchedShare(member);
+    result.gain += 0.11 * std::log2(std::min(streams, 8.0)) * result.share;
+    return result;
   }
 
   void Total(const Member& member) {
@@ -308,6 +309,7 @@ class PassModel {
     cost.core = EstimateCore(profile, schedule, target_, is_host ? profile.extents : member.region);
     cost.core.cycles =
         cost.core.cycles * (is_host ? share_ : member.runs) + kCacheTileCycles * member.runs;
+    const Prefetching prefetching = PrefetchingOf(member);
     for (const Stream& stream : member.streams) {
       const Access& access = *stream.access;
       if (stream.packed && !access.constant) {
@@ -317,17 +319,18 @@ class PassModel {
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
       const double cold = access.constant ? std::min(stream.footprint, stream.traffic[1]) : 0;
-      cost.l1_cycles += weight * stream.traffic[0] / kL2BytesPerCycle;
+      // L2 cannot serve L1 while it is being filled.
+      cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / kL2BytesPerCycle;
       cost.l2_cycles += weight * (stream.traffic[1] - cold) / kSharedBytesPerCycle;
-      cost.cold_cycles += cold / (kColdBytesPerCycle * StreamingGain(member));
+      cost.cold_cycles += cold / (kColdBytesPerCycle * prefetching.gain);
     }
-    cost.prefetched = PrefetchedShare(member);
+    cost.prefetched = prefetching.share;
     const double core = cost.core.cycles;
     // The shorter of working and fetching hides behind the longer, but only in part.
     const auto overlap = [](double a, double b, double exposed) {
       return std::max(a, b) + exposed * std::min(a, b);
     };
-    const double warm = overlap(overlap(core, cost.l1_cycles, 0.1), cost.l2_cycles, 0.25);
+    const double warm = overlap(overlap(core, cost.l1_cycles, 0.15), cost.l2_cycles, 0.25);
     cost.cycles = overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched));
     cost.cache_tiles = tiles_;
     cost.imbalance = imbalance_;

@@ -156,27 +156,38 @@ class Profiler {
     for (int i = 0; i < std::ssize(packable); ++i) {
       if (packable[i].read.get() == read.get()) access.packable = i;
     }
-    for (size_t i = 0; i < first_reads_.size(); ++i) {
-      if (Merge(read, first_reads_[i], profile_.accesses[i])) {
+    for (size_t i = 0; i < merged_.size(); ++i) {
+      if (Merge(read, merged_[i], profile_.accesses[i])) {
         profile_.accesses[i].copies += access.copies;
         return;
       }
     }
-    first_reads_.push_back(read);
+    merged_.push_back({read});
     profile_.accesses.push_back(std::move(access));
   }
 
+  // The reads of one access: the first, and by index how far the others lie below and above it.
+  struct MergedReads {
+    Expr first;
+    std::vector<std::pair<int64_t, int64_t>> reach;
+  };
+
   // Widens `access` to cover `read`, if that is a fixed distance from the access's first read.
-  static bool Merge(const Expr& read, const Expr& first, Access& access) {
-    if (read->tensor.name != first->tensor.name || access.packable >= 0) return false;
-    std::vector<double> distances;
+  static bool Merge(const Expr& read, MergedReads& reads, Access& access) {
+    if (read->tensor.name != reads.first->tensor.name || access.packable >= 0) return false;
+    std::vector<int64_t> distances;
     for (size_t i = 0; i < read->indices.size(); ++i) {
-      const std::optional<int64_t> distance = (read->indices[i] - first->indices[i]).AsConstant();
+      const auto distance = (read->indices[i] - reads.first->indices[i]).AsConstant();
       if (!distance) return false;
-      distances.push_back(std::abs(static_cast<double>(*distance)));
+      distances.push_back(*distance);
     }
+    reads.reach.resize(distances.size());
     for (size_t i = 0; i < distances.size(); ++i) {
-      access.dimensions[i].spread = std::max(access.dimensions[i].spread, distances[i]);
+      auto& [lowest, highest] = reads.reach[i];
+      lowest = std::min(lowest, distances[i]);
+      highest = std::max(highest, distances[i]);
+      double& spread = access.dimensions[i].spread;
+      spread = std::max(spread, static_cast<double>(highest - lowest));
     }
     return true;
   }
@@ -243,7 +254,7 @@ class Profiler {
   StageProfile profile_;
   absl::flat_hash_map<const ExprNode*, Use> uses_;
   std::map<Var, LoopSet> looked_up_;  // The loops that each lookup's position depends on.
-  std::vector<Expr> first_reads_;     // One for each access.
+  std::vector<MergedReads> merged_;   // One for each access.
 };
 
 }  // namespace

@@ -26,6 +26,9 @@ struct Target {
   std::string triple() const;
   int vector_bytes() const;
   int vector_registers() const;
+  // Whether one core gets more from memory in several streams than in one: up to a third more on
+  // Ice Lake, and nothing on Zen 5, where prefetching what is read only once costs a third.
+  bool gains_from_streams() const { return cpu.starts_with("intel"); }
 
   // One line that says all of the above, and that ParseTarget reads. Records are stored under it.
   std::string ToString() const;

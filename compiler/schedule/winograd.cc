@@ -1,75 +1,132 @@
-// Winograd's minimal filtering for 3x3 convolutions of stride 1 with constant f32 weights (Lavin
-// and Gray, "Fast Algorithms for Convolutional Neural Networks", 2016).
+// Convolutions with constant f32 weights by minimal filtering (Lavin and Gray, "Fast Algorithms for
+// Convolutional Neural Networks", 2016): one stage transforms the image block by block, one
+// multiplies it by the transformed weights, and one transforms the products back.
 //
-// An m x m block of outputs takes (m + 2)^2 multiplications per pair of channels, not 9 m^2: 2.25
-// times fewer for m = 2, and 4 times for m = 4. The price is two transforms, more rounding error,
-// and weights 1.8 or 4 times as large. So it stops paying on small images with many channels, where
-// fetching the weights takes longer than using them.
+// For 3x3 taps, a block of m x m outputs takes (m + 2)^2 multiplications per pair of channels, not
+// 9 m^2: 2.25 times fewer for m = 2, and 4 times for m = 4. The price is two transforms, more
+// rounding error, and weights 1.8 or 4 times as large. So it stops paying on small images with many
+// channels, where fetching the weights takes longer than using them.
 #include <algorithm>
-#include <array>
 #include <functional>
+#include <span>
+#include <utility>
 
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/convolution.h"
 #include "compiler/schedule/implementation.h"
+#include "compiler/schedule/minimal_filter.h"
 
 namespace whet {
 namespace {
 
-using Line = std::vector<Expr>;
+using Line = MinimalFilter::Line;
 
-// One dimension of the three transforms.
-struct Transforms {
+// A block is transformed as one register tile.
+constexpr int kMostPointsInBlock = 49;
+constexpr int kMostTaps = 32;
+constexpr int kLongestStride = 4;
+// Less does not pay for the transforms.
+constexpr double kLeastSaving = 1.3;
+
+// How large the transforms may be. Their rounding errors multiply across dimensions.
+struct Reach {
   int outputs;
-  Line (*input)(const Line&);
-  Line (*weights)(const Line&);
-  Line (*output)(const Line&);
+  int points_in_line;   // Of a piece, if only one dimension is transformed.
+  int points_in_plane;  // And if two are.
+  const Reach* smaller = nullptr;
+};
+constexpr Reach kSmall = {2, 5, 4};
+constexpr Reach kLarge = {4, MinimalFilter::kMostPointsInPiece, 6, &kSmall};
+
+// A tap, which the image depends on only through stride * axis + tap.
+struct Slide {
+  Var tap;
+  int axis;  // Of the stage.
+  int stride;
+
+  int taps() const { return static_cast<int>(tap.extent().constant_term()); }
 };
 
-Expr Times(double factor, const Expr& x) { return x * Literal(Type::kF32, factor); }
+struct Sliding : Convolution {
+  std::vector<Slide> slides;  // One for each tap.
+  std::vector<Var> filters;   // The axes that the weights depend on: two, with blocked channels.
+};
 
-// Interpolation at 0, 1, -1 and infinity.
-constexpr Transforms kTwoOutputs = {
-    2, [](const Line& d) { return Line{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; },
-    [](const Line& g) {
-      const Expr even = g[0] + g[2];
-      return Line{g[0], Times(0.5, even + g[1]), Times(0.5, even - g[1]), g[2]};
-    },
-    [](const Line& m) { return Line{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }};
+bool MovesWith(const Expr& image, const Var& axis, int stride, const Var& tap) {
+  bool holds = true;
+  Visit(image, [&](const Expr& node) {
+    for (const Index& index : node->indices) {
+      const std::optional<Index> along_tap = index.StrideOf(tap);
+      holds = holds && along_tap && index.StrideOf(axis) == *along_tap * stride;
+    }
+  });
+  return holds;
+}
 
-// Interpolation at 0, 1, -1, 2, -2 and infinity.
-constexpr Transforms kFourOutputs = {4,
-                                     [](const Line& d) {
-                                       const Expr even1 = d[4] - Times(4, d[2]);
-                                       const Expr odd1 = d[3] - Times(4, d[1]);
-                                       const Expr even2 = d[4] - d[2];
-                                       const Expr odd2 = d[3] - d[1];
-                                       return Line{Times(4, d[0] - d[2]) + even2,
-                                                   even1 + odd1,
-                                                   even1 - odd1,
-                                                   Times(2, odd2) + even2,
-                                                   Times(-2, odd2) + even2,
-                                                   Times(-4, odd2) + (d[5] - d[3])};
-                                     },
-                                     [](const Line& g) {
-                                       const Expr even1 = g[0] + g[2];
-                                       const Expr even2 = g[0] + Times(4, g[2]);
-                                       return Line{Times(0.25, g[0]),
-                                                   Times(-1.0 / 6, even1 + g[1]),
-                                                   Times(-1.0 / 6, even1 - g[1]),
-                                                   Times(1.0 / 24, even2 + Times(2, g[1])),
-                                                   Times(1.0 / 24, even2 - Times(2, g[1])),
-                                                   g[2]};
-                                     },
-                                     [](const Line& m) {
-                                       const Expr even1 = m[1] + m[2];
-                                       const Expr odd1 = m[1] - m[2];
-                                       const Expr even2 = m[3] + m[4];
-                                       const Expr odd2 = m[3] - m[4];
-                                       return Line{m[0] + even1 + even2, Times(2, odd2) + odd1,
-                                                   Times(4, even2) + even1,
-                                                   Times(8, odd2) + odd1 + m[5]};
-                                     }};
+std::optional<Slide> FindSlide(const Stage& stage, const Expr& image, const Var& tap) {
+  if (tap.extent().AsConstant().value_or(kMostTaps + 1) > kMostTaps) return std::nullopt;
+  for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+    for (int stride = 1; stride <= kLongestStride; ++stride) {
+      if (MovesWith(image, stage.axes[axis], stride, tap)) return Slide{tap, axis, stride};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Sliding> MatchSliding(const Program& program, const Stage& stage) {
+  const std::optional<Convolution> convolution = MatchConvolution(program, stage);
+  if (!convolution) return std::nullopt;
+  Sliding found{*convolution};
+  const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
+  if (!is_float(found.sum) || !is_float(found.image) || !is_float(found.weight) ||
+      found.channels.empty()) {
+    return std::nullopt;
+  }
+  const std::set<Var> in_image = FreeVars(found.image);
+  const std::set<Var> in_weight = FreeVars(found.weight);
+  for (const Var& axis : stage.axes) {
+    if (!in_weight.contains(axis)) continue;
+    if (in_image.contains(axis)) return std::nullopt;
+    found.filters.push_back(axis);
+  }
+  for (const Var& tap : found.taps) {
+    const std::optional<Slide> slide = FindSlide(stage, found.image, tap);
+    if (!slide || std::ranges::count(found.slides, slide->axis, &Slide::axis) > 0) {
+      return std::nullopt;
+    }
+    found.slides.push_back(*slide);
+  }
+  return found.filters.empty() ? std::nullopt : std::optional(std::move(found));
+}
+
+double SavingOf(const std::vector<MinimalFilter>& filters) {
+  double saving = 1;
+  for (const MinimalFilter& filter : filters) saving *= filter.saving();
+  return saving;
+}
+
+// The filters that save most: for the last slide or the last two. None if all save too little, or
+// no more than those of a smaller reach.
+std::vector<MinimalFilter> ChooseFilters(std::span<const Slide> slides, const Reach& reach) {
+  std::vector<MinimalFilter> best;
+  const double least = std::max(
+      kLeastSaving, reach.smaller != nullptr ? SavingOf(ChooseFilters(slides, *reach.smaller)) : 1);
+  for (size_t count = 1; count <= std::min<size_t>(2, slides.size()); ++count) {
+    for (int outputs = 2; outputs <= reach.outputs; ++outputs) {
+      std::vector<MinimalFilter> filters;
+      int points = 1;
+      for (const Slide& slide : slides.last(count)) {
+        filters.emplace_back(outputs, slide.taps(), slide.stride,
+                             count == 1 ? reach.points_in_line : reach.points_in_plane);
+        points *= filters.back().points();
+      }
+      if (points <= kMostPointsInBlock && SavingOf(filters) > std::max(least, SavingOf(best))) {
+        best = std::move(filters);
+      }
+    }
+  }
+  return best;
+}
 
 // line[position]. The choice costs nothing once the position is unrolled.
 Expr Pick(const Line& line, const Index& position) {
@@ -80,77 +137,26 @@ Expr Pick(const Line& line, const Index& position) {
   return value;
 }
 
-// Element (row, column) of a square of values after `transform` along both of its dimensions.
-Expr TransformSquare(Line (*transform)(const Line&), int size, const Index& row,
-                     const Index& column, const std::function<Expr(int, int)>& square) {
-  Line across;
-  for (int j = 0; j < size; ++j) {
-    Line down;
-    for (int i = 0; i < size; ++i) down.push_back(square(i, j));
-    across.push_back(Pick(transform(down), row));
-  }
-  return Pick(transform(across), column);
-}
-
-// A convolution with two taps, of which taps[i] slides along stage axis `slides[i]`.
-struct ThreeByThree : Convolution {
-  std::array<int, 2> slides = {-1, -1};
-  std::vector<Var> filters;  // The axes that the weights depend on: two, with blocked channels.
-};
-
-// Whether `expr` depends on `a` and `b` only through their sum.
-bool DependsOnSum(const Expr& expr, const Var& a, const Var& b) {
-  bool holds = true;
-  Visit(expr, [&](const Expr& node) {
-    for (const Index& index : node->indices) {
-      holds = holds && index.StrideOf(a) && index.StrideOf(a) == index.StrideOf(b);
-    }
-  });
-  return holds;
-}
-
-std::optional<ThreeByThree> MatchThreeByThree(const Program& program, const Stage& stage) {
-  const std::optional<Convolution> convolution = MatchConvolution(program, stage);
-  if (!convolution) return std::nullopt;
-  ThreeByThree found{*convolution};
-  const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
-  if (!is_float(found.sum) || !is_float(found.image) || !is_float(found.weight) ||
-      found.channels.empty() || found.taps.size() != 2 || found.taps[0].extent() != 3 ||
-      found.taps[1].extent() != 3) {
-    return std::nullopt;
-  }
-  const std::set<Var> in_image = FreeVars(found.image);
-  const std::set<Var> in_weight = FreeVars(found.weight);
-  for (int axis = 0; axis < static_cast<int>(stage.axes.size()); ++axis) {
-    const Var& var = stage.axes[axis];
-    if (in_weight.contains(var)) {
-      if (in_image.contains(var)) return std::nullopt;
-      found.filters.push_back(var);
-    }
-    for (int i = 0; i < 2; ++i) {
-      if (in_image.contains(var) && DependsOnSum(found.image, var, found.taps[i]))
-        found.slides[i] = axis;
-    }
-  }
-  const bool whole = !found.filters.empty() && found.slides[0] >= 0 && found.slides[1] >= 0 &&
-                     found.slides[0] != found.slides[1];
-  return whole ? std::optional(found) : std::nullopt;
-}
-
-// Replaces one convolution by its transforms and a batch of matrix products.
+// Replaces one convolution by its transforms and a batch of matrix products. The slides that have
+// no filter stay in the sum of those products.
 class WinogradRewriter {
  public:
-  WinogradRewriter(const Transforms& transforms, Rewritten& result, Stage stage, ThreeByThree found)
-      : transforms_(transforms),
-        points_(transforms.outputs + 2),
-        result_(result),
+  WinogradRewriter(Rewritten& result, Stage stage, Sliding found, std::vector<MinimalFilter> filters)
+      : result_(result),
         stage_(std::move(stage)),
-        found_(std::move(found)) {
-    for (int axis = 0; axis < static_cast<int>(stage_.axes.size()); ++axis) {
+        found_(std::move(found)),
+        filters_(std::move(filters)),
+        direct_(found_.slides.begin(), found_.slides.end() - std::ssize(filters_)),
+        filtered_(found_.slides.end() - std::ssize(filters_), found_.slides.end()),
+        block_size_(stage_.axes.size()) {
+    for (size_t i = 0; i < filters_.size(); ++i) {
+      block_size_[filtered_[i].axis] = filters_[i].outputs();
+      points_.emplace_back(filters_[i].points());
+    }
+    for (int axis = 0; axis < std::ssize(stage_.axes); ++axis) {
       if (std::ranges::count(found_.filters, stage_.axes[axis]) > 0) continue;
       block_axes_.push_back(axis);
-      const Extent& extent = stage_.tensor.shape[axis];
-      blocks_.push_back(Slides(axis) ? CeilDiv(extent, transforms_.outputs) : extent);
+      blocks_.push_back(CeilDiv(stage_.tensor.shape[axis], std::max(block_size_[axis], 1)));
     }
   }
 
@@ -162,16 +168,22 @@ class WinogradRewriter {
 
     std::vector<int>& image_tile = result_.rules[image.tensor.name].pinned;
     image_tile.assign(blocks_.size(), 1);
-    image_tile.insert(image_tile.end(), {points_, points_, 0});
-    for (int axis = 0; axis < static_cast<int>(stage_.axes.size()); ++axis) {
-      result_.rules[output.tensor.name].pinned.push_back(Slides(axis) ? transforms_.outputs : 0);
-    }
+    for (const MinimalFilter& filter : filters_) image_tile.push_back(filter.points());
+    image_tile.push_back(0);
+    result_.rules[output.tensor.name].pinned = block_size_;
 
     ReplaceStage(result_.program, {image, products, output});
   }
 
  private:
-  bool Slides(int axis) const { return std::ranges::count(found_.slides, axis) > 0; }
+  // One of a filter's transforms, and the length of the lines that it takes.
+  struct Transform {
+    Line (MinimalFilter::*apply)(const Line&) const;
+    int (MinimalFilter::*length)() const;
+  };
+  // Gives the element at one offset for each filter.
+  using Block = std::function<Expr(const std::vector<Index>&)>;
+
   Extent Channels() const { return JointExtent(found_.channels); }
   Extent Filters() const { return JointExtent(found_.filters); }
 
@@ -179,26 +191,52 @@ class WinogradRewriter {
     return UnusedName(result_.program, stage_.tensor.name + suffix);
   }
 
-  // Blocks, then the point in the block, then a channel.
-  Shape BlockShape(const Extent& channels) const {
-    Shape shape = blocks_;
-    shape.insert(shape.end(), {points_, points_, channels});
-    return shape;
+  size_t BlockAxisOf(const Slide& slide) const {
+    return std::ranges::find(block_axes_, slide.axis) - block_axes_.begin();
+  }
+
+  static std::vector<Index> Joined(std::initializer_list<std::span<const Index>> parts) {
+    std::vector<Index> all;
+    for (const std::span<const Index> part : parts) all.insert(all.end(), part.begin(), part.end());
+    return all;
+  }
+
+  // The element at `position` of `block`, after `transform` along each dimension.
+  Expr Transformed(const Transform& transform, std::span<const Index> position,
+                   const Block& block, const std::vector<Index>& later_offsets = {}) const {
+    if (position.empty()) return block(later_offsets);
+    const size_t last = position.size() - 1;
+    Line line;
+    for (int i = 0; i < (filters_[last].*transform.length)(); ++i) {
+      line.push_back(Transformed(transform, position.first(last), block,
+                                 Joined({std::vector<Index>{i}, later_offsets})));
+    }
+    return Pick((filters_[last].*transform.apply)(line), position[last]);
   }
 
   // Filters go last before the transform, so that only a copy of the small tensor has to gather.
   Tensor AddWeights() {
-    const Stage taps = MakeStage(Name("_taps"), {3, 3, Channels(), Filters()}, [&](const auto& at) {
-      Substitution position{{{found_.taps[0], at[0]}, {found_.taps[1], at[1]}}};
-      SetJointIndex(found_.channels, at[2], position);
-      SetJointIndex(found_.filters, at[3], position);
+    Shape lengths;
+    for (const Slide& slide : filtered_) lengths.push_back(slide.tap.extent());
+    Shape terms;
+    for (const Slide& slide : direct_) terms.push_back(slide.tap.extent());
+    terms.insert(terms.end(), {Channels(), Filters()});
+
+    const Stage taps = MakeStage(Name("_taps"), Joined({lengths, terms}), [&](const auto& at) {
+      Substitution position;
+      auto next = at.begin();
+      for (const Slide& slide : filtered_) position.vars[slide.tap] = *next++;
+      for (const Slide& slide : direct_) position.vars[slide.tap] = *next++;
+      SetJointIndex(found_.channels, next[0], position);
+      SetJointIndex(found_.filters, next[1], position);
       return Substitute(found_.weight, position);
     });
     const Stage weights =
-        MakeStage(Name("_weights"), {points_, points_, Channels(), Filters()}, [&](const auto& at) {
-          return TransformSquare(transforms_.weights, 3, at[0], at[1], [&](int i, int j) {
-            return Read(taps.tensor, {i, j, at[2], at[3]});
-          });
+        MakeStage(Name("_weights"), Joined({points_, terms}), [&](std::span<const Index> at) {
+          return Transformed({&MinimalFilter::Weights, &MinimalFilter::taps},
+                             at.first(points_.size()), [&](const std::vector<Index>& offsets) {
+                               return Read(taps.tensor, Joined({offsets, at.last(terms.size())}));
+                             });
         });
     result_.derived[weights.tensor.name] = {
         {*result_.program.FindOperand(found_.weight->tensor.name)},
@@ -208,24 +246,32 @@ class WinogradRewriter {
     return weights.tensor;
   }
 
-  // The image at (i, j) of a block, and 0 past the last position that some output needs.
-  Expr Pixel(const std::vector<Index>& at, const std::array<int, 2>& offset) const {
+  // How many positions of the padded image some output reads.
+  Extent Reached(const Slide& slide) const {
+    return (stage_.tensor.shape[slide.axis] - 1) * slide.stride + slide.taps();
+  }
+
+  // The image at `offsets` in a block, and 0 past the last position that some output needs.
+  Expr Pixel(std::span<const Index> at, const std::vector<Index>& offsets) const {
     Substitution position;
-    for (size_t b = 0; b < block_axes_.size(); ++b)
+    for (size_t b = 0; b < block_axes_.size(); ++b) {
       position.vars[stage_.axes[block_axes_[b]]] = at[b];
+    }
     SetJointIndex(found_.channels, at.back(), position);
+    for (const Slide& slide : found_.slides) {
+      position.vars[slide.tap] = std::exchange(position.vars[stage_.axes[slide.axis]], 0);
+    }
     std::vector<Index> inside;
-    for (int i = 0; i < 2; ++i) {
-      const Var& axis = stage_.axes[found_.slides[i]];
-      Index& along = position.vars[axis];
-      along = along * transforms_.outputs + offset[i];
-      position.vars[found_.taps[i]] = 0;
-      inside.push_back(axis.extent() + 1 - along);
+    for (size_t i = 0; i < filtered_.size(); ++i) {
+      Index& along = position.vars[filtered_[i].tap];
+      along = along * (int64_t{filters_[i].outputs()} * filters_[i].stride()) + offsets[i];
+      inside.push_back(Reached(filtered_[i]) - 1 - along);
     }
     const Expr zero = Literal(Type::kF32, 0);
     const Expr pixel = Substitute(found_.image, position);
-    if (pixel->op != Op::kWhen || !IsLiteral(pixel->operands[1], 0))
+    if (pixel->op != Op::kWhen || !IsLiteral(pixel->operands[1], 0)) {
       return When(inside, pixel, zero);
+    }
     // One guard is cheaper than two, and padding mostly implies the new conditions.
     std::erase_if(inside, [&](const Index& condition) {
       return std::ranges::any_of(pixel->indices, [&](const Index& padding) {
@@ -236,69 +282,80 @@ class WinogradRewriter {
     return When(inside, pixel->operands[0], zero);
   }
 
+  // This and the products have the blocks, then the point in the block, then a channel.
   Stage TransformedImage() const {
-    return MakeStage(Name("_image"), BlockShape(Channels()), [&](const auto& at) {
-      return TransformSquare(transforms_.input, points_, at[blocks_.size()], at[blocks_.size() + 1],
-                             [&](int i, int j) { return Pixel(at, {i, j}); });
+    Shape shape = Joined({blocks_, points_, Shape{Channels()}});
+    for (const Slide& slide : direct_) shape[BlockAxisOf(slide)] = Reached(slide);
+    return MakeStage(Name("_image"), shape, [&](std::span<const Index> at) {
+      return Transformed({&MinimalFilter::Input, &MinimalFilter::window},
+                         at.subspan(blocks_.size(), points_.size()),
+                         [&](const std::vector<Index>& offsets) { return Pixel(at, offsets); });
     });
   }
 
   Stage Products(const Tensor& image, const Tensor& weights) const {
-    return MakeStage(Name("_products"), BlockShape(Filters()), [&](const auto& at) {
-      const Var channel("k", Channels());
+    const Shape shape = Joined({blocks_, points_, Shape{Filters()}});
+    return MakeStage(Name("_products"), shape, [&](const std::vector<Index>& at) {
+      std::vector<Var> terms;
       std::vector<Index> pixel = at;
-      pixel.back() = channel;
-      const size_t point = blocks_.size();
-      return Reduce(
-          Op::kSum, {channel},
-          Read(image, pixel) * Read(weights, {at[point], at[point + 1], channel, at.back()}));
+      std::vector<Index> weight(at.begin() + std::ssize(blocks_), at.end() - 1);
+      for (const Slide& slide : direct_) {
+        const Var& tap = terms.emplace_back("tap", slide.tap.extent());
+        Index& along = pixel[BlockAxisOf(slide)];
+        along = along * slide.stride + tap;
+        weight.emplace_back(tap);
+      }
+      pixel.back() = terms.emplace_back("k", Channels());
+      weight.insert(weight.end(), {pixel.back(), at.back()});
+      return Reduce(Op::kSum, terms, Read(image, pixel) * Read(weights, weight));
     });
   }
 
   Stage Output(const Tensor& products) const {
-    const int outputs = transforms_.outputs;
-    const auto product = [&](int i, int j) {
-      std::vector<Index> at;
-      for (const int axis : block_axes_) {
-        at.push_back(Slides(axis) ? FloorDiv(stage_.axes[axis], outputs) : stage_.axes[axis]);
-      }
-      at.insert(at.end(), {i, j, JointIndex(found_.filters)});
-      return Read(products, at);
-    };
-    const Expr sum = TransformSquare(transforms_.output, points_,
-                                     FloorMod(stage_.axes[found_.slides[0]], outputs),
-                                     FloorMod(stage_.axes[found_.slides[1]], outputs), product);
+    std::vector<Index> block;
+    for (const int axis : block_axes_) {
+      block.push_back(FloorDiv(stage_.axes[axis], std::max(block_size_[axis], 1)));
+    }
+    std::vector<Index> position;
+    for (const Slide& slide : filtered_) {
+      position.push_back(FloorMod(stage_.axes[slide.axis], block_size_[slide.axis]));
+    }
+    const std::vector<Index> filter = {JointIndex(found_.filters)};
+    const Expr sum = Transformed({&MinimalFilter::Output, &MinimalFilter::points}, position,
+                                 [&](const std::vector<Index>& point) {
+                                   return Read(products, Joined({block, point, filter}));
+                                 });
     return {stage_.tensor, stage_.axes, ReplaceNode(stage_.body, found_.sum, sum)};
   }
 
-  const Transforms& transforms_;
-  const int points_;
   Rewritten& result_;
   const Stage stage_;
-  const ThreeByThree found_;
-  std::vector<int> block_axes_;  // All of the stage's but the filters'.
-  Shape blocks_;                 // How many blocks lie along each of those.
+  const Sliding found_;
+  const std::vector<MinimalFilter> filters_;
+  const std::vector<Slide> direct_;
+  const std::vector<Slide> filtered_;  // One for each filter.
+  std::vector<int> block_size_;        // By axis of the stage: outputs, or 0 with no filter.
+  Shape points_;                       // By filter.
+  std::vector<int> block_axes_;        // All of the stage's but the weights'.
+  Shape blocks_;                       // How many blocks lie along each of those.
 };
 
-std::optional<Rewritten> Winograd(const Transforms& transforms, const Program& workload) {
+std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
   const Program live = RemoveDeadStages(workload);
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
-    if (const std::optional<ThreeByThree> found = MatchThreeByThree(live, stage)) {
-      WinogradRewriter(transforms, result, stage, *found).Run();
-    }
+    const std::optional<Sliding> found = MatchSliding(live, stage);
+    if (!found) continue;
+    std::vector<MinimalFilter> filters = ChooseFilters(found->slides, reach);
+    if (!filters.empty()) WinogradRewriter(result, stage, *found, std::move(filters)).Run();
   }
   return result.derived.empty() ? std::nullopt : std::optional(std::move(result));
 }
 
 }  // namespace
 
-std::optional<Rewritten> Winograd2(const Program& workload) {
-  return Winograd(kTwoOutputs, workload);
-}
+std::optional<Rewritten> Winograd2(const Program& workload) { return Winograd(kSmall, workload); }
 
-std::optional<Rewritten> Winograd4(const Program& workload) {
-  return Winograd(kFourOutputs, workload);
-}
+std::optional<Rewritten> Winograd4(const Program& workload) { return Winograd(kLarge, workload); }
 
 }  // namespace whet

@@ -1,0 +1,55 @@
+// One dimension of a convolution by Winograd's minimal filtering: a few outputs at a time, as
+//
+//   Output(Input(window) * Weights(taps))
+//
+// with fewer products than outputs times taps. F(m, r) makes m outputs of r taps at stride 1 from
+// m + r - 1 points, by interpolation (Toom and Cook). Rounding error grows fast with the points, so
+// a long filter is cut into pieces, whose results are added. So is a strided one: the taps that lie
+// a stride apart make a filter of stride 1.
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/expr.h"
+
+namespace whet {
+
+class MinimalFilter {
+ public:
+  using Line = std::vector<Expr>;  // Of f32.
+
+  static constexpr int kMostPointsInPiece = 8;
+
+  // Requires outputs < points_in_piece <= kMostPointsInPiece.
+  MinimalFilter(int outputs, int taps, int stride, int points_in_piece);
+
+  int outputs() const { return outputs_; }
+  int taps() const { return taps_; }
+  int stride() const { return stride_; }
+  // The inputs that the outputs read.
+  int window() const { return (outputs_ - 1) * stride_ + taps_; }
+  int points() const;
+  // The direct form's products over this one's.
+  double saving() const { return static_cast<double>(outputs_ * taps_) / points(); }
+
+  Line Input(const Line& window) const;
+  Line Weights(const Line& taps) const;
+  Line Output(const Line& products) const;
+
+ private:
+  // So many taps, a stride apart.
+  struct Piece {
+    int first;
+    int taps;
+  };
+
+  int PointsOf(const Piece& piece) const { return outputs_ + piece.taps - 1; }
+  Line Strided(const Line& line, int first, int count) const;
+
+  int outputs_;
+  int taps_;
+  int stride_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace whet
