@@ -37,7 +37,8 @@ Job::Job(v1::Job summary, JobOutline outline, Evidence evidence, PointOpener ope
       outline_(std::move(outline)),
       points_(outline_, evidence, std::move(open)),
       finals_(outline_.alternatives, outline_.target, std::move(evidence.standing)),
-      random_(seed) {
+      random_(seed),
+      heat_tries_left_(kMostHeatLeases) {
   summary_.set_state(v1::Job::QUEUED);
   summary_.mutable_backends()->Assign(outline_.scope.backends.begin(),
                                       outline_.scope.backends.end());
@@ -191,28 +192,34 @@ std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
   if (expected == absl::ZeroDuration() || left < (finals_.rounds() == 0 ? 0.5 : 0.15) * expected) {
     return std::nullopt;
   }
-  const auto finalists = NextFinalists();
+  const auto finalists = NextFinalists(points_.DefaultRecordsOf(outlook_.fallback));
   if (finalists->empty()) return std::nullopt;
   return Assignment{.finalists = finalists, .finish_by = now + std::min(2 * expected, 0.7 * left)};
 }
 
 // The records of a model that has been timed as a whole are on one scale already.
 std::optional<Job::Assignment> Job::NextHeat(absl::Time now) {
-  if (!probing_done_ || !std::exchange(heat_due_, false) || finals_.had_standing_plan() ||
-      outlook_.hopeful == outlook_.fallback || Progress(now) > kDescent) {
+  if (!probing_done_ || heat_under_way_ || heat_tries_left_ == 0) return std::nullopt;
+  // What is not worth a heat now will not be later.
+  const int tries = std::exchange(heat_tries_left_, 0);
+  if (finals_.had_standing_plan() || outlook_.hopeful == outlook_.fallback ||
+      Progress(now) > kDescent) {
     return std::nullopt;
   }
   const absl::Duration expected = FinalsTime();
   if (expected == absl::ZeroDuration() || deadline() - now < 2.5 * expected) return std::nullopt;
-  const auto finalists = NextFinalists();
+  const auto finalists = NextFinalists(/*untuned=*/{});
   if (finalists->size() < 2) return std::nullopt;
+  heat_tries_left_ = tries - 1;
+  heat_under_way_ = true;
   return Assignment{.finalists = finalists, .finish_by = now + 0.6 * expected, .is_heat = true};
 }
 
-std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists() {
-  return std::make_shared<const std::vector<Finalist>>(
-      finals_.NextRound(BestTimes(points_.Times()), outlook_.fallback,
-                        [&](const Cover& cover) { return points_.RecordsOf(cover); }));
+std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(
+    const std::vector<Record>& untuned) {
+  return std::make_shared<const std::vector<Finalist>>(finals_.NextRound(
+      BestTimes(points_.Times()), outlook_.fallback,
+      [&](const Cover& cover) { return points_.RecordsOf(cover); }, untuned));
 }
 
 std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
@@ -261,7 +268,7 @@ void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
   if (assignment.point != nullptr) {
     assignment.point->Release(assignment.batch);
   } else if (assignment.is_heat) {
-    heat_due_ = ++heat_leases_ < kMostHeatLeases;
+    heat_under_way_ = false;
   } else {
     final_under_way_ = false;
   }
@@ -284,8 +291,7 @@ FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& r
 void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
   points_.Rescale(verdict.round.units_us, verdict.correction);
   if (assignment.is_heat) {
-    heat_due_ = false;
-    heat_leases_ = kMostHeatLeases;
+    heat_tries_left_ = 0;
     surveyed_at_ = -1;
     return;
   }

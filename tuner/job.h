@@ -85,7 +85,7 @@ class Job {
   std::optional<Assignment> NextSearching(absl::Time now, const v1::Worker& worker);
   std::optional<Assignment> NextFinal(absl::Time now);
   std::optional<Assignment> NextHeat(absl::Time now);
-  std::shared_ptr<const std::vector<Finalist>> NextFinalists();
+  std::shared_ptr<const std::vector<Finalist>> NextFinalists(const std::vector<Record>& untuned);
 
   v1::Job summary_;
   const JobOutline outline_;
@@ -99,8 +99,8 @@ class Job {
   double surveyed_at_ = 0;               // These two are shares of the budget.
   std::optional<double> probing_since_;
   bool probing_done_ = false;
-  bool heat_due_ = true;
-  int heat_leases_ = 0;
+  int heat_tries_left_;
+  bool heat_under_way_ = false;
   absl::Duration finals_time_;  // Kept back from the search.
   bool search_over_ = false;
   int final_leases_ = 0;

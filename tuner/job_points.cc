@@ -182,19 +182,38 @@ JobPoints::Totals JobPoints::Sum(const std::vector<double>& weights) const {
   return totals;
 }
 
-std::vector<Record> JobPoints::RecordsOf(const Cover& cover) {
+// None if they cannot be opened.
+std::vector<const JobPoints::Member*> JobPoints::OpenMembersOf(const Cover& cover) {
   std::set<int> workloads;
   for (const int option : cover) {
     if (const auto& step = outline_.alternatives.options[option].step) {
       workloads.insert(step->workload);
     }
   }
-  std::vector<Record> records;
-  if (!Open(std::vector(workloads.begin(), workloads.end())).ok()) return records;
+  std::vector<const Member*> members;
+  if (!Open(std::vector(workloads.begin(), workloads.end())).ok()) return members;
   for (const int workload : workloads) {
-    for (const Member& member : MembersOf(workload)) {
-      std::ranges::move(member.point->Records(member.workload->backend),
-                        std::back_inserter(records));
+    for (const Member& member : MembersOf(workload)) members.push_back(&member);
+  }
+  return members;
+}
+
+std::vector<Record> JobPoints::RecordsOf(const Cover& cover) {
+  std::vector<Record> records;
+  for (const Member* member : OpenMembersOf(cover)) {
+    std::ranges::move(member->point->Records(member->workload->backend),
+                      std::back_inserter(records));
+  }
+  return records;
+}
+
+// All sizes of a workload share its leader's weight layout, and so its default.
+std::vector<Record> JobPoints::DefaultRecordsOf(const Cover& cover) {
+  std::vector<Record> records;
+  for (const Member* member : OpenMembersOf(cover)) {
+    const Schedule& untuned = members_[member->leader].point->search().default_schedule();
+    for (Record& record : member->point->Records(member->workload->backend)) {
+      if (member->is_library() || record.schedule == untuned) records.push_back(std::move(record));
     }
   }
   return records;

@@ -81,6 +81,8 @@ class JobPoints {
 
   // The confirmed schedules of the cover's workloads. Opens them if it can.
   std::vector<Record> RecordsOf(const Cover& cover);
+  // Of those, the ones that a build without records would use.
+  std::vector<Record> DefaultRecordsOf(const Cover& cover);
   // By the id of each open point: its scale, times its own correction or else the general one.
   std::map<int64_t, double> CorrectedUnits(const std::map<int, double>& own, double general) const;
   void Rescale(const std::map<int64_t, double>& units_us, double general);
@@ -108,6 +110,7 @@ class JobPoints {
     double default_us() const;  // What it would take untuned: in a library, by the first call.
   };
 
+  std::vector<const Member*> OpenMembersOf(const Cover& cover);
   std::span<Member> MembersOf(int workload);
   static std::string ChooseLayout(std::span<const Member> workload);
   void UpdateWorkloads(double progress);

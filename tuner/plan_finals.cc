@@ -15,7 +15,7 @@ namespace whet {
 namespace {
 
 constexpr int kMostRounds = 2;
-constexpr size_t kMostFinalists = 5;
+constexpr size_t kMostFinalists = 6;
 constexpr size_t kMostSteps = 5000;
 // A cover whose parts add up to this much more than the fastest's has no chance.
 constexpr double kHopeless = 1.12;
@@ -32,6 +32,23 @@ const PlannedPoint& PointAt(const WorkloadPlan& plan, const Sizes& sizes) {
   return *std::ranges::min_element(plan.points, {}, [&](const PlannedPoint& point) {
     return SizeDistance(point.point.sizes, sizes);
   });
+}
+
+double Mean(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+// Where a workload has run with several schedules, only the fastest of them stays.
+std::vector<Record> FastestInside(std::vector<Record> records, const InsideTimes& inside_us) {
+  std::erase_if(records, [&](const Record& record) {
+    const auto timed = inside_us.find(record.key);
+    if (timed == inside_us.end() || timed->second.size() < 2) return false;
+    const auto mean_us = [](const auto& entry) { return Mean(entry.second); };
+    return record.schedule.backend == "llvm" &&
+           record.schedule.ToString() !=
+               std::ranges::min_element(timed->second, {}, mean_us)->first;
+  });
+  return records;
 }
 
 }  // namespace
@@ -123,12 +140,14 @@ std::vector<std::pair<std::string, Cover>> Finals::Contenders(const std::vector<
 }
 
 std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, const Cover& fallback,
-                                        const RecordSource& records_of) const {
+                                        const RecordSource& records_of,
+                                        const std::vector<Record>& untuned) const {
   if (rounds_ >= kMostRounds || (rounds_ > 0 && !champion_)) return {};
   std::vector<Finalist> finalists;
   const auto add = [&](std::optional<Finalist> finalist) {
     const auto same = [&](const Finalist& other) { return IsSamePlan(other, *finalist); };
-    if (finalist && finalists.size() < kMostFinalists && std::ranges::none_of(finalists, same)) {
+    if (!finalist || std::ranges::any_of(finalists, same)) return;
+    if (finalists.empty() || std::ranges::none_of(tried_, same)) {
       finalists.push_back(*std::move(finalist));
     }
   };
@@ -148,12 +167,15 @@ std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, co
   } else if (standing_) {
     again("from an earlier job", standing_->cover, standing_->records);
   }
-  std::vector<Cover> seen = tried_;
+  const bool with_untuned = rounds_ == 0 && !untuned.empty();
+  std::vector<Cover> seen;
   for (const auto& [name, cover] : Contenders(points_us, fallback)) {
+    if (finalists.size() + (with_untuned ? 1 : 0) >= kMostFinalists) break;
     if (std::ranges::count(seen, cover) > 0) continue;
     seen.push_back(cover);
-    add(Enter(name, cover, records_of(cover)));
+    add(Enter(name, cover, FastestInside(records_of(cover), inside_us_)));
   }
+  if (with_untuned) add(Enter("untuned", fallback, untuned));
   if (rounds_ > 0 && finalists.size() < 2) finalists.clear();
   return finalists;
 }
@@ -215,9 +237,14 @@ v1::Plan Finals::Stored(const Finalist& finalist) const {
 void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<double>& totals_us,
                      FinalsVerdict& verdict) const {
   std::map<int, std::vector<double>> ratios;
+  // By point: the schedule whose times correct its records. The winner has the first say.
+  std::map<int, const Schedule*> gauges;
+  std::vector<size_t> order(finalists.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[0], order[verdict.round.winner.value_or(0)]);
   double measured_us = 0;
   double recorded_us = 0;
-  for (size_t f = 0; f < finalists.size(); ++f) {
+  for (const size_t f : order) {
     const GraphPlan& plan = finalists[f].plan;
     const auto& steps_us = verdict.round.entries[f].measurement.step_us();
     if (totals_us[f] == 0 || !AreTimes(steps_us) ||
@@ -235,8 +262,13 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
       const Sizes sizes = SizesOf(step);
       const std::optional<Record>& record =
           PointAt(plan.plan.workloads[step.workload], sizes).record;
+      if (!record || record->sizes != sizes) continue;
+      if (sizes.empty() && record->schedule.backend == "llvm") {
+        verdict.inside_us[record->key][record->schedule.ToString()].push_back(us);
+      }
       for (const auto& [point, weight] : option.points) {
-        if (!record || record->sizes != sizes || alternatives_.points[point].sizes != sizes) {
+        if (alternatives_.points[point].sizes != sizes ||
+            *gauges.try_emplace(point, &record->schedule).first->second != record->schedule) {
           continue;
         }
         ratios[point].push_back(us / record->cost_us);
@@ -245,9 +277,7 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
       }
     }
   }
-  for (const auto& [point, each] : ratios) {
-    verdict.corrections[point] = std::reduce(each.begin(), each.end()) / each.size();
-  }
+  for (const auto& [point, each] : ratios) verdict.corrections[point] = Mean(each);
   if (recorded_us > 0) verdict.correction = measured_us / recorded_us;
 }
 
@@ -308,7 +338,8 @@ void Finals::Accept(const std::vector<Finalist>& finalists, const FinalsVerdict&
   ++rounds_;
   const std::optional<int>& winner = verdict.round.winner;
   if (!winner) return;
-  for (const Finalist& finalist : finalists) tried_.push_back(finalist.plan.cover);
+  tried_.insert(tried_.end(), finalists.begin(), finalists.end());
+  inside_us_ = verdict.inside_us;
   champion_ = finalists[*winner];
   beaten_ = verdict.round.entries[*winner].plan.rivals();
 }

@@ -1,9 +1,10 @@
 // Times the best few plans of a model as wholes, because sums of parts mislead: each part was timed
 // at its own moment, among caches that only stand in for the model's.
 //
-// The first round has the plan that stands, the default cover, the fastest cover, and the fastest
-// in each single backend and layout. Its times for each step put the records on one scale, and if
-// another cover is then the fastest, that meets the winner in a second round.
+// The first round has the plan that stands, the default cover, the fastest cover, the untuned
+// model, and the fastest cover in each single backend and layout. Its times for each step put the
+// records on one scale, and show which of a workload's schedules is the faster inside the model. If
+// another plan is then the fastest, that meets the winner in a second round.
 #pragma once
 
 #include <cstdint>
@@ -26,12 +27,16 @@ struct Finalist {
   double predicted_us = 0;
 };
 
+// The times of steps inside the model, by the key of a workload without symbols and by schedule.
+using InsideTimes = std::map<std::string, std::map<std::string, std::vector<double>>>;
+
 struct FinalsVerdict {
   PlanRound round;  // Without its worker, and without `units_us`.
   // Measured over recorded time: for the points that ran, by their position in
   // Alternatives::points; and for the model as a whole.
   std::map<int, double> corrections;
   double correction = 1;
+  InsideTimes inside_us;
 };
 
 class Finals {
@@ -45,9 +50,11 @@ class Finals {
   // What both rounds should take. Zero if the model has no need of them.
   absl::Duration ExpectedTime(const Cover& cover, double latency_us, int64_t weight_bytes) const;
 
-  // The plans for the next round, the incumbent first; none when the finals are over.
+  // The plans for the next round, the incumbent first; none when the finals are over. `untuned` has
+  // the records of the fallback's default schedules, or nothing to leave that plan out.
   std::vector<Finalist> NextRound(const std::vector<double>& points_us, const Cover& fallback,
-                                  const RecordSource& records_of) const;
+                                  const RecordSource& records_of,
+                                  const std::vector<Record>& untuned) const;
   v1::ModelRound Describe(const std::vector<Finalist>& finalists) const;
   // Changes nothing. The round has no entries if nothing was measured.
   FinalsVerdict Judge(const std::vector<Finalist>& finalists, const v1::Results& results,
@@ -75,7 +82,8 @@ class Finals {
   std::string key_;
   Sizes sizes_;  // Of the model's symbols, in the rounds.
   int rounds_ = 0;
-  std::vector<Cover> tried_;
+  std::vector<Finalist> tried_;
+  InsideTimes inside_us_;
   std::optional<Finalist> champion_;
   google::protobuf::RepeatedPtrField<v1::Plan::Rival> beaten_;  // By the champion.
 };

@@ -20,6 +20,10 @@ constexpr size_t kMostEvidence = 128;
 constexpr int kMostSpares = 56;
 // An error beyond this is a cliff, which says little about the ground around it.
 constexpr double kLargestLogError = 0.5;
+// On a CPU that the analytic model does not know, the best may lie where it expects little. So some
+// proposals are scouts, chosen as if the predictions were this many times as uncertain.
+constexpr double kScoutsDoubt = 4;
+constexpr size_t kProposalsPerScout = 4;
 // Descent passes over a neighbour that is expected to gain less than this share of the time.
 constexpr double kLeastGain = 0.003;
 
@@ -90,11 +94,11 @@ class Search::Pool {
 
   // Fills `proposals` up to the request, as far as there are members to fill it with.
   void TakeAny(std::vector<Schedule>& proposals) {
-    Take([](const Member&) { return true; }, proposals);
+    Take([](const Member&) { return true; }, request_.finishing ? 1 : kScoutsDoubt, proposals);
   }
   void TakeNeighbours(std::vector<Schedule>& proposals) {
     Take([](const Member& m) { return m.kind == Kind::kNeighbour && m.gain >= kLeastGain; },
-         proposals);
+         /*scouts_doubt=*/1, proposals);
   }
 
  private:
@@ -138,14 +142,14 @@ class Search::Pool {
   }
 
   // The members that may be proposed, most promising first.
-  std::vector<size_t> Ranking() {
+  std::vector<size_t> Ranking(double doubt = 1) {
     Predict();
     std::vector<size_t> ranking;
     for (size_t i = 0; i < members_.size(); ++i) {
       Member& member = members_[i];
       if (member.kind == Kind::kMeasured || member.kind == Kind::kTaken) continue;
       local_.Update(member.probe);
-      member.gain = ExpectedImprovement(best_, member.mean(), member.probe.deviation());
+      member.gain = ExpectedImprovement(best_, member.mean(), doubt * member.probe.deviation());
       ranking.push_back(i);
     }
     std::ranges::stable_sort(ranking, std::greater(), [&](size_t i) { return members_[i].gain; });
@@ -153,9 +157,10 @@ class Search::Pool {
   }
 
   // Each one taken is treated as measured just as expected, so the next is unlike it.
-  void Take(bool (*wanted)(const Member&), std::vector<Schedule>& proposals) {
+  void Take(bool (*wanted)(const Member&), double scouts_doubt, std::vector<Schedule>& proposals) {
     while (std::ssize(proposals) < request_.count) {
-      const std::vector<size_t> ranking = Ranking();
+      const bool scouts = (proposals.size() + 1) % kProposalsPerScout == 0;
+      const std::vector<size_t> ranking = Ranking(scouts ? scouts_doubt : 1);
       const auto first =
           std::ranges::find_if(ranking, [&](size_t i) { return wanted(members_[i]); });
       if (first == ranking.end()) return;

@@ -19,7 +19,9 @@ static_assert(kNodes.size() + 1 == MinimalFilter::kMostPointsInPiece);
 
 std::span<const double> NodesFor(size_t points) { return std::span(kNodes).first(points - 1); }
 
-bool StartsPair(std::span<const double> nodes, size_t i) { return nodes[i] > 0 && i + 1 < nodes.size(); }
+bool StartsPair(std::span<const double> nodes, size_t i) {
+  return nodes[i] > 0 && i + 1 < nodes.size();
+}
 
 // The product of (x - node) over all nodes but `count` of them from `skipped` on.
 Polynomial WithRoots(std::span<const double> nodes, size_t skipped, size_t count) {
@@ -61,7 +63,8 @@ void AppendInput(const Line& inputs, Line& points) {
     const Polynomial shared = WithRoots(nodes, i, 2);
     const Line halves = {WeightedSum(shared, std::span(inputs).subspan(1)),
                          WeightedSum(shared, inputs)};
-    for (const double node : {nodes[i], -nodes[i]}) points.push_back(WeightedSum({1, node}, halves));
+    for (const double node : {nodes[i], -nodes[i]})
+      points.push_back(WeightedSum({1, node}, halves));
     ++i;
   }
   points.push_back(WeightedSum(WithRoots(nodes, 0, 0), inputs));

@@ -6,6 +6,8 @@
 // m + r - 1 points, by interpolation (Toom and Cook). Rounding error grows fast with the points, so
 // a long filter is cut into pieces, whose results are added. So is a strided one: the taps that lie
 // a stride apart make a filter of stride 1.
+//
+// What Weights gives is stored in users' packed weights, so the points and their scales must stay.
 #pragma once
 
 #include <vector>

@@ -141,7 +141,8 @@ Expr Pick(const Line& line, const Index& position) {
 // no filter stay in the sum of those products.
 class WinogradRewriter {
  public:
-  WinogradRewriter(Rewritten& result, Stage stage, Sliding found, std::vector<MinimalFilter> filters)
+  WinogradRewriter(Rewritten& result, Stage stage, Sliding found,
+                   std::vector<MinimalFilter> filters)
       : result_(result),
         stage_(std::move(stage)),
         found_(std::move(found)),
@@ -202,8 +203,8 @@ class WinogradRewriter {
   }
 
   // The element at `position` of `block`, after `transform` along each dimension.
-  Expr Transformed(const Transform& transform, std::span<const Index> position,
-                   const Block& block, const std::vector<Index>& later_offsets = {}) const {
+  Expr Transformed(const Transform& transform, std::span<const Index> position, const Block& block,
+                   const std::vector<Index>& later_offsets = {}) const {
     if (position.empty()) return block(later_offsets);
     const size_t last = position.size() - 1;
     Line line;

@@ -13,7 +13,7 @@ double SyntheticCostUs(const Space& space, const Schedule& schedule) {
   double cost = 1e6 * space.Estimate(schedule);
   for (const StageSchedule& stage : schedule.stages) {
     cost *= 1 + 0.1 * distance(stage.unroll, 8);
-    if (stage.registers.size() > 1) cost *= 1 + 0.3 * distance(stage.registers.back(), 1);
+    if (stage.registers.size() > 1) cost *= 1 + 0.6 * distance(stage.registers.back(), 1);
     if (!stage.registers.empty()) cost *= 1 + 0.2 * distance(stage.registers.front(), 16);
   }
   return cost;

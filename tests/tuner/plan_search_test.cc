@@ -61,6 +61,7 @@ class PlanSearch : public testing::Test {
 
   v1::Results MeasureSchedules(const v1::Lease& lease, const Slowness& slowness) {
     measured_.insert(lease.workload());
+    defaults_.try_emplace(lease.workload(), lease.incumbent());
     const double us = TimeUs(lease.workload(), slowness);
     v1::Results results;
     v1::Measurement& incumbent = *results.mutable_incumbent();
@@ -82,7 +83,9 @@ class PlanSearch : public testing::Test {
           results.has_incumbent() ? *results.add_candidates() : *results.mutable_incumbent();
       timed.set_outcome(v1::Measurement::OK);
       for (const v1::ModelRound::Step& step : model.steps()) {
-        timed.add_step_us(TimeUs(lease.models().workloads(step.workload()), slowness));
+        const std::string& key = lease.models().workloads(step.workload());
+        const double ratio = step.schedule() == defaults_.at(key) ? 1 : tuned_ratio_inside_(key);
+        timed.add_step_us(TimeUs(key, slowness) * ratio);
       }
       const double us = std::reduce(timed.step_us().begin(), timed.step_us().end());
       for (const double noise : {1.0, 1 / model_noise_, model_noise_}) {
@@ -103,6 +106,19 @@ class PlanSearch : public testing::Test {
     return std::ranges::count(Planned().partition.workloads, layout, &Workload::layout);
   }
 
+  // The keys of the workloads that the plan does not leave at their default schedules.
+  std::set<std::string> TunedLayers() const {
+    const GraphPlan planned = Planned();
+    std::set<std::string> keys;
+    for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
+      const std::string& key = planned.partition.workloads[i].key;
+      if (planned.plan.workloads[i].variants[0].schedule.ToString() != defaults_.at(key)) {
+        keys.insert(key);
+      }
+    }
+    return keys;
+  }
+
   static Slowness Favouring(const std::string& best, double others) {
     return [=](const std::string& layout) { return layout == best ? 1 : others; };
   }
@@ -113,7 +129,10 @@ class PlanSearch : public testing::Test {
   const JobOutline outline_ = ValueOf(OutlineJob(spec_));
   const Alternatives& alternatives_ = outline_.alternatives;
   std::set<std::string> measured_;
+  std::map<std::string, std::string> defaults_;  // Schedules, by key.
   double candidate_ratio_ = 1.1;
+  // By key: the time inside the model of any other schedule, over the default's.
+  std::function<double(const std::string&)> tuned_ratio_inside_ = [](const auto&) { return 1; };
   double model_noise_ = 1;  // The factor by which samples of whole models scatter.
 };
 
@@ -148,6 +167,24 @@ TEST_F(PlanSearch, NoiseDoesNotHandTheFinalsToTheDefault) {
   Tune(Favouring("blocked", 1.4), Favouring("blocked", 1.4));
   EXPECT_EQ(LayersIn("blocked"), kChainLength);
   EXPECT_TRUE(Planned().standing);
+}
+
+TEST_F(PlanSearch, SchedulesThatWinOnlyAloneLeaveTheModelUntuned) {
+  candidate_ratio_ = 0.9;
+  tuned_ratio_inside_ = [](const auto&) { return 1.2; };
+  Tune(Favouring("last", 1), Favouring("last", 1));
+  EXPECT_TRUE(Planned().standing);
+  EXPECT_EQ(Stored().plan().name(), "untuned");
+  EXPECT_THAT(TunedLayers(), testing::IsEmpty());
+}
+
+TEST_F(PlanSearch, EachLayerKeepsTheScheduleThatIsFasterInsideTheModel) {
+  const auto gains = [](const std::string& key) { return key.find("[160, 144") != key.npos; };
+  candidate_ratio_ = 0.9;
+  tuned_ratio_inside_ = [&](const std::string& key) { return gains(key) ? 0.5 : 1.2; };
+  Tune(Favouring("last", 1), Favouring("last", 1));
+  EXPECT_TRUE(Planned().standing);
+  EXPECT_THAT(TunedLayers(), testing::ElementsAre(testing::Truly(gains)));
 }
 
 TEST_F(PlanSearch, APlanFallsIfItsRecordsAreBetteredAndNoNewOneIsTimed) {

@@ -170,6 +170,12 @@ TEST_P(RandomSchedules, OfConvolutionsInEveryLayout) {
     ExpectRight(RandomLaidOutConvolution, GetParam().cases / 4, forced);
 }
 
+TEST_P(RandomSchedules, OfWinogradWithOtherWindows) {
+  for (const char* forced : {"winograd2", "winograd4"}) {
+    ExpectRight(RandomWindow, GetParam().cases / 5, forced);
+  }
+}
+
 TEST_P(RandomSchedules, OfWinogradInEveryLayout) {
   for (const char* forced : {"winograd2", "winograd4"})
     ExpectRight(RandomLaidOutThreeByThree, GetParam().cases / 10, forced);

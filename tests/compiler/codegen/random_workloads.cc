@@ -1,6 +1,8 @@
 #include "tests/compiler/codegen/random_workloads.h"
 
+#include <array>
 #include <map>
+#include <tuple>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -164,6 +166,48 @@ RandomWorkload RandomThreeByThree(RandomSource& random) {
     const K: f32[{N}, {C}, 3, 3]
     output Y[b, h, w, n]: f32[{B}, {H}, {W}, {N}] = Skip[b, h, w, n] +
         sum(r < 3, s < 3, c < {C}, pad(X[b, h + r - {P}, w + s - {P}, c], 0) * K[n, c, r, s]))");
+}
+
+RandomWorkload RandomWindow(RandomSource& random) {
+  // The taps along three axes, and their stride.
+  const auto [depth, rows, columns, stride] = random.OneOf<std::array<int64_t, 4>>({{1, 1, 3, 1},
+                                                                                    {1, 1, 7, 1},
+                                                                                    {1, 7, 1, 1},
+                                                                                    {1, 1, 11, 1},
+                                                                                    {1, 1, 10, 3},
+                                                                                    {1, 2, 2, 1},
+                                                                                    {1, 3, 3, 2},
+                                                                                    {1, 5, 5, 1},
+                                                                                    {1, 3, 5, 1},
+                                                                                    {1, 7, 7, 2},
+                                                                                    {3, 3, 3, 1},
+                                                                                    {2, 3, 3, 2}});
+  Filler filler(random);
+  filler.Set("C", random.OneOf<int64_t>({1, 3, 17})).Set("N", Wide(random));
+  filler.Set("D", random.Between(1, 3)).SetSize("H", Narrow(random)).SetSize("W", Narrow(random));
+  std::vector<std::string> shape;
+  std::vector<std::string> at;
+  std::string terms;
+  std::string taps;
+  std::string lengths;
+  for (const auto& [size, axis, length] :
+       {std::tuple("D", "d", depth), {"H", "h", rows}, {"W", "w", columns}}) {
+    const int64_t before = random.Between(0, (length - 1) / 2);
+    const int64_t after = random.Between(-1, (length - 1) / 2);
+    shape.push_back(Cat(stride, " * ({", size, "} - 1) + ", length - before - after));
+    at.push_back(Cat(stride, " * ", axis, length > 1 ? Cat(" + t", axis, " - ", before) : ""));
+    if (length == 1) continue;
+    terms += Cat("t", axis, " < ", length, ", ");
+    taps += Cat(", t", axis);
+    lengths += Cat(", ", length);
+  }
+  filler.Set("shape", absl::StrJoin(shape, ", ")).Set("at", absl::StrJoin(at, ", "));
+  filler.Set("terms", terms).Set("taps", taps).Set("lengths", lengths);
+  return filler.Set("fill", random.OneOf<std::string>({"0", "0", "0.5"})).Fill(R"(
+    input X: f32[{shape}, {C}]
+    const K: f32[{N}, {C}{lengths}]
+    output Y[d, h, w, n]: f32[{D}, {H}, {W}, {N}] =
+        sum({terms}c < {C}, pad(X[{at}, c], {fill}) * K[n, c{taps}]))");
 }
 
 RandomWorkload RandomGroup(RandomSource& random) {

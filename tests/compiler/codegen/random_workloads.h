@@ -16,8 +16,9 @@ struct RandomWorkload {
 RandomWorkload RandomDense(RandomSource& random);
 // With strides, padding, dilation and groups, in either layout, in float or on bytes.
 RandomWorkload RandomConvolution(RandomSource& random);
-// One that Winograd's algorithm applies to.
 RandomWorkload RandomThreeByThree(RandomSource& random);
+// A convolution of rank 1 to 3 that both Winograd implementations apply to, with uneven padding.
+RandomWorkload RandomWindow(RandomSource& random);
 // Several stages: a softmax, attention, an inverted residual block, a pooled convolution, ...
 RandomWorkload RandomGroup(RandomSource& random);
 // Of a fixed shape, along any axis.

@@ -72,6 +72,26 @@ TEST(Winograd, MultipliesFourTimesLessOften) {
   EXPECT_EQ(4 * CountOperations(products, {}), CountOperations(direct, {}));
 }
 
+TEST(Winograd, SavesWhatTheWindowAllows) {
+  const auto saving = [](const char* implementation, int rows, int columns, int stride) {
+    const Program direct = ValueOf(ParseProgram(
+        Cat("input X: f32[64, 64, 8] const K: f32[8, 8, ", rows, ", ", columns, "] ",
+            "output Y[h, w, n]: f32[12, 12, 8] = sum(r < ", rows, ", s < ", columns, ", c < 8, X[",
+            stride, " * h + r, ", stride, " * w + s, c] * K[n, c, r, s])")));
+    const std::optional<Rewritten> rewritten = FindImplementation(implementation)->rewrite(direct);
+    if (!rewritten) return 1.0;
+    return CountOperations(direct, {}) /
+           CountOperations({.stages = {rewritten->program.stages[1]}}, {});
+  };
+  EXPECT_DOUBLE_EQ(saving("winograd2", 3, 3, 2), 36.0 / 25);
+  EXPECT_DOUBLE_EQ(saving("winograd4", 3, 3, 2), 81.0 / 49);
+  EXPECT_DOUBLE_EQ(saving("winograd4", 5, 5, 1), 100.0 / 36);
+  EXPECT_DOUBLE_EQ(saving("winograd4", 7, 7, 2), 28.0 / 13);
+  // Patches share no pixels, and with this stride larger transforms have too many points.
+  EXPECT_EQ(saving("winograd2", 4, 4, 4), 1);
+  EXPECT_EQ(saving("winograd4", 4, 4, 2), 1);
+}
+
 TEST(Winograd, LeavesOtherConvolutionsAlone) {
   const auto applies = [](const std::string& kind, const std::string& row,
                           const std::string& channel) {
@@ -83,7 +103,7 @@ TEST(Winograd, LeavesOtherConvolutionsAlone) {
   };
   EXPECT_TRUE(applies("const", "h + r", "c"));
   EXPECT_FALSE(applies("input", "h + r", "c"));
-  EXPECT_FALSE(applies("const", "2 * h + r", "c"));
+  EXPECT_TRUE(applies("const", "2 * h + r", "c"));
   EXPECT_FALSE(applies("const", "h + 2 * r", "c"));
   EXPECT_FALSE(applies("const", "h + r", "n / 8 * 16 + c"));
 }
