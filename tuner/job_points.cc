@@ -82,6 +82,7 @@ absl::Status JobPoints::Open(std::span<const int> workloads) {
     Member& member = members_[positions[i]];
     member.point = points[i];
     member.leader = first_members_[outline_.alternatives.points[positions[i]].workload];
+    member.operations = CountOperations(member.workload->program, member.point->key().sizes);
     if (member.workload->backend != "llvm") {
       member.calls = LibrarySchedules(member.workload->program, member.workload->backend);
     }
@@ -182,38 +183,45 @@ JobPoints::Totals JobPoints::Sum(const std::vector<double>& weights) const {
   return totals;
 }
 
-// None if they cannot be opened.
-std::vector<const JobPoints::Member*> JobPoints::OpenMembersOf(const Cover& cover) {
+const JobPoints::Member& JobPoints::HeaviestOf(std::span<const Member> workload) {
+  return *std::ranges::max_element(
+      workload, {}, [](const Member& member) { return member.weight * member.operations; });
+}
+
+// The members of each, or nothing if they cannot be opened.
+std::vector<std::span<const JobPoints::Member>> JobPoints::OpenWorkloadsOf(const Cover& cover) {
   std::set<int> workloads;
   for (const int option : cover) {
     if (const auto& step = outline_.alternatives.options[option].step) {
       workloads.insert(step->workload);
     }
   }
-  std::vector<const Member*> members;
+  std::vector<std::span<const Member>> members;
   if (!Open(std::vector(workloads.begin(), workloads.end())).ok()) return members;
-  for (const int workload : workloads) {
-    for (const Member& member : MembersOf(workload)) members.push_back(&member);
-  }
+  members.reserve(workloads.size());
+  for (const int workload : workloads) members.emplace_back(MembersOf(workload));
   return members;
 }
 
 std::vector<Record> JobPoints::RecordsOf(const Cover& cover) {
   std::vector<Record> records;
-  for (const Member* member : OpenMembersOf(cover)) {
-    std::ranges::move(member->point->Records(member->workload->backend),
-                      std::back_inserter(records));
+  for (const std::span<const Member> workload : OpenWorkloadsOf(cover)) {
+    for (const Member& member : workload) {
+      std::ranges::move(member.point->Records(member.workload->backend),
+                        std::back_inserter(records));
+    }
   }
   return records;
 }
 
-// All sizes of a workload share its leader's weight layout, and so its default.
 std::vector<Record> JobPoints::DefaultRecordsOf(const Cover& cover) {
   std::vector<Record> records;
-  for (const Member* member : OpenMembersOf(cover)) {
-    const Schedule& untuned = members_[member->leader].point->search().default_schedule();
-    for (Record& record : member->point->Records(member->workload->backend)) {
-      if (member->is_library() || record.schedule == untuned) records.push_back(std::move(record));
+  for (const std::span<const Member> workload : OpenWorkloadsOf(cover)) {
+    const Schedule& untuned = HeaviestOf(workload).point->search().default_schedule();
+    for (const Member& member : workload) {
+      for (Record& record : member.point->Records(member.workload->backend)) {
+        if (member.is_library() || record.schedule == untuned) records.push_back(std::move(record));
+      }
     }
   }
   return records;

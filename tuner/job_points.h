@@ -95,6 +95,7 @@ class JobPoints {
     PointTimes stored;            // What was known when the job began.
     bool required = false;
     double weight = 0;
+    double operations = 0;
     size_t leader = 0;    // The position of the workload's leader.
     LayoutFilter layout;  // That all of the workload's points keep to.
     // Its part of the workload's time, by weight alone: a share of a small size's time matters as
@@ -110,8 +111,9 @@ class JobPoints {
     double default_us() const;  // What it would take untuned: in a library, by the first call.
   };
 
-  std::vector<const Member*> OpenMembersOf(const Cover& cover);
+  std::vector<std::span<const Member>> OpenWorkloadsOf(const Cover& cover);
   std::span<Member> MembersOf(int workload);
+  static const Member& HeaviestOf(std::span<const Member> workload);
   static std::string ChooseLayout(std::span<const Member> workload);
   void UpdateWorkloads(double progress);
   std::vector<Schedule> VisitorsOf(size_t position, double progress) const;

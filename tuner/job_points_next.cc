@@ -37,12 +37,13 @@ std::string JobPoints::ChooseLayout(std::span<const Member> workload) {
   std::set<std::string> layouts;
   for (const Member& member : workload) layouts.merge(member.point->ConfirmedLayouts());
   const auto regret = [&](const std::string& layout) {
-    double sum = 0;
-    for (const Member& member : workload) {
+    const auto slowdown = [&](const Member& member) {
       const Point::Known* best = member.point->Best(layout);
-      sum += member.weight * (best != nullptr ? best->cost / member.point->Best()->cost : 1);
-    }
-    return sum;
+      return best != nullptr ? best->cost / member.point->Best()->cost : 1;
+    };
+    double sum = 0;
+    for (const Member& member : workload) sum += member.weight * slowdown(member);
+    return std::pair(slowdown(HeaviestOf(workload)) > kBarredSlowdown, sum);
   };
   return std::ranges::min(layouts, {}, regret);
 }

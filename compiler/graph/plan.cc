@@ -85,20 +85,30 @@ class WorkloadPlanner {
     return position;
   }
 
-  // The weight of the points without a record, and then the slowdown at the others against the
-  // best of any layout.
-  std::pair<double, double> Regret(const RecordsBySize& records) const {
+  const TuningPoint& Heaviest() const {
+    return *std::ranges::max_element(points_, {}, [&](const TuningPoint& point) {
+      return point.weight * CountOperations(workload_.program, point.sizes);
+    });
+  }
+
+  // The weight of the points without a record, whether the heaviest bars the layout, and the
+  // slowdown against the best of any layout.
+  std::tuple<double, bool, double> Regret(const RecordsBySize& records) const {
+    const TuningPoint& heaviest = Heaviest();
     double unmeasured = 0;
+    bool barred = false;
     double slowdown = 0;
     for (const TuningPoint& point : points_) {
       if (const auto found = records.find(point.sizes); found == records.end()) {
         unmeasured += point.weight;
       } else {
-        slowdown +=
-            point.weight * (found->second[0]->cost_us + 1e-6) / (cheapest_.at(point.sizes) + 1e-6);
+        const double ratio =
+            (found->second[0]->cost_us + 1e-6) / (cheapest_.at(point.sizes) + 1e-6);
+        barred |= &point == &heaviest && ratio > kBarredSlowdown;
+        slowdown += point.weight * ratio;
       }
     }
-    return {unmeasured, slowdown};
+    return {unmeasured, barred, slowdown};
   }
 
   void UseRecords() {
@@ -121,11 +131,8 @@ class WorkloadPlanner {
     plan_.match = std::ranges::all_of(points_, measured) ? Match::kExact : Match::kNear;
   }
 
-  // Without records of its own, the point where most time is spent decides the weight layout.
   void Borrow() {
-    const Sizes& sizes = std::ranges::max_element(points_, {}, [&](const TuningPoint& point) {
-                           return point.weight * CountOperations(workload_.program, point.sizes);
-                         })->sizes;
+    const Sizes& sizes = Heaviest().sizes;
     const Space& space = SpaceAt(sizes);
     Schedule schedule = space.Default();
     Records nearest = near_.Rank(workload_, sizes, related_);

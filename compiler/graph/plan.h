@@ -54,6 +54,11 @@ Sizes CommonestSizes(const Dimensions& dimensions);
 // and a short geometric ladder over the ranges has the rest. Ordered by workload, then by sizes.
 std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions);
 
+// A workload's heaviest point has the most operations, times its weight. Without records it decides
+// the weight layout, which all sizes share. With them it bars any layout that takes this many times
+// as long there as the best, so that tuning for small sizes does not spoil the large ones.
+inline constexpr double kBarredSlowdown = 1.25;
+
 enum class Match : uint8_t {
   kExact,    // Every tuning point has a record of this workload, size and target.
   kNear,     // Some schedule comes from a record of another size, target or similar workload.

@@ -22,8 +22,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
     add("--time", type=float, metavar="SECONDS", help="for each tuning; 0 for none")
     add("--trials", type=int, metavar="N", help="for metaschedule and guidance")
-    add("--batch", type=int, default=1, metavar="N", help="for models and memory")
-    add("--avx2", action="store_true", help="for models, dense and convolutions: all sides")
+    add("--batch", type=int, default=1, metavar="N", help="for models, others and memory")
+    add("--avx2", action="store_true", help="hold all sides to AVX2; not in every suite")
     add("--keep", type=Path, metavar="DIR", help="keep tunings here, and reuse those that are")
     add("-h", "--help", action="store_true", help="show this")
     return parser

@@ -80,6 +80,7 @@ MODELS = {
         Model("squeezenet"),
         Model("densenet121"),
         Model("efficientnet_b0"),
+        *map(Model, ("inception_v3", "resnext50", "mobilenetv3", "convnext_atto", "vit_small")),
         Model("r3d18", cases=lambda: [noise(1, 3, 8, 56, 56)]),
         Model("resnet50_qdq", float_model="resnet50"),
         Model("resnet50_qoperator", float_model="resnet50"),

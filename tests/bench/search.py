@@ -117,10 +117,10 @@ def guidance(session: Session) -> None:
     """The search against random sampling of the same space: 48 real trials each, five seeds."""
     count = session.trials or GUIDANCE_TRIALS
     session.table(
-        f"The best of {count} trials on one thread, as geometric means over {len(SEEDS)} seeds",
+        f"Speeds of {count} trials over the default's, as geometric means over {len(SEEDS)} seeds",
         [
-            *("workload", "search over default", "sampling over default"),
-            *("search over sampling", "range" + " " * 4, "seeds won"),
+            *("workload", "search's best", "its median", "sampling's best", "its median"),
+            *("best over best", "range" + " " * 4, "seeds won"),
         ],
     )
     for name in session.chosen(SEARCH_KERNELS):
@@ -129,7 +129,7 @@ def guidance(session: Session) -> None:
             [float(speed) for speed in subprocess.check_output([*duel, str(seed)]).split()]
             for seed in SEEDS
         ]
-        leads = [searched / sampled for searched, sampled in speeds]
+        leads = [searched / sampled for searched, _, sampled, _ in speeds]
         columns = (*zip(*speeds, strict=True), leads)
         session.row(
             name,

@@ -10,7 +10,7 @@ from tests.bench.catalog import MODELS, Model
 from tests.bench.compare import compare, fastest
 from tests.bench.runners import Runner, onnxruntime_runner, peak_runner, whet_runner
 from tests.bench.session import Session, against
-from tests.bench.subjects import SUBJECTS, Case, Subject, tuned_flags
+from tests.bench.subjects import OTHER_SUBJECTS, SUBJECTS, Case, Subject, tuned_flags
 from tests.cli import Arrays, peer_session, relative_error, run_peer
 
 MEAN_TARGET = 1.15
@@ -88,7 +88,16 @@ def has_targets(session: Session) -> bool:
 
 def models(session: Session) -> None:
     """Ten models, tuned for 300 s each, against the faster of ONNX Runtime and OpenVINO."""
-    subjects = [SUBJECTS[name] for name in session.chosen(SUBJECTS)]
+    tabulate(session, SUBJECTS)
+
+
+def others(session: Session) -> None:
+    """The same for five models of other kinds, whose only target is to be faster."""
+    tabulate(session, OTHER_SUBJECTS)
+
+
+def tabulate(session: Session, offered: dict[str, Subject]) -> None:
+    subjects = [offered[name] for name in session.chosen(offered)]
     session.table(f"Whet against the faster peer, at batch {session.batch}", HEADINGS)
     for threads in session.threads:
         speeds = [(subject, measure(session, subject, threads)) for subject in subjects]

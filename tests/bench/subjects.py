@@ -79,3 +79,7 @@ SUBJECTS = {
         Subject(MODELS["resnet50_qdq"], 1.0),
     )
 }
+OTHER_SUBJECTS = {
+    name: Subject(MODELS[name], 1.0)
+    for name in ("inception_v3", "resnext50", "mobilenetv3", "convnext_atto", "vit_small")
+}

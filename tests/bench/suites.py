@@ -17,10 +17,10 @@ from tests.bench.plans import plans
 from tests.bench.search import budget, guidance, repeats, transfer, trials
 from tests.bench.service import endurance, service
 from tests.bench.shapes import lengths, square
-from tests.bench.speed import models
+from tests.bench.speed import models, others
 from tests.cli import command
 
-AVX2_SUITES = {suite.__name__: suite for suite in (models, dense, convolutions)}
+AVX2_SUITES = {suite.__name__: suite for suite in (models, others, dense, convolutions)}
 SUITES = AVX2_SUITES | {
     suite.__name__: suite
     for suite in (

@@ -2,8 +2,9 @@
 //
 //   search_duel WORKLOAD_TEXT TRIALS SEED
 //
-// Prints the speeds of the search's best schedule and of sampling's, as multiples of the default
-// schedule's. They come from a round of their own, so a lucky trial flatters neither.
+// Prints a line for the search and one for sampling: the speeds of its best schedule and of its
+// median trial, as multiples of the default schedule's. The best are timed in a round of their own,
+// so a lucky trial flatters neither.
 #include <algorithm>
 #include <cstdio>
 #include <memory>
@@ -34,6 +35,11 @@ struct Timed {
   std::optional<double> cost;  // Over the default's. Absent for a failure.
 };
 
+struct Outcome {
+  Schedule best;
+  double median_cost;
+};
+
 class Duel {
  public:
   Duel(const Program& workload, int trials, uint64_t seed)
@@ -42,7 +48,7 @@ class Duel {
         trials_(trials),
         random_(seed) {}
 
-  absl::StatusOr<Schedule> BestSearched() {
+  absl::StatusOr<Outcome> Searched() {
     Search search(space_, std::make_shared<CostModel>(), /*group=*/0);
     search.Observe(space_.Default(), 1.0);
     std::vector<Timed> tried;
@@ -60,7 +66,7 @@ class Duel {
     return Winner(std::move(tried));
   }
 
-  absl::StatusOr<Schedule> BestSampled() {
+  absl::StatusOr<Outcome> Sampled() {
     std::set<std::string> seen = {space_.Default().ToString()};
     std::vector<Schedule> samples;
     for (int i = 0; i < kMostDrawsPerTrial * trials_ && std::ssize(samples) < trials_; ++i) {
@@ -109,7 +115,7 @@ class Duel {
   }
 
   // The fastest few are timed again, as the tuner does before it makes a record.
-  absl::StatusOr<Schedule> Winner(std::vector<Timed> tried) {
+  absl::StatusOr<Outcome> Winner(std::vector<Timed> tried) {
     Rank(tried);
     std::vector<Schedule> finalists;
     for (size_t i = 0; i < std::min(kFinalists, tried.size()); ++i) {
@@ -118,7 +124,7 @@ class Duel {
     WHET_ASSIGN_OR_RETURN(std::vector<Timed> finals, Time(finalists, /*confirm=*/true));
     Rank(finals);
     if (finals.empty()) return absl::InternalError("no schedule could be timed");
-    return finals[0].schedule;
+    return Outcome{finals[0].schedule, tried[tried.size() / 2].cost.value_or(0)};
   }
 
   std::string workload_;
@@ -133,13 +139,14 @@ absl::Status PrintDuel(const char* text, int trials, uint64_t seed) {
   WHET_ASSIGN_OR_RETURN(const Program workload, ParseProgram(text));
   WHET_RETURN_IF_ERROR(CheckSizes(workload, {}));
   Duel duel(workload, trials, seed);
-  WHET_ASSIGN_OR_RETURN(const Schedule searched, duel.BestSearched());
-  WHET_ASSIGN_OR_RETURN(const Schedule sampled, duel.BestSampled());
+  WHET_ASSIGN_OR_RETURN(const Outcome searched, duel.Searched());
+  WHET_ASSIGN_OR_RETURN(const Outcome sampled, duel.Sampled());
   WHET_ASSIGN_OR_RETURN(const std::vector<Timed> round,
-                        duel.Time({searched, sampled}, /*confirm=*/true));
-  for (const Timed& timed : round) {
+                        duel.Time({searched.best, sampled.best}, /*confirm=*/true));
+  for (const auto& [timed, median_cost] :
+       {std::pair(round[0], searched.median_cost), std::pair(round[1], sampled.median_cost)}) {
     if (!timed.cost) return absl::InternalError("cannot time " + timed.schedule.ToString());
-    std::printf("%f\n", 1 / *timed.cost);
+    std::printf("%f %f\n", 1 / *timed.cost, 1 / median_cost);
   }
   return absl::OkStatus();
 }

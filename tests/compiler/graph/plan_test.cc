@@ -214,6 +214,20 @@ TEST(MakePlan, IsExactOnlyIfOneLayoutHasRecordsAtAllSizes) {
   EXPECT_EQ(ScheduleFor(layer.PlanFrom(records), 16), usual);
 }
 
+TEST(MakePlan, GivesUpLittleAtTheHeaviestSizeForAGainAtASmallOne) {
+  const DenseLayer layer("M", {{"M", {{16, 64}}}});
+  const Schedule usual = layer.SpaceAt().Default();
+  const Schedule other = layer.Alternative(false);
+  const auto chosen = [&](double other_us_at_64) {
+    return ScheduleFor(
+        layer.PlanFrom({layer.Measured(usual, 10, 16), layer.Measured(usual, 40, 64),
+                        layer.Measured(other, 1, 16), layer.Measured(other, other_us_at_64, 64)}),
+        64);
+  };
+  EXPECT_EQ(chosen(44), other);
+  EXPECT_EQ(chosen(60), usual);
+}
+
 TEST(MakePlan, KeepsOneWeightLayoutForAllSizes) {
   const DenseLayer layer("M", {{"M", {{1, 512}}}});
   const std::vector<Record> records = {layer.Measured(layer.SpaceAt().Default(), 10, 32),
