@@ -13,6 +13,7 @@ constexpr double kCacheLine = 64;
 constexpr double kL2BytesPerCycle = 32;
 constexpr double kSharedBytesPerCycle = 16;
 constexpr double kColdBytesPerCycle = 6;  // In one stream.
+constexpr double kBetweenCoresBytesPerCycle = 6;
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
 
@@ -310,11 +311,17 @@ class PassModel {
     cost.core.cycles =
         cost.core.cycles * (is_host ? share_ : member.runs) + kCacheTileCycles * member.runs;
     const Prefetching prefetching = PrefetchingOf(member);
+    double exchange_cycles = 0;
     for (const Stream& stream : member.streams) {
       const Access& access = *stream.access;
       if (stream.packed && !access.constant) {
         cost.core.cycles += Footprint(access, true, member.region) / access.bytes *
                             PackingRuns(stream) * PackingCycles(access, schedule);
+      }
+      // What an earlier pass wrote lies in the caches of whichever cores wrote it.
+      if (access.producer >= 0 && !stream.in_scratch) {
+        exchange_cycles +=
+            stream.footprint * (1 - 1.0 / target_.threads) / kBetweenCoresBytesPerCycle;
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
@@ -331,7 +338,8 @@ class PassModel {
       return std::max(a, b) + exposed * std::min(a, b);
     };
     const double warm = overlap(overlap(core, cost.l1_cycles, 0.15), cost.l2_cycles, 0.25);
-    cost.cycles = overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched));
+    cost.cycles =
+        overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched)) + exchange_cycles;
     cost.cache_tiles = tiles_;
     cost.imbalance = imbalance_;
   }
