@@ -18,29 +18,37 @@ Value* ArmDot(Builder& b, Value* sums, Value* bytes, Value* weights) {
   return b.CreateSub(dot(sums, b.CreateXor(b.CreateBitCast(bytes, narrow), bias)), excess);
 }
 
+Value* AsPairs(Builder& b, Value* words) {
+  return b.CreateBitCast(words, WithLanes(b.getInt16Ty(), 2 * LanesOf(words)));
+}
+
+Value* PairDot(Builder& b, Value* left, Value* right) {
+  return b.CreateIntrinsic(LanesOf(left) == 32 ? llvm::Intrinsic::x86_avx512_pmaddw_d_512
+                                               : llvm::Intrinsic::x86_avx2_pmadd_wd,
+                           {}, {left, right});
+}
+
 // PMADDUBSW would be quicker, but it saturates at 16 bits. So even and odd bytes are widened first.
 Value* WideningDot(Builder& b, Value* sums, Value* bytes, Value* weights) {
-  const int lanes = LanesOf(sums);
-  llvm::Type* pairs = WithLanes(b.getInt16Ty(), 2 * lanes);
-  bytes = b.CreateBitCast(bytes, pairs);
-  weights = b.CreateBitCast(weights, pairs);
-  const auto multiply =
-      lanes == 16 ? llvm::Intrinsic::x86_avx512_pmaddw_d_512 : llvm::Intrinsic::x86_avx2_pmadd_wd;
-  Value* even = b.CreateIntrinsic(
-      multiply, {}, {b.CreateAnd(bytes, 0xff), b.CreateAShr(b.CreateShl(weights, 8), 8)});
-  Value* odd = b.CreateIntrinsic(multiply, {}, {b.CreateLShr(bytes, 8), b.CreateAShr(weights, 8)});
+  bytes = AsPairs(b, bytes);
+  weights = AsPairs(b, weights);
+  Value* even = PairDot(b, b.CreateAnd(bytes, 0xff), b.CreateAShr(b.CreateShl(weights, 8), 8));
+  Value* odd = PairDot(b, b.CreateLShr(bytes, 8), b.CreateAShr(weights, 8));
   return b.CreateAdd(sums, b.CreateAdd(even, odd));
 }
 
 }  // namespace
 
-Value* EmitDotProduct(Builder& b, const Target& target, Value* sums, Value* bytes, Value* weights) {
-  if (target.architecture == Architecture::kArm) return ArmDot(b, sums, bytes, weights);
-  const bool wide = LanesOf(sums) == 16;
-  if (!target.Has(wide ? "avx512vnni" : "avxvnni")) return WideningDot(b, sums, bytes, weights);
-  return b.CreateIntrinsic(
-      wide ? llvm::Intrinsic::x86_avx512_vpdpbusd_512 : llvm::Intrinsic::x86_avx512_vpdpbusd_256,
-      {}, {sums, bytes, weights});
+Value* EmitDotProduct(Builder& b, const Target& target, Type type, Value* sums, Value* values,
+                      Value* weights) {
+  if (type == Type::kI16) {
+    return b.CreateAdd(sums, PairDot(b, AsPairs(b, values), AsPairs(b, weights)));
+  }
+  if (target.architecture == Architecture::kArm) return ArmDot(b, sums, values, weights);
+  if (!target.has_byte_dot()) return WideningDot(b, sums, values, weights);
+  return b.CreateIntrinsic(LanesOf(sums) == 16 ? llvm::Intrinsic::x86_avx512_vpdpbusd_512
+                                               : llvm::Intrinsic::x86_avx512_vpdpbusd_256,
+                           {}, {sums, values, weights});
 }
 
 }  // namespace whet

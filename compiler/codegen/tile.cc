@@ -327,12 +327,12 @@ class TileEmitter {
           [&] { emitter_.Assuming(settled, [&] { EmitSteps(level + 1); }); });
   }
 
-  Value* DotBytes(const DotTerm& dot) {
-    if (Value* word = dot.adjacent ? emitter_.EmitWord(dot.bytes[0]) : nullptr) return word;
+  Value* DotValues(const DotTerm& dot) {
+    if (Value* word = dot.adjacent ? emitter_.EmitWord(dot.values[0]) : nullptr) return word;
     Value* word = b_.getInt32(0);
-    for (size_t i = 0; i < dot.bytes.size(); ++i) {
-      Value* byte = b_.CreateZExt(emitter_.Emit(dot.bytes[i]), b_.getInt32Ty());
-      word = b_.CreateOr(b_.CreateShl(byte, 8 * i), word);
+    for (size_t i = 0; i < dot.values.size(); ++i) {
+      Value* value = b_.CreateZExt(emitter_.Emit(dot.values[i]), b_.getInt32Ty());
+      word = b_.CreateOr(b_.CreateShl(value, 32 * i / dot.values.size()), word);
     }
     return word;
   }
@@ -340,8 +340,8 @@ class TileEmitter {
   Value* AddTerm(Value* sum) {
     const int lanes = nest_.schedule.lanes;
     if (nest_.dot) {
-      Value* bytes = b_.Broadcast(DotBytes(*nest_.dot), lanes);
-      return EmitDotProduct(b_, target_, sum, bytes,
+      Value* values = b_.Broadcast(DotValues(*nest_.dot), lanes);
+      return EmitDotProduct(b_, target_, nest_.dot->values[0]->type, sum, values,
                             b_.Broadcast(emitter_.EmitWord(nest_.dot->weights), lanes));
     }
     const Expr& term = reduction()->operands[0];

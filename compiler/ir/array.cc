@@ -32,6 +32,8 @@ T GetElement(const Array& array, int64_t offset) {
       return array.elements<uint8_t>()[offset];
     case Type::kI8:
       return array.elements<int8_t>()[offset];
+    case Type::kI16:
+      return array.elements<int16_t>()[offset];
     case Type::kI32:
       return array.elements<int32_t>()[offset];
     case Type::kI64:
@@ -57,6 +59,9 @@ void SetElement(Array& array, int64_t offset, T value) {
       break;
     case Type::kI8:
       array.elements<int8_t>()[offset] = static_cast<int8_t>(value);
+      break;
+    case Type::kI16:
+      array.elements<int16_t>()[offset] = static_cast<int16_t>(value);
       break;
     case Type::kI32:
       array.elements<int32_t>()[offset] = static_cast<int32_t>(value);

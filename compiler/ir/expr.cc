@@ -58,6 +58,7 @@ Expr IntegerLiteral(Type type, int64_t value) {
   if (type == Type::kBool) value = value != 0 ? 1 : 0;
   if (type == Type::kI8) value = ((value & 0xff) ^ 0x80) - 0x80;
   if (type == Type::kU8) value &= 0xff;
+  if (type == Type::kI16) value = static_cast<int16_t>(value);
   if (type == Type::kI32) value = static_cast<int32_t>(value);
   return Expr({.op = Op::kLiteral, .type = type, .integer = value});
 }

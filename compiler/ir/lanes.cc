@@ -27,6 +27,8 @@ void WithStorage(Type type, F f) {
       return f(uint8_t{});
     case Type::kI8:
       return f(int8_t{});
+    case Type::kI16:
+      return f(int16_t{});
     case Type::kI32:
       return f(int32_t{});
     case Type::kI64:
@@ -49,6 +51,8 @@ void FitToType(Lanes out, int n) {
     MapLanes(out.reals, out.reals, n, [](double x) { return static_cast<float>(x); });
   } else if (out.type == Type::kI32) {
     MapLanes(out.integers, out.integers, n, [](int64_t x) { return static_cast<int32_t>(x); });
+  } else if (out.type == Type::kI16) {
+    MapLanes(out.integers, out.integers, n, [](int64_t x) { return static_cast<int16_t>(x); });
   } else if (out.type == Type::kI8) {
     MapLanes(out.integers, out.integers, n, [](int64_t x) { return ((x & 0xFF) ^ 0x80) - 0x80; });
   } else if (out.type == Type::kU8) {

@@ -14,7 +14,7 @@ struct TypeFacts {
   int64_t highest;
 };
 
-constexpr std::array<TypeFacts, 8> kTypeFacts = {{
+constexpr std::array<TypeFacts, 9> kTypeFacts = {{
     {"bool", 1, 0, 1},
     {"i8", 1, INT8_MIN, INT8_MAX},
     {"u8", 1, 0, UINT8_MAX},
@@ -23,6 +23,7 @@ constexpr std::array<TypeFacts, 8> kTypeFacts = {{
     {"f16", 2},
     {"f32", 4},
     {"f64", 8},
+    {"i16", 2, INT16_MIN, INT16_MAX},
 }};
 
 const TypeFacts& FactsOf(Type type) { return kTypeFacts[static_cast<size_t>(type)]; }
@@ -35,7 +36,7 @@ int64_t HighestInteger(Type type) { return FactsOf(type).highest; }
 const char* TypeName(Type type) { return FactsOf(type).name; }
 
 std::optional<Type> ParseType(std::string_view name) {
-  for (size_t i = 0; i < kTypeFacts.size(); ++i) {
+  for (size_t i = 0; i < static_cast<size_t>(Type::kI16); ++i) {
     if (name == kTypeFacts[i].name) return static_cast<Type>(i);
   }
   return std::nullopt;

@@ -7,11 +7,12 @@
 namespace whet {
 
 // Element types. A bool is stored as one byte, 0 or 1. f16 is for storage: it can be read, selected
-// and cast, and arithmetic on it is done in f32.
-enum class Type : uint8_t { kBool, kI8, kU8, kI32, kI64, kF16, kF32, kF64 };
+// and cast, and arithmetic on it is done in f32. i16 exists only inside kernels and their packed
+// weights: no model has it, and ParseType does not know it.
+enum class Type : uint8_t { kBool, kI8, kU8, kI32, kI64, kF16, kF32, kF64, kI16 };
 
 int ByteSize(Type type);
-inline bool IsFloat(Type type) { return type >= Type::kF16; }
+inline bool IsFloat(Type type) { return type >= Type::kF16 && type <= Type::kF64; }
 inline bool IsInteger(Type type) { return type != Type::kBool && !IsFloat(type); }
 inline bool IsSigned(Type type) { return type != Type::kBool && type != Type::kU8; }
 

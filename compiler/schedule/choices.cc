@@ -153,7 +153,7 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
     vectors.vector_axis = loop;
     vectors.lanes = profile.lanes;
     const bool fixed = profile.contraction.loops[loop].extent().is_constant();
-    const bool may_narrow = fixed && !profile.contraction.byte_product;
+    const bool may_narrow = fixed && !profile.contraction.narrow_product;
     while (may_narrow && vectors.lanes > 2 && vectors.lanes >= 2 * profile.extents[loop])
       vectors.lanes /= 2;
     AddRegisterTiles(vectors, pinned);

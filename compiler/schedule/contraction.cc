@@ -54,19 +54,19 @@ std::optional<Packable> AsPackable(const Program& program, const Contraction& co
   return Packable{read, loops, fixed && IsConstantRead(program, read)};
 }
 
-std::optional<ByteProduct> AsByteProduct(const Contraction& contraction, const Expr& reduction) {
+std::optional<NarrowProduct> AsNarrowProduct(const Contraction& contraction,
+                                             const Expr& reduction) {
   const Expr& term = reduction->operands[0];
   if (reduction->op != Op::kSum || term->op != Op::kMul || term->type != Type::kI32 ||
       term->operands[0]->op != Op::kCast || term->operands[1]->op != Op::kCast) {
     return std::nullopt;
   }
-  const int side = term->operands[0]->operands[0]->type == Type::kU8 ? 0 : 1;
-  const Expr& bytes = term->operands[side]->operands[0];
-  const Expr& weights = term->operands[1 - side]->operands[0];
-  if (bytes->type != Type::kU8 || weights->type != Type::kI8) return std::nullopt;
+  const auto [values, weights] = NarrowFactors(term);
+  const bool bytes = values->type == Type::kU8 && weights->type == Type::kI8;
+  if (!bytes && (values->type != Type::kI16 || weights->type != Type::kI16)) return std::nullopt;
   for (int i = 0; i < static_cast<int>(contraction.packable.size()); ++i) {
     if (contraction.packable[i].read.get() == weights.get()) {
-      return ByteProduct{bytes, contraction.LoopsOf(bytes), i};
+      return NarrowProduct{values, contraction.LoopsOf(values), i};
     }
   }
   return std::nullopt;
@@ -79,6 +79,12 @@ std::optional<Expr> MainReduction(const Expr& body) {
     if (IsReduction(node->op)) return node;
   }
   return std::nullopt;
+}
+
+std::pair<Expr, Expr> NarrowFactors(const Expr& term) {
+  const Expr& left = term->operands[0]->operands[0];
+  const Expr& right = term->operands[1]->operands[0];
+  return left->type == Type::kI8 ? std::pair(right, left) : std::pair(left, right);
 }
 
 std::vector<Var> LoopOrder(const Expr& reduction) {
@@ -117,12 +123,15 @@ bool Contraction::IsPacked(const Packable& operand, const StageSchedule& schedul
 }
 
 bool Contraction::UsesDot(const StageSchedule& schedule, const Target& target) const {
-  if (!byte_product || schedule.lanes * 4 != target.vector_bytes()) return false;
-  if (target.architecture == Architecture::kArm && !target.Has("dotprod")) return false;
-  const Packable& weights = packable[byte_product->weights];
+  if (!narrow_product || schedule.lanes * 4 != target.vector_bytes()) return false;
+  if (target.architecture == Architecture::kArm &&
+      (!target.Has("dotprod") || narrow_product->terms() != 4)) {
+    return false;
+  }
+  const Packable& weights = packable[narrow_product->weights];
   return IsPacked(weights, schedule) && Contains(weights.loops, schedule.vector_axis) &&
          Contains(weights.loops, static_cast<int>(loops.size()) - 1) &&
-         !Contains(byte_product->byte_loops, schedule.vector_axis);
+         !Contains(narrow_product->value_loops, schedule.vector_axis);
 }
 
 const Packable* Contraction::Panel(const StageSchedule& schedule) const {
@@ -165,7 +174,7 @@ Contraction AnalyzeContraction(const Program& program, const Stage& stage) {
       contraction.packable.push_back(*packable);
     }
   }
-  contraction.byte_product = AsByteProduct(contraction, reduction);
+  contraction.narrow_product = AsNarrowProduct(contraction, reduction);
   return contraction;
 }
 

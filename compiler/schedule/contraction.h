@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "compiler/ir/program.h"
@@ -35,19 +36,25 @@ struct Packable {
   bool constant;
 };
 
-// The term is i32(bytes) * i32(weights), of a u8 and an i8.
-struct ByteProduct {
-  Expr bytes;
-  LoopSet byte_loops;
+// The term is i32(values) * i32(weights), of a u8 and an i8, or of two i16.
+struct NarrowProduct {
+  Expr values;
+  LoopSet value_loops;
   int weights;  // In Contraction::packable.
+
+  // How many terms a dot-product instruction adds to each of its sums.
+  int terms() const { return 4 / ByteSize(values->type); }
 };
+
+// The values and the weights in the term of such a product.
+std::pair<Expr, Expr> NarrowFactors(const Expr& term);
 
 struct Contraction {
   std::optional<Expr> reduction;
   std::vector<Var> loops;  // The stage's axes, then the reduction's variables in LoopOrder.
   int axis_count = 0;
   std::vector<Packable> packable;
-  std::optional<ByteProduct> byte_product;
+  std::optional<NarrowProduct> narrow_product;
 
   int step_count() const { return static_cast<int>(loops.size()) - axis_count; }
   LoopSet LoopsOf(const Expr& expr) const;
@@ -55,6 +62,10 @@ struct Contraction {
   bool IsPacked(const Packable& operand, const StageSchedule& schedule) const;
   // Whether the innermost reduction loop takes four bytes a step, by a dot-product instruction.
   bool UsesDot(const StageSchedule& schedule, const Target& target) const;
+  // The terms in one such step, or 1.
+  int TermsPerStep(const StageSchedule& schedule, const Target& target) const {
+    return UsesDot(schedule, target) ? narrow_product->terms() : 1;
+  }
   // The packed constant that is read as vectors, which is the one worth prefetching; or null.
   const Packable* Panel(const StageSchedule& schedule) const;
   // Elements of `operand` that a register tile reads in one step of the reduction.

@@ -56,7 +56,6 @@ std::optional<Convolution> MatchConvolution(const Program& program, const Stage&
     if (!in_weight.contains(var)) return std::nullopt;
     (slides(var) ? found.taps : found.channels).push_back(var);
   }
-  if (found.taps.empty()) return std::nullopt;
   // The weights are rearranged once, before any symbol has a value.
   const std::vector<Packable> operands = AnalyzeContraction(program, stage).packable;
   const bool fixed = std::ranges::any_of(operands, [&](const Packable& operand) {

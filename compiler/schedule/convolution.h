@@ -14,12 +14,17 @@ struct Convolution {
   Expr image;   // A read, perhaps padded.
   Expr weight;  // A read of a constant of fixed size, which uses every tap and channel.
   // The variables of the sum, in the order in which the image is stored. Taps slide along an axis
-  // of the stage, and there is at least one.
+  // of the stage.
   std::vector<Var> taps;
   std::vector<Var> channels;
+
+  // Whether it multiplies u8 by i8, in i32.
+  bool on_bytes() const {
+    return sum->type == Type::kI32 && image->type == Type::kU8 && weight->type == Type::kI8;
+  }
 };
 
-// Looks at the stage's main reduction.
+// Looks at the stage's main reduction. A dense layer is one without taps.
 std::optional<Convolution> MatchConvolution(const Program& program, const Stage& stage);
 
 // The read in `image`.

@@ -153,24 +153,40 @@ class TileModel {
     return in_one_set > kSpareWays;
   }
 
-  // For putting four bytes together, unless one load fetches them all.
-  double ByteOperations() const {
-    constexpr double kOperationsPerByte = 3;
-    const ByteProduct& product = *stage_.contraction.byte_product;
-    const Expr& bytes = product.bytes;
-    const bool is_read = (bytes->op == Op::kWhen ? bytes->operands[0] : bytes)->op == Op::kRead;
-    const auto access = std::ranges::find(stage_.accesses, product.byte_loops, &Access::loops);
+  // For putting the values of a dot product together, unless one load fetches them all.
+  double JoiningOperations() const {
+    constexpr double kOperationsPerValue = 3;
+    const NarrowProduct& product = *stage_.contraction.narrow_product;
+    const Expr& values = product.values;
+    const bool is_read = (values->op == Op::kWhen ? values->operands[0] : values)->op == Op::kRead;
+    const auto access = std::ranges::find(stage_.accesses, product.value_loops, &Access::loops);
     if (is_read && access != stage_.accesses.end() && access->strides.back() == 1 &&
-        (access->producer >= 0 || std::fmod(stage_.extents.back(), 4) == 0)) {
+        (access->producer >= 0 || std::fmod(stage_.extents.back(), product.terms()) == 0)) {
       return 0;
     }
-    const auto work = std::ranges::find(stage_.work, product.byte_loops, &Work::loops);
-    return 4 * (kOperationsPerByte + work->cost) * Product(product.byte_loops, counts_);
+    const auto work = std::ranges::find(stage_.work, product.value_loops, &Work::loops);
+    return product.terms() * (kOperationsPerValue + work->cost) *
+           Product(product.value_loops, counts_);
   }
 
-  double OperationsPerDot() const {
-    if (target_.architecture == Architecture::kArm) return 2;
-    return target_.Has(schedule_.lanes == 16 ? "avx512vnni" : "avxvnni") ? 1 : 4;
+  struct DotCost {
+    double operations;
+    double registers;  // For operands and products.
+  };
+
+  // Of the instructions that EmitDotProduct chooses, where `held` registers have the operands.
+  DotCost CostOfDots(double tile, double held) const {
+    const double dots = tile * window_;
+    if (target_.architecture == Architecture::kArm) return {2 * dots, 2 * held + 2};
+    const Contraction& contraction = stage_.contraction;
+    const NarrowProduct& product = *contraction.narrow_product;
+    if (product.terms() == 4 && target_.has_byte_dot()) return {dots, held};
+    // At least three ports take 256 bits of integers, where two take floats or 512 bits.
+    const double share = schedule_.lanes == 16 ? 1 : 2.0 / 3;
+    if (product.terms() == 2) return {share * 2 * dots, held + 1};
+    const double widening = 2 * Product(product.value_loops, counts_) +
+                            3 * Product(contraction.packable[product.weights].loops, counts_);
+    return {share * (4 * dots + widening), 2 * held + 2};
   }
 
   CoreCost Reduction(double tile) const {
@@ -195,11 +211,10 @@ class TileModel {
       if (per_step < tile) fewest = std::min(fewest, per_step);
     }
     held += fewest < tile ? fewest + 1 : 1;
-    const double per_dot = dot_ ? OperationsPerDot() : 0;
-    const double registers = tile * chains + (per_dot > 1 ? 2 * held + 2 : held);
+    const DotCost products = dot_ ? CostOfDots(tile, held) : DotCost{tile * window_, held};
+    const double registers = tile * chains + products.registers;
     loads += 3 * window_ * std::max(0.0, registers - target_.vector_registers());
-    const double operations =
-        tile * window_ * std::max(per_dot, 1.0) + (dot_ ? ByteOperations() : Operations(true));
+    const double operations = products.operations + (dot_ ? JoiningOperations() : Operations(true));
     const double overhead =
         (kLoopInstructions + schedule_.prefetch) / schedule_.unroll + 3 * choices;
     const double body = std::max({operations / kOperationsPerCycle, loads / kLoadsPerCycle,
@@ -269,7 +284,8 @@ double PeakCycles(const StageProfile& stage) {
   if (!stage.contraction.reduction) return 0;
   const double terms =
       std::accumulate(stage.extents.begin(), stage.extents.end(), 1.0, std::multiplies());
-  return terms / (stage.contraction.byte_product ? 4 : 1) / stage.lanes / kOperationsPerCycle;
+  const std::optional<NarrowProduct>& narrow = stage.contraction.narrow_product;
+  return terms / (narrow ? narrow->terms() : 1) / stage.lanes / kOperationsPerCycle;
 }
 
 bool ReadsAlternately(const Access& access, int loop) {
@@ -294,7 +310,7 @@ double InnerSteps(const StageProfile& stage, const StageSchedule& schedule, cons
   if (!stage.contraction.reduction) return 1;
   const double extent = stage.extents.back();
   if (schedule.vector_axis == stage.loop_count() - 1) return std::ceil(extent / schedule.lanes);
-  return stage.contraction.UsesDot(schedule, target) ? std::ceil(extent / 4) : extent;
+  return std::ceil(extent / stage.contraction.TermsPerStep(schedule, target));
 }
 
 }  // namespace whet

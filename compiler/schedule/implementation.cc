@@ -6,7 +6,8 @@
 namespace whet {
 
 // Each is defined, and explained, in a file of its own.
-Rewriter SeparateSteps, Winograd2, Winograd4, AsMatmul, BlockCopies, FusedAttention;
+Rewriter SeparateSteps, Winograd2, Winograd4, WidenedWinograd, AsMatmul, WidenedMatmul, BlockCopies,
+    FusedAttention;
 
 namespace {
 
@@ -17,6 +18,8 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"matmul", 1, AsMatmul},
     {"copy", 1, BlockCopies},
     {"fused", 1, FusedAttention},
+    {"widened", 1, WidenedMatmul, true},
+    {"widened_winograd", 1, WidenedWinograd, true},
 });
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include "compiler/ir/program.h"
 #include "compiler/schedule/placement.h"
+#include "compiler/schedule/target.h"
 
 namespace whet {
 
@@ -40,6 +41,12 @@ struct Implementation {
   // How many times the rounding error of the direct computation it may have.
   double error_growth;
   Rewriter* rewrite;
+  bool widens = false;  // Bytes to i16.
+
+  // Whether it is worth trying. It is right on every target.
+  bool Suits(const Target& target) const {
+    return !widens || (target.architecture == Architecture::kX86 && !target.has_byte_dot());
+  }
 };
 
 // The first applies to every workload.

@@ -15,22 +15,22 @@
 namespace whet {
 namespace {
 
-// Whether the four bytes at `step` * 4 follow each other in memory and share their guard.
-bool BytesAreAdjacent(const Program& program, const TensorStrides& strides, const Expr& bytes,
-                      const Var& step) {
-  const bool guarded = bytes->op == Op::kWhen;
-  if (guarded && (!FreeVars(bytes->operands[1]).empty() ||
-                  std::ranges::any_of(bytes->indices, [&](auto& c) { return c.Uses(step); }))) {
+// Whether each `terms` values along `step` follow each other in memory and share their guard.
+bool ValuesAreAdjacent(const Program& program, const TensorStrides& strides, const Expr& values,
+                       const Var& step, int terms) {
+  const bool guarded = values->op == Op::kWhen;
+  if (guarded && (!FreeVars(values->operands[1]).empty() ||
+                  std::ranges::any_of(values->indices, [&](auto& c) { return c.Uses(step); }))) {
     return false;
   }
-  const Expr& read = guarded ? bytes->operands[0] : bytes;
+  const Expr& read = guarded ? values->operands[0] : values;
   if (read->op != Op::kRead) return false;
   if (program.FindOperand(read->tensor.name) != nullptr || program.IsOutput(read->tensor.name)) {
     const auto pitched = strides.find(read->tensor.name);
     const Index offset = pitched == strides.end()
                              ? Flatten(read->indices, read->tensor.shape)
                              : StridedOffset(read->indices, read->tensor.shape, pitched->second);
-    return FloorMod(step.extent(), 4) == 0 && offset.StrideOf(step) == 1;
+    return FloorMod(step.extent(), terms) == 0 && offset.StrideOf(step) == 1;
   }
   // A temporary may be read past the end of a row, since the weights there are 0. But its rows may
   // have gaps between them.
@@ -101,8 +101,7 @@ class NestMaker {
     if (&operand == contraction_.Panel(nest_.schedule)) {
       const int64_t bytes =
           ByteSize(operand.read->type) * contraction_.TileElements(operand, nest_.schedule);
-      nest_.panel = {packed.read,
-                     contraction_.UsesDot(nest_.schedule, target_) ? 4 * bytes : bytes};
+      nest_.panel = {packed.read, bytes * contraction_.TermsPerStep(nest_.schedule, target_)};
     }
     return packed;
   }
@@ -144,8 +143,8 @@ class NestMaker {
       std::rotate(vector, vector + 1, vars.end());
     }
     const Var last = vars.back();
-    const bool dot = contraction_.UsesDot(schedule, target_);
-    const Extent count = dot ? CeilDiv(last.extent(), 4) : last.extent();
+    const int terms = contraction_.TermsPerStep(schedule, target_);
+    const Extent count = CeilDiv(last.extent(), terms);
     const Var inner("k", schedule.block > 0 ? schedule.block : count);
     vars.back() = inner;
     for (const Var& var : vars) nest_.steps.push_back({var, var.extent()});
@@ -157,28 +156,26 @@ class NestMaker {
       nest_.steps.back().count = Min(schedule.block, count - block * schedule.block);
       vars.insert(vars.begin(), block);
     }
-    const Substitution first{{{last, dot ? step * 4 : step}}};
+    const Substitution first{{{last, step * terms}}};
     if (nest_.panel) nest_.panel->read = Substitute(nest_.panel->read, first);
-    term = dot ? GroupBytes(term, last, step) : Substitute(term, first);
+    term = terms > 1 ? GroupTerms(term, last, step * terms, terms) : Substitute(term, first);
     nest_.reduction = Reduce(reduction->op, vars, term);
     nest_.stage.body = ReplaceNode(nest_.stage.body, reduction, *nest_.reduction);
   }
 
-  // The sum of `term` at `last` = 4 * `step` and the three values after it.
-  Expr GroupBytes(const Expr& term, const Var& last, const Index& step) {
-    const int side = term->operands[0]->operands[0]->type == Type::kU8 ? 0 : 1;
-    const Expr& bytes = term->operands[side]->operands[0];
-    const Expr& weights = term->operands[1 - side]->operands[0];
+  // The sum of `term` over so many values of `last`, from `first` on.
+  Expr GroupTerms(const Expr& term, const Var& last, const Index& first, int terms) {
+    const auto [values, weights] = NarrowFactors(term);
     DotTerm dot{{},
-                BytesAreAdjacent(rewritten_.program, strides_, bytes, last),
-                Substitute(weights, {{{last, step * 4}}})};
-    const bool whole = FloorMod(last.extent(), 4) == 0;
+                ValuesAreAdjacent(rewritten_.program, strides_, values, last, terms),
+                Substitute(weights, {{{last, first}}})};
+    const bool whole = FloorMod(last.extent(), terms) == 0;
     Expr sum = Literal(Type::kI32, 0);
-    for (int i = 0; i < 4; ++i) {
-      const Substitution at{{{last, step * 4 + i}}};
-      const Index room = whole || i == 0 ? 0 : last.extent() - 1 - step * 4 - i;
-      dot.bytes.push_back(When({room}, Substitute(bytes, at), Literal(Type::kU8, 0)));
-      sum = sum + Cast(Type::kI32, dot.bytes.back()) * Cast(Type::kI32, Substitute(weights, at));
+    for (int i = 0; i < terms; ++i) {
+      const Substitution at{{{last, first + i}}};
+      const Index room = whole || i == 0 ? 0 : last.extent() - 1 - first - i;
+      dot.values.push_back(When({room}, Substitute(values, at), Literal(values->type, 0)));
+      sum = sum + Cast(Type::kI32, dot.values.back()) * Cast(Type::kI32, Substitute(weights, at));
     }
     nest_.dot = std::move(dot);
     return sum;

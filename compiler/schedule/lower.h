@@ -33,11 +33,11 @@ struct StepLoop {
   Index count;
 };
 
-// A term that is the sum of four products of a u8 and an i8.
+// A term that is the sum of four products of a u8 and an i8, or of two products of i16.
 struct DotTerm {
-  std::vector<Expr> bytes;  // The four u8.
-  bool adjacent;            // They are a read, perhaps padded, and the three bytes after it.
-  Expr weights;             // A read of the first i8. The other three follow it.
+  std::vector<Expr> values;
+  bool adjacent;  // The values are a read, perhaps padded, and the elements after it.
+  Expr weights;   // A read of the first weight. The others follow it.
 };
 
 // Packed weights that a nest reads from first byte to last.

@@ -5,6 +5,11 @@
 // as many times the image as the window has taps, and multiplying the padding, which the direct
 // form skips. So it pays with few channels, where the direct form's inner loop is short, and with
 // channels first, where that loop has to mask or gather.
+//
+// Both copies may widen bytes to i16. Without VNNI, x86 has an exact dot product only for those,
+// and widening each byte once here takes a third of the instructions out of the inner loop. That
+// pays for a dense layer too, unless it has so few rows that fetching the doubled weights sets its
+// pace.
 #include <algorithm>
 
 #include "compiler/schedule/contraction.h"
@@ -41,8 +46,12 @@ int64_t GroupSize(const Expr& image, const Var& axis) {
 
 class MatmulRewriter {
  public:
-  MatmulRewriter(Rewritten& result, Stage stage, Convolution found)
-      : result_(result), stage_(std::move(stage)), found_(std::move(found)), terms_(found_.taps) {
+  MatmulRewriter(Rewritten& result, Stage stage, Convolution found, bool widen)
+      : result_(result),
+        stage_(std::move(stage)),
+        found_(std::move(found)),
+        widen_(widen),
+        terms_(found_.taps) {
     terms_.insert(terms_.end(), found_.channels.begin(), found_.channels.end());
     const std::set<Var> in_image = FreeVars(found_.image);
     const std::set<Var> in_weight = FreeVars(found_.weight);
@@ -55,9 +64,11 @@ class MatmulRewriter {
     }
     // Rows run the way that the image is stored, so that whole vectors are copied. But a dot
     // product needs its bytes side by side.
-    const Index& innermost = Unpadded(found_.image)->indices.back();
-    terms_last_ = ByteSize(found_.image->type) == 1 ||
-                  std::ranges::any_of(found_.channels, [&](auto& c) { return innermost.Uses(c); });
+    const auto innermost = [&](const Var& c) {
+      return Unpadded(found_.image)->indices.back().Uses(c);
+    };
+    terms_last_ =
+        ByteSize(found_.image->type) == 1 || std::ranges::any_of(found_.channels, innermost);
   }
 
   // Does nothing where each copied element would be used once, as in a depthwise convolution.
@@ -74,6 +85,10 @@ class MatmulRewriter {
   int64_t TapCount() const { return JointExtent(found_.taps).constant_term(); }
   bool CopiesByTap() const { return terms_last_ && TapCount() <= kMostCopiedTaps; }
 
+  Expr Copied(const Expr& element, const Substitution& position) const {
+    return Cast(widen_ ? Type::kI16 : element->type, Substitute(element, position));
+  }
+
   // A position in the columns, or their shape.
   std::vector<Index> WithTerm(std::vector<Index> pixel, const Index& term) const {
     pixel.insert(terms_last_ ? pixel.end() : pixel.begin(), term);
@@ -88,7 +103,7 @@ class MatmulRewriter {
       Substitution position;
       SetJointIndex(terms_, at[0], position);
       for (size_t i = 0; i < filters_.size(); ++i) position.vars[filters_[i]] = at[i + 1];
-      return Substitute(found_.weight, position);
+      return Copied(found_.weight, position);
     });
     const Operand& weights = *result_.program.FindOperand(found_.weight->tensor.name);
     result_.derived[name] = {{weights}, {matrix}, {name}};
@@ -105,7 +120,7 @@ class MatmulRewriter {
     }
     SetJointIndex(found_.taps, first, position);
     SetJointIndex(found_.channels, term - channels * first, position);
-    return Substitute(found_.image, position);
+    return Copied(found_.image, position);
   }
 
   Stage Columns() const {
@@ -120,7 +135,7 @@ class MatmulRewriter {
       const Index& term = terms_last_ ? at.back() : at.front();
       if (CopiesByTap()) return ShiftedImages(position, term, 0, TapCount());
       SetJointIndex(terms_, term, position);
-      return Substitute(found_.image, position);
+      return Copied(found_.image, position);
     });
   }
 
@@ -140,6 +155,7 @@ class MatmulRewriter {
   Rewritten& result_;
   const Stage stage_;
   const Convolution found_;
+  const bool widen_;
   std::vector<Var> terms_;  // The taps, then the channels.
   std::vector<PixelAxis> pixels_;
   std::vector<Var> filters_;  // The axes that the weights depend on.
@@ -147,17 +163,22 @@ class MatmulRewriter {
   bool terms_last_ = false;
 };
 
-}  // namespace
-
-std::optional<Rewritten> AsMatmul(const Program& workload) {
+std::optional<Rewritten> Matmul(const Program& workload, bool widen) {
   const Program live = RemoveDeadStages(workload);
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
-    if (const std::optional<Convolution> found = MatchConvolution(live, stage)) {
-      MatmulRewriter(result, stage, *found).Run();
+    const std::optional<Convolution> found = MatchConvolution(live, stage);
+    if (found && (widen ? found->on_bytes() : !found->taps.empty())) {
+      MatmulRewriter(result, stage, *found, widen).Run();
     }
   }
   return result.derived.empty() ? std::nullopt : std::optional(std::move(result));
 }
+
+}  // namespace
+
+std::optional<Rewritten> AsMatmul(const Program& workload) { return Matmul(workload, false); }
+
+std::optional<Rewritten> WidenedMatmul(const Program& workload) { return Matmul(workload, true); }
 
 }  // namespace whet

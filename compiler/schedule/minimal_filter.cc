@@ -46,11 +46,11 @@ Expr WeightedSum(const std::vector<double>& factors, std::span<const Expr> value
         sum = *sum - values[i];
         continue;
       }
-      const Expr term = units ? values[i] : values[i] * Literal(Type::kF32, factors[i]);
+      const Expr term = units ? values[i] : values[i] * Literal(values[i]->type, factors[i]);
       sum = sum ? term + *sum : term;
     }
   }
-  return sum.value_or(Literal(Type::kF32, 0));
+  return sum.value_or(Literal(values[0]->type, 0));
 }
 
 void AppendInput(const Line& inputs, Line& points) {

@@ -18,7 +18,9 @@ namespace whet {
 
 class MinimalFilter {
  public:
-  using Line = std::vector<Expr>;  // Of f32.
+  // Of f32. With at most four points in a piece, Input and Output take integers too, and Weights
+  // makes halves of integers.
+  using Line = std::vector<Expr>;
 
   static constexpr int kMostPointsInPiece = 8;
 

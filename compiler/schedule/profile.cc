@@ -21,7 +21,9 @@ double OperationCost(const ExprNode& node) {
     case Op::kSqrt:
       return 10;
     case Op::kDiv:
-      return IsFloat(node.type) ? 10 : kCallPerVector / 4;
+      return IsFloat(node.type)                     ? 10
+             : node.operands[1]->op == Op::kLiteral ? 4
+                                                    : kCallPerVector / 4;
     case Op::kExp:
     case Op::kLog:
     case Op::kTanh:

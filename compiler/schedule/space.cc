@@ -51,11 +51,14 @@ class Space::Impl {
     return schedule.backend == "llvm" && implementation != nullptr ? Of(*implementation) : nullptr;
   }
 
+  const Target& target() const { return target_; }
+
   // The subspaces whose defaults take at most `factor` times the cycles of the best, the best
   // first. No default is looked for where the arithmetic alone takes longer than that.
   std::vector<const Subspace*> Within(double factor) const {
     std::vector<const Subspace*> candidates;
     for (const Implementation& implementation : Implementations()) {
+      if (!implementation.Suits(target_)) continue;
       if (const Subspace* subspace = Of(implementation)) candidates.push_back(subspace);
     }
     if (candidates.size() == 1) return candidates;
@@ -164,7 +167,8 @@ std::vector<Schedule> Space::Neighbours(const Schedule& schedule) const {
 
 std::optional<Schedule> Space::Adapt(const Schedule& foreign) const {
   const Subspace* subspace = impl_->Find(foreign);
-  return subspace == nullptr ? std::nullopt : subspace->Adapt(foreign);
+  const bool suits = subspace != nullptr && subspace->implementation().Suits(impl_->target());
+  return suits ? subspace->Adapt(foreign) : std::nullopt;
 }
 
 Schedule Space::Refit(const Schedule& schedule) const {

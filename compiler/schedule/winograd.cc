@@ -1,4 +1,4 @@
-// Convolutions with constant f32 weights by minimal filtering (Lavin and Gray, "Fast Algorithms for
+// Convolutions with constant weights by minimal filtering (Lavin and Gray, "Fast Algorithms for
 // Convolutional Neural Networks", 2016): one stage transforms the image block by block, one
 // multiplies it by the transformed weights, and one transforms the products back.
 //
@@ -6,6 +6,9 @@
 // 9 m^2: 2.25 times fewer for m = 2, and 4 times for m = 4. The price is two transforms, more
 // rounding error, and weights 1.8 or 4 times as large. So it stops paying on small images with many
 // channels, where fetching the weights takes longer than using them.
+//
+// On bytes, the transforms for m = 2 fit i16, once the weights are doubled along each dimension.
+// The sums are then a power of two times the direct form's, exactly.
 #include <algorithm>
 #include <functional>
 #include <span>
@@ -34,9 +37,11 @@ struct Reach {
   int points_in_line;   // Of a piece, if only one dimension is transformed.
   int points_in_plane;  // And if two are.
   const Reach* smaller = nullptr;
+  bool on_bytes = false;
 };
 constexpr Reach kSmall = {2, 5, 4};
 constexpr Reach kLarge = {4, MinimalFilter::kMostPointsInPiece, 6, &kSmall};
+constexpr Reach kExact = {2, 4, 4, nullptr, true};
 
 // A tap, which the image depends on only through stride * axis + tap.
 struct Slide {
@@ -73,15 +78,23 @@ std::optional<Slide> FindSlide(const Stage& stage, const Expr& image, const Var&
   return std::nullopt;
 }
 
-std::optional<Sliding> MatchSliding(const Program& program, const Stage& stage) {
-  const std::optional<Convolution> convolution = MatchConvolution(program, stage);
-  if (!convolution) return std::nullopt;
-  Sliding found{*convolution};
+bool HasTypesFor(const Convolution& found, const Reach& reach) {
+  // Four times the sum must fit i32. What wraps round on the way to it does no harm.
+  constexpr int64_t kMostByteTerms = INT32_MAX / (4 * 255 * 128);
+  if (reach.on_bytes) {
+    return found.on_bytes() && JointExtent(found.sum->vars).constant_term() <= kMostByteTerms;
+  }
   const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
-  if (!is_float(found.sum) || !is_float(found.image) || !is_float(found.weight) ||
-      found.channels.empty()) {
+  return is_float(found.sum) && is_float(found.image) && is_float(found.weight);
+}
+
+std::optional<Sliding> MatchSliding(const Program& program, const Stage& stage,
+                                    const Reach& reach) {
+  const std::optional<Convolution> convolution = MatchConvolution(program, stage);
+  if (!convolution || convolution->channels.empty() || !HasTypesFor(*convolution, reach)) {
     return std::nullopt;
   }
+  Sliding found{*convolution};
   const std::set<Var> in_image = FreeVars(found.image);
   const std::set<Var> in_weight = FreeVars(found.weight);
   for (const Var& axis : stage.axes) {
@@ -188,6 +201,11 @@ class WinogradRewriter {
   Extent Channels() const { return JointExtent(found_.channels); }
   Extent Filters() const { return JointExtent(found_.filters); }
 
+  // Of the transformed image and weights.
+  Type FactorType() const { return found_.on_bytes() ? Type::kI16 : Type::kF32; }
+  // What makes integers of the transformed weights.
+  Expr Scale(Type type) const { return IntegerLiteral(type, int64_t{1} << filters_.size()); }
+
   std::string Name(const std::string& suffix) const {
     return UnusedName(result_.program, stage_.tensor.name + suffix);
   }
@@ -234,10 +252,13 @@ class WinogradRewriter {
     });
     const Stage weights =
         MakeStage(Name("_weights"), Joined({points_, terms}), [&](std::span<const Index> at) {
-          return Transformed({&MinimalFilter::Weights, &MinimalFilter::taps},
-                             at.first(points_.size()), [&](const std::vector<Index>& offsets) {
-                               return Read(taps.tensor, Joined({offsets, at.last(terms.size())}));
-                             });
+          const Expr weight = Transformed(
+              {&MinimalFilter::Weights, &MinimalFilter::taps}, at.first(points_.size()),
+              [&](const std::vector<Index>& offsets) {
+                return Cast(Type::kF32,
+                            Read(taps.tensor, Joined({offsets, at.last(terms.size())})));
+              });
+          return found_.on_bytes() ? Cast(Type::kI16, weight * Scale(Type::kF32)) : weight;
         });
     result_.derived[weights.tensor.name] = {
         {*result_.program.FindOperand(found_.weight->tensor.name)},
@@ -252,7 +273,8 @@ class WinogradRewriter {
     return (stage_.tensor.shape[slide.axis] - 1) * slide.stride + slide.taps();
   }
 
-  // The image at `offsets` in a block, and 0 past the last position that some output needs.
+  // The image at `offsets` in a block. Past the last position that some output needs it is 0, or
+  // for bytes, where it cancels exactly, whatever they are padded with.
   Expr Pixel(std::span<const Index> at, const std::vector<Index>& offsets) const {
     Substitution position;
     for (size_t b = 0; b < block_axes_.size(); ++b) {
@@ -268,10 +290,9 @@ class WinogradRewriter {
       along = along * (int64_t{filters_[i].outputs()} * filters_[i].stride()) + offsets[i];
       inside.push_back(Reached(filtered_[i]) - 1 - along);
     }
-    const Expr zero = Literal(Type::kF32, 0);
     const Expr pixel = Substitute(found_.image, position);
-    if (pixel->op != Op::kWhen || !IsLiteral(pixel->operands[1], 0)) {
-      return When(inside, pixel, zero);
+    if (pixel->op != Op::kWhen || !(found_.on_bytes() || IsLiteral(pixel->operands[1], 0))) {
+      return When(inside, pixel, Literal(pixel->type, 0));
     }
     // One guard is cheaper than two, and padding mostly implies the new conditions.
     std::erase_if(inside, [&](const Index& condition) {
@@ -280,7 +301,7 @@ class WinogradRewriter {
       });
     });
     inside.insert(inside.end(), pixel->indices.begin(), pixel->indices.end());
-    return When(inside, pixel->operands[0], zero);
+    return When(inside, pixel->operands[0], pixel->operands[1]);
   }
 
   // This and the products have the blocks, then the point in the block, then a channel.
@@ -290,7 +311,9 @@ class WinogradRewriter {
     return MakeStage(Name("_image"), shape, [&](std::span<const Index> at) {
       return Transformed({&MinimalFilter::Input, &MinimalFilter::window},
                          at.subspan(blocks_.size(), points_.size()),
-                         [&](const std::vector<Index>& offsets) { return Pixel(at, offsets); });
+                         [&](const std::vector<Index>& offsets) {
+                           return Cast(FactorType(), Pixel(at, offsets));
+                         });
     });
   }
 
@@ -308,7 +331,9 @@ class WinogradRewriter {
       }
       pixel.back() = terms.emplace_back("k", Channels());
       weight.insert(weight.end(), {pixel.back(), at.back()});
-      return Reduce(Op::kSum, terms, Read(image, pixel) * Read(weights, weight));
+      const Type type = found_.sum->type;
+      return Reduce(Op::kSum, terms,
+                    Cast(type, Read(image, pixel)) * Cast(type, Read(weights, weight)));
     });
   }
 
@@ -322,10 +347,11 @@ class WinogradRewriter {
       position.push_back(FloorMod(stage_.axes[slide.axis], block_size_[slide.axis]));
     }
     const std::vector<Index> filter = {JointIndex(found_.filters)};
-    const Expr sum = Transformed({&MinimalFilter::Output, &MinimalFilter::points}, position,
-                                 [&](const std::vector<Index>& point) {
-                                   return Read(products, Joined({block, point, filter}));
-                                 });
+    Expr sum = Transformed({&MinimalFilter::Output, &MinimalFilter::points}, position,
+                           [&](const std::vector<Index>& point) {
+                             return Read(products, Joined({block, point, filter}));
+                           });
+    if (found_.on_bytes()) sum = sum / Scale(Type::kI32);
     return {stage_.tensor, stage_.axes, ReplaceNode(stage_.body, found_.sum, sum)};
   }
 
@@ -345,7 +371,7 @@ std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
   const Program live = RemoveDeadStages(workload);
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
-    const std::optional<Sliding> found = MatchSliding(live, stage);
+    const std::optional<Sliding> found = MatchSliding(live, stage, reach);
     if (!found) continue;
     std::vector<MinimalFilter> filters = ChooseFilters(found->slides, reach);
     if (!filters.empty()) WinogradRewriter(result, stage, *found, std::move(filters)).Run();
@@ -358,5 +384,9 @@ std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
 std::optional<Rewritten> Winograd2(const Program& workload) { return Winograd(kSmall, workload); }
 
 std::optional<Rewritten> Winograd4(const Program& workload) { return Winograd(kLarge, workload); }
+
+std::optional<Rewritten> WidenedWinograd(const Program& workload) {
+  return Winograd(kExact, workload);
+}
 
 }  // namespace whet

@@ -205,9 +205,10 @@ class NestPrinter {
       OpenLoop(nest_.steps[level].var, 0, nest_.steps[level].count, vectors ? schedule_.lanes : 1,
                StepNotes(level));
     }
-    const std::string term = nest_.dot ? Cat("dot4(", names_.Print(nest_.dot->bytes[0]), ", ",
-                                             names_.Print(nest_.dot->weights), ")")
-                                       : names_.Print(reduction->operands[0]);
+    const std::string term =
+        nest_.dot ? Cat("dot", nest_.dot->values.size(), "(", names_.Print(nest_.dot->values[0]),
+                        ", ", names_.Print(nest_.dot->weights), ")")
+                  : names_.Print(reduction->operands[0]);
     if (reduction->op == Op::kSum || reduction->op == Op::kProduct) {
       listing_.Add(depth_, Cat(reduction->op == Op::kSum ? "acc += " : "acc *= ", term));
     } else {

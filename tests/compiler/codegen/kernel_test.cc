@@ -3,9 +3,11 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/text.h"
+#include "compiler/schedule/implementation.h"
 #include "compiler/schedule/space.h"
 #include "tests/compiler/codegen/random_workloads.h"
 #include "tests/compiler/codegen/run_anywhere.h"
@@ -69,7 +71,7 @@ Schedule Scramble(Schedule schedule, const Space& space, RandomSource& random) {
     if (kind == 2) stage.block = small(9);
     if (kind == 3) stage.pack = !stage.pack;
     if (kind == 4) stage.unroll = 1 + small(2);
-    if (kind == 5 && !schedule.implementation.starts_with("winograd")) {
+    if (kind == 5 && !absl::StrContains(schedule.implementation, "winograd")) {
       stage.vector_axis = small(6) - 1;
       stage.lanes = stage.vector_axis < 0 ? 1 : 2 << small(2);
       std::ranges::replace_if(stage.registers, [](int size) { return size > 3; }, 2);
@@ -181,6 +183,14 @@ TEST_P(RandomSchedules, OfWinogradInEveryLayout) {
     ExpectRight(RandomLaidOutThreeByThree, GetParam().cases / 10, forced);
 }
 
+TEST_P(RandomSchedules, OfWidenedBytes) {
+  const Target target = ValueOf(ParseTarget(GetParam().name));
+  if (!FindImplementation("widened")->Suits(target))
+    GTEST_SKIP() << "it has a dot product of bytes";
+  ExpectRight(RandomByteLayer, GetParam().cases / 2, "widened");
+  ExpectRight(RandomByteWindow, GetParam().cases / 2, "widened_winograd");
+}
+
 TEST_P(RandomSchedules, OfConcatenations) {
   for (const char* forced : {"direct", "copy"})
     ExpectRight(RandomConcatenation, GetParam().cases / 4, forced);
@@ -222,10 +232,36 @@ TEST(Kernel, SumsExtremeBytesExactlyOnEveryTarget) {
         name == std::string("x86-64-v3") || target.architecture == Architecture::kArm;
     if (!emulated && !CanRun(HostTarget(), target)) continue;
     const Space space(program, {}, target);
-    EXPECT_THAT(space.WeightLayout(space.Default()), testing::EndsWith("k0%4]")) << name;
-    const Arrays outputs = ValueOf(RunAnywhere(program, space.Default(), target, operands));
+    for (const Schedule& schedule : space.Defaults()) {
+      EXPECT_THAT(space.WeightLayout(schedule),
+                  testing::EndsWith(schedule.implementation == "direct" ? "k0%4]" : "k0%2]"))
+          << name;
+      const Arrays outputs = ValueOf(RunAnywhere(program, schedule, target, operands));
+      const std::span sums = outputs.at("Y").elements<int32_t>();
+      EXPECT_EQ(std::ranges::count(sums, 64 * 255 * -128), 200) << name;
+    }
+  }
+}
+
+TEST(Kernel, TakesWinogradOnBytesOnlyAsFarAsItIsExact) {
+  const Target target = ValueOf(ParseTarget("x86-64-v3"));
+  for (const int64_t channels : {1827, 1828}) {
+    const Program program = ValueOf(
+        ParseProgram(Cat("input X: u8[4, 4, ", channels, "] const K: i8[8, ", channels, ", 3, 3] ",
+                         "output Y[h, w, n]: i32[2, 2, 8] = sum(r < 3, s < 3, c < ", channels,
+                         ", i32(X[h + r, w + s, c]) * i32(K[n, c, r, s]))")));
+    const Arrays operands = {{"X", Array(Type::kU8, {4, 4, channels})},
+                             {"K", Array(Type::kI8, {8, channels, 3, 3})}};
+    std::ranges::fill(operands.at("X").elements<uint8_t>(), 255);
+    std::ranges::fill(operands.at("K").elements<int8_t>(), -128);
+    const std::vector<Schedule> defaults = Space(program, {}, target).Defaults();
+    const auto winograd =
+        std::ranges::find(defaults, "widened_winograd", &Schedule::implementation);
+    ASSERT_EQ(winograd != defaults.end(), channels == 1827);
+    if (winograd == defaults.end()) continue;
+    const Arrays outputs = ValueOf(RunAnywhere(program, *winograd, target, operands));
     const std::span sums = outputs.at("Y").elements<int32_t>();
-    EXPECT_EQ(std::ranges::count(sums, 64 * 255 * -128), 200) << name;
+    EXPECT_EQ(std::ranges::count(sums, 9 * channels * 255 * -128), 32);
   }
 }
 

@@ -75,7 +75,7 @@ Sliding Slide(RandomSource& random, bool three_by_three) {
   return sliding;
 }
 
-RandomWorkload LaidOutConvolution(RandomSource& random, bool three_by_three) {
+RandomWorkload LaidOutConvolution(RandomSource& random, bool three_by_three, bool bytes) {
   const Layout in = AnyLayout(random);
   const Layout out = AnyLayout(random);
   const Channels channels(random, in, "c");
@@ -86,7 +86,6 @@ RandomWorkload LaidOutConvolution(RandomSource& random, bool three_by_three) {
     sliding.loops.insert(outermost ? sliding.loops.begin() : sliding.loops.end(),
                          Cat(channels.vars[i], " < ", channels.shape[i]));
   }
-  const bool bytes = !three_by_three && random.Between(0, 2) == 0;
   const char* type = bytes ? "i32" : "f32";
   const std::string shape = Cat(type, "[", Arrange(out, sliding.output, filters.shape), "]");
   const std::string at = Cat("[", Arrange(out, sliding.axes, filters.vars), "]");
@@ -104,11 +103,15 @@ RandomWorkload LaidOutConvolution(RandomSource& random, bool three_by_three) {
 }  // namespace
 
 RandomWorkload RandomLaidOutConvolution(RandomSource& random) {
-  return LaidOutConvolution(random, false);
+  return LaidOutConvolution(random, false, random.Between(0, 2) == 0);
 }
 
 RandomWorkload RandomLaidOutThreeByThree(RandomSource& random) {
-  return LaidOutConvolution(random, true);
+  return LaidOutConvolution(random, true, false);
+}
+
+RandomWorkload RandomLaidOutBytes(RandomSource& random, bool three_by_three) {
+  return LaidOutConvolution(random, three_by_three, true);
 }
 
 RandomWorkload RandomConversion(RandomSource& random) {

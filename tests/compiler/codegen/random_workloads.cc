@@ -52,6 +52,43 @@ void SetTypes(Filler& filler, bool bytes) {
       .Set("y", bytes ? "i32" : "f32");
 }
 
+// The taps along three axes, and their stride.
+using Window = std::array<int64_t, 4>;
+
+RandomWorkload WithWindow(RandomSource& random, const Window& window, bool bytes) {
+  const auto [depth, rows, columns, stride] = window;
+  Filler filler(random);
+  SetTypes(filler, bytes);
+  filler.Set("C", random.OneOf<int64_t>({1, 3, 17})).Set("N", Wide(random));
+  filler.Set("D", random.Between(1, 3)).SetSize("H", Narrow(random)).SetSize("W", Narrow(random));
+  std::vector<std::string> shape;
+  std::vector<std::string> at;
+  std::string terms;
+  std::string taps;
+  std::string lengths;
+  for (const auto& [size, axis, length] :
+       {std::tuple("D", "d", depth), {"H", "h", rows}, {"W", "w", columns}}) {
+    const int64_t before = random.Between(0, (length - 1) / 2);
+    const int64_t after = random.Between(-1, (length - 1) / 2);
+    shape.push_back(Cat(stride, " * ({", size, "} - 1) + ", length - before - after));
+    at.push_back(Cat(stride, " * ", axis, length > 1 ? Cat(" + t", axis, " - ", before) : ""));
+    if (length == 1) continue;
+    terms += Cat("t", axis, " < ", length, ", ");
+    taps += Cat(", t", axis);
+    lengths += Cat(", ", length);
+  }
+  filler.Set("shape", absl::StrJoin(shape, ", ")).Set("at", absl::StrJoin(at, ", "));
+  filler.Set("terms", terms).Set("taps", taps).Set("lengths", lengths);
+  return filler
+      .Set("fill", random.OneOf<std::string>({"0", bytes ? "Z[]" : "0", bytes ? "9" : "0.5"}))
+      .Fill(R"(
+    input X: {x}[{shape}, {C}]
+    input Z: {x}
+    const K: {w}[{N}, {C}{lengths}]
+    output Y[d, h, w, n]: {y}[{D}, {H}, {W}, {N}] =
+        sum({terms}c < {C}, {y}(pad(X[{at}, c], {fill})) * {y}(K[n, c{taps}])))");
+}
+
 constexpr const char* kSoftmax = R"(
   input X: f32[{M}, {N}]
   let Top[m]: f32[{M}] = max(n < {N}, X[m, n])
@@ -169,45 +206,41 @@ RandomWorkload RandomThreeByThree(RandomSource& random) {
 }
 
 RandomWorkload RandomWindow(RandomSource& random) {
-  // The taps along three axes, and their stride.
-  const auto [depth, rows, columns, stride] = random.OneOf<std::array<int64_t, 4>>({{1, 1, 3, 1},
-                                                                                    {1, 1, 7, 1},
-                                                                                    {1, 7, 1, 1},
-                                                                                    {1, 1, 11, 1},
-                                                                                    {1, 1, 10, 3},
-                                                                                    {1, 2, 2, 1},
-                                                                                    {1, 3, 3, 2},
-                                                                                    {1, 5, 5, 1},
-                                                                                    {1, 3, 5, 1},
-                                                                                    {1, 7, 7, 2},
-                                                                                    {3, 3, 3, 1},
-                                                                                    {2, 3, 3, 2}});
+  const auto window = random.OneOf<Window>({{1, 1, 3, 1},
+                                            {1, 1, 7, 1},
+                                            {1, 7, 1, 1},
+                                            {1, 1, 11, 1},
+                                            {1, 1, 10, 3},
+                                            {1, 2, 2, 1},
+                                            {1, 3, 3, 2},
+                                            {1, 5, 5, 1},
+                                            {1, 3, 5, 1},
+                                            {1, 7, 7, 2},
+                                            {3, 3, 3, 1},
+                                            {2, 3, 3, 2}});
+  return WithWindow(random, window, false);
+}
+
+RandomWorkload RandomByteWindow(RandomSource& random) {
+  if (random.Between(0, 2) == 0) return RandomLaidOutBytes(random, true);
+  const auto window = random.OneOf<Window>({{1, 1, 3, 1},
+                                            {1, 7, 1, 1},
+                                            {1, 2, 2, 1},
+                                            {1, 3, 3, 2},
+                                            {1, 5, 5, 1},
+                                            {1, 7, 7, 2},
+                                            {3, 3, 3, 1}});
+  return WithWindow(random, window, true);
+}
+
+RandomWorkload RandomByteLayer(RandomSource& random) {
+  if (random.Between(0, 1) == 0) return RandomLaidOutBytes(random, false);
   Filler filler(random);
-  filler.Set("C", random.OneOf<int64_t>({1, 3, 17})).Set("N", Wide(random));
-  filler.Set("D", random.Between(1, 3)).SetSize("H", Narrow(random)).SetSize("W", Narrow(random));
-  std::vector<std::string> shape;
-  std::vector<std::string> at;
-  std::string terms;
-  std::string taps;
-  std::string lengths;
-  for (const auto& [size, axis, length] :
-       {std::tuple("D", "d", depth), {"H", "h", rows}, {"W", "w", columns}}) {
-    const int64_t before = random.Between(0, (length - 1) / 2);
-    const int64_t after = random.Between(-1, (length - 1) / 2);
-    shape.push_back(Cat(stride, " * ({", size, "} - 1) + ", length - before - after));
-    at.push_back(Cat(stride, " * ", axis, length > 1 ? Cat(" + t", axis, " - ", before) : ""));
-    if (length == 1) continue;
-    terms += Cat("t", axis, " < ", length, ", ");
-    taps += Cat(", t", axis);
-    lengths += Cat(", ", length);
-  }
-  filler.Set("shape", absl::StrJoin(shape, ", ")).Set("at", absl::StrJoin(at, ", "));
-  filler.Set("terms", terms).Set("taps", taps).Set("lengths", lengths);
-  return filler.Set("fill", random.OneOf<std::string>({"0", "0", "0.5"})).Fill(R"(
-    input X: f32[{shape}, {C}]
-    const K: f32[{N}, {C}{lengths}]
-    output Y[d, h, w, n]: f32[{D}, {H}, {W}, {N}] =
-        sum({terms}c < {C}, pad(X[{at}, c], {fill}) * K[n, c{taps}]))");
+  filler.SetSize("M", Wide(random)).Set("K", Wide(random)).Set("N", 1 + Wide(random));
+  return filler.Set("S", random.Between(1, 2)).Fill(R"(
+    input X: u8[{S} * {M}, {K}]
+    const W: i8[{N}, {K}]
+    output Y[m, n]: i32[{M}, {N}] = sum(k < {K}, i32(W[n, k]) * i32(X[{S} * m, k])))");
 }
 
 RandomWorkload RandomGroup(RandomSource& random) {

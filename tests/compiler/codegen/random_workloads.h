@@ -19,6 +19,10 @@ RandomWorkload RandomConvolution(RandomSource& random);
 RandomWorkload RandomThreeByThree(RandomSource& random);
 // A convolution of rank 1 to 3 that both Winograd implementations apply to, with uneven padding.
 RandomWorkload RandomWindow(RandomSource& random);
+// On bytes, with constant weights: a dense layer or a convolution in any layout.
+RandomWorkload RandomByteLayer(RandomSource& random);
+// One of those that `widened_winograd` applies to.
+RandomWorkload RandomByteWindow(RandomSource& random);
 // Several stages: a softmax, attention, an inverted residual block, a pooled convolution, ...
 RandomWorkload RandomGroup(RandomSource& random);
 // Of a fixed shape, along any axis.
@@ -30,6 +34,7 @@ RandomWorkload RandomAttention(RandomSource& random);
 // Of rank 1 to 3, with strides, padding and dilation, in float or on bytes.
 RandomWorkload RandomLaidOutConvolution(RandomSource& random);
 RandomWorkload RandomLaidOutThreeByThree(RandomSource& random);
+RandomWorkload RandomLaidOutBytes(RandomSource& random, bool three_by_three);
 // A copy, or a pool.
 RandomWorkload RandomConversion(RandomSource& random);
 

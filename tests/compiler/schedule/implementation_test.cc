@@ -113,6 +113,37 @@ TEST(Matmul, SumsOverOneVariableAndCopiesOneTileOfWindowsAtATime) {
   EXPECT_LT(lowered.scratch_bytes.Evaluate({}), WideTarget().l2_bytes);
 }
 
+constexpr const char* kByteDenseText = R"(
+  input X: u8[M, 256]
+  const W: i8[256, 256]
+  output Y[m, n]: i32[M, 256] = sum(k < 256, i32(X[m, k]) * i32(W[n, k])))";
+
+TEST(Widened, IsTheDefaultForManyRowsOnX86WithoutVnni) {
+  const auto chosen = [](const char* target, int64_t rows) {
+    const Program program = ValueOf(ParseProgram(kByteDenseText));
+    return Space(program, {{"M", rows}}, ValueOf(ParseTarget(target))).Default().implementation;
+  };
+  EXPECT_EQ(chosen("x86-64-v3", 128), "widened");
+  EXPECT_EQ(chosen("x86-64-v4", 128), "widened");
+  EXPECT_EQ(chosen("x86-64-v3", 1), "direct");
+}
+
+TEST(Widened, IsNeitherTriedNorTakenOverElsewhere) {
+  const Program program = ValueOf(ParseProgram(kByteDenseText));
+  const Schedule widened = DefaultOf(WideSpace(kByteDenseText), "widened");
+  for (const char* name : {"x86-64-v3+vnni", "x86-64-v4+vnni", "aarch64", "aarch64+dotprod"}) {
+    const Space space(program, {{"M", 128}}, ValueOf(ParseTarget(name)));
+    EXPECT_THAT(space.Defaults(), testing::SizeIs(1)) << name;
+    EXPECT_EQ(space.Adapt(widened), std::nullopt) << name;
+  }
+}
+
+TEST(Widened, NeedsConstantWeightsAndLeavesItsTypeOutOfTheLanguage) {
+  EXPECT_THAT(Applicable(kByteDenseText), ElementsAre("direct", "widened"));
+  EXPECT_THAT(Applicable(With(kByteDenseText, "const W", "input W")), ElementsAre("direct"));
+  EXPECT_FALSE(ParseProgram(With(kByteDenseText, "u8[", "i16[")).ok());
+}
+
 TEST(Copy, LeavesNoConditionInItsLoops) {
   const Schedule schedule = WideSpace(kConcatenationText).Default();
   EXPECT_EQ(schedule.implementation, "copy");
