@@ -325,7 +325,8 @@ class PassModel {
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
-      const double cold = access.constant ? std::min(stream.footprint, stream.traffic[1]) : 0;
+      // Weights that have left L2 come no faster the second time: the last cache is shared.
+      const double cold = access.constant ? stream.traffic[1] : 0;
       // L2 cannot serve L1 while it is being filled.
       cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / kL2BytesPerCycle;
       cost.l2_cycles += weight * (stream.traffic[1] - cold) / kSharedBytesPerCycle;
