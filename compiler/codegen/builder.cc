@@ -26,8 +26,8 @@ llvm::Type* WithLanes(llvm::Type* element, int lanes) {
   return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
 }
 
-Builder::Builder(llvm::Function* function)
-    : IRBuilder(function->getContext()), function_(function), scopes_(1) {
+Builder::Builder(llvm::Function* function, const Target& target)
+    : IRBuilder(function->getContext()), function_(function), target_(target), scopes_(1) {
   SetInsertPoint(NewBlock(0));
   llvm::FastMathFlags flags;
   flags.setAllowContract();

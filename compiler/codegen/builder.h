@@ -16,6 +16,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "compiler/ir/index.h"
+#include "compiler/schedule/target.h"
 
 namespace whet {
 
@@ -30,9 +31,11 @@ class Builder : public llvm::IRBuilder<> {
   };
 
   // Starts the body of `function`.
-  explicit Builder(llvm::Function* function);
+  Builder(llvm::Function* function, const Target& target);
   // Ends it.
   void Finish();
+
+  const Target& target() const { return target_; }
 
   // A value that may be assigned to. Finish() turns these into registers.
   llvm::AllocaInst* Variable(llvm::Type* type);
@@ -92,6 +95,7 @@ class Builder : public llvm::IRBuilder<> {
   std::vector<Value*> EmitTerms(const Index& index, int64_t scale);
 
   llvm::Function* function_;
+  const Target& target_;
   std::vector<Scope> scopes_;
   int serials_ = 0;
   absl::flat_hash_map<const llvm::BasicBlock*, size_t> depths_;

@@ -94,7 +94,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
       llvm::Function::Create(llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()),
                                                      {pointer, integer, integer, pointer}, false),
                              llvm::Function::InternalLinkage, "task", module);
-  Builder b(function);
+  Builder b(function, target);
   Value* call = function->getArg(0);
   DefineSymbols(b, call, symbols);
   Task task{b, target, WholeTensors(b, call, lowered, pass), function->getArg(3),
@@ -118,7 +118,7 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
   llvm::Function* function =
       llvm::Function::Create(llvm::FunctionType::get(nothing, pointer, false),
                              llvm::Function::ExternalLinkage, name, module);
-  Builder b(function);
+  Builder b(function, target);
   Value* call = function->getArg(0);
   DefineSymbols(b, call, symbols);
   const llvm::FunctionCallee parallel_for(

@@ -2,6 +2,9 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include <bit>
+#include <utility>
+
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/pitch.h"
@@ -19,6 +22,53 @@ Value* FromStored(Builder& b, Type type, Value* value) {
 
 Value* ToStored(Builder& b, Type type, Value* value) {
   return type == Type::kBool ? b.CreateZExt(value, value->getType()->getWithNewBitWidth(8)) : value;
+}
+
+// A run of lanes whose length is a power of two.
+struct Run {
+  unsigned first;
+  unsigned count;
+};
+
+// The runs that make up `mask`, if it is known to be of the first few lanes. Short of AVX-512,
+// plain accesses to those beat a masked one: AMD's masked stores are microcode, and other masks
+// become an access for each lane.
+std::vector<Run> RunsOf(const Builder& b, Value* mask) {
+  const auto* known = llvm::dyn_cast<llvm::Constant>(mask);
+  if (known == nullptr || b.target().Has("avx512f")) return {};
+  unsigned used = 0;
+  for (unsigned lane = 0; std::cmp_less(lane, LanesOf(mask)); ++lane) {
+    if (!known->getAggregateElement(lane)->isOneValue()) continue;
+    if (used++ != lane) return {};
+  }
+  std::vector<Run> runs;
+  for (unsigned first = 0; first < used; first += runs.back().count) {
+    runs.push_back({first, std::bit_floor(used - first)});
+  }
+  return runs;
+}
+
+// The other lanes are 0.
+Value* LoadRuns(Builder& b, Value* address, llvm::Type* vector, const std::vector<Run>& runs) {
+  Value* whole = llvm::Constant::getNullValue(vector);
+  llvm::Type* element = vector->getScalarType();
+  for (const auto& [first, count] : runs) {
+    // As one element, a run takes one instruction to load and insert.
+    llvm::Type* run = b.getIntNTy(count * element->getScalarSizeInBits());
+    Value* value =
+        b.CreateAlignedLoad(run, b.CreateConstGEP1_64(element, address, first), llvm::Align(1));
+    whole = b.CreateBitCast(whole, llvm::FixedVectorType::get(run, LanesOf(whole) / count));
+    whole = b.CreateBitCast(b.CreateInsertElement(whole, value, first / count), vector);
+  }
+  return whole;
+}
+
+void StoreRuns(Builder& b, Value* address, Value* value, const std::vector<Run>& runs) {
+  for (const auto& [first, count] : runs) {
+    b.CreateAlignedStore(b.CreateShuffleVector(value, llvm::createSequentialMask(first, count, 0)),
+                         b.CreateConstGEP1_64(value->getType()->getScalarType(), address, first),
+                         llvm::Align(1));
+  }
 }
 
 // The elements at 0, 2, 4, ... Reads nothing after the last one in use.
@@ -83,6 +133,10 @@ Value* LoadAdjacent(Builder& b, Value* address, Type type, int lanes, Value* mas
   llvm::Type* stored = WithLanes(StoredType(b, type), lanes);
   const llvm::Align align(1);
   if (mask == nullptr) return FromStored(b, type, b.CreateAlignedLoad(stored, address, align));
+  if (const std::vector<Run> runs = RunsOf(b, mask);
+      !runs.empty() && ByteSize(type) < 4 && runs[0].count * ByteSize(type) <= 8) {
+    return FromStored(b, type, LoadRuns(b, address, stored, runs));
+  }
   Value* zeros = llvm::Constant::getNullValue(stored);
   return FromStored(b, type, b.CreateMaskedLoad(stored, address, align, mask, zeros));
 }
@@ -123,6 +177,8 @@ void StoreLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const In
   Value* first = b.Advance(base, FirstLane(lanes, offset, 1), ByteSize(type));
   if (lanes.mask == nullptr) {
     b.CreateAlignedStore(value, first, align);
+  } else if (const std::vector<Run> runs = RunsOf(b, lanes.mask); !runs.empty()) {
+    StoreRuns(b, first, value, runs);
   } else {
     b.CreateMaskedStore(value, first, align, lanes.mask);
   }
