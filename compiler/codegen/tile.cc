@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/dot_product.h"
+#include "compiler/codegen/interleave.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
 
@@ -14,6 +15,9 @@ namespace {
 
 // With fewer independent accumulators than this, each waits for its own last addition.
 constexpr size_t kChainsToHideLatency = 8;
+
+// Of a long epilogue. More than these spill, and gain nothing.
+constexpr size_t kInterleavedChains = 4;
 
 // One register of the tile.
 struct TileElement {
@@ -210,8 +214,15 @@ class TileEmitter {
 
   void Finish() {
     if (const std::optional<int> axis = RowAxis()) return FinishTransposed(*axis);
-    for (const TileElement& element : elements_) {
-      emitter_.Store(nest_.stage.tensor, nest_.stage.axes, Result(element));
+    const size_t together = HasLongChain(value_) ? kInterleavedChains : 1;
+    for (size_t first = 0; first < elements_.size(); first += together) {
+      const std::vector<Value*> results =
+          EmitInterleaved(b_, std::min(together, elements_.size() - first),
+                          [&](size_t i) { return Result(elements_[first + i]); });
+      for (size_t i = 0; i < results.size(); ++i) {
+        MoveTo(elements_[first + i]);
+        emitter_.Store(nest_.stage.tensor, nest_.stage.axes, results[i]);
+      }
     }
   }
 

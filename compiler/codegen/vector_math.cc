@@ -49,7 +49,8 @@ Value* OddSigmoid(Builder& b, Value* x, double limit, Coefficients p, Coefficien
 
 // x = n ln 2 + r, and e^x = 2^(n - 1) * 2 e^r. Taking n - 1 lets n reach 128.
 Value* EmitExp(Builder& b, Value* x) {
-  constexpr double kSmallest = -86.6;
+  // Here n is -126, which leaves the exponent field of 2^(n - 1), and so the result, 0.
+  constexpr double kSmallest = -87.3;
   // Adding this rounds to an integer, and leaves the exponent field of 2^(n - 1) in the lowest
   // bits.
   constexpr double kRounder = 0x1.8p23 + 126;
@@ -61,8 +62,7 @@ Value* EmitExp(Builder& b, Value* x) {
                             {2, 2 * 9.999997070e-1, 2 * 4.999914926e-1, 2 * 1.666763650e-1,
                              2 * 4.189796619e-2, 2 * 8.290308279e-3});
   Value* bits = b.CreateBitCast(shifted, x->getType()->getWithNewType(b.getInt32Ty()));
-  Value* result = b.CreateFMul(twice, b.CreateBitCast(b.CreateShl(bits, 23), x->getType()));
-  return b.CreateSelect(b.CreateFCmpOLT(x, Real(x, kSmallest)), Real(x, 0), result);
+  return b.CreateFMul(twice, b.CreateBitCast(b.CreateShl(bits, 23), x->getType()));
 }
 
 // x = 2^n m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)).

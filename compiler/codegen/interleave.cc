@@ -1,0 +1,52 @@
+#include "compiler/codegen/interleave.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace whet {
+
+bool HasLongChain(const Expr& value) {
+  bool found = false;
+  Visit(value, [&](const Expr& node) {
+    const Op op = node->op;
+    const bool is_long =
+        op == Op::kExp || op == Op::kLog || op == Op::kTanh || op == Op::kErf || op == Op::kRound;
+    found = found || (is_long && node->type == Type::kF32);
+  });
+  return found;
+}
+
+std::vector<Value*> EmitInterleaved(Builder& b, size_t count,
+                                    absl::FunctionRef<Value*(size_t)> emit) {
+  llvm::BasicBlock* block = b.GetInsertBlock();
+  std::vector<Value*> values;
+  std::vector<llvm::Instruction*> instructions;
+  for (size_t i = 0; i < count; ++i) {
+    llvm::Instruction* before = block->empty() ? nullptr : &block->back();
+    values.push_back(emit(i));
+    if (b.GetInsertBlock() != block) continue;
+    for (auto next = before != nullptr ? std::next(before->getIterator()) : block->begin();
+         next != block->end(); ++next) {
+      instructions.push_back(&*next);
+    }
+  }
+  const bool writes = std::ranges::any_of(instructions, &llvm::Instruction::mayWriteToMemory);
+  if (count == 1 || writes || b.GetInsertBlock() != block) return values;
+
+  // An instruction goes as late as its users allow, so that no value waits in a register.
+  absl::flat_hash_map<const Value*, int> turns;
+  for (llvm::Instruction* instruction : llvm::reverse(instructions)) {
+    int turn = 0;
+    for (const llvm::User* user : instruction->users()) {
+      if (const auto later = turns.find(user); later != turns.end())
+        turn = std::min(turn, later->second - 1);
+    }
+    turns[instruction] = turn;
+  }
+  std::ranges::stable_sort(instructions, {}, [&](const Value* each) { return turns.at(each); });
+  for (llvm::Instruction* instruction : instructions) instruction->moveBefore(*block, block->end());
+  return values;
+}
+
+}  // namespace whet
