@@ -4,7 +4,6 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/ir/index_bounds.h"
-#include "proto/status.h"
 
 namespace whet {
 
@@ -181,8 +180,7 @@ Value* ElementEmitter::EmitRead(const Expr& read, Type as) {
     Value* first = b_.Advance(buffer.base, FirstLane(lanes_, offset, *stride), bytes);
     return Load(first, as, lanes_.count, mask);
   }
-  WHET_CHECK(as == read->type, "packed words must follow each other");
-  return LoadLanes(b_, buffer.base, as, lanes_, offset);
+  return LoadLanes(b_, buffer.base, as, lanes_, FloorDiv(offset, ByteSize(as) / bytes));
 }
 
 Value* ElementEmitter::EmitWord(const Expr& expr) {

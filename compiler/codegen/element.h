@@ -34,8 +34,8 @@ class ElementEmitter {
   Value* Emit(const Expr& expr);
   // Says what `expr` is at this position.
   void Provide(const Expr& expr, Value* value);
-  // For a read of bytes, perhaps padded: it and the three bytes after it, as an i32. The lanes are
-  // all the same, or four bytes apart. Null if the padding is of a kind that needs a branch.
+  // For a narrow read, perhaps padded: the four bytes from it on, as an i32. Lanes that differ are
+  // each at a multiple of four bytes. Null if the padding is of a kind that needs a branch.
   Value* EmitWord(const Expr& expr);
   // Of the first lane.
   Value* AddressOf(const Expr& read);

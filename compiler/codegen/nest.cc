@@ -81,7 +81,10 @@ class NestEmitter {
               [&] { body(b_.Emit(first)); });
       }
       start = Named(start + Max(count, 0) * size);
-      unit = std::gcd(unit, size);
+      // Along the vectors, a known remainder ends the span, so no other tile starts after it.
+      const bool last = axis == nest_.schedule.vector_axis && !span.masked &&
+                        size != TileSize(nest_.schedule, axis);
+      if (!last) unit = std::gcd(unit, size);
     }
     if (span.masked)
       EmitMaskedVectors(level, start, span.end, std::gcd<int64_t>(unit, nest_.schedule.lanes));

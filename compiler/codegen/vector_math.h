@@ -6,7 +6,7 @@
 
 namespace whet {
 
-// Gives 0 below 2.5e-38: subnormal numbers would slow down all that follows on many CPUs.
+// Gives 0 below 1.7e-38: subnormal numbers would slow down all that follows on many CPUs.
 Value* EmitExp(Builder& b, Value* x);
 Value* EmitLog(Builder& b, Value* x);
 Value* EmitTanh(Builder& b, Value* x);

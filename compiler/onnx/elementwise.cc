@@ -232,7 +232,7 @@ absl::Status ImportGelu(Node& node) {
     const Expr step =
         exact ? Unary(Op::kErf, x * Like(x, 1 / std::numbers::sqrt2))
               : Unary(Op::kTanh, x * (x * x * Like(x, slope * 0.044715) + Like(x, slope)));
-    return x * (step + Like(x, 1)) * Like(x, 0.5);
+    return x * Like(x, 0.5) * (step + Like(x, 1));
   });
 }
 

@@ -60,7 +60,7 @@ struct Contraction {
   LoopSet LoopsOf(const Expr& expr) const;
 
   bool IsPacked(const Packable& operand, const StageSchedule& schedule) const;
-  // Whether the innermost reduction loop takes four bytes a step, by a dot-product instruction.
+  // Whether the innermost reduction loop takes several terms a step, by a dot-product instruction.
   bool UsesDot(const StageSchedule& schedule, const Target& target) const;
   // The terms in one such step, or 1.
   int TermsPerStep(const StageSchedule& schedule, const Target& target) const {

@@ -187,7 +187,8 @@ class NestPrinter {
     if (level == rolled - 1 && schedule_.unroll > 1) {
       notes.push_back(Cat("unrolled ", schedule_.unroll, " times"));
     }
-    if (nest_.dot && level + 1 == nest_.steps.size()) notes.emplace_back("4 bytes a step");
+    if (nest_.dot && level + 1 == nest_.steps.size())
+      notes.emplace_back(Cat(nest_.dot->values.size(), " terms a step"));
     if (level == std::max(rolled - 1, 0) && nest_.panel && schedule_.prefetch > 0) {
       notes.push_back(Cat("prefetches ", Plural(schedule_.prefetch, "line"), " of weights"));
     }

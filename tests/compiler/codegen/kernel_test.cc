@@ -344,6 +344,21 @@ TEST(Kernel, DoesNotTakeBytesWithAGapBetweenThemAsOneWord) {
   }
 }
 
+TEST(Kernel, ReadsWholeVectorsOfWeightsInTilesThatCutAPanel) {
+  const Program program = ValueOf(ParseProgram(R"(
+    input X: u8[3, 64]
+    const W: i8[29, 64]
+    let S[m, n]: i32[3, 29] = sum(k < 64, i32(X[m, k]) * i32(W[n, k]))
+    output Y[m, n]: i32[3, 29] = S[m, n] + 1)"));
+  const Schedule schedule = ValueOf(ParseSchedule(
+      "llvm direct | inside vector=1x8 registers=3,2 tile=0,0 tile_order=0,1 order=0,1 "
+      "| own vector=1x8 registers=1,1 tile=0,1 tile_order=0,1 order=0,1"));
+  RandomSource random(4);
+  const Arrays operands = RandomOperands(program, {}, random);
+  EXPECT_TRUE(Close(RunAnywhere(program, schedule, ValueOf(ParseTarget("x86-64-v3")), operands),
+                    ValueOf(Evaluate(program, operands)), 0));
+}
+
 TEST(OneOff, LeavesConstantsAsTheyAre) {
   const Program program = ValueOf(ParseProgram(kByteProduct));
   RandomSource random(2);

@@ -45,7 +45,7 @@ TEST(VectorMath, IsWithinOnePartInAMillion) {
       const double right = static_cast<float>(exact(x.GetReal(i)));
       const double got = y.GetReal(i);
       const bool close =
-          std::isfinite(right) && std::abs(got - right) <= 1e-6 * std::abs(right) + 2.5e-38;
+          std::isfinite(right) && std::abs(got - right) <= 1e-6 * std::abs(right) + 1.7e-38;
       ASSERT_TRUE(close || got == right || (std::isnan(got) && std::isnan(right)))
           << name << "(" << x.GetReal(i) << ") is " << got << ", not " << right;
     }

@@ -324,6 +324,13 @@ TEST(Weights, AreOperandsWhileTheScalarsOfAFormulaAreLiterals) {
   EXPECT_EQ(ValueOf(OneNode("Mul", {F32({}, {1}), F32({}, {3})}).Import()).weights.size(), 1);
 }
 
+TEST(Gelu, DoesNotOverflowWhereItsResultFits) {
+  for (const char* form : {"none", "tanh"}) {
+    EXPECT_THAT(Apply("Gelu", {F32({2}, {3e38, -3e38})}, {{"approximate", form}}),
+                testing::ElementsAre(3e38F, 0));
+  }
+}
+
 TEST(Primitives, LayerNormAndGeluNeedNoPowerAndNoDivisionPerElement) {
   const Array x = Noise(Type::kF32, {3, 8}, 1);
   const OnnxModel spelled = OnnxModel(11)

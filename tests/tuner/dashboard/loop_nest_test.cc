@@ -82,7 +82,7 @@ TEST(LoopNest, ShowsDotProductsOfBytes) {
                             "sum(k < 64, i32(X[m, k]) * i32(W[n, k]))",
                             "llvm direct | own vector=1x16 registers=4,2 tile=0,0 "
                             "tile_order=0,1 order=0,1")),
-              AllOf(HasSubstr("for k0 in 0..16:"), HasSubstr("4 bytes a step"),
+              AllOf(HasSubstr("for k0 in 0..16:"), HasSubstr("4 terms a step"),
                     HasSubstr("acc += dot4(X[i0, 4 * k0], W_packed[")));
 }
 
