@@ -1,8 +1,8 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 whet_library(artifact
-  SOURCES assemble.cc build.cc describe.cc elf_data.cc embedded.cc graph_hash.cc library.cc
-          memory_plan.cc packing.cc routine.cc
+  SOURCES ${sources}
   USES whet_backends whet_graph whet_ir whet_schedule
   PRIVATE whet_codegen whet_runtime OpenSSL::Crypto ${CMAKE_DL_LIBS})
 

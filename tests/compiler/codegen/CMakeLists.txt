@@ -9,10 +9,8 @@ foreach(architecture x86_64 aarch64)
 endforeach()
 add_custom_target(kernel_drivers DEPENDS ${drivers})
 
-whet_test(codegen
-  SOURCES kernel_test.cc math_test.cc random_layouts.cc random_workloads.cc run_anywhere.cc
-          ../ir/random_programs.cc
-  USES whet_codegen)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+whet_test(codegen SOURCES ${sources} ../ir/random_programs.cc USES whet_codegen)
 add_dependencies(codegen_test kernel_drivers)
 set_property(SOURCE run_anywhere.cc PROPERTY COMPILE_DEFINITIONS
   WHET_DRIVERS="${CMAKE_CURRENT_BINARY_DIR}/driver_")

@@ -1,1 +1,2 @@
-whet_test(schedule SOURCES implementation_test.cc lower_test.cc minimal_filter_test.cc space_test.cc USES whet_schedule)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+whet_test(schedule SOURCES ${sources} USES whet_schedule)
