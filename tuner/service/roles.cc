@@ -21,6 +21,8 @@ constexpr auto kMethodRoles = std::to_array<MethodRole>({
     {"/whet.v1.Jobs/WatchJob", Role::kRead},
     {"/whet.v1.Jobs/SubmitJob", Role::kSubmit},
     {"/whet.v1.Jobs/CancelJob", Role::kSubmit},
+    {"/whet.v1.Jobs/CancelJobs", Role::kSubmit},
+    {"/whet.v1.Jobs/WithdrawJob", Role::kSubmit},
     {"/whet.v1.Work/TakeLease", Role::kWorker},
     {"/whet.v1.Work/RenewLease", Role::kWorker},
     {"/whet.v1.Work/ReportResults", Role::kWorker},

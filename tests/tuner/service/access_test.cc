@@ -36,6 +36,8 @@ std::map<std::string, Callers> WhoMayCall() {
       {"/whet.v1.Jobs/WatchJob", readers},
       {"/whet.v1.Jobs/SubmitJob", submitters},
       {"/whet.v1.Jobs/CancelJob", submitters},
+      {"/whet.v1.Jobs/CancelJobs", submitters},
+      {"/whet.v1.Jobs/WithdrawJob", submitters},
       {"/whet.v1.Work/TakeLease", workers},
       {"/whet.v1.Work/RenewLease", workers},
       {"/whet.v1.Work/ReportResults", workers},
