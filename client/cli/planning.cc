@@ -53,14 +53,8 @@ void TakeDefaultsFromLibraries(PlannedModel& planned) {
   }
 }
 
-void PlanWith(const v1::LookupResponse& response, const std::string& without,
-              PlannedModel& planned) {
+void PlanWith(const v1::LookupResponse& response, PlannedModel& planned) {
   Evidence evidence = EvidenceOf(response);
-  for (const std::string& name : NamesIn(without)) {
-    std::erase_if(evidence.records,
-                  [&](const Record& record) { return record.schedule.implementation == name; });
-    evidence.standing.reset();
-  }
   GraphPlan chosen = PlanGraph(planned.alternatives, planned.target, evidence);
   planned.records = std::move(evidence.records);
   planned.cover = std::move(chosen.cover);
@@ -82,6 +76,7 @@ std::string TuneCommandLine(const PlanFlags& flags) {
   for (const std::string& outputs : flags.model.outputs) add("--outputs", outputs);
   if (flags.target != "host") add("--target", flags.target);
   if (flags.backends != "llvm") add("--backends", flags.backends);
+  add("--without", flags.without);
   if (flags.threads != 0) add("--threads", Cat(flags.threads));
   add("--db", flags.store.db);
   add("--server", flags.store.server);
@@ -114,8 +109,9 @@ void AddModelFlags(Command& command, PlanFlags& flags) {
                  "worker's, from `whet status`");
   command.Option("--backends", "LIST", flags.backends,
                  "What may compute a workload, of llvm (the default), dnnl and blas");
+  command.Option("--without", "NAME,...", flags.without,
+                 "Implementations not to use; winograd stands for all its forms");
   command.Option("--internal-layouts", "LIST", flags.layouts, "");
-  command.Option("--internal-without", "LIST", flags.without, "");
 }
 
 void AddMissFlags(Command& command, PlanFlags& flags) {
@@ -144,6 +140,9 @@ absl::StatusOr<PlannedModel> LoadUnplanned(const PlanFlags& flags) {
   absl::StatusOr<Scope> scope = MakeScope(backends, NamesIn(flags.layouts), planned.target);
   WHET_RETURN_IF_ERROR(Annotate(scope.status(), Cat("--backends ", flags.backends)));
   planned.scope = *std::move(scope);
+  absl::StatusOr<Without> without = ParseWithout(NamesIn(flags.without));
+  WHET_RETURN_IF_ERROR(Annotate(without.status(), Cat("--without ", flags.without)));
+  planned.scope.without = *std::move(without);
   WHET_ASSIGN_OR_RETURN(planned.model, LoadModel(flags.model_path, flags.model));
   WHET_ASSIGN_OR_RETURN(
       planned.alternatives,
@@ -153,7 +152,7 @@ absl::StatusOr<PlannedModel> LoadUnplanned(const PlanFlags& flags) {
 
 absl::Status PlanFrom(const Store& store, PlannedModel& planned) {
   WHET_ASSIGN_OR_RETURN(const v1::LookupResponse response, FetchRecords(store, planned));
-  PlanWith(response, "", planned);
+  PlanWith(response, planned);
   return absl::OkStatus();
 }
 
@@ -169,7 +168,7 @@ absl::StatusOr<PlannedModel> LoadAndPlan(const PlanFlags& flags, IfUnreachable p
     response = v1::LookupResponse();
   }
   WHET_RETURN_IF_ERROR(response.status());
-  PlanWith(*response, flags.without, planned);
+  PlanWith(*response, planned);
   if (!planned.unreachable.empty()) {
     for (WorkloadPlan& plan : planned.plan.workloads) plan.difference = planned.unreachable;
   }

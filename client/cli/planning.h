@@ -21,16 +21,16 @@ struct PlanFlags {
   ModelFlags model;
   std::string target = "host";
   std::string backends = "llvm";
+  std::string without;
   int64_t threads = 0;  // 0 if not given.
   StoreFlags store;
   bool require_tuned = false;
   bool tune_misses = false;
-  // Internal, for benchmarks: the only layouts to use, and implementations not to build from.
+  // Internal, for benchmarks: the only layouts to use.
   std::string layouts;
-  std::string without;
 };
 
-// MODEL, --dim, --shape, --outputs, --target, --threads, --backends, --db and --server.
+// MODEL, --dim, --shape, --outputs, --target, --threads, --backends, --without, --db and --server.
 void AddPlanFlags(Command& command, PlanFlags& flags);
 // The same without MODEL, --db and --server.
 void AddModelFlags(Command& command, PlanFlags& flags);

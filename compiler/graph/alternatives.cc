@@ -134,6 +134,7 @@ std::string PlanKey(const Alternatives& alternatives) {
     text += Cat(option.step ? option.step->workload : -1, option.last_resort ? "!" : " ",
                 wiring.output, "<", absl::StrJoin(wiring.inputs, ","), ";");
   }
+  text += absl::StrJoin(alternatives.without, ",");
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
          reinterpret_cast<unsigned char*>(digest.data()));

@@ -30,6 +30,7 @@ struct Scope {
   // Of images between steps. With none, each keeps the layout that ChooseLayouts gave it.
   std::vector<Layout> layouts = {kLayouts.begin(), kLayouts.end()};
   int block = 16;  // Channels in a block.
+  Without without;
 };
 
 // From names as users give them. None of either means the default.
@@ -73,6 +74,7 @@ struct Alternatives {
 
   Program prepack;
   Dimensions dimensions;
+  Without without;                  // As in the Scope.
   std::vector<Workload> workloads;  // Distinct in key or backend.
   std::vector<TuningPoint> points;  // Of all workloads. Their weights and counts mean nothing.
   CoverProblem problem;

@@ -177,7 +177,8 @@ class AlternativeFinder {
     const auto [entry, is_new] = workloads_.try_emplace({key, backend}, workloads_.size());
     if (is_new) {
       Workload workload{form.program,          std::move(key), FamilyOf(form.program),
-                        LabelOf(form.program), backend,        LayoutText(option)};
+                        LabelOf(form.program), backend,        LayoutText(option),
+                        scope_.without};
       if (option.kind == Option::Kind::kConversion) {
         workload.label = Cat("convert", workload.label.substr(workload.label.find(' ')));
       }
@@ -308,7 +309,8 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
   WHET_RETURN_IF_ERROR(Verify(graph, ranges));
 
   const Program optimized = OptimizeGraph(graph, ranges);
-  Alternatives alternatives{.prepack = PrepackOf(optimized), .dimensions = dimensions};
+  Alternatives alternatives{
+      .prepack = PrepackOf(optimized), .dimensions = dimensions, .without = scope.without};
   AlternativeFinder(optimized, ranges, scope, alternatives).Run();
   AddPoints(alternatives);
   return alternatives;

@@ -34,20 +34,22 @@ std::vector<const Record*> BestRecords(const Alternatives& alternatives, const T
                                        std::span<const Record> records) {
   using Key = std::tuple<std::string_view, std::string_view, Sizes>;
   const std::string target_text = target.ToString();
-  absl::flat_hash_map<Key, const Record*> best;
+  absl::flat_hash_map<Key, std::vector<const Record*>> by_point;
   for (const Record& record : records) {
     if (record.target != target_text || !(record.cost_us > 0)) continue;
-    const Record*& known = best[Key(record.key, record.schedule.backend, record.sizes)];
-    if (known == nullptr ||
-        std::tie(record.cost_us, record.trial) < std::tie(known->cost_us, known->trial)) {
-      known = &record;
-    }
+    by_point[Key(record.key, record.schedule.backend, record.sizes)].push_back(&record);
   }
   std::vector<const Record*> result;
   for (const TuningPoint& point : alternatives.points) {
     const Workload& workload = alternatives.workloads[point.workload];
-    const auto found = best.find(Key(workload.key, workload.backend, point.sizes));
-    result.push_back(found == best.end() ? nullptr : found->second);
+    const Record*& best = result.emplace_back(nullptr);
+    for (const Record* record : by_point[Key(workload.key, workload.backend, point.sizes)]) {
+      if (workload.without.contains(record->schedule.implementation)) continue;
+      if (best == nullptr ||
+          std::tie(record->cost_us, record->trial) < std::tie(best->cost_us, best->trial)) {
+        best = record;
+      }
+    }
   }
   return result;
 }

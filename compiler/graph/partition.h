@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/model.h"
 #include "compiler/ir/program.h"
+#include "compiler/schedule/without.h"
 
 namespace whet {
 
@@ -27,6 +28,9 @@ struct Workload {
   std::string backend = "llvm";
   // For people: how its images lie, as in "blocked" or "first to last". Empty if it has none.
   std::string layout;
+  // What this model may not compute it by: what the user has ruled out, and inexact implementations
+  // where a step's result has to be exact. Not part of the key.
+  Without without;
 };
 
 // One use of a workload. The graph's tensors have the same bytes as the workload's, though perhaps

@@ -75,7 +75,8 @@ class WorkloadPlanner {
   }
 
   const Space& SpaceAt(const Sizes& sizes) {
-    return spaces_.try_emplace(sizes, workload_.program, sizes, target_).first->second;
+    return spaces_.try_emplace(sizes, workload_.program, sizes, target_, workload_.without)
+        .first->second;
   }
 
   int VariantOf(const Schedule& schedule) {

@@ -39,10 +39,11 @@ Subspace::Choice PickChoice(const std::vector<Subspace::Choice>& choices,
 
 class Space::Impl {
  public:
-  Impl(Program workload, Sizes sizes, Target target)
+  Impl(Program workload, Sizes sizes, Target target, Without without)
       : workload_(std::move(workload)),
         sizes_(std::move(sizes)),
         target_(std::move(target)),
+        without_(std::move(without)),
         slots_(Implementations().size()) {}
 
   // Null if there is none for the schedule.
@@ -88,6 +89,7 @@ class Space::Impl {
 
   // Null if it does not apply.
   const Subspace* Of(const Implementation& implementation) const {
+    if (without_.contains(implementation.name)) return nullptr;
     Slot& slot = slots_[&implementation - Implementations().data()];
     std::call_once(slot.made, [&] {
       if (std::optional<Rewritten> rewritten = implementation.rewrite(workload_)) {
@@ -100,11 +102,13 @@ class Space::Impl {
   const Program workload_;
   const Sizes sizes_;
   const Target target_;
+  const Without without_;
   mutable std::vector<Slot> slots_;
 };
 
-Space::Space(const Program& workload, const Sizes& sizes, const Target& target)
-    : impl_(std::make_shared<const Impl>(workload, sizes, target)) {}
+Space::Space(const Program& workload, const Sizes& sizes, const Target& target,
+             const Without& without)
+    : impl_(std::make_shared<const Impl>(workload, sizes, target, without)) {}
 
 Schedule Space::Default() const { return impl_->Within(1).front()->Default(); }
 

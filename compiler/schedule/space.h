@@ -10,6 +10,7 @@
 #include "compiler/ir/program.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
+#include "compiler/schedule/without.h"
 
 namespace whet {
 
@@ -25,8 +26,10 @@ class Space {
  public:
   static constexpr int kFeatureCount = 48;
 
-  // Requires a verified workload, and a size for each of its symbols.
-  Space(const Program& workload, const Sizes& sizes, const Target& target);
+  // Requires a verified workload, and a size for each of its symbols. The implementations in
+  // `without` count as not applying.
+  Space(const Program& workload, const Sizes& sizes, const Target& target,
+        const Without& without = {});
 
   // The best schedule by Estimate. The same on every machine.
   Schedule Default() const;

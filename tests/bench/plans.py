@@ -54,7 +54,7 @@ def rivals_of(session: Session, model: Model, inputs: Arrays) -> dict[str, Runne
         for name, scope in scopes.items()
     }
     generated = ("--db", session.database(f"plans-{model.name}-llvm"))
-    direct = session.load(*flags, *generated, "--internal-without=winograd2,winograd4")
+    direct = session.load(*flags, *generated, "--without=winograd")
     rivals["llvm, no Winograd"] = whet_runner(direct, inputs)
 
     loose = session.scratch / "loose.onnx"
