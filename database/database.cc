@@ -9,6 +9,7 @@
 
 #include "absl/time/clock.h"
 #include "database/columns.h"
+#include "database/damage.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "database/schema.h"
@@ -303,6 +304,34 @@ absl::StatusOr<std::vector<StoredJob>> Database::UnfinishedJobs() {
         jobs.push_back({.summary = ParseSummary(row.Integer(0), row.Text(1))});
         jobs.back().spec.ParseFromString(row.Text(2));
       }));
+  return jobs;
+}
+
+absl::StatusOr<std::vector<v1::Job>> Database::UnfinishedSummaries() {
+  std::vector<v1::Job> jobs;
+  WHET_RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT id, summary FROM jobs WHERE NOT ended ORDER BY id", {},
+      [&](const Row& row) { jobs.push_back(ParseSummary(row.Integer(0), row.Text(1))); }));
+  return jobs;
+}
+
+absl::StatusOr<v1::JobSpec> Database::SpecOf(int64_t job) {
+  absl::StatusOr<v1::JobSpec> spec = absl::NotFoundError(Cat("job ", job, " has no stored graph"));
+  WHET_RETURN_IF_ERROR(
+      sqlite_->Run("SELECT spec FROM job_specs WHERE job = ?", {job}, [&](const Row& row) {
+        if (!spec.emplace().ParseFromString(row.Text(0))) {
+          spec = Damaged(path(), Cat("job ", job, " cannot be read"));
+        }
+      }));
+  return spec;
+}
+
+absl::StatusOr<std::vector<int64_t>> Database::JobsWithoutSpec() {
+  std::vector<int64_t> jobs;
+  WHET_RETURN_IF_ERROR(
+      sqlite_->Run("SELECT id FROM jobs WHERE NOT ended "
+                   "AND NOT EXISTS (SELECT 1 FROM job_specs WHERE job = id) ORDER BY id",
+                   {}, [&](const Row& row) { jobs.push_back(row.Integer(0)); }));
   return jobs;
 }
 

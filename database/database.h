@@ -131,6 +131,12 @@ class Database {
   absl::Status UpdateJob(const v1::Job& summary);
   // Oldest first.
   absl::StatusOr<std::vector<StoredJob>> UnfinishedJobs();
+  // Oldest first. Reads no spec, which may be large.
+  absl::StatusOr<std::vector<v1::Job>> UnfinishedSummaries();
+  // NotFound if the job has ended, or was added without one.
+  absl::StatusOr<v1::JobSpec> SpecOf(int64_t job);
+  // The unfinished jobs that cannot be resumed.
+  absl::StatusOr<std::vector<int64_t>> JobsWithoutSpec();
 
  private:
   Database(std::unique_ptr<WriterLock> lock, std::unique_ptr<Sqlite> sqlite)

@@ -39,6 +39,7 @@ absl::StatusOr<std::vector<Scope>> ScopesOfBuilds(const PlanFlags& flags,
     for (const BackendList& backends : lists) {
       WHET_ASSIGN_OR_RETURN(scopes.emplace_back(), MakeScope(backends, {}, target));
       scopes.back().layouts = planned.scope.layouts;
+      scopes.back().without = planned.scope.without;
     }
   }
   return scopes;

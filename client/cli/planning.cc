@@ -199,6 +199,7 @@ v1::JobSpec JobFor(const PlanFlags& flags, const PlannedModel& planned) {
   spec.set_target(planned.target.ToString());
   spec.set_key_version(kKeyVersion);
   for (const std::string& backend : planned.scope.backends) spec.add_backends(backend);
+  for (const std::string& name : planned.scope.without) spec.add_without(name);
   for (const std::string& layout : NamesIn(flags.layouts)) spec.add_layouts(layout);
   return spec;
 }
