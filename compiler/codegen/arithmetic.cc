@@ -17,6 +17,23 @@ Value* Less(Builder& b, Type type, Value* x, Value* y) {
   return IsSigned(type) ? b.CreateICmpSLT(x, y) : b.CreateICmpULT(x, y);
 }
 
+// x86's maximum keeps a NaN in `x` by itself. A reduction has its term in `y`, so the test of that
+// is off the accumulator's chain, and windows that overlap share it. llvm.maximum would take twice
+// the instructions there, to tell 0 from -0.
+Value* ExtremeOrNan(Builder& b, Op op, Value* x, Value* y) {
+  const bool highest = op == Op::kMaximum;
+  if (b.target().architecture != Architecture::kX86) {
+    return b.CreateBinaryIntrinsic(highest ? intrinsic::maximum : intrinsic::minimum, x, y);
+  }
+  Value* extreme = b.CreateSelect(highest ? b.CreateFCmpOLT(x, y) : b.CreateFCmpOLT(y, x), y, x);
+  Value* is_nan = b.CreateFCmpUNO(y, y);
+  if (b.target().Has("avx512f")) return b.CreateSelect(is_nan, y, extreme);
+  // A float with every bit set is NaN, and an `or` is cheaper than a blend.
+  llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(x->getType()->getScalarSizeInBits()));
+  return b.CreateBitCast(b.CreateOr(b.CreateBitCast(extreme, bits), b.CreateSExt(is_nan, bits)),
+                         x->getType());
+}
+
 // Calls the C library once for each lane. `name` is that of the function on doubles.
 Value* CallLibm(Builder& b, const std::string& name, llvm::ArrayRef<Value*> operands) {
   llvm::Type* scalar = operands[0]->getType()->getScalarType();
@@ -140,12 +157,18 @@ Value* EmitUnary(Builder& b, Op op, Type type, Value* x) {
       return b.CreateUnaryIntrinsic(intrinsic::sqrt, x);
     case Op::kExp:
       return single ? EmitExp(b, x) : CallLibm(b, "exp", x);
+    case Op::kExpm1:
+      return single ? EmitExpm1(b, x) : CallLibm(b, "expm1", x);
     case Op::kLog:
       return single ? EmitLog(b, x) : CallLibm(b, "log", x);
+    case Op::kLog1p:
+      return single ? EmitLog1p(b, x) : CallLibm(b, "log1p", x);
     case Op::kTanh:
       return single ? EmitTanh(b, x) : CallLibm(b, "tanh", x);
     case Op::kErf:
       return single ? EmitErf(b, x) : CallLibm(b, "erf", x);
+    case Op::kErfc:
+      return single ? EmitErfc(b, x) : CallLibm(b, "erfc", x);
     default:
       WHET_CHECK(op == Op::kSin || op == Op::kCos, "not a unary operator");
       return CallLibm(b, op == Op::kSin ? "sin" : "cos", x);
@@ -170,6 +193,9 @@ Value* EmitBinary(Builder& b, Op op, Type type, Value* x, Value* y) {
       return b.CreateSelect(Less(b, type, y, x), y, x);
     case Op::kMax:
       return b.CreateSelect(Less(b, type, x, y), y, x);
+    case Op::kMinimum:
+    case Op::kMaximum:
+      return ExtremeOrNan(b, op, x, y);
     case Op::kPow:
       return CallLibm(b, "pow", {x, y});
     case Op::kEq:

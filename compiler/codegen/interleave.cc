@@ -10,8 +10,7 @@ bool HasLongChain(const Expr& value) {
   bool found = false;
   Visit(value, [&](const Expr& node) {
     const Op op = node->op;
-    const bool is_long =
-        op == Op::kExp || op == Op::kLog || op == Op::kTanh || op == Op::kErf || op == Op::kRound;
+    const bool is_long = (op >= Op::kExp && op <= Op::kErfc) || op == Op::kRound;
     found = found || (is_long && node->type == Type::kF32);
   });
   return found;

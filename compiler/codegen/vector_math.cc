@@ -2,6 +2,7 @@
 // least squares.
 #include "compiler/codegen/vector_math.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <ranges>
@@ -45,38 +46,58 @@ Value* OddSigmoid(Builder& b, Value* x, double limit, Coefficients p, Coefficien
   return Clamp(b, b.CreateSelect(saturated, x, ratio), -1, 1);
 }
 
-}  // namespace
+// e^x is `half_power` * 2 e^r, for x = n ln 2 + r. Taking 2^(n - 1) lets n reach 128.
+struct ExponentSplit {
+  Value* n;
+  Value* half_power;
+};
 
-// x = n ln 2 + r, and e^x = 2^(n - 1) * 2 e^r. Taking n - 1 lets n reach 128.
-Value* EmitExp(Builder& b, Value* x) {
-  // Here n is -126, which leaves the exponent field of 2^(n - 1), and so the result, 0.
-  constexpr double kSmallest = -87.3;
+// Here n is -126, which leaves the exponent field of 2^(n - 1), and so the power, 0.
+constexpr double kLowestExponent = -87.3;
+constexpr double kHighestExponent = 89;
+
+// Requires `x` to lie between those two, or to be NaN.
+ExponentSplit SplitExponent(Builder& b, Value* x) {
   // Adding this rounds to an integer, and leaves the exponent field of 2^(n - 1) in the lowest
   // bits.
   constexpr double kRounder = 0x1.8p23 + 126;
-  Value* clamped = Clamp(b, x, kSmallest, 89);
-  Value* shifted = Fma(b, clamped, Real(x, std::numbers::log2e), Real(x, kRounder));
-  Value* n = b.CreateFSub(shifted, Real(x, kRounder));
-  Value* r = Fma(b, n, Real(x, -kLn2Low), Fma(b, n, Real(x, -kLn2High), clamped));
+  Value* shifted = Fma(b, x, Real(x, std::numbers::log2e), Real(x, kRounder));
+  Value* bits = b.CreateBitCast(shifted, x->getType()->getWithNewType(b.getInt32Ty()));
+  return {b.CreateFSub(shifted, Real(x, kRounder)),
+          b.CreateBitCast(b.CreateShl(bits, 23), x->getType())};
+}
+
+// x - n ln 2.
+Value* LessLn2Times(Builder& b, Value* x, Value* n) {
+  return Fma(b, n, Real(x, -kLn2Low), Fma(b, n, Real(x, -kLn2High), x));
+}
+
+Value* JoinExponent(Builder& b, const ExponentSplit& split, Value* r) {
   Value* twice = Polynomial(b, r,
                             {2, 2 * 9.999997070e-1, 2 * 4.999914926e-1, 2 * 1.666763650e-1,
                              2 * 4.189796619e-2, 2 * 8.290308279e-3});
-  Value* bits = b.CreateBitCast(shifted, x->getType()->getWithNewType(b.getInt32Ty()));
-  return b.CreateFMul(twice, b.CreateBitCast(b.CreateShl(bits, 23), x->getType()));
+  return b.CreateFMul(twice, split.half_power);
 }
 
-// x = 2^n m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)).
-Value* EmitLog(Builder& b, Value* x) {
+// x = 2^n m with m near 1, and ln m = 2 atanh((m - 1) / (m + 1)). `less_one` is x - 1 from before
+// x was rounded, or null.
+Value* Logarithm(Builder& b, Value* x, Value* less_one) {
   llvm::Type* integer = x->getType()->getWithNewType(b.getInt32Ty());
+  // A sum with 1 is never subnormal.
+  const bool from_sum = less_one != nullptr;
   Value* subnormal = b.CreateFCmpOLT(x, Real(x, 0x1p-126));
-  Value* normal = b.CreateSelect(subnormal, b.CreateFMul(x, Real(x, 0x1p24)), x);
+  Value* normal = from_sum ? x : b.CreateSelect(subnormal, b.CreateFMul(x, Real(x, 0x1p24)), x);
   Value* bits = b.CreateBitCast(normal, integer);
   Value* least_m = b.CreateBitCast(Real(x, std::numbers::sqrt2 / 2), integer);
   Value* exponent = b.CreateAShr(b.CreateSub(bits, least_m), 23);
   Value* m = b.CreateBitCast(b.CreateSub(bits, b.CreateShl(exponent, 23)), x->getType());
   Value* n = b.CreateSIToFP(exponent, x->getType());
-  n = b.CreateSelect(subnormal, b.CreateFSub(n, Real(x, 24)), n);
   Value* above = b.CreateFSub(m, Real(x, 1));
+  if (from_sum) {
+    above = b.CreateSelect(b.CreateIsNull(exponent), less_one, above);
+  } else {
+    n = b.CreateSelect(subnormal, b.CreateFSub(n, Real(x, 24)), n);
+  }
   Value* s = b.CreateFDiv(above, b.CreateFAdd(m, Real(x, 1)));
   Value* series = Polynomial(b, b.CreateFMul(s, s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9});
   Value* low = b.CreateFMul(n, Real(x, kLn2Low));
@@ -85,6 +106,47 @@ Value* EmitLog(Builder& b, Value* x) {
   result = b.CreateSelect(b.CreateFCmpOEQ(x, Real(x, 0)), Real(x, -kInfinity), result);
   return b.CreateSelect(b.CreateFCmpULT(x, Real(x, 0)), llvm::ConstantFP::getNaN(x->getType()),
                         result);
+}
+
+}  // namespace
+
+Value* EmitExp(Builder& b, Value* x) {
+  Value* clamped = Clamp(b, x, kLowestExponent, kHighestExponent);
+  const ExponentSplit split = SplitExponent(b, clamped);
+  return JoinExponent(b, split, LessLn2Times(b, clamped, split.n));
+}
+
+// 2^n (e^r - 1) + (2^n - 1), whose second part is 0 near x = 0. The series is Taylor's.
+Value* EmitExpm1(Builder& b, Value* x) {
+  constexpr double kRoundsToMinusOne = -20;
+  Value* clamped = Clamp(b, x, kRoundsToMinusOne, kHighestExponent);
+  const auto [n, half_power] = SplitExponent(b, clamped);
+  Value* r = LessLn2Times(b, clamped, n);
+  Value* series =
+      Polynomial(b, r, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040});
+  Value* half = Fma(b, half_power, b.CreateFMul(r, series), b.CreateFSub(half_power, Real(x, 0.5)));
+  return b.CreateFAdd(half, half);
+}
+
+Value* EmitLog(Builder& b, Value* x) { return Logarithm(b, x, nullptr); }
+
+Value* EmitLog1p(Builder& b, Value* x) { return Logarithm(b, b.CreateFAdd(x, Real(x, 1)), x); }
+
+// e^(-a^2) P(a) / Q(a) for a = |x|, and 2 less that for a negative x.
+Value* EmitErfc(Builder& b, Value* x) {
+  Value* limit = Real(x, std::sqrt(-kLowestExponent));
+  Value* a = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  a = b.CreateSelect(b.CreateFCmpOLT(limit, a), limit, a);
+  Value* negated = b.CreateFNeg(a);
+  const ExponentSplit split = SplitExponent(b, b.CreateFMul(negated, a));
+  // The square goes into the remainder unrounded: its last bit would cost the result six.
+  Value* r = Fma(b, negated, a, b.CreateFMul(split.n, Real(x, -kLn2High)));
+  r = Fma(b, split.n, Real(x, -kLn2Low), r);
+  Value* ratio = b.CreateFDiv(
+      Polynomial(b, a, {1, 9.584403286e-1, 4.281727804e-1, 8.049004202e-2, 1.973881045e-6}),
+      Polynomial(b, a, {1, 2.086812829, 1.782988173, 7.572970362e-1, 1.427805217e-1}));
+  Value* tail = b.CreateFMul(JoinExponent(b, split, r), ratio);
+  return b.CreateSelect(b.CreateFCmpOLT(x, Real(x, 0)), b.CreateFSub(Real(x, 2), tail), tail);
 }
 
 Value* EmitTanh(Builder& b, Value* x) {

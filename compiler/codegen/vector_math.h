@@ -6,9 +6,13 @@
 
 namespace whet {
 
-// Gives 0 below 1.7e-38: subnormal numbers would slow down all that follows on many CPUs.
+// These two give 0 below 1.7e-38: subnormal numbers would slow down all that follows on many CPUs.
 Value* EmitExp(Builder& b, Value* x);
+Value* EmitErfc(Builder& b, Value* x);
+
+Value* EmitExpm1(Builder& b, Value* x);
 Value* EmitLog(Builder& b, Value* x);
+Value* EmitLog1p(Builder& b, Value* x);
 Value* EmitTanh(Builder& b, Value* x);
 Value* EmitErf(Builder& b, Value* x);
 

@@ -124,7 +124,7 @@ int ArithmeticCost(const Expr& expr) {
   int cost = 0;
   Visit(expr, [&](const Expr& node) {
     const Op op = node->op;
-    if ((op >= Op::kExp && op <= Op::kCos) || op == Op::kPow) {
+    if (IsTranscendental(op)) {
       cost += 16;
     } else if (op == Op::kDiv || op == Op::kRem || op == Op::kSqrt || op == Op::kLookup) {
       cost += 8;

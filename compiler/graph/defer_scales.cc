@@ -34,7 +34,7 @@ bool IsSoftmaxQuotient(const Expr& body, const StagesByName& stages) {
     return false;
   }
   const ExprNode* largest = DefinitionOf(power->operands[0]->operands[1], stages);
-  return largest != nullptr && largest->op == Op::kMaxOf;
+  return largest != nullptr && TakesHighest(largest->op);
 }
 
 bool OnlyScales(const Expr& body, const StagesByName& stages) {

@@ -58,7 +58,7 @@ std::string KindName(const DescribedStage& described) {
   if (anatomy.role == Anatomy::Role::kWeighted) return anatomy.window.empty() ? "dense" : "conv";
   const Op op = (*anatomy.reduction)->op;
   const char* name = op == Op::kSum ? "sum" : "product";
-  if (op == Op::kMaxOf || op == Op::kMinOf) name = op == Op::kMaxOf ? "max" : "min";
+  if (TakesHighest(op) || TakesLowest(op)) name = TakesHighest(op) ? "max" : "min";
   return Cat(name, anatomy.role == Anatomy::Role::kPool ? " pool" : "");
 }
 
@@ -92,7 +92,7 @@ std::string CompoundName(const std::vector<DescribedStage>& stages) {
   const auto contractions = std::ranges::count_if(
       stages, [](const DescribedStage& s) { return s.anatomy.is_contraction(); });
   if (stages.size() < 2 || !has(Op::kSum)) return "";
-  if (has(Op::kExp) && has(Op::kMaxOf)) {
+  if (has(Op::kExp) && (has(Op::kMaxOf) || has(Op::kMaximumOf))) {
     if (contractions == 0) return "softmax";
     if (contractions == 2) return "attention";
   }

@@ -72,7 +72,7 @@ class GroupRules {
   // Whether one reader takes the stage's maximum, and another an exponential.
   bool EntersSoftmax(int stage, const std::vector<int>& readers) const {
     const auto takes_maximum = [&](int reader) {
-      return Feeds(stage, reader) && (*anatomies_[reader].reduction)->op == Op::kMaxOf;
+      return Feeds(stage, reader) && TakesHighest((*anatomies_[reader].reduction)->op);
     };
     const auto takes_power = [&](int reader) { return Contains(stages_[reader].body, Op::kExp); };
     return std::ranges::any_of(readers, takes_maximum) && std::ranges::any_of(readers, takes_power);

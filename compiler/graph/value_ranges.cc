@@ -66,7 +66,8 @@ void CollectPositive(const Expr& body, bool positive_result, NameSet& tensors) {
     }
     const bool whole_power = node->op == Op::kPow && operands[1]->op == Op::kLiteral &&
                              operands[1]->real == std::floor(operands[1]->real);
-    if (node->op == Op::kSqrt || node->op == Op::kLog || (node->op == Op::kPow && !whole_power)) {
+    if (node->op == Op::kSqrt || node->op == Op::kLog || node->op == Op::kLog1p ||
+        (node->op == Op::kPow && !whole_power)) {
       positive.insert(operands[0].get());
     } else if (node->op == Op::kDiv || node->op == Op::kRem) {
       positive.insert(operands[1].get());

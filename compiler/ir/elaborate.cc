@@ -27,9 +27,13 @@ bool IsRange(const Syntax& syntax) {
   return IsChained(syntax) && syntax.text == "<" && syntax.children[0].kind == SyntaxKind::kName;
 }
 
+// Whether `call` is such as max(a, b), and not the reduction of the same name.
+bool IsPairwise(const Syntax& call) {
+  return call.children.size() == 2 && FindOperator(call.text, 2) && !IsRange(call.children[0]);
+}
+
 bool IsMinOrMax(const Syntax& call) {
-  return (call.text == "min" || call.text == "max") && call.children.size() == 2 &&
-         !IsRange(call.children[0]);
+  return (call.text == "min" || call.text == "max") && IsPairwise(call);
 }
 
 absl::StatusOr<Expr> NumberAs(const Syntax& number, Type type) {
@@ -150,7 +154,7 @@ Elaborator::Sort Elaborator::SortOfCall(const Syntax& call) {
     sort = Sort::kIndex;
   } else if (call.text == "select" || call.text == "when") {
     values = values.subspan(1);
-  } else if (call.text == "lookup" || FindReduction(call.text)) {
+  } else if (call.text == "lookup" || (FindReduction(call.text) && !IsPairwise(call))) {
     values = values.last(1);
   }
   for (const Syntax& value : values) sort = std::max(sort, SortOf(value));
@@ -437,7 +441,7 @@ absl::StatusOr<Expr> Elaborator::ReadOrPad(const Syntax& read, const Syntax* fil
 // A function, or an operator other than a comparison.
 absl::StatusOr<Expr> Elaborator::Call(const Syntax& call, Type wanted) {
   const std::string& name = call.text;
-  if (const std::optional<Op> op = FindReduction(name); op && !IsMinOrMax(call)) {
+  if (const std::optional<Op> op = FindReduction(name); op && !IsPairwise(call)) {
     return ReductionCall(call, *op, wanted);
   }
   if (const auto op = FindOperator(name, call.children.size())) return Operation(call, *op, wanted);
@@ -465,8 +469,9 @@ absl::StatusOr<Expr> Elaborator::Call(const Syntax& call, Type wanted) {
                    "[...]");
   }
   return ErrorAt(call.position, "unknown function ", SpellName(name),
-                 "; there are sum, prod, max, min, pad, when, select, lookup, abs, floor, ceil, "
-                 "round, sqrt, exp, log, tanh, erf, sin, cos, pow, and casts such as f32(x)");
+                 "; there are sum, prod, max, min, maximum, minimum, pad, when, select, lookup, "
+                 "abs, floor, ceil, round, sqrt, exp, expm1, log, log1p, tanh, erf, erfc, sin, "
+                 "cos, pow, and casts such as f32(x)");
 }
 
 absl::StatusOr<Expr> Elaborator::CastCall(const Syntax& argument, Type type) {

@@ -35,7 +35,10 @@ bool SameNodes(const std::vector<Expr>& a, const std::vector<Expr>& b) {
 bool Accepts(Op op, Type type) {
   if (type == Type::kF16) return false;
   if (op == Op::kNot || op == Op::kAnd || op == Op::kOr) return type == Type::kBool;
-  if ((op >= Op::kFloor && op <= Op::kCos) || op == Op::kPow) return IsFloat(type);
+  if ((op >= Op::kFloor && op <= Op::kCos) || (op >= Op::kMinimum && op <= Op::kPow) ||
+      op == Op::kMaximumOf || op == Op::kMinimumOf) {
+    return IsFloat(type);
+  }
   if (op == Op::kEq || op == Op::kMin || op == Op::kMax || op == Op::kMinOf || op == Op::kMaxOf) {
     return true;
   }
@@ -149,7 +152,7 @@ Expr Binary(Op op, Expr a, Expr b) {
 Expr Identity(Op reduction, Type type) {
   if (reduction == Op::kSum) return Literal(type, 0);
   if (reduction == Op::kProduct) return Literal(type, 1);
-  const bool lowest = reduction == Op::kMaxOf;
+  const bool lowest = TakesHighest(reduction);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (IsFloat(type)) return Literal(type, lowest ? -kInfinity : kInfinity);
   return IntegerLiteral(type, lowest ? LowestInteger(type) : HighestInteger(type));
@@ -158,7 +161,17 @@ Expr Identity(Op reduction, Type type) {
 Op Combiner(Op reduction) {
   if (reduction == Op::kSum) return Op::kAdd;
   if (reduction == Op::kProduct) return Op::kMul;
+  if (reduction == Op::kMaximumOf) return Op::kMaximum;
+  if (reduction == Op::kMinimumOf) return Op::kMinimum;
   return reduction == Op::kMaxOf ? Op::kMax : Op::kMin;
+}
+
+Op KeepingNan(Op op, Type type) {
+  if (!IsFloat(type)) return op;
+  if (op == Op::kMaxOf) return Op::kMaximumOf;
+  if (op == Op::kMinOf) return Op::kMinimumOf;
+  if (op == Op::kMax) return Op::kMaximum;
+  return op == Op::kMin ? Op::kMinimum : op;
 }
 
 bool IsLiteral(const Expr& expr, double value) {

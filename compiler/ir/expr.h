@@ -42,11 +42,13 @@ enum class Op : uint8_t {
   kLookup,
 
   // Reductions of operands[0] over `vars`. With no terms: 0, 1, the lowest value, the highest value
-  // (infinities for floats). kMaxOf and kMinOf pass over NaN.
+  // (infinities for floats).
   kSum,
   kProduct,
-  kMaxOf,
+  kMaxOf,  // Passes over NaN, as does kMinOf.
   kMinOf,
+  kMaximumOf,  // NaN if any term is, as is kMinimumOf. Floats only.
+  kMinimumOf,
 
   kNeg,
   kAbs,
@@ -57,30 +59,39 @@ enum class Op : uint8_t {
   kRound,  // To nearest, ties to even.
   kSqrt,
   kExp,
+  kExpm1,  // exp(x) - 1. This, kLog1p and kErfc stay accurate where their formulas cancel.
   kLog,
+  kLog1p,  // log(1 + x).
   kTanh,
   kErf,
+  kErfc,  // 1 - erf(x).
   kSin,
   kCos,
 
   kAdd,
   kSub,
   kMul,
-  kDiv,  // Integers truncate, and x / 0 is 0.
-  kRem,  // Has the sign of the dividend. For integers x % 0 is 0.
-  kMin,  // b < a ? b : a, so a NaN on the left is kept and one on the right is not.
-  kMax,  // a < b ? b : a.
-  kPow,  // Floats only.
-  kEq,   // The three comparisons give bool.
+  kDiv,      // Integers truncate, and x / 0 is 0.
+  kRem,      // Has the sign of the dividend. For integers x % 0 is 0.
+  kMin,      // b < a ? b : a, so a NaN on the left is kept and one on the right is not.
+  kMax,      // a < b ? b : a.
+  kMinimum,  // NaN if either is. Floats only, from here to kPow.
+  kMaximum,
+  kPow,
+  kEq,  // The three comparisons give bool.
   kLt,
   kLe,
   kAnd,  // bool only, as is kOr.
   kOr,
 };
 
-inline bool IsReduction(Op op) { return op >= Op::kSum && op <= Op::kMinOf; }
+inline bool IsReduction(Op op) { return op >= Op::kSum && op <= Op::kMinimumOf; }
 inline bool IsUnary(Op op) { return op >= Op::kNeg && op <= Op::kCos; }
 inline bool IsBinary(Op op) { return op >= Op::kAdd; }
+inline bool IsTranscendental(Op op) { return (op >= Op::kExp && op <= Op::kCos) || op == Op::kPow; }
+// Whether `op` is a reduction to the highest or the lowest term, whatever it makes of NaN.
+inline bool TakesHighest(Op op) { return op == Op::kMaxOf || op == Op::kMaximumOf; }
+inline bool TakesLowest(Op op) { return op == Op::kMinOf || op == Op::kMinimumOf; }
 // Whether a reduction, unary or binary operator is defined on operands of `type`.
 bool Accepts(Op op, Type type);
 
@@ -132,6 +143,8 @@ Expr Binary(Op op, Expr a, Expr b);
 Expr Identity(Op reduction, Type type);
 // kAdd for kSum, and so on.
 Op Combiner(Op reduction);
+// The kind of a maximum or minimum that loses no NaN of `type`. Any other operator is itself.
+Op KeepingNan(Op op, Type type);
 
 inline Expr operator+(Expr a, Expr b) { return Binary(Op::kAdd, std::move(a), std::move(b)); }
 inline Expr operator-(Expr a, Expr b) { return Binary(Op::kSub, std::move(a), std::move(b)); }

@@ -78,12 +78,18 @@ void RealUnaryLanes(Op op, const double* a, double* out, int n) {
       return MapLanes(a, out, n, [](double x) { return std::sqrt(x); });
     case Op::kExp:
       return MapLanes(a, out, n, [](double x) { return std::exp(x); });
+    case Op::kExpm1:
+      return MapLanes(a, out, n, [](double x) { return std::expm1(x); });
     case Op::kLog:
       return MapLanes(a, out, n, [](double x) { return std::log(x); });
+    case Op::kLog1p:
+      return MapLanes(a, out, n, [](double x) { return std::log1p(x); });
     case Op::kTanh:
       return MapLanes(a, out, n, [](double x) { return std::tanh(x); });
     case Op::kErf:
       return MapLanes(a, out, n, [](double x) { return std::erf(x); });
+    case Op::kErfc:
+      return MapLanes(a, out, n, [](double x) { return std::erfc(x); });
     case Op::kSin:
       return MapLanes(a, out, n, [](double x) { return std::sin(x); });
     default:
@@ -114,6 +120,12 @@ void RealBinaryLanes(Op op, const double* a, const double* b, double* out, int n
       return ZipLanes(a, b, out, n, std::divides());
     case Op::kRem:
       return ZipLanes(a, b, out, n, [](double x, double y) { return std::fmod(x, y); });
+    case Op::kMinimum:
+      return ZipLanes(a, b, out, n,
+                      [](double x, double y) { return y < x || std::isnan(y) ? y : x; });
+    case Op::kMaximum:
+      return ZipLanes(a, b, out, n,
+                      [](double x, double y) { return x < y || std::isnan(y) ? y : x; });
     default:
       return ZipLanes(a, b, out, n, [](double x, double y) { return std::pow(x, y); });
   }

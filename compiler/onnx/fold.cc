@@ -108,6 +108,10 @@ Folded FoldReals(Op op, const Expr& a, const Expr& b) {
       return Like(a, std::fmod(x, y));
     case Op::kPow:
       return Like(a, std::pow(x, y));
+    case Op::kMinimum:
+      return y < x || std::isnan(y) ? b : a;
+    case Op::kMaximum:
+      return x < y || std::isnan(y) ? b : a;
     default:
       return FoldOrdering(op, a, b, x, y);
   }
@@ -202,8 +206,10 @@ Folded FoldSymbols(Op op, const Expr& a, const Expr& b, const SymbolRanges& rang
     case Op::kRem:
       return DivideSymbols(op, type, x, y, ranges);
     case Op::kMin:
+    case Op::kMinimum:
       return FromRatio(type, {Least(x, y, ranges), common});
     case Op::kMax:
+    case Op::kMaximum:
       return FromRatio(type, {Greatest(x, y, ranges), common});
     case Op::kEq:
     case Op::kLt:

@@ -25,9 +25,12 @@ double OperationCost(const ExprNode& node) {
              : node.operands[1]->op == Op::kLiteral ? 4
                                                     : kCallPerVector / 4;
     case Op::kExp:
+    case Op::kExpm1:
     case Op::kLog:
+    case Op::kLog1p:
     case Op::kTanh:
     case Op::kErf:
+    case Op::kErfc:
       return node.type == Type::kF32 ? 18 : kCallPerVector;
     case Op::kSin:
     case Op::kCos:

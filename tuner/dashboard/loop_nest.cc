@@ -213,7 +213,7 @@ class NestPrinter {
     if (reduction->op == Op::kSum || reduction->op == Op::kProduct) {
       listing_.Add(depth_, Cat(reduction->op == Op::kSum ? "acc += " : "acc *= ", term));
     } else {
-      listing_.Add(depth_, Cat(reduction->op == Op::kMaxOf ? "acc = max" : "acc = min", "(acc, ",
+      listing_.Add(depth_, Cat(TakesHighest(reduction->op) ? "acc = max" : "acc = min", "(acc, ",
                                term, ")"));
     }
     depth_ = outside;

@@ -38,7 +38,9 @@ Arrays Compiled(const Program& program, const Array& x) {
 TEST(VectorMath, IsWithinOnePartInAMillion) {
   const Array x = SomeFloats();
   const std::map<std::string, double (*)(double)> functions = {
-      {"exp", std::exp}, {"log", std::log}, {"tanh", std::tanh}, {"erf", std::erf}};
+      {"exp", std::exp},     {"log", std::log},     {"tanh", std::tanh}, {"erf", std::erf},
+      {"expm1", std::expm1}, {"log1p", std::log1p}, {"erfc", std::erfc}, {"sin", std::sin},
+      {"cos", std::cos},     {"sqrt", std::sqrt}};
   for (const auto& [name, exact] : functions) {
     const Array y = Compiled(Elementwise(x, "f32", name + "(X[i])"), x).at("Y");
     for (int64_t i = 0; i < x.size(); ++i) {
@@ -48,6 +50,39 @@ TEST(VectorMath, IsWithinOnePartInAMillion) {
           std::isfinite(right) && std::abs(got - right) <= 1e-6 * std::abs(right) + 1.7e-38;
       ASSERT_TRUE(close || got == right || (std::isnan(got) && std::isnan(right)))
           << name << "(" << x.GetReal(i) << ") is " << got << ", not " << right;
+    }
+  }
+}
+
+TEST(Extremes, KeepOrPassOverNanAtEveryPlaceInARow) {
+  constexpr int kLength = 37;  // Row i has NaN in column i, and the last row has none.
+  const Array x(Type::kF32, {int64_t{kLength + 1} * kLength});
+  for (int i = 0; i < x.size(); ++i) {
+    x.SetReal(i, i / kLength == i % kLength ? std::nan("") : std::sin(i));
+  }
+  for (const std::string name : {"maximum", "minimum", "max", "min"}) {
+    for (const char* type : {"f32", "f64"}) {
+      const Program program = ValueOf(ParseProgram(
+          Cat("input X: f32[", x.size(), "] output Y[i]: ", type, "[", kLength + 1, "] = ", name,
+              "(k < ", kLength, ", ", type, "(X[", kLength, " * i + k]))")));
+      const Arrays y = Compiled(program, x);
+      EXPECT_TRUE(SameArrays(y, ValueOf(Evaluate(program, {{"X", x}})))) << ToString(program);
+      for (int i = 0; i <= kLength; ++i) {
+        EXPECT_EQ(std::isnan(y.at("Y").GetReal(i)), name.ends_with("mum") && i < kLength) << name;
+      }
+    }
+  }
+}
+
+TEST(Extremes, OfAPairKeepNanFromEitherSide) {
+  const Array x = SomeFloats();
+  for (const char* body :
+       {"maximum(X[i], 1)", "maximum(1, X[i])", "minimum(X[i], 1)", "minimum(1, X[i])"}) {
+    const Program program = Elementwise(x, "f32", body);
+    const Arrays y = Compiled(program, x);
+    EXPECT_TRUE(SameArrays(y, ValueOf(Evaluate(program, {{"X", x}})))) << body;
+    for (int64_t i = 0; i < x.size(); ++i) {
+      ASSERT_EQ(std::isnan(y.at("Y").GetReal(i)), std::isnan(x.GetReal(i))) << body;
     }
   }
 }

@@ -1,0 +1,170 @@
+#include "compiler/ir/exactness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <ranges>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace whet {
+namespace {
+
+// How far back from a value exactness is needed.
+enum class Reach : uint8_t { kNone, kReturned, kToProduct, kAll };
+
+bool IsSumOfProducts(const Expr& node) {
+  return node->op == Op::kSum && node->operands[0]->op == Op::kMul;
+}
+
+bool IsSameValue(const Expr& a, const Expr& b) {
+  return a.get() == b.get() || (a->op == Op::kRead && b->op == Op::kRead &&
+                                a->tensor.name == b->tensor.name && a->indices == b->indices);
+}
+
+// Whether `expr` is 0 where `x` is, as far as its top `depth` operators show.
+bool VanishesWith(const Expr& expr, const Expr& x, int depth = 4) {
+  if (IsSameValue(expr, x) || IsLiteral(expr, 0)) return true;
+  const auto vanishes = [&](const Expr& part) {
+    return depth > 0 && VanishesWith(part, x, depth - 1);
+  };
+  const Op op = expr->op;
+  if (op == Op::kMul) return std::ranges::any_of(expr->operands, vanishes);
+  return (op == Op::kNeg || op == Op::kDiv || op == Op::kExpm1 || op == Op::kTanh) &&
+         vanishes(expr->operands[0]);
+}
+
+// Whether the two values of `select` meet where its condition changes.
+bool IsContinuousChoice(const Expr& select) {
+  const Expr& test = select->operands[0];
+  if (test->op != Op::kLt && test->op != Op::kLe) return false;
+  const int zero = IsLiteral(test->operands[0], 0) ? 0 : 1;
+  const Expr& x = test->operands[1 - zero];
+  return IsLiteral(test->operands[zero], 0) && VanishesWith(select->operands[1], x) &&
+         VanishesWith(select->operands[2], x);
+}
+
+// The x of u8(round(x) + zero_point), or of the same with i8 or without a zero point.
+std::optional<Expr> QuantizedValue(const Expr& node) {
+  if (node->op != Op::kCast || (node->type != Type::kU8 && node->type != Type::kI8)) {
+    return std::nullopt;
+  }
+  const Expr& moved = node->operands[0];
+  const Expr& rounded = moved->op == Op::kAdd ? moved->operands[0] : moved;
+  return rounded->op == Op::kRound ? std::optional(rounded->operands[0]) : std::nullopt;
+}
+
+class ExactnessFinder {
+ public:
+  explicit ExactnessFinder(const Program& program) {
+    for (const std::string& output : program.outputs) tensors_[output] = Reach::kReturned;
+    for (const Stage& stage : program.stages) {
+      const std::string& name = stage.tensor.name;
+      if (const std::optional<Expr> extreme = AsExtreme(stage.body))
+        extremes_.emplace(name, *extreme);
+      Visit(stage.body, [&](const Expr& node) {
+        if (node->op == Op::kRead ? coarse_.contains(node->tensor.name)
+                                  : IsSumOfProducts(node) && IsInteger(node->type)) {
+          coarse_.insert(name);
+        }
+      });
+    }
+  }
+
+  // Requires that the stage's readers have been through here.
+  Exactness Trace(const Stage& stage) {
+    std::vector<Expr> nodes;
+    Visit(stage.body, [&](const Expr& node) { nodes.push_back(node); });
+    nodes_ = {{stage.body.get(), tensors_[stage.tensor.name]}};
+    Reach furthest = Reach::kNone;
+    for (const Expr& node : std::views::reverse(nodes)) {
+      const auto used = nodes_.find(node.get());
+      if (used == nodes_.end()) continue;
+      const Reach reach = used->second;
+      furthest = std::max(furthest, reach);
+      PassOn(node, reach, coarse_.contains(stage.tensor.name));
+    }
+    if (furthest == Reach::kNone) return Exactness::kFree;
+    return furthest == Reach::kReturned ? Exactness::kReturned : Exactness::kDecisive;
+  }
+
+ private:
+  // The reduction, if `expr` is a maximum or minimum, perhaps cast or limited by a literal.
+  std::optional<Expr> AsExtreme(const Expr& expr) const {
+    const Op op = expr->op;
+    if (TakesHighest(op) || TakesLowest(op)) return expr;
+    if (op == Op::kRead) {
+      const auto found = extremes_.find(expr->tensor.name);
+      return found == extremes_.end() ? std::nullopt : std::optional(found->second);
+    }
+    const bool limits =
+        op >= Op::kMin && op <= Op::kMaximum && expr->operands[1]->op == Op::kLiteral;
+    return limits || op == Op::kCast ? AsExtreme(expr->operands[0]) : std::nullopt;
+  }
+
+  Reach OfComparison(const Expr& a, const Expr& b) const {
+    const auto is_infinite = [](const Expr& x) {
+      return x->op == Op::kLiteral && std::isinf(x->real);
+    };
+    if (IsSameValue(a, b) || is_infinite(a) || is_infinite(b)) return Reach::kNone;
+    const std::optional<Expr> left = AsExtreme(a);
+    const std::optional<Expr> right = AsExtreme(b);
+    if (!left && !right) return Reach::kAll;
+    absl::flat_hash_set<std::string> names;
+    for (const Expr& read : Reads(left.value_or(a))) names.insert(read->tensor.name);
+    const auto shared = [&](const Expr& read) { return names.contains(read->tensor.name); };
+    if (std::ranges::none_of(Reads(right.value_or(b)), shared)) return Reach::kAll;
+    const bool opposite = left && right && TakesHighest((*left)->op) != TakesHighest((*right)->op);
+    return opposite ? Reach::kNone : Reach::kToProduct;
+  }
+
+  // What `node` asks of its operands, if its own value is needed so far.
+  Reach OfOperands(const Expr& node, Reach reach) const {
+    const Op op = node->op;
+    const bool floats = !node->operands.empty() && IsFloat(node->operands[0]->type);
+    if (op >= Op::kEq && op <= Op::kLe) return OfComparison(node->operands[0], node->operands[1]);
+    if ((op >= Op::kFloor && op <= Op::kRound) || (op == Op::kRem && floats) ||
+        (op == Op::kCast && floats && !IsFloat(node->type))) {
+      return Reach::kAll;
+    }
+    if (IsSumOfProducts(node)) return floats && reach == Reach::kAll ? reach : Reach::kNone;
+    if (reach != Reach::kReturned)
+      return IsTranscendental(op) ? std::min(reach, Reach::kToProduct) : reach;
+    const bool adds = op == Op::kAdd || op == Op::kSub || op == Op::kSum;
+    return (adds && floats) || IsTranscendental(op) ? Reach::kNone : reach;
+  }
+
+  void PassOn(const Expr& node, Reach reach, bool coarse) {
+    const auto raise = [](Reach& known, Reach to) { known = std::max(known, to); };
+    if (node->op == Op::kRead) return raise(tensors_[node->tensor.name], reach);
+    if (const std::optional<Expr> value = QuantizedValue(node)) {
+      const Expr& moved = node->operands[0];
+      if (moved->op == Op::kAdd) raise(nodes_[moved->operands[1].get()], reach);
+      return raise(nodes_[value->get()], coarse ? reach : std::max(reach, Reach::kToProduct));
+    }
+    const Reach below = OfOperands(node, reach);
+    const int skipped = node->op == Op::kSelect && IsContinuousChoice(node) ? 1 : 0;
+    for (const Expr& operand : std::span(node->operands).subspan(skipped)) {
+      raise(nodes_[operand.get()], below);
+    }
+  }
+
+  absl::flat_hash_map<std::string, Reach> tensors_;
+  absl::flat_hash_map<const ExprNode*, Reach> nodes_;  // Of the stage at hand, if they count.
+  absl::flat_hash_map<std::string, Expr> extremes_;    // AsExtreme of the stages that have one.
+  absl::flat_hash_set<std::string> coarse_;            // What depends on a sum of integer products.
+};
+
+}  // namespace
+
+absl::flat_hash_map<std::string, Exactness> FindExactness(const Program& program) {
+  ExactnessFinder finder(program);
+  absl::flat_hash_map<std::string, Exactness> found;
+  for (const Stage& stage : std::views::reverse(program.stages)) {
+    found.emplace(stage.tensor.name, finder.Trace(stage));
+  }
+  return found;
+}
+
+}  // namespace whet
