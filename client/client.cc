@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/graph/key_history.h"
 #include "database/reader.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
@@ -48,7 +49,7 @@ class DaemonClient final : public RecordClient {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RecordClient>> RecordClient::OpenFile(const std::string& path) {
-  WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(path));
+  WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(path, StemOfKey));
   return std::make_unique<FileClient>(std::move(reader));
 }
 

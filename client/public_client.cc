@@ -5,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "client/include/whet/client.h"
 #include "compiler/graph/find_schedules.h"
+#include "compiler/graph/key_history.h"
 #include "compiler/schedule/target.h"
 #include "database/reader_pool.h"
 #include "proto/rpc.h"
@@ -19,7 +20,8 @@ using FindCall =
 
 absl::StatusOr<FindCall> CallFile(const std::string& path) {
   WHET_RETURN_IF_ERROR(OpenExisting(path).status());
-  WHET_ASSIGN_OR_RETURN(const std::shared_ptr<ReaderPool> readers, ReaderPool::Open(path));
+  WHET_ASSIGN_OR_RETURN(const std::shared_ptr<ReaderPool> readers,
+                        ReaderPool::Open(path, StemOfKey));
   return [readers, path](const v1::FindRequest& request, absl::Duration timeout) {
     const auto start = std::chrono::steady_clock::now();
     return FindSchedules(

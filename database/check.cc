@@ -164,21 +164,11 @@ class Checker {
 
   absl::Status CheckPoints() {
     int64_t count = 0;
-    return sqlite_.ForEach(kSelectPoints, {}, [&](const Row& row) {
+    return sqlite_.ForEach(kSelectPoints, {}, [&](const Row& row) -> absl::Status {
       const PointKey key = ReadPointKey(row);
       if (count >= kFaultsOfAKind || !rules_.Covers(key)) return absl::OkStatus();
-      std::vector<Trial> trials;
-      WHET_RETURN_IF_ERROR(
-          sqlite_.Run("SELECT schedule, backend, implementation, weight_layout, cost "
-                      "FROM confirmed WHERE point = ?1 UNION ALL "
-                      "SELECT schedule, '', '', '', 0 FROM rivals WHERE point = ?1 AND NOT timed",
-                      {row.Integer(kPointIdColumn)}, [&](const Row& trial) {
-                        trials.push_back({.schedule = trial.Text(0),
-                                          .cost = trial.Real(4),
-                                          .backend = trial.Text(1),
-                                          .implementation = trial.Text(2),
-                                          .weight_layout = trial.Text(3)});
-                      }));
+      WHET_ASSIGN_OR_RETURN(const std::vector<Trial> trials,
+                            TrialsToCheck(sqlite_, row.Integer(kPointIdColumn)));
       if (trials.empty()) return absl::OkStatus();
       const absl::Status status = SizesText(key.sizes) == row.Text(3)
                                       ? rules_.check(key, trials)
@@ -196,6 +186,22 @@ class Checker {
 };
 
 }  // namespace
+
+absl::StatusOr<std::vector<Trial>> TrialsToCheck(Sqlite& sqlite, int64_t point) {
+  std::vector<Trial> trials;
+  WHET_RETURN_IF_ERROR(
+      sqlite.Run("SELECT schedule, backend, implementation, weight_layout, cost "
+                 "FROM confirmed WHERE point = ?1 UNION ALL "
+                 "SELECT schedule, '', '', '', 0 FROM rivals WHERE point = ?1 AND NOT timed",
+                 {point}, [&](const Sqlite::Row& row) {
+                   trials.push_back({.schedule = row.Text(0),
+                                     .cost = row.Real(4),
+                                     .backend = row.Text(1),
+                                     .implementation = row.Text(2),
+                                     .weight_layout = row.Text(3)});
+                 }));
+  return trials;
+}
 
 absl::StatusOr<std::vector<std::string>> FindFaults(Sqlite& sqlite, const RecordRules& rules) {
   return Checker(sqlite, rules).Check();

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "database/database.h"
+#include "proto/key_stem.h"
 
 namespace whet {
 
@@ -18,11 +19,15 @@ struct RecordRules {
   // is only the schedule, the cost and what it is the best of. A rival has only its schedule, and
   // costs 0. Sees only the points that the rules cover.
   std::function<absl::Status(const PointKey&, const std::vector<Trial>&)> check;
+  Stemmer stem = nullptr;
 
   bool Covers(const PointKey& point) const {
-    return point.key_version == key_version && point.generator_version <= generator_version;
+    return point.key_version <= key_version && point.generator_version <= generator_version;
   }
 };
+
+// The point's confirmed trials and waiting rivals, as RecordRules::check takes them.
+absl::StatusOr<std::vector<Trial>> TrialsToCheck(Sqlite& sqlite, int64_t point);
 
 // SQLite's checks of the file, then Whet's of what it holds. Each fault says where it is; only the
 // first few of a kind are listed. The file may be anybody's. Call it inside a transaction.

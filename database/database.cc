@@ -10,6 +10,8 @@
 #include "absl/time/clock.h"
 #include "database/columns.h"
 #include "database/damage.h"
+#include "database/earlier_plans.h"
+#include "database/inherit.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "database/schema.h"
@@ -52,9 +54,11 @@ absl::Status ReadRounds(Sqlite& sqlite, PointHistory& history) {
       });
 }
 
-absl::StatusOr<PointHistory> OpenPoint(Sqlite& sqlite, const PointKey& key) {
+absl::StatusOr<PointHistory> OpenPoint(Sqlite& sqlite, const PointKey& key,
+                                       Inheritance& inheritance) {
   PointHistory history;
   WHET_ASSIGN_OR_RETURN(history.id, FindOrAddPoint(sqlite, key));
+  WHET_RETURN_IF_ERROR(inheritance.Receive(key, history.id).status());
   WHET_RETURN_IF_ERROR(
       sqlite.Run("UPDATE workloads SET family = ?1, label = iif(?2 = '', label, ?2) "
                  "WHERE id = (SELECT workload FROM points WHERE id = ?3) "
@@ -154,7 +158,7 @@ absl::StatusOr<int64_t> AddPlanTrial(Sqlite& sqlite, int64_t round, bool is_incu
         const int64_t point,
         sqlite.Integer("SELECT points.id FROM workloads JOIN points ON workload = workloads.id "
                        "WHERE (key, target, sizes, generator_version) = (?, ?, ?, ?) "
-                       "ORDER BY key_version DESC LIMIT 1",
+                       "ORDER BY key_version LIMIT 1",
                        {record.key(), record.target(),
                         SizesText({record.sizes().begin(), record.sizes().end()}),
                         record.generator_version()}));
@@ -176,7 +180,9 @@ bool HasEnded(const v1::Job& job) {
   return job.state() != v1::Job::QUEUED && job.state() != v1::Job::RUNNING;
 }
 
-absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path,
+                                                         const RecordRules* rules) {
+  static const RecordRules& no_rules = *new RecordRules;
   WHET_RETURN_IF_ERROR(DatabaseExists(path).status());
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<WriterLock> lock, WriterLock::Take(path));
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> sqlite, Sqlite::Open(path, Sqlite::Mode::kWrite));
@@ -188,7 +194,12 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
         sqlite->Script("PRAGMA journal_size_limit = 8388608; PRAGMA journal_mode = WAL");
     if (!absl::IsResourceExhausted(logging)) WHET_RETURN_IF_ERROR(logging);
   }
-  return std::unique_ptr<Database>(new Database(std::move(lock), std::move(sqlite)));
+  return std::unique_ptr<Database>(
+      new Database(std::move(lock), std::move(sqlite), rules != nullptr ? *rules : no_rules));
+}
+
+absl::StatusOr<DatabaseReader> Database::OpenReader() const {
+  return DatabaseReader::Open(path(), rules_.stem);
 }
 
 // At rest the file has no log, so that it can be copied alone and read without a trace. SQLite does
@@ -203,8 +214,9 @@ Database::~Database() {
 absl::StatusOr<std::vector<PointHistory>> Database::OpenPoints(const std::vector<PointKey>& keys) {
   std::vector<PointHistory> histories;
   WHET_RETURN_IF_ERROR(sqlite_->Transaction([&]() -> absl::Status {
+    Inheritance inheritance(*sqlite_, rules_);
     for (const PointKey& key : keys) {
-      WHET_ASSIGN_OR_RETURN(histories.emplace_back(), OpenPoint(*sqlite_, key));
+      WHET_ASSIGN_OR_RETURN(histories.emplace_back(), OpenPoint(*sqlite_, key, inheritance));
     }
     return absl::OkStatus();
   }));
@@ -223,6 +235,8 @@ absl::Status Database::AddRound(int64_t point, const Round& round, const Scale& 
                          int64_t{round.confirm}, round.calibration_us, round.unit_us}));
     for (const Trial& trial : round.trials) {
       WHET_RETURN_IF_ERROR(AddTrial(*sqlite_, point, id, round, trial));
+      if (trial.measurement.outcome() != v1::Measurement::WRONG_RESULT) continue;
+      WHET_RETURN_IF_ERROR(Inheritance(*sqlite_, rules_).Disown(point, trial.schedule));
     }
     // A round that timed nothing says nothing of the scale, which an import may have set.
     if (scale.unit_us > 0) {
@@ -269,7 +283,11 @@ absl::Status Database::AddPlanRound(const PlanRound& round, const v1::Job& job) 
 }
 
 absl::Status Database::DropPlan(const std::string& key, const std::string& target) {
-  return sqlite_->Run("DELETE FROM plans WHERE key = ? AND target = ?", {key, target});
+  return sqlite_->Transaction([&] {
+    WHET_RETURN_IF_ERROR(
+        sqlite_->Run("DELETE FROM plans WHERE key = ? AND target = ?", {key, target}));
+    return SupersedeEarlierPlans(*sqlite_, key, target);
+  });
 }
 
 absl::StatusOr<int64_t> Database::AddJob(const v1::JobSpec* spec, const v1::Job& summary) {

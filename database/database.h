@@ -97,12 +97,17 @@ struct StoredJob {
 
 bool HasEnded(const v1::Job& job);
 
+class DatabaseReader;
+struct RecordRules;
+
 // The one writer of a file, for one thread at a time. When a call returns, its changes are on disk.
 // On a full disk it fails with ResourceExhausted, has changed nothing, and may be tried again.
 class Database {
  public:
-  // Creates or migrates the file. Fails with AlreadyExists while it has another writer.
-  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
+  // Creates or migrates the file. Fails with AlreadyExists while it has another writer. `rules`
+  // must outlive the result. Without them, no key has ancestors.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path,
+                                                        const RecordRules* rules = nullptr);
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
   ~Database();
@@ -112,7 +117,10 @@ class Database {
   // For importing and pruning. Calls made inside its Transaction share one wait for the disk.
   Sqlite& sqlite() { return *sqlite_; }
 
-  // One history for each key. Adds the points that are new.
+  // Another connection to the file, which finds ancestors by the same rules.
+  absl::StatusOr<DatabaseReader> OpenReader() const;
+
+  // One history for each key. Adds the points that are new, and gives each what it inherits.
   absl::StatusOr<std::vector<PointHistory>> OpenPoints(const std::vector<PointKey>& keys);
 
   // Stores the round, the point's new scale and the job's progress, all or nothing. A schedule's
@@ -123,7 +131,8 @@ class Database {
   // Stores the round, the plan that stands, the points' new scales and the job's progress, all or
   // nothing. A plan falls when one of its schedules is found wrong.
   absl::Status AddPlanRound(const PlanRound& round, const v1::Job& job);
-  // Leaves no plan standing under the key, so that builds plan from the records.
+  // Leaves no plan standing under the key, nor one of an earlier key version in its place, so that
+  // builds plan from the records.
   absl::Status DropPlan(const std::string& key, const std::string& target);
 
   // Returns the new job's id. A job without `spec` cannot be resumed.
@@ -139,11 +148,13 @@ class Database {
   absl::StatusOr<std::vector<int64_t>> JobsWithoutSpec();
 
  private:
-  Database(std::unique_ptr<WriterLock> lock, std::unique_ptr<Sqlite> sqlite)
-      : lock_(std::move(lock)), sqlite_(std::move(sqlite)) {}
+  Database(std::unique_ptr<WriterLock> lock, std::unique_ptr<Sqlite> sqlite,
+           const RecordRules& rules)
+      : lock_(std::move(lock)), sqlite_(std::move(sqlite)), rules_(rules) {}
 
   std::unique_ptr<WriterLock> lock_;
   std::unique_ptr<Sqlite> sqlite_;
+  const RecordRules& rules_;
 };
 
 }  // namespace whet

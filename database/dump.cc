@@ -108,15 +108,25 @@ class Dumper {
   Sqlite& sorted_;
 };
 
+absl::StatusOr<std::unique_ptr<Sqlite>> SortedLines(
+    Sqlite& source, absl::StatusOr<std::unique_ptr<Sqlite>> sorted) {
+  WHET_RETURN_IF_ERROR(sorted.status());
+  WHET_RETURN_IF_ERROR(source.Transaction(
+      [&] { return (*sorted)->Transaction([&] { return Dumper(source, **sorted).Dump(); }); }));
+  return sorted;
+}
+
 }  // namespace
 
 absl::Status DumpDatabase(const std::string& path, std::ostream& out) {
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> source, OpenExisting(path));
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> sorted, Sqlite::OpenPrivate("the dump"));
-  WHET_RETURN_IF_ERROR(source->Transaction(
-      [&] { return sorted->Transaction([&] { return Dumper(*source, *sorted).Dump(); }); }));
-  return sorted->Run("SELECT line FROM lines ORDER BY line", {},
-                     [&](const Sqlite::Row& row) { out << row.Text(0) << '\n'; });
+  auto sorted = SortedLines(*source, Sqlite::OpenPrivate("the dump"));
+  if (absl::IsResourceExhausted(sorted.status())) {
+    sorted = SortedLines(*source, Sqlite::OpenInMemory("the dump"));
+  }
+  WHET_RETURN_IF_ERROR(sorted.status());
+  return (*sorted)->Run("SELECT line FROM lines ORDER BY line", {},
+                        [&](const Sqlite::Row& row) { out << row.Text(0) << '\n'; });
 }
 
 }  // namespace whet

@@ -1,9 +1,12 @@
 #include "database/import.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "database/copy_point.h"
+#include "database/inherit.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "proto/status.h"
@@ -47,19 +50,17 @@ class Merger {
       : source_(source), rules_(rules), editor_(editor) {}
 
   absl::StatusOr<v1::ImportResponse> Merge() {
-    for (int64_t after = 0, before = -1; after != before;) {
-      before = after;
-      WHET_RETURN_IF_ERROR(EditAtOnce(editor_, [&](Sqlite& into) {
-        return source_.ForEach(
-            Cat(kSelectPoints,
-                "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
-                "ORDER BY points.id LIMIT ?"),
-            {before, kPointsAtOnce}, [&](const Row& row) {
-              after = row.Integer(kPointIdColumn);
-              return MergePoint(into, ReadPointKey(row), after);
-            });
-      }));
-    }
+    WHET_RETURN_IF_ERROR(InBatches([&](Sqlite& into, int64_t& last) {
+      return source_.ForEach(
+          Cat(kSelectPoints,
+              "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
+              "ORDER BY points.id LIMIT ?"),
+          {last, kPointsAtOnce}, [&](const Row& row) {
+            last = row.Integer(kPointIdColumn);
+            return MergePoint(into, ReadPointKey(row), last);
+          });
+    }));
+    if (oldest_key_version_ < rules_.key_version) WHET_RETURN_IF_ERROR(ChallengeDescendants());
     WHET_RETURN_IF_ERROR(source_.ForEach(
         "SELECT key, target, trial FROM plans ORDER BY trial", {}, [&](const Row& row) {
           return EditAtOnce(editor_, [&](Sqlite& into) {
@@ -72,6 +73,15 @@ class Merger {
  private:
   using Row = Sqlite::Row;
 
+  // Each call of `edit` is a transaction. It takes some points after `last`, and moves that on.
+  absl::Status InBatches(const std::function<absl::Status(Sqlite&, int64_t& last)>& edit) {
+    for (int64_t last = 0, before = -1; last != before;) {
+      before = last;
+      WHET_RETURN_IF_ERROR(EditAtOnce(editor_, [&](Sqlite& into) { return edit(into, last); }));
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status MergePoint(Sqlite& into, const PointKey& key, int64_t theirs) {
     WHET_ASSIGN_OR_RETURN(
         const int64_t records,
@@ -81,30 +91,23 @@ class Merger {
       return absl::OkStatus();
     }
     WHET_ASSIGN_OR_RETURN(const int64_t ours, FindOrAddPoint(into, key));
-    WHET_ASSIGN_OR_RETURN(const int64_t measured,
-                          into.Integer("SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
-                                       "WHERE point = ? LIMIT 1",
-                                       {ours}));
-    if (measured == 0) {
-      WHET_RETURN_IF_ERROR(CopyPoint(into, ours, theirs));
+    oldest_key_version_ = std::min(oldest_key_version_, key.key_version);
+    WHET_ASSIGN_OR_RETURN(const bool measured, HasTrials(into, ours));
+    if (!measured) {
+      WHET_RETURN_IF_ERROR(CopyPoint(source_, theirs, into, ours));
       tally_.set_added(tally_.added() + records);
     }
     return source_.ForEach(
         "SELECT schedule FROM records WHERE point = ?1 AND ?2 UNION "
         "SELECT schedule FROM rivals WHERE point = ?1 AND NOT timed",
-        {theirs, measured}, [&](const Row& row) { return AddRival(into, key, ours, row.Text(0)); });
+        {theirs, int64_t{measured}},
+        [&](const Row& row) { return AddRival(into, key, ours, row.Text(0)); });
   }
 
   absl::Status AddRival(Sqlite& into, const PointKey& key, int64_t point,
                         const std::string& schedule) {
-    WHET_ASSIGN_OR_RETURN(
-        const int64_t known,
-        into.Integer("SELECT 1 FROM confirmed WHERE point = ?1 AND schedule = ?2 UNION ALL "
-                     "SELECT 1 FROM rivals WHERE point = ?1 AND schedule = ?2 UNION ALL "
-                     "SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
-                     "WHERE point = ?1 AND schedule = ?2 AND outcome = 'WRONG_RESULT' LIMIT 1",
-                     {point, schedule}));
-    if (known != 0) {
+    WHET_ASSIGN_OR_RETURN(const bool known, IsKnownAt(into, point, schedule));
+    if (known) {
       tally_.set_known(tally_.known() + 1);
     } else if (key.generator_version != rules_.generator_version) {
       tally_.set_skipped(tally_.skipped() + 1);
@@ -115,58 +118,23 @@ class Merger {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<int64_t> CopyWorker(Sqlite& into, int64_t theirs) {
-    v1::Worker worker;
-    WHET_RETURN_IF_ERROR(source_.Run("SELECT name, machine, whet_version FROM workers WHERE id = ?",
-                                     {theirs}, [&](const Row& row) {
-                                       worker.set_name(row.Text(0));
-                                       worker.set_machine(row.Text(1));
-                                       worker.set_whet_version(row.Text(2));
-                                     }));
-    return FindOrAddWorker(into, worker);
-  }
-
-  absl::Status CopyPoint(Sqlite& into, int64_t ours, int64_t theirs) {
-    WHET_RETURN_IF_ERROR(source_.ForEach(
-        "SELECT unit_us, default_cost FROM points WHERE id = ?", {theirs}, [&](const Row& row) {
-          return into.Run(
-              "UPDATE points SET unit_us = ?, default_cost = ?, imported = 1 WHERE id = ?",
-              {row.Real(0), row.Real(1), ours});
-        }));
-    return source_.ForEach(
-        Cat("SELECT r.id, worker, unix_ms, confirm, calibration_us, ", kRoundUnit,
-            " FROM points JOIN rounds AS r ON point = points.id WHERE points.id = ? ORDER BY r.id"),
-        {theirs}, [&](const Row& row) { return CopyRound(into, ours, row); });
-  }
-
-  // The copy belongs to no lease and no job.
-  absl::Status CopyRound(Sqlite& into, int64_t point, const Row& theirs) {
-    WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, theirs.Integer(1)));
-    WHET_ASSIGN_OR_RETURN(
-        const int64_t round,
-        into.Insert("INSERT INTO rounds (point, worker, unix_ms, confirm, calibration_us, unit_us) "
-                    "VALUES (?, ?, ?, ?, ?, ?)",
-                    {point, worker}, theirs, 2));
-    return source_.ForEach("SELECT * FROM trials WHERE round = ? ORDER BY id", {theirs.Integer(0)},
-                           [&](const Row& row) { return CopyTrial(into, point, round, row); });
-  }
-
-  // With whatever it confirmed or refuted.
-  absl::Status CopyTrial(Sqlite& into, int64_t point, int64_t round, const Row& theirs) {
-    WHET_ASSIGN_OR_RETURN(
-        const int64_t trial,
-        into.Insert("INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", {round},
-                    theirs, 2));
-    const auto copy = [&](const char* table, const char* columns, const char* parameters) {
-      const std::string insert = Cat("INSERT INTO ", table, " (point, trial, ", columns,
-                                     ") VALUES (?, ?, ", parameters, ")");
-      return source_.ForEach(
-          Cat("SELECT ", columns, " FROM ", table, " WHERE trial = ?"), {theirs.Integer(0)},
-          [&](const Row& row) { return into.Insert(insert, {point, trial}, row, 0).status(); });
-    };
-    WHET_RETURN_IF_ERROR(copy("refuted", "schedule", "?"));
-    return copy("confirmed", "schedule, backend, implementation, weight_layout, cost",
-                "?, ?, ?, ?, ?");
+  // What came may be the ancestor of a point that was measured here under a later key.
+  absl::Status ChallengeDescendants() {
+    return InBatches([&](Sqlite& into, int64_t& last) {
+      Inheritance inheritance(into, rules_);
+      return into.ForEach(
+          Cat(kSelectPoints,
+              "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
+              "AND key_version > ? AND generator_version = ? ORDER BY points.id LIMIT ?"),
+          {last, oldest_key_version_, rules_.generator_version, kPointsAtOnce},
+          [&](const Row& row) -> absl::Status {
+            last = row.Integer(kPointIdColumn);
+            WHET_ASSIGN_OR_RETURN(const int64_t rivals,
+                                  inheritance.Receive(ReadPointKey(row), last));
+            tally_.set_rivals(tally_.rivals() + rivals);
+            return absl::OkStatus();
+          });
+    });
   }
 
   // A plan comes over if none stands in its place, and all of its schedules are confirmed here.
@@ -179,7 +147,7 @@ class Merger {
     std::vector<std::pair<int64_t, std::string>> uses;
     bool confirmed = true;
     WHET_RETURN_IF_ERROR(source_.ForEach(
-        "SELECT key, key_version, target, sizes, generator_version, schedule FROM plan_records "
+        "SELECT key, target, sizes, generator_version, schedule FROM plan_records "
         "JOIN points ON points.id = point JOIN workloads ON workloads.id = workload "
         "WHERE trial = ? ORDER BY position",
         {theirs}, [&](const Row& row) -> absl::Status {
@@ -187,12 +155,11 @@ class Merger {
               const int64_t point,
               into.Integer("SELECT point FROM workloads JOIN points ON workload = workloads.id "
                            "JOIN confirmed ON point = points.id "
-                           "WHERE (key, key_version, target, sizes, generator_version, schedule) "
-                           "= (?, ?, ?, ?, ?, ?)",
-                           {row.Text(0), row.Integer(1), row.Text(2), row.Text(3), row.Integer(4),
-                            row.Text(5)}));
+                           "WHERE (key, target, sizes, generator_version, schedule) "
+                           "= (?, ?, ?, ?, ?)",
+                           {row.Text(0), row.Text(1), row.Text(2), row.Integer(3), row.Text(4)}));
           confirmed = confirmed && point != 0;
-          uses.emplace_back(point, row.Text(5));
+          uses.emplace_back(point, row.Text(4));
           return absl::OkStatus();
         }));
     if (!confirmed) return absl::OkStatus();
@@ -212,7 +179,7 @@ class Merger {
         "SELECT worker, key, target, unix_ms, calibration_us FROM plan_rounds "
         "WHERE id = (SELECT round FROM plan_trials WHERE id = ?)",
         {theirs}, [&](const Row& row) -> absl::Status {
-          WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(into, row.Integer(0)));
+          WHET_ASSIGN_OR_RETURN(const int64_t worker, CopyWorker(source_, row.Integer(0), into));
           round = into.Insert("INSERT INTO plan_rounds VALUES (NULL, NULL, NULL, ?, ?, ?, ?, ?)",
                               {worker}, row, 1);
           return absl::OkStatus();
@@ -231,6 +198,7 @@ class Merger {
   const RecordRules& rules_;
   const Editor& editor_;
   v1::ImportResponse tally_;
+  int oldest_key_version_ = rules_.key_version;  // Of the points merged so far.
 };
 
 }  // namespace
@@ -265,7 +233,7 @@ absl::StatusOr<std::vector<Contest>> OpenContests(Database& database, const Reco
   WHET_RETURN_IF_ERROR(sqlite.ForEach(
       Cat(kSelectPoints,
           "WHERE points.id IN (SELECT point FROM rivals WHERE NOT timed) "
-          "AND key_version = ? AND generator_version = ? ORDER BY points.id"),
+          "AND key_version <= ? AND generator_version = ? ORDER BY points.id"),
       {rules.key_version, rules.generator_version}, [&](const Sqlite::Row& row) {
         Contest& contest = contests.emplace_back(Contest{ReadPointKey(row)});
         return sqlite.Run("SELECT schedule FROM rivals WHERE point = ? AND NOT timed",

@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "database/ancestry.h"
 #include "database/columns.h"
 #include "database/damage.h"
+#include "database/earlier_plans.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -24,28 +26,30 @@ void SetSizes(const std::string& text, v1::Record& record) {
 
 class RecordFinder {
  public:
-  RecordFinder(Sqlite& sqlite, const v1::LookupRequest& request)
-      : sqlite_(sqlite), request_(request) {}
+  RecordFinder(Sqlite& sqlite, const v1::LookupRequest& request, Stemmer stem)
+      : sqlite_(sqlite), request_(request), ancestry_(sqlite, stem) {}
 
   absl::StatusOr<v1::LookupResponse> Find() {
+    WHET_ASSIGN_OR_RETURN(const std::vector<int> versions,
+                          ancestry_.VersionsUpTo(request_.key_version()));
+    std::set<std::string_view> answered;
     for (const v1::LookupRequest::Query& query : request_.queries()) {
-      WHET_ASSIGN_OR_RETURN(
-          const int64_t workload,
-          sqlite_.Integer("SELECT id FROM workloads WHERE key = ? AND key_version = ?",
-                          {query.key(), request_.key_version()}));
-      if (workload != 0 && workloads_.insert(workload).second) {
-        WHET_RETURN_IF_ERROR(AddExact(workload));
-        WHET_RETURN_IF_ERROR(AddRefuted(workload, query.key()));
-        WHET_RETURN_IF_ERROR(AddOtherTargets(workload));
+      WHET_ASSIGN_OR_RETURN(const std::vector<StoredWorkload> workloads,
+                            ancestry_.WorkloadsFor(query.key(), request_.key_version()));
+      if (answered.insert(query.key()).second) WHET_RETURN_IF_ERROR(AddKey(query.key(), workloads));
+      if (query.family().empty()) continue;
+      const int64_t own = workloads.empty() || workloads[0].is_ancestor ? 0 : workloads[0].id;
+      for (const int version : versions) {
+        WHET_RETURN_IF_ERROR(AddFamily(query.family(), version, own));
       }
-      if (!query.family().empty()) WHET_RETURN_IF_ERROR(AddFamily(query.family(), workload));
     }
-    if (!request_.plan_key().empty()) WHET_RETURN_IF_ERROR(AddPlan());
+    if (!request_.plan_key().empty()) WHET_RETURN_IF_ERROR(AddPlans());
     return std::move(response_);
   }
 
  private:
   using Row = Sqlite::Row;
+  using KeysByWorkload = std::multimap<int64_t, std::string_view>;
 
   struct Confirmed {
     int64_t point;
@@ -114,40 +118,59 @@ class RecordFinder {
     return absl::ResourceExhaustedError("the answer is too large: look up fewer workloads at once");
   }
 
-  absl::Status Add(const Confirmed& row) {
-    if (!added_.emplace(row.point, row.schedule).second) return absl::OkStatus();
-    return Read(row.point, row.schedule, *response_.add_records());
+  // `key` is the one that the record answers for, or empty for its own.
+  absl::Status Add(const Confirmed& row, std::string_view key) {
+    if (!added_.emplace(row.point, row.schedule, key).second) return absl::OkStatus();
+    v1::Record& record = *response_.add_records();
+    WHET_RETURN_IF_ERROR(Read(row.point, row.schedule, record));
+    if (!key.empty()) record.set_key(std::string(key));
+    return absl::OkStatus();
   }
 
-  absl::Status AddRecordsAt(const absl::StatusOr<std::vector<int64_t>>& points) {
+  absl::Status AddRecordsAt(const absl::StatusOr<std::vector<int64_t>>& points,
+                            std::string_view key = "") {
     WHET_RETURN_IF_ERROR(points.status());
     std::vector<Confirmed> rows;
     for (const int64_t point : *points) {
-      if (points_.insert(point).second) WHET_RETURN_IF_ERROR(AppendConfirmed(point, rows));
+      if (!points_.insert(point).second && key.empty()) continue;
+      WHET_RETURN_IF_ERROR(AppendConfirmed(point, rows));
     }
     for (const Confirmed& row : rows) {
-      if (row.is_record) WHET_RETURN_IF_ERROR(Add(row));
+      if (row.is_record) WHET_RETURN_IF_ERROR(Add(row, key));
     }
     return absl::OkStatus();
   }
 
-  // Every confirmed trial of a schedule that is a record at some size.
-  absl::Status AddExact(int64_t workload) {
-    WHET_ASSIGN_OR_RETURN(
-        const std::vector<int64_t> points,
-        Points("SELECT point FROM lookup_index WHERE workload = ? AND target = ? ORDER BY sizes",
-               {workload, request_.target()}));
-    std::vector<Confirmed> rows;
-    for (const int64_t point : points) {
-      points_.insert(point);
-      WHET_RETURN_IF_ERROR(AppendConfirmed(point, rows));
+  absl::Status AddKey(const std::string& key, const std::vector<StoredWorkload>& workloads) {
+    std::set<std::string> answered_sizes;
+    for (const StoredWorkload& workload : workloads) {
+      const std::string_view heir = workload.is_ancestor ? std::string_view(key) : "";
+      if (workload.key_version < request_.key_version()) earlier_keys_.emplace(workload.id, key);
+      WHET_RETURN_IF_ERROR(AddExact(workload.id, heir, answered_sizes));
+      WHET_RETURN_IF_ERROR(AddRefuted(workload.id, key));
+      WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, heir));
     }
+    return absl::OkStatus();
+  }
+
+  // Every confirmed trial of a schedule that is a record at some size. Costs at two points cannot
+  // be compared, so only one answers for each size.
+  absl::Status AddExact(int64_t workload, std::string_view key,
+                        std::set<std::string>& answered_sizes) {
+    std::vector<Confirmed> rows;
+    WHET_RETURN_IF_ERROR(sqlite_.ForEach(
+        "SELECT point, sizes FROM lookup_index WHERE workload = ? AND target = ? ORDER BY sizes",
+        {workload, request_.target()}, [&](const Row& row) {
+          points_.insert(row.Integer(0));
+          if (!answered_sizes.insert(row.Text(1)).second) return absl::OkStatus();
+          return AppendConfirmed(row.Integer(0), rows);
+        }));
     std::set<std::string_view> winners;
     for (const Confirmed& row : rows) {
       if (row.is_record) winners.insert(row.schedule);
     }
     for (const Confirmed& row : rows) {
-      if (winners.contains(row.schedule)) WHET_RETURN_IF_ERROR(Add(row));
+      if (winners.contains(row.schedule)) WHET_RETURN_IF_ERROR(Add(row, key));
     }
     return absl::OkStatus();
   }
@@ -168,23 +191,24 @@ class RecordFinder {
         });
   }
 
-  absl::Status AddOtherTargets(int64_t workload) {
+  absl::Status AddOtherTargets(int64_t workload, std::string_view key) {
     const Sqlite::Values values = {workload, request_.target(), kNearPoints};
     WHET_RETURN_IF_ERROR(
         AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
                             "ORDER BY target DESC, sizes DESC LIMIT ?",
-                            values)));
-    return AddRecordsAt(
-        Points("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
-               "ORDER BY target, sizes LIMIT ?",
-               values));
+                            values),
+                     key));
+    return AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
+                               "ORDER BY target, sizes LIMIT ?",
+                               values),
+                        key);
   }
 
-  absl::Status AddFamily(const std::string& family, int64_t own_workload) {
+  absl::Status AddFamily(const std::string& family, int key_version, int64_t own_workload) {
     const absl::StatusOr<std::vector<int64_t>> points = Points(
         "SELECT point FROM lookup_index WHERE (key_version, family, target) = (?, ?, ?) "
         "  AND workload != ? ORDER BY workload, sizes LIMIT ?",
-        {request_.key_version(), family, request_.target(), own_workload, kNearPoints});
+        {key_version, family, request_.target(), own_workload, kNearPoints});
     if (!points.ok() || !points->empty()) return AddRecordsAt(points);
     const auto neighbour = [](const char* pick, const char* side) {
       return Cat(
@@ -199,47 +223,74 @@ class RecordFinder {
     };
     static const std::string below = neighbour("max", "<");
     static const std::string above = neighbour("min", ">");
-    const Sqlite::Values values = {request_.key_version(), family, request_.target(),
-                                   kNearPoints / 2};
+    const Sqlite::Values values = {key_version, family, request_.target(), kNearPoints / 2};
     WHET_RETURN_IF_ERROR(AddRecordsAt(Points(below, values)));
     return AddRecordsAt(Points(above, values));
   }
 
-  absl::Status AddPlan() {
-    return sqlite_.ForEach(
-        "SELECT trial, plan FROM plans JOIN plan_trials ON id = trial WHERE key = ? AND target = ?",
-        {request_.plan_key(), request_.target()}, [&](const Row& standing) {
-          v1::Plan& plan = *response_.mutable_plan();
-          if (!plan.ParseFromString(standing.Text(1))) {
+  absl::Status AddPlans() {
+    WHET_ASSIGN_OR_RETURN(const int64_t standing,
+                          sqlite_.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?",
+                                          {request_.plan_key(), request_.target()}));
+    if (standing != 0) return ReadPlan(standing, *response_.mutable_plan(), {});
+    std::set<int64_t> workloads;
+    for (const auto& [workload, key] : earlier_keys_) workloads.insert(workload);
+    WHET_ASSIGN_OR_RETURN(
+        const std::vector<int64_t> trials,
+        FindEarlierPlans(sqlite_, request_.plan_key(), request_.target(), workloads));
+    for (const int64_t trial : trials) {
+      WHET_RETURN_IF_ERROR(ReadPlan(trial, *response_.add_earlier_plans(), earlier_keys_));
+    }
+    return absl::OkStatus();
+  }
+
+  // The record of a workload in `keys` is listed under each of the keys that it answers for.
+  absl::Status ReadPlan(int64_t trial, v1::Plan& plan, const KeysByWorkload& keys) {
+    WHET_RETURN_IF_ERROR(sqlite_.ForEach(
+        "SELECT plan, key FROM plans JOIN plan_trials ON id = trial WHERE trial = ?", {trial},
+        [&](const Row& row) {
+          if (!plan.ParseFromString(row.Text(0))) {
             return Damaged(sqlite_.path(), "a plan cannot be read");
           }
-          plan.set_key(request_.plan_key());
-          plan.set_target(request_.target());
-          plan.clear_records();
-          return sqlite_.ForEach(
-              "SELECT point, schedule FROM plan_records WHERE trial = ? ORDER BY position",
-              {standing.Integer(0)}, [&](const Row& row) {
-                return Read(row.Integer(0), row.Text(1), *plan.add_records());
-              });
+          plan.set_key(row.Text(1));
+          return absl::OkStatus();
+        }));
+    plan.set_target(request_.target());
+    plan.clear_records();
+    return sqlite_.ForEach(
+        "SELECT point, schedule, workload FROM plan_records LEFT JOIN points ON id = point "
+        "WHERE trial = ? ORDER BY position",
+        {trial}, [&](const Row& row) {
+          auto [entry, end] = keys.equal_range(row.Integer(2));
+          if (entry == end) return Read(row.Integer(0), row.Text(1), *plan.add_records());
+          for (; entry != end; ++entry) {
+            v1::Record& record = *plan.add_records();
+            WHET_RETURN_IF_ERROR(Read(row.Integer(0), row.Text(1), record));
+            record.set_key(std::string(entry->second));
+          }
+          return absl::OkStatus();
         });
   }
 
   Sqlite& sqlite_;
   const v1::LookupRequest& request_;
+  Ancestry ancestry_;
   v1::LookupResponse response_;
   size_t bytes_ = 0;
+  // Of the workloads of earlier key versions that have answered.
+  KeysByWorkload earlier_keys_;
   // What is in the response already.
-  std::set<int64_t> workloads_;
   std::set<int64_t> points_;
-  std::set<std::pair<int64_t, std::string>> added_;
+  std::set<std::tuple<int64_t, std::string, std::string_view>> added_;
 };
 
 }  // namespace
 
-absl::StatusOr<v1::LookupResponse> FindRecords(Sqlite& sqlite, const v1::LookupRequest& request) {
+absl::StatusOr<v1::LookupResponse> FindRecords(Sqlite& sqlite, const v1::LookupRequest& request,
+                                               Stemmer stem) {
   absl::StatusOr<v1::LookupResponse> response;
   WHET_RETURN_IF_ERROR(sqlite.Transaction([&] {
-    response = RecordFinder(sqlite, request).Find();
+    response = RecordFinder(sqlite, request, stem).Find();
     return response.status();
   }));
   return response;

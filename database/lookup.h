@@ -3,17 +3,22 @@
 
 #include "absl/status/statusor.h"
 #include "database/sqlite.h"
+#include "proto/key_stem.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
 
+// At a size where a query's key has no record of its own, those of its first ancestor that has any
+// answer, under the query's key.
+//
 // The near matches of a query are the records at
 //  - up to 16 points of its key on either side of the target, in the order of the targets' text,
 //    where the same CPU with other thread counts is nearest;
-//  - the first 16 points of its family on the target, or if there are none, the first 8 on the
-//    nearest target on either side that has any.
+//  - in each key version, the first 16 points of its family on the target, or if there are none,
+//    the first 8 on the nearest target on either side that has any.
 // Each is the start of a fixed order, so any part of a database that holds an answer gives that
 // answer too. Snapshots rely on this.
-absl::StatusOr<v1::LookupResponse> FindRecords(Sqlite& sqlite, const v1::LookupRequest& request);
+absl::StatusOr<v1::LookupResponse> FindRecords(Sqlite& sqlite, const v1::LookupRequest& request,
+                                               Stemmer stem);
 
 }  // namespace whet

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "database/earlier_plans.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -15,6 +16,7 @@ struct RoundKind {
   const char* rounds;
   const char* trials;
   const char* is_kept;  // Of a trial, as t.
+  const char* is_mark;  // Of a round, as r, that is kept although it has no trials.
   const char* details;  // A table of rows that belong to a trial; null if there is none.
 };
 
@@ -22,8 +24,8 @@ constexpr RoundKind kRoundKinds[] = {
     {"rounds", "trials",
      "outcome = 'WRONG_RESULT' OR EXISTS (SELECT 1 FROM confirmed WHERE trial = t.id) "
      "OR EXISTS (SELECT 1 FROM refuted WHERE trial = t.id)",
-     nullptr},
-    {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)",
+     "FALSE", nullptr},
+    {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)", kIsPlanMark,
      "plan_records"}};
 
 absl::StatusOr<int64_t> FileBytes(Sqlite& sqlite) {
@@ -35,7 +37,8 @@ absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff,
                        v1::PruneResponse& tally) {
   std::vector<int64_t> losers;
   WHET_RETURN_IF_ERROR(
-      sqlite.Run(Cat("SELECT id, unix_ms <= ? "
+      sqlite.Run(Cat("SELECT id, unix_ms <= ? AND NOT (", kind.is_mark,
+                     ") "
                      "AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = job AND NOT ended) "
                      "AND NOT EXISTS (SELECT 1 FROM ",
                      kind.trials, " AS t WHERE round = r.id AND (", kind.is_kept, ")) FROM ",

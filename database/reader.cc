@@ -24,6 +24,11 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenMigrated(const std::string& path, Sq
   return copy;
 }
 
+bool IsAbsentOrEmpty(const std::string& path) {
+  std::error_code ignored;
+  return !std::filesystem::exists(path, ignored) || std::filesystem::is_empty(path, ignored);
+}
+
 }  // namespace
 
 absl::StatusOr<bool> DatabaseExists(const std::string& path) {
@@ -47,11 +52,10 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(const std::string& path,
   if (!exists) return nullptr;
   absl::StatusOr<std::unique_ptr<Sqlite>> sqlite =
       OpenMigrated(path, Sqlite::Mode::kRead, migrations);
-  // A file copied from under its writer asks for a log, which a read-only folder cannot be given.
-  std::error_code ignored;
-  if (absl::IsPermissionDenied(sqlite.status()) &&
-      !std::filesystem::exists(path + "-wal", ignored) &&
-      !std::filesystem::exists(path + "-journal", ignored)) {
+  // A file copied from under its writer, or closed on a full disk, asks for a log, which a
+  // read-only folder or a full disk cannot give it.
+  if ((absl::IsPermissionDenied(sqlite.status()) || absl::IsResourceExhausted(sqlite.status())) &&
+      IsAbsentOrEmpty(path + "-wal") && IsAbsentOrEmpty(path + "-journal")) {
     return OpenMigrated(path, Sqlite::Mode::kImmutable, migrations);
   }
   return sqlite;
@@ -65,13 +69,13 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenExisting(const std::string& path) {
   return sqlite;
 }
 
-absl::StatusOr<DatabaseReader> DatabaseReader::Open(const std::string& path) {
+absl::StatusOr<DatabaseReader> DatabaseReader::Open(const std::string& path, Stemmer stem) {
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> sqlite, OpenForReading(path));
-  return DatabaseReader(std::move(sqlite));
+  return DatabaseReader(std::move(sqlite), stem);
 }
 
 absl::StatusOr<v1::LookupResponse> DatabaseReader::Lookup(const v1::LookupRequest& request) {
-  return sqlite_ == nullptr ? v1::LookupResponse() : FindRecords(*sqlite_, request);
+  return sqlite_ == nullptr ? v1::LookupResponse() : FindRecords(*sqlite_, request, stem_);
 }
 
 absl::StatusOr<v1::Job> DatabaseReader::FindJob(int64_t id) {

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "database/schema.h"
 #include "database/sqlite.h"
+#include "proto/key_stem.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
@@ -28,8 +29,9 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenExisting(const std::string& path);
 // For one thread at a time.
 class DatabaseReader {
  public:
-  // A file that does not exist, or is empty, reads as a database with nothing in it.
-  static absl::StatusOr<DatabaseReader> Open(const std::string& path);
+  // A file that does not exist, or is empty, reads as a database with nothing in it. Without
+  // `stem`, no key has ancestors.
+  static absl::StatusOr<DatabaseReader> Open(const std::string& path, Stemmer stem = nullptr);
 
   // Where a point was tuned by several versions of the code generator, the latest answers.
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
@@ -40,9 +42,11 @@ class DatabaseReader {
   absl::StatusOr<std::vector<v1::Job>> RecentJobs();
 
  private:
-  explicit DatabaseReader(std::unique_ptr<Sqlite> sqlite) : sqlite_(std::move(sqlite)) {}
+  DatabaseReader(std::unique_ptr<Sqlite> sqlite, Stemmer stem)
+      : sqlite_(std::move(sqlite)), stem_(stem) {}
 
   std::unique_ptr<Sqlite> sqlite_;  // Null if there is nothing to read.
+  Stemmer stem_;
 };
 
 }  // namespace whet

@@ -11,9 +11,10 @@ constexpr size_t kMostIdleReaders = 8;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ReaderPool>> ReaderPool::Open(const std::string& path) {
-  std::unique_ptr<ReaderPool> pool(new ReaderPool(path));
-  WHET_ASSIGN_OR_RETURN(DatabaseReader first, DatabaseReader::Open(path));
+absl::StatusOr<std::unique_ptr<ReaderPool>> ReaderPool::Open(const std::string& path,
+                                                             Stemmer stem) {
+  std::unique_ptr<ReaderPool> pool(new ReaderPool(path, stem));
+  WHET_ASSIGN_OR_RETURN(DatabaseReader first, DatabaseReader::Open(path, stem));
   pool->idle_.push_back(std::move(first));
   return pool;
 }
@@ -22,7 +23,7 @@ absl::StatusOr<DatabaseReader> ReaderPool::Take() {
   std::unique_lock lock(mutex_);
   if (idle_.empty()) {
     lock.unlock();
-    return DatabaseReader::Open(path_);
+    return DatabaseReader::Open(path_, stem_);
   }
   DatabaseReader reader = std::move(idle_.back());
   idle_.pop_back();

@@ -14,15 +14,16 @@ namespace whet {
 class ReaderPool {
  public:
   // Fails as DatabaseReader::Open does.
-  static absl::StatusOr<std::unique_ptr<ReaderPool>> Open(const std::string& path);
+  static absl::StatusOr<std::unique_ptr<ReaderPool>> Open(const std::string& path, Stemmer stem);
 
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
 
  private:
-  explicit ReaderPool(std::string path) : path_(std::move(path)) {}
+  ReaderPool(std::string path, Stemmer stem) : path_(std::move(path)), stem_(stem) {}
   absl::StatusOr<DatabaseReader> Take();
 
   const std::string path_;
+  const Stemmer stem_;
   std::mutex mutex_;
   std::vector<DatabaseReader> idle_;
 };

@@ -4,16 +4,34 @@
 #include "proto/status.h"
 
 namespace whet {
+namespace {
+
+absl::StatusOr<int64_t> FindOrAddWorkload(Sqlite& sqlite, const PointKey& key) {
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t id,
+      sqlite.Integer("SELECT id FROM workloads WHERE key = ? ORDER BY key_version LIMIT 1",
+                     {key.key}));
+  if (id == 0) {
+    return sqlite.Insert("INSERT INTO workloads VALUES (NULL, ?, ?, ?, ?)",
+                         {key.key_version, key.label, key.key, key.family});
+  }
+  const Sqlite::Values values = {id, key.key_version};
+  WHET_ASSIGN_OR_RETURN(
+      const int64_t lowered,
+      sqlite.Integer("UPDATE workloads SET key_version = ?2 WHERE id = ?1 AND key_version > ?2 "
+                     "RETURNING 1",
+                     values));
+  if (lowered != 0) {
+    WHET_RETURN_IF_ERROR(
+        sqlite.Run("UPDATE lookup_index SET key_version = ?2 WHERE workload = ?1", values));
+  }
+  return id;
+}
+
+}  // namespace
 
 absl::StatusOr<int64_t> FindOrAddPoint(Sqlite& sqlite, const PointKey& key) {
-  WHET_ASSIGN_OR_RETURN(int64_t workload,
-                        sqlite.Integer("SELECT id FROM workloads WHERE key = ? AND key_version = ?",
-                                       {key.key, key.key_version}));
-  if (workload == 0) {
-    WHET_ASSIGN_OR_RETURN(workload,
-                          sqlite.Insert("INSERT INTO workloads VALUES (NULL, ?, ?, ?, ?)",
-                                        {key.key_version, key.label, key.key, key.family}));
-  }
+  WHET_ASSIGN_OR_RETURN(const int64_t workload, FindOrAddWorkload(sqlite, key));
   const std::string sizes = SizesText(key.sizes);
   const Sqlite::Values values = {workload, key.target, sizes, key.generator_version};
   WHET_ASSIGN_OR_RETURN(

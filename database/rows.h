@@ -8,7 +8,8 @@
 
 namespace whet {
 
-// These return the row's id. A workload that exists keeps its family and its label.
+// These return the row's id. A workload that exists keeps its family and its label, and has the
+// earliest key version that it was ever stored under.
 absl::StatusOr<int64_t> FindOrAddPoint(Sqlite& sqlite, const PointKey& key);
 absl::StatusOr<int64_t> FindOrAddWorker(Sqlite& sqlite, const v1::Worker& worker);
 

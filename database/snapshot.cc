@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "database/ancestry.h"
 #include "database/lookup.h"
 #include "database/reader.h"
 #include "proto/status.h"
@@ -14,10 +15,13 @@ using Ids = std::set<int64_t>;
 // Copies the rows behind some answers. They keep their ids, which break ties between records.
 class Cutter {
  public:
-  Cutter(Sqlite& source, Sqlite& cut) : source_(source), cut_(cut) {}
+  Cutter(Sqlite& source, Sqlite& cut, Stemmer stem)
+      : source_(source), cut_(cut), stem_(stem), ancestry_(source, stem) {}
 
   absl::Status Cut(const v1::ExportRequest& request) {
     for (v1::LookupRequest build : request.builds()) {
+      // No plan stands under this key, so the answer has every earlier plan that a build may take.
+      if (build.plan_key().empty()) build.set_plan_key(Cat(build.key_version(), ":"));
       WHET_RETURN_IF_ERROR(KeepAnswer(build));
       WHET_ASSIGN_OR_RETURN(const std::set<std::string> targets, TargetsWithAnswers(build));
       for (const std::string& target : targets) {
@@ -31,6 +35,7 @@ class Cutter {
         WHET_RETURN_IF_ERROR(KeepAnswer(build));
       }
     }
+    WHET_RETURN_IF_ERROR(KeepMarks(request));
     return CopyRows();
   }
 
@@ -44,29 +49,55 @@ class Cutter {
     std::set<std::string> families;
     for (const v1::LookupRequest::Query& query : build.queries()) {
       families.insert(query.family());
-      WHET_RETURN_IF_ERROR(
-          source_.Run("SELECT target FROM workloads JOIN points ON workload = workloads.id "
-                      "WHERE key = ? AND key_version = ?",
-                      {query.key(), build.key_version()}, add));
+      WHET_ASSIGN_OR_RETURN(const std::vector<StoredWorkload> workloads,
+                            ancestry_.WorkloadsFor(query.key(), build.key_version()));
+      for (const StoredWorkload& workload : workloads) {
+        WHET_RETURN_IF_ERROR(
+            source_.Run("SELECT target FROM points WHERE workload = ?", {workload.id}, add));
+      }
     }
-    for (const std::string& family : families) {
-      WHET_RETURN_IF_ERROR(source_.Run(
-          "SELECT DISTINCT target FROM lookup_index WHERE key_version = ? AND family = ?",
-          {build.key_version(), family}, add));
+    WHET_ASSIGN_OR_RETURN(const std::vector<int> versions,
+                          ancestry_.VersionsUpTo(build.key_version()));
+    for (const int version : versions) {
+      for (const std::string& family : families) {
+        WHET_RETURN_IF_ERROR(source_.Run(
+            "SELECT DISTINCT target FROM lookup_index WHERE key_version = ? AND family = ?",
+            {version, family}, add));
+      }
     }
     return targets;
   }
 
   absl::Status KeepAnswer(const v1::LookupRequest& build) {
-    WHET_ASSIGN_OR_RETURN(const v1::LookupResponse answer, FindRecords(source_, build));
+    WHET_ASSIGN_OR_RETURN(const v1::LookupResponse answer, FindRecords(source_, build, stem_));
     for (const v1::Record& record : answer.records()) trials_.insert(record.trial());
     for (const v1::Record& record : answer.refuted()) trials_.insert(record.trial());
-    if (!answer.has_plan()) return absl::OkStatus();
-    for (const v1::Record& record : answer.plan().records()) trials_.insert(record.trial());
+    for (const v1::Plan& plan : answer.earlier_plans()) {
+      WHET_RETURN_IF_ERROR(KeepPlan(plan));
+      earlier_plans_targets_.insert(plan.target());
+    }
+    return answer.has_plan() ? KeepPlan(answer.plan()) : absl::OkStatus();
+  }
+
+  absl::Status KeepPlan(const v1::Plan& plan) {
+    for (const v1::Record& record : plan.records()) trials_.insert(record.trial());
     WHET_ASSIGN_OR_RETURN(const int64_t trial,
                           source_.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?",
-                                          {build.plan_key(), build.target()}));
+                                          {plan.key(), plan.target()}));
     plan_trials_.insert(trial);
+    return absl::OkStatus();
+  }
+
+  // A build that takes no earlier plan from the source must take none from the cut.
+  absl::Status KeepMarks(const v1::ExportRequest& request) {
+    for (const std::string& target : earlier_plans_targets_) {
+      for (const v1::LookupRequest& build : request.builds()) {
+        WHET_RETURN_IF_ERROR(source_.Run(
+            "SELECT id FROM plan_rounds WHERE key = ? AND target = ? ORDER BY id LIMIT 1",
+            {build.plan_key(), target},
+            [&](const Sqlite::Row& row) { plan_rounds_.insert(row.Integer(0)); }));
+      }
+    }
     return absl::OkStatus();
   }
 
@@ -104,14 +135,13 @@ class Cutter {
 
   absl::Status CopyRows() {
     Ids rounds;
-    Ids plan_rounds;
     Ids workers;
     Ids points;
     Ids workloads;
     WHET_RETURN_IF_ERROR(Follow("trials", trials_, "round", rounds));
-    WHET_RETURN_IF_ERROR(Follow("plan_trials", plan_trials_, "round", plan_rounds));
+    WHET_RETURN_IF_ERROR(Follow("plan_trials", plan_trials_, "round", plan_rounds_));
     WHET_RETURN_IF_ERROR(Follow("rounds", rounds, "worker", workers));
-    WHET_RETURN_IF_ERROR(Follow("plan_rounds", plan_rounds, "worker", workers));
+    WHET_RETURN_IF_ERROR(Follow("plan_rounds", plan_rounds_, "worker", workers));
     WHET_RETURN_IF_ERROR(Follow("rounds", rounds, "point", points));
     WHET_RETURN_IF_ERROR(Follow("points", points, "workload", workloads));
 
@@ -122,7 +152,7 @@ class Cutter {
     WHET_RETURN_IF_ERROR(Copy("trials", "id", trials_));
     WHET_RETURN_IF_ERROR(Copy("confirmed", "trial", trials_));
     WHET_RETURN_IF_ERROR(Copy("refuted", "trial", trials_));
-    WHET_RETURN_IF_ERROR(Copy("plan_rounds", "id", plan_rounds));
+    WHET_RETURN_IF_ERROR(Copy("plan_rounds", "id", plan_rounds_));
     WHET_RETURN_IF_ERROR(Copy("plan_trials", "id", plan_trials_));
     WHET_RETURN_IF_ERROR(Copy("plan_records", "trial", plan_trials_));
     return Copy("plans", "trial", plan_trials_);
@@ -130,23 +160,40 @@ class Cutter {
 
   Sqlite& source_;
   Sqlite& cut_;
+  const Stemmer stem_;
+  Ancestry ancestry_;
   Ids trials_;
   Ids plan_trials_;
+  Ids plan_rounds_;
+  std::set<std::string> earlier_plans_targets_;
 };
 
-}  // namespace
-
-absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
-                           const std::string& path) {
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> whole, OpenExisting(source));
-  if (request.builds().empty()) return whole->WriteTo(path);
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> cut, Sqlite::OpenPrivate(source));
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenExported(const std::string& source,
+                                                     const v1::ExportRequest& request,
+                                                     Stemmer stem) {
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> whole, OpenExisting(source));
+  if (request.builds().empty()) return whole;
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> cut, Sqlite::OpenInMemory(source));
   // Each table and index takes at least a page, and in a small file that is most of the size.
   WHET_RETURN_IF_ERROR(cut->Script("PRAGMA page_size = 1024"));
   WHET_RETURN_IF_ERROR(Migrate(*cut, Migrations()));
   WHET_RETURN_IF_ERROR(whole->Transaction(
-      [&] { return cut->Transaction([&] { return Cutter(*whole, *cut).Cut(request); }); }));
-  return cut->WriteTo(path);
+      [&] { return cut->Transaction([&] { return Cutter(*whole, *cut, stem).Cut(request); }); }));
+  return cut;
+}
+
+}  // namespace
+
+absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
+                           Stemmer stem, const std::string& path) {
+  WHET_ASSIGN_OR_RETURN(const auto exported, OpenExported(source, request, stem));
+  return exported->WriteTo(path);
+}
+
+absl::Status StreamSnapshot(const std::string& source, const v1::ExportRequest& request,
+                            Stemmer stem, std::ostream& out) {
+  WHET_ASSIGN_OR_RETURN(const auto exported, OpenExported(source, request, stem));
+  return exported->WriteTo(out);
 }
 
 }  // namespace whet

@@ -1,10 +1,12 @@
 // Copies of a database, as it is at one moment, that need no log and open read-only.
 #pragma once
 
+#include <ostream>
 #include <string>
 
 #include "absl/status/status.h"
 #include "proto/admin.pb.h"
+#include "proto/key_stem.h"
 
 namespace whet {
 
@@ -12,6 +14,11 @@ namespace whet {
 // empty or absent. A part has neither jobs nor losing trials, and its bytes depend only on what it
 // holds. Does not wait for the disk.
 absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
-                           const std::string& path);
+                           Stemmer stem, const std::string& path);
+
+// The same with no room on any disk: it holds the snapshot in memory, and does not compact it.
+// Fails with OutOfRange at 2 GiB or more. The caller checks the stream.
+absl::Status StreamSnapshot(const std::string& source, const v1::ExportRequest& request,
+                            Stemmer stem, std::ostream& out);
 
 }  // namespace whet

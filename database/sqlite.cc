@@ -76,6 +76,12 @@ absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::OpenPrivate(const std::string& n
   return sqlite;
 }
 
+absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::OpenInMemory(const std::string& name) {
+  std::unique_ptr<Sqlite> sqlite(new Sqlite(name, Mode::kWrite));
+  WHET_RETURN_IF_ERROR(sqlite->Connect(":memory:"));
+  return sqlite;
+}
+
 absl::Status Sqlite::Connect(const std::string& uri) {
   const int access =
       mode_ == Mode::kWrite ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
@@ -213,6 +219,26 @@ absl::Status Sqlite::CopyTo(Sqlite& copy) {
 
 absl::Status Sqlite::WriteTo(const std::string& path) {
   return Run("VACUUM INTO ?", {FileUri(path)});
+}
+
+absl::Status Sqlite::WriteTo(std::ostream& out) {
+  // This file system keeps a database in one allocation, of which SQLite allows just under 2 GiB.
+  Sqlite copy(path_, Mode::kWrite);
+  WHET_RETURN_IF_ERROR(copy.Connect("file:copy?vfs=memdb"));
+  sqlite3_int64 size = (sqlite3_int64{2} << 30) - (1 << 20);
+  sqlite3_file_control(copy.connection_, "main", SQLITE_FCNTL_SIZE_LIMIT, &size);
+  const absl::Status copied = CopyTo(copy);
+  if (absl::IsResourceExhausted(copied)) {
+    return absl::OutOfRangeError(Cat(path_, " is too large to be copied in memory"));
+  }
+  WHET_RETURN_IF_ERROR(copied);
+  unsigned char* bytes =
+      sqlite3_serialize(copy.connection_, "main", &size, SQLITE_SERIALIZE_NOCOPY);
+  if (bytes == nullptr) return absl::InternalError(Cat(path_, ": its copy cannot be read"));
+  // The versions for writing and for reading, which are 2 in a file that has a log.
+  bytes[18] = bytes[19] = 1;
+  out.write(reinterpret_cast<const char*>(bytes), size);
+  return absl::OkStatus();
 }
 
 }  // namespace whet

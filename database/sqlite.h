@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <ostream>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -49,6 +50,8 @@ class Sqlite {
   // An empty database that only this connection sees, in memory until it grows large. Errors call
   // it `name`.
   static absl::StatusOr<std::unique_ptr<Sqlite>> OpenPrivate(const std::string& name);
+  // The same, but it never touches a disk.
+  static absl::StatusOr<std::unique_ptr<Sqlite>> OpenInMemory(const std::string& name);
   Sqlite(const Sqlite&) = delete;
   Sqlite& operator=(const Sqlite&) = delete;
   ~Sqlite();
@@ -77,6 +80,9 @@ class Sqlite {
   absl::Status CopyTo(Sqlite& copy);
   // Writes a compact copy with no log to `path`, which must be empty or absent.
   absl::Status WriteTo(const std::string& path);
+  // Writes the bytes of a copy with no log, which it makes in memory and so needs no room on a
+  // disk. Fails with OutOfRange at 2 GiB or more. The caller checks the stream.
+  absl::Status WriteTo(std::ostream& out);
 
  private:
   Sqlite(std::string path, Mode mode) : path_(std::move(path)), mode_(mode) {}

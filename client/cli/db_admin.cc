@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "client/cli/db_file.h"
 #include "client/cli/output.h"
+#include "compiler/graph/key_history.h"
 #include "database/dump.h"
 #include "database/import.h"
 #include "database/prune.h"
@@ -30,7 +31,7 @@ class FileAdmin final : public DatabaseAdmin {
   explicit FileAdmin(Store store) : store_(std::move(store)) {}
 
   absl::Status Export(const v1::ExportRequest& request, const std::string& path) override {
-    return WriteSnapshot(store_.db, request, path);
+    return WriteSnapshot(store_.db, request, StemOfKey, path);
   }
 
   absl::Status Dump(std::ostream& out) override { return DumpDatabase(store_.db, out); }
@@ -57,7 +58,8 @@ class FileAdmin final : public DatabaseAdmin {
   absl::Status Edit(const std::function<absl::Status(Database&)>& edit) {
     if (writer_ == nullptr) {
       WHET_RETURN_IF_ERROR(MakeDefaultFolder(store_));
-      absl::StatusOr<std::unique_ptr<Database>> opened = Database::Open(store_.db);
+      absl::StatusOr<std::unique_ptr<Database>> opened =
+          Database::Open(store_.db, &CompilerRules());
       if (absl::IsAlreadyExists(opened.status())) {
         return absl::AlreadyExistsError(
             Cat(opened.status().message(), ": try again once that has ended"));
@@ -93,7 +95,7 @@ class DaemonAdmin final : public DatabaseAdmin {
     const std::filesystem::path folder = std::filesystem::temp_directory_path(no_folder);
     WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> snapshot,
                           DraftFile::Beside(folder / "a copy to import"));
-    WHET_RETURN_IF_ERROR(WriteSnapshot(path, {}, snapshot->path()));
+    WHET_RETURN_IF_ERROR(WriteSnapshot(path, {}, StemOfKey, snapshot->path()));
     std::ifstream file(snapshot->path(), std::ios::binary);
     const std::unique_ptr<grpc::ClientContext> context = Call();
     v1::ImportResponse response;

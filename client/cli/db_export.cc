@@ -7,6 +7,8 @@
 #include "client/cli/db_admin.h"
 #include "client/cli/db_cut.h"
 #include "client/cli/db_file.h"
+#include "compiler/graph/key_history.h"
+#include "database/ancestry.h"
 #include "database/reader.h"
 #include "proto/status.h"
 
@@ -40,10 +42,10 @@ absl::StatusOr<Cut> ChooseCut(const ExportFlags& flags) {
 }
 
 absl::StatusOr<bool> HasAnyOf(Sqlite& snapshot, const std::vector<std::string>& keys) {
+  Ancestry ancestry(snapshot, StemOfKey);
   for (const std::string& key : keys) {
-    WHET_ASSIGN_OR_RETURN(const int64_t workload,
-                          snapshot.Integer("SELECT id FROM workloads WHERE key = ?", {key}));
-    if (workload != 0) return true;
+    WHET_ASSIGN_OR_RETURN(const auto workloads, ancestry.WorkloadsFor(key, kKeyVersion));
+    if (!workloads.empty()) return true;
   }
   return false;
 }

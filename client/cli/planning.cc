@@ -31,7 +31,10 @@ absl::StatusOr<v1::LookupResponse> FetchRecords(const Store& store, const Planne
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<RecordClient> client,
                         store.server.empty() ? RecordClient::OpenFile(store.db)
                                              : RecordClient::Connect(store.server));
-  return client->Lookup(RequestFor(planned.alternatives, planned.target));
+  WHET_ASSIGN_OR_RETURN(v1::LookupResponse response,
+                        client->Lookup(RequestFor(planned.alternatives, planned.target)));
+  AdoptEarlierPlan(planned.alternatives, planned.target, response);
+  return response;
 }
 
 // A record's default time is that of generated code. Where that is not allowed, an untuned build

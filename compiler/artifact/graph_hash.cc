@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/graph/key_version_2.h"
 #include "compiler/ir/text.h"
 #include "proto/status.h"
 
@@ -70,7 +71,10 @@ GraphIdentity IdentifyGraph(const Program& graph) {
         if (constant) identity.places.emplace(name, identity.places.size());
         continue;
       }
-      const IsolatedStage isolated = Isolate(*stages.at(name));
+      IsolatedStage isolated = Isolate(*stages.at(name));
+      // So that `whet pack` still knows the libraries of the first release by their hashes.
+      Expr& body = isolated.program.stages[0].body;
+      body = WithVersion1Functions(body);
       text += Cat("\n", ToString(isolated.program));
       for (const std::string& source : isolated.sources) text += Cat(" ", number(source));
     }

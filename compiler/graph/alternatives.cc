@@ -138,7 +138,8 @@ std::string PlanKey(const Alternatives& alternatives) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
          reinterpret_cast<unsigned char*>(digest.data()));
-  return absl::BytesToHexString(digest);
+  const int version = alternatives.key_version;
+  return Cat(version == 1 ? "" : Cat(version, ":"), absl::BytesToHexString(digest));
 }
 
 absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions) {

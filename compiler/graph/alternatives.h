@@ -72,6 +72,8 @@ struct Alternatives {
   // Null for an option without a step.
   const Workload* WorkloadOf(int option) const;
 
+  // Of the Whet that wrote the graph, which is an earlier one for a job that has outlived it.
+  int key_version = kKeyVersion;
   Program prepack;
   Dimensions dimensions;
   Without without;                  // As in the Scope.
@@ -96,7 +98,7 @@ Cover DefaultCover(const Alternatives& alternatives, const std::vector<bool>& re
 Partition PartitionOf(const Alternatives& alternatives, const Cover& cover);
 
 // Equal only for alternatives in which the same positions mean the same options. Tensor names and
-// weights do not affect it.
+// weights do not affect it. A hash, after the key version and a colon unless that version is 1.
 std::string PlanKey(const Alternatives& alternatives);
 
 }  // namespace whet

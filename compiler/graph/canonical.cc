@@ -200,4 +200,10 @@ CanonicalForm Canonicalize(const Program& workload, const SymbolRanges& ranges) 
   return form;
 }
 
+Program Reorder(Program workload) {
+  const NameSet constants = ConstantTensors(workload);
+  for (Stage& stage : workload.stages) stage.body = OrderTerms(stage.body, constants);
+  return TensorRenamer(workload).form().program;
+}
+
 }  // namespace whet

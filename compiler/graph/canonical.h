@@ -21,4 +21,8 @@ struct CanonicalForm {
 // symbols that always go together leave no trace. Every tensor keeps its bytes.
 CanonicalForm Canonicalize(const Program& workload, const SymbolRanges& ranges);
 
+// Puts terms and tensors in order again, after an edit to a canonical workload that has left its
+// loops as they were. The workload need not be verified.
+Program Reorder(Program workload);
+
 }  // namespace whet

@@ -12,8 +12,8 @@
 
 namespace whet {
 
-// Rises whenever the same computation may get another key.
-inline constexpr int kKeyVersion = 1;
+// Rises whenever the same computation may get another key. key_history.cc says how it did.
+inline constexpr int kKeyVersion = 2;
 
 // One fused computation in canonical form: names, unit dimensions and graph order are gone.
 struct Workload {

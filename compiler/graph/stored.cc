@@ -2,7 +2,16 @@
 
 #include <map>
 
+#include "compiler/graph/earlier_plan.h"
+
 namespace whet {
+namespace {
+
+StandingPlan StandingPlanOf(const v1::Plan& plan) {
+  return {{plan.options().begin(), plan.options().end()}, UsableRecords(plan.records())};
+}
+
+}  // namespace
 
 v1::LookupRequest RequestFor(const Alternatives& alternatives, const Target& target) {
   std::map<std::string, std::string> families;  // By key.
@@ -45,13 +54,23 @@ std::vector<Record> UsableRecords(const google::protobuf::RepeatedPtrField<v1::R
   return records;
 }
 
+void AdoptEarlierPlan(const Alternatives& alternatives, const Target& target,
+                      v1::LookupResponse& response) {
+  if (response.earlier_plans().empty()) return;
+  std::vector<EarlierPlan> plans;
+  for (const v1::Plan& plan : response.earlier_plans()) {
+    plans.push_back({plan.key(), StandingPlanOf(plan)});
+  }
+  const auto found = RecognizePlan(alternatives, target, plans);
+  if (!found) return;
+  const auto& [position, cover] = *found;
+  v1::Plan& plan = *response.mutable_plan() = response.earlier_plans(position);
+  plan.mutable_options()->Assign(cover.begin(), cover.end());
+}
+
 Evidence EvidenceOf(const v1::LookupResponse& response) {
   Evidence evidence{UsableRecords(response.records()), UsableRecords(response.refuted())};
-  if (response.has_plan()) {
-    const v1::Plan& plan = response.plan();
-    evidence.standing = {{plan.options().begin(), plan.options().end()},
-                         UsableRecords(plan.records())};
-  }
+  if (response.has_plan()) evidence.standing = StandingPlanOf(response.plan());
   return evidence;
 }
 

@@ -15,6 +15,10 @@ v1::LookupRequest RequestFor(const Alternatives& alternatives, const Target& tar
 // A schedule that does not parse is from a later Whet, and is left out.
 std::vector<Record> UsableRecords(const google::protobuf::RepeatedPtrField<v1::Record>& stored);
 
+// If one of the response's earlier plans is for this model, makes it the plan that stands.
+void AdoptEarlierPlan(const Alternatives& alternatives, const Target& target,
+                      v1::LookupResponse& response);
+
 Evidence EvidenceOf(const v1::LookupResponse& response);
 
 }  // namespace whet

@@ -32,7 +32,7 @@ class AdminTest : public DatabaseTest {
 
   std::string Snapshot(const v1::ExportRequest& request = {}) {
     std::string path = folder_ / Cat("snapshot", ++files_);
-    EXPECT_OK(WriteSnapshot(path_, request, path));
+    EXPECT_OK(WriteSnapshot(path_, request, nullptr, path));
     return path;
   }
 
@@ -114,6 +114,21 @@ TEST_F(AdminTest, ASnapshotBesideTheWriterIsOneWholeFileWithNoLog) {
   EXPECT_THAT(Faults(snapshot), IsEmpty());
 }
 
+TEST_F(AdminTest, AStreamedSnapshotAnswersAsItsSourceDoesAndHasNoLog) {
+  AddSomeOfEverything();
+  v1::ExportRequest cut;
+  *cut.add_builds() = Request();
+  for (const v1::ExportRequest& request : {v1::ExportRequest(), cut}) {
+    const std::string path = folder_ / Cat("streamed", ++files_);
+    std::ofstream file(path, std::ios::binary);
+    ASSERT_OK(StreamSnapshot(path_, request, nullptr, file));
+    file.close();
+    EXPECT_EQ(Contents(path).substr(18, 2), "\1\1");
+    EXPECT_EQ(Answer(path, Request()), Answer(path_, Request()));
+    EXPECT_THAT(Faults(path), IsEmpty());
+  }
+}
+
 TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrStrangers) {
   AddSomeOfEverything();
   v1::ExportRequest request;
@@ -179,7 +194,7 @@ TEST_F(AdminTest, ALookupTakesNoMoreStepsInADatabaseManyTimesAsLarge) {
     const std::unique_ptr<Sqlite> sqlite = ValueOf(OpenForReading(path_));
     v1::LookupRequest request = Request("f");
     request.set_target(target);
-    EXPECT_GE(ValueOf(FindRecords(*sqlite, request)).records_size(), 32);
+    EXPECT_GE(ValueOf(FindRecords(*sqlite, request, nullptr)).records_size(), 32);
     return ValueOf(sqlite->Integer("SELECT sum(nstep) FROM sqlite_stmt"));
   };
   if (!database_->sqlite().Run("SELECT 1 FROM sqlite_stmt").ok()) {

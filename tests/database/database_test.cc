@@ -82,7 +82,10 @@ TEST_F(DatabaseTest, NearMatchesAreOfOtherTargetsAndOfTheFamily) {
   add("other target", [](PointKey& key) { key.target = "u"; });
   add("sibling", [](PointKey& key) { key.key = "k2"; });
   add("stranger", [](PointKey& key) { key.key = key.family = "x"; });
-  add("old key", [](PointKey& key) { key.key_version = 0; });
+  add("later key", [](PointKey& key) {
+    key.key = "k3";
+    key.key_version = 2;
+  });
   EXPECT_THAT(Found("f"), UnorderedElementsAre("other target", "sibling"));
 }
 

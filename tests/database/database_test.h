@@ -44,8 +44,8 @@ class DatabaseTest : public testing::Test {
     return {.key_version = 1, .key = "k", .family = "f", .target = "t", .generator_version = 1};
   }
 
-  void OpenWriter() {
-    database_ = ValueOf(Database::Open(path_));
+  void OpenWriter(const RecordRules* rules = nullptr) {
+    database_ = ValueOf(Database::Open(path_, rules));
     job_.set_state(v1::Job::RUNNING);
     job_.set_id(ValueOf(database_->AddJob(nullptr, job_)));
   }

@@ -7,10 +7,12 @@
 #include <filesystem>
 #include <fstream>
 #include <mutex>
+#include <streambuf>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "compiler/graph/key_history.h"
 #include "database/dump.h"
 #include "database/import.h"
 #include "database/no_space.h"
@@ -27,7 +29,7 @@
 namespace whet {
 namespace {
 
-// Each may hold a copy of the database on the disk.
+// In one lane. Each may hold a copy of the database on the disk.
 constexpr int kMostAdminCalls = 16;
 constexpr int kMostExportedBuilds = 10'000;
 
@@ -35,6 +37,8 @@ absl::Status ScratchFailure() {
   return {IsNoSpace(errno) ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
           Cat("the daemon cannot write beside its database: ", std::strerror(errno))};
 }
+
+absl::Status NotSent() { return absl::DataLossError("the file could not be sent"); }
 
 absl::Status Receive(grpc::ServerContext& context, grpc::ServerReader<v1::Chunk>& reader,
                      const std::string& path) {
@@ -48,12 +52,98 @@ absl::Status Receive(grpc::ServerContext& context, grpc::ServerReader<v1::Chunk>
   return context.IsCancelled() ? absl::CancelledError("the caller has gone") : absl::OkStatus();
 }
 
+// Sends what is written to it, a chunk at a time.
+class ChunkBuffer final : public std::streambuf {
+ public:
+  explicit ChunkBuffer(grpc::ServerWriter<v1::Chunk>& writer) : writer_(writer) {}
+
+ private:
+  std::streamsize xsputn(const char* bytes, std::streamsize count) override {
+    constexpr size_t kChunkBytes = 1 << 20;
+    std::string& data = *chunk_.mutable_data();
+    for (std::string_view rest(bytes, count); !rest.empty();) {
+      const std::string_view part = rest.substr(0, kChunkBytes - data.size());
+      data += part;
+      rest.remove_prefix(part.size());
+      if (data.size() == kChunkBytes && sync() != 0) return 0;
+    }
+    return count;
+  }
+
+  int_type overflow(int_type character) override {
+    const char byte = traits_type::to_char_type(character);
+    return xsputn(&byte, 1) == 1 ? character : traits_type::eof();
+  }
+
+  int sync() override {
+    const bool sent = chunk_.data().empty() || writer_.Write(chunk_);
+    chunk_.mutable_data()->clear();
+    return sent ? 0 : -1;
+  }
+
+  grpc::ServerWriter<v1::Chunk>& writer_;
+  v1::Chunk chunk_;
+};
+
+absl::Status SendStream(grpc::ServerWriter<v1::Chunk>& writer,
+                        const std::function<absl::Status(std::ostream&)>& write) {
+  ChunkBuffer buffer(writer);
+  std::ostream out(&buffer);
+  WHET_RETURN_IF_ERROR(write(out));
+  return out.flush() ? absl::OkStatus() : NotSent();
+}
+
+// Admits the calls of one role, so that those of another cannot shut them out.
+class CallLane {
+ public:
+  explicit CallLane(std::string scratch) : scratch_(std::move(scratch)) { ClearScratch(); }
+
+  grpc::Status Admit(const std::function<absl::Status()>& call) {
+    const absl::Cleanup leave = [this] { --calls_; };
+    if (++calls_ <= kMostAdminCalls) return ToGrpc(call());
+    return ToGrpc(absl::ResourceExhaustedError("the daemon has too many `db` commands at once"));
+  }
+
+  // Runs `work` once no other call of the lane has its turn.
+  absl::Status InTurn(grpc::ServerContext& context, const std::function<absl::Status()>& work) {
+    std::unique_lock lock(turn_, std::try_to_lock);
+    while (!lock && !lock.try_lock()) {
+      if (context.IsCancelled()) return absl::CancelledError("the caller has gone");
+      absl::SleepFor(absl::Milliseconds(10));
+    }
+    return work();
+  }
+
+  // Takes a turn, and gives `work` the name of a file that is removed afterwards.
+  absl::Status InScratch(grpc::ServerContext& context,
+                         const std::function<absl::Status(const std::string& path)>& work) {
+    return InTurn(context, [&]() -> absl::Status {
+      if (mkdir(scratch_.c_str(), 0700) != 0) return ScratchFailure();
+      const std::string path = scratch_ + "/file";
+      const absl::Status status = work(path);
+      ClearScratch();
+      return {status.code(), absl::StrReplaceAll(status.message(), {{path, "the file"}})};
+    });
+  }
+
+ private:
+  void ClearScratch() const {
+    std::error_code ignored;
+    std::filesystem::remove_all(scratch_, ignored);
+  }
+
+  const std::string scratch_;
+  std::atomic<int> calls_ = 0;
+  std::mutex turn_;
+};
+
 class AdminService final : public v1::Admin::Service {
  public:
   AdminService(Tuner& tuner, const std::string& database)
-      : tuner_(tuner), database_(database), scratch_(database + "-scratch") {
-    ClearScratch();
-  }
+      : tuner_(tuner),
+        database_(database),
+        readers_(database + "-export"),
+        admins_(database + "-scratch") {}
 
   grpc::Status Export(grpc::ServerContext* context, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::Chunk>* writer) override {
@@ -61,16 +151,24 @@ class AdminService final : public v1::Admin::Service {
       return ToGrpc(BadInput("an export may name up to ", kMostExportedBuilds,
                              " lookups: give fewer models"));
     }
-    return Send(*context, *writer,
-                [&](const std::string& path) { return WriteSnapshot(database_, *request, path); });
+    return readers_.Admit([&] {
+      // The file is whole before any of it is sent, so that a slow caller holds up nobody.
+      std::ifstream file;
+      absl::Status made = readers_.InScratch(*context, [&](const std::string& path) {
+        WHET_RETURN_IF_ERROR(WriteSnapshot(database_, *request, StemOfKey, path));
+        file.open(path, std::ios::binary);
+        return absl::OkStatus();
+      });
+      if (made.ok()) return SendChunks(file, *writer) ? absl::OkStatus() : NotSent();
+      if (absl::IsCancelled(made) || absl::IsInvalidArgument(made)) return made;
+      return ExportFromMemory(*context, *request, *writer);
+    });
   }
 
-  grpc::Status Dump(grpc::ServerContext* context, const v1::DumpRequest* /*request*/,
+  grpc::Status Dump(grpc::ServerContext* /*context*/, const v1::DumpRequest* /*request*/,
                     grpc::ServerWriter<v1::Chunk>* writer) override {
-    return Send(*context, *writer, [&](const std::string& path) {
-      std::ofstream file(path, std::ios::binary);
-      WHET_RETURN_IF_ERROR(DumpDatabase(database_, file));
-      return file.flush() ? absl::OkStatus() : ScratchFailure();
+    return readers_.Admit([&] {
+      return SendStream(*writer, [&](std::ostream& out) { return DumpDatabase(database_, out); });
     });
   }
 
@@ -85,12 +183,12 @@ class AdminService final : public v1::Admin::Service {
       response->mutable_jobs()->Add(jobs.begin(), jobs.end());
       return absl::OkStatus();
     };
-    return Admit([&] { return InScratch(*context, merge); });
+    return admins_.Admit([&] { return admins_.InScratch(*context, merge); });
   }
 
   grpc::Status Check(grpc::ServerContext* /*context*/, const v1::CheckRequest* /*request*/,
                      v1::CheckResponse* response) override {
-    return Admit([&]() -> absl::Status {
+    return admins_.Admit([&]() -> absl::Status {
       WHET_ASSIGN_OR_RETURN(const auto faults, CheckDatabase(database_, CompilerRules()));
       response->mutable_faults()->Add(faults.begin(), faults.end());
       return absl::OkStatus();
@@ -100,7 +198,7 @@ class AdminService final : public v1::Admin::Service {
   grpc::Status Prune(grpc::ServerContext* context, const v1::PruneRequest* request,
                      v1::PruneResponse* response) override {
     if (request->older_than_ms() < 0) return ToGrpc(BadInput("an age cannot be negative"));
-    return Admit([&]() -> absl::Status {
+    return admins_.Admit([&]() -> absl::Status {
       const absl::Time cutoff = absl::Now() - absl::Milliseconds(request->older_than_ms());
       WHET_ASSIGN_OR_RETURN(*response, PruneDatabase(cutoff, EditorFor(*context)));
       LogInfo("pruned", {{"trials", response->trials()}, {"bytes", response->freed_bytes()}});
@@ -109,12 +207,19 @@ class AdminService final : public v1::Admin::Service {
   }
 
  private:
-  using FileWork = std::function<absl::Status(const std::string& path)>;
-
-  grpc::Status Admit(const std::function<absl::Status()>& call) {
-    const absl::Cleanup leave = [this] { --calls_; };
-    if (++calls_ <= kMostAdminCalls) return ToGrpc(call());
-    return ToGrpc(absl::ResourceExhaustedError("the daemon has too many `db` commands at once"));
+  // For when the database's disk is full or failing. It keeps its turn while it sends, so that
+  // memory holds one copy at most.
+  absl::Status ExportFromMemory(grpc::ServerContext& context, const v1::ExportRequest& request,
+                                grpc::ServerWriter<v1::Chunk>& writer) {
+    absl::Status status = readers_.InTurn(context, [&] {
+      return SendStream(writer, [&](std::ostream& out) {
+        return StreamSnapshot(database_, request, StemOfKey, out);
+      });
+    });
+    if (!absl::IsOutOfRange(status)) return status;
+    return absl::ResourceExhaustedError(Cat("the daemon cannot write beside its database, and ",
+                                            status.message(),
+                                            ": export on its machine, with --db, to another disk"));
   }
 
   Editor EditorFor(grpc::ServerContext& context) {
@@ -126,45 +231,10 @@ class AdminService final : public v1::Admin::Service {
     };
   }
 
-  void ClearScratch() const {
-    std::error_code ignored;
-    std::filesystem::remove_all(scratch_, ignored);
-  }
-
-  // Gives `work` the name of a file that is removed afterwards. One call has it at a time.
-  absl::Status InScratch(grpc::ServerContext& context, const FileWork& work) {
-    std::unique_lock lock(scratch_mutex_, std::try_to_lock);
-    while (!lock && !lock.try_lock()) {
-      if (context.IsCancelled()) return absl::CancelledError("the caller has gone");
-      absl::SleepFor(absl::Milliseconds(10));
-    }
-    if (mkdir(scratch_.c_str(), 0700) != 0) return ScratchFailure();
-    const std::string path = scratch_ + "/file";
-    const absl::Status status = work(path);
-    ClearScratch();
-    return {status.code(), absl::StrReplaceAll(status.message(), {{path, "the file"}})};
-  }
-
-  // The file is whole before any of it is sent, so that a slow caller holds up nobody.
-  grpc::Status Send(grpc::ServerContext& context, grpc::ServerWriter<v1::Chunk>& writer,
-                    const FileWork& make) {
-    return Admit([&] {
-      std::ifstream file;
-      WHET_RETURN_IF_ERROR(InScratch(context, [&](const std::string& path) {
-        WHET_RETURN_IF_ERROR(make(path));
-        file.open(path, std::ios::binary);
-        return absl::OkStatus();
-      }));
-      return SendChunks(file, writer) ? absl::OkStatus()
-                                      : absl::DataLossError("the file could not be sent");
-    });
-  }
-
   Tuner& tuner_;
   const std::string database_;
-  const std::string scratch_;
-  std::atomic<int> calls_ = 0;
-  std::mutex scratch_mutex_;
+  CallLane readers_;
+  CallLane admins_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "compiler/graph/partition.h"
 #include "compiler/schedule/schedule.h"
 #include "database/import.h"
 #include "proto/status.h"
@@ -11,6 +12,7 @@
 namespace whet {
 namespace {
 
+constexpr char kContestsName[] = "imported records";
 constexpr int kContestsInAJob = 2000;
 // The job ends sooner, once it has timed them all.
 constexpr int64_t kMillisecondsForAContest = 60'000;
@@ -30,9 +32,9 @@ std::vector<v1::JobSpec> ContestJobs(const std::vector<Contest>& contests) {
     if (is_new || jobs[entry->second].contests_size() == kContestsInAJob) {
       entry->second = jobs.size();
       v1::JobSpec& job = jobs.emplace_back();
-      job.set_name("imported records");
+      job.set_name(kContestsName);
       job.set_target(contest.point.target);
-      job.set_key_version(contest.point.key_version);
+      job.set_key_version(kKeyVersion);
       job.mutable_backends()->Add(backends.begin(), backends.end());
     }
     v1::JobSpec& job = jobs[entry->second];
@@ -49,20 +51,25 @@ std::vector<v1::JobSpec> ContestJobs(const std::vector<Contest>& contests) {
 
 absl::StatusOr<std::vector<int64_t>> QueueContests(Tuner& tuner, bool anew) {
   std::vector<Contest> contests;
-  std::vector<StoredJob> unfinished;
+  std::map<int64_t, v1::JobSpec> unfinished;
   WHET_RETURN_IF_ERROR(tuner.EditDatabase([&](Database& database) -> absl::Status {
     WHET_ASSIGN_OR_RETURN(contests, OpenContests(database, CompilerRules()));
-    WHET_ASSIGN_OR_RETURN(unfinished, database.UnfinishedJobs());
+    WHET_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, database.UnfinishedSummaries());
+    for (const v1::Job& job : jobs) {
+      if (job.name() != kContestsName) continue;
+      // One that cannot be read is the tuner's to fail.
+      if (auto spec = database.SpecOf(job.id()); spec.ok()) unfinished[job.id()] = *std::move(spec);
+    }
     return absl::OkStatus();
   }));
   std::vector<int64_t> ids;
-  for (const auto& [spec, summary] : unfinished) {
+  for (const auto& [id, spec] : unfinished) {
     if (spec.contests().empty()) continue;
     if (anew) {
-      WHET_RETURN_IF_ERROR(tuner.Cancel(summary.id()).status());
+      WHET_RETURN_IF_ERROR(tuner.Cancel(id).status());
       continue;
     }
-    ids.push_back(summary.id());
+    ids.push_back(id);
     std::set<std::pair<std::string, Sizes>> covered;
     for (const v1::JobSpec::Contest& contest : spec.contests()) {
       covered.emplace(contest.key(), Sizes(contest.sizes().begin(), contest.sizes().end()));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/backends/backends.h"
+#include "compiler/graph/key_history.h"
 #include "compiler/graph/partition.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
@@ -12,9 +13,10 @@
 namespace whet {
 namespace {
 
-absl::StatusOr<Program> StoredWorkload(const PointKey& point) {
+absl::StatusOr<Program> ProgramAt(const PointKey& point) {
   WHET_ASSIGN_OR_RETURN(Program workload, ParseProgram(point.key));
-  if (workload.outputs.empty() || ToString(workload) != point.key) {
+  const bool is_respelled = point.key_version == kKeyVersion && ToString(workload) != point.key;
+  if (workload.outputs.empty() || is_respelled) {
     return BadInput("it is not the text of a workload");
   }
   if (!std::ranges::equal(Symbols(workload), point.sizes, {}, {}, &Sizes::value_type::first)) {
@@ -50,7 +52,7 @@ absl::Status CheckStoredSchedule(const Program& workload, const Space& space, co
 absl::Status CheckStoredPoint(const PointKey& point, const std::vector<Trial>& trials) {
   const absl::StatusOr<Target> target = ParseTarget(point.target);
   if (!target.ok() || target->ToString() != point.target) return BadInput("its target is unknown");
-  const absl::StatusOr<Program> workload = StoredWorkload(point);
+  const absl::StatusOr<Program> workload = ProgramAt(point);
   WHET_RETURN_IF_ERROR(Annotate(workload.status(), "its key"));
   if (point.generator_version != kGeneratorVersion) return absl::OkStatus();
   const Space space(*workload, point.sizes, *target);
@@ -65,7 +67,7 @@ absl::Status CheckStoredPoint(const PointKey& point, const std::vector<Trial>& t
 
 const RecordRules& CompilerRules() {
   static const RecordRules& rules =
-      *new RecordRules{kKeyVersion, kGeneratorVersion, CheckStoredPoint};
+      *new RecordRules{kKeyVersion, kGeneratorVersion, CheckStoredPoint, StemOfKey};
   return rules;
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/graph/find_schedules.h"
+#include "compiler/graph/key_history.h"
 #include "compiler/graph/partition.h"
 #include "database/reader_pool.h"
 #include "proto/rpc.h"
@@ -64,12 +65,12 @@ class SchedulesService final : public v1::Schedules::Service {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<grpc::Service>> MakeRecordsService(const std::string& database) {
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<ReaderPool> readers, ReaderPool::Open(database));
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<ReaderPool> readers, ReaderPool::Open(database, StemOfKey));
   return std::make_unique<RecordsService>(std::move(readers));
 }
 
 absl::StatusOr<std::unique_ptr<grpc::Service>> MakeSchedulesService(const std::string& database) {
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<ReaderPool> readers, ReaderPool::Open(database));
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<ReaderPool> readers, ReaderPool::Open(database, StemOfKey));
   return std::make_unique<SchedulesService>(std::move(readers));
 }
 

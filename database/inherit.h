@@ -1,0 +1,43 @@
+// What a writer does about ancestors, which ancestry.h defines.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "database/ancestry.h"
+#include "database/check.h"
+
+namespace whet {
+
+// For the length of one transaction.
+class Inheritance {
+ public:
+  Inheritance(Sqlite& sqlite, const RecordRules& rules)
+      : sqlite_(sqlite), rules_(rules), ancestry_(sqlite, rules.stem) {}
+
+  // A point's own records hide those of its ancestors, so they must start from there. A point with
+  // no trials gets a copy of its first ancestor's. The records of any other become its rivals, as
+  // after an import. Schedules that do not suit the new key stay behind. Returns the number of new
+  // rivals, and changes nothing when it is repeated.
+  absl::StatusOr<int64_t> Receive(const PointKey& key, int64_t point);
+
+  // Takes a schedule that was found wrong at the point from its ancestors' records and plans too.
+  absl::Status Disown(int64_t point, const std::string& schedule);
+
+ private:
+  // A point of the same target and sizes.
+  struct Ancestor {
+    int64_t point;
+    int generator_version;
+  };
+  absl::StatusOr<std::vector<Ancestor>> AncestorsOf(const PointKey& key);
+  absl::Status DropUnsuitable(const PointKey& key, int64_t point);
+
+  Sqlite& sqlite_;
+  const RecordRules& rules_;
+  Ancestry ancestry_;
+};
+
+}  // namespace whet
