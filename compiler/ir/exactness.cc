@@ -6,8 +6,6 @@
 #include <ranges>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
-
 namespace whet {
 namespace {
 
@@ -57,7 +55,8 @@ std::optional<Expr> QuantizedValue(const Expr& node) {
 
 class ExactnessFinder {
  public:
-  explicit ExactnessFinder(const Program& program) {
+  ExactnessFinder(const Program& program, bool through_products)
+      : through_products_(through_products) {
     for (const std::string& output : program.outputs) tensors_[output] = Reach::kReturned;
     for (const Stage& stage : program.stages) {
       const std::string& name = stage.tensor.name;
@@ -128,7 +127,8 @@ class ExactnessFinder {
         (op == Op::kCast && floats && !IsFloat(node->type))) {
       return Reach::kAll;
     }
-    if (IsSumOfProducts(node)) return floats && reach == Reach::kAll ? reach : Reach::kNone;
+    if (IsSumOfProducts(node))
+      return through_products_ && floats && reach == Reach::kAll ? reach : Reach::kNone;
     if (reach != Reach::kReturned)
       return IsTranscendental(op) ? std::min(reach, Reach::kToProduct) : reach;
     const bool adds = op == Op::kAdd || op == Op::kSub || op == Op::kSum;
@@ -150,6 +150,7 @@ class ExactnessFinder {
     }
   }
 
+  const bool through_products_;
   absl::flat_hash_map<std::string, Reach> tensors_;
   absl::flat_hash_map<const ExprNode*, Reach> nodes_;  // Of the stage at hand, if they count.
   absl::flat_hash_map<std::string, Expr> extremes_;    // AsExtreme of the stages that have one.
@@ -159,10 +160,19 @@ class ExactnessFinder {
 }  // namespace
 
 absl::flat_hash_map<std::string, Exactness> FindExactness(const Program& program) {
-  ExactnessFinder finder(program);
+  ExactnessFinder finder(program, /*through_products=*/true);
   absl::flat_hash_map<std::string, Exactness> found;
   for (const Stage& stage : std::views::reverse(program.stages)) {
     found.emplace(stage.tensor.name, finder.Trace(stage));
+  }
+  return found;
+}
+
+absl::flat_hash_set<std::string> FindDecisiveSums(const Program& program) {
+  ExactnessFinder finder(program, /*through_products=*/false);
+  absl::flat_hash_set<std::string> found;
+  for (const Stage& stage : std::views::reverse(program.stages)) {
+    if (finder.Trace(stage) == Exactness::kDecisive) found.insert(stage.tensor.name);
   }
   return found;
 }

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "compiler/ir/program.h"
 
 namespace whet {
@@ -37,5 +38,9 @@ enum class Exactness : uint8_t {
 //   - the quantisation of what came from a sum of integer products, and so has lost far more than
 //     its last bit already. It is as exact as its result has to be.
 absl::flat_hash_map<std::string, Exactness> FindExactness(const Program& program);
+
+// The stages that are decisive if every step reaches only to the nearest sum of products. It is for
+// a rewrite that can tell by itself, from the weights, whether an earlier sum may be exact.
+absl::flat_hash_set<std::string> FindDecisiveSums(const Program& program);
 
 }  // namespace whet

@@ -60,6 +60,15 @@ TEST(Exactness, TheEndOfAClassifierReachesOnlyTheLastLayer) {
             "fddd");
 }
 
+TEST(Exactness, DecisiveSumsEndAtTheNearestProduct) {
+  EXPECT_THAT(FindDecisiveSums(ValueOf(ParseProgram(R"(
+    input X: f32[4]
+    let A[i]: f32[4] = sum(k < 4, X[k] * X[i])
+    let B[i]: f32[4] = sum(k < 4, A[k] * X[i])
+    output Y[i]: bool[4] = B[i] > 0)"))),
+              testing::UnorderedElementsAre("B", "Y"));
+}
+
 TEST(Exactness, OfAQuantisedNetworkOnlyTheEndsCount) {
   EXPECT_EQ(ExactnessLetters(R"(
     input X: f32[4]
