@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/ir/index_bounds.h"
+#include "proto/status.h"
 
 namespace whet {
 
@@ -54,6 +55,12 @@ void ElementEmitter::PreparePadding(const Expr& when) {
 void ElementEmitter::Bind(const Var& var, const Index& value) {
   position_.vars[var] = value;
   bound_numbers_[var.id()] = numbers_.try_emplace(value, numbers_.size()).first->second;
+}
+
+Index ElementEmitter::AtPosition(const Index& index) const {
+  Index placed = Substitute(index, position_);
+  WHET_CHECK(!placed.overflowed(), "the index ", index.ToString(), " overflowed");
+  return placed;
 }
 
 const std::vector<Var>& ElementEmitter::VarsOf(const Expr& expr) {
@@ -112,13 +119,7 @@ Value* ElementEmitter::EmitNode(const Expr& expr) {
   if (expr->op == Op::kRead) return EmitRead(expr, expr->type);
   if (expr->op == Op::kWhen) return EmitWhen(expr);
   if (expr->op == Op::kLookup) return EmitLookup(expr);
-  if (IsReduction(expr->op)) {
-    const int lanes = Varies(expr) ? lanes_.count : 1;
-    llvm::AllocaInst* total = b_.Variable(WithLanes(RegisterType(b_, expr->type), lanes));
-    b_.CreateStore(b_.Broadcast(Emit(Identity(expr->op, expr->type)), lanes), total);
-    EmitReductionLoops(expr, 0, total);
-    return b_.Get(total);
-  }
+  if (IsReduction(expr->op)) return EmitReduction(expr);
   absl::InlinedVector<Value*, 3> operands;
   for (const Expr& operand : expr->operands) operands.push_back(Emit(operand));
   const Type type = expr->operands[0]->type;
@@ -128,8 +129,26 @@ Value* ElementEmitter::EmitNode(const Expr& expr) {
   return EmitBinary(b_, expr->op, type, operands[0], operands[1]);
 }
 
-void ElementEmitter::EmitReductionLoops(const Expr& reduction, size_t loop,
-                                        llvm::AllocaInst* total) {
+Value* ElementEmitter::EmitReduction(const Expr& reduction) {
+  const int lanes = Varies(reduction) ? lanes_.count : 1;
+  llvm::AllocaInst* total = b_.Variable(WithLanes(RegisterType(b_, reduction->type), lanes));
+  b_.CreateStore(b_.Broadcast(Emit(Identity(reduction->op, reduction->type)), lanes), total);
+  const std::optional<SumRuns> runs = RunsOfSum(reduction);
+  if (!runs) {
+    EmitReductionLoops(reduction, 0, total, nullptr);
+    return b_.Get(total);
+  }
+  Shape trips;
+  for (const Var& var : reduction->vars) trips.push_back(var.extent());
+  CompensatedSums compensated(b_, *runs, {{total}}, trips, 1);
+  compensated.Start();
+  EmitReductionLoops(reduction, 0, total, &compensated);
+  compensated.Finish();
+  return b_.Get(total);
+}
+
+void ElementEmitter::EmitReductionLoops(const Expr& reduction, size_t loop, llvm::AllocaInst* total,
+                                        CompensatedSums* compensated) {
   if (loop == reduction->vars.size()) {
     Value* term = Emit(reduction->operands[0]);
     b_.CreateStore(EmitBinary(b_, Combiner(reduction->op), reduction->type, b_.Get(total), term),
@@ -141,12 +160,19 @@ void ElementEmitter::EmitReductionLoops(const Expr& reduction, size_t loop,
   const auto outer = position_.vars.find(var);
   const std::optional<Index> saved =
       outer == position_.vars.end() ? std::nullopt : std::optional(outer->second);
-  b_.For(b_.getInt64(0), b_.Emit(var.extent()), 1, [&](Value* i) {
-    const Var counter(var.name(), var.extent());
-    b_.Define(counter, i);
-    Bind(var, counter);
-    EmitReductionLoops(reduction, loop + 1, total);
-  });
+  const auto turns = [&](Value* begin, Value* end) {
+    b_.For(begin, end, 1, [&](Value* i) {
+      const Var counter(var.name(), var.extent());
+      b_.Define(counter, i);
+      Bind(var, counter);
+      EmitReductionLoops(reduction, loop + 1, total, compensated);
+    });
+  };
+  if (compensated != nullptr) {
+    compensated->InRuns(loop, var.extent(), turns);
+  } else {
+    turns(b_.getInt64(0), b_.Emit(var.extent()));
+  }
   if (saved) Bind(var, *saved);
 }
 

@@ -13,6 +13,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "compiler/codegen/builder.h"
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/memory.h"
 #include "compiler/ir/expr.h"
 
@@ -28,7 +29,7 @@ class ElementEmitter {
   void Bind(const Var& var, const Index& value);
   void SetLanes(Lanes lanes) { lanes_ = std::move(lanes); }
   const Lanes& lanes() const { return lanes_; }
-  Index AtPosition(const Index& index) const { return Substitute(index, position_); }
+  Index AtPosition(const Index& index) const;
 
   // A scalar if the value is known to be the same in all lanes.
   Value* Emit(const Expr& expr);
@@ -98,7 +99,10 @@ class ElementEmitter {
                     absl::FunctionRef<Value*()> otherwise);
   Value* EmitUnderMask(const Expr& expr, Value* mask);
   Value* EmitLookup(const Expr& lookup);
-  void EmitReductionLoops(const Expr& reduction, size_t loop, llvm::AllocaInst* total);
+  Value* EmitReduction(const Expr& reduction);
+  // `compensated` is null unless the reduction is a long sum.
+  void EmitReductionLoops(const Expr& reduction, size_t loop, llvm::AllocaInst* total,
+                          CompensatedSums* compensated);
 
   Builder& b_;
   const Buffers& buffers_;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/dot_product.h"
 #include "compiler/codegen/interleave.h"
 #include "compiler/ir/index_bounds.h"
@@ -59,14 +60,14 @@ class TileEmitter {
     guard_ = SkippableGuard(nest_);
     StartAccumulators();
     EmitSteps(0);
-    for (TileElement& element : elements_) JoinChains(element);
-    if (!nest_.block) return Finish();
-    const Index blocks_left = nest_.block->extent() - 1 - emitter_.AtPosition(*nest_.block);
+    if (!nest_.block) return FinishReduction();
+    const Index block = emitter_.AtPosition(*nest_.block);
+    if (compensated_) compensated_->EndTurn(0, block);
     b_.If(
-        b_.AllNonNegative(std::array{-blocks_left}), [&] { Finish(); },
-        [&] { MovePartialSums(true); });
-    b_.CreateStore(PartialSum(b_.Get(cursors_.partial_sums), elements_.size()),
-                   cursors_.partial_sums);
+        b_.AllNonNegative(std::array{block + 1 - nest_.block->extent()}),
+        [&] { FinishReduction(); }, [&] { MovePartialSums(true); });
+    const size_t kept = elements_.size() * (compensated_ ? 2 : 1);
+    b_.CreateStore(PartialSum(b_.Get(cursors_.partial_sums), kept), cursors_.partial_sums);
   }
 
  private:
@@ -153,9 +154,31 @@ class TileEmitter {
         b_.CreateStore(identity, element.chains.emplace_back(b_.Variable(accumulator_)));
       }
     }
-    if (!nest_.block) return;
-    const Index earlier_blocks = emitter_.AtPosition(*nest_.block);
-    b_.If(b_.AllNonNegative(std::array{earlier_blocks - 1}), [&] { MovePartialSums(false); });
+    if (const std::optional<SumRuns> runs = RunsOfSum(reduction(), StepLanes())) Compensate(*runs);
+    const Index earlier_blocks = nest_.block ? emitter_.AtPosition(*nest_.block) : 0;
+    b_.If(
+        b_.AllNonNegative(std::array{earlier_blocks - 1}), [&] { MovePartialSums(false); },
+        [&] {
+          if (compensated_) compensated_->Start();
+        });
+  }
+
+  // The terms that one step of the innermost loop takes side by side.
+  int StepLanes() const { return nest_.vector_steps ? nest_.schedule.lanes : 1; }
+  // Of the reduction, not counting the one over blocks or those that are unrolled in full.
+  size_t LoopCount() const { return nest_.steps.size() - nest_.schedule.window; }
+
+  // The totals of a blocked reduction follow the tile's partial sums.
+  void Compensate(const SumRuns& runs) {
+    Shape trips = {nest_.block ? nest_.block->extent() : 1};
+    for (size_t i = 0; i < LoopCount(); ++i) trips.push_back(nest_.steps[i].var.extent());
+    trips.back() = CeilDiv(trips.back(), int64_t{StepLanes()} * nest_.schedule.unroll);
+    std::vector<CompensatedSums::Chains> sums;
+    sums.reserve(elements_.size());
+    for (const TileElement& element : elements_) sums.push_back(element.chains);
+    Value* totals =
+        nest_.block ? PartialSum(b_.Get(cursors_.partial_sums), elements_.size()) : nullptr;
+    compensated_.emplace(b_, runs, std::move(sums), trips, StepsPerTurn(nest_), totals);
   }
 
   Value* PartialSum(Value* first, size_t element) {
@@ -167,6 +190,7 @@ class TileEmitter {
     for (size_t i = 0; i < elements_.size(); ++i) {
       llvm::AllocaInst* sum = elements_[i].chains[0];
       if (save) {
+        JoinChains(elements_[i]);
         b_.CreateAlignedStore(b_.Get(sum), PartialSum(first, i), llvm::Align(1));
       } else {
         b_.CreateStore(b_.CreateAlignedLoad(accumulator_, PartialSum(first, i), llvm::Align(1)),
@@ -184,6 +208,12 @@ class TileEmitter {
       Value* first = b_.Get(element.chains[0]);
       b_.CreateStore(Combine(first, b_.Get(element.chains[i])), element.chains[0]);
     }
+  }
+
+  void FinishReduction() {
+    for (TileElement& element : elements_) JoinChains(element);
+    if (compensated_) compensated_->Finish();
+    Finish();
   }
 
   // Moves to `element` and applies the epilogue.
@@ -243,9 +273,9 @@ class TileEmitter {
   }
 
   // Runs `body` for each i in [begin, end), which is no larger than `limit`.
-  void Loop(const Index& begin, const Index& end, const Extent& limit,
+  void Loop(Value* begin, Value* end, const Extent& limit,
             absl::FunctionRef<void(const Index&)> body) {
-    b_.For(b_.Emit(begin), b_.Emit(end), 1, [&](Value* i) {
+    b_.For(begin, end, 1, [&](Value* i) {
       if (const auto* only = llvm::dyn_cast<llvm::ConstantInt>(i))
         return body(only->getSExtValue());
       const Var counter("step", limit);
@@ -254,16 +284,24 @@ class TileEmitter {
     });
   }
 
+  // The same from 0 to `count`, for the loop at `level`.
+  void EmitTurns(size_t level, const Index& count, const Extent& limit,
+                 absl::FunctionRef<void(const Index&)> body) {
+    const auto turns = [&](Value* begin, Value* end) { Loop(begin, end, limit, body); };
+    if (!compensated_) return turns(b_.getInt64(0), b_.Emit(count));
+    compensated_->InRuns(level + 1, count, turns);
+  }
+
   void EmitSteps(size_t level) {
     if (level == nest_.steps.size()) return Accumulate();
     const Var& var = nest_.steps[level].var;
     const Index count = emitter_.AtPosition(nest_.steps[level].count);
-    const size_t loops = nest_.steps.size() - nest_.schedule.window;
+    const size_t loops = LoopCount();
     if (level == 0 && loops == 0) Prefetch();
     if (level >= loops) {
       for (int64_t i = 0; i < count.constant_term(); ++i) EmitStep(level, i);
     } else if (level + 1 < loops) {
-      Loop(0, count, var.extent(), [&](const Index& i) { EmitStep(level, i); });
+      EmitTurns(level, count, var.extent(), [&](const Index& i) { EmitStep(level, i); });
     } else {
       EmitInnerLoop(level, count);
     }
@@ -272,20 +310,20 @@ class TileEmitter {
   void EmitInnerLoop(size_t level, const Index& count) {
     const Extent& limit = nest_.steps[level].var.extent();
     const int unroll = nest_.schedule.unroll;
-    const int stride = nest_.vector_steps ? nest_.schedule.lanes : 1;
+    const int stride = StepLanes();
     const auto step = [&](const Index& i, int64_t lanes, Value* mask) {
       if (nest_.vector_steps) step_lanes_ = MakeLanes(lanes, mask);
       EmitStep(level, nest_.vector_steps ? i * stride + *step_lanes_.lane : i);
     };
     const Index whole = FloorDiv(count, stride);
     const Index turns = FloorDiv(whole, unroll);
-    Loop(0, turns, FloorDiv(limit, int64_t{stride} * unroll), [&](const Index& turn) {
+    EmitTurns(level, turns, FloorDiv(limit, int64_t{stride} * unroll), [&](const Index& turn) {
       Prefetch();
       for (chain_ = 0; chain_ < unroll; ++chain_) step(turn * unroll + chain_, stride, nullptr);
     });
     chain_ = 0;
     if (whole != turns * unroll) {
-      Loop(turns * unroll, whole, FloorDiv(limit, stride),
+      Loop(b_.Emit(turns * unroll), b_.Emit(whole), FloorDiv(limit, stride),
            [&](const Index& i) { step(i, stride, nullptr); });
     }
     const Index rest = count - whole * stride;
@@ -397,6 +435,7 @@ class TileEmitter {
   int64_t uses_per_vector_ = 1;
   std::map<int64_t, Var> lane_vars_;  // By the number of lanes that exist.
   std::optional<Expr> guard_;
+  std::optional<CompensatedSums> compensated_;  // Its first loop is the one over blocks.
   llvm::Type* accumulator_ = nullptr;
   int chain_ = 0;
   Lanes step_lanes_;  // Where the reduction is along the vector axis.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/long_sums.h"
 
 namespace whet {
 namespace {
@@ -33,9 +34,10 @@ Temporary PlaceTemporary(const Shape& shape, Type type, bool in_scratch, Extent&
   return temporary;
 }
 
-// The loops inside the one over blocks keep an accumulator for each of their elements.
-Extent PartialSumBytes(const Nest& nest, Type type) {
-  Extent bytes = ByteSize(type);
+// The loops inside the one over blocks keep an accumulator for each of their elements, and for a
+// long sum a total too.
+Extent PartialSumBytes(const Nest& nest, const Expr& reduction) {
+  Extent bytes = int64_t{ByteSize(reduction->type)} * (RunsOfSum(reduction) ? 2 : 1);
   bool inside = false;
   for (const int axis : nest.schedule.order) {
     bytes = bytes * (inside ? nest.region[axis].capacity : Extent(TileSize(nest.schedule, axis)));
@@ -53,7 +55,7 @@ void AssignStorage(Lowered& lowered) {
     Extent scratch = 0;
     for (Nest& nest : pass.nests) {
       if (nest.block && nest.reduction) {
-        nest.partial_sums = Take(scratch, PartialSumBytes(nest, (*nest.reduction)->type));
+        nest.partial_sums = Take(scratch, PartialSumBytes(nest, *nest.reduction));
       }
       const Tensor& tensor = nest.stage.tensor;
       if (&nest != &pass.nests.back()) {

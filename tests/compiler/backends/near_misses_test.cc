@@ -28,6 +28,7 @@ TEST(NearMisses, OfAConvolution) {
 TEST(NearMisses, OfAProduct) {
   EXPECT_EQ(Matches(With(kDenseLayer, "f32", "f64")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "sum(k", "max(k")), "");
+  EXPECT_EQ(Matches(With(kDenseLayer, "67", "40000")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "x[m, k] *", "abs(x[m, k]) *")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "x[m, k] *", "x[m, k / 2] *")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "const w", "input w")), "dnnl matmul, blas matmul");

@@ -1,0 +1,50 @@
+#include "compiler/schedule/long_sums.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "compiler/ir/index_bounds.h"
+
+namespace whet {
+namespace {
+
+// A mean is subtracted from the values that it came from, so its last bits count. Such sums wait
+// for memory, which hides the cost of short runs.
+constexpr int64_t kLongestPlainSum = 128;
+constexpr int64_t kShortRun = 16;
+// Matrix products and convolutions keep the arithmetic units busy. Those of the usual depths pay
+// nothing, and the others about a percent.
+constexpr int64_t kLongestPlainProduct = 5120;
+constexpr int64_t kLongRun = 512;
+
+// How many of the reads that move with the terms serve several results for each value of another.
+int CountReusedReads(const Expr& reduction) {
+  std::vector<std::set<Var>> axes;
+  for (const Expr& read : Reads(reduction)) {
+    std::set<Var> vars = FreeVars(read);
+    size_t summed = 0;
+    for (const Var& var : reduction->vars) summed += vars.erase(var);
+    if (summed > 0) axes.push_back(std::move(vars));
+  }
+  return static_cast<int>(std::ranges::count_if(axes, [&](const std::set<Var>& own) {
+    return std::ranges::any_of(
+        axes, [&](const std::set<Var>& other) { return !std::ranges::includes(own, other); });
+  }));
+}
+
+}  // namespace
+
+std::optional<SumRuns> RunsOfSum(const Expr& reduction, int lanes) {
+  if (reduction->op != Op::kSum || !IsFloat(reduction->type)) return std::nullopt;
+  Extent count = 1;
+  for (const Var& var : reduction->vars) count = count * var.extent();
+  // A product of two matrices reuses both. One with a vector, or a depthwise filter, reuses one.
+  const int reused = CountReusedReads(reduction);
+  const bool product = reused > 1 || (reused == 1 && reduction->operands[0]->op == Op::kMul);
+  const Index excess = count - (product ? kLongestPlainProduct : kLongestPlainSum) * lanes - 1;
+  if (NumericBounds(excess).highest < 0) return std::nullopt;
+  return SumRuns{excess, reused > 1 ? kLongRun : kShortRun};
+}
+
+}  // namespace whet
