@@ -6,31 +6,13 @@
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
 #include "compiler/graph/split_loops.h"
+#include "compiler/ir/limits.h"
 
 namespace whet {
 namespace {
 
 // Chains of reshapes that do not line up double the size of an index with each link.
 constexpr int kMaxIndexTerms = 32;
-
-int TermCount(const Index& index) {
-  int count = 0;
-  for (const Index::Term& term : index.terms()) {
-    ++count;
-    for (const AtomRef& atom : term.factors) {
-      if (atom->kind >= Atom::Kind::kDiv) count += TermCount(atom->a) + TermCount(atom->b);
-    }
-  }
-  return count;
-}
-
-bool HasLongIndex(const Expr& expr) {
-  bool found = false;
-  Visit(expr, [&](const Expr& node) {
-    for (const Index& index : node->indices) found |= TermCount(index) > kMaxIndexTerms;
-  });
-  return found;
-}
 
 int IrregularReadsInReduction(const Stage& stage) {
   if (!ReductionOf(stage.body) || CountIrregularReads(stage.body) == 0) return 0;
@@ -55,7 +37,7 @@ std::optional<Stage> TryInline(const Stage& reader, const std::vector<const Stag
     return element->second;
   }));
   if (NodeCount(fused.body) > std::max(kMaxFusedNodes, NodeCount(reader.body)) ||
-      HasLongIndex(fused.body)) {
+      HasUnwieldyIndex(fused.body, kMaxIndexTerms, ranges)) {
     return std::nullopt;
   }
   if (const int irregular = IrregularReadsInReduction(fused); irregular > 0) {

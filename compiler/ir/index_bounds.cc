@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ir/limits.h"
 #include "compiler/ir/saturate.h"
 
 namespace whet {
@@ -60,10 +61,12 @@ bool Moves(const Index& index, const std::map<Var, Interval>& ranges) {
   return std::ranges::any_of(ranges, [&](const auto& range) { return index.Uses(range.first); });
 }
 
+std::optional<Interval> SumBounds(const Index& index, const std::map<Var, Interval>& ranges);
+
 std::optional<Interval> AtomBounds(const AtomRef& atom, const std::map<Var, Interval>& ranges) {
   if (atom->kind == Atom::Kind::kVar) return ranges.at(Var(atom));
-  const std::optional<Interval> a = Bounds(atom->a, ranges);
-  const std::optional<Interval> b = Bounds(atom->b, ranges);
+  const std::optional<Interval> a = SumBounds(atom->a, ranges);
+  const std::optional<Interval> b = SumBounds(atom->b, ranges);
   if (!b) return std::nullopt;
   const bool fixed_divisor = b->lowest == b->highest;
   if (atom->kind == Atom::Kind::kMod) {
@@ -109,6 +112,16 @@ std::optional<Interval> TermBounds(const Index::Term& term, const std::map<Var, 
   const Index scale = fixed * term.coefficient;
   if (term.coefficient < 0) std::swap(moving->lowest, moving->highest);
   return Interval{scale * moving->lowest, scale * moving->highest};
+}
+
+std::optional<Interval> SumBounds(const Index& index, const std::map<Var, Interval>& ranges) {
+  Interval sum{index.constant_term(), index.constant_term()};
+  for (const Index::Term& term : index.terms()) {
+    const std::optional<Interval> bounds = TermBounds(term, ranges);
+    if (!bounds) return std::nullopt;
+    sum = {sum.lowest + bounds->lowest, sum.highest + bounds->highest};
+  }
+  return sum;
 }
 
 // A lower bound that is tighter for products: s * t - t is not negative once s is written as
@@ -229,13 +242,12 @@ class Prover {
 }  // namespace
 
 std::optional<Interval> Bounds(const Index& index, const std::map<Var, Interval>& ranges) {
-  Interval sum{index.constant_term(), index.constant_term()};
-  for (const Index::Term& term : index.terms()) {
-    const std::optional<Interval> bounds = TermBounds(term, ranges);
-    if (!bounds) return std::nullopt;
-    sum = {sum.lowest + bounds->lowest, sum.highest + bounds->highest};
-  }
-  return sum;
+  // One call's bounds are the next one's ranges, so they must not grow without limit.
+  const auto is_small = [](const Index& end) {
+    return MeasureIndex(end).ok() && Magnitude(end) <= kMaxMadeMagnitude;
+  };
+  std::optional<Interval> bounds = SumBounds(index, ranges);
+  return bounds && is_small(bounds->lowest) && is_small(bounds->highest) ? bounds : std::nullopt;
 }
 
 std::optional<Interval> Bounds(const Index& index) {
@@ -243,7 +255,7 @@ std::optional<Interval> Bounds(const Index& index) {
   index.CollectVars(vars);
   std::map<Var, Interval> ranges;
   for (const Var& var : vars) ranges.emplace(var, Interval{0, var.extent() - 1});
-  return Bounds(index, ranges);
+  return SumBounds(index, ranges);
 }
 
 Range NumericBounds(const Index& index, const SymbolRanges& symbols) {

@@ -7,6 +7,7 @@
 
 #include "compiler/ir/index.h"
 #include "compiler/ir/index_bounds.h"
+#include "compiler/ir/limits.h"
 #include "compiler/ir/saturate.h"
 
 namespace whet {
@@ -132,6 +133,14 @@ bool IsUnusable(const Index& divisor) {
   return divisor.is_constant() && divisor.constant_term() <= 0;
 }
 
+// Whether `rewritten` may take the place of `index`. Rules that undo a division multiply what was
+// under it, and must stop before that overflows.
+bool StaysSmall(const Index& rewritten, const Index& index) {
+  const double magnitude = Magnitude(rewritten);
+  return magnitude <= kMaxMadeMagnitude ||
+         (magnitude <= Magnitude(index) && !rewritten.overflowed());
+}
+
 int DivisionCount(const Index& index) {
   int count = 0;
   for (const Term& term : index.terms()) {
@@ -195,7 +204,11 @@ Index FloorDiv(const Index& a, const Index& b) {
   for (const Term& term : rest.terms()) {
     const Atom* inner = SoleFactor(term, Atom::Kind::kDiv);
     if (inner == nullptr || term.coefficient != 1) continue;
-    return quotient + FloorDiv(inner->a + (rest - Index(term)) * inner->b, inner->b * b);
+    const Index dividend = inner->a + (rest - Index(term)) * inner->b;
+    const Index divisor = inner->b * b;
+    if (StaysSmall(dividend, rest) && StaysSmall(divisor, rest)) {
+      return quotient + FloorDiv(dividend, divisor);
+    }
   }
   if (const Atom* inner = rest.AsAtom(); inner != nullptr && inner->kind == Atom::Kind::kMod) {
     if (const std::optional<Index> count = ExactQuotient(inner->b, b)) {
@@ -213,7 +226,8 @@ Index FloorMod(const Index& a, const Index& b) {
   for (const Term& term : rest.terms()) {
     const Atom* inner = SoleFactor(term, Atom::Kind::kMod);
     if (inner == nullptr || !ExactQuotient(inner->b * term.coefficient, b)) continue;
-    return FloorMod(rest - Index(term) + inner->a * term.coefficient, b);
+    const Index dividend = rest - Index(term) + inner->a * term.coefficient;
+    if (StaysSmall(dividend, rest)) return FloorMod(dividend, b);
   }
   if (const std::optional<Digits> digits = SplitDigits(rest, b)) {
     return digits->unit * FloorMod(digits->high, digits->count) + digits->low;
@@ -230,8 +244,10 @@ Index Flatten(std::span<const Index> indices, const Shape& shape) {
   for (size_t i = 0; i < indices.size(); ++i) offset = offset * shape[i] + indices[i];
   const int divisions = DivisionCount(offset);
   if (divisions < 2) return offset;
-  const Index joined = ContractModulos(ExpandModulos(offset));
-  return DivisionCount(joined) < divisions ? joined : offset;
+  const Index expanded = ExpandModulos(offset);
+  if (expanded.overflowed()) return offset;
+  const Index joined = ContractModulos(expanded);
+  return DivisionCount(joined) < divisions && StaysSmall(joined, offset) ? joined : offset;
 }
 
 std::vector<Index> Unflatten(const Index& offset, const Shape& shape) {

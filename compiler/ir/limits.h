@@ -5,7 +5,9 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
+#include "compiler/ir/expr.h"
 #include "compiler/ir/index.h"
+#include "compiler/ir/index_bounds.h"
 
 namespace whet {
 
@@ -19,8 +21,23 @@ inline constexpr int kMaxStageNodes = 100'000;
 inline constexpr int kMaxConditions = 64;   // In one kWhen.
 inline constexpr int kMaxIndexAtoms = 200;  // Multiplied out, counting every appearance.
 inline constexpr int kMaxIndexDepth = 16;   // Of division, modulo, min and max.
+inline constexpr double kMaxAddressMagnitude = 0x1p56;
 
 // Counts the atoms of an index. Fails if it is too large or too deep, or has overflowed.
 absl::StatusOr<int> MeasureIndex(const Index& index);
+
+// Terms that cancel, as in 1000 * i - 6999 * (i / 7), can be far larger than their sum, and grow by
+// a factor with each index that is put into another. Whet makes none larger than this itself, which
+// leaves room below Index::kLimit for tiles, vectors and bytes.
+inline constexpr double kMaxMadeMagnitude = 0x1p48;
+
+// A bound on every number that comes up in computing `index`. A symbol without a range counts as 1.
+double Magnitude(const Index& index, const SymbolRanges& symbols = {});
+// The same for the address of a kRead, in elements and in any order of its tensor's axes.
+double AddressMagnitude(const ExprNode& read, const SymbolRanges& symbols = {});
+
+// Whether `expr` has an index of over `most_terms` terms, counting those of operands, or an index
+// or address over kMaxMadeMagnitude. Whoever composes stages asks this of the result.
+bool HasUnwieldyIndex(const Expr& expr, int most_terms, const SymbolRanges& symbols = {});
 
 }  // namespace whet

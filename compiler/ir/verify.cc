@@ -177,6 +177,10 @@ class Verifier {
               from_zero ? Cat(" may be ", shape[d].ToString(), " or more") : " may be negative"),
           index);
     }
+    if (AddressMagnitude(read, sized_) > kMaxAddressMagnitude) {
+      return BadInput("the address of ", name, Bracketed(read.indices),
+                      " has terms that are too large (over 2^56)");
+    }
     fault_.read.clear();
     return absl::OkStatus();
   }

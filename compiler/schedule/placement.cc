@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/limits.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -14,6 +15,36 @@ int CommonHost(const std::vector<int>& consumers, const std::vector<int>& hosts)
   if (consumers.empty()) return -1;
   const int host = hosts[consumers[0]];
   return std::ranges::all_of(consumers, [&](int each) { return hosts[each] == host; }) ? host : -1;
+}
+
+bool IsAffine(const Index& index) {
+  return std::ranges::all_of(index.terms(), [](const Index::Term& term) {
+    return std::ranges::all_of(term.factors,
+                               [](const AtomRef& atom) { return atom->kind < Atom::Kind::kDiv; });
+  });
+}
+
+// Indices with divisions multiply in length and magnitude when one is put into another. Bars the
+// inlining of each stage that would take a reader's past the limits, were all before it inlined.
+void BarUnwieldyInlining(const Program& program, const std::vector<std::vector<int>>& consumers,
+                         std::vector<bool>& can_inline) {
+  constexpr int kMostTerms = 64;
+  std::vector<Stage> stages = program.stages;
+  for (size_t producer = 0; producer < stages.size(); ++producer) {
+    if (!can_inline[producer]) continue;
+    bool affine = true;
+    Visit(stages[producer].body,
+          [&](const Expr& node) { affine &= std::ranges::all_of(node->indices, IsAffine); });
+    if (affine) continue;
+    std::vector<Expr> bodies;
+    for (const int consumer : consumers[producer]) {
+      bodies.push_back(InlineStage(stages[consumer].body, stages[producer]));
+      if (HasUnwieldyIndex(bodies.back(), kMostTerms)) can_inline[producer] = false;
+    }
+    for (size_t i = 0; can_inline[producer] && i < bodies.size(); ++i) {
+      stages[consumers[producer][i]].body = bodies[i];
+    }
+  }
 }
 
 }  // namespace
@@ -42,6 +73,7 @@ StageGraph::StageGraph(const Program& program, std::vector<Bond> bonds)
     is_output.push_back(program.IsOutput(stage.tensor.name));
     can_inline.push_back(plain && !is_output.back() && nodes <= kMostInlinedNodes);
   }
+  BarUnwieldyInlining(program, consumers, can_inline);
 }
 
 absl::StatusOr<std::vector<int>> StageGraph::Hosts(const std::vector<StageSchedule>& stages) const {

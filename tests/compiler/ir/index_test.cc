@@ -95,6 +95,19 @@ TEST(IndexTest, OverflowSticks) {
   EXPECT_FALSE(ProveNonNegative(huge));
 }
 
+TEST(IndexTest, SimplifyingStopsShortOfOverflow) {
+  const Var i("i", 7000);
+  Index index = i;
+  int64_t value = 6543;
+  for (int shuffles = 0; shuffles < 8; ++shuffles) {
+    const std::vector<Index> digits = Unflatten(index, {1000, 7});
+    index = Flatten(std::vector{digits[1], digits[0]}, {7, 1000});
+    value = value % 7 * 1000 + value / 7;
+    ASSERT_FALSE(index.overflowed()) << shuffles;
+    EXPECT_EQ(Substitute(index, {.vars = {{i, 6543}}}), value);
+  }
+}
+
 // Each goal misses by exactly one, where an unsound proof is likeliest.
 TEST(ProverTest, NeverProvesWhatIsFalseAndUsuallyWhatIsTrue) {
   int tight = 0;

@@ -12,6 +12,12 @@ absl::Status VerifyText(const std::string& text, const SymbolRanges& symbols = {
   return Verify(ValueOf(ParseProgram(text)), symbols);
 }
 
+TEST(VerifyTest, RefusesAnAddressWhoseTermsWouldOverflow) {
+  EXPECT_THAT(VerifyText("input X: f32[9, 1000000] output Y[i]: f32[9] ="
+                         "  X[1000000000000000 * (i - 2 * (i / 2) - i % 2), 0]"),
+              FailsWith("too large"));
+}
+
 TEST(VerifyTest, AcceptsWhatImportersAndPassesMake) {
   for (const char* text :
        {// Padding, then concatenation.
