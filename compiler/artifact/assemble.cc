@@ -335,7 +335,8 @@ absl::StatusOr<Assembly> AssemblePrepack(const Model& model, const Packing& pack
       choice.buffers.push_back(
           operand == nullptr ? value : values[value].operands[operand - program.operands.data()]);
     }
-    routine.calls.push_back({.description = "the weights",
+    routine.calls.push_back({.description = "the weights, or a bias or a scale is too large for "
+                                            "this library; compile the model with those weights",
                              .choices = {std::move(choice)},
                              .shared = routine.AddTemporary(kernel.shared_bytes.Evaluate({}))});
     routine.scratch_bytes =

@@ -3,9 +3,13 @@
 //
 //   sum((a - za) * (w - zw)) = sum(a * w) - za * sum(w) - zw * (sum(a) - K * za)
 //
-// and padding stands for a = za. All of it is exact in i32.
+// and padding stands for a = za. These parts may wrap, but their sum is exact whenever it fits in
+// i32. Where it may not and the operator's result is no i32, the product is taken in pieces that
+// do.
 #include "compiler/onnx/contraction.h"
 
+#include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace whet::importer {
@@ -119,6 +123,118 @@ Body ContractIntegers(Node& node, const Contraction& contraction, const Integers
   };
 }
 
+constexpr int64_t kHighestSum = std::numeric_limits<int32_t>::max();
+
+// The most that one term can be from 0, once the zero points are subtracted.
+int64_t LargestTerm(const Builder& builder, const Integers& right) {
+  const bool symmetric = right.values.type == Type::kI8 &&
+                         (!right.zero_point || IsAll(builder, right.zero_point->tensor, 0));
+  return int64_t{255} * (symmetric ? 128 : 255);
+}
+
+int64_t MostTerms(const Node& node, const Shape& terms) {
+  Extent most = 1;
+  for (const Extent& extent : terms) most = most * NumericBounds(extent, node.ranges()).highest;
+  return most.constant_term();
+}
+
+// `count` products, along a new first axis of the result. They take `length` values each of the
+// term's variable `axis`, from `first` on.
+Contraction Pieces(const Contraction& whole, int axis, const Index& first, const Extent& count,
+                   const Extent& length) {
+  const auto moved = [&](const Side& side) -> Side {
+    const auto element = [=](const Indices& at, const Indices& k) {
+      return side.element(Part(at, 1), Replace(k, axis, first + at[0] * length + k[axis]));
+    };
+    return {.element = element, .padded = side.padded};
+  };
+  return {Join({count}, whole.shape), Replace(whole.terms, axis, length), moved(whole.left),
+          moved(whole.right)};
+}
+
+// `operand` for a result with a new first axis.
+Integers ForPieces(Integers operand) {
+  if (operand.zero_point && operand.zero_point->axis) ++*operand.zero_point->axis;
+  return operand;
+}
+
+// The true sum: in i32 if that holds it whatever the operands are, and otherwise in f64.
+Body ContractExactly(Node& node, const Contraction& contraction, const Integers& left,
+                     const Integers& right) {
+  constexpr int64_t kAlignment = 64;  // Of long pieces, which then start on a cache line.
+  const int64_t limit = kHighestSum / LargestTerm(node.builder(), right);
+  const Shape& terms = contraction.terms;
+  if (MostTerms(node, terms) <= limit) return ContractIntegers(node, contraction, left, right);
+
+  const auto longest = std::ranges::max_element(
+      terms, {}, [&](const Extent& extent) { return MostTerms(node, {extent}); });
+  const auto axis = static_cast<int>(longest - terms.begin());
+  int64_t length = std::max<int64_t>(limit / MostTerms(node, Replace(terms, axis, 1)), 1);
+  if (length > kAlignment) length -= length % kAlignment;
+  const auto sum_of = [&](const Index& first, const Extent& count, const Extent& each) -> Body {
+    const Contraction pieces = Pieces(contraction, axis, first, count, each);
+    const Body piece = ContractExactly(node, pieces, ForPieces(left), ForPieces(right));
+    const Type type = MostTerms(node, pieces.terms) <= limit ? Type::kI32 : Type::kF64;
+    return [count, stage = node.Stage("pieces", type, pieces.shape, piece)](const Indices& at) {
+      return ReduceOver(Op::kSum, {count}, [&](const Indices& k) {
+        return Cast(Type::kF64, Read(stage, Join(k, at)));
+      });
+    };
+  };
+  Body whole = sum_of(0, FloorDiv(*longest, length), length);
+  const Extent rest = FloorMod(*longest, length);
+  if (rest == 0) return whole;
+  return [whole, last = sum_of(*longest - rest, 1, rest)](const Indices& at) {
+    return whole(at) + last(at);
+  };
+}
+
+// Whether `tensor` is known to have only elements from -`limit` to `limit`.
+bool IsWithin(const Builder& builder, const Tensor& tensor, int64_t limit) {
+  const std::optional<int64_t> count = ElementCount(tensor.shape).AsConstant();
+  for (int64_t i = 0; count && i < *count; ++i) {
+    const std::optional<Expr> element = builder.Known(tensor, i);
+    if (!element || (*element)->op != Op::kLiteral || std::abs((*element)->integer) > limit) {
+      return false;
+    }
+  }
+  return count.has_value();
+}
+
+// `sum` plus the i32 `bias` of each channel, as an f32. Quantisers give a channel whose weights are
+// nearly 0 a bias near the end of the range, beyond the `room` that the sum leaves in i32. Only
+// such a bias is added as a float, so that the other channels are rounded once.
+Body AddBias(Node& node, const Body& sum, const Tensor& bias, int64_t room) {
+  if (room < 0) {
+    return [=](const Indices& at) {
+      return Cast(Type::kF32, sum(at) + Cast(Type::kF64, Load(bias, {at[1]})));
+    };
+  }
+  const auto too_large = [&](const Indices& at) {
+    const Expr value = Read(bias, at);
+    return Binary(Op::kOr, Binary(Op::kLt, value, IntegerLiteral(Type::kI32, -room)),
+                  Binary(Op::kLt, IntegerLiteral(Type::kI32, room), value));
+  };
+  if (IsWithin(node.builder(), bias, room)) {
+    // The lookup fails prepack if the bias is replaced by one that does not fit.
+    const Tensor checked =
+        node.Stage("bias_that_fits_beside_the_sum", Type::kI32, bias.shape, [&](const Indices& at) {
+          return Lookup(Var("fits", 1), Cast(Type::kI32, too_large(at)), Read(bias, at));
+        });
+    return [=](const Indices& at) { return Cast(Type::kF32, sum(at) + Load(checked, {at[1]})); };
+  }
+  const Expr zero = Literal(Type::kI32, 0);
+  const Tensor small = node.Stage("small_bias", Type::kI32, bias.shape, [&](const Indices& at) {
+    return Select(too_large(at), zero, Read(bias, at));
+  });
+  const Tensor large = node.Stage("large_bias", Type::kF32, bias.shape, [&](const Indices& at) {
+    return Select(too_large(at), Read(bias, at), zero);
+  });
+  return [=](const Indices& at) {
+    return Cast(Type::kF32, sum(at) + Load(small, {at[1]})) + Load(large, {at[1]});
+  };
+}
+
 // `operand` with parameters that apply to the result, unless they vary along a summed axis.
 std::optional<Quantized> ForResult(std::optional<Quantized> operand, const Side& side) {
   if (!operand || !operand->scale.axis) return operand;
@@ -166,7 +282,7 @@ Body Contract(Node& node, const Contraction& contraction, const Tensor& left, co
   const auto w = ForResult(node.builder().facts(right).quantized, contraction.right);
   if (a && w) {
     const Body sum =
-        ContractIntegers(node, contraction, {a->values, a->zero_point}, {w->values, w->zero_point});
+        ContractExactly(node, contraction, {a->values, a->zero_point}, {w->values, w->zero_point});
     const Tensor scale = node.NarrowStage(
         "scale", Type::kF32, contraction.shape,
         [&](const Indices& at) { return ScaleAt(a->scale, at) * ScaleAt(w->scale, at); });
@@ -207,13 +323,17 @@ absl::Status ImportQLinearContraction(Node& node, const Contraction& contraction
   }
   for (const int position : {1, 4, 6}) MarkScale(node, node.input(position));
 
-  const Body sum = ContractIntegers(node, contraction, a, w);
+  Body sum = ContractExactly(node, contraction, a, w);
+  if (node.has_input(8)) {
+    const Extent largest =
+        Index(MostTerms(node, contraction.terms)) * LargestTerm(node.builder(), w);
+    sum = AddBias(node, sum, node.input(8), kHighestSum - largest.constant_term());
+  }
   const Tensor scale = node.NarrowStage("scale", Type::kF32, shape, [&](const Indices& at) {
     return ScaleAt(*a_scale, at) * ScaleAt(*w_scale, at) / ScaleAt({y_scale}, at);
   });
   return node.Result(y_zero_point.type, shape, [&](const Indices& at) {
-    const Expr total = node.has_input(8) ? sum(at) + Load(node.input(8), {at[1]}) : sum(at);
-    return Quantize(y_zero_point.type, Cast(Type::kF32, total) * Load(scale, at),
+    return Quantize(y_zero_point.type, Cast(Type::kF32, sum(at)) * Load(scale, at),
                     Load(y_zero_point, at));
   });
 }

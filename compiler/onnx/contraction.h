@@ -28,8 +28,8 @@ struct Contraction {
   Side right;
 };
 
-// The sum, in Computed(left.type). If both operands are dequantised it is taken over their integers
-// and scaled afterwards. The body refers to `contraction`.
+// The sum, in Computed(left.type). If both operands are dequantised it is taken over their
+// integers, without wrapping, and scaled afterwards. The body refers to `contraction`.
 Body Contract(Node& node, const Contraction& contraction, const Tensor& left, const Tensor& right);
 
 // MatMulInteger and ConvInteger, whose inputs are the two operands and then their zero points.
