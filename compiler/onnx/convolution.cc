@@ -72,7 +72,8 @@ absl::Status ImportQLinearConv(Node& node) {
   return ImportQLinearContraction(node, convolution);
 }
 
-// Here `before` is what is cut from the start of the full result.
+// Here `before` is what is cut from the start of the full result. It is negative where zeros are
+// added instead.
 absl::StatusOr<Window> ReadTransposedWindow(Node& node, const Shape& input, const Shape& kernel) {
   const size_t axes = input.size();
   WHET_ASSIGN_OR_RETURN(Window window, ReadWindowAttributes(node, axes, kernel));
@@ -88,7 +89,9 @@ absl::StatusOr<Window> ReadTransposedWindow(Node& node, const Shape& input, cons
       continue;
     }
     window.output.push_back(wanted.empty() ? input[i] * window.strides[i] : wanted[i]);
-    const Extent cut = Greatest(full - window.output[i], 0, node.ranges());
+    // SAME shares what the result lacks between its ends. Otherwise that all comes at the end.
+    Extent cut = full - window.output[i];
+    if (!auto_pad.starts_with("SAME")) cut = Greatest(cut, 0, node.ranges());
     window.before[i] = auto_pad == "SAME_UPPER" ? FloorDiv(cut, 2) : CeilDiv(cut, 2);
   }
   return window;

@@ -28,15 +28,6 @@ absl::Status CheckOpset(int64_t opset) {
                   kNewestOpset, " are supported; convert it with onnx.version_converter");
 }
 
-std::vector<std::string> OutputNames(const File& file, const ModelOptions& options) {
-  std::vector<std::string> names;
-  absl::flat_hash_set<std::string> seen;
-  for (const std::string& name : options.outputs.empty() ? file.outputs : options.outputs) {
-    if (seen.insert(name).second) names.push_back(name);
-  }
-  return names;
-}
-
 // A whole model keeps inputs that it ignores, since its callers pass them. A cut one does not.
 std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& options,
                                     const std::vector<const FileNode*>& nodes) {
@@ -121,7 +112,8 @@ class Translator {
 };
 
 absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
-  const std::vector<std::string> outputs = OutputNames(file, options);
+  const std::vector<std::string>& outputs =
+      options.outputs.empty() ? file.outputs : options.outputs;
   if (outputs.empty()) return BadInput("the model has no outputs");
   WHET_ASSIGN_OR_RETURN(const std::vector<const FileNode*> nodes, OrderNodes(file, outputs));
   if (!nodes.empty()) WHET_RETURN_IF_ERROR(CheckOpset(file.opset));

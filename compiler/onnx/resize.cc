@@ -240,8 +240,13 @@ absl::StatusOr<std::vector<ResizedAxis>> ReadResizedAxes(Node& node, const Metho
   const int scales = node.opset() < 11 ? 1 : 2;
   const std::string_view policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (given(scales) == given(scales + 1)) return BadInput("it needs either scales or sizes");
-  if (given(scales)) {
+  if (node.opset() < 9) {
+    const auto values = node.Find<std::vector<double>>("scales");
+    if (!values) return BadInput("the attribute 'scales' is missing");
+    WHET_RETURN_IF_ERROR(ApplyScales(*values, axes));
+  } else if (given(scales) == given(scales + 1)) {
+    return BadInput("it needs either scales or sizes");
+  } else if (given(scales)) {
     WHET_ASSIGN_OR_RETURN(const std::vector<double> values, node.Reals(scales));
     WHET_RETURN_IF_ERROR(ApplyScales(values, axes));
   } else {

@@ -62,20 +62,30 @@ absl::Status ImportSqueeze(Node& node) {
   WHET_ASSIGN_OR_RETURN(const std::optional<Shape> given, node.List("axes", 1, 13));
   WHET_ASSIGN_OR_RETURN(const std::vector<int> axes,
                         NormalizeAxes(given.value_or(Shape()), Rank(x)));
+  Shape from = x.shape;  // With 1 for each axis that goes.
   Shape shape;
   for (int axis = 0; axis < Rank(x); ++axis) {
     const Extent& extent = x.shape[axis];
     const bool named = std::ranges::count(axes, axis) > 0;
-    if (named && extent != 1) {
-      return BadInput("axis ", axis, " of ", Describe(x.shape), " is not 1");
+    const bool unit =
+        ProveNonNegative(extent - 1, node.ranges()) && ProveNonNegative(1 - extent, node.ranges());
+    if (named && !unit) {
+      return BadInput("axis ", axis, " of ", Describe(x.shape), " is not 1",
+                      extent.is_constant() ? "" : " for every size in the range");
     }
-    if (axes.empty() && !extent.is_constant() && !ProveNonNegative(extent - 2, node.ranges())) {
+    if (axes.empty() && !unit && !extent.is_constant() &&
+        !ProveNonNegative(extent - 2, node.ranges())) {
       return BadInput("the rank would depend on whether ", extent.ToString(),
                       " is 1; name the axes, or leave 1 out of the range");
     }
-    if (axes.empty() ? extent != 1 : !named) shape.push_back(extent);
+    if (axes.empty() ? unit : named) {
+      from[axis] = 1;
+    } else {
+      shape.push_back(extent);
+    }
   }
-  return ReshapeTo(node, shape);
+  if (shape == x.shape) return node.Forward(x);
+  return View(node, shape, [&](const Indices& at) { return Reshaped(from, shape, at); });
 }
 
 absl::Status ImportUnsqueeze(Node& node) {

@@ -56,6 +56,7 @@ absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
     const Extent& stride = window.strides[i];
     if (auto_pad.starts_with("SAME")) {
       const Extent output = CeilDiv(input[i], stride);
+      // Padding is never negative, so windows that leave the input's end unread start at its start.
       const Extent total = Greatest((output - 1) * stride + window.Span(i) - input[i], 0, ranges);
       window.before[i] = auto_pad == "SAME_UPPER" ? FloorDiv(total, 2) : CeilDiv(total, 2);
       window.after[i] = total - window.before[i];

@@ -133,14 +133,16 @@ TEST(File, OutputsMayBeInputsConstantsOrEachOther) {
                                   .Output("in/put:0")
                                   .Output("w")
                                   .Output("square")
+                                  .Output("square")
                                   .Output("same")
                                   .Import());
-  EXPECT_THAT(model.output_names, ElementsAre("in/put:0", "w", "square", "same"));
+  EXPECT_THAT(model.output_names, ElementsAre("in/put:0", "w", "square", "square", "same"));
   const std::vector<Array> outputs = ValueOf(RunModel(model, {{"in/put:0", F32({2}, {2, 3})}}));
   EXPECT_THAT(ValuesOf(outputs[0]), ElementsAre(2, 3));
   EXPECT_THAT(ValuesOf(outputs[1]), ElementsAre(7, 8));
   EXPECT_THAT(ValuesOf(outputs[2]), ElementsAre(4, 9));
   EXPECT_THAT(ValuesOf(outputs[3]), ElementsAre(4, 9));
+  EXPECT_THAT(ValuesOf(outputs[4]), ElementsAre(4, 9));
 }
 
 TEST(Dimensions, UnboundOnesComeWithTheirFlags) {

@@ -183,6 +183,9 @@ OnnxModel& OnnxModel::Node(const std::string& op, const Names& inputs, const Nam
       } else if (const auto* integers = std::get_if<Ints>(&value)) {
         attribute.set_type(onnx::AttributeProto::INTS);
         attribute.mutable_ints()->Assign(integers->begin(), integers->end());
+      } else if (const auto* reals = std::get_if<Values>(&value)) {
+        attribute.set_type(onnx::AttributeProto::FLOATS);
+        for (const double each : *reals) attribute.add_floats(static_cast<float>(each));
       } else {
         attribute.set_type(onnx::AttributeProto::TENSOR);
         Store(*attribute.mutable_t(), "", std::get<Array>(value));

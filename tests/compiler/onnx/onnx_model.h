@@ -31,7 +31,8 @@ Values ValuesOf(const Array& array);
 
 class OnnxModel {
  public:
-  using Attributes = std::map<std::string, std::variant<int, double, std::string, Ints, Array>>;
+  using Attributes =
+      std::map<std::string, std::variant<int, double, std::string, Ints, Values, Array>>;
   // A size, or a name. An empty name leaves the dimension unset.
   using Dim = std::variant<int64_t, std::string>;
 

@@ -68,6 +68,11 @@ TEST(Versions, AttributesBecameInputs) {
   EXPECT_EQ(OneNode("Unsqueeze", {x}, {{"axes", Ints{-1, 0}}}, 11).Run().shape(),
             (Ints{1, 2, 2, 1}));
   EXPECT_THAT(Apply("Upsample", {Counting({2}), F32({1}, {2})}, {}, 9), ElementsAre(0, 0, 1, 1));
+  EXPECT_THAT(Apply("Upsample", {Counting({2})}, {{"scales", Values{2}}}, 7),
+              ElementsAre(0, 0, 1, 1));
+  EXPECT_THAT(Apply("Upsample", {Counting({2})}, {{"scales", Values{2}}, {"mode", "linear"}}, 8),
+              ElementsAre(0, 0.5, 1, 1));
+  EXPECT_THAT(OneNode("Upsample", {Counting({2})}, {}, 7).Import(), FailsWith("'scales'"));
   EXPECT_THAT(OneNode("ReduceMax", {x, I64({1})}, {}, 13).Import(), FailsWith("from opset 18"));
 }
 
@@ -131,6 +136,53 @@ TEST(Windows, AutoPadCountsDilation) {
   EXPECT_THAT(Apply("Conv", {x, w}, {{"auto_pad", "SAME_LOWER"}, {"dilations", Ints{3}}}),
               ElementsAre(20, 30, 41, 52, 3));
   EXPECT_THAT(OneNode("Conv", {x, w}, {{"dilations", Ints{5}}}).Import(), FailsWith("not fit"));
+}
+
+TEST(Windows, SamePaddingIsNeverNegative) {
+  const Array x = F32({1, 1, 8}, {1, 2, 3, 4, 5, 6, 7, 8});
+  for (const char* mode : {"SAME_UPPER", "SAME_LOWER"}) {
+    const OnnxModel::Attributes window = {
+        {"auto_pad", mode}, {"kernel_shape", Ints{1}}, {"strides", Ints{4}}};
+    EXPECT_THAT(Apply("Conv", {x, F32({1, 1, 1}, {1})}, window), ElementsAre(1, 5));
+    EXPECT_THAT(Apply("MaxPool", {x}, window), ElementsAre(1, 5));
+    EXPECT_THAT(Apply("AveragePool", {x}, window), ElementsAre(1, 5));
+  }
+}
+
+// The values are those of the standard's reference implementation.
+TEST(Windows, TransposedSamePaddingSharesWhatTheKernelLeavesEmpty) {
+  const auto apply = [](const char* mode, int64_t stride, const Ints& shape = {}) {
+    OnnxModel::Attributes window = {{"auto_pad", mode}, {"strides", Ints{stride}}};
+    if (!shape.empty()) window["output_shape"] = shape;
+    return Apply("ConvTranspose", {F32({1, 1, 2}, {1, 2}), F32({1, 1, 1}, {1})}, window);
+  };
+  EXPECT_THAT(apply("SAME_UPPER", 2), ElementsAre(0, 1, 0, 2));
+  EXPECT_THAT(apply("SAME_LOWER", 2), ElementsAre(1, 0, 2, 0));
+  EXPECT_THAT(apply("SAME_UPPER", 4), ElementsAre(0, 0, 1, 0, 0, 0, 2, 0));
+  EXPECT_THAT(apply("SAME_LOWER", 4), ElementsAre(0, 1, 0, 0, 0, 2, 0, 0));
+  EXPECT_THAT(apply("SAME_UPPER", 3, {6}), ElementsAre(0, 1, 0, 0, 2, 0));
+  EXPECT_THAT(apply("NOTSET", 3, {6}), ElementsAre(1, 0, 0, 2, 0, 0));
+}
+
+TEST(Views, SqueezeTakesAnAxisThatIsOneAtEverySize) {
+  // Every hundredth row, of which there is one up to 100 rows.
+  const auto import = [](const Names& inputs, int64_t most_rows) {
+    return OnnxModel()
+        .Input("x", Type::kF32, {"N", 2})
+        .Weight("zero", I64({0}))
+        .Weight("end", I64({kEnd}))
+        .Weight("step", I64({100}))
+        .Node("Slice", {"x", "zero", "end", "zero", "step"}, {"rows"})
+        .Node("Squeeze", inputs, {"y"})
+        .Output("y")
+        .Import({.ranges = {{"N", {{1, most_rows}}}}});
+  };
+  for (const Names& inputs : {Names{"rows", "zero"}, Names{"rows"}}) {
+    const Array y = ValueOf(RunModel(ValueOf(import(inputs, 100)), {{"x", Counting({7, 2})}}))[0];
+    EXPECT_THAT(y.shape(), ElementsAre(2));
+    EXPECT_THAT(ValuesOf(y), ElementsAre(0, 1));
+  }
+  EXPECT_THAT(import({"rows", "zero"}, 101), FailsWith("not 1 for every size"));
 }
 
 TEST(Windows, CeilModeStartsNoWindowInThePadding) {
