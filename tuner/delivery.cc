@@ -71,7 +71,7 @@ void StoreDeliveries(std::span<Delivery* const> deliveries, Database& database, 
   for (Delivery* delivery : deliveries) {
     delivery->settled = true;
     const Lease& lease = delivery->back.lease;
-    if (lease.job->job().ended()) {
+    if (lease.job->ended()) {
       lease.job->Release(lease.assignment);
     } else if (lease.assignment.point != nullptr && !lease.assignment.batch.confirm) {
       screenings.push_back(delivery);

@@ -1,8 +1,10 @@
 #include "tuner/equipment.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_join.h"
+#include "compiler/graph/alternatives.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -20,6 +22,12 @@ std::string Equipment::ToString() const {
   if (libraries.empty()) return text;
   return Cat(text, " and has the ", libraries.size() == 1 ? "library" : "libraries", " for ",
              absl::StrJoin(libraries, " and "));
+}
+
+absl::StatusOr<Equipment> NeedsOf(const v1::Job& job) {
+  WHET_ASSIGN_OR_RETURN(Target target, ParseTarget(job.target()));
+  const Scope scope = {.backends = {job.backends().begin(), job.backends().end()}};
+  return Equipment{std::move(target), scope.Libraries()};
 }
 
 }  // namespace whet

@@ -3,7 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "compiler/schedule/target.h"
+#include "proto/whet.pb.h"
 
 namespace whet {
 
@@ -16,6 +18,10 @@ struct Equipment {
   bool Covers(const Equipment& needs) const;
   // Follows "a worker with". Equal texts mean equal equipment.
   std::string ToString() const;
+
+  friend bool operator==(const Equipment&, const Equipment&) = default;
 };
+
+absl::StatusOr<Equipment> NeedsOf(const v1::Job& job);
 
 }  // namespace whet

@@ -62,6 +62,7 @@ Fleet::Workers::iterator Fleet::Forget(Workers::iterator entry, absl::Time last_
   Worker& worker = entry->second;
   LoseLease(worker);
   NoteLoss(last_of_use);
+  crews_changed_ = true;
   Kind& kind = worker.kind->second;
   if (worker.set_aside_at) --kind.set_aside;
   if (--kind.members == 0) kinds_.erase(worker.kind);
@@ -118,6 +119,7 @@ absl::StatusOr<Fleet::Worker*> Fleet::Enrol(const v1::Worker& description) {
     entry = workers_.emplace(description.name(), Worker{}).first;
     entry->second.kind = kinds_.try_emplace(kind, Kind{std::move(equipment)}).first;
     ++entry->second.kind->second.members;
+    crews_changed_ = true;
     LogInfo("a worker joined", {{"worker", description.name()}, {"target", description.machine()}});
   }
   entry->second.description = description;
@@ -242,6 +244,15 @@ std::vector<Lease> Fleet::Recall(const QueuedJob& job) {
     if (worker.lease && worker.lease->job.get() == &job) leases.push_back(TakeLease(worker));
   }
   return leases;
+}
+
+std::optional<std::vector<Crew>> Fleet::TakeCrews() {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(crews_changed_, false)) return std::nullopt;
+  std::vector<Crew> crews;
+  crews.reserve(kinds_.size());
+  for (const auto& [text, kind] : kinds_) crews.push_back({kind.equipment, kind.members});
+  return crews;
 }
 
 std::string Fleet::Shortage(const Equipment& needs) {

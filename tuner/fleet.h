@@ -68,6 +68,9 @@ class Fleet {
   // The caller must release these too.
   std::vector<Lease> Recall(const QueuedJob& job);
 
+  // All kinds of workers, if any worker has come or gone since the last call.
+  std::optional<std::vector<Crew>> TakeCrews();
+
   // Why no worker can take such a job. Empty if one can.
   std::string Shortage(const Equipment& needs);
   // Whether a worker that is not one of `these` can take it.
@@ -123,6 +126,7 @@ class Fleet {
   absl::Time first_silence_ = absl::InfiniteFuture();  // None comes sooner than this.
   uint64_t visits_ = 0;
   Losses losses_;
+  bool crews_changed_ = false;
   v1::StatusResponse::Totals totals_;
 };
 

@@ -32,35 +32,31 @@ double BudgetShare(const v1::Job& job) {
                   ShareOf(job.elapsed_ms(), job.time_limit_ms()));
 }
 
-Job::Job(v1::Job summary, JobOutline outline, Evidence evidence, PointOpener open, uint64_t seed)
-    : summary_(std::move(summary)),
+Job::Job(JobState& state, JobOutline outline, Evidence evidence, PointOpener open, uint64_t seed)
+    : state_(state),
+      summary_(state.summary()),
       outline_(std::move(outline)),
       points_(outline_, evidence, std::move(open)),
       finals_(outline_.alternatives, outline_.target, std::move(evidence.standing)),
-      random_(seed),
-      heat_tries_left_(kMostHeatLeases) {
-  summary_.set_state(v1::Job::QUEUED);
-  summary_.mutable_backends()->Assign(outline_.scope.backends.begin(),
-                                      outline_.scope.backends.end());
-}
+      random_(seed) {}
 
-absl::StatusOr<std::unique_ptr<Job>> Job::Make(v1::Job summary, JobOutline outline,
+absl::StatusOr<std::unique_ptr<Job>> Job::Make(JobState& state, JobOutline outline,
                                                const v1::LookupResponse& known, PointOpener open,
                                                uint64_t seed) {
   std::unique_ptr<Job> job(
-      new Job(std::move(summary), std::move(outline), EvidenceOf(known), std::move(open), seed));
+      new Job(state, std::move(outline), EvidenceOf(known), std::move(open), seed));
   WHET_RETURN_IF_ERROR(job->Reconsider(0, /*probing=*/false));
   return job;
 }
 
 absl::Duration Job::Elapsed(absl::Time now) const {
-  return start_ && !ended() ? std::min(now, deadline()) - *start_
-                            : absl::Milliseconds(summary_.elapsed_ms());
+  return state_.running() ? std::min(now, deadline()) - start_
+                          : absl::Milliseconds(summary_.elapsed_ms());
 }
 
 absl::Time Job::deadline() const {
-  return start_ && summary_.time_limit_ms() > 0
-             ? *start_ + absl::Milliseconds(summary_.time_limit_ms())
+  return state_.running() && summary_.time_limit_ms() > 0
+             ? start_ + absl::Milliseconds(summary_.time_limit_ms())
              : absl::InfiniteFuture();
 }
 
@@ -93,7 +89,7 @@ void Job::NoteMilestone(absl::Time now) {
   const int64_t elapsed_ms = absl::ToInt64Milliseconds(Elapsed(now));
   if (totals.with_record < totals.points || totals.points == 0) return;
   // Spaced so that they stay even as old ones are thinned out.
-  if (!milestones.empty() && !ended() &&
+  if (!milestones.empty() && !state_.ended() &&
       elapsed_ms - milestones.rbegin()->elapsed_ms() <= elapsed_ms / kMostMilestones) {
     return;
   }
@@ -148,12 +144,15 @@ absl::Duration Job::FinalsTime() const {
 void Job::Steer(double progress) {
   if (points_.HasRefutedRequirement()) Reconsider(progress, /*probing=*/false).IgnoreError();
   if (!points_.AllSettled()) return;
-  if (!probing_done_ && progress >= kProbingStarts) {
-    probing_since_ = probing_since_.value_or(progress);
-    probing_done_ =
-        progress > std::min(*probing_since_ + kMostProbing, kDescent) || TrialsLeft() == 0;
-    Reconsider(progress, !probing_done_).IgnoreError();
-    probing_done_ |= outlook_.probes.empty();
+  if (state_.phase() == JobPhase::kCovering && progress >= kProbingStarts) {
+    state_.On(JobEvent::kProbingDue);
+    probing_since_ = progress;
+  }
+  if (state_.phase() == JobPhase::kProbing) {
+    const bool spent =
+        progress > std::min(probing_since_ + kMostProbing, kDescent) || TrialsLeft() == 0;
+    Reconsider(progress, /*probing=*/!spent).IgnoreError();
+    if (spent || outlook_.probes.empty()) state_.On(JobEvent::kProbed);
   } else if (progress >= surveyed_at_ + kSurveyInterval) {
     Reconsider(progress, /*probing=*/false).IgnoreError();
   }
@@ -163,7 +162,11 @@ std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Work
   while (true) {
     const double progress = Progress(now);
     Steer(progress);
-    if (std::optional<Assignment> heat = NextHeat(now)) return heat;
+    if (state_.phase() == JobPhase::kHeatDue) {
+      if (std::optional<Assignment> heat = NextHeat(now)) return heat;
+      // The budget only shrinks, so a heat that is skipped now would be skipped later too.
+      state_.On(JobEvent::kHeatOver);
+    }
     const absl::Time until = deadline() - finals_time_;
     if (std::optional<JobPoints::Work> work =
             points_.Next({now, until, progress, TrialsLeft(), worker.libraries()}, random_)) {
@@ -173,7 +176,7 @@ std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Work
     if (now < until && (batches_under_way_ > 0 || points_.IsConfirming())) return std::nullopt;
     // When a phase runs out of work, the next one starts early.
     if (progress >= kCrossing) {
-      search_over_ = true;
+      state_.On(JobEvent::kSearchOver);
       return std::nullopt;
     }
     least_progress_ = progress < kProbingStarts  ? kProbingStarts
@@ -199,19 +202,14 @@ std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
 
 // The records of a model that has been timed as a whole are on one scale already.
 std::optional<Job::Assignment> Job::NextHeat(absl::Time now) {
-  if (!probing_done_ || heat_under_way_ || heat_tries_left_ == 0) return std::nullopt;
-  // What is not worth a heat now will not be later.
-  const int tries = std::exchange(heat_tries_left_, 0);
-  if (finals_.had_standing_plan() || outlook_.hopeful == outlook_.fallback ||
-      Progress(now) > kDescent) {
+  if (++heat_leases_ > kMostHeatLeases || finals_.had_standing_plan() ||
+      outlook_.hopeful == outlook_.fallback || Progress(now) > kDescent) {
     return std::nullopt;
   }
   const absl::Duration expected = FinalsTime();
   if (expected == absl::ZeroDuration() || deadline() - now < 2.5 * expected) return std::nullopt;
   const auto finalists = NextFinalists(/*untuned=*/{});
   if (finalists->size() < 2) return std::nullopt;
-  heat_tries_left_ = tries - 1;
-  heat_under_way_ = true;
   return Assignment{.finalists = finalists, .finish_by = now + 0.6 * expected, .is_heat = true};
 }
 
@@ -223,19 +221,20 @@ std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(
 }
 
 std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
-  if (!start_) {
+  if (state_.phase() == JobPhase::kReady) {
     start_ = now - Elapsed(now);
-    summary_.set_state(v1::Job::RUNNING);
+    state_.On(JobEvent::kAsked);
   }
-  if (final_under_way_) return std::nullopt;
+  if (state_.phase() == JobPhase::kInFinal) return std::nullopt;
   NoteMilestone(now);
-  std::optional<Assignment> assignment = search_over_ ? std::nullopt : NextSearching(now, worker);
-  if (search_over_) assignment = NextFinal(now);
+  std::optional<Assignment> assignment;
+  if (!state_.in_finals()) assignment = NextSearching(now, worker);
+  if (state_.in_finals()) assignment = NextFinal(now);
   if (assignment) {
     ++batches_under_way_;
     trials_under_way_ += assignment->batch.new_trials;
-    final_under_way_ = assignment->point == nullptr && !assignment->is_heat;
-  } else if (search_over_ && batches_under_way_ == 0) {
+    if (assignment->point == nullptr) state_.On(JobEvent::kRoundOut);
+  } else if (state_.in_finals() && batches_under_way_ == 0) {
     Finish(now);
   }
   return assignment;
@@ -243,7 +242,7 @@ std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worke
 
 v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
   v1::Lease lease;
-  lease.set_target(target().ToString());
+  lease.set_target(outline_.target.ToString());
   if (assignment.finish_by != absl::InfiniteFuture()) {
     lease.set_time_limit_ms(
         std::max<int64_t>(1, absl::ToInt64Milliseconds(assignment.finish_by - now)));
@@ -267,12 +266,11 @@ v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
 void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
   if (assignment.point != nullptr) {
     assignment.point->Release(assignment.batch);
-  } else if (assignment.is_heat) {
-    heat_under_way_ = false;
-  } else {
-    final_under_way_ = false;
+  } else if (state_.phase() == (assignment.is_heat ? JobPhase::kInHeat : JobPhase::kInFinal)) {
+    state_.On(JobEvent::kRoundBack);
   }
   --batches_under_way_;
+  has_results_ = true;
   trials_under_way_ -= assignment.batch.new_trials;
   summary_.set_trials(summary_.trials() + tally.new_trials);
   summary_.set_failed_trials(summary_.failed_trials() + tally.failures);
@@ -291,7 +289,7 @@ FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& r
 void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
   points_.Rescale(verdict.round.units_us, verdict.correction);
   if (assignment.is_heat) {
-    heat_tries_left_ = 0;
+    if (state_.phase() == JobPhase::kInHeat) state_.On(JobEvent::kHeatOver);
     surveyed_at_ = -1;
     return;
   }
@@ -324,10 +322,9 @@ void Job::Finish(absl::Time now) {
   End(v1::Job::DONE, message, now);
 }
 
-void Job::End(v1::Job::State state, const std::string& message, absl::Time now) {
+void Job::End(v1::Job::State outcome, const std::string& message, absl::Time now) {
   summary_.set_elapsed_ms(absl::ToInt64Milliseconds(Elapsed(now)));
-  summary_.set_state(state);
-  summary_.set_message(message);
+  state_.End(outcome, message);
   if (const std::optional<Finalist>& champion = finals_.champion()) {
     fastest_weights_ = PointWeights(outline_.alternatives, champion->plan.cover);
   }

@@ -17,6 +17,7 @@
 #include "absl/time/time.h"
 #include "proto/whet.pb.h"
 #include "tuner/job_points.h"
+#include "tuner/job_state.h"
 #include "tuner/outline.h"
 #include "tuner/plan_finals.h"
 
@@ -27,22 +28,18 @@ double BudgetShare(const v1::Job& job);
 
 class Job {
  public:
-  // `summary` has the limits, and the progress so far if the job is being resumed. `known` answers
-  // outline.request. The job calls `open` here, and later from Next.
-  static absl::StatusOr<std::unique_ptr<Job>> Make(v1::Job summary, JobOutline outline,
+  // `state` must outlive the job, which moves it through the phases of the search. Its summary has
+  // the limits, and any progress so far. `known` answers outline.request. The job calls `open`
+  // here, and later from Next.
+  static absl::StatusOr<std::unique_ptr<Job>> Make(JobState& state, JobOutline outline,
                                                    const v1::LookupResponse& known,
                                                    PointOpener open, uint64_t seed);
 
-  int64_t id() const { return summary_.id(); }
-  void set_id(int64_t id) { summary_.set_id(id); }
-  int priority() const { return summary_.priority(); }
-  const Target& target() const { return outline_.target; }
-  // The backends whose libraries a worker must have.
-  std::vector<std::string> libraries() const { return outline_.scope.Libraries(); }
-  bool ended() const { return HasEnded(summary_); }
   v1::Job Summary(absl::Time now) const;
   // The infinite future before the first batch, or without a time limit.
   absl::Time deadline() const;
+  // However little time a job has, it gets the results of one round.
+  bool awaits_first_results() const { return batches_under_way_ > 0 && !has_results_; }
 
   struct Assignment {
     // A round at one point, or else, with a null `point`, a round of whole models.
@@ -70,10 +67,10 @@ class Job {
 
   // Ends the job as done, or as failed if some point could not be measured at all.
   void Finish(absl::Time now);
-  void End(v1::Job::State state, const std::string& message, absl::Time now);
+  void End(v1::Job::State outcome, const std::string& message, absl::Time now);
 
  private:
-  Job(v1::Job summary, JobOutline outline, Evidence evidence, PointOpener open, uint64_t seed);
+  Job(JobState& state, JobOutline outline, Evidence evidence, PointOpener open, uint64_t seed);
 
   absl::Duration Elapsed(absl::Time now) const;
   double Progress(absl::Time now) const;
@@ -87,7 +84,8 @@ class Job {
   std::optional<Assignment> NextHeat(absl::Time now);
   std::shared_ptr<const std::vector<Finalist>> NextFinalists(const std::vector<Record>& untuned);
 
-  v1::Job summary_;
+  JobState& state_;
+  v1::Job& summary_;  // That of `state_`.
   const JobOutline outline_;
   JobPoints points_;
   Finals finals_;
@@ -97,17 +95,14 @@ class Job {
   std::vector<double> default_weights_;  // By point, in outlook_.fallback.
   std::vector<double> fastest_weights_;  // And in outlook_.fastest.
   double surveyed_at_ = 0;               // These two are shares of the budget.
-  std::optional<double> probing_since_;
-  bool probing_done_ = false;
-  int heat_tries_left_;
-  bool heat_under_way_ = false;
+  double probing_since_ = 0;
   absl::Duration finals_time_;  // Kept back from the search.
-  bool search_over_ = false;
+  int heat_leases_ = 0;
   int final_leases_ = 0;
 
-  std::optional<absl::Time> start_;  // As if the job had run without a break.
+  absl::Time start_;  // While it is running: as if it had run without a break.
   int batches_under_way_ = 0;
-  bool final_under_way_ = false;
+  bool has_results_ = false;  // Some round has come back, or was lost, since it was loaded.
   int64_t trials_under_way_ = 0;
   double least_progress_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -25,6 +26,7 @@ class JobBoard {
     v1::Job summary;
     std::optional<Equipment> needs;  // Of a job that wants workers.
     absl::Time deadline = absl::InfiniteFuture();
+    bool is_stored = false;  // And not loaded.
   };
 
   explicit JobBoard(DatabaseReader reader) : reader_(std::move(reader)) {}
@@ -46,10 +48,15 @@ class JobBoard {
   void Close();
 
  private:
+  using Notices = std::map<int64_t, std::shared_ptr<const Notice>>;
+
+  // The tuner posts while it holds its own lock, so `mutex_` is never held for a read of the disk.
+  std::mutex reader_mutex_;
+  DatabaseReader reader_;
+
   std::mutex mutex_;
   std::condition_variable ended_;
-  DatabaseReader reader_;
-  std::map<int64_t, Notice> notices_;
+  Notices notices_;
   std::string paused_;
   bool closed_ = false;
 };

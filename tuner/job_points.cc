@@ -43,7 +43,6 @@ JobPoints::JobPoints(const JobOutline& outline, const Evidence& evidence, PointO
     : outline_(outline),
       open_(std::move(open)),
       members_(outline.alternatives.points.size()),
-      shares_(members_.size()),
       first_best_(members_.size()) {
   const Alternatives& alternatives = outline.alternatives;
   const std::vector<const Record*> best =
@@ -83,13 +82,10 @@ absl::Status JobPoints::Open(std::span<const int> workloads) {
     member.point = points[i];
     member.leader = first_members_[outline_.alternatives.points[positions[i]].workload];
     member.operations = CountOperations(member.workload->program, member.point->key().sizes);
+    member.rough_us = RoughUs(member.workload->program, member.point->key().sizes);
     if (member.workload->backend != "llvm") {
       member.calls = LibrarySchedules(member.workload->program, member.workload->backend);
     }
-    // By the estimate, so that every run of the job has the same leaders. The root lets a typical
-    // size lead rather than the largest.
-    const Search& search = member.point->search();
-    shares_[positions[i]] = std::sqrt(search.space().Estimate(search.default_schedule()));
     first_best_[positions[i]] = TextOf(member.Best());
     heaviest_first_.push_back(positions[i]);
   }
@@ -110,8 +106,11 @@ absl::Status JobPoints::Weigh(const std::vector<double>& required,
     members_[i].required = required[i] > 0;
     members_[i].weight = stakes[i];
   }
-  std::ranges::stable_sort(heaviest_first_, std::greater(),
-                           [&](size_t i) { return members_[i].weight * shares_[i]; });
+  // By no measured time, so that every run of the job has the same leaders. The root lets a typical
+  // size lead rather than the largest.
+  std::ranges::stable_sort(heaviest_first_, std::greater(), [&](size_t i) {
+    return members_[i].weight * std::sqrt(members_[i].rough_us);
+  });
   std::map<const Workload*, size_t> leaders;
   for (const size_t i : heaviest_first_) {
     members_[i].leader = leaders.try_emplace(members_[i].workload, i).first->second;

@@ -96,6 +96,7 @@ class JobPoints {
     bool required = false;
     double weight = 0;
     double operations = 0;
+    double rough_us = 0;
     size_t leader = 0;    // The position of the workload's leader.
     LayoutFilter layout;  // That all of the workload's points keep to.
     // Its part of the workload's time, by weight alone: a share of a small size's time matters as
@@ -117,7 +118,8 @@ class JobPoints {
   static std::string ChooseLayout(std::span<const Member> workload);
   void UpdateWorkloads(double progress);
   std::vector<Schedule> VisitorsOf(size_t position, double progress) const;
-  std::vector<Schedule> ComparisonsAt(size_t position, const Occasion& occasion);
+  bool AwaitsOtherImplementations(size_t position) const;
+  std::vector<Schedule> ComparisonsAt(size_t position, const Occasion& occasion) const;
   std::optional<Work> NextConfirming(const Occasion& occasion, Random& random);
   std::optional<Work> NextScreening(const Occasion& occasion, Random& random);
 
@@ -127,7 +129,6 @@ class JobPoints {
   std::vector<size_t> first_members_;  // Of each workload, and then the end.
   std::vector<int> open_workloads_;
   std::vector<size_t> heaviest_first_;   // The open members.
-  std::vector<double> shares_;           // By member: the root of its estimated time.
   std::vector<std::string> first_best_;  // By member: its best schedule when it was opened.
 };
 

@@ -1,6 +1,7 @@
 // The part of JobPoints that chooses the next batch.
 #include <algorithm>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "tuner/job_points.h"
@@ -14,6 +15,8 @@ constexpr size_t kMostHints = 12;
 constexpr int64_t kConfirmingTrials = 4;
 // An implementation that is estimated to take this many times as long as the default is not timed.
 constexpr double kHopelessImplementation = 2.5;
+// A point's first round computes the reference, and takes about as long as this many runs.
+constexpr double kRunsInAFirstRound = 200;
 
 // The default schedule of each implementation that has a chance, but no record yet.
 std::vector<std::string> OtherImplementations(Point& point) {
@@ -60,7 +63,8 @@ void JobPoints::UpdateWorkloads(double progress) {
     double total_us = 0;
     double total_weight = 0;
     for (const Member& member : workload) {
-      total_us += member.weight * member.point->best_us();
+      total_us +=
+          member.weight * (member.Best() != nullptr ? member.point->best_us() : member.rough_us);
       total_weight += member.weight;
     }
     for (Member& member : workload) {
@@ -100,17 +104,19 @@ std::vector<Schedule> JobPoints::VisitorsOf(size_t position, double progress) co
   return visitors;
 }
 
+bool JobPoints::AwaitsOtherImplementations(size_t position) const {
+  const Member& member = members_[position];
+  return !member.implementations_tried && !member.is_library() && member.weight > 0 &&
+         member.leader == position && member.Best() != nullptr && !member.point->is_confirming();
+}
+
 // What is timed beside the record although no search proposed it: library calls, imported records,
 // and once, the default of each other implementation.
-std::vector<Schedule> JobPoints::ComparisonsAt(size_t position, const Occasion& occasion) {
-  Member& member = members_[position];
+std::vector<Schedule> JobPoints::ComparisonsAt(size_t position, const Occasion& occasion) const {
+  const Member& member = members_[position];
   const Point& point = *member.point;
   std::vector<Schedule> due;
   if (point.Best() == nullptr || point.is_confirming()) return due;
-  if (!member.is_library() && member.weight > 0 && member.leader == position &&
-      occasion.trials_left > 0 && !std::exchange(member.implementations_tried, true)) {
-    member.point->AddRivals(OtherImplementations(*member.point));
-  }
   for (const Schedule& rival : point.rivals()) {
     if (rival.backend == "llvm" || occasion.libraries.contains(rival.backend)) due.push_back(rival);
   }
@@ -129,19 +135,35 @@ std::optional<JobPoints::Work> JobPoints::NextConfirming(const Occasion& occasio
     if (member.Best() == nullptr) return member.required ? 0 : 2;
     return member.point->Best(member.layout) == nullptr ? 1 : 3;
   };
-  std::vector<std::pair<int, size_t>> order;
+  // A first round that would outlast the job waits for those that would not, and for shorter ones.
+  const auto overrun = [&](const Member& member) {
+    const absl::Duration round =
+        absl::Microseconds(member.Best() == nullptr ? kRunsInAFirstRound * member.rough_us : 0);
+    return round > occasion.deadline - occasion.now ? round : absl::ZeroDuration();
+  };
+  std::vector<std::tuple<int, absl::Duration, size_t>> order;
   order.reserve(heaviest_first_.size());
-  for (const size_t i : heaviest_first_) order.emplace_back(urgency(members_[i]), order.size());
+  for (const size_t i : heaviest_first_) {
+    order.emplace_back(urgency(members_[i]), overrun(members_[i]), order.size());
+  }
   std::ranges::sort(order);
-  for (const auto& [level, rank] : order) {
+  bool has_found_default = false;
+  for (const auto& [level, too_long, rank] : order) {
     const size_t i = heaviest_first_[rank];
-    const Member& member = members_[i];
+    Member& member = members_[i];
     Point& point = *member.point;
+    if (occasion.trials_left == 0 && point.trials() == 0) continue;
     if (level >= 2 && occasion.deadline - occasion.now < point.time_per_trial()) continue;
     std::optional<Batch> batch;
     if (!member.is_library() || point.Best() == nullptr) {
       batch = point.Confirm(member.layout, VisitorsOf(i, occasion.progress),
                             occasion.trials_left > 0, random);
+    }
+    // One search for a default in a call, or a job on a tuned model would begin with them all.
+    if (!batch && occasion.trials_left > 0 && AwaitsOtherImplementations(i) &&
+        (point.search().has_found_default() || !std::exchange(has_found_default, true))) {
+      member.implementations_tried = true;
+      point.AddRivals(OtherImplementations(point));
     }
     if (!batch) batch = point.Compare(ComparisonsAt(i, occasion));
     if (batch) return Work{member.point, *std::move(batch), occasion.deadline};

@@ -1,58 +1,37 @@
-// The jobs that have not ended: whose turn it is, and whose time is running.
+// The jobs that have not ended: which of them are worked on, and whose turn it is.
+//
+// A loaded job takes tens of megabytes and seconds to load, and a stored one a few hundred bytes.
+// So each kind of worker has a few *seats*, which go to the most urgent jobs that it can take, and
+// only seated jobs are loaded and get turns. A job that has had its seat for some minutes goes
+// behind its equals, so that long jobs do not keep short ones waiting. A job that no kind of worker
+// can take is *stranded*.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <list>
+#include <map>
 #include <memory>
 #include <optional>
-#include <set>
-#include <string>
+#include <ranges>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "tuner/equipment.h"
-#include "tuner/job.h"
+#include "tuner/queued_job.h"
 
 namespace whet {
 
 using Clock = std::function<absl::Time()>;
 
-// A job with a clock of its own, which stands still while the job cannot be worked on. Every time
-// that the Job is given or gives is by that clock; those in this interface are the tuner's.
-class QueuedJob {
- public:
-  // Jobs with one `identity`, unless it is empty, tune the same thing.
-  QueuedJob(std::unique_ptr<Job> job, std::string identity);
+// The seats of a kind of worker, unless it has more than twice as many members.
+inline constexpr int kFewestSeats = 8;
+// By the job's own clock.
+inline constexpr absl::Duration kTimeInASeat = absl::Minutes(5);
 
-  Job& job() { return *job_; }
-  int64_t id() const { return id_; }
-  const Equipment& needs() const { return needs_; }
-  const std::string& identity() const { return identity_; }
-
-  absl::Time OwnTime(absl::Time now) const { return stopped_at_.value_or(now) - stood_still_; }
-  v1::Job Summary(absl::Time now) const { return job_->Summary(OwnTime(now)); }
-  // When the job's time will be up, if its clock is not stopped before.
-  absl::Time deadline() const;
-  // `since` may be in the past, but time that the job has made use of stays spent.
-  void StopClock(absl::Time since);
-
-  // As in Job. Asking for an assignment starts the clock.
-  std::optional<Job::Assignment> Next(absl::Time now, const v1::Worker& worker);
-  void Release(const Job::Assignment& assignment, const Point::Tally& tally = {});
-  int assignments_out() const { return assignments_out_; }
-  // The workers that get none, having failed at something that others may be able to measure.
-  std::set<std::string>& excused() { return excused_; }
-
- private:
-  const std::unique_ptr<Job> job_;
-  const int64_t id_;
-  const Equipment needs_;
-  const std::string identity_;
-  absl::Duration stood_still_;
-  std::optional<absl::Time> stopped_at_;
-  absl::Time last_asked_ = absl::InfinitePast();
-  int assignments_out_ = 0;
-  std::set<std::string> excused_;
+// The workers of one kind.
+struct Crew {
+  Equipment equipment;
+  int members = 0;
 };
 
 // An assignment in the hands of a worker.
@@ -64,25 +43,48 @@ struct Lease {
 
 class JobQueue {
  public:
-  using Jobs = std::list<std::shared_ptr<QueuedJob>>;
+  // Oldest first.
+  auto jobs() const { return std::views::values(jobs_); }
+  // Null if there is none.
+  std::shared_ptr<QueuedJob> Find(int64_t id) const;
+  bool IsStranded(const Equipment& needs) const;
+  bool IsSeated(const QueuedJob& job) const;
 
-  // Highest priority first, and among equals the one whose turn is next.
-  const Jobs& jobs() const { return jobs_; }
-  QueuedJob* Find(int64_t id) const;
-  // One that is at least as urgent.
-  QueuedJob* FindTwin(const std::string& identity, int priority) const;
-
-  // The job is next among its equals.
+  // The job is last among its equals. These three take effect in the next Reseat.
   void Add(std::shared_ptr<QueuedJob> job);
-  void Remove(const std::shared_ptr<QueuedJob>& job) { jobs_.remove(job); }
+  void Remove(int64_t id);
+  void SetCrews(std::vector<Crew> crews);
 
-  // Work from the first job that has some for this worker, as yet without an id. Jobs may end here.
-  // The clocks stop of those that are left with nothing because they are outranked.
-  std::optional<Lease> Next(const v1::Worker& worker, const Equipment& equipment,
-                            const Clock& clock);
+  // Hands out the seats, if anything has changed, and stops the clocks of jobs without one. Jobs
+  // that it finds stranded have been so from `stranded_since`. Returns the jobs that should be put
+  // away.
+  std::vector<QueuedJob*> Reseat(absl::Time now, absl::Time stranded_since);
+
+  // At most one of these is set.
+  struct Turn {
+    std::optional<Lease> lease;          // As yet without an id.
+    std::shared_ptr<QueuedJob> to_load;  // Its turn has come, but it is only stored.
+  };
+  // From the first seated job that has work for this worker. Jobs may end here. The clocks stop of
+  // those that are left with nothing because they are outranked.
+  Turn Next(const v1::Worker& worker, const Equipment& equipment, const Clock& clock);
 
  private:
-  Jobs jobs_;
+  // Both numbers come from `tickets_`, and the lower goes first.
+  struct Place {
+    int64_t in_line = 0;
+    int64_t last_turn = 0;
+    std::optional<absl::Time> seated_since;  // By the job's own clock, from its first turn.
+  };
+
+  void HandOutSeats(absl::Time stranded_since);
+
+  std::map<int64_t, std::shared_ptr<QueuedJob>> jobs_;
+  std::map<int64_t, Place> places_;
+  std::map<int64_t, std::shared_ptr<QueuedJob>> seated_;
+  std::vector<Crew> crews_;
+  int64_t tickets_ = 0;
+  bool changed_ = false;  // Since the seats were handed out.
 };
 
 }  // namespace whet

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "compiler/graph/describe.h"
 #include "compiler/graph/stored.h"
 #include "compiler/ir/text.h"
@@ -18,15 +19,15 @@ constexpr int kMostTypicalSizes = 64;
 constexpr size_t kMostPoints = 100'000;
 
 absl::Status CheckLimits(const v1::JobSpec& spec) {
-  if (spec.key_version() != kKeyVersion) {
-    return absl::FailedPreconditionError(Cat("the daemon makes keys of version ", kKeyVersion,
-                                             " and the client of version ", spec.key_version(),
-                                             ": use the same Whet for both"));
+  if (spec.key_version() < 1 || spec.key_version() > kKeyVersion) {
+    return absl::FailedPreconditionError(
+        Cat("the job has keys of version ", spec.key_version(), ", which this Whet does not know"));
   }
   if (spec.time_limit_ms() < 0 || spec.trial_limit() < 0 ||
       (spec.time_limit_ms() == 0 && spec.trial_limit() == 0)) {
     return BadInput("a job needs a limit on its time or its trials");
   }
+  if (spec.spent_ms() < 0) return BadInput("a job cannot have spent less than no time");
   if (spec.name().size() > kLongestName) return BadInput("the job's name is too long");
   return absl::OkStatus();
 }
@@ -66,6 +67,15 @@ int64_t WeightBytes(const Alternatives& alternatives) {
   return static_cast<int64_t>(std::min(bytes, 1e18));
 }
 
+absl::StatusOr<Alternatives> ReadGraph(const v1::JobSpec& spec, const Scope& scope) {
+  const absl::StatusOr<Program> graph = ParseProgram(spec.graph());
+  WHET_RETURN_IF_ERROR(Annotate(graph.status(), "the job's graph"));
+  WHET_ASSIGN_OR_RETURN(const Dimensions dimensions, ReadDimensions(spec, *graph));
+  absl::StatusOr<Alternatives> alternatives = FindAlternatives(*graph, dimensions, scope);
+  WHET_RETURN_IF_ERROR(Annotate(alternatives.status(), "the job's graph"));
+  return alternatives;
+}
+
 absl::StatusOr<Alternatives> ReadContests(const v1::JobSpec& spec) {
   if (!spec.graph().empty()) return BadInput("a job has a graph or contests, not both");
   if (spec.contests_size() > kMostPoints) return BadInput("the job has too many contests");
@@ -93,7 +103,7 @@ absl::StatusOr<Alternatives> ReadContests(const v1::JobSpec& spec) {
 
 PointKey JobOutline::KeyOf(int point) const {
   const Workload& workload = alternatives.workloads[alternatives.points[point].workload];
-  return {.key_version = kKeyVersion,
+  return {.key_version = alternatives.key_version,
           .key = workload.key,
           .family = workload.family,
           .sizes = alternatives.points[point].sizes,
@@ -102,7 +112,13 @@ PointKey JobOutline::KeyOf(int point) const {
           .label = workload.label};
 }
 
-absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec) {
+// The plan's key covers the layouts and the implementations that the job may use.
+std::string JobOutline::Identity() const {
+  if (is_contest) return "";
+  return Cat(request.plan_key(), " ", target.ToString(), " ", absl::StrJoin(scope.backends, ","));
+}
+
+absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec, const Alternatives* found) {
   WHET_RETURN_IF_ERROR(CheckLimits(spec));
   JobOutline outline;
   if (spec.target() == "host") return BadInput("a job must spell out its target, not say 'host'");
@@ -110,19 +126,19 @@ absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec) {
   WHET_ASSIGN_OR_RETURN(outline.scope,
                         MakeScope({spec.backends().begin(), spec.backends().end()},
                                   {spec.layouts().begin(), spec.layouts().end()}, outline.target));
+  WHET_ASSIGN_OR_RETURN(outline.scope.without,
+                        ParseWithout({spec.without().begin(), spec.without().end()}));
   if (spec.contests_size() > 0) {
     outline.is_contest = true;
     WHET_ASSIGN_OR_RETURN(outline.alternatives, ReadContests(spec));
-    outline.request.set_key_version(kKeyVersion);
+    outline.alternatives.key_version = spec.key_version();
+    outline.request.set_key_version(spec.key_version());
     outline.request.set_target(outline.target.ToString());
     return outline;
   }
-  const absl::StatusOr<Program> graph = ParseProgram(spec.graph());
-  WHET_RETURN_IF_ERROR(Annotate(graph.status(), "the job's graph"));
-  WHET_ASSIGN_OR_RETURN(const Dimensions dimensions, ReadDimensions(spec, *graph));
-  absl::StatusOr<Alternatives> alternatives = FindAlternatives(*graph, dimensions, outline.scope);
-  WHET_RETURN_IF_ERROR(Annotate(alternatives.status(), "the job's graph"));
-  outline.alternatives = *std::move(alternatives);
+  WHET_ASSIGN_OR_RETURN(outline.alternatives,
+                        found != nullptr ? *found : ReadGraph(spec, outline.scope));
+  outline.alternatives.key_version = spec.key_version();
   if (const size_t count = outline.alternatives.points.size(); count > kMostPoints) {
     return BadInput("the model has ", count,
                     " workloads and sizes to choose from, and the limit is ", kMostPoints);

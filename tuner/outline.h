@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/alternatives.h"
@@ -12,6 +13,8 @@ namespace whet {
 
 struct JobOutline {
   PointKey KeyOf(int point) const;
+  // As v1::Job::identity.
+  std::string Identity() const;
 
   Target target;
   Scope scope;
@@ -23,6 +26,10 @@ struct JobOutline {
   v1::LookupRequest request;
 };
 
-absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec);
+// A stored job may be of an earlier key version, and keeps it.
+//
+// Finding the alternatives takes a second or more for a large model. A caller in this process that
+// has found those of `spec` passes them as `found`.
+absl::StatusOr<JobOutline> OutlineJob(const v1::JobSpec& spec, const Alternatives* found = nullptr);
 
 }  // namespace whet

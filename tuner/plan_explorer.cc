@@ -20,18 +20,6 @@ constexpr double kOptimism = 0.15;
 constexpr double kFoldingPenalty = 0.1;
 constexpr double kWorthProbing = 0.995;
 
-// A rough time, of which only ratios within a group and the order of magnitude matter.
-double RoughUs(const Program& workload, const Sizes& sizes) {
-  constexpr double kOperationsPerUs = 100e3;
-  constexpr double kBytesPerUs = 30e3;
-  const auto bytes = [&](const Tensor& tensor) {
-    return ByteSize(tensor.type) * static_cast<double>(ElementCount(tensor.shape).Evaluate(sizes));
-  };
-  double moved = bytes(workload.stages.back().tensor);
-  for (const Operand& operand : workload.operands) moved += bytes(operand.tensor);
-  return 0.2 + CountOperations(workload, sizes) / kOperationsPerUs + moved / kBytesPerUs;
-}
-
 std::vector<double> HopedTimes(const Alternatives& alternatives, std::span<const PointTimes> times,
                                const Cover& fallback) {
   const std::vector<double> weights = PointWeights(alternatives, fallback);
@@ -199,6 +187,17 @@ std::vector<double> BestTimes(std::span<const PointTimes> times) {
     best_us.push_back(point.best_us > 0 ? point.best_us : kUnavailable);
   }
   return best_us;
+}
+
+double RoughUs(const Program& workload, const Sizes& sizes) {
+  constexpr double kOperationsPerUs = 100e3;
+  constexpr double kBytesPerUs = 30e3;
+  const auto bytes = [&](const Tensor& tensor) {
+    return ByteSize(tensor.type) * static_cast<double>(ElementCount(tensor.shape).Evaluate(sizes));
+  };
+  double moved = bytes(workload.stages.back().tensor);
+  for (const Operand& operand : workload.operands) moved += bytes(operand.tensor);
+  return 0.2 + CountOperations(workload, sizes) / kOperationsPerUs + moved / kBytesPerUs;
 }
 
 Outlook Survey(const Alternatives& alternatives, std::span<const PointTimes> times, bool probing) {

@@ -31,6 +31,10 @@ struct Outlook {
   std::vector<int> probes;
 };
 
+// A time that needs no schedule. Only its order of magnitude, and ratios between like workloads,
+// mean much.
+double RoughUs(const Program& workload, const Sizes& sizes);
+
 // `probing` is whether to look for probes, which takes most of the time.
 Outlook Survey(const Alternatives& alternatives, std::span<const PointTimes> times, bool probing);
 

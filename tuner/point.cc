@@ -30,12 +30,18 @@ bool Passes(const LayoutFilter& layout, const Point::Known& known) {
 
 }  // namespace
 
-Point::Point(PointKey key, Search search, const PointHistory& history)
-    : id_(history.id), key_(std::move(key)), search_(std::move(search)) {
+Point::Point(PointKey key, Search search, bool restricted, std::shared_ptr<Turns> turns,
+             const PointHistory& history)
+    : id_(history.id),
+      key_(std::move(key)),
+      search_(std::move(search)),
+      restricted_(restricted),
+      turns_(std::move(turns)) {
   Load(history);
 }
 
 void Point::Load(const PointHistory& history) {
+  rounds_known_ = turns_->confirmed_rounds;
   scale_ = history.scale;
   recent_units_us_.clear();
   tried_.clear();
@@ -161,6 +167,10 @@ double Point::best_us(const LayoutFilter& layout) const {
 }
 
 double Point::default_us() const {
+  if (restricted_ && search_.has_found_default()) {
+    const auto own = known_.find(search_.default_schedule().ToString());
+    if (own != known_.end() && own->second.confirmed) return own->second.cost * scale_.unit_us;
+  }
   return scale_.default_cost > 0 ? scale_.default_cost * scale_.unit_us : best_us();
 }
 
@@ -208,7 +218,7 @@ std::vector<Schedule> Point::TakeChallengers(const LayoutFilter& layout) {
 
 std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
                                     bool may_try_new, Random& random) {
-  if (confirming_ || !fault_.empty()) return std::nullopt;
+  if (is_confirming() || !fault_.empty()) return std::nullopt;
   Batch batch{.confirm = true};
   const Known* record = Best(layout) != nullptr ? Best(layout) : Best();
   if (record != nullptr) {
@@ -245,20 +255,20 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
       batch.incumbent != untuned && std::ranges::count(batch.candidates, untuned) == 0) {
     batch.candidates.push_back(untuned);
   }
-  confirming_ = true;
+  turns_->confirming = true;
   trials_under_way_ += batch.new_trials;
   return batch;
 }
 
 std::optional<Batch> Point::Compare(std::vector<Schedule> schedules) {
-  if (schedules.empty() || confirming_ || !fault_.empty()) return std::nullopt;
+  if (schedules.empty() || is_confirming() || !fault_.empty()) return std::nullopt;
   Batch batch{.incumbent = Best()->schedule, .confirm = true};
   for (Schedule& schedule : schedules) {
     if (schedule != batch.incumbent && std::ranges::count(batch.candidates, schedule) == 0) {
       batch.candidates.push_back(std::move(schedule));
     }
   }
-  confirming_ = true;
+  turns_->confirming = true;
   return batch;
 }
 
@@ -273,7 +283,7 @@ std::optional<Batch> Point::Screen(const Search::Request& request, Random& rando
 }
 
 void Point::Release(const Batch& batch) {
-  if (batch.confirm) confirming_ = false;
+  if (batch.confirm) turns_->confirming = false;
   trials_under_way_ -= batch.new_trials;
   for (const Schedule& candidate : batch.candidates) search_.Withdraw(candidate);
 }
@@ -312,6 +322,7 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
   const bool had_record = Best() != nullptr;
   const double cost_before = had_record ? Best()->cost : 0;
   scale_ = verdict.scale;
+  if (verdict.round.confirm) rounds_known_ = ++turns_->confirmed_rounds;
   recent_gain_ *= std::pow(0.92, Count(verdict.round).new_trials);
   Learn(verdict.round);
   ForgetLosers();

@@ -1,5 +1,7 @@
 // One workload at one size on one target: what has been measured there, and what to measure next.
-// Jobs that need the same point share it.
+// Jobs that need the same point share it. If they rule out different implementations, each has a
+// Point of its own, to which the other's schedules are unknown. Such *siblings* take turns to make
+// records.
 //
 // Rounds are of two kinds. A screening round times new schedules beside the record, cheaply. Any
 // that seem faster are challengers, and a confirming round checks their whole output and times them
@@ -50,13 +52,25 @@ class Point {
     std::string library_version;  // That a confirmed library call was timed with.
   };
 
-  Point(PointKey key, Search search, const PointHistory& history);
+  // What siblings share.
+  struct Turns {
+    bool confirming = false;  // One of them has a confirming round out.
+    int64_t confirmed_rounds = 0;
+  };
+
+  // `restricted` says that the search rules out some implementations.
+  Point(PointKey key, Search search, bool restricted, std::shared_ptr<Turns> turns,
+        const PointHistory& history);
   Point(const Point&) = delete;
   Point& operator=(const Point&) = delete;
 
   // Takes the stored trials in place of those that it knows. No batch may be under way that
   // confirms.
   void Load(const PointHistory& history);
+
+  // Whether a sibling has stored a confirming round since the point was last loaded.
+  bool is_behind() const { return rounds_known_ != turns_->confirmed_rounds; }
+  const std::shared_ptr<Turns>& turns() const { return turns_; }
 
   int64_t id() const { return id_; }
   const PointKey& key() const { return key_; }
@@ -88,7 +102,7 @@ class Point {
   // Why nothing more can be measured here; empty while something can.
   const std::string& fault() const { return fault_; }
   void ForgetFault();
-  bool is_confirming() const { return confirming_; }
+  bool is_confirming() const { return turns_->confirming; }
 
   // A confirming round, if one is due and none is under way: for the first record, for challengers,
   // or for those of `visitors` that are not confirmed here yet.
@@ -132,6 +146,9 @@ class Point {
   int64_t id_;
   PointKey key_;
   Search search_;
+  bool restricted_;
+  std::shared_ptr<Turns> turns_;
+  int64_t rounds_known_ = 0;  // Of Turns::confirmed_rounds.
   Scale scale_;
   std::deque<double> recent_units_us_;
   absl::flat_hash_set<Fingerprint> tried_;
@@ -140,7 +157,6 @@ class Point {
   std::vector<const Known*> confirmed_;  // Cheapest first.
   std::vector<Schedule> rivals_;
 
-  bool confirming_ = false;
   int64_t trials_under_way_ = 0;
   double recent_gain_ = 0;  // Per trial.
   std::optional<absl::Duration> time_per_trial_;

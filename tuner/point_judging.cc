@@ -38,7 +38,10 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
   std::vector<double> units_us(recent_units_us_.begin(), recent_units_us_.end());
   units_us.push_back(round.unit_us);
   verdict.scale.unit_us = Median(std::move(units_us));
-  if (batch.incumbent == search_.default_schedule()) verdict.scale.default_cost = cost;
+  // The stored cost is that of the default among all implementations, once that has been timed.
+  const bool sets_default = !restricted_ || scale_.default_cost == 0;
+  if (sets_default && batch.incumbent == search_.default_schedule())
+    verdict.scale.default_cost = cost;
 
   for (int i = 0; i < results.candidates_size() && i < std::ssize(batch.candidates); ++i) {
     const v1::Measurement& candidate = results.candidates(i);
@@ -49,7 +52,7 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
     if (!ratio && !IsFailure(candidate)) continue;
     round.trials.push_back(MakeTrial(batch.candidates[i], candidate));
     round.trials.back().cost = ratio.value_or(0) * cost;
-    if (is_default && ratio) verdict.scale.default_cost = *ratio * cost;
+    if (sets_default && is_default && ratio) verdict.scale.default_cost = *ratio * cost;
   }
   return verdict;
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "proto/status.h"
-#include "tuner/plan_explorer.h"
 
 namespace whet {
 namespace {
@@ -34,24 +34,30 @@ void Seed(Point& point, const v1::LookupResponse& similar) {
   }
 }
 
+const Workload& WorkloadAt(const JobOutline& outline, int position) {
+  return outline.alternatives.workloads[outline.alternatives.points[position].workload];
+}
+
 Space SpaceOf(const JobOutline& outline, int position) {
-  const auto& point = outline.alternatives.points[position];
-  return {outline.alternatives.workloads[point.workload].program, point.sizes, outline.target};
+  const Workload& workload = WorkloadAt(outline, position);
+  return {workload.program, outline.alternatives.points[position].sizes, outline.target,
+          workload.without};
+}
+
+// Siblings teach the cost model under different groups.
+int64_t GroupOf(int64_t id, const Without& without) {
+  if (without.empty()) return id;
+  return static_cast<int64_t>(FingerprintOf(Cat(id, " ", absl::StrJoin(without, ","))));
 }
 
 }  // namespace
 
-Spaces FirstSpaces(const JobOutline& outline) {
-  const Alternatives& alternatives = outline.alternatives;
-  const std::vector<double> weights = outline.is_contest
-                                          ? std::vector(alternatives.points.size(), 1.0)
-                                          : PointWeights(alternatives, DefaultCover(alternatives));
-  Spaces spaces;
-  for (int position = 0; position < std::ssize(weights); ++position) {
-    if (weights[position] == 0) continue;
-    spaces.emplace(position, SpaceOf(outline, position)).first->second.Default();
+std::shared_ptr<Point::Turns> PointPool::TurnsAt(int64_t id) const {
+  for (auto entry = points_.lower_bound({id, {}});
+       entry != points_.end() && entry->first.first == id; ++entry) {
+    if (const std::shared_ptr<Point> sibling = entry->second.lock()) return sibling->turns();
   }
-  return spaces;
+  return std::make_shared<Point::Turns>();
 }
 
 std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
@@ -64,13 +70,12 @@ std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
   return model;
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(const JobOutline& outline,
-                                                                    std::span<const int> positions,
-                                                                    const Spaces& ready) {
+absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(
+    const JobOutline& outline, std::span<const int> positions) {
   WHET_RETURN_IF_ERROR(Refresh());
   std::vector<PointKey> keys;
   v1::LookupRequest request;
-  request.set_key_version(kKeyVersion);
+  request.set_key_version(outline.alternatives.key_version);
   request.set_target(outline.target.ToString());
   for (const int position : positions) {
     keys.push_back(outline.KeyOf(position));
@@ -86,14 +91,16 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(const JobOut
   std::vector<std::shared_ptr<Point>> points;
   for (size_t i = 0; i < keys.size(); ++i) {
     const PointHistory& history = histories[i];
-    std::shared_ptr<Point> point = points_[history.id].lock();
+    const int position = positions[i];
+    const Without& without = WorkloadAt(outline, position).without;
+    std::weak_ptr<Point>& held = points_[{history.id, without}];
+    std::shared_ptr<Point> point = held.lock();
     if (point == nullptr) {
-      const int position = positions[i];
-      const Space space =
-          ready.contains(position) ? ready.at(position) : SpaceOf(outline, position);
-      point = std::make_shared<Point>(keys[i], Search(space, model, history.id), history);
+      point = std::make_shared<Point>(
+          keys[i], Search(SpaceOf(outline, position), model, GroupOf(history.id, without)),
+          !without.empty(), TurnsAt(history.id), history);
       Seed(*point, similar);
-      points_[history.id] = point;
+      held = point;
     }
     point->AddRivals(history.rivals);
     point->ForgetFault();
@@ -103,30 +110,26 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(const JobOut
 }
 
 void PointPool::SetCrowd(int crowd) {
-  for (const auto& [id, held] : points_) {
+  for (const auto& [name, held] : points_) {
     if (const std::shared_ptr<Point> point = held.lock()) point->search().SetCrowd(crowd);
   }
 }
 
 void PointPool::NoteEdit() {
-  for (const auto& [id, held] : points_) {
+  for (const auto& [name, held] : points_) {
     const std::shared_ptr<Point> point = held.lock();
-    if (point != nullptr && point->trials() == 0) outdated_.insert(id);
+    if (point != nullptr && point->trials() == 0) outdated_.insert(name);
   }
 }
 
 absl::Status PointPool::Refresh() {
-  for (auto id = outdated_.begin(); id != outdated_.end();) {
-    const std::shared_ptr<Point> point = points_[*id].lock();
-    if (point != nullptr && point->is_confirming()) {
-      ++id;
-      continue;
-    }
-    if (point != nullptr) {
-      WHET_ASSIGN_OR_RETURN(const auto histories, database_.OpenPoints({point->key()}));
-      point->Load(histories[0]);
-    }
-    id = outdated_.erase(id);
+  for (const auto& [name, held] : points_) {
+    const std::shared_ptr<Point> point = held.lock();
+    if (point == nullptr || point->is_confirming()) continue;
+    if (!point->is_behind() && !outdated_.contains(name)) continue;
+    WHET_ASSIGN_OR_RETURN(const auto histories, database_.OpenPoints({point->key()}));
+    point->Load(histories[0]);
+    outdated_.erase(name);
   }
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 // The points that jobs hold. Jobs that need the same workload, size and target get the same Point,
-// and so share its trials. A point lives as long as some job holds it.
+// or siblings if they rule out different implementations, and so share its trials. A point lives as
+// long as some job holds it.
 #pragma once
 
 #include <cstdint>
@@ -19,13 +20,6 @@
 
 namespace whet {
 
-// By position in a job's points.
-using Spaces = std::map<int, Space>;
-
-// The spaces of the points that a job opens first, with their defaults found. That is most of the
-// work of taking a job, and touches nothing that is shared.
-Spaces FirstSpaces(const JobOutline& outline);
-
 class PointPool {
  public:
   // Both must outlive this.
@@ -34,8 +28,7 @@ class PointPool {
   // As a PointOpener. A point that is new to the pool starts from its stored trials, and is seeded
   // with the records of similar workloads and of other targets.
   absl::StatusOr<std::vector<std::shared_ptr<Point>>> Open(const JobOutline& outline,
-                                                           std::span<const int> positions,
-                                                           const Spaces& ready);
+                                                           std::span<const int> positions);
 
   // Tells every search, as Search::SetCrowd.
   void SetCrowd(int crowd);
@@ -43,16 +36,20 @@ class PointPool {
   // Somebody else has written to the database. An import gives records only to points without
   // trials, so those are to be read again; to the others it gives rivals, which Open passes on.
   void NoteEdit();
-  // Reads them again, but for any whose first round is under way: that waits for a later call.
+  // Reads them again, and those that are behind a sibling. One with a confirming round under way
+  // waits for a later call.
   absl::Status Refresh();
 
  private:
+  using Name = std::pair<int64_t, Without>;  // The id comes first.
+
+  std::shared_ptr<Point::Turns> TurnsAt(int64_t id) const;
   std::shared_ptr<CostModel> ModelFor(const Target& target);
 
   Database& database_;
   DatabaseReader& reader_;
-  std::map<int64_t, std::weak_ptr<Point>> points_;
-  std::set<int64_t> outdated_;
+  std::map<Name, std::weak_ptr<Point>> points_;
+  std::set<Name> outdated_;
   std::map<std::string, std::shared_ptr<CostModel>> models_;  // By target.
 };
 

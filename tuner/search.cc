@@ -60,7 +60,7 @@ class Search::Pool {
     }
     if (leaders_.empty()) {
       best_ = 0;
-      Offer(search.default_, Kind::kBred);
+      Offer(search.default_schedule(), Kind::kBred);
     }
   }
 
@@ -131,7 +131,7 @@ class Search::Pool {
     std::vector<CostModel::Features> rows;
     for (size_t i = predicted_; i < members_.size(); ++i) {
       Member& member = members_[i];
-      const double estimate = search_.space_.Estimate(member.schedule) / search_.default_estimate_;
+      const double estimate = search_.space_.Estimate(member.schedule) / search_.unit_estimate_;
       member.predicted = std::log(estimate);
       rows.push_back(WithEstimate(search_.space_.Features(member.schedule), estimate));
     }
@@ -184,17 +184,22 @@ class Search::Pool {
 };
 
 Search::Search(Space space, std::shared_ptr<CostModel> model, int64_t group)
-    : space_(std::move(space)),
-      default_(space_.Default()),
-      default_estimate_(space_.Estimate(default_)),
-      model_(std::move(model)),
-      group_(group) {
+    : space_(std::move(space)), model_(std::move(model)), group_(group) {
   model_->ForgetGroup(group_);
 }
 
-void Search::AddSeed(const Schedule& foreign) {
-  std::optional<Schedule> seed = space_.Check(foreign).ok() ? foreign : space_.Adapt(foreign);
-  if (seed && std::ranges::count(seeds_, *seed) == 0) seeds_.push_back(*std::move(seed));
+const Schedule& Search::default_schedule() const {
+  if (!default_) default_ = space_.Default();
+  return *default_;
+}
+
+void Search::AddSeed(Schedule foreign) { foreign_seeds_.push_back(std::move(foreign)); }
+
+void Search::AdaptSeeds() {
+  for (const Schedule& foreign : std::exchange(foreign_seeds_, {})) {
+    std::optional<Schedule> seed = space_.Check(foreign).ok() ? foreign : space_.Adapt(foreign);
+    if (seed && std::ranges::count(seeds_, *seed) == 0) seeds_.push_back(*std::move(seed));
+  }
 }
 
 bool Search::IsUntried(Fingerprint schedule) const {
@@ -251,6 +256,8 @@ std::vector<Schedule> Search::Choose(const Request& request, Random& random) con
 }
 
 std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
+  if (unit_estimate_ == 0) unit_estimate_ = space_.Estimate(default_schedule());
+  AdaptSeeds();
   std::erase_if(spares_, [&](const Schedule& spare) {
     return !IsUntried(FingerprintOf(spare.ToString())) || !Suits(spare, request);
   });
@@ -273,6 +280,7 @@ void Search::Withdraw(const Schedule& schedule) {
 }
 
 void Search::Observe(const Schedule& schedule, std::optional<double> cost) {
+  if (unit_estimate_ == 0) unit_estimate_ = space_.Estimate(schedule);
   ForgetStale();
   const Fingerprint print = FingerprintOf(schedule.ToString());
   pending_.erase(print);
@@ -281,7 +289,7 @@ void Search::Observe(const Schedule& schedule, std::optional<double> cost) {
   if (observed == observed_.end())
     observed = observed_.insert(observed, Observed{serial, schedule});
   if (std::exchange(observed->cost, cost) == cost || !cost) return;
-  const double estimate = space_.Estimate(schedule) / default_estimate_;
+  const double estimate = space_.Estimate(schedule) / unit_estimate_;
   model_->Set(group_, serial,
               {.features = WithEstimate(space_.Features(schedule), estimate),
                .cost = *cost,

@@ -44,10 +44,13 @@ class Search {
   Search(Space space, std::shared_ptr<CostModel> model, int64_t group);
 
   const Space& space() const { return space_; }
-  const Schedule& default_schedule() const { return default_; }
+  // Finding it takes up to tens of milliseconds, and a model may have thousands of points. So that
+  // is left until it is asked for or something is proposed.
+  const Schedule& default_schedule() const;
+  bool has_found_default() const { return default_.has_value(); }
 
   // The winner for a similar workload or another target, adapted, is among the next proposals.
-  void AddSeed(const Schedule& foreign);
+  void AddSeed(Schedule foreign);
 
   // How many workers are waiting for the caller, besides the one that it is serving.
   void SetCrowd(int crowd) { crowd_ = crowd; }
@@ -75,14 +78,18 @@ class Search {
   // Up to `most` timed schedules: the fastest in order, and then as many of the latest.
   std::vector<const Observed*> Evidence(size_t most) const;
   void ForgetStale();
+  void AdaptSeeds();
   std::vector<Schedule> Choose(const Request& request, Random& random) const;
 
   Space space_;
-  Schedule default_;
-  double default_estimate_;
+  mutable std::optional<Schedule> default_;
+  // What the cost model sees estimates as shares of: that of the first schedule to be observed,
+  // which is the default unless that is ruled out. 0 until it is needed.
+  double unit_estimate_ = 0;
   std::shared_ptr<CostModel> model_;
   int64_t group_;
   int crowd_ = 0;
+  std::vector<Schedule> foreign_seeds_;  // Not adapted yet.
   std::vector<Schedule> seeds_;
   absl::flat_hash_map<Fingerprint, int> serials_;  // Of all that were observed, in order.
   std::vector<Observed> observed_;                 // Those that may yet be evidence, oldest first.

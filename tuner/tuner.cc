@@ -1,4 +1,4 @@
-// The tuner's dealings with workers. Those with jobs are in tuner_jobs.cc.
+// The tuner's dealings with workers. Those with jobs are in tuner_jobs.cc and tuner_queue.cc.
 #include "tuner/tuner.h"
 
 #include <algorithm>
@@ -39,8 +39,8 @@ Tuner::Tuner(std::unique_ptr<Database> database, DatabaseReader reader, Database
 
 absl::StatusOr<std::unique_ptr<Tuner>> Tuner::Start(std::unique_ptr<Database> database,
                                                     TunerOptions options) {
-  WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(database->path()));
-  WHET_ASSIGN_OR_RETURN(DatabaseReader board_reader, DatabaseReader::Open(database->path()));
+  WHET_ASSIGN_OR_RETURN(DatabaseReader reader, database->OpenReader());
+  WHET_ASSIGN_OR_RETURN(DatabaseReader board_reader, database->OpenReader());
   std::unique_ptr<Tuner> tuner(new Tuner(std::move(database), std::move(reader),
                                          std::move(board_reader), std::move(options)));
   if (absl::Status resumed = tuner->ResumeJobs(); !resumed.ok() && !tuner->PauseFor(resumed)) {
@@ -61,19 +61,21 @@ void Tuner::Advance() {
         !fleet_.HasAnother(queued->needs(), queued->excused())) {
       queued->excused().clear();
     }
+    if (!queued->loaded()) continue;
     if (losses.workers_at && !fleet_.Shortage(queued->needs()).empty()) {
       queued->StopClock(*losses.workers_at);
     }
-    if (now < queued->deadline()) continue;
+    if (now < queued->deadline() || queued->job().awaits_first_results()) continue;
     StoreInbox();
-    if (!queued->job().ended()) queued->job().Finish(queued->OwnTime(now));
+    if (!queued->ended()) queued->job().Finish(queued->OwnTime(now));
   }
   if (paused_until_ && now >= *paused_until_) TryToResume();
-  Retire();
+  Reseat(losses.workers_at.value_or(now));
 }
 
 void Tuner::StopClocks() {
   for (const auto& queued : queue_.jobs()) {
+    if (!queued->loaded()) continue;
     queued->StopClock(options_.clock());
     Post(*queued);
   }
@@ -100,32 +102,30 @@ void Tuner::TryToResume() {
   lobby_.WakeOneOfEachKind();
 }
 
+std::unique_lock<std::mutex> Tuner::Lock() {
+  ++waiters_;
+  std::unique_lock lock(mutex_);
+  --waiters_;
+  return lock;
+}
+
 std::unique_lock<std::mutex> Tuner::LockForWorker() {
   ++crowd_;
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = Lock();
   --crowd_;
   return lock;
 }
 
-// Ends the visit if there is work.
-std::optional<v1::Lease> Tuner::Grant(const v1::Worker& worker, const Fleet::Visit& visit) {
-  if (paused_until_ || PauseFor(points_.Refresh())) return std::nullopt;
-  points_.SetCrowd(crowd_);
-  std::optional<Lease> lease = queue_.Next(worker, visit.equipment, options_.clock);
-  std::optional<v1::Lease> message;
-  if (lease) {
-    QueuedJob& queued = *lease->job;
-    lease->id = lease_ids_();
-    message = queued.job().LeaseFor(lease->assignment, queued.OwnTime(options_.clock()));
-    message->set_id(lease->id);
-    message->set_expiry_ms(absl::ToInt64Milliseconds(options_.lease_expiry));
-    Post(queued);
-    fleet_.Depart(visit, std::move(lease));
-    lobby_.WakeOneOfEachKind();
-  }
-  // Opening points may have met a full disk, which must not spend the time of the job that did.
-  if (paused_until_) StopClocks();
-  Retire();
+// Ends the visit.
+v1::Lease Tuner::Grant(Lease lease, const Fleet::Visit& visit) {
+  QueuedJob& queued = *lease.job;
+  lease.id = lease_ids_();
+  v1::Lease message = queued.job().LeaseFor(lease.assignment, queued.OwnTime(options_.clock()));
+  message.set_id(lease.id);
+  message.set_expiry_ms(absl::ToInt64Milliseconds(options_.lease_expiry));
+  Post(queued);
+  fleet_.Depart(visit, std::move(lease));
+  lobby_.WakeOneOfEachKind();
   return message;
 }
 
@@ -144,10 +144,18 @@ absl::StatusOr<v1::LeaseResponse> Tuner::TakeLease(const v1::Worker& worker, abs
       lobby_.WakeOneOfEachKind();  // This call may have been woken for work.
       return absl::CancelledError("the worker has gone, or has asked again");
     }
-    if (std::optional<v1::Lease> lease = Grant(worker, visit)) {
-      *response.mutable_lease() = *std::move(lease);
-      return response;
+    JobQueue::Turn turn;
+    if (!paused_until_ && !PauseFor(points_.Refresh())) {
+      points_.SetCrowd(crowd_);
+      turn = queue_.Next(worker, visit.equipment, options_.clock);
     }
+    if (turn.lease) *response.mutable_lease() = Grant(*std::move(turn.lease), visit);
+    // Opening points may have met a full disk, which must not spend the time of the job that did.
+    if (paused_until_) StopClocks();
+    const bool freed_a_seat = Retire();
+    if (response.has_lease()) return response;
+    if (turn.to_load != nullptr) LoadStored(*turn.to_load, lock);
+    if (turn.to_load != nullptr || freed_a_seat) continue;
     if (SteadyNow() >= until) break;
     lobby_.Wait(visit.equipment.ToString(), lock, std::min(until - SteadyNow(), kLobbyPatience));
     visit.waiting_since = options_.clock();
@@ -193,8 +201,7 @@ void Tuner::StoreInbox() {
     QueuedJob& queued = *delivery->back.lease.job;
     const absl::Status& status = delivery->stored.status();
     if (!status.ok() && !PauseFor(status)) {
-      queued.job().End(v1::Job::FAILED, Cat("cannot store trials: ", status.message()),
-                       queued.OwnTime(now));
+      queued.End(v1::Job::FAILED, Cat("cannot store trials: ", status.message()), now);
     }
     fleet_.CountStored(delivery->back.worker.name(), delivery->tally);
     Post(queued);
@@ -229,19 +236,19 @@ absl::StatusOr<bool> Tuner::Report(const v1::Results& results) {
 
 void Tuner::Dismiss(const std::string& name) {
   fleet_.Dismiss(name);
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock = Lock();
   Advance();
 }
 
 absl::Status Tuner::EditDatabase(const std::function<absl::Status(Database&)>& edit) {
-  const std::scoped_lock lock(mutex_);
+  const std::unique_lock lock = Lock();
   points_.NoteEdit();
   return edit(*database_);
 }
 
 void Tuner::Drain(absl::Duration limit) {
   const absl::Time until = SteadyNow() + limit;
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = Lock();
   draining_ = true;
   lobby_.WakeAll();
   StopClocks();

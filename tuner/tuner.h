@@ -4,7 +4,8 @@
 // computes while that worker is timing, and it notices deadlines whenever it is called.
 //
 // One lock covers searching and writing. Status, watching and renewing never wait for it: they are
-// answered by the Fleet and the JobBoard.
+// answered by the Fleet and the JobBoard. A job is loaded, without that lock, only when its turn is
+// near (job_queue.h), so starting takes no longer with jobs than without.
 #pragma once
 
 #include <atomic>
@@ -33,12 +34,18 @@ namespace whet {
 // Time that never jumps, from an arbitrary start.
 absl::Time SteadyNow();
 
+// Limits on jobs that have not ended. Jobs for one kind of worker cannot fill the queue, and
+// stranded jobs count apart from the others, so neither can shut anybody else out.
+inline constexpr int kMostJobsOfAKind = 1000;
+inline constexpr int kMostJobs = 10'000;
+
 struct TunerOptions {
   // Whether jobs outlive the process. Those that do are left alone by a tuner whose jobs do not.
   // Somebody is waiting for such a tuner, so it sets no worker aside, and on a full disk its jobs
   // fail rather than pause.
   bool durable_jobs = true;
   absl::Duration lease_expiry = absl::Seconds(10);
+  absl::Duration stranded_expiry = absl::InfiniteDuration();
   Clock clock = SteadyNow;
 };
 
@@ -53,10 +60,14 @@ class Tuner {
 
   const WriterLock& lock() const { return database_->lock(); }
 
-  absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec);
+  // `found` is as for OutlineJob.
+  absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const Alternatives* found = nullptr);
   // Waits up to `wait` for the job to end, and says how it is then.
   absl::StatusOr<v1::Job> Await(int64_t id, absl::Duration wait);
   absl::StatusOr<v1::Job> Cancel(int64_t id);
+  // If the filter names a job that does not exist, none is cancelled.
+  absl::StatusOr<v1::JobList> Cancel(const v1::JobFilter& filter);
+  absl::StatusOr<v1::Job> Withdraw(int64_t id);
   absl::StatusOr<v1::StatusResponse> GetStatus();
 
   // `abandoned` is asked now and then whether the caller has gone.
@@ -82,21 +93,31 @@ class Tuner {
   Tuner(std::unique_ptr<Database> database, DatabaseReader reader, DatabaseReader board_reader,
         TunerOptions options);
 
+  std::unique_lock<std::mutex> Lock();
   std::unique_lock<std::mutex> LockForWorker();
 
   // These require `mutex_`.
   absl::Status ResumeJobs();
-  absl::StatusOr<QueuedJob*> Enqueue(const v1::JobSpec& spec, JobOutline outline, v1::Job summary,
-                                     Spaces spaces);
+  std::shared_ptr<QueuedJob> Enqueue(v1::Job summary, Equipment needs);
+  absl::Status CheckRoomFor(const Equipment& needs) const;
+  absl::Status CountSubmissions(QueuedJob& queued, int change);
+  absl::Status CancelAll(const std::vector<std::shared_ptr<QueuedJob>>& jobs);
+  void Reseat(absl::Time stranded_since);
   void Post(QueuedJob& queued);
-  void Retire();
+  bool Retire();
   void Advance();
   bool PauseFor(const absl::Status& failure);
   void TryToResume();
   void StopClocks();
-  std::optional<v1::Lease> Grant(const v1::Worker& worker, const Fleet::Visit& visit);
+  v1::Lease Grant(Lease lease, const Fleet::Visit& visit);
   bool Excuse(const Fleet::Return& back, const std::string& error);
   void StoreInbox();
+
+  // These hold `lock` only now and then. The job may end meanwhile, and fails if it cannot be
+  // loaded.
+  void LoadStored(QueuedJob& queued, std::unique_lock<std::mutex>& lock);
+  void Load(QueuedJob& queued, const std::function<absl::StatusOr<JobOutline>()>& outline,
+            uint64_t seed, std::unique_lock<std::mutex>& lock);
 
   // These take no lock for which they would have to wait long.
   void AdvanceUnlessBusy(std::optional<int64_t> only_job);
@@ -107,7 +128,8 @@ class Tuner {
   Fleet fleet_;
   JobBoard board_;
 
-  std::atomic<int> crowd_ = 0;  // Workers that are waiting for `mutex_`.
+  std::atomic<int> waiters_ = 0;  // Calls that are waiting for `mutex_`.
+  std::atomic<int> crowd_ = 0;    // The workers among them.
   std::mutex inbox_mutex_;
   std::vector<Delivery*> inbox_;  // Each belongs to a call that is waiting for `mutex_`.
 

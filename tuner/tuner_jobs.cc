@@ -1,11 +1,9 @@
-// The tuner's dealings with jobs, from their arrival to their end.
+// The tuner's dealings with those who submit, watch and cancel jobs.
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "database/write_faults.h"
 #include "proto/log.h"
 #include "proto/status.h"
 #include "tuner/tuner.h"
@@ -13,180 +11,137 @@
 namespace whet {
 namespace {
 
-constexpr size_t kMostJobs = 1000;
 // Between looks at a job whose end is due, or that is not in the queue.
 constexpr absl::Duration kShortestWatch = absl::Milliseconds(10);
 
-v1::Job NewSummary(const v1::JobSpec& spec, const Target& target) {
+v1::Job NewSummary(const v1::JobSpec& spec, const JobOutline& outline) {
   v1::Job summary;
   summary.set_name(spec.name());
-  summary.set_target(target.ToString());
-  summary.set_state(v1::Job::QUEUED);
-  summary.set_time_limit_ms(spec.time_limit_ms());
+  summary.set_target(outline.target.ToString());
+  summary.mutable_backends()->Add(outline.scope.backends.begin(), outline.scope.backends.end());
+  summary.mutable_without()->Add(outline.scope.without.begin(), outline.scope.without.end());
+  if (spec.time_limit_ms() > 0) {
+    summary.set_time_limit_ms(std::max<int64_t>(1, spec.time_limit_ms() - spec.spent_ms()));
+  }
   summary.set_trial_limit(spec.trial_limit());
   summary.set_priority(spec.priority());
-  return summary;
+  summary.set_identity(outline.Identity());
+  summary.set_terms(
+      Cat(spec.time_limit_ms(), " ", spec.trial_limit(), " ", spec.seed(), " ", spec.priority()));
+  return JobState(std::move(summary)).summary();
 }
 
-std::string IdentityOf(const JobOutline& outline) {
-  if (outline.is_contest) return "";
-  return Cat(outline.request.plan_key(), " ", outline.target.ToString(), " ",
-             absl::StrJoin(outline.scope.backends, ","));
+// The job that stands for a new one with `summary`, or null. That is an equal job, or with
+// `any_terms`, one that tunes the same thing and is at least as urgent.
+QueuedJob* FindTwin(const JobQueue& queue, const v1::Job& summary, bool any_terms) {
+  if (summary.identity().empty()) return nullptr;
+  QueuedJob* twin = nullptr;
+  for (const auto& queued : queue.jobs()) {
+    const v1::Job& other = queued->state().summary();
+    if (queued->ended() || other.identity() != summary.identity()) continue;
+    if (other.terms() == summary.terms()) return queued.get();
+    if (any_terms && twin == nullptr && other.priority() >= summary.priority()) twin = queued.get();
+  }
+  return twin;
 }
 
-void LogEnd(const v1::Job& job) {
-  LogInfo("a job ended", {{"job", job.id()},
-                          {"state", absl::AsciiStrToLower(v1::Job::State_Name(job.state()))},
-                          {"trials", job.trials()},
-                          {"reason", job.message()}});
+bool Meets(const QueuedJob& queued, const v1::JobFilter& filter) {
+  const v1::Job& summary = queued.state().summary();
+  return (!filter.stranded() || queued.stranded_since()) &&
+         (filter.target().empty() || filter.target() == summary.target()) &&
+         (filter.name().empty() || filter.name() == summary.name());
 }
 
 }  // namespace
 
-Tuner::~Tuner() {
-  const absl::Time now = options_.clock();
+absl::Status Tuner::CheckRoomFor(const Equipment& needs) const {
+  const bool stranded = queue_.IsStranded(needs);
+  int of_its_kind = 0;
+  int of_its_standing = 0;
   for (const auto& queued : queue_.jobs()) {
-    if (!options_.durable_jobs && !queued->job().ended()) {
-      queued->job().End(v1::Job::CANCELLED, "interrupted", queued->OwnTime(now));
-    }
-    database_->UpdateJob(queued->Summary(now)).IgnoreError();
+    of_its_kind += queued->needs() == needs ? 1 : 0;
+    of_its_standing += queued->stranded_since().has_value() == stranded ? 1 : 0;
   }
+  if (of_its_kind < kMostJobsOfAKind && of_its_standing < kMostJobs) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("the daemon has ",
+          of_its_kind >= kMostJobsOfAKind
+              ? Cat(kMostJobsOfAKind, " jobs already for a worker with ", needs.ToString())
+              : Cat(kMostJobs, stranded ? " stranded" : "", " jobs already"),
+          stranded ? ". `whet job cancel --stranded` cancels those that no worker can take" : ""));
 }
 
-// Takes up the stored jobs that are not in the queue. May be called again after a failure.
-absl::Status Tuner::ResumeJobs() {
-  WHET_ASSIGN_OR_RETURN(std::vector<StoredJob> unfinished, database_->UnfinishedJobs());
-  // Each goes ahead of its equals, and the oldest is to be first.
-  std::ranges::reverse(unfinished);
-  for (auto& [spec, summary] : unfinished) {
-    if (queue_.Find(summary.id()) != nullptr) continue;
-    if (spec.graph().empty() && spec.contests().empty()) {
-      summary.set_state(v1::Job::CANCELLED);
-      summary.set_message("interrupted");
-    } else if (options_.durable_jobs) {
-      absl::StatusOr<JobOutline> outline = OutlineJob(spec);
-      absl::Status status = outline.ok() ? Enqueue(spec, *std::move(outline), summary, {}).status()
-                                         : outline.status();
-      if (MayPass(status)) return status;
-      if (!status.ok()) {
-        summary.set_state(v1::Job::FAILED);
-        summary.set_message(Cat("cannot be resumed: ", status.message()));
-      }
-    }
-    if (!HasEnded(summary)) continue;
-    WHET_RETURN_IF_ERROR(database_->UpdateJob(summary));
-    LogEnd(summary);
-  }
-  return absl::OkStatus();
+// Changes nothing unless the new count is stored.
+absl::Status Tuner::CountSubmissions(QueuedJob& queued, int change) {
+  v1::Job summary = queued.Summary(options_.clock());
+  summary.set_merged(summary.merged() + change);
+  const absl::Status stored = database_->UpdateJob(summary);
+  if (stored.ok()) queued.state().summary().set_merged(summary.merged());
+  PauseFor(stored);
+  Post(queued);
+  return stored;
 }
 
-// A `summary` without an id is of a new job, which is stored.
-absl::StatusOr<QueuedJob*> Tuner::Enqueue(const v1::JobSpec& spec, JobOutline outline,
-                                          v1::Job summary, Spaces spaces) {
-  const auto open = [this, ready = std::move(spaces)](const JobOutline& of,
-                                                      std::span<const int> positions) {
-    auto points = points_.Open(of, positions, ready);
-    PauseFor(points.status());
-    return points;
-  };
-  const bool is_new = summary.id() == 0;
-  std::string identity = IdentityOf(outline);
-  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse known, reader_.Lookup(outline.request));
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Job> job, Job::Make(std::move(summary), std::move(outline),
-                                                            known, open, spec.seed()));
-  if (is_new) {
-    WHET_ASSIGN_OR_RETURN(
-        const int64_t id,
-        database_->AddJob(options_.durable_jobs ? &spec : nullptr, job->Summary(options_.clock())));
-    job->set_id(id);
+absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternatives* found) {
+  if (spec.key_version() != kKeyVersion) {
+    return absl::FailedPreconditionError(Cat("the daemon makes keys of version ", kKeyVersion,
+                                             " and the client of version ", spec.key_version(),
+                                             ": use the same Whet for both"));
   }
-  LogInfo(is_new ? "a job was submitted" : "a job was resumed",
-          {{"job", job->id()}, {"name", spec.name()}, {"target", job->target().ToString()}});
-  const auto queued = std::make_shared<QueuedJob>(std::move(job), std::move(identity));
-  queue_.Add(queued);
-  Post(*queued);
-  lobby_.WakeOneOfEachKind();
-  return queued.get();
-}
-
-absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec) {
   const absl::Time arrival = options_.clock();
-  WHET_ASSIGN_OR_RETURN(JobOutline outline, OutlineJob(spec));
-  const auto answer = [this](const QueuedJob& queued) {
-    return Explain({queued.Summary(options_.clock()), queued.needs()});
-  };
-  const std::string identity = spec.unless_queued() ? IdentityOf(outline) : "";
+  WHET_ASSIGN_OR_RETURN(JobOutline outline, OutlineJob(spec, found));
+  v1::Job summary = NewSummary(spec, outline);
+  WHET_ASSIGN_OR_RETURN(Equipment needs, NeedsOf(summary));
 
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = Lock();
   Advance();
-  if (const QueuedJob* twin = queue_.FindTwin(identity, spec.priority())) return answer(*twin);
-  lock.unlock();
-  Spaces spaces = FirstSpaces(outline);
-  lock.lock();
-  if (const QueuedJob* twin = queue_.FindTwin(identity, spec.priority())) return answer(*twin);
-  if (queue_.jobs().size() >= kMostJobs) {
-    return absl::ResourceExhaustedError(Cat("the daemon has ", kMostJobs, " jobs already"));
+  if (QueuedJob* twin = FindTwin(queue_, summary, spec.unless_queued())) {
+    // Such a caller will not withdraw, or is repeating a call whose answer was lost.
+    if (!spec.unless_queued()) WHET_RETURN_IF_ERROR(CountSubmissions(*twin, 1));
+    return Explain({twin->Summary(options_.clock()), twin->needs()});
   }
-  v1::Job summary = NewSummary(spec, outline.target);
-  summary.set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
-  const absl::StatusOr<QueuedJob*> queued =
-      Enqueue(spec, std::move(outline), std::move(summary), std::move(spaces));
-  if (queued.ok()) return answer(**queued);
-  PauseFor(queued.status());
-  return queued.status();
-}
-
-// A job's end is made known only by Retire, once it is stored.
-void Tuner::Post(QueuedJob& queued) {
-  if (queued.job().ended()) return;
-  board_.Post({queued.Summary(options_.clock()), queued.needs(), queued.deadline()});
-}
-
-// Lets go of the jobs that have ended. While tuning is paused they stay, with no leases.
-void Tuner::Retire() {
-  JobQueue::Jobs ended;
-  std::ranges::copy_if(queue_.jobs(), std::back_inserter(ended),
-                       [](const auto& queued) { return queued->job().ended(); });
-  for (const auto& queued : ended) {
-    for (const Lease& lease : fleet_.Recall(*queued)) queued->Release(lease.assignment);
-    if (paused_until_) continue;
-    const v1::Job summary = queued->Summary(options_.clock());
-    const absl::Status stored = database_->sqlite().Transaction([&] {
-      if (const std::optional<std::string> key = queued->job().OutdatedPlan()) {
-        WHET_RETURN_IF_ERROR(database_->DropPlan(*key, summary.target()));
-      }
-      return database_->UpdateJob(summary);
-    });
-    if (PauseFor(stored)) continue;
-    if (stored.ok()) {
-      board_.Withdraw(summary.id());
-    } else {
-      board_.Post({summary});
-    }
-    LogEnd(summary);
-    queue_.Remove(queued);
-    lobby_.WakeOneOfEachKind();
+  WHET_RETURN_IF_ERROR(CheckRoomFor(needs));
+  const absl::StatusOr<int64_t> id =
+      database_->AddJob(options_.durable_jobs ? &spec : nullptr, summary);
+  PauseFor(id.status());
+  WHET_RETURN_IF_ERROR(id.status());
+  summary.set_id(*id);
+  LogInfo("a job was submitted",
+          {{"job", *id}, {"name", summary.name()}, {"target", summary.target()}});
+  const std::shared_ptr<QueuedJob> queued = Enqueue(std::move(summary), std::move(needs));
+  Reseat(options_.clock());
+  if (!queued->ended() && (queue_.IsSeated(*queued) || !options_.durable_jobs)) {
+    Load(*queued, [&] { return std::move(outline); }, spec.seed(), lock);
+    // The caller's wall time has been running.
+    queued->state().summary().set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
+    Post(*queued);
+    Retire();
   }
+  return Explain({queued->Summary(options_.clock()), queued->needs()});
 }
 
-// If the tuner is busy, its calls advance it and post the jobs that they work on.
+// If the tuner is busy, its calls advance it and post the jobs that they work on. A mutex does not
+// take turns, so a stream of callers here could otherwise keep those that wait for it out.
 void Tuner::AdvanceUnlessBusy(std::optional<int64_t> only_job) {
+  if (waiters_ > 0) return;
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return;
   Advance();
   for (const auto& queued : queue_.jobs()) {
-    if (!only_job || queued->id() == only_job) Post(*queued);
+    if (queued->loaded() && (!only_job || queued->id() == only_job)) Post(*queued);
   }
 }
 
 v1::Job Tuner::Explain(JobBoard::Notice notice) {
-  if (HasEnded(notice.summary)) return std::move(notice.summary);
+  v1::Job& summary = notice.summary;
+  if (HasEnded(summary)) return std::move(summary);
   if (const std::string paused = board_.paused(); !paused.empty()) {
-    notice.summary.set_message(Cat("paused: ", paused));
+    summary.set_message(Cat("paused: ", paused));
   } else if (notice.needs) {
-    notice.summary.set_message(fleet_.Shortage(*notice.needs));
+    summary.set_message(fleet_.Shortage(*notice.needs));
+    if (summary.message().empty() && notice.is_stored) summary.set_message("waiting for its turn");
   }
-  return std::move(notice.summary);
+  return std::move(summary);
 }
 
 absl::StatusOr<v1::Job> Tuner::Await(int64_t id, absl::Duration wait) {
@@ -202,18 +157,58 @@ absl::StatusOr<v1::Job> Tuner::Await(int64_t id, absl::Duration wait) {
   return absl::UnavailableError("the daemon is stopping");
 }
 
-absl::StatusOr<v1::Job> Tuner::Cancel(int64_t id) {
+absl::Status Tuner::CancelAll(const std::vector<std::shared_ptr<QueuedJob>>& jobs) {
+  for (const auto& queued : jobs) queued->End(v1::Job::CANCELLED, "", options_.clock());
+  Retire();
+  if (jobs.empty() || queue_.Find(jobs[0]->id()) == nullptr) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat(jobs.size() == 1 ? Cat("job ", jobs[0]->id(), " gets")
+                           : Cat("each of ", jobs.size(), " jobs gets"),
+          " no more work, but will go on if the daemon restarts before its end is stored: ",
+          board_.paused()));
+}
+
+absl::StatusOr<v1::JobList> Tuner::Cancel(const v1::JobFilter& filter) {
+  if (filter.ids_size() > kMostJobs) return BadInput("name up to ", kMostJobs, " jobs at once");
+  const std::set<int64_t> named(filter.ids().begin(), filter.ids().end());
+  for (const int64_t id : named) WHET_RETURN_IF_ERROR(board_.Find(id).status());
+  std::set<int64_t> ids = named;
   {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = Lock();
     Advance();
-    if (QueuedJob* queued = queue_.Find(id); queued != nullptr && !queued->job().ended()) {
-      queued->job().End(v1::Job::CANCELLED, "", queued->OwnTime(options_.clock()));
+    std::vector<std::shared_ptr<QueuedJob>> chosen;
+    for (const auto& queued : queue_.jobs()) {
+      if ((named.empty() || named.contains(queued->id())) && Meets(*queued, filter)) {
+        chosen.push_back(queued);
+        ids.insert(queued->id());
+      } else {
+        ids.erase(queued->id());
+      }
     }
-    Retire();
-    if (queue_.Find(id) != nullptr) {
-      return absl::ResourceExhaustedError(
-          Cat("job ", id, " gets no more work, but will go on if the daemon restarts before its ",
-              "end is stored: ", board_.paused()));
+    WHET_RETURN_IF_ERROR(CancelAll(chosen));
+  }
+  v1::JobList list;
+  for (const int64_t id : ids) {
+    WHET_ASSIGN_OR_RETURN(JobBoard::Notice notice, board_.Find(id));
+    *list.add_jobs() = Explain(std::move(notice));
+  }
+  return list;
+}
+
+absl::StatusOr<v1::Job> Tuner::Cancel(int64_t id) {
+  v1::JobFilter filter;
+  filter.add_ids(id);
+  WHET_ASSIGN_OR_RETURN(const v1::JobList list, Cancel(filter));
+  return list.jobs(0);
+}
+
+absl::StatusOr<v1::Job> Tuner::Withdraw(int64_t id) {
+  {
+    const std::unique_lock lock = Lock();
+    Advance();
+    if (const std::shared_ptr<QueuedJob> queued = queue_.Find(id)) {
+      const bool is_shared = !queued->ended() && queued->state().summary().merged() > 0;
+      WHET_RETURN_IF_ERROR(is_shared ? CountSubmissions(*queued, -1) : CancelAll({queued}));
     }
   }
   return Await(id, absl::ZeroDuration());

@@ -62,6 +62,11 @@ void Command::Argument(const std::string& name, std::string& value, const std::s
   app_->add_option(name, value, help)->type_name("")->required();
 }
 
+void Command::Arguments(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) {
+  app_->add_option(name, values, help)->type_name("");
+}
+
 void Command::Option(const std::string& names, const std::string& placeholder, std::string& value,
                      const std::string& help) {
   HiddenUnlessDescribed(app_->add_option(names, value, help))->type_name(placeholder);

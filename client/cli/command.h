@@ -27,6 +27,9 @@ class Command {
 
   // Positional and required. Upper case, as in "MODEL".
   void Argument(const std::string& name, std::string& value, const std::string& help);
+  // The same, given any number of times.
+  void Arguments(const std::string& name, std::vector<std::string>& values,
+                 const std::string& help);
   // `names` is as "--db" or "-o,--output", and `placeholder` as "FILE".
   void Option(const std::string& names, const std::string& placeholder, std::string& value,
               const std::string& help);

@@ -26,6 +26,15 @@ v1::JobId JobIdOf(int64_t id) {
 
 }  // namespace
 
+absl::StatusOr<absl::Duration> ParseJobTime(const std::string& flag, const std::string& text) {
+  absl::Duration time;
+  if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+      time <= absl::ZeroDuration() || time > absl::Hours(24 * 365)) {
+    return BadInput(flag, " takes a duration such as 90s, 5m or 1h30m, not '", text, "'");
+  }
+  return time;
+}
+
 JobClient::JobClient(std::string address)
     : address_(std::move(address)), channel_(Dial(address_)), stub_(v1::Jobs::NewStub(channel_)) {
   AwaitConnection(*channel_, kStartingDaemonWait);
@@ -68,10 +77,17 @@ absl::StatusOr<v1::Job> JobClient::Submit(const v1::JobSpec& spec,
   return job;
 }
 
-absl::StatusOr<v1::Job> JobClient::Cancel(int64_t id) const {
+absl::StatusOr<v1::JobList> JobClient::Cancel(const v1::JobFilter& filter) const {
+  v1::JobList jobs;
+  WHET_RETURN_IF_ERROR(
+      FromGrpc(stub_->CancelJobs(CallWithin(kCallTimeout).get(), filter, &jobs), address_));
+  return jobs;
+}
+
+absl::StatusOr<v1::Job> JobClient::Withdraw(int64_t id) const {
   v1::Job job;
   WHET_RETURN_IF_ERROR(
-      FromGrpc(stub_->CancelJob(CallWithin(kCallTimeout).get(), JobIdOf(id), &job), address_));
+      FromGrpc(stub_->WithdrawJob(CallWithin(kCallTimeout).get(), JobIdOf(id), &job), address_));
   return job;
 }
 

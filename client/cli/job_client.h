@@ -15,6 +15,9 @@
 
 namespace whet {
 
+// Reads the value of a flag such as --time. A number without a unit means seconds.
+absl::StatusOr<absl::Duration> ParseJobTime(const std::string& flag, const std::string& text);
+
 // If the daemon is there when the client is made, Submit, Watch and Insist outlast its restart or
 // a cut connection, for some minutes. They fail with Cancelled once `stop` is requested.
 class JobClient {
@@ -22,7 +25,8 @@ class JobClient {
   explicit JobClient(std::string address);
 
   absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const std::stop_token& stop = {}) const;
-  absl::StatusOr<v1::Job> Cancel(int64_t id) const;
+  absl::StatusOr<v1::JobList> Cancel(const v1::JobFilter& filter) const;
+  absl::StatusOr<v1::Job> Withdraw(int64_t id) const;
   absl::StatusOr<v1::StatusResponse> GetStatus() const;
 
   // Shows progress on standard error until the job ends, and returns it as it ended.

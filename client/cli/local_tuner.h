@@ -29,6 +29,7 @@ class LocalTuner {
   ~LocalTuner();
 
   const std::string& address() const { return daemon_->address(); }
+  Daemon& daemon() { return *daemon_; }
 
   // Returns why the worker gave up, if it did. The daemon goes on serving.
   absl::Status StopWorker();

@@ -76,6 +76,9 @@ Json JobJson(const v1::Job& job) {
                {"trials", job.trials()},
                {"failed_trials", job.failed_trials()},
                {"seconds", static_cast<double>(job.elapsed_ms()) / 1e3}};
+  if (!job.phase().empty()) json["phase"] = job.phase();
+  if (job.merged() > 0) json["submissions"] = job.merged() + 1;
+  if (!job.without().empty()) json["without"] = job.without();
   if (!job.message().empty()) json["message"] = job.message();
   if (job.points() > 0 && job.points_with_record() == job.points()) {
     json["default_us"] = job.default_us();

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "client/cli/interrupt.h"
+#include "client/cli/job_client.h"
 #include "client/cli/store.h"
 #include "proto/log.h"
 #include "proto/status.h"
@@ -74,9 +75,14 @@ void AddServeCommand(Command whet) {
                  "Let in only the tokens that `whet token add` has put in this file");
   command.Flag("--insecure", options->insecure,
                "Allow an address other than loopback without TLS or without tokens");
+  const auto expiry = std::make_shared<std::string>(absl::FormatDuration(options->stranded_expiry));
+  command.Option(
+      "--expire-after", "DURATION", *expiry,
+      Cat("End a job that has had no suitable worker for this long (default: ", *expiry, ")"));
   const auto lease_ms = std::make_shared<int64_t>(absl::ToInt64Milliseconds(options->lease_expiry));
   command.IntegerOption("--internal-lease-ms", *lease_ms, 1, 3'600'000, "");
-  command.OnRun([options, lease_ms] {
+  command.OnRun([options, expiry, lease_ms]() -> absl::Status {
+    WHET_ASSIGN_OR_RETURN(options->stranded_expiry, ParseJobTime("--expire-after", *expiry));
     options->lease_expiry = absl::Milliseconds(*lease_ms);
     return Serve(*options);
   });

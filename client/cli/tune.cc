@@ -12,7 +12,9 @@
 #include "client/cli/local_tuner.h"
 #include "client/cli/plan_output.h"
 #include "client/cli/progress.h"
+#include "client/cli/wrap_up_time.h"
 #include "compiler/backends/backends.h"
+#include "database/database.h"
 #include "database/writer_lock.h"
 #include "proto/status.h"
 
@@ -33,29 +35,7 @@ struct TuneFlags {
 // Infinite if only --trials was given.
 absl::StatusOr<absl::Duration> TimeBudget(const TuneFlags& flags) {
   if (flags.time.empty()) return flags.trials > 0 ? absl::InfiniteDuration() : absl::Seconds(120);
-  absl::Duration time;
-  if ((!absl::ParseDuration(flags.time, &time) && !absl::ParseDuration(flags.time + "s", &time)) ||
-      time <= absl::ZeroDuration() || time > absl::Hours(24 * 365)) {
-    return BadInput("--time takes a duration such as 90s, 5m or 1h30m, not '", flags.time, "'");
-  }
-  return time;
-}
-
-// What must be left of the budget when the job ends, to stop, plan and perhaps compile.
-absl::Duration TimeToWrapUp(const TuneFlags& flags, const PlannedModel& planned,
-                            absl::Duration budget) {
-  const absl::Duration stopping = std::min(absl::Milliseconds(100), budget / 10);
-  if (flags.output.empty()) return stopping;
-  constexpr double kPackedBytesPerSecond = 150e6;
-  double weight_bytes = 0;
-  for (const auto& [name, weight] : planned.model.weights) {
-    weight_bytes += static_cast<double>(weight.byte_size());
-  }
-  const Partition likely = PartitionOf(planned.alternatives, DefaultCover(planned.alternatives));
-  const absl::Duration compiling =
-      absl::Milliseconds(300) + absl::Seconds(weight_bytes / kPackedBytesPerSecond) +
-      absl::Milliseconds(50) * TuningPoints(likely, planned.model.dimensions).size();
-  return std::min(stopping + compiling, budget / 2);
+  return ParseJobTime("--time", flags.time);
 }
 
 v1::JobSpec MakeSpec(const TuneFlags& flags, const PlannedModel& planned) {
@@ -105,7 +85,12 @@ absl::StatusOr<Venue> FindVenue(const Store& store, const TuneFlags& flags,
 absl::StatusOr<v1::Job> Follow(const JobClient& client, const Venue& venue, int64_t id,
                                const std::stop_token& stop) {
   absl::StatusOr<v1::Job> job = client.Watch(id, stop);
-  if (!job.ok() && stop.stop_requested()) job = client.Cancel(id);
+  if (!job.ok() && stop.stop_requested()) job = client.Withdraw(id);
+  if (job.ok() && !HasEnded(*job)) {
+    job->set_state(v1::Job::CANCELLED);
+    job->clear_phase();
+    job->set_message("it goes on for the others who submitted it");
+  }
   if (venue.local != nullptr) WHET_RETURN_IF_ERROR(venue.local->StopWorker());
   return job;
 }
@@ -141,12 +126,18 @@ absl::Status Tune(const TuneFlags& flags) {
   const std::stop_callback forward(interrupt.token(), [&stop] { stop.request_stop(); });
   WHET_ASSIGN_OR_RETURN(Venue venue, FindVenue(store, flags, planned, stop));
   if (budget != absl::InfiniteDuration()) {
+    // Only the limit is the same for equal submissions.
+    spec.set_time_limit_ms(std::max<int64_t>(1, absl::ToInt64Milliseconds(budget)));
+    const absl::Duration kept_back =
+        flags.detach ? absl::ZeroDuration() : TimeToWrapUp(planned, budget, !flags.output.empty());
     const absl::Duration spent = absl::Now() - start - venue.waited;
-    spec.set_time_limit_ms(std::max<int64_t>(
-        1, absl::ToInt64Milliseconds(budget - spent - TimeToWrapUp(flags, planned, budget))));
+    spec.set_spent_ms(std::max<int64_t>(0, absl::ToInt64Milliseconds(spent + kept_back)));
   }
   const JobClient client(venue.address);
-  WHET_ASSIGN_OR_RETURN(v1::Job job, client.Submit(spec, stop.get_token()));
+  WHET_ASSIGN_OR_RETURN(v1::Job job, venue.local != nullptr
+                                         ? venue.local->daemon().Submit(spec, planned.alternatives)
+                                         : client.Submit(spec, stop.get_token()));
+  if (job.merged() > 0) Note(Cat("job ", job.id(), " is an equal job, so this one joins it"));
   if (flags.detach) {
     Note(Cat("job ", job.id(), " submitted. To follow it:\n  whet job watch ", job.id(),
              " --server ", ShellQuote(venue.address)));

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -19,9 +20,9 @@ def logged(log, message):
 
 
 @contextlib.contextmanager
-def daemon():
+def daemon(*flags):
     """Gives the process, and the flags that reach it."""
-    with background(Path("serve.log"), "serve", *DB, "--listen", "127.0.0.1:0") as process:
+    with background(Path("serve.log"), "serve", *DB, "--listen", "127.0.0.1:0", *flags) as process:
         wait_until(lambda: logged("serve.log", "serving"), "the daemon")
         yield process, ("--server", logged("serve.log", "serving")[0]["address"])
 
@@ -73,6 +74,60 @@ def test_a_cancelled_job_fails_its_watcher_and_keeps_its_records(layer, server):
         assert watcher.wait(60) == 1
     assert f"job {job} cancelled" in Path("watch.log").read_text()
     whet("lookup", layer, *server, "--require-tuned")
+
+
+def test_equal_submissions_are_one_job_which_outlasts_the_interrupt_of_one(layer, server):
+    flags = (layer, *server, "--time", "1h")
+    job = submit(*flags)
+    assert submit(*flags, "--seed", 1) != job
+    with background(Path("tune.log"), "tune", *flags) as process:
+        wait_until(lambda: "waiting for a worker" in Path("tune.log").read_text(), "the watch")
+        assert job_in(whet("status", *server), job)["submissions"] == 2
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert [job["state"] for job in whet("status", *server)["jobs"]] == ["queued", "queued"]
+
+
+def test_jobs_are_cancelled_in_bulk(layer, server):
+    def cancelled(*flags):
+        return [job["job"] for job in whet("job", "cancel", *flags, *server)["jobs"]]
+
+    targets = ["host"] * 3 + ["aarch64"] * 2
+    jobs = [
+        submit(layer, *server, "--trials", 4, "--seed", seed, "--target", target)
+        for seed, target in enumerate(targets)
+    ]
+    for unclear in ((), (jobs[0], "--all"), ("--stranded", "--threads", 2)):
+        assert attempt("job", "cancel", *unclear, *server).returncode == 2
+    assert cancelled(*jobs[:2]) == jobs[:2]
+    assert cancelled("--target", "aarch64", "--name", layer.name) == jobs[3:]
+    assert cancelled("--stranded") == [jobs[2]]
+    assert cancelled("--all") == []
+
+
+def test_a_stranded_job_expires_and_fails_its_watcher(layer):
+    with daemon("--expire-after", "50ms") as (_, server):
+        done = attempt("job", "watch", submit(layer, *server, "--trials", 4), *server)
+    assert done.returncode == 1
+    assert "expired" in done.stderr
+
+
+def test_a_restart_loads_no_job_until_a_worker_comes(layer):
+    with daemon() as (_, server):
+        job = submit(layer, *server, "--trials", 4)
+    with daemon() as (_, server):
+        whet("lookup", layer, *server)
+        assert job_in(whet("status", *server), job)["phase"] == "stored"
+        with a_worker(server):
+            assert whet("job", "watch", job, *server)["trials"] == 4
+
+
+@pytest.mark.parametrize(("days", "warnings"), [(7, 1), (90, 0)])
+def test_a_certificate_that_expires_soon_is_logged(days, warnings):
+    request = "openssl req -x509 -newkey ed25519 -noenc -subj /CN=whet -keyout key -out cert"
+    subprocess.run([*request.split(), "-days", str(days)], capture_output=True, check=True)
+    with daemon("--tls-cert", "cert", "--tls-key", "key"):
+        assert len(logged("serve.log", "the certificate expires soon")) == warnings
 
 
 @pytest.mark.parametrize("action", ["watch", "cancel"])

@@ -81,6 +81,32 @@ def test_a_second_run_goes_on_from_the_first(layer):
     assert schedules_tried() > after_first + 10
 
 
+def test_the_shortest_time_still_runs_a_trial(network):
+    assert whet("tune", network, *DB, "--time", "1ms")["trials"] == 1
+
+
+def test_tuning_without_winograd_never_times_it_and_spares_its_records(tmp_path):
+    def winograd_trials():
+        with contextlib.closing(sqlite3.connect("records.db")) as database:
+            query = "SELECT count(*) FROM trials WHERE schedule LIKE '%winograd%'"
+            return database.execute(query).fetchone()[0]
+
+    model = tmp_path / "conv.whet"
+    model.write_text(
+        "input X: f32[1, 64, 16, 16]\n"
+        "const W: f32[64, 64, 3, 3]\n"
+        "output Y[n, c, y, x]: f32[1, 64, 16, 16] = sum(k < 64, r < 3, s < 3,\n"
+        "  pad(X[n, k, y + r - 1, x + s - 1], 0) * W[c, k, r, s])\n"
+    )
+    whet("tune", model, *DB, "--trials", 3)
+    before = winograd_trials()
+    assert before > 0
+    tuned = whet("tune", model, *DB, "--trials", 6, "--without", "winograd")
+    assert winograd_trials() == before
+    assert matches(tuned) == {"exact"}
+    assert not any("winograd" in workload["implementation"] for workload in tuned["workloads"])
+
+
 def test_ctrl_c_keeps_what_was_found(layer, tmp_path):
     def is_tuned():
         return attempt("lookup", layer, *DB, "--require-tuned").returncode == 0

@@ -173,16 +173,11 @@ TEST_F(TunerTest, TheEndOfAJobIsNotAnnouncedBeforeItIsStored) {
   EXPECT_EQ(JobNow(id).state(), v1::Job::CANCELLED);
 }
 
-TEST_F(TunerTest, AJobThatCannotBeResumedForLackOfSpaceWaitsForIt) {
-  v1::Job summary;
-  summary.set_state(v1::Job::QUEUED);
-  summary.set_trial_limit(dense_.trial_limit());
-  tuner_.reset();
-  std::unique_ptr<Database> database = ValueOf(Database::Open(path_));
-  const int64_t id = ValueOf(database->AddJob(&dense_, summary));
+TEST_F(TunerTest, AJobThatCannotBeLoadedForLackOfSpaceWaitsForIt) {
+  const int64_t id = Submit(dense_);
   {
     const FullDisk full;
-    tuner_ = ValueOf(Tuner::Start(std::move(database), {.clock = [this] { return now_; }}));
+    EXPECT_FALSE(Ask(worker_).has_lease());
     EXPECT_THAT(JobNow(id).message(), HasSubstr("disk is full"));
   }
   now_ += absl::Seconds(1);

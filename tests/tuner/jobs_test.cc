@@ -11,6 +11,7 @@ using ::testing::HasSubstr;
 
 TEST_F(TunerTest, HigherPriorityGoesFirstAndEqualsTakeTurnsOnSharedTrials) {
   const int64_t first = Submit(dense_);
+  dense_.set_seed(1);
   const int64_t second = Submit(dense_);
   dense_.set_priority(1);
   const int64_t urgent = Submit(dense_);
@@ -77,7 +78,7 @@ TEST_F(TunerTest, EqualPrioritiesAlternate) {
                                         33));
   for (int turn = 0; turn < 6; ++turn) {
     const v1::Lease lease = Ask(worker_).lease();
-    EXPECT_EQ(Status().workers(0).job(), turn % 2 == 0 ? second : first);
+    EXPECT_EQ(Status().workers(0).job(), turn % 2 == 0 ? first : second);
     ASSERT_TRUE(ValueOf(Deliver(lease)));
   }
 }
@@ -148,6 +149,7 @@ class ImportingTest : public TunerTest {
 };
 
 TEST_F(ImportingTest, AWaitingJobStartsFromTheImportedRecords) {
+  Ask(worker_);  // So that the job is loaded at once.
   Submit(dense_);
   EXPECT_GT(Import().added(), 0);
   EXPECT_EQ(Ask(worker_).lease().incumbent(), winner_);

@@ -15,12 +15,16 @@ namespace whet {
 
 class TunerTest : public testing::Test {
  protected:
+  static constexpr absl::Duration kStrandedExpiry = absl::Hours(72);
+
   TunerTest() { Restart(); }
 
   void Restart(bool durable = true) {
     tuner_.reset();
-    tuner_ = ValueOf(Tuner::Start(ValueOf(Database::Open(path_)),
-                                  {.durable_jobs = durable, .clock = [this] { return now_; }}));
+    tuner_ =
+        ValueOf(Tuner::Start(ValueOf(Database::Open(path_)), {.durable_jobs = durable,
+                                                              .stranded_expiry = kStrandedExpiry,
+                                                              .clock = [this] { return now_; }}));
   }
 
   int64_t Submit(const v1::JobSpec& spec) { return ValueOf(tuner_->Submit(spec)).id(); }

@@ -140,6 +140,48 @@ TEST_F(TunerTest, SaysSoWhenTimeRunsOutBeforeEveryWorkloadHasARecord) {
   EXPECT_THAT(job.message(), HasSubstr("time ran out before 1 of 2"));
 }
 
+TEST_F(TunerTest, AJobWhoseTimeIsSpentStillGetsOneRoundAndTheShortestAtThat) {
+  v1::JobSpec spec = MakeJob(kThreeLayers, 0);
+  spec.set_time_limit_ms(5000);
+  spec.set_spent_ms(6000);
+  const int64_t id = Submit(spec);
+  const v1::Lease lease = Ask(worker_).lease();
+  EXPECT_THAT(lease.workload(), HasSubstr("48"));
+  now_ += absl::Seconds(1);
+  EXPECT_EQ(JobNow(id).state(), v1::Job::RUNNING);
+  EXPECT_TRUE(ValueOf(Deliver(lease)));
+  EXPECT_EQ(JobNow(id).state(), v1::Job::DONE);
+  EXPECT_EQ(JobNow(id).trials(), 1);
+}
+
+TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {
+  const JobOutline outline = ValueOf(OutlineJob(MakeJob(kThreeLayers, 10)));
+  Tune(MakeJob(kThreeLayers, 1));
+  tuner_.reset();
+  const std::unique_ptr<Database> database = ValueOf(Database::Open(path_));
+  DatabaseReader reader = ValueOf(DatabaseReader::Open(path_));
+  PointPool pool(*database, reader);
+  std::vector<std::shared_ptr<Point>> points;
+  const auto open = [&](const JobOutline& of, std::span<const int> positions) {
+    std::vector<std::shared_ptr<Point>> opened = ValueOf(pool.Open(of, positions));
+    points.insert(points.end(), opened.begin(), opened.end());
+    return opened;
+  };
+  const auto defaults_found = [&] {
+    return std::ranges::count_if(points,
+                                 [](const auto& p) { return p->search().has_found_default(); });
+  };
+  JobState state({});
+  state.summary().set_trial_limit(10);
+  state.On(JobEvent::kWanted);
+  const std::unique_ptr<Job> job = ValueOf(Job::Make(state, outline, {}, open, 0));
+  state.On(JobEvent::kLoaded);
+  EXPECT_EQ(points.size(), 2);
+  EXPECT_EQ(defaults_found(), 0);
+  EXPECT_TRUE(job->Next(now_, worker_.description()).has_value());
+  EXPECT_EQ(defaults_found(), 1);
+}
+
 TEST_F(TunerTest, ASecondRunGoesOnFromTheStoredTrials) {
   Tune(dense_);
   const v1::Record first = BestRecord(dense_);

@@ -14,6 +14,9 @@
 #include "proto/rpc.h"
 #include "proto/status.h"
 #include "tuner/service/admin.h"
+#include "tuner/service/admin_rules.h"
+#include "tuner/service/call_shares.h"
+#include "tuner/service/certificate_watch.h"
 #include "tuner/service/gate.h"
 #include "tuner/service/health.h"
 #include "tuner/service/metrics.h"
@@ -25,7 +28,8 @@
 namespace whet {
 namespace {
 
-constexpr int kMostRpcThreads = kMostWaitingWorkers + kMostWatchers + 256;
+// What is left over is for submitting, cancelling, reporting and `db` commands.
+constexpr int kMostRpcThreads = kMostWaitingWorkers + kMostSharedCalls + 256;
 constexpr size_t kMostBufferedBytes = size_t{1} << 30;
 // A process may run many workers, and they share its connection.
 constexpr int kMostCallsOfAConnection = 1024;
@@ -96,6 +100,7 @@ class GrpcDaemon final : public Daemon {
     if (!options.is_private) mallopt(M_ARENA_MAX, 1);
     if (!options.tls_key.empty()) {
       WHET_ASSIGN_OR_RETURN(tls_, LoadTlsIdentity(options.tls_certificate, options.tls_key));
+      certificate_watch_.emplace(options.tls_certificate, tls_->expiry);
     }
     if (!options.tokens.empty()) {
       WHET_ASSIGN_OR_RETURN(tokens_, TokenFile::Open(options.tokens));
@@ -110,10 +115,12 @@ class GrpcDaemon final : public Daemon {
     }
     WHET_RETURN_IF_ERROR(CheckAddressIsFree(options.address));
 
-    WHET_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(options.database));
+    WHET_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
+                          Database::Open(options.database, &CompilerRules()));
     WHET_ASSIGN_OR_RETURN(
         tuner_, Tuner::Start(std::move(database), {.durable_jobs = !options.is_private,
-                                                   .lease_expiry = options.lease_expiry}));
+                                                   .lease_expiry = options.lease_expiry,
+                                                   .stranded_expiry = options.stranded_expiry}));
     if (const absl::Status queued = options.is_private ? absl::OkStatus() : SubmitContests(*tuner_);
         !queued.ok()) {
       LogWarning("cannot queue imported records for timing",
@@ -126,6 +133,10 @@ class GrpcDaemon final : public Daemon {
 
   const std::string& address() const override { return listener_.address; }
   std::string http_address() const override { return http_ ? http_->address() : ""; }
+
+  absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const Alternatives& found) override {
+    return tuner_->Submit(spec, &found);
+  }
 
   void Drain(absl::Duration limit) override {
     health_.StopServing();
@@ -154,6 +165,9 @@ class GrpcDaemon final : public Daemon {
       builder.RegisterService(&health_).RegisterCallbackGenericService(&health_.checker());
       std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> observers;
       observers.push_back(metrics_.CallObserver());
+      observers.push_back(shares_.Enforcer([this](const grpc::ServerContextBase& call) {
+        return RoleOf(TokenOfCall(call), Role::kRead).value_or(Role::kRead);
+      }));
       builder.experimental().SetInterceptorCreators(std::move(observers));
     };
     WHET_ASSIGN_OR_RETURN(
@@ -164,11 +178,16 @@ class GrpcDaemon final : public Daemon {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<Role> RoleOf(std::string_view token, Role needed) {
+    return tokens_ == nullptr ? Role::kAdmin : tokens_->Authorize(token, needed);
+  }
+
   absl::Status Admit(std::string_view method, std::string_view token) {
-    if (tokens_ == nullptr || method == kHealthCheckMethod) return absl::OkStatus();
     const std::optional<Role> needed = RoleNeeded(method);
-    const absl::Status verdict =
-        needed ? tokens_->Authorize(token, *needed) : absl::UnimplementedError("no such method");
+    if (method == kHealthCheckMethod || (!needed && tokens_ == nullptr)) return absl::OkStatus();
+    const absl::StatusOr<Role> role =
+        needed ? RoleOf(token, *needed) : absl::UnimplementedError("no such method");
+    const absl::Status verdict = role.ok() ? shares_.CheckRoom(method, *role) : role.status();
     if (verdict.ok()) return verdict;
     metrics_.CountCall(method, verdict.code());
     // At most one line a second, so that a stranger cannot fill the disk.
@@ -191,9 +210,11 @@ class GrpcDaemon final : public Daemon {
   }
 
   std::optional<TlsIdentity> tls_;
+  std::optional<CertificateWatch> certificate_watch_;
   std::unique_ptr<TokenFile> tokens_;
   std::atomic<int64_t> second_of_refusal_ = 0;
   Metrics metrics_;
+  CallShares shares_;
   HealthService health_;
   std::unique_ptr<Tuner> tuner_;
   std::vector<std::unique_ptr<grpc::Service>> services_;

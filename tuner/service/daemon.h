@@ -6,8 +6,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "proto/whet.pb.h"
 
 namespace whet {
+
+struct Alternatives;
 
 // The longest message that a daemon accepts, unless it is private.
 inline constexpr int kMaxRequestBytes = 16 << 20;
@@ -27,6 +30,8 @@ struct DaemonOptions {
   bool insecure = false;
 
   absl::Duration lease_expiry = absl::Seconds(10);
+  // A job expires when no worker that could take it has been there for this long.
+  absl::Duration stranded_expiry = absl::Hours(72);
 };
 
 // Serves on threads of its own until it is destroyed, which waits for the calls in progress.
@@ -39,6 +44,9 @@ class Daemon {
 
   virtual const std::string& address() const = 0;
   virtual std::string http_address() const = 0;  // Empty if there is none.
+
+  // As Jobs.SubmitJob, for a caller in this process that has found the job's alternatives.
+  virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const Alternatives& found) = 0;
 
   // Fails health checks and grants no more leases. Returns when those that are out have been
   // reported, or after `limit`.

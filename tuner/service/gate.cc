@@ -69,4 +69,12 @@ std::shared_ptr<grpc::ServerCredentials> GatedCredentials(const TlsIdentity* tls
   return std::make_shared<GatedPort>(tls, std::move(gate));
 }
 
+std::string TokenOfCall(const grpc::ServerContextBase& context) {
+  std::string token;
+  for (const auto& [name, value] : context.client_metadata()) {
+    if (name == "authorization") token = TokenInHeader({value.data(), value.size()});
+  }
+  return token;
+}
+
 }  // namespace whet

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_context.h>
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -18,5 +20,8 @@ using Gate = std::function<absl::Status(std::string_view method, std::string_vie
 
 // Credentials that put every call before `gate`. In clear if `tls` is null.
 std::shared_ptr<grpc::ServerCredentials> GatedCredentials(const TlsIdentity* tls, Gate gate);
+
+// The token that the gate was given for this call.
+std::string TokenOfCall(const grpc::ServerContextBase& context);
 
 }  // namespace whet

@@ -2,23 +2,28 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
-constexpr std::array<std::string_view, 4> kRoleNames = {"read", "submit", "worker", "admin"};
+constexpr std::array<std::string_view, kRoleCount> kRoleNames = {"read", "submit", "worker",
+                                                                 "admin"};
 
-using MethodRole = std::pair<std::string_view, Role>;
-constexpr auto kMethodRoles = std::to_array<MethodRole>({
-    {"/grpc.health.v1.Health/Watch", Role::kRead},
-    {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", Role::kRead},
-    {"/whet.v1.Records/Lookup", Role::kRead},
-    {"/whet.v1.Schedules/Find", Role::kRead},
-    {"/whet.v1.Jobs/GetStatus", Role::kRead},
-    {"/whet.v1.Jobs/WatchJob", Role::kRead},
+struct MethodRule {
+  std::string_view method;
+  Role needed;
+  CallKind kind = CallKind::kOther;
+};
+constexpr auto kMethodRules = std::to_array<MethodRule>({
+    {"/grpc.health.v1.Health/Watch", Role::kRead, CallKind::kWatch},
+    {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", Role::kRead,
+     CallKind::kWatch},
+    {"/whet.v1.Records/Lookup", Role::kRead, CallKind::kQuery},
+    {"/whet.v1.Schedules/Find", Role::kRead, CallKind::kQuery},
+    {"/whet.v1.Jobs/GetStatus", Role::kRead, CallKind::kQuery},
+    {"/whet.v1.Jobs/WatchJob", Role::kRead, CallKind::kWatch},
     {"/whet.v1.Jobs/SubmitJob", Role::kSubmit},
     {"/whet.v1.Jobs/CancelJob", Role::kSubmit},
     {"/whet.v1.Jobs/CancelJobs", Role::kSubmit},
@@ -48,8 +53,13 @@ bool Includes(Role held, Role needed) {
 }
 
 std::optional<Role> RoleNeeded(std::string_view method) {
-  const auto* found = std::ranges::find(kMethodRoles, method, &MethodRole::first);
-  return found == kMethodRoles.end() ? std::nullopt : std::optional(found->second);
+  const auto* found = std::ranges::find(kMethodRules, method, &MethodRule::method);
+  return found == kMethodRules.end() ? std::nullopt : std::optional(found->needed);
+}
+
+CallKind KindOfMethod(std::string_view method) {
+  const auto* found = std::ranges::find(kMethodRules, method, &MethodRule::method);
+  return found == kMethodRules.end() ? CallKind::kOther : found->kind;
 }
 
 }  // namespace whet

@@ -41,7 +41,7 @@ HttpReply RouteHttp(const Site& site, const HttpRequest& request) {
   }
   if (site.tokens != nullptr) {
     const absl::Status verdict =
-        site.tokens->Authorize(TokenInHeader(request.authorization), Role::kRead);
+        site.tokens->Authorize(TokenInHeader(request.authorization), Role::kRead).status();
     if (!verdict.ok()) return HttpRefusal(verdict);
   } else if (site.on_loopback && !NamesLoopback(request.host)) {
     return PlainReply(403, "without --tokens, this port answers only to localhost and 127.0.0.1");

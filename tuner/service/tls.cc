@@ -3,11 +3,24 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <algorithm>
+#include <ctime>
+
 #include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
 #include "proto/credentials.h"
 #include "proto/status.h"
 
 namespace whet {
+namespace {
+
+absl::Time ExpiryOf(const X509* certificate) {
+  std::tm parts{};
+  ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &parts);
+  return absl::FromTM(parts, absl::UTCTimeZone());
+}
+
+}  // namespace
 
 absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& chain_path,
                                             const std::string& key_path) {
@@ -24,8 +37,14 @@ absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& chain_path,
   if (SSL_CTX_use_certificate_chain_file(context, chain_path.c_str()) != 1) {
     return BadInput(chain_path, " holds no usable certificate in PEM form");
   }
-  if (X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(context))) < 0) {
+  identity.expiry = ExpiryOf(SSL_CTX_get0_certificate(context));
+  if (identity.expiry < absl::Now())
     return BadInput("the certificate in ", chain_path, " has expired");
+  // A client may know another way to a signer, so one that has expired is only logged.
+  STACK_OF(X509)* signers = nullptr;
+  SSL_CTX_get0_chain_certs(context, &signers);
+  for (int i = 0; i < sk_X509_num(signers); ++i) {
+    identity.expiry = std::min(identity.expiry, ExpiryOf(sk_X509_value(signers, i)));
   }
   if (SSL_CTX_use_PrivateKey_file(context, key_path.c_str(), SSL_FILETYPE_PEM) != 1 ||
       SSL_CTX_check_private_key(context) != 1) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 namespace whet {
 
@@ -15,6 +16,7 @@ struct TlsIdentity {
   std::string chain_pem;
   std::string key_pem;
   std::shared_ptr<SSL_CTX> context;
+  absl::Time expiry;  // The first of any certificate in the chain.
 };
 
 // Fails, naming the file at fault, unless both are PEM, belong together and have not expired.

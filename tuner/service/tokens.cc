@@ -155,7 +155,7 @@ absl::Status TokenFile::Refresh() {
   return absl::OkStatus();
 }
 
-absl::Status TokenFile::Authorize(std::string_view token, Role needed) {
+absl::StatusOr<Role> TokenFile::Authorize(std::string_view token, Role needed) {
   if (token.empty()) {
     return absl::UnauthenticatedError(
         Cat("the daemon needs a token with the role ", RoleName(needed),
@@ -171,7 +171,7 @@ absl::Status TokenFile::Authorize(std::string_view token, Role needed) {
   if (holder == nullptr) {
     return absl::UnauthenticatedError("the daemon does not know this token, or it was revoked");
   }
-  if (Includes(holder->role, needed)) return absl::OkStatus();
+  if (Includes(holder->role, needed)) return holder->role;
   return absl::PermissionDeniedError(Cat("the token named ", holder->name, " has the role ",
                                          RoleName(holder->role), ", and this needs ",
                                          RoleName(needed)));

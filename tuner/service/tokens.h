@@ -31,10 +31,10 @@ class TokenFile {
   // Fails on a line that cannot be understood. One that goes wrong later is logged and passed over.
   static absl::StatusOr<std::unique_ptr<TokenFile>> Open(const std::string& path);
 
-  // Reads the file each time, so that a change holds from the next call on. Fails with
-  // Unauthenticated for a token that is missing or unknown, with PermissionDenied if its role is
-  // not enough, and with Unavailable while the file cannot be read.
-  absl::Status Authorize(std::string_view token, Role needed);
+  // Gives the token's role. Reads the file each time, so that a change holds from the next call on.
+  // Fails with Unauthenticated for a token that is missing or unknown, with PermissionDenied if its
+  // role is not enough, and with Unavailable while the file cannot be read.
+  absl::StatusOr<Role> Authorize(std::string_view token, Role needed);
 
  private:
   explicit TokenFile(std::string path) : path_(std::move(path)) {}

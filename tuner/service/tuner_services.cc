@@ -8,6 +8,7 @@
 #include "proto/rpc.h"
 #include "proto/status.h"
 #include "proto/whet.grpc.pb.h"
+#include "tuner/service/gate.h"
 
 namespace whet {
 namespace {
@@ -43,8 +44,6 @@ class JobsService final : public v1::Jobs::Service {
 
   grpc::Status WatchJob(grpc::ServerContext* context, const v1::JobId* request,
                         grpc::ServerWriter<v1::Job>* writer) override {
-    const absl::Cleanup leave = [this] { --watchers_; };
-    if (++watchers_ > kMostWatchers) return TooMany("watchers", kMostWatchers);
     for (absl::Duration wait = absl::ZeroDuration();; wait = kWatchInterval) {
       const absl::StatusOr<v1::Job> job = tuner_.Await(request->id(), wait);
       if (const absl::Status verdict = StillAllowed(*context); !verdict.ok()) {
@@ -59,6 +58,16 @@ class JobsService final : public v1::Jobs::Service {
     return Respond(tuner_.Cancel(request->id()), job);
   }
 
+  grpc::Status CancelJobs(grpc::ServerContext* /*context*/, const v1::JobFilter* filter,
+                          v1::JobList* jobs) override {
+    return Respond(tuner_.Cancel(*filter), jobs);
+  }
+
+  grpc::Status WithdrawJob(grpc::ServerContext* /*context*/, const v1::JobId* request,
+                           v1::Job* job) override {
+    return Respond(tuner_.Withdraw(request->id()), job);
+  }
+
   grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                          v1::StatusResponse* response) override {
     return Respond(tuner_.GetStatus(), response);
@@ -67,16 +76,11 @@ class JobsService final : public v1::Jobs::Service {
  private:
   absl::Status StillAllowed(const grpc::ServerContext& context) const {
     if (tokens_ == nullptr) return absl::OkStatus();
-    std::string token;
-    for (const auto& [name, value] : context.client_metadata()) {
-      if (name == "authorization") token = TokenInHeader({value.data(), value.size()});
-    }
-    return tokens_->Authorize(token, Role::kRead);
+    return tokens_->Authorize(TokenOfCall(context), Role::kRead).status();
   }
 
   Tuner& tuner_;
   TokenFile* tokens_;
-  std::atomic<int> watchers_ = 0;
 };
 
 class WorkService final : public v1::Work::Service {

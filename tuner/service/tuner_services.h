@@ -10,9 +10,7 @@
 
 namespace whet {
 
-// Each call that waits holds a thread. Watchers have a share of their own, so that they cannot keep
-// workers out.
-inline constexpr int kMostWatchers = 256;
+// Each holds a thread.
 inline constexpr int kMostWaitingWorkers = 2048;
 
 // If there are `tokens`, a watch ends when its token is revoked.

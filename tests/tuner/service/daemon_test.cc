@@ -11,7 +11,7 @@
 #include "tests/temporary_folder.h"
 #include "tests/tuner/fake_worker.h"
 #include "tuner/outline.h"
-#include "tuner/service/tuner_services.h"
+#include "tuner/service/call_shares.h"
 
 namespace whet {
 namespace {
@@ -117,9 +117,9 @@ TEST_F(DaemonTest, WatchersHaveALimitThatLeavesRoomForWorkers) {
   id.set_id(job.id());
   std::vector<std::unique_ptr<grpc::ClientContext>> contexts;
   std::vector<std::unique_ptr<grpc::ClientReader<v1::Job>>> streams;
-  for (int i = 0; i <= kMostWatchers; ++i) {
+  for (int i = 0; i <= kMostWatches; ++i) {
     streams.push_back(jobs->WatchJob(contexts.emplace_back(Call()).get(), id));
-    ASSERT_EQ(streams.back()->Read(&job), i < kMostWatchers);
+    ASSERT_EQ(streams.back()->Read(&job), i < kMostWatches);
   }
   EXPECT_EQ(streams.back()->Finish().error_code(), grpc::StatusCode::RESOURCE_EXHAUSTED);
   v1::LeaseRequest request;

@@ -60,7 +60,7 @@ TEST_F(TokensTest, ABadLineStopsAStartButNotARunningDaemonAndIsNotQuoted) {
 TEST_F(TokensTest, NobodyGetsInWhileTheFileIsGone) {
   EXPECT_OK(file_->Authorize(token_, Role::kRead));
   std::filesystem::rename(path_, folder_ / "aside");
-  EXPECT_TRUE(absl::IsUnavailable(file_->Authorize(token_, Role::kRead)));
+  EXPECT_TRUE(absl::IsUnavailable(file_->Authorize(token_, Role::kRead).status()));
   std::filesystem::rename(folder_ / "aside", path_);
   EXPECT_OK(file_->Authorize(token_, Role::kRead));
 }

@@ -1,0 +1,64 @@
+#include "client/cli/wrap_up_time.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/time/clock.h"
+
+namespace whet {
+namespace {
+
+constexpr absl::Duration kStopping = absl::Milliseconds(100);
+// Planning chooses a cover this many times.
+constexpr int kCoverSearches = 3;
+// A job gives a point its first record in about this long, or less.
+constexpr absl::Duration kFirstRecord = absl::Milliseconds(500);
+constexpr int kSampledWorkloads = 4;
+constexpr double kPackedBytesPerSecond = 150e6;
+
+// A point without a record needs a search for its default schedule, whose time varies too much with
+// the model and the machine to be guessed. So a few of the workloads are planned, and timed.
+absl::Duration TimeToPlanUntuned(const PlannedModel& planned, const Partition& partition) {
+  const int count = static_cast<int>(partition.workloads.size());
+  const int stride = std::max(count / kSampledWorkloads, kSampledWorkloads);
+  Partition sample;
+  for (int workload = stride / 2; workload < count; workload += stride) {
+    for (Step step : partition.steps) {
+      if (step.workload != workload) continue;
+      step.workload = static_cast<int>(sample.workloads.size());
+      sample.steps.push_back(std::move(step));
+    }
+    sample.workloads.push_back(partition.workloads[workload]);
+  }
+  if (sample.workloads.empty()) return absl::ZeroDuration();
+  const absl::Time start = absl::Now();
+  MakePlan(sample, planned.model.dimensions, planned.target, /*records=*/{});
+  return (absl::Now() - start) * count / std::ssize(sample.workloads);
+}
+
+absl::Duration TimeToCompile(const Model& model, int64_t points) {
+  double weight_bytes = 0;
+  for (const auto& [name, weight] : model.weights) {
+    weight_bytes += static_cast<double>(weight.byte_size());
+  }
+  return absl::Milliseconds(300) + absl::Seconds(weight_bytes / kPackedBytesPerSecond) +
+         absl::Milliseconds(50) * points;
+}
+
+}  // namespace
+
+absl::Duration TimeToWrapUp(const PlannedModel& planned, absl::Duration budget, bool compiles) {
+  const absl::Time start = absl::Now();
+  const Cover cover = DefaultCover(planned.alternatives);
+  absl::Duration time = std::min(kStopping, budget / 10) + kCoverSearches * (absl::Now() - start);
+  const Partition likely = PartitionOf(planned.alternatives, cover);
+  const int64_t points = std::ssize(TuningPoints(likely, planned.model.dimensions));
+  if (budget < kFirstRecord * points) {
+    const double unmeasured = 1 - absl::FDivDuration(budget, kFirstRecord * points);
+    time += unmeasured * TimeToPlanUntuned(planned, likely);
+  }
+  if (compiles) time += TimeToCompile(planned.model, points);
+  return std::min(time, budget / 2);
+}
+
+}  // namespace whet

@@ -1,0 +1,128 @@
+// What a busy reader may take from other callers, and a certificate that runs out.
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "proto/health.grpc.pb.h"
+#include "proto/whet.grpc.pb.h"
+#include "tests/tuner/fake_worker.h"
+#include "tests/tuner/service/guarded_daemon.h"
+#include "tuner/service/call_shares.h"
+#include "tuner/service/certificate_watch.h"
+#include "tuner/service/gate.h"
+
+namespace whet {
+namespace {
+
+using PressureTest = GuardedDaemonTest;
+
+TEST_F(PressureTest, AReadTokenWithAllItsWatchesOpenLeavesOthersTheirs) {
+  StartInClear();
+  const auto reader = As("read");
+  const auto health = grpc::health::v1::Health::NewStub(reader);
+  std::vector<std::unique_ptr<grpc::ClientContext>> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<grpc::health::v1::HealthCheckResponse>>> streams;
+  for (int i = 0; i <= kMostWatches; ++i) {
+    streams.push_back(health->Watch(contexts.emplace_back(CallWithin(absl::Minutes(1))).get(), {}));
+    grpc::health::v1::HealthCheckResponse response;
+    ASSERT_EQ(streams.back()->Read(&response), i < kMostWatches);
+  }
+  EXPECT_THAT(FromGrpc(streams.back()->Finish(), ""), FailsWith("with the role read"));
+
+  v1::Job job;
+  ASSERT_TRUE(job.ParseFromString(ValueOf(
+      CallRaw(*As("submit"), "/whet.v1.Jobs/SubmitJob", MakeJob(kDense, 1).SerializeAsString()))));
+  v1::JobId id;
+  id.set_id(job.id());
+  const auto watch = [&](grpc::Channel& channel) {
+    return CallRaw(channel, "/whet.v1.Jobs/WatchJob", id.SerializeAsString());
+  };
+  EXPECT_THAT(watch(*reader), FailsWith("with the role read"));
+  EXPECT_OK(watch(*As("submit")));
+  EXPECT_OK(watch(*As("admin")));
+  EXPECT_OK(CallRaw(*reader, "/whet.v1.Jobs/GetStatus"));
+}
+
+// A reader's lookups do not end until they are let go.
+class SlowRecords final : public v1::Records::Service {
+ public:
+  grpc::Status Lookup(grpc::ServerContext* context, const v1::LookupRequest* /*request*/,
+                      v1::LookupResponse* /*response*/) override {
+    if (TokenOfCall(*context) != "read" || context->IsCancelled()) return grpc::Status::OK;
+    std::unique_lock lock(mutex_);
+    most_running_ = std::max(most_running_, ++running_);
+    changed_.wait(lock, [&] { return let_go_; });
+    --running_;
+    return grpc::Status::OK;
+  }
+
+  // Gives the most that have run at once until now.
+  int LetGo() {
+    const std::scoped_lock lock(mutex_);
+    let_go_ = true;
+    changed_.notify_all();
+    return most_running_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int running_ = 0;
+  int most_running_ = 0;
+  bool let_go_ = false;
+};
+
+TEST(CallSharesTest, AFloodOfLookupsRunsAFewAtATimeAndHoldsUpNoOtherRole) {
+  CallShares shares;
+  SlowRecords records;
+  const auto adjust = [&](grpc::ServerBuilder& builder) {
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> enforcers;
+    enforcers.push_back(shares.Enforcer(
+        [](const grpc::ServerContextBase& call) { return ValueOf(ParseRole(TokenOfCall(call))); }));
+    builder.experimental().SetInterceptorCreators(std::move(enforcers));
+  };
+  const Listener listener = ValueOf(Listen("127.0.0.1:0", {&records}, {.adjust = adjust}));
+  const auto reader = v1::Records::NewStub(Dial(listener.address, {.token = "read"}));
+  struct Pending {
+    std::unique_ptr<grpc::ClientContext> context = CallWithin(absl::Minutes(1));
+    v1::LookupResponse response;
+    grpc::Status status;
+  };
+  std::vector<Pending> calls(kMostQueries + 1);
+  grpc::CompletionQueue answers;
+  for (Pending& call : calls) {
+    reader->AsyncLookup(call.context.get(), {}, &answers)
+        ->Finish(&call.response, &call.status, &call);
+  }
+  const auto next_answer = [&] {
+    void* call = nullptr;
+    bool ok = false;
+    WHET_CHECK(answers.Next(&call, &ok));
+    return static_cast<Pending*>(call)->status.error_code();
+  };
+  EXPECT_EQ(next_answer(), grpc::StatusCode::RESOURCE_EXHAUSTED);
+  constexpr char kLookup[] = "/whet.v1.Records/Lookup";
+  EXPECT_THAT(shares.CheckRoom(kLookup, Role::kRead), FailsWith("1024 queries"));
+  EXPECT_OK(shares.CheckRoom("/whet.v1.Jobs/SubmitJob", Role::kSubmit));
+  EXPECT_OK(CallRaw(*Dial(listener.address, {.token = "submit"}), kLookup));
+  // The handler of the refused call may have begun before it saw that.
+  EXPECT_LE(records.LetGo(), MostRunningQueries() + 1);
+  for (int i = 0; i < kMostQueries; ++i) EXPECT_EQ(next_answer(), grpc::StatusCode::OK);
+}
+
+TEST(CertificateTest, IsMentionedDailyInItsLastMonthAndAtTheMomentThatItExpires) {
+  const absl::Time expiry = absl::UnixEpoch() + absl::Hours(90 * 24);
+  std::vector<std::string> said;
+  for (absl::Time now = absl::UnixEpoch(); now <= expiry;) {
+    const CertificateNews news = LookAtCertificate(expiry, now);
+    said.push_back(news.warning);
+    now = news.next_look;
+  }
+  std::vector<std::string> expected(32, "the certificate expires soon");
+  expected.front() = "";
+  expected.back() = "the certificate has expired";
+  EXPECT_EQ(said, expected);
+}
+
+}  // namespace
+}  // namespace whet
