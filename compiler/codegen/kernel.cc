@@ -30,7 +30,7 @@ void DefineSymbols(Builder& b, Value* call, const std::set<std::string>& symbols
 Buffers WholeTensors(Builder& b, Value* call, const Lowered& lowered, const Pass& pass) {
   std::set<std::string> used = {pass.nests.back().stage.tensor.name};
   for (const Nest& nest : pass.nests) {
-    for (const Expr& read : Reads(nest.stage.body)) used.insert(read->tensor.name);
+    for (const Expr& read : Reads(nest)) used.insert(read->tensor.name);
   }
   Buffers buffers;
   Value* arguments = LoadAt(b, b.getPtrTy(), call, offsetof(WhetCall, arguments));

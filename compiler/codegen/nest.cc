@@ -40,6 +40,33 @@ class NestEmitter {
 
   // The loops from position `level` of the order inwards.
   void EmitLoops(size_t level) {
+    if (!nest_.only_where || level != LevelOfTest()) return EmitLoop(level);
+    emitter_.SetLanes({});
+    b_.If(HoldsInTile(0), [&] { EmitLoop(level); });
+  }
+
+ private:
+  // The first level inside the loops of all the axes that Nest::only_where uses.
+  size_t LevelOfTest() const {
+    const std::set<Var> used = FreeVars(*nest_.only_where);
+    size_t level = pieces_.size();
+    while (level > 0 && !used.contains(nest_.stage.axes[nest_.schedule.order[level - 1]])) --level;
+    return level;
+  }
+
+  // Whether Nest::only_where holds for some element of the pieces from `level` on.
+  Value* HoldsInTile(size_t level) {
+    if (level == LevelOfTest()) return emitter_.Emit(*nest_.only_where);
+    const int axis = nest_.schedule.order[level];
+    Value* holds = b_.getFalse();
+    for (int64_t offset = 0; offset < pieces_[axis].size; ++offset) {
+      emitter_.Bind(nest_.stage.axes[axis], pieces_[axis].start + offset);
+      holds = b_.CreateOr(HoldsInTile(level + 1), holds);
+    }
+    return holds;
+  }
+
+  void EmitLoop(size_t level) {
     if (level == pieces_.size())
       return EmitTile(b_, emitter_, task_.target, nest_, value_, pieces_, cursors_);
     const int axis = nest_.schedule.order[level];
@@ -50,7 +77,6 @@ class NestEmitter {
     }
   }
 
- private:
   void EmitSpan(size_t level, const Span& span) {
     const int axis = nest_.schedule.order[level];
     const Extent& extent = nest_.stage.tensor.shape[axis];
@@ -166,6 +192,9 @@ class NestEmitter {
 
 }  // namespace
 
-void EmitNest(const Task& task, const Nest& nest) { NestEmitter(task, nest).EmitLoops(0); }
+void EmitNest(const Task& task, const Nest& nest) {
+  NestEmitter(task, nest).EmitLoops(0);
+  if (nest.fallback) EmitNest(task, *nest.fallback);
+}
 
 }  // namespace whet

@@ -22,6 +22,21 @@ struct StageRules {
   std::optional<int> cut_axis;
 };
 
+// Watches over a rewrite that is accurate on most data but not on all. Tests at run time find the
+// elements of one stage that may be too far off, and those are computed again as the workload wrote
+// them. A schedule says nothing about any of this: guard_nests.h chooses the loops.
+struct Guard {
+  // The first of the stages that the rewrite put in. The tests read what it reads.
+  std::string first;
+  // Each reads the one before it or the workload's tensors. They are not in Rewritten::program.
+  std::vector<Stage> tests;
+  // Has the tensor of the stage that is watched over, and reads constants that need no packing.
+  Stage plain;
+  int vector_axis;  // Of `plain`.
+  // A read of the last test, in terms of plain's axes other than that one.
+  Expr fails;
+};
+
 struct Rewritten {
   // Has the workload's operands and outputs, and no dead stages.
   Program program;
@@ -29,6 +44,7 @@ struct Rewritten {
   std::map<std::string, Program> derived;
   std::map<std::string, StageRules> rules;  // By stage.
   std::vector<Bond> bonds;
+  std::vector<Guard> guards;  // In the order of the stages.
 
   StageRules RulesOf(const Stage& stage) const;
 };

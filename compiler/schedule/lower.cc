@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/guard_nests.h"
 #include "compiler/schedule/implementation.h"
 #include "compiler/schedule/legality.h"
 #include "compiler/schedule/packing.h"
@@ -188,13 +189,37 @@ class NestMaker {
   Nest nest_;
 };
 
+// A nest that reads every operand as it lies.
+absl::Status AppendUnpacked(const Stage& stage, const StageSchedule& schedule, const Target& target,
+                            std::vector<UnplacedNest>& nests) {
+  Rewritten without_constants;
+  std::set<std::string> padded;
+  return NestMaker(without_constants, {}, stage, schedule, target).AppendTo(nests, padded);
+}
+
+absl::Status AppendTests(const Guard& guard, const Target& target,
+                         std::vector<UnplacedNest>& nests) {
+  for (const Stage& test : guard.tests) {
+    WHET_RETURN_IF_ERROR(AppendUnpacked(test, TestSchedule(test, target), target, nests));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AttachFallback(const Guard& guard, const Target& target, Nest& nest) {
+  std::vector<UnplacedNest> made;
+  WHET_RETURN_IF_ERROR(AppendUnpacked(guard.plain, FallbackSchedule(guard, target), target, made));
+  nest.fallback = std::make_shared<Nest>(std::move(made.back().nest));
+  nest.fallback->only_where = guard.fails;
+  return absl::OkStatus();
+}
+
 std::vector<LoweredArgument> ListArguments(const Rewritten& rewritten,
                                            const std::vector<Pass>& passes,
                                            const std::set<std::string>& padded) {
   std::set<std::string> given;
   for (const Pass& pass : passes) {
     for (const Nest& nest : pass.nests) {
-      for (const Expr& read : Reads(nest.stage.body)) given.insert(read->tensor.name);
+      for (const Expr& read : Reads(nest)) given.insert(read->tensor.name);
     }
   }
   for (const Pass& pass : passes) {
@@ -214,6 +239,13 @@ std::vector<LoweredArgument> ListArguments(const Rewritten& rewritten,
 }
 
 }  // namespace
+
+std::vector<Expr> Reads(const Nest& nest) {
+  std::vector<Expr> reads = Reads(nest.stage.body);
+  if (nest.only_where) std::ranges::copy(Reads(*nest.only_where), std::back_inserter(reads));
+  if (nest.fallback) std::ranges::copy(Reads(*nest.fallback), std::back_inserter(reads));
+  return reads;
+}
 
 StageSchedule PlainSchedule(const Stage& stage, const Target& target) {
   const int axes = static_cast<int>(stage.axes.size());
@@ -237,18 +269,38 @@ absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
   if (!rewritten || rewritten->program.stages.size() != schedule.stages.size()) {
     return BadInput("the schedule is not one for this workload");
   }
-  WHET_ASSIGN_OR_RETURN(const std::vector<int> hosts,
-                        StageGraph(rewritten->program, rewritten->bonds).Hosts(schedule.stages));
-  const std::vector<Stage> stages = InlinePlaced(rewritten->program, schedule.stages).stages;
+  const StageGraph graph(rewritten->program, rewritten->bonds);
+  WHET_RETURN_IF_ERROR(graph.Hosts(schedule.stages).status());
+  WHET_RETURN_IF_ERROR(CheckGuards(*rewritten, schedule.stages));
+  const std::vector<StageSchedule> placed = KeepInputsOfGuards(*rewritten, schedule.stages);
+  WHET_ASSIGN_OR_RETURN(const std::vector<int> hosts, graph.Hosts(placed));
+  const std::vector<Stage> stages = InlinePlaced(rewritten->program, placed).stages;
+  std::vector<Guard> guards;
+  for (const Guard& guard : rewritten->guards) {
+    guards.push_back(InlineIntoGuard(guard, stages, placed));
+  }
 
   Lowered lowered;
   std::set<std::string> padded;
   std::vector<std::vector<UnplacedNest>> hosted(stages.size());
+  auto guard = guards.begin();
   for (int i = 0; i < std::ssize(stages); ++i) {
+    const std::string& name = stages[i].tensor.name;
+    if (guard != guards.end() && guard->first == name) {
+      // Tests share the cache tiles that read their data anyway, if their results can stay there.
+      const int host = hosts[PositionOf(rewritten->program, guard->plain.tensor.name)];
+      std::vector<UnplacedNest> apart;
+      WHET_RETURN_IF_ERROR(AppendTests(*guard, target, hosts[i] == host ? hosted[host] : apart));
+      if (!apart.empty()) lowered.passes.push_back(InferRegions(std::move(apart)));
+    }
     if (hosts[i] < 0) continue;
-    WHET_RETURN_IF_ERROR(NestMaker(*rewritten, strides, stages[i], schedule.stages[i], target)
-                             .AppendTo(hosted[hosts[i]], padded));
-    if (hosts[i] == i) lowered.passes.push_back(InferRegions(std::move(hosted[i])));
+    std::vector<UnplacedNest>& nests = hosted[hosts[i]];
+    WHET_RETURN_IF_ERROR(
+        NestMaker(*rewritten, strides, stages[i], placed[i], target).AppendTo(nests, padded));
+    if (guard != guards.end() && guard->plain.tensor.name == name) {
+      WHET_RETURN_IF_ERROR(AttachFallback(*guard++, target, nests.back().nest));
+    }
+    if (hosts[i] == i) lowered.passes.push_back(InferRegions(std::move(nests)));
   }
   lowered.arguments = ListArguments(*rewritten, lowered.passes, padded);
   for (LoweredArgument& argument : lowered.arguments) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -66,7 +67,15 @@ struct Nest {
   Extent partial_sums;          // Where in scratch, in bytes, a blocked reduction keeps them.
   std::optional<int> cut_axis;  // The loop over it is one loop for each of `cuts`.
   std::vector<CutSpan> cuts;
+  // Runs after this nest, over the same region of the same tensor.
+  std::shared_ptr<Nest> fallback;
+  // Only the register tiles in which this holds for some element are computed. It is the same in
+  // all lanes.
+  std::optional<Expr> only_where;
 };
+
+// The kRead nodes of the nest and of its fallback.
+std::vector<Expr> Reads(const Nest& nest);
 
 // One parallel loop.
 struct Pass {

@@ -26,10 +26,12 @@ std::set<Var> VarsOf(const Index& index) {
 void AddReads(const Nest& nest, const Box& box, std::map<std::string, Box>& needed) {
   std::map<Var, Interval> ranges;
   for (size_t axis = 0; axis < box.size(); ++axis) ranges.emplace(nest.stage.axes[axis], box[axis]);
-  Visit(nest.stage.body, [&](const Expr& node) {
-    for (const Var& var : node->vars) ranges.emplace(var, Interval{0, var.extent() - 1});
-  });
-  for (const Expr& read : Reads(nest.stage.body)) {
+  for (const Nest* each = &nest; each != nullptr; each = each->fallback.get()) {
+    Visit(each->stage.body, [&](const Expr& node) {
+      for (const Var& var : node->vars) ranges.emplace(var, Interval{0, var.extent() - 1});
+    });
+  }
+  for (const Expr& read : Reads(nest)) {
     const auto found = needed.find(read->tensor.name);
     if (found == needed.end()) continue;
     Box& so_far = found->second;
@@ -147,6 +149,15 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
   }
 }
 
+void ShareRegion(const Nest& nest, Nest& fallback) {
+  const StageSchedule& schedule = fallback.schedule;
+  for (int axis = 0; axis < std::ssize(nest.region); ++axis) {
+    const Span& span = nest.region[axis];
+    ChooseTileSizes(fallback.region.emplace_back(span.begin, span.end, span.capacity),
+                    TileSize(schedule, axis), axis == schedule.vector_axis ? schedule.lanes : 1);
+  }
+}
+
 void CutRegion(Nest& nest, int axis) {
   const Span& whole = nest.region[axis];
   const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
@@ -171,6 +182,7 @@ Pass InferRegions(std::vector<UnplacedNest> nests) {
     if (box.size() < nest.stage.axes.size()) continue;
     SetRegion(nest, packed_loops, box);
     if (nest.cut_axis) CutRegion(nest, *nest.cut_axis);
+    if (nest.fallback) ShareRegion(nest, *nest.fallback);
     AddReads(nest, box, needed);
     pass.nests.push_back(std::move(nest));
   }

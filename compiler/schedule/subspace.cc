@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "compiler/schedule/guard_nests.h"
 #include "compiler/schedule/legality.h"
 #include "compiler/schedule/packing.h"
 #include "proto/status.h"
@@ -55,6 +56,7 @@ absl::Status Subspace::Check(const Schedule& schedule) const {
                     rewritten_.program.stages.size());
   }
   WHET_RETURN_IF_ERROR(graph_.Hosts(schedule.stages).status());
+  WHET_RETURN_IF_ERROR(CheckGuards(rewritten_, schedule.stages));
   const std::vector<StageProfile>& profiles = Profiles(schedule);
   for (size_t stage = 0; stage < profiles.size(); ++stage) {
     if (schedule.stages[stage].placement == Placement::kInline) continue;

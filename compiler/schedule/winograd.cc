@@ -7,6 +7,8 @@
 // rounding error, and weights 1.8 or 4 times as large. So it stops paying on small images with many
 // channels, where fetching the weights takes longer than using them.
 //
+// In f32 the transforms mix the neighbours in a block, so winograd_guard.h watches over them.
+//
 // On bytes, the transforms for m = 2 fit i16, once the weights are doubled along each dimension.
 // The sums are then a power of two times the direct form's, exactly.
 #include <algorithm>
@@ -15,9 +17,10 @@
 #include <utility>
 
 #include "compiler/schedule/contraction.h"
-#include "compiler/schedule/convolution.h"
 #include "compiler/schedule/implementation.h"
 #include "compiler/schedule/minimal_filter.h"
+#include "compiler/schedule/sliding.h"
+#include "compiler/schedule/winograd_guard.h"
 
 namespace whet {
 namespace {
@@ -26,8 +29,6 @@ using Line = MinimalFilter::Line;
 
 // A block is transformed as one register tile.
 constexpr int kMostPointsInBlock = 49;
-constexpr int kMostTaps = 32;
-constexpr int kLongestStride = 4;
 // Less does not pay for the transforms.
 constexpr double kLeastSaving = 1.3;
 
@@ -43,41 +44,6 @@ constexpr Reach kSmall = {2, 5, 4};
 constexpr Reach kLarge = {4, MinimalFilter::kMostPointsInPiece, 6, &kSmall};
 constexpr Reach kExact = {2, 4, 4, nullptr, true};
 
-// A tap, which the image depends on only through stride * axis + tap.
-struct Slide {
-  Var tap;
-  int axis;  // Of the stage.
-  int stride;
-
-  int taps() const { return static_cast<int>(tap.extent().constant_term()); }
-};
-
-struct Sliding : Convolution {
-  std::vector<Slide> slides;  // One for each tap.
-  std::vector<Var> filters;   // The axes that the weights depend on: two, with blocked channels.
-};
-
-bool MovesWith(const Expr& image, const Var& axis, int stride, const Var& tap) {
-  bool holds = true;
-  Visit(image, [&](const Expr& node) {
-    for (const Index& index : node->indices) {
-      const std::optional<Index> along_tap = index.StrideOf(tap);
-      holds = holds && along_tap && index.StrideOf(axis) == *along_tap * stride;
-    }
-  });
-  return holds;
-}
-
-std::optional<Slide> FindSlide(const Stage& stage, const Expr& image, const Var& tap) {
-  if (tap.extent().AsConstant().value_or(kMostTaps + 1) > kMostTaps) return std::nullopt;
-  for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
-    for (int stride = 1; stride <= kLongestStride; ++stride) {
-      if (MovesWith(image, stage.axes[axis], stride, tap)) return Slide{tap, axis, stride};
-    }
-  }
-  return std::nullopt;
-}
-
 bool HasTypesFor(const Convolution& found, const Reach& reach) {
   // Four times the sum must fit i32. What wraps round on the way to it does no harm.
   constexpr int64_t kMostByteTerms = INT32_MAX / (4 * 255 * 128);
@@ -86,30 +52,6 @@ bool HasTypesFor(const Convolution& found, const Reach& reach) {
   }
   const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
   return is_float(found.sum) && is_float(found.image) && is_float(found.weight);
-}
-
-std::optional<Sliding> MatchSliding(const Program& program, const Stage& stage,
-                                    const Reach& reach) {
-  const std::optional<Convolution> convolution = MatchConvolution(program, stage);
-  if (!convolution || convolution->channels.empty() || !HasTypesFor(*convolution, reach)) {
-    return std::nullopt;
-  }
-  Sliding found{*convolution};
-  const std::set<Var> in_image = FreeVars(found.image);
-  const std::set<Var> in_weight = FreeVars(found.weight);
-  for (const Var& axis : stage.axes) {
-    if (!in_weight.contains(axis)) continue;
-    if (in_image.contains(axis)) return std::nullopt;
-    found.filters.push_back(axis);
-  }
-  for (const Var& tap : found.taps) {
-    const std::optional<Slide> slide = FindSlide(stage, found.image, tap);
-    if (!slide || std::ranges::count(found.slides, slide->axis, &Slide::axis) > 0) {
-      return std::nullopt;
-    }
-    found.slides.push_back(*slide);
-  }
-  return found.filters.empty() ? std::nullopt : std::optional(std::move(found));
 }
 
 double SavingOf(const std::vector<MinimalFilter>& filters) {
@@ -154,24 +96,15 @@ Expr Pick(const Line& line, const Index& position) {
 // no filter stay in the sum of those products.
 class WinogradRewriter {
  public:
-  WinogradRewriter(Rewritten& result, Stage stage, Sliding found,
-                   std::vector<MinimalFilter> filters)
+  // The filters are for the last slides, whose `outputs` are theirs.
+  WinogradRewriter(Rewritten& result, Sliding found, std::vector<MinimalFilter> filters)
       : result_(result),
-        stage_(std::move(stage)),
         found_(std::move(found)),
         filters_(std::move(filters)),
         direct_(found_.slides.begin(), found_.slides.end() - std::ssize(filters_)),
         filtered_(found_.slides.end() - std::ssize(filters_), found_.slides.end()),
-        block_size_(stage_.axes.size()) {
-    for (size_t i = 0; i < filters_.size(); ++i) {
-      block_size_[filtered_[i].axis] = filters_[i].outputs();
-      points_.emplace_back(filters_[i].points());
-    }
-    for (int axis = 0; axis < std::ssize(stage_.axes); ++axis) {
-      if (std::ranges::count(found_.filters, stage_.axes[axis]) > 0) continue;
-      block_axes_.push_back(axis);
-      blocks_.push_back(CeilDiv(stage_.tensor.shape[axis], std::max(block_size_[axis], 1)));
-    }
+        blocks_(found_.Blocks()) {
+    for (const MinimalFilter& filter : filters_) points_.emplace_back(filter.points());
   }
 
   void Run() {
@@ -184,9 +117,12 @@ class WinogradRewriter {
     image_tile.assign(blocks_.size(), 1);
     for (const MinimalFilter& filter : filters_) image_tile.push_back(filter.points());
     image_tile.push_back(0);
-    result_.rules[output.tensor.name].pinned = block_size_;
+    std::vector<int>& output_tile = result_.rules[output.tensor.name].pinned;
+    output_tile.resize(output.axes.size());
+    for (const Slide& slide : filtered_) output_tile[slide.axis] = slide.outputs;
 
     ReplaceStage(result_.program, {image, products, output});
+    if (!found_.on_bytes()) AddWinogradGuard(found_, image.tensor.name, result_);
   }
 
  private:
@@ -207,11 +143,7 @@ class WinogradRewriter {
   Expr Scale(Type type) const { return IntegerLiteral(type, int64_t{1} << filters_.size()); }
 
   std::string Name(const std::string& suffix) const {
-    return UnusedName(result_.program, stage_.tensor.name + suffix);
-  }
-
-  size_t BlockAxisOf(const Slide& slide) const {
-    return std::ranges::find(block_axes_, slide.axis) - block_axes_.begin();
+    return UnusedName(result_.program, found_.stage.tensor.name + suffix);
   }
 
   static std::vector<Index> Joined(std::initializer_list<std::span<const Index>> parts) {
@@ -268,46 +200,24 @@ class WinogradRewriter {
     return weights.tensor;
   }
 
-  // How many positions of the padded image some output reads.
-  Extent Reached(const Slide& slide) const {
-    return (stage_.tensor.shape[slide.axis] - 1) * slide.stride + slide.taps();
-  }
-
-  // The image at `offsets` in a block. Past the last position that some output needs it is 0, or
-  // for bytes, where it cancels exactly, whatever they are padded with.
+  // The image at `offsets` in a block.
   Expr Pixel(std::span<const Index> at, const std::vector<Index>& offsets) const {
-    Substitution position;
-    for (size_t b = 0; b < block_axes_.size(); ++b) {
-      position.vars[stage_.axes[block_axes_[b]]] = at[b];
-    }
-    SetJointIndex(found_.channels, at.back(), position);
-    for (const Slide& slide : found_.slides) {
-      position.vars[slide.tap] = std::exchange(position.vars[stage_.axes[slide.axis]], 0);
-    }
-    std::vector<Index> inside;
+    std::vector<Index> position(at.begin(), at.begin() + std::ssize(blocks_));
     for (size_t i = 0; i < filtered_.size(); ++i) {
-      Index& along = position.vars[filtered_[i].tap];
-      along = along * (int64_t{filters_[i].outputs()} * filters_[i].stride()) + offsets[i];
-      inside.push_back(Reached(filtered_[i]) - 1 - along);
+      Index& along = position[found_.PlaceOf(filtered_[i])];
+      along = along * (int64_t{filtered_[i].outputs} * filtered_[i].stride) + offsets[i];
     }
-    const Expr pixel = Substitute(found_.image, position);
-    if (pixel->op != Op::kWhen || !(found_.on_bytes() || IsLiteral(pixel->operands[1], 0))) {
-      return When(inside, pixel, Literal(pixel->type, 0));
-    }
-    // One guard is cheaper than two, and padding mostly implies the new conditions.
-    std::erase_if(inside, [&](const Index& condition) {
-      return std::ranges::any_of(pixel->indices, [&](const Index& padding) {
-        return (condition - padding).AsConstant().value_or(-1) >= 0;
-      });
-    });
-    inside.insert(inside.end(), pixel->indices.begin(), pixel->indices.end());
-    return When(inside, pixel->operands[0], pixel->operands[1]);
+    Substitution channel;
+    SetJointIndex(found_.channels, at.back(), channel);
+    return found_.Pixel(position, std::move(channel));
   }
 
   // This and the products have the blocks, then the point in the block, then a channel.
   Stage TransformedImage() const {
     Shape shape = Joined({blocks_, points_, Shape{Channels()}});
-    for (const Slide& slide : direct_) shape[BlockAxisOf(slide)] = Reached(slide);
+    for (const Slide& slide : direct_) {
+      shape[found_.PlaceOf(slide)] = slide.Reach(found_.stage.tensor.shape[slide.axis]);
+    }
     return MakeStage(Name("_image"), shape, [&](std::span<const Index> at) {
       return Transformed({&MinimalFilter::Input, &MinimalFilter::window},
                          at.subspan(blocks_.size(), points_.size()),
@@ -325,7 +235,7 @@ class WinogradRewriter {
       std::vector<Index> weight(at.begin() + std::ssize(blocks_), at.end() - 1);
       for (const Slide& slide : direct_) {
         const Var& tap = terms.emplace_back("tap", slide.tap.extent());
-        Index& along = pixel[BlockAxisOf(slide)];
+        Index& along = pixel[found_.PlaceOf(slide)];
         along = along * slide.stride + tap;
         weight.emplace_back(tap);
       }
@@ -338,13 +248,11 @@ class WinogradRewriter {
   }
 
   Stage Output(const Tensor& products) const {
-    std::vector<Index> block;
-    for (const int axis : block_axes_) {
-      block.push_back(FloorDiv(stage_.axes[axis], std::max(block_size_[axis], 1)));
-    }
+    const Stage& stage = found_.stage;
+    const std::vector<Index> block = found_.BlockOfElement();
     std::vector<Index> position;
     for (const Slide& slide : filtered_) {
-      position.push_back(FloorMod(stage_.axes[slide.axis], block_size_[slide.axis]));
+      position.push_back(FloorMod(stage.axes[slide.axis], slide.outputs));
     }
     const std::vector<Index> filter = {JointIndex(found_.filters)};
     Expr sum = Transformed({&MinimalFilter::Output, &MinimalFilter::points}, position,
@@ -352,29 +260,29 @@ class WinogradRewriter {
                              return Read(products, Joined({block, point, filter}));
                            });
     if (found_.on_bytes()) sum = sum / Scale(Type::kI32);
-    return {stage_.tensor, stage_.axes, ReplaceNode(stage_.body, found_.sum, sum)};
+    return {stage.tensor, stage.axes, ReplaceNode(stage.body, found_.sum, sum)};
   }
 
   Rewritten& result_;
-  const Stage stage_;
   const Sliding found_;
   const std::vector<MinimalFilter> filters_;
   const std::vector<Slide> direct_;
   const std::vector<Slide> filtered_;  // One for each filter.
-  std::vector<int> block_size_;        // By axis of the stage: outputs, or 0 with no filter.
-  Shape points_;                       // By filter.
-  std::vector<int> block_axes_;        // All of the stage's but the weights'.
-  Shape blocks_;                       // How many blocks lie along each of those.
+  const Shape blocks_;
+  Shape points_;  // By filter.
 };
 
 std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
   const Program live = RemoveDeadStages(workload);
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
-    const std::optional<Sliding> found = MatchSliding(live, stage, reach);
-    if (!found) continue;
+    std::optional<Sliding> found = MatchSliding(live, stage);
+    if (!found || !HasTypesFor(*found, reach)) continue;
     std::vector<MinimalFilter> filters = ChooseFilters(found->slides, reach);
-    if (!filters.empty()) WinogradRewriter(result, stage, *found, std::move(filters)).Run();
+    if (filters.empty()) continue;
+    auto slide = found->slides.end() - std::ssize(filters);
+    for (const MinimalFilter& filter : filters) (slide++)->outputs = filter.outputs();
+    WinogradRewriter(result, *std::move(found), std::move(filters)).Run();
   }
   return result.derived.empty() ? std::nullopt : std::optional(std::move(result));
 }

@@ -81,6 +81,7 @@ MODELS = {
         Model("densenet121"),
         Model("efficientnet_b0"),
         *map(Model, ("inception_v3", "resnext50", "mobilenetv3", "convnext_atto", "vit_small")),
+        Model("unet"),
         Model("r3d18", cases=lambda: [noise(1, 3, 8, 56, 56)]),
         Model("resnet50_qdq", float_model="resnet50"),
         Model("resnet50_qoperator", float_model="resnet50"),

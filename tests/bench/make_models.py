@@ -77,6 +77,39 @@ def video_resnet(path: Path) -> str:
     return RANDOM
 
 
+class UNet(nn.Module):
+    """Ronneberger's shape, with padding and batch norms, at half his width."""
+
+    def __init__(self, widths: tuple[int, ...] = (32, 64, 128, 256, 512)) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(map(self.level, (3, *widths), widths))
+        narrower = widths[-2::-1]
+        self.up = nn.ModuleList(nn.ConvTranspose2d(2 * width, width, 2, 2) for width in narrower)
+        self.merge = nn.ModuleList(self.level(2 * width, width) for width in narrower)
+        self.head = nn.Conv2d(widths[0], 1, 1)
+
+    @staticmethod
+    def level(channels: int, filters: int) -> nn.Module:
+        layer = torchvision.ops.Conv2dNormActivation
+        return nn.Sequential(layer(channels, filters), layer(filters, filters))
+
+    def forward(self, x: Any) -> Any:
+        skips = [self.down[0](x)]
+        for level in self.down[1:]:
+            skips.append(level(nn.functional.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for up, merge in zip(self.up, self.merge, strict=True):
+            x = merge(torch.cat([skips.pop(), up(x)], 1))
+        return self.head(x).sigmoid()
+
+
+def unet(path: Path) -> str:
+    model = UNet()
+    fit_batch_norms(model, IMAGE)
+    export_vision(model, path)
+    return RANDOM
+
+
 def from_hub(repository: str, file: str) -> Maker:
     def make(path: Path) -> str:
         shutil.copyfile(hf_hub_download(repository, file), path)
@@ -223,6 +256,7 @@ MAKERS: dict[str, Maker] = {
     "resnet50_qdq": quantised("resnet50", quantization.QuantFormat.QDQ),
     # In this format the other operators would become com.microsoft's, which Whet refuses.
     "resnet50_qoperator": quantised("resnet50", quantization.QuantFormat.QOperator, ["Conv"]),
+    "unet": unet,
     "r3d18": video_resnet,
     "gpt2_small": small_gpt2,
     "bert_torchscript": bert(dynamo=False),
