@@ -25,6 +25,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--batch", type=int, default=1, metavar="N", help="for models, others and memory")
     add("--avx2", action="store_true", help="hold all sides to AVX2; not in every suite")
     add("--keep", type=Path, metavar="DIR", help="keep tunings here, and reuse those that are")
+    add("--earlier", type=Path, metavar="WHET", help="for guard: another version's program")
     add("-h", "--help", action="store_true", help="show this")
     return parser
 
@@ -69,6 +70,7 @@ def main() -> int:
             trials=arguments.trials,
             batch=arguments.batch,
             avx2=arguments.avx2,
+            earlier=arguments.earlier,
         )
         for name in arguments.suites or offered:
             SUITES[name](session)

@@ -32,6 +32,7 @@ class Session:
     trials: int | None = None  # Replaces each suite's own number of trials.
     batch: int = 1
     avx2: bool = False
+    earlier: Path | None = None  # Another version of the whet program.
     wrong: list[str] = field(default_factory=list)
     widths: list[int] = field(default_factory=list)
     serial: "itertools.count[int]" = field(default_factory=itertools.count)
