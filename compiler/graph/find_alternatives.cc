@@ -13,6 +13,7 @@
 #include "compiler/graph/layout_choices.h"
 #include "compiler/graph/optimize.h"
 #include "compiler/graph/value_ranges.h"
+#include "compiler/ir/exactness.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
 #include "proto/status.h"
@@ -36,6 +37,7 @@ class AlternativeFinder {
         result_(result),
         constants_(ConstantTensors(graph)),
         values_(KnownValueRanges(graph)),
+        decisive_(FindDecisiveSums(graph)),
         layouts_(graph, scope),
         names_(graph) {}
 
@@ -113,6 +115,13 @@ class AlternativeFinder {
     return RequirePositiveOperands(std::move(program));
   }
 
+  // A head has a name of its own, and so goes by the stage that it is cut from.
+  bool IsDecisive(const Fragment& fragment) const {
+    const auto decisive = [&](const Stage& stage) { return decisive_.contains(stage.tensor.name); };
+    return decisive(graph_.stages[fragment.position]) ||
+           std::ranges::any_of(fragment.stages, decisive);
+  }
+
   void AddFragment(const Fragment& fragment) {
     const std::string& output = fragment.stages.back().tensor.name;
     int irregular = 0;
@@ -148,7 +157,8 @@ class AlternativeFinder {
       }
       if (program.stages.size() == 1) NoteJoin(program.stages[0], relaying, option);
       generated_.emplace_back(result_.options.size(), &fragment);
-      AddOption(form, option, wiring, "llvm");
+      Workload& generated = AddOption(form, option, wiring, "llvm");
+      if (IsDecisive(fragment)) generated.without.merge(InexactImplementations());
       for (const std::string& backend : scope_.Libraries()) {
         if (!LibrarySchedules(form.program, backend).empty()) {
           AddOption(form, option, wiring, backend);
@@ -171,8 +181,8 @@ class AlternativeFinder {
     if (joined_.insert(join.output).second) joins_.push_back(std::move(join));
   }
 
-  void AddOption(const CanonicalForm& form, Option option, const CoverProblem::Option& wiring,
-                 const std::string& backend) {
+  Workload& AddOption(const CanonicalForm& form, Option option, const CoverProblem::Option& wiring,
+                      const std::string& backend) {
     std::string key = ToString(form.program);
     const auto [entry, is_new] = workloads_.try_emplace({key, backend}, workloads_.size());
     if (is_new) {
@@ -187,6 +197,7 @@ class AlternativeFinder {
     option.step = Step{entry->second, form.tensors, form.sizes};
     result_.options.push_back(std::move(option));
     result_.problem.options.push_back(wiring);
+    return result_.workloads[entry->second];
   }
 
   void AddConversion(const std::string& tensor, Layout from, Layout to) {
@@ -255,6 +266,7 @@ class AlternativeFinder {
   Alternatives& result_;
   const NameSet constants_;
   const ValueRanges values_;
+  const NameSet decisive_;
   LayoutChoices layouts_;
   FreshNames names_;
 

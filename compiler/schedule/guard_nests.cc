@@ -72,13 +72,19 @@ Guard InlineIntoGuard(Guard guard, const std::vector<Stage>& inlined,
 
 StageSchedule TestSchedule(const Stage& test, const Target& target) {
   constexpr int64_t kLongestUnrolled = 12;
+  // Of a cache tile. Neighbouring tiles both sum the pixels on their border.
   constexpr int kBlocksInRow = 64;
+  constexpr int64_t kMostRows = 7;
   const Contraction contraction = AnalyzeContraction({}, test);
   const int axes = contraction.axis_count;
   StageSchedule schedule = ScalarSchedule(axes);
   std::ranges::fill(schedule.tile, 1);
   schedule.tile.back() = kBlocksInRow;
-  if (axes > 1) schedule.tile[axes - 2] = 2;
+  if (axes > 1) {
+    const int64_t rows = test.tensor.shape[axes - 2].AsConstant().value_or(kMostRows);
+    schedule.tile[axes - 2] = static_cast<int>(
+        std::clamp<int64_t>((rows + target.threads - 1) / target.threads, 1, kMostRows));
+  }
   const std::vector<Expr> reads = Reads(contraction.reduction.value_or(test.body));
   if (reads.empty()) return schedule;
 

@@ -1,6 +1,7 @@
 #include "compiler/schedule/subspace.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "compiler/schedule/guard_nests.h"
@@ -177,6 +178,32 @@ Schedule Subspace::Start(const std::vector<StageSchedule>& placements,
   return schedule;
 }
 
+// Descent does not find such tiles by itself: halving one that is far too large gains nothing.
+std::optional<Schedule> Subspace::WithTilesInL2(Schedule schedule) const {
+  const auto overflows = [&] {
+    double bytes = 0;
+    for (const StageCost& cost : Costs(schedule)) bytes += cost.tile_bytes;
+    return bytes > static_cast<double>(target_.l2_bytes);
+  };
+  const std::vector<int> hosts = *graph_.Hosts(schedule.stages);
+  const int host = hosts.back();
+  if (hosts.size() == 1 || hosts.front() != host || !overflows()) return std::nullopt;
+  const StageProfile& profile = Profiles(schedule)[host];
+  while (overflows()) {
+    std::vector<Schedule> halved;
+    for (int axis = 0; axis < profile.axis_count(); ++axis) {
+      const StageSchedule& stage = schedule.stages[host];
+      const double whole = profile.extents[axis] / static_cast<double>(TileSize(stage, axis));
+      const int tiles =
+          stage.tile[axis] > 0 ? stage.tile[axis] : static_cast<int>(std::ceil(whole));
+      if (tiles > 1) halved.emplace_back(schedule).stages[host].tile[axis] = (tiles + 1) / 2;
+    }
+    if (halved.empty()) return std::nullopt;
+    schedule = std::ranges::min(halved, {}, [&](const Schedule& each) { return Cycles(each); });
+  }
+  return Settle(schedule) ? std::optional(schedule) : std::nullopt;
+}
+
 Schedule Subspace::Descend(Schedule schedule, Layout layout) const {
   constexpr int kMostRounds = 4;
   // Few register tiles have any one layout.
@@ -210,6 +237,7 @@ const Schedule& Subspace::Default() const {
         if (std::ranges::count(starts, start) == 0) starts.push_back(start);
       }
     }
+    if (std::optional<Schedule> small = WithTilesInL2(starts[0])) starts.push_back(*small);
     for (Schedule& start : starts) start = Descend(start, Layout::kFree);
     default_ = std::ranges::min(starts, {}, [&](const Schedule& each) { return Cycles(each); });
     default_cycles_ = Cycles(default_);

@@ -63,6 +63,8 @@ class Subspace {
   bool Settle(Schedule& schedule) const;
   std::vector<StageSchedule> Placements(const Schedule& schedule, int stage) const;
   Schedule Start(const std::vector<StageSchedule>& placements, bool weights_outermost) const;
+  // For several stages that share cache tiles too large for L2: the same with tiles that fit.
+  std::optional<Schedule> WithTilesInL2(Schedule schedule) const;
 
   const Implementation& implementation_;
   const Rewritten rewritten_;

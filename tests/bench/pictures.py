@@ -18,7 +18,7 @@ def normalised(pixels: NDArray[np.uint8]) -> Arrays:
 
 def photograph() -> Arrays:
     """NASA's portrait of Eileen Collins, which comes with scikit-image."""
-    portrait = Image.fromarray(data.astronaut())  # type: ignore[no-untyped-call]
+    portrait = Image.fromarray(data.astronaut())
     return normalised(np.asarray(portrait.resize((SIDE, SIDE))))
 
 

@@ -165,9 +165,9 @@ def test_a_sum_that_is_floored_is_not_computed_by_winograd(tmp_path):
 @pytest.mark.parametrize(
     ("operator", "shape", "kernel", "attributes"),
     [
-        ("Conv", (1, 32, 200), (32, 32, 3), {"pads": [2, 0]}),
+        ("Conv", (1, 128, 200), (128, 128, 7), {"pads": [6, 0]}),
         ("Conv", (2, 32, 30, 30), (32, 32, 5, 5), {"pads": [2] * 4}),
-        ("Conv", (1, 64, 40, 40), (64, 64, 3, 3), {"pads": [1] * 4, "strides": [2, 2]}),
+        ("Conv", (1, 3, 64, 64), (64, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}),
         ("Conv", (1, 16, 5, 16, 16), (16, 16, 3, 3, 3), {"pads": [1] * 6}),
         ("ConvTranspose", (1, 32, 20, 20), (32, 32, 3, 3), {}),
         ("ConvTranspose", (1, 32, 20, 20), (32, 32, 4, 4), {"pads": [1] * 4, "strides": [2, 2]}),
@@ -187,7 +187,8 @@ def test_non_finite_values_stay_where_they_belong(operator, shape, kernel, attri
 def test_without_rules_out_one_form_or_all(tmp_path):
     model = layer(tmp_path / "layer.onnx", WEIGHTS)
     assert implementations(whet("lookup", model, *TARGET)) >= {"winograd4"}
-    assert implementations(whet("lookup", model, *TARGET, "--without", "winograd4")) >= {"winograd2"}
+    assert "winograd4" not in implementations(whet("lookup", model, *TARGET, "--without=winograd4"))
+    assert "winograd4" in implementations(whet("lookup", model, *TARGET, "--without=winograd2"))
     left = implementations(whet("lookup", model, *TARGET, "--without", "winograd, matmul"))
     assert left == {"direct"}
 

@@ -281,6 +281,10 @@ void PrintPass(const Pass& pass, const Lowered& lowered, const Target& target, L
                   {Cat("in scratch: what one tile of ", whole.name, " needs")});
     }
     NestPrinter(nest, names, depth, listing).Print();
+    if (nest.fallback) {
+      listing.Add(depth, Cat("where ", (*nest.fallback->only_where)->tensor.name, ": compute ",
+                             nest.stage.tensor.name, " again, in the direct form"));
+    }
     if (&nest != &host) listing.Add(0, "");
   }
 }

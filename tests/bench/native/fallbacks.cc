@@ -10,6 +10,7 @@
 #include "compiler/graph/plan.h"
 #include "compiler/schedule/implementation.h"
 #include "proto/status.h"
+#include "tests/compiler/codegen/failing_blocks.h"
 
 namespace whet {
 namespace {
@@ -32,8 +33,9 @@ class FallbackCounter {
       Arrays operands;
       for (const Operand& operand : workload.operands) {
         const Tensor& tensor = operand.tensor;
-        operands.emplace(tensor.name, tensors_.at(step.tensors.at(tensor.name))
-                                          .Reshaped(Evaluate(tensor.shape, {})));
+        operands.emplace(
+            tensor.name,
+            tensors_.at(step.tensors.at(tensor.name)).Reshaped(Evaluate(tensor.shape, {})));
       }
       const Schedule& schedule = plan.workloads[step.workload].variants[0].schedule;
       WHET_RETURN_IF_ERROR(
@@ -58,26 +60,13 @@ class FallbackCounter {
     }
   }
 
-  absl::Status Count(const Rewritten& rewritten, Arrays operands) {
-    if (rewritten.guards.empty()) return absl::OkStatus();
-    for (const auto& [name, prepack] : rewritten.derived) {
-      WHET_ASSIGN_OR_RETURN(const Arrays packed, runner_.Run(prepack, operands));
-      operands.insert(packed.begin(), packed.end());
-    }
+  absl::Status Count(const Rewritten& rewritten, const Arrays& operands) {
     for (const Guard& guard : rewritten.guards) {
-      WHET_ASSIGN_OR_RETURN(const Arrays verdicts, runner_.Run(TestsOf(rewritten, guard), operands));
-      const std::span<bool> fails = verdicts.begin()->second.elements<bool>();
+      WHET_ASSIGN_OR_RETURN(const Array fails, FailingBlocks(rewritten, guard, operands, runner_));
       blocks_ += fails.size();
-      failed_ += std::ranges::count(fails, true);
+      failed_ += std::ranges::count(fails.elements<bool>(), true);
     }
     return absl::OkStatus();
-  }
-
-  static Program TestsOf(const Rewritten& rewritten, const Guard& guard) {
-    Program tests = rewritten.program;
-    tests.stages.insert(tests.stages.end(), guard.tests.begin(), guard.tests.end());
-    tests.outputs = {guard.tests.back().tensor.name};
-    return RemoveDeadStages(std::move(tests));
   }
 
   OneOffRunner runner_;
