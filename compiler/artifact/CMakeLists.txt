@@ -9,8 +9,11 @@ whet_library(artifact
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(interface ${PROJECT_SOURCE_DIR}/compiler/runtime/interface.h)
 add_dependencies(whet_artifact whet_model_runtime)
-set_property(SOURCE embedded.cc PROPERTY OBJECT_DEPENDS
-  ${generated}/model_runtime_x86_64.o ${generated}/model_runtime_aarch64.o
+set(embedded ${generated}/model_runtime_x86_64.o ${generated}/model_runtime_aarch64.o
   ${generated}/model_libraries_x86_64.o ${generated}/model_libraries_aarch64.o ${interface})
+set(digests ${generated}/embedded_digests.inc)
+add_custom_command(OUTPUT ${digests} DEPENDS ${embedded} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -E sha256sum ${embedded} | sed -E "s/([0-9a-f]+).*/\"\\1\"/" > ${digests})
+set_property(SOURCE embedded.cc PROPERTY OBJECT_DEPENDS ${digests})
 set_property(SOURCE embedded.cc PROPERTY COMPILE_DEFINITIONS
   WHET_GENERATED="${generated}" WHET_INTERFACE="${interface}" WHET_VERSION="${PROJECT_VERSION}")

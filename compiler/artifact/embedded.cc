@@ -11,6 +11,12 @@
       "Size: .quad 1b - " #name "\n.popsection")
 // NOLINTEND(bugprone-macro-parentheses)
 
+// A compiler cache sees what is included but not what the assembler reads, and would otherwise keep
+// an old runtime.
+[[maybe_unused]] static constexpr std::string_view kEmbeddedDigests =
+#include "embedded_digests.inc"
+    ;
+
 WHET_EMBED(kWhetX86Runtime, WHET_GENERATED "/model_runtime_x86_64.o");
 WHET_EMBED(kWhetArmRuntime, WHET_GENERATED "/model_runtime_aarch64.o");
 WHET_EMBED(kWhetX86Libraries, WHET_GENERATED "/model_libraries_x86_64.o");
