@@ -13,7 +13,6 @@
 namespace whet {
 namespace {
 
-constexpr uint32_t kPackedVersion = 1;
 static_assert(sizeof(WhetPackedHeader) == 128);
 
 Program CopyProgram(const Tensor& tensor) {
@@ -115,7 +114,7 @@ WhetPackedHeader Packing::Header() const {
     if (value.offset) layout += Cat(*value.offset, " ", value.digest);
   }
   WhetPackedHeader header{.magic = {'W', 'H', 'E', 'T', 'P', 'A', 'C', 'K'},
-                          .version = kPackedVersion,
+                          .version = kWhetPackedVersion,
                           .header_bytes = sizeof header,
                           .total_bytes = static_cast<uint64_t>(bytes_)};
   std::ranges::copy(graph_hash_, header.graph_hash);

@@ -76,7 +76,7 @@ absl::Status LinkSharedLibrary(const std::vector<std::string>& objects, const st
   // Writing through a mapping would turn a full disk into a crash.
   words.insert(words.end(), {"--no-mmap-output-file", "--threads=1"});
   words.insert(words.end(), objects.begin(), objects.end());
-  for (const char* library : {"libm.so.6", "libc.so.6"}) {
+  for (const char* library : {"libm.so.6", "libpthread.so.0", "libdl.so.2", "libc.so.6"}) {
     words.push_back(std::filesystem::path(output).replace_filename(library));
     WHET_RETURN_IF_ERROR(WriteStandIn(words.back(), objects.back()));
   }

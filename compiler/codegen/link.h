@@ -14,10 +14,12 @@ namespace whet {
 absl::StatusOr<std::string> RenameSymbols(
     std::string_view object, const std::function<std::string(const std::string&)>& rename);
 
-// Both take paths, and give the same bytes for objects of the same contents and file names.
+// Both take paths, and give the same bytes for objects of the same contents and file names. LLVM
+// cannot write to an `output` that has a % in it.
 //
-// A shared library takes what its objects do not define from libc and libm, at whatever version the
-// loading machine has. Stand-ins for those two are left beside `output`.
+// A shared library takes what its objects do not define from glibc, at whatever version the loading
+// machine has. It names libm, and also libpthread and libdl, which were apart from libc until glibc
+// 2.34. Stand-ins for all four are left beside `output`.
 absl::Status LinkSharedLibrary(const std::vector<std::string>& objects, const std::string& output);
 absl::Status WriteStaticLibrary(const std::vector<std::string>& objects, const std::string& output);
 

@@ -48,7 +48,7 @@ function(whet_model_object name)
   add_dependencies(whet_model_runtime whet_${name}_objects)
 endfunction()
 
-set(interface checks.c context.c model.c run.c)
+set(interface checks.c checksum.c context.c model.c run.c)
 whet_model_object(model_runtime ${interface} cpu.c frame.c pool.c)
 whet_model_object(model_libraries ${libraries})
 

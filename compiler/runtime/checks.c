@@ -44,6 +44,44 @@ bool WhetFail(whet_status* status, int32_t code, const char* format, ...) {
   return false;
 }
 
+void WhetCopyCommonFields(void* to, const void* from, uint32_t size, uint32_t our_size) {
+  const uint32_t common = size < our_size ? size : our_size;
+  memcpy(to, from, common);
+  memcpy(to, &common, sizeof common);
+}
+
+// Any size that ends between two fields will do. One beyond all reason was never set.
+bool WhetCheckStructSize(const char* name, uint32_t size, whet_status* status) {
+  const uint32_t largest = 4096;
+  return size == sizeof size || (size > 0 && size <= largest && size % sizeof(int64_t) == 0) ||
+         WhetFail(status, WHET_INVALID_ARGUMENT,
+                  "struct_size is %" PRIu32 ", but must be sizeof(%s)", size, name);
+}
+
+bool WhetReadOptions(const whet_options* given, whet_options* options, whet_status* status) {
+  *options = (whet_options){0};
+  if (!given) return true;
+  if (!WhetCheckStructSize("whet_options", given->struct_size, status)) return false;
+  WhetCopyCommonFields(options, given, given->struct_size, sizeof *options);
+  uint64_t unknown = options->flags & ~(uint64_t)WHET_SKIP_CHECKSUM;
+  for (size_t i = sizeof *options; i < given->struct_size; ++i) {
+    unknown |= ((const uint8_t*)given)[i];
+  }
+  if (unknown) {
+    return WhetFail(status, WHET_INVALID_ARGUMENT,
+                    "an option is set that this library does not know; set it to zero, or compile "
+                    "the model with a newer Whet");
+  }
+  return options->threads >= 0 || WhetFail(status, WHET_INVALID_ARGUMENT, "`threads` is negative");
+}
+
+// How many dimensions the caller's struct has room for. Negative if it ends before them.
+static int64_t ShapeRoom(const whet_tensor* tensor) {
+  const int64_t bytes = (int64_t)tensor->struct_size - (int64_t)offsetof(whet_tensor, shape);
+  const int64_t room = bytes / (int64_t)sizeof(int64_t);
+  return room < WHET_MAX_RANK ? room : WHET_MAX_RANK;
+}
+
 whet_tensor* WhetTensorAt(const whet_tensor* tensors, size_t index) {
   return (whet_tensor*)((const char*)tensors + index * tensors->struct_size);
 }
@@ -65,6 +103,13 @@ bool WhetCheckCpu(uint64_t needed_features, whet_status* status) {
   return false;
 }
 
+// Whether it is `expected`, or would be in the version that had no checksum.
+static bool IsHeaderOf(struct WhetPackedHeader expected, const struct WhetPackedHeader* header) {
+  expected.version = header->version;
+  if (header->version != kWhetPackedWithoutChecksum) expected.checksum = header->checksum;
+  return memcmp(header, &expected, sizeof expected) == 0;
+}
+
 bool WhetCheckPacked(const struct WhetPackedHeader* expected, const void* packed, uint64_t bytes,
                      whet_status* status) {
   const struct WhetPackedHeader* header = packed;
@@ -77,12 +122,13 @@ bool WhetCheckPacked(const struct WhetPackedHeader* expected, const void* packed
   } else if (bytes < sizeof *header ||
              memcmp(header->magic, expected->magic, sizeof header->magic) != 0) {
     fault = "were not written by prepack or `whet pack`";
-  } else if (header->version != expected->version) {
-    fault = "are in another version's format; pack them again with this library";
+  } else if (header->version != expected->version &&
+             header->version != kWhetPackedWithoutChecksum) {
+    fault = "are in another version's format; run `whet pack` again with this library";
   } else if (memcmp(header->graph_hash, expected->graph_hash, sizeof header->graph_hash) != 0) {
     fault = "are for another architecture than this model's";
-  } else if (memcmp(header, expected, sizeof *header) != 0) {
-    fault = "are in another layout than this library reads; pack them again with this library";
+  } else if (!IsHeaderOf(*expected, header)) {
+    fault = "are in another layout than this library reads; run `whet pack` again with this one";
   } else if (bytes < header->total_bytes) {
     return WhetFail(status, WHET_WRONG_WEIGHTS,
                     "the packed weights are cut short: %" PRIu64 " of %" PRIu64 " bytes", bytes,
@@ -91,8 +137,8 @@ bool WhetCheckPacked(const struct WhetPackedHeader* expected, const void* packed
   return !fault || WhetFail(status, WHET_WRONG_WEIGHTS, "the packed weights %s", fault);
 }
 
-bool WhetCheckArray(const char* role, const whet_tensor* tensors, size_t count, size_t expected,
-                    whet_status* status) {
+bool WhetCheckArray(const char* role, const whet_tensor* tensors, size_t count,
+                    const whet_tensor_info* const* infos, size_t expected, whet_status* status) {
   if (count != expected) {
     return WhetFail(status, WHET_INVALID_ARGUMENT, "the model has %zu %s%s, not %zu", expected,
                     role, expected == 1 ? "" : "s", count);
@@ -100,8 +146,9 @@ bool WhetCheckArray(const char* role, const whet_tensor* tensors, size_t count, 
   if (count > 0 && !tensors) {
     return WhetFail(status, WHET_INVALID_ARGUMENT, "the array of %ss is null", role);
   }
+  if (count > 0 && !WhetCheckStructSize("whet_tensor", tensors->struct_size, status)) return false;
   for (size_t i = 0; i < count; ++i) {
-    if (tensors->struct_size < sizeof *tensors || tensors->struct_size % sizeof(int64_t) != 0 ||
+    if (ShapeRoom(tensors) < infos[i]->rank ||
         WhetTensorAt(tensors, i)->struct_size != tensors->struct_size) {
       return WhetFail(status, WHET_INVALID_ARGUMENT,
                       "struct_size of %s %zu must be sizeof(whet_tensor)", role, i);
@@ -127,7 +174,7 @@ bool WhetCheckForm(const char* role, const whet_tensor_info* info, const whet_te
   }
   if (HasFixedDimensions(info, tensor)) return true;
   WhetFail(status, WHET_WRONG_SHAPE, "%s '%.200s' has the wrong shape: [", role, info->name);
-  for (int axis = 0; axis < tensor->rank && axis < WHET_MAX_RANK; ++axis) {
+  for (int axis = 0; axis < tensor->rank && axis < ShapeRoom(tensor); ++axis) {
     Append(status, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
   }
   Append(status, "], but must be [");

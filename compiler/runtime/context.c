@@ -65,22 +65,23 @@ WHET_EXPORTED whet_status MODEL_profile(whet_context* context, int64_t* step_ns,
 WHET_EXPORTED whet_status MODEL_describe_step(whet_context* context, size_t step,
                                               whet_step_info* info) {
   whet_status status = WhetSuccess();
-  if (!WhetCheckHandle(context, "context", &status) || !WhetCheckNotNull(info, "info", &status)) {
+  if (!WhetCheckHandle(context, "context", &status) || !WhetCheckNotNull(info, "info", &status) ||
+      !WhetCheckStructSize("whet_step_info", info->struct_size, &status)) {
     return status;
   }
-  if (info->struct_size < sizeof *info) {
-    WhetFail(&status, WHET_INVALID_ARGUMENT, "struct_size must be sizeof(whet_step_info)");
-  } else if (step >= kDescriptor->step_count) {
+  if (step >= kDescriptor->step_count) {
     WhetFail(&status, WHET_INVALID_ARGUMENT, "the model has %" PRIu32 " steps, and no step %zu",
              kDescriptor->step_count, step);
-  } else {
-    *info = *kDescriptor->steps[step];
+    return status;
   }
-  if (status.code != WHET_OK || !context->evaluated) return status;
-  const struct WhetStep* own = &kWhetTables.run.steps[step];
-  const struct WhetChoice* choice = WhetChoose(own, context->values);
-  info->backend = choice->backend;
-  info->implementation = choice->implementation;
-  info->recorded_us = WhetPredictUs(own->timings, own->timing_count, context->values[own->work]);
+  whet_step_info full = *kDescriptor->steps[step];
+  if (context->evaluated) {
+    const struct WhetStep* own = &kWhetTables.run.steps[step];
+    const struct WhetChoice* choice = WhetChoose(own, context->values);
+    full.backend = choice->backend;
+    full.implementation = choice->implementation;
+    full.recorded_us = WhetPredictUs(own->timings, own->timing_count, context->values[own->work]);
+  }
+  WhetCopyCommonFields(info, &full, info->struct_size, sizeof full);
   return status;
 }

@@ -69,7 +69,7 @@ uint64_t WhetCpuFeatures(void) {
 
 #endif
 
-static int Fewer(int a, int b) { return a < b ? a : b; }
+static double Fewer(double a, double b) { return a < b ? a : b; }
 
 // Reads up to two numbers, with "max" as 0. They stay as they were if there is no such file.
 static void ReadNumbers(const char* folder, const char* name, double* first, double* second) {
@@ -85,14 +85,13 @@ static void ReadNumbers(const char* folder, const char* name, double* first, dou
   fclose(file);
 }
 
-static int QuotaOfGroup(const char* folder) {
+static double QuotaOfGroup(const char* folder) {
   double quota = 0;
   double period = 0;
   ReadNumbers(folder, "cpu.max", &quota, &period);
   ReadNumbers(folder, "cpu.cfs_quota_us", &quota, NULL);
   ReadNumbers(folder, "cpu.cfs_period_us", &period, NULL);
-  if (quota < 1 || period < 1 || quota / period >= INT_MAX - 1) return INT_MAX;
-  return (int)((quota + period - 1) / period);
+  return quota < 1 || period < 1 ? INT_MAX : quota / period;
 }
 
 static bool ListsCpu(char* controllers) {
@@ -102,10 +101,10 @@ static bool ListsCpu(char* controllers) {
   return false;
 }
 
-int WhetCgroupCpus(const char* membership_path, const char* root) {
+double WhetCgroupCpus(const char* membership_path, const char* root) {
   FILE* membership = fopen(membership_path, "re");
   if (!membership) return INT_MAX;
-  int cpus = INT_MAX;
+  double cpus = INT_MAX;
   char line[PATH_MAX];
   while (fgets(line, sizeof line, membership)) {
     char* rest = line;  // ID:CONTROLLERS:GROUP, with no controllers in version 2.
@@ -132,6 +131,7 @@ int WhetCgroupCpus(const char* membership_path, const char* root) {
 int WhetUsableCpus(void) {
   cpu_set_t allowed[8];  // Linux has at most 8192 CPUs.
   if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return 1;
-  return Fewer(CPU_COUNT_S(sizeof allowed, allowed),
-               WhetCgroupCpus("/proc/self/cgroup", "/sys/fs/cgroup"));
+  const double cpus = Fewer(CPU_COUNT_S(sizeof allowed, allowed),
+                            WhetCgroupCpus("/proc/self/cgroup", "/sys/fs/cgroup"));
+  return (int)cpus + ((int)cpus < cpus);
 }

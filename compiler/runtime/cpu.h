@@ -31,12 +31,12 @@ const char* WhetFeatureName(int feature);
 uint64_t WhetCpuFeatures(void);
 
 // How many threads can run at once, given the calling thread's affinity and the cgroup's CPU
-// quota. At least 1.
+// quota, rounded up. At least 1.
 int WhetUsableCpus(void);
 
-// The tightest quota, in CPUs rounded up, of the groups that `membership_path` lists in the format
+// The tightest quota, in CPUs, of the groups that `membership_path` lists in the format
 // of /proc/self/cgroup, and of their ancestors under the mount point `root`. INT_MAX if none.
-int WhetCgroupCpus(const char* membership_path, const char* root);
+double WhetCgroupCpus(const char* membership_path, const char* root);
 
 #ifdef __cplusplus
 }

@@ -9,6 +9,9 @@
 #include <stdint.h>
 
 // Every struct begins with its own size. Set `struct_size` to sizeof the struct in those you fill.
+// The library touches nothing past that size, so a program that was built with an older header goes
+// on working: fields that its structs lack count as zero. An older library leaves alone the fields
+// that it does not know, but refuses `whet_options` in which one of those is not zero.
 
 enum {
   WHET_OK = 0,
@@ -17,7 +20,7 @@ enum {
   WHET_WRONG_SHAPE = 3,         // A rank or a fixed dimension is wrong, or two inputs disagree.
   WHET_SIZE_OUT_OF_RANGE = 4,   // A dimension is outside the range that was compiled for.
   WHET_INDEX_OUT_OF_RANGE = 5,  // A value used as an index, such as a token id, left its table.
-  WHET_WRONG_WEIGHTS = 6,       // Packed weights are missing, cut short or for another library.
+  WHET_WRONG_WEIGHTS = 6,       // Packed weights are missing, damaged or for another library.
   WHET_UNSUPPORTED_CPU = 7,
   WHET_OUT_OF_RESOURCES = 8,  // Memory or threads.
   WHET_BACKEND_FAILED = 9     // A library that the model calls is not installed, or has failed.
@@ -112,6 +115,11 @@ typedef struct whet_descriptor {
   const char* const* flags;            // How the model file was read, as in "--dim=seq=1..512".
 } whet_descriptor;
 
+enum {
+  // Takes packed weights on trust, and so does not read them all before the first run.
+  WHET_SKIP_CHECKSUM = 1
+};
+
 // Zero is the default for every field but the first.
 typedef struct whet_options {
   uint32_t struct_size;
@@ -121,6 +129,7 @@ typedef struct whet_options {
   // model, and be aligned to WHET_PACKED_ALIGNMENT. It may be a read-only mapping of a file.
   const void* packed;
   uint64_t packed_bytes;
+  uint64_t flags;  // WHET_SKIP_CHECKSUM, or 0.
 } whet_options;
 
 // Weights and threads. Any number of threads may use one at once.
@@ -172,7 +181,7 @@ whet_status MODEL_run(whet_context* context, const whet_tensor* inputs, size_t i
 // From now on, each run adds the nanoseconds that step i took to `step_ns[i]`. Null turns it off.
 whet_status MODEL_profile(whet_context* context, int64_t* step_ns, size_t step_count);
 // Fills `info`, whose `struct_size` is set, for the sizes of the context's last run, or else for
-// the typical ones.
+// the typical ones. `struct_size` becomes the number of bytes that were filled.
 whet_status MODEL_describe_step(whet_context* context, size_t step, whet_step_info* info);
 
 #ifdef __cplusplus

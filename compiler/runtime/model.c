@@ -4,17 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/runtime/checksum.h"
 #include "compiler/runtime/cpu.h"
 #include "compiler/runtime/handles.h"
 
 static bool ReadOptions(const whet_options* given, whet_options* options, whet_status* status) {
-  if (given && given->struct_size < sizeof *given) {
-    return WhetFail(status, WHET_INVALID_ARGUMENT, "struct_size must be sizeof(whet_options)");
-  }
-  if (given) *options = *given;
-  if (options->threads < 0) {
-    return WhetFail(status, WHET_INVALID_ARGUMENT, "`threads` is negative");
-  }
+  if (!WhetReadOptions(given, options, status)) return false;
   if (options->threads == 0) options->threads = kDescriptor->threads;
   const int usable = options->threads > 1 ? WhetUsableCpus() : 1;
   if (options->threads > usable) options->threads = usable;
@@ -27,6 +22,12 @@ WHET_EXPORTED whet_status MODEL_describe(const whet_descriptor** descriptor) {
   return status;
 }
 
+static uint64_t ChecksumOf(const void* packed, struct WhetPool* pool) {
+  const size_t skipped = sizeof kWhetTables.header;
+  return WhetChecksum((const char*)packed + skipped, kWhetTables.header.total_bytes - skipped,
+                      pool);
+}
+
 static bool CheckPrepack(const whet_tensor* weights, size_t count, const void* packed,
                          uint64_t packed_bytes, whet_status* status) {
   if (kWhetTables.baked) {
@@ -34,7 +35,8 @@ static bool CheckPrepack(const whet_tensor* weights, size_t count, const void* p
                     "the weights are baked in; to replace them, compile with --weights runtime");
   }
   if (!WhetCheckNotNull(packed, "packed", status) ||
-      !WhetCheckArray("weight", weights, count, kDescriptor->weight_count, status)) {
+      !WhetCheckArray("weight", weights, count, kDescriptor->weights, kDescriptor->weight_count,
+                      status)) {
     return false;
   }
   if ((uintptr_t)packed % WHET_PACKED_ALIGNMENT != 0 || packed_bytes < kDescriptor->packed_bytes) {
@@ -76,7 +78,11 @@ WHET_EXPORTED whet_status MODEL_prepack(const whet_options* options, const whet_
     // Gaps are cleared so that equal weights give equal bytes. The header comes last, so that
     // nothing half packed is ever accepted.
     memset(packed, 0, kDescriptor->packed_bytes);
-    if (WhetRunFrame(&frame, NULL, &status)) *(struct WhetPackedHeader*)packed = kWhetTables.header;
+    if (WhetRunFrame(&frame, NULL, &status)) {
+      struct WhetPackedHeader header = kWhetTables.header;
+      header.checksum = ChecksumOf(packed, pool);
+      *(struct WhetPackedHeader*)packed = header;
+    }
   } else {
     WhetFail(&status, WHET_OUT_OF_RESOURCES, "there is too little memory, or too few threads");
   }
@@ -92,6 +98,25 @@ static bool CheckWeights(const whet_options* options, whet_status* status) {
   return !options->packed ||
          WhetFail(status, WHET_WRONG_WEIGHTS,
                   "the weights are baked in; to replace them, compile with --weights runtime");
+}
+
+// REQUIRES: CheckWeights has passed.
+static bool CheckUndamaged(const whet_options* options, struct WhetPool* pool,
+                           whet_status* status) {
+  const struct WhetPackedHeader* header = options->packed;
+  if (!header || header->version == kWhetPackedWithoutChecksum) return true;
+  return (options->flags & WHET_SKIP_CHECKSUM) || header->checksum == ChecksumOf(header, pool) ||
+         WhetFail(status, WHET_WRONG_WEIGHTS,
+                  "the packed weights are damaged: their checksum does not match; copy them anew, "
+                  "or run `whet pack` again");
+}
+
+static bool StartLibraries(whet_model* model, whet_status* status) {
+  if (!kWhetTables.libraries) return true;
+  model->libraries =
+      kWhetTables.libraries->create(kWhetTables.library_calls, kWhetTables.library_call_count,
+                                    model->packed, model->threads, status);
+  return model->libraries != NULL;
 }
 
 WHET_EXPORTED whet_status MODEL_model_create(const whet_options* options, whet_model** model) {
@@ -115,15 +140,10 @@ WHET_EXPORTED whet_status MODEL_model_create(const whet_options* options, whet_m
                        .packed = kWhetTables.baked ? kWhetTables.baked : chosen.packed,
                        .pool = pool,
                        .threads = chosen.threads};
-  if (kWhetTables.libraries) {
-    made->libraries =
-        kWhetTables.libraries->create(kWhetTables.library_calls, kWhetTables.library_call_count,
-                                      made->packed, made->threads, &status);
-    if (!made->libraries) {
-      WhetPoolDestroy(pool);
-      free(made);
-      return status;
-    }
+  if (!CheckUndamaged(&chosen, pool, &status) || !StartLibraries(made, &status)) {
+    WhetPoolDestroy(pool);
+    free(made);
+    return status;
   }
   *model = made;
   return status;

@@ -19,6 +19,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -127,13 +128,21 @@ static void WakeAll(struct WhetPool* pool, enum PoolState state) {
   syscall(SYS_futex, &pool->state, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+static atomic_bool affinity_is_allowed;
+
+void WhetAllowAffinityCalls(void) { affinity_is_allowed = true; }
+
+// A seccomp filter may kill the process for setting an affinity, as systemd's does under
+// SystemCallFilter=~@resources, and nothing tells beforehand. A filter can be added at any time.
+static bool MaySetAffinity(void) { return affinity_is_allowed || prctl(PR_GET_SECCOMP) == 0; }
+
 // Linux sometimes wakes a thread on the CPU of its waker, above all in virtual machines, and then
 // takes tens of milliseconds to part the two. Barring that CPU for a moment moves it at once.
 static void StepAside(struct WhetPool* pool) {
   const int cpu = sched_getcpu();
   if (cpu < 0 || cpu != atomic_load_explicit(&pool->caller_cpu, memory_order_relaxed)) return;
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  if (!MaySetAffinity() || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
   if (CPU_COUNT(&allowed) < pool->threads) return;
   cpu_set_t others = allowed;
   CPU_CLR(cpu, &others);

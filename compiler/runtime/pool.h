@@ -21,6 +21,10 @@ struct WhetPool* WhetPoolCreate(int threads);
 // Requires that no loop is running. Accepts null.
 void WhetPoolDestroy(struct WhetPool* pool);
 
+// A pool's thread moves off its caller's CPU by sched_setaffinity, but not under a seccomp filter,
+// unless the program says by this call that its filter does not punish that.
+void WhetAllowAffinityCalls(void);
+
 // What WhetCall::pool points to. Each calling thread has its own.
 struct WhetTeam {
   struct WhetPool* pool;

@@ -54,8 +54,10 @@ static bool ReadSymbols(whet_context* context, const whet_tensor* inputs, whet_s
 static bool Infer(whet_context* context, const whet_tensor* inputs, size_t input_count,
                   whet_tensor* outputs, size_t output_count, whet_status* status) {
   if (!WhetCheckHandle(context, "context", status) ||
-      !WhetCheckArray("input", inputs, input_count, kDescriptor->input_count, status) ||
-      !WhetCheckArray("output", outputs, output_count, kDescriptor->output_count, status)) {
+      !WhetCheckArray("input", inputs, input_count, kDescriptor->inputs, kDescriptor->input_count,
+                      status) ||
+      !WhetCheckArray("output", outputs, output_count, kDescriptor->outputs,
+                      kDescriptor->output_count, status)) {
     return false;
   }
   for (size_t i = 0; i < input_count; ++i) {

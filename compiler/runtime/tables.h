@@ -84,6 +84,8 @@ struct WhetRoutine {
   int64_t scratch_bytes;
 };
 
+enum { kWhetPackedWithoutChecksum = 1, kWhetPackedVersion = 2 };
+
 // How packed weights begin. This one is a stored format.
 struct WhetPackedHeader {
   char magic[8];  // "WHETPACK"
@@ -92,7 +94,8 @@ struct WhetPackedHeader {
   uint64_t total_bytes;
   uint8_t graph_hash[32];
   uint8_t layout_hash[32];
-  uint8_t zeros[40];
+  uint64_t checksum;  // Of all that follows the header. 0 in WhetTables.
+  uint8_t zeros[32];
 };
 
 struct WhetTables {

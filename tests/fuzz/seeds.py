@@ -84,7 +84,7 @@ def main() -> None:
             npy(np.ones((), "bool"), (2, 0)),
             npy(np.ones((0, 2), "<i8"), (3, 0)),
         ],
-        "packed": [struct.pack("<8sIIQ", b"WHETPACK", 1, 128, 256).ljust(256, b"\0")],
+        "packed": [struct.pack("<8sIIQ", b"WHETPACK", 2, 128, 256).ljust(256, b"\0")],
     }
     for name, inputs in seeds.items():
         folder = Path(sys.argv[1], name)

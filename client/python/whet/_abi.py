@@ -10,6 +10,7 @@ from whet._errors import Error, InvalidArgument
 VERSION = 1
 MAX_RANK = 16
 ALIGNMENT = 64
+SKIP_CHECKSUM = 1
 _CALLERS_FAULTS = range(1, 7)  # WHET_INVALID_ARGUMENT to WHET_WRONG_WEIGHTS.
 
 DTYPES: dict[int, np.dtype[Any]] = {
@@ -95,6 +96,7 @@ class Options(c.Structure):
         ("threads", c.c_int32),
         ("packed", c.c_void_p),
         ("packed_bytes", c.c_uint64),
+        ("flags", c.c_uint64),
     )
 
 

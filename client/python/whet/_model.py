@@ -129,9 +129,15 @@ class Model:
     """
 
     def __init__(
-        self, library: Library, threads: int, weights: FilePath | Mapping[str, ArrayLike] | None
+        self,
+        library: Library,
+        threads: int,
+        weights: FilePath | Mapping[str, ArrayLike] | None,
+        verify: bool = True,
     ) -> None:
         options = _abi.Options(c.sizeof(_abi.Options), threads)
+        if not verify or not isinstance(weights, str | os.PathLike):
+            options.flags = _abi.SKIP_CHECKSUM
         packed = _packed_weights(library, options, weights)
         if packed is not None:
             options.packed, options.packed_bytes = address_of(packed), packed.size
@@ -215,17 +221,19 @@ def load(
     *,
     threads: int | None = None,
     weights: FilePath | Mapping[str, ArrayLike] | None = None,
+    verify: bool = True,
 ) -> Model:
     """Loads a .so from `whet compile`. That runs its code, so load only what you trust.
 
     threads: in place of the number that it was compiled for. Capped by CPU affinity and quota.
     weights: if they are not baked in, a file from `whet pack`, which is mapped, or arrays by name,
         which are packed now and not needed afterwards.
+    verify: whether to read such a file through once, and refuse it if its checksum is wrong.
     """
     count = 0 if threads is None else operator.index(threads)
     if count < 0:
         raise InvalidArgument(f"threads is negative: {count}")
-    return Model(Library(Path(path)), min(count, _MOST_THREADS), weights)
+    return Model(Library(Path(path)), min(count, _MOST_THREADS), weights, verify)
 
 
 def describe(path: FilePath) -> Description:

@@ -50,7 +50,8 @@ class CProgram : public testing::Test {
 TEST_F(CProgram, LinksTwoSharedModels) {
   ASSERT_NO_FATAL_FAILURE(Build("host", ".so"));
   EXPECT_EQ(Shell("./program"), "all right\n");
-  EXPECT_EQ(Shell("readelf -d dense.so | grep -o 'lib[a-z+_]*\\.so'"), "libm.so\nlibc.so\n");
+  EXPECT_EQ(Shell("readelf -d dense.so | grep -o 'lib[a-z+_]*\\.so'"),
+            "libm.so\nlibpthread.so\nlibdl.so\nlibc.so\n");
   EXPECT_EQ(Shell("nm -Dj --defined-only dense.so | grep -v ^dense_"), "whet_model_name\n");
   EXPECT_EQ(Shell(Cat(WHET_CLANG, " -xc++ -Wall -fsyntax-only -include dense.h embedding.h")), "");
 }

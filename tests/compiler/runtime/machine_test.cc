@@ -13,7 +13,7 @@
 namespace whet {
 namespace {
 
-int CpusOfGroup(const TemporaryFolder& root, const std::string& membership) {
+double CpusOfGroup(const TemporaryFolder& root, const std::string& membership) {
   return WhetCgroupCpus(root.Write("membership", membership).c_str(), root.path().c_str());
 }
 
@@ -22,8 +22,8 @@ TEST(Cgroup, TakesTheTightestQuotaOfAGroupAndItsAncestors) {
   root.Write("pods/cpu.max", "250000 100000\n");
   root.Write("pods/ours/cpu.max", "max 100000\n");
   root.Write("pods/theirs/cpu.max", "50000 100000\n");
-  EXPECT_EQ(CpusOfGroup(root, "0::/pods/ours\n"), 3);
-  EXPECT_EQ(CpusOfGroup(root, "0::/pods/theirs\n"), 1);
+  EXPECT_EQ(CpusOfGroup(root, "0::/pods/ours\n"), 2.5);
+  EXPECT_EQ(CpusOfGroup(root, "0::/pods/theirs\n"), 0.5);
   EXPECT_EQ(CpusOfGroup(root, "0::/\n"), INT_MAX);
 }
 

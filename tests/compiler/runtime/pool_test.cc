@@ -2,13 +2,18 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <random>
@@ -146,6 +151,43 @@ TEST(Pool, LeavesTheCallersAffinityAlone) {
   EXPECT_TRUE(CoversEachItemOnce(pool, 100));
   sched_getaffinity(0, sizeof after, &after);
   EXPECT_TRUE(CPU_EQUAL(&before, &after));
+}
+
+// As systemd's SystemCallFilter=~@resources does, for all threads.
+bool KillForSettingAffinity() {
+  std::array<sock_filter, 4> code = {
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setaffinity, 0, 1),
+       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+  const sock_fprog filter{code.size(), code.data()};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) == 0;
+}
+
+// Brings both threads of a pool to one CPU, and then frees them, which leaves them where they are.
+void CrowdAPoolUnderAFilter() {
+  cpu_set_t all;
+  cpu_set_t one;
+  sched_getaffinity(0, sizeof all, &all);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
+  const Pool pool = MakePool(2);
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    const pid_t id = std::stoi(thread.path().filename());
+    if (id != getpid()) sched_setaffinity(id, sizeof all, &all);
+  }
+  bool right = KillForSettingAffinity();
+  for (int i = 0; i < 20; ++i) {
+    right = right && CoversEachItemOnce(pool, 100);
+    usleep(2000);
+  }
+  _exit(right ? 0 : 1);
+}
+
+TEST(Pool, SetsNoAffinityUnderASeccompFilter) {
+  for (int i = 0; i < 5; ++i) EXPECT_EXIT(CrowdAPoolUnderAFilter(), testing::ExitedWithCode(0), "");
 }
 
 template <int kNumber>
