@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
+#include "client/cli/depfile.h"
 #include "client/cli/misses.h"
 #include "client/cli/output.h"
 #include "client/cli/pack.h"
@@ -30,8 +30,8 @@ std::string FormatBytes(int64_t bytes) {
   return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
 }
 
-// A rule for Make. A file that does not exist is left out, or it would always be out of date.
-absl::StatusOr<std::string> DependencyRule(const CompileFlags& flags, const Model& model) {
+// A file that does not exist is left out, or the library would always be out of date.
+absl::StatusOr<std::vector<std::string>> FilesRead(const CompileFlags& flags, const Model& model) {
   WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
   std::vector<std::string> files = model.data_files;
   files.insert(files.begin(), flags.plan.model_path);
@@ -41,14 +41,8 @@ absl::StatusOr<std::string> DependencyRule(const CompileFlags& flags, const Mode
       std::filesystem::exists(log, ignored) && !std::filesystem::is_empty(log, ignored)) {
     files.push_back(log);
   }
-  const auto escaped = [](const std::string& path) {
-    return absl::StrReplaceAll(path, {{" ", "\\ "}, {"#", "\\#"}, {"$", "$$"}});
-  };
-  std::string rule = escaped(flags.build.path) + ":";
-  for (const std::string& file : files) {
-    rule += " " + escaped(std::filesystem::absolute(file, ignored));
-  }
-  return rule + "\n";
+  for (std::string& file : files) file = std::filesystem::absolute(file, ignored);
+  return files;
 }
 
 absl::Status CompileModel(CompileFlags& flags) {
@@ -72,7 +66,8 @@ absl::Status CompileModel(CompileFlags& flags) {
     WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.depfile));
     WHET_RETURN_IF_ERROR(
         CheckSparesModel(flags.depfile, flags.plan.model_path, planned.model.data_files));
-    WHET_ASSIGN_OR_RETURN(const std::string rule, DependencyRule(flags, planned.model));
+    WHET_ASSIGN_OR_RETURN(std::vector<std::string> files, FilesRead(flags, planned.model));
+    WHET_ASSIGN_OR_RETURN(const std::string rule, DependencyRule(options.path, std::move(files)));
     WHET_RETURN_IF_ERROR(WriteWholeFile(flags.depfile, rule));
   }
 

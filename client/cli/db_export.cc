@@ -72,7 +72,7 @@ absl::Status RunExport(const ExportFlags& flags) {
   }
   WHET_RETURN_IF_ERROR(CheckReplaceable(flags.output));
   WHET_ASSIGN_OR_RETURN(const Cut cut, ChooseCut(flags));
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> draft, DraftFile::Beside(flags.output));
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> draft, DraftSnapshot(flags.output));
   const absl::Status written = DatabaseAdmin::ForReading(store)->Export(cut.request, draft->path());
   if (absl::IsResourceExhausted(written) && store.server.empty()) {
     return absl::ResourceExhaustedError(Cat("cannot write ", flags.output, ": the disk is full"));
@@ -80,7 +80,7 @@ absl::Status RunExport(const ExportFlags& flags) {
   WHET_RETURN_IF_ERROR(written);
   WHET_ASSIGN_OR_RETURN(const SnapshotContents contents,
                         InspectSnapshot(draft->path(), flags, cut));
-  WHET_RETURN_IF_ERROR(draft->PutInPlace());
+  WHET_RETURN_IF_ERROR(PutSnapshotInPlace(*draft));
 
   for (const std::string& model : contents.untuned) {
     Note(Cat("whet: nothing was tuned for ", model, ". Give the flags that `whet tune` was given"));

@@ -1,25 +1,13 @@
 #include "client/cli/db_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <random>
 
-#include "database/no_space.h"
 #include "database/writer_lock.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
-
-absl::Status CannotWrite(const std::string& path, absl::StatusCode code) {
-  return {IsNoSpace(errno) ? absl::StatusCode::kResourceExhausted : code,
-          Cat("cannot write ", path, ": ", std::strerror(errno))};
-}
 
 // SQLite keeps a log beside the file that a link leads to.
 std::string Resolved(const std::string& path) {
@@ -72,24 +60,16 @@ absl::StatusOr<std::unique_ptr<WriterLock>> ClaimForReplacing(const std::string&
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DraftFile>> DraftFile::Beside(const std::string& destination) {
-  const std::string path = std::filesystem::path(Resolved(destination))
-                               .replace_filename(Cat(".whet-", absl::Hex(std::random_device()())));
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (file < 0) return CannotWrite(destination, absl::StatusCode::kInvalidArgument);
-  return std::unique_ptr<DraftFile>(new DraftFile(path, destination, file));
+absl::StatusOr<std::unique_ptr<DraftFile>> DraftSnapshot(const std::string& destination) {
+  std::error_code ignored;
+  const bool is_link = std::filesystem::is_symlink(destination, ignored);
+  return DraftFile::Beside(is_link ? Resolved(destination) : destination);
 }
 
-DraftFile::~DraftFile() {
-  unlink(path_.c_str());
-  close(file_);
-}
-
-absl::Status DraftFile::PutInPlace() {
-  if (fsync(file_) != 0) return CannotWrite(destination_, absl::StatusCode::kDataLoss);
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<WriterLock> lock, ClaimForReplacing(destination_));
-  if (std::rename(path_.c_str(), Resolved(destination_).c_str()) == 0) return absl::OkStatus();
-  return CannotWrite(destination_, absl::StatusCode::kDataLoss);
+absl::Status PutSnapshotInPlace(const DraftFile& draft) {
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<WriterLock> lock,
+                        ClaimForReplacing(draft.destination()));
+  return draft.PutInPlace();
 }
 
 absl::Status CheckReplaceable(const std::string& path) { return ClaimForReplacing(path).status(); }

@@ -5,30 +5,15 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "compiler/artifact/draft_file.h"
 
 namespace whet {
 
-// An empty file with a name of its own, which is removed unless it is put in place.
-class DraftFile {
- public:
-  static absl::StatusOr<std::unique_ptr<DraftFile>> Beside(const std::string& destination);
-  DraftFile(const DraftFile&) = delete;
-  DraftFile& operator=(const DraftFile&) = delete;
-  ~DraftFile();
+// Where `destination` is a link, the draft is for the file that it leads to.
+absl::StatusOr<std::unique_ptr<DraftFile>> DraftSnapshot(const std::string& destination);
 
-  const std::string& path() const { return path_; }
-
-  // Replaces the destination, once the draft is on the disk. Fails as CheckReplaceable does.
-  absl::Status PutInPlace();
-
- private:
-  DraftFile(std::string path, std::string destination, int file)
-      : path_(std::move(path)), destination_(std::move(destination)), file_(file) {}
-
-  const std::string path_;
-  const std::string destination_;
-  const int file_;
-};
+// Fails as CheckReplaceable does, and lets no writer start on the destination meanwhile.
+absl::Status PutSnapshotInPlace(const DraftFile& draft);
 
 // Fails if `path` is neither empty nor a Whet database, is one that has a writer or a log, or is a
 // part of one.

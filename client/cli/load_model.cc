@@ -11,6 +11,7 @@
 #include "compiler/ir/syntax.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
+#include "compiler/onnx/file.h"
 #include "compiler/onnx/import.h"
 #include "proto/status.h"
 
@@ -140,12 +141,16 @@ absl::StatusOr<Model> ApplyOptions(Program program, const ModelOptions& options)
   return model;
 }
 
-absl::StatusOr<Model> LoadExpressions(const std::string& path, const ModelOptions& options) {
+absl::StatusOr<Model> LoadExpressions(const std::string& path, ModelOptions options,
+                                      const std::vector<std::string>& outputs) {
   const absl::StatusOr<std::string> text = ReadWholeFile(path, kMaxTextBytes);
   if (!text.ok()) return Annotate(text.status(), path);
   WHET_RETURN_IF_ERROR(Annotate(CheckNotLfsPointer(*text), path));
   absl::StatusOr<Program> program = ParseProgram(*text);
   if (!program.ok()) return BadInput(path, ":", program.status().message());
+  std::set<std::string> tensors;
+  for (const Stage& stage : program->stages) tensors.insert(stage.tensor.name);
+  WHET_ASSIGN_OR_RETURN(options.outputs, ParseOutputs(outputs, tensors));
   absl::StatusOr<Model> model = ApplyOptions(*std::move(program), options);
   if (!model.ok()) return Annotate(model.status(), path);
 
@@ -159,13 +164,33 @@ absl::StatusOr<Model> LoadExpressions(const std::string& path, const ModelOption
   return model;
 }
 
+std::set<std::string> TensorNames(const importer::File& file) {
+  std::set<std::string> names;
+  for (const importer::FileInput& input : file.inputs) names.insert(input.name);
+  for (const auto& [name, tensor] : file.initializers) names.insert(name);
+  for (const importer::FileNode& node : file.nodes) {
+    names.insert(node.outputs.begin(), node.outputs.end());
+  }
+  names.erase("");
+  return names;
+}
+
+absl::StatusOr<Model> LoadOnnx(const std::string& path, ModelOptions options,
+                               const std::vector<std::string>& outputs) {
+  WHET_ASSIGN_OR_RETURN(const importer::File file, importer::ReadFile(path));
+  if (!outputs.empty()) {
+    WHET_ASSIGN_OR_RETURN(options.outputs, ParseOutputs(outputs, TensorNames(file)));
+  }
+  return ImportOnnxFile(file, options);
+}
+
 }  // namespace
 
 absl::StatusOr<Model> LoadModel(const std::string& path, const ModelFlags& flags) {
   WHET_ASSIGN_OR_RETURN(const ModelOptions options, ParseModelFlags(flags));
   WHET_RETURN_IF_ERROR(Annotate(CheckIsFile(path), path));
-  if (absl::EndsWithIgnoreCase(path, ".whet")) return LoadExpressions(path, options);
-  absl::StatusOr<Model> model = ImportOnnx(path, options);
+  if (absl::EndsWithIgnoreCase(path, ".whet")) return LoadExpressions(path, options, flags.outputs);
+  absl::StatusOr<Model> model = LoadOnnx(path, options, flags.outputs);
   if (!model.ok()) return Annotate(model.status(), path);
   return model;
 }

@@ -148,6 +148,51 @@ absl::Status AddShape(const std::string& flag, ModelOptions& options) {
   return BadInput("a tensor may have ", kMaxTensorRank, " dimensions");
 }
 
+// Splits at each comma that has no backslash before it.
+std::vector<std::string> SplitAtCommas(const std::string& list) {
+  std::vector<std::string> parts(1);
+  for (const char c : list) {
+    if (c != ',') {
+      parts.back() += c;
+    } else if (parts.back().ends_with('\\')) {
+      parts.back().back() = c;
+    } else {
+      parts.emplace_back();
+    }
+  }
+  return parts;
+}
+
+// Joins neighbouring parts of `list` so that the fewest are left that name no tensor. Of readings
+// that are equal in that, it takes the one whose first names are shortest.
+std::vector<std::string> SplitNames(const std::string& list, const std::set<std::string>& tensors) {
+  struct Reading {  // Of the parts from some position on.
+    size_t unknown = 0;
+    std::string first_name;
+    size_t rest = 0;  // The position after that name.
+  };
+  int64_t most_commas = 0;
+  for (const std::string& name : tensors) {
+    most_commas = std::max(most_commas, std::ranges::count(name, ','));
+  }
+  const std::vector<std::string> parts = SplitAtCommas(list);
+  std::vector<Reading> best(parts.size() + 1);
+  for (size_t first = parts.size(); first-- > 0;) {
+    best[first] = {best[first + 1].unknown + 1, Trimmed(parts[first]), first + 1};
+    std::string joined;
+    for (size_t last = first; last < parts.size() && last - first <= most_commas; ++last) {
+      joined += (last == first ? "" : ",") + parts[last];
+      const std::string name = tensors.contains(Trimmed(joined)) ? Trimmed(joined) : joined;
+      if (tensors.contains(name) && best[last + 1].unknown < best[first].unknown) {
+        best[first] = {best[last + 1].unknown, name, last + 1};
+      }
+    }
+  }
+  std::vector<std::string> names;
+  for (size_t i = 0; i < parts.size(); i = best[i].rest) names.push_back(best[i].first_name);
+  return names;
+}
+
 }  // namespace
 
 absl::StatusOr<ModelOptions> ParseModelFlags(const ModelFlags& flags) {
@@ -162,17 +207,21 @@ absl::StatusOr<ModelOptions> ParseModelFlags(const ModelFlags& flags) {
   for (const std::string& flag : flags.shapes) {
     WHET_RETURN_IF_ERROR(Annotate(AddShape(flag, options), Cat("--shape ", flag)));
   }
-  for (const std::string& flag : flags.outputs) {
-    for (const std::string& part : std::vector<std::string>(absl::StrSplit(flag, ','))) {
-      const std::string name = Trimmed(part);
+  return options;
+}
+
+absl::StatusOr<std::vector<std::string>> ParseOutputs(const std::vector<std::string>& flags,
+                                                      const std::set<std::string>& tensors) {
+  std::vector<std::string> outputs;
+  std::set<std::string> seen;
+  for (const std::string& flag : flags) {
+    for (std::string& name : SplitNames(flag, tensors)) {
       if (name.empty()) return BadInput("--outputs ", flag, ": a name is empty");
-      if (std::ranges::count(options.outputs, name) > 0) {
-        return BadInput("--outputs names ", name, " twice");
-      }
-      options.outputs.push_back(name);
+      if (!seen.insert(name).second) return BadInput("--outputs names ", name, " twice");
+      outputs.push_back(std::move(name));
     }
   }
-  return options;
+  return outputs;
 }
 
 }  // namespace whet

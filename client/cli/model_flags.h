@@ -1,6 +1,7 @@
 // The flags that say how to read a model: --dim, --shape and --outputs.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,13 @@ struct ModelFlags {
   bool shared = false;               // As in ModelOptions.
 };
 
-// The order of the flags does not matter. A range of one size counts as that size.
+// The order of the flags does not matter. A range of one size counts as that size. Leaves out
+// the outputs, which depend on the model.
 absl::StatusOr<ModelOptions> ParseModelFlags(const ModelFlags& flags);
+
+// The names in the values of --outputs, for a model that has `tensors`. A comma is part of a name
+// after a backslash, and wherever the list would otherwise name something that the model lacks.
+absl::StatusOr<std::vector<std::string>> ParseOutputs(const std::vector<std::string>& flags,
+                                                      const std::set<std::string>& tensors);
 
 }  // namespace whet

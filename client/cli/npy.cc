@@ -10,7 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/read_file.h"
-#include "client/cli/write_file.h"
+#include "compiler/artifact/draft_file.h"
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/limits.h"
 #include "proto/status.h"

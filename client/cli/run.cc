@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -88,8 +89,11 @@ absl::StatusOr<Session> StartSession(const RunFlags& flags, const Library& libra
   return Session::Start(library, static_cast<int>(flags.threads), packed);
 }
 
-// One for each output. Where two names become the same, the later one is numbered.
+// One for each output. A name is cut to the length that a file's may have, and where two then are
+// the same, the later one is numbered.
 std::vector<std::string> OutputFileNames(const Library& library) {
+  constexpr std::string_view kExtension = ".npy";
+  constexpr size_t kLongestStem = NAME_MAX - kExtension.size();
   std::vector<std::string> stems;
   for (const whet_tensor_info* output : library.outputs()) {
     std::string& stem = stems.emplace_back();
@@ -100,6 +104,7 @@ std::vector<std::string> OutputFileNames(const Library& library) {
       if (continues_character) continue;
       stem += absl::ascii_isalnum(c) || c == '.' || c == '-' ? c : '_';
     }
+    stem.resize(std::min(stem.size(), kLongestStem));
   }
   std::set<std::string> taken(stems.begin(), stems.end());
   std::set<std::string> seen;
@@ -107,9 +112,12 @@ std::vector<std::string> OutputFileNames(const Library& library) {
   for (const std::string& stem : stems) {
     std::string unique = stem;
     if (!seen.insert(stem).second) {
-      for (int number = 2; !taken.insert(unique).second; ++number) unique = Cat(stem, "-", number);
+      for (int number = 2; !taken.insert(unique).second; ++number) {
+        const std::string suffix = Cat("-", number);
+        unique = stem.substr(0, kLongestStem - suffix.size()) + suffix;
+      }
     }
-    names.push_back(unique + ".npy");
+    names.push_back(Cat(unique, kExtension));
   }
   return names;
 }

@@ -1,15 +1,13 @@
+// What commands need to write their outputs, WriteWholeFile included.
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "compiler/artifact/draft_file.h"  // IWYU pragma: export
 
 namespace whet {
-
-// Replaces `path` with all of `contents`, or leaves it as it was.
-absl::Status WriteWholeFile(const std::string& path, std::string_view contents);
 
 // Fails if `output` is, by any name, the model's file or one that holds its external data.
 absl::Status CheckSparesModel(const std::string& output, const std::string& model_path,

@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -13,10 +11,12 @@
 #include "absl/strings/escaping.h"
 #include "compiler/artifact/assemble.h"
 #include "compiler/artifact/describe.h"
+#include "compiler/artifact/draft_file.h"
 #include "compiler/artifact/elf_data.h"
 #include "compiler/artifact/embedded.h"
 #include "compiler/artifact/graph_hash.h"
 #include "compiler/artifact/packing.h"
+#include "compiler/artifact/plain_path.h"
 #include "compiler/codegen/link.h"
 #include "proto/status.h"
 
@@ -45,39 +45,14 @@ fs::path FolderOf(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-absl::Status WriteFailure(const std::string& path) {
-  return absl::UnavailableError(Cat("cannot write ", path, ": ", std::strerror(errno)));
-}
-
-// The files that go into a library, and the library itself, in a folder beside the place it is for.
-// For the seconds that it exists, Ctrl-C waits, so that it leaves no hidden copy of the weights.
-class Workshop {
+// The objects that go into a library, in the folder of its draft.
+class LinkInputs {
  public:
-  explicit Workshop(std::string destination) : destination_(std::move(destination)) {
-    sigset_t endings;
-    sigemptyset(&endings);
-    for (const int ending : {SIGHUP, SIGINT, SIGTERM, SIGXFSZ}) sigaddset(&endings, ending);
-    pthread_sigmask(SIG_BLOCK, &endings, &blocked_before_);
-  }
-  Workshop(const Workshop&) = delete;
-  Workshop& operator=(const Workshop&) = delete;
-  ~Workshop() {
-    std::error_code ignored;
-    if (!folder_.empty()) fs::remove_all(folder_, ignored);
-    pthread_sigmask(SIG_SETMASK, &blocked_before_, nullptr);
-  }
-
-  absl::Status Open() {
-    // The leading "./" keeps the linker from taking a relative path for a flag.
-    std::string pattern = "." / FolderOf(destination_) / ".whet-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) return WriteFailure(destination_);
-    folder_ = pattern;
-    return absl::OkStatus();
-  }
+  explicit LinkInputs(const DraftFile& library) : library_(library), folder_(library.folder()) {}
 
   absl::Status AddObject(const std::string& name, const std::string& contents) {
-    objects_.push_back(folder_ / (name + ".o"));
-    return Write(objects_.back(), contents);
+    objects_.push_back(folder_.get() / (name + ".o"));
+    return library_.Write(contents, objects_.back());
   }
 
   absl::Status AddKernels(const std::string& name, const Assembly& assembly) {
@@ -95,7 +70,7 @@ class Workshop {
         architecture,
         {.symbol = symbol, .bytes = packing.bytes(), .alignment = alignment, .large = true});
     const int64_t start = std::ssize(head);
-    objects_.push_back(folder_ / "weights.o");
+    objects_.push_back(folder_.get() / "weights.o");
     std::ofstream file(objects_.back(), std::ios::binary);
     file << head;
     file.seekp(start + packing.bytes() - 1).put('\0');
@@ -103,57 +78,42 @@ class Workshop {
       file.seekp(start + offset).write(reinterpret_cast<char*>(array.data()), array.byte_size());
     }));
     file.close();
-    return file ? absl::OkStatus() : WriteFailure(destination_);
+    return file ? absl::OkStatus() : library_.WriteFailure();
   }
 
-  absl::Status Deliver(bool shared, const std::string& header, const fs::path& header_path) {
-    const fs::path library = folder_ / "library";
-    WHET_RETURN_IF_ERROR(shared ? LinkSharedLibrary(objects_, library)
-                                : WriteStaticLibrary(objects_, library));
-    WHET_RETURN_IF_ERROR(Write(folder_ / "header", header));
-    if (std::rename(library.c_str(), destination_.c_str()) != 0) return WriteFailure(destination_);
-    if (std::rename((folder_ / "header").c_str(), header_path.c_str()) != 0) {
-      return WriteFailure(header_path);
-    }
-    return absl::OkStatus();
+  absl::Status Link(bool shared) const {
+    const fs::path output = folder_.get() / fs::path(library_.path()).filename();
+    return shared ? LinkSharedLibrary(objects_, output) : WriteStaticLibrary(objects_, output);
   }
 
  private:
-  absl::Status Write(const fs::path& path, const std::string& contents) const {
-    std::ofstream file(path, std::ios::binary);
-    file << contents;
-    file.close();
-    return file ? absl::OkStatus() : WriteFailure(destination_);
-  }
-
-  std::string destination_;
-  sigset_t blocked_before_{};
-  fs::path folder_;
+  const DraftFile& library_;
+  const PlainPath folder_;
   std::vector<std::string> objects_;
 };
 
-absl::Status AddRuntime(const LibraryContents& contents, bool shared, Workshop& workshop) {
+absl::Status AddRuntime(const LibraryContents& contents, bool shared, LinkInputs& inputs) {
   const Architecture architecture = contents.target.architecture;
   const auto rename = [&](const std::string& symbol) {
     return RuntimeSymbol(contents.name, symbol);
   };
   WHET_ASSIGN_OR_RETURN(const std::string tables, TablesObject(contents, rename("kWhetTables")));
-  WHET_RETURN_IF_ERROR(workshop.AddObject("tables", tables));
+  WHET_RETURN_IF_ERROR(inputs.AddObject("tables", tables));
   if (shared) {
     // The one symbol without the name, from which a program that loads the library learns it.
     const DataSection section{
         .symbol = "whet_model_name", .bytes = std::ssize(contents.name) + 1, .exported = true};
     WHET_RETURN_IF_ERROR(
-        workshop.AddObject("name", ObjectHead(architecture, section) + contents.name + '\0'));
+        inputs.AddObject("name", ObjectHead(architecture, section) + contents.name + '\0'));
   }
   if (!contents.run.library_calls.empty()) {
     WHET_ASSIGN_OR_RETURN(const std::string libraries,
                           RenameSymbols(LibrariesObject(architecture), rename));
-    WHET_RETURN_IF_ERROR(workshop.AddObject("libraries", libraries));
+    WHET_RETURN_IF_ERROR(inputs.AddObject("libraries", libraries));
   }
   WHET_ASSIGN_OR_RETURN(const std::string runtime,
                         RenameSymbols(RuntimeObject(architecture), rename));
-  return workshop.AddObject("runtime", runtime);
+  return inputs.AddObject("runtime", runtime);
 }
 
 bool HasAllWeights(const Model& model) {
@@ -238,17 +198,23 @@ absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partitio
                                  .header = packing.Header(),
                                  .baked_symbol = baked ? Cat(name, "_whet_weights") : ""};
 
-  Workshop workshop(options.path);
-  WHET_RETURN_IF_ERROR(workshop.Open());
+  const DeferredEndings deferred;
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> library, DraftFile::Beside(options.path));
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> header,
+                        DraftFile::Beside(HeaderPath(options)));
+  LinkInputs inputs(*library);
   // The weights come first, so that they never lie between code and its constants.
   if (baked) {
-    WHET_RETURN_IF_ERROR(workshop.AddWeights(packing, std::move(model.weights), target.architecture,
-                                             contents.baked_symbol));
+    WHET_RETURN_IF_ERROR(inputs.AddWeights(packing, std::move(model.weights), target.architecture,
+                                           contents.baked_symbol));
   }
-  WHET_RETURN_IF_ERROR(workshop.AddKernels("kernel", run));
-  WHET_RETURN_IF_ERROR(workshop.AddKernels("prepack", prepack));
-  WHET_RETURN_IF_ERROR(AddRuntime(contents, shared, workshop));
-  WHET_RETURN_IF_ERROR(workshop.Deliver(shared, HeaderText(contents), HeaderPath(options)));
+  WHET_RETURN_IF_ERROR(inputs.AddKernels("kernel", run));
+  WHET_RETURN_IF_ERROR(inputs.AddKernels("prepack", prepack));
+  WHET_RETURN_IF_ERROR(AddRuntime(contents, shared, inputs));
+  WHET_RETURN_IF_ERROR(inputs.Link(shared));
+  WHET_RETURN_IF_ERROR(header->Write(HeaderText(contents)));
+  WHET_RETURN_IF_ERROR(library->PutInPlace());
+  WHET_RETURN_IF_ERROR(header->PutInPlace());
   return BuiltLibrary{.name = name,
                       .header_path = HeaderPath(options),
                       .graph_hash = absl::BytesToHexString(identity.hash),

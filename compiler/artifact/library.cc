@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "compiler/artifact/element_type.h"
+#include "compiler/artifact/plain_path.h"
 #include "compiler/schedule/target.h"
 #include "proto/status.h"
 
@@ -65,10 +66,12 @@ absl::StatusOr<std::vector<whet_tensor>> ToTensors(std::span<const Array> arrays
 absl::StatusOr<Library> Library::Open(const std::string& path) {
   WHET_RETURN_IF_ERROR(CheckLoadable(path));
   // A name without a slash would be looked for among the system's libraries.
-  void* handle = dlopen(("." / std::filesystem::path(path)).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const auto plain = std::make_shared<PlainPath>("." / std::filesystem::path(path));
+  void* handle = dlopen(plain->get().c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) return BadInput("cannot load ", dlerror());
   Library library;
-  library.handle_.reset(handle, dlclose);
+  // The loader knows the library by that name, so no other file may get it meanwhile.
+  library.handle_.reset(handle, [plain](void* loaded) { dlclose(loaded); });
 
   const auto* name = static_cast<const char*>(dlsym(handle, "whet_model_name"));
   const auto find = [&]<typename Function>(Function& function, const char* suffix) {

@@ -151,4 +151,8 @@ absl::StatusOr<Model> ImportOnnxBytes(std::string_view bytes, const ModelOptions
   return importer::Translate(file, options);
 }
 
+absl::StatusOr<Model> ImportOnnxFile(const importer::File& file, const ModelOptions& options) {
+  return importer::Translate(file, options);
+}
+
 }  // namespace whet

@@ -23,4 +23,11 @@ absl::StatusOr<Model> ImportOnnx(const std::filesystem::path& path, const ModelO
 // The same for the contents of a file. External data is refused, having no folder to lie in.
 absl::StatusOr<Model> ImportOnnxBytes(std::string_view bytes, const ModelOptions& options);
 
+namespace importer {
+struct File;
+}
+
+// The same for a file that has been read (file.h).
+absl::StatusOr<Model> ImportOnnxFile(const importer::File& file, const ModelOptions& options);
+
 }  // namespace whet

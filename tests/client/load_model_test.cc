@@ -58,10 +58,23 @@ TEST(ModelFlagsTest, NamesWhatIsWrong) {
       {{.dims = {"M=N+1"}}, "add --dim N="},
       {{.dims = {"M=N", "N=M"}}, "depends on itself"},
       {{.shapes = {"X=1x"}}, "expected INPUT=SHAPE"},
-      {{.shapes = {"X=1xseq"}}, "add --dim seq="},
-      {{.outputs = {"Y,Y"}}, "twice"}};
+      {{.shapes = {"X=1xseq"}}, "add --dim seq="}};
   for (const auto& [flags, message] : cases)
     EXPECT_THAT(ParseModelFlags(flags), FailsWith(message));
+}
+
+TEST(ModelFlagsTest, ACommaInOutputsIsPartOfANameWhereOnlyThatFits) {
+  const auto parse = [](const std::string& flag) {
+    return ParseOutputs({flag}, {"a", "b", "a,b", "a,c", "s[1, 2]", ",", " pad "});
+  };
+  EXPECT_THAT(ValueOf(parse("a, b")), ElementsAre("a", "b"));
+  EXPECT_THAT(ValueOf(parse("a,b")), ElementsAre("a", "b"));
+  EXPECT_THAT(ValueOf(parse("a\\,b,a")), ElementsAre("a,b", "a"));
+  EXPECT_THAT(ValueOf(parse("a,c,s[1, 2], b")), ElementsAre("a,c", "s[1, 2]", "b"));
+  EXPECT_THAT(ValueOf(parse(",, pad ")), ElementsAre(",", " pad "));
+  EXPECT_THAT(ValueOf(parse("s[1, 2],typo")), ElementsAre("s[1, 2]", "typo"));
+  EXPECT_THAT(parse("a,a"), FailsWith("twice"));
+  EXPECT_THAT(parse("a,"), FailsWith("a name is empty"));
 }
 
 TEST(LoadModelTest, BindsSizesAndKeepsRanges) {

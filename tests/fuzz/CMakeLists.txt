@@ -16,5 +16,6 @@ endfunction()
 set(cli ${PROJECT_SOURCE_DIR}/client/cli)
 whet_fuzzer(text USES whet_ir)
 whet_fuzzer(onnx USES whet_onnx)
-whet_fuzzer(npy SOURCES ${cli}/npy.cc ${cli}/read_file.cc ${cli}/write_file.cc USES whet_ir)
+whet_fuzzer(npy SOURCES ${cli}/npy.cc ${cli}/read_file.cc
+  ${PROJECT_SOURCE_DIR}/compiler/artifact/draft_file.cc USES whet_ir)
 whet_fuzzer(packed SOURCES ${PROJECT_SOURCE_DIR}/compiler/runtime/checks.c USES whet_runtime whet_status)

@@ -79,17 +79,17 @@ def test_the_example_cross_compiles(project):
 
 @pytest.mark.parametrize(("generator", "kind"), [("Ninja", ""), ("Unix Makefiles", "STATIC")])
 def test_rebuilds_when_a_source_changes_and_not_otherwise(project, generator, kind):
-    path, data, database = (project.source / f"a layer.{end}" for end in ("onnx", "data", "db"))
+    path, data, database = (project.source / f"a=b layer.{end}" for end in ("onnx", "data", "db"))
     model = onnx.load(dense_layer(path, "rows", 19, 7))
     onnx.save(model, path, save_as_external_data=True, location=data.name, size_threshold=0)
     shutil.copy(HERE / "print_hash.c", project.source)
     call = f"""
-    whet_add_model(layer MODEL "a layer.onnx" DB "a layer.db" TARGET host DIMS rows=3 {kind})
+    whet_add_model(layer MODEL "a=b layer.onnx" DB "a=b layer.db" TARGET host DIMS rows=3 {kind})
     add_executable(app print_hash.c)
     target_link_libraries(app PRIVATE layer)
     """
     project.write(call, "C")
-    assert "a layer.db does not exist" in project.configure("-G", generator)
+    assert "a=b layer.db does not exist" in project.configure("-G", generator)
 
     def rebuilds():
         log = project.make()
@@ -134,7 +134,7 @@ def test_keywords_become_flags_in_a_subdirectory_build(project, tmp_path):
         "<--threads=4><--weights=runtime><--backends=llvm,dnnl><--outputs=p,q>"
         "<--dim=max len=1..9@2,3><--dim=n=(a+b)*2><--shape=x=1xn><--shape=y=2>"
         "<--require-tuned><--tune-misses><--name><model_2_model>"
-        f"<-o><{project.build}/whet_models/2-model/lib2-model.a>"
+        "<-o><whet_models/2-model/lib2-model.a>"
     ) in project.make(succeeds=False)
 
 

@@ -56,6 +56,10 @@ def _check_loadable(path: Path, file: BinaryIO) -> None:
         raise InvalidArgument(f"{path} is cut short")
 
 
+def _descriptor_path(file: BinaryIO) -> Path:
+    return Path(f"/proc/self/fd/{file.fileno()}")
+
+
 def _new_spelling(path: Path) -> bytes:
     detour = f"{next(_loads):b}".replace("0", "/").replace("1", "./")
     return os.fsencode(f"{path.absolute().parent}/{detour}{path.name}")
@@ -85,14 +89,15 @@ class Library:
         with ExitStack() as on_failure:
             file: BinaryIO = on_failure.enter_context(path.open("rb"))
             _check_loadable(path, file)
-            source = path
-            if _is_mapped_with_other_contents(path, file):
+            # The loader would expand $LIB and its like.
+            source = _descriptor_path(file) if "$" in str(path.absolute()) else path
+            if _is_mapped_with_other_contents(source, file):
                 with file as original:
                     file = on_failure.enter_context(os.fdopen(os.memfd_create("whet"), "w+b"))
                     original.seek(0)
                     shutil.copyfileobj(original, file)
                     file.flush()
-                source = Path(f"/proc/self/fd/{file.fileno()}")
+                source = _descriptor_path(file)
             spelling = _new_spelling(source)
             self._handle = _dlopen(spelling, os.RTLD_NOW | os.RTLD_LOCAL)
             if not self._handle:
