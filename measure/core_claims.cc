@@ -37,6 +37,13 @@ CoreSet SetOf(const std::vector<int>& cores) {
   return set;
 }
 
+// With every hardware thread of the cores that `cpus` are on.
+CoreSet WholeCores(CoreSet cpus, const std::map<int, int>& core_of) {
+  for (const auto& [cpu, core] : core_of) cpus[core] = cpus[core] || cpus[cpu];
+  for (const auto& [cpu, core] : core_of) cpus[cpu] = cpus[core];
+  return cpus;
+}
+
 struct flock LockOn(off_t byte) {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
 }
@@ -160,9 +167,16 @@ std::vector<CoreClaims::Neighbour> CoreClaims::Neighbours() const {
 }
 
 absl::StatusOr<std::vector<int>> CoreClaims::Unowned() const {
+  if (options_.own) return options_.cores;
+  const CoreSet wanted = WholeCores(seat_->cores, options_.core_of);
+  std::vector<int> owned;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (wanted[cpu] && IsLockedByAnother(file_, kMostSeats + cpu)) owned.push_back(cpu);
+  }
+  const CoreSet taken = WholeCores(SetOf(owned), options_.core_of);
   std::vector<int> cores = options_.cores;
-  std::erase_if(cores, [&](int core) { return IsLockedByAnother(file_, kMostSeats + core); });
-  if (cores.empty()) return Refusal(options_.cores.front());
+  std::erase_if(cores, [&](int core) { return taken[core]; });
+  if (cores.empty()) return Refusal(owned.front());
   return cores;
 }
 
@@ -175,6 +189,7 @@ std::vector<int> CoreClaims::Share(int least) const {
   for (const Neighbour& player : players) {
     if (player.seat.owns != 0) owned |= player.seat.cores;
   }
+  owned = WholeCores(owned, options_.core_of);
   std::erase_if(players, [](const Neighbour& p) { return p.seat.owns != 0 || !p.awake; });
 
   // Every worker deals alike: each core to whoever can use it and has the fewest so far.
@@ -203,7 +218,7 @@ std::vector<int> CoreClaims::Share(int least) const {
 
 void CoreClaims::Queue(const std::vector<int>& cores) {
   // As in Lamport's bakery: while it reads the clock, a worker counts as the first in the queue.
-  seat_->queued_for = SetOf(cores);
+  seat_->queued_for = WholeCores(SetOf(cores), options_.core_of);
   seat_->queued_ns = 0;
   Beat();
   seat_->queued_ns = WhetNanoseconds();

@@ -5,11 +5,15 @@
 // lease may need more cores than its worker was dealt, and dealing changes as workers come and go,
 // so each worker also queues for the cores that it is about to use, first come first served.
 //
+// Cores go by the numbers of CPUs. To own or to queue for one hardware thread of a core is to keep
+// others off the rest of it, except that two owners of one core's threads take turns.
+//
 // Seats and ownership are file locks, which end with their process. A worker that has shown no sign
 // of life for a few seconds, as a stopped one, is passed over in dealing and in the queue.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,6 +32,7 @@ class CoreClaims {
     bool own = false;
     std::string folder = DefaultFolder();
     absl::Duration longest_silence = absl::Seconds(5);
+    std::map<int, int> core_of;  // As in CoreSupply. A CPU that is missing is a core of its own.
   };
 
   // $WHET_CORE_CLAIMS, which tests set, or else /dev/shm.
@@ -39,7 +44,8 @@ class CoreClaims {
   CoreClaims& operator=(const CoreClaims&) = delete;
   ~CoreClaims();
 
-  // Those of the worker's cores that no other owns. Fails, naming an owner, if there are none.
+  // Those of the worker's cores of which no other owns a thread. Fails, naming an owner, if there
+  // are none.
   absl::StatusOr<std::vector<int>> Unowned() const;
 
   // The cores dealt to the worker, and as many of its others as it takes to make `least`.

@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "compiler/runtime/pool.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
 #include "measure/core_claims.h"
@@ -74,7 +75,7 @@ class WorkLoop {
       : options_(options),
         stop_(std::move(stop)),
         abandon_(std::move(abandon)),
-        cores_(options.cores.empty() ? AllowedCores() : options.cores) {}
+        supply_(SurveyCores(options.cores.empty() ? AllowedCores() : options.cores)) {}
 
   absl::Status Run() {
     WHET_RETURN_IF_ERROR(Prepare());
@@ -86,20 +87,25 @@ class WorkLoop {
   }
 
  private:
+  bool owns() const { return !options_.cores.empty(); }
+
   absl::Status Prepare() {
-    WHET_RETURN_IF_ERROR(CheckAllowed(cores_));
+    WHET_RETURN_IF_ERROR(CheckAllowed(options_.cores));
     v1::Worker& worker = *request_.mutable_worker();
     worker.set_name(NewWorkerName());
     worker.set_generator_version(kGeneratorVersion);
     worker.set_whet_version(WHET_VERSION);
-    WHET_ASSIGN_OR_RETURN(
-        claims_,
-        CoreClaims::Join({.name = worker.name(), .cores = cores_, .own = !options_.cores.empty()}));
+    WHET_ASSIGN_OR_RETURN(claims_,
+                          CoreClaims::Join({.name = worker.name(),
+                                            .cores = owns() ? options_.cores : supply_.cores,
+                                            .own = owns(),
+                                            .core_of = supply_.core_of}));
     if (!options_.embedded) WHET_RETURN_IF_ERROR(claims_->Unowned().status());
 
-    MoveTo(claims_->Share(1));
+    MoveTo(CoresFor(1));
     WHET_RETURN_IF_ERROR(TestSelf(supervisor_, [this] { return !stop_.stop_requested(); }));
-    LogInfo("self-test passed", {{"worker", worker.name()}, {"cores", absl::StrJoin(cores_, ",")}});
+    LogInfo("self-test passed",
+            {{"worker", worker.name()}, {"cores", absl::StrJoin(supply_.cores, ",")}});
     return FindLibraries(worker);
   }
 
@@ -129,9 +135,24 @@ class WorkLoop {
 
   // The most threads that a lease may have.
   int Capacity() const {
-    if (options_.embedded) return static_cast<int>(cores_.size());
-    const absl::StatusOr<std::vector<int>> unowned = claims_->Unowned();
-    return unowned.ok() ? static_cast<int>(unowned->size()) : 1;
+    size_t cores = supply_.cores.size();
+    if (options_.embedded) {
+      cores += supply_.spares.size();
+    } else if (!owns()) {
+      const absl::StatusOr<std::vector<int>> unowned = claims_->Unowned();
+      cores = unowned.ok() ? unowned->size() : 1;
+    }
+    return std::min(static_cast<int>(cores), supply_.quota);
+  }
+
+  // Spare CPUs come in only where the user has asked this very machine for more threads than it has
+  // equal cores, as the compiled model will then have to run on them too.
+  std::vector<int> CoresFor(int threads) const {
+    std::vector<int> cores = owns() ? supply_.cores : claims_->Share(threads);
+    for (const int spare : supply_.spares) {
+      if (options_.embedded && std::ssize(cores) < threads) cores.push_back(spare);
+    }
+    return cores;
   }
 
   absl::Status TakeOneLease(DaemonLink& link) {
@@ -145,7 +166,7 @@ class WorkLoop {
     NoteStanding(response.set_aside());
     if (!response.has_lease()) {
       if (absl::Now() - last_worked_ > kLongestIdleChild) supervisor_.Rest();
-      MoveTo(claims_->Share(1));
+      MoveTo(CoresFor(1));
       Pause(set_aside_ ? kSetAsidePause : kIdlePause, stop_);
       return absl::OkStatus();
     }
@@ -182,7 +203,7 @@ class WorkLoop {
 
     // The child says what is wrong with a target.
     const absl::StatusOr<Target> target = ParseTarget(lease.target());
-    const std::vector<int> cores = claims_->Share(target.ok() ? target->threads : 1);
+    const std::vector<int> cores = CoresFor(target.ok() ? target->threads : 1);
     claims_->Queue(cores);
     const absl::Cleanup release = [this] { claims_->Release(); };
     while (!claims_->HasTurn() && absl::Now() < start + kLongestTurnWait) {
@@ -218,7 +239,7 @@ class WorkLoop {
   const WorkerOptions& options_;
   const std::stop_token stop_;
   const std::stop_token abandon_;
-  const std::vector<int> cores_;  // All that it may use.
+  const CoreSupply supply_;  // Of all the CPUs that it may use.
   std::vector<int> in_use_;
   Target machine_ = HostTarget();
   std::unique_ptr<CoreClaims> claims_;
@@ -230,7 +251,10 @@ class WorkLoop {
 
 }  // namespace
 
-int RunMeasuringChild() { return ServeAsChild(BuildPitchedSchedule); }
+int RunMeasuringChild() {
+  WhetAllowAffinityCalls();  // The worker has made such calls under any filter that is inherited.
+  return ServeAsChild(BuildPitchedSchedule);
+}
 
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop) {
   WHET_RETURN_IF_ERROR(CheckAddress(options.server));

@@ -23,12 +23,14 @@ struct WorkerOptions {
   // "HOST:PORT" or "unix:PATH".
   std::string server;
   // The CPUs to compile and time on, which no other worker may then have. If empty, the worker
-  // takes its share of all that the process may use (core_claims.h).
+  // takes its share of all that the process may use (core_claims.h). Either way it uses only whole
+  // cores of one kind, and takes work for no more threads than its cgroup's quota (cores.h).
   std::vector<int> cores;
   // The library backends to offer, where this machine has them.
   std::vector<std::string> libraries;
   // The process has other work, and the daemon no other worker. The worker then confines only its
-  // child, takes turns on cores that others own, and fails if one of `libraries` is missing.
+  // child, takes turns on cores that others own, uses spare CPUs for a job that needs them, and
+  // fails if one of `libraries` is missing.
   bool embedded = false;
   // How long the daemon may take to answer for the first time. Once it has, the worker waits for it
   // through any outage.

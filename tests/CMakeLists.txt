@@ -3,11 +3,12 @@ whet_precompile(test <gmock/gmock.h> <gtest/gtest.h>)
 target_compile_options(whet_pch_test PRIVATE -O0)
 target_link_libraries(whet_pch_test PRIVATE GTest::gmock)
 
-# Tests run side by side, so the workers of each claim cores in a place of their own.
+# Tests run side by side, so the workers of each claim cores in a place of their own. With no sysfs
+# to read, they take each CPU for a whole core, whatever the machine is like.
 function(whet_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES
-    TIMEOUT 900 ENVIRONMENT WHET_CORE_CLAIMS=${PROJECT_BINARY_DIR}/tests/${name}.cores)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+    ENVIRONMENT "WHET_CORE_CLAIMS=${PROJECT_BINARY_DIR}/tests/${name}.cores;WHET_SYSFS=/dev/null")
 endfunction()
 
 # whet_test(NAME SOURCES ... USES ...) makes the program and the CTest test NAME_test.

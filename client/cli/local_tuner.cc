@@ -1,9 +1,11 @@
 #include "client/cli/local_tuner.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
 
+#include "client/cli/output.h"
 #include "measure/cores.h"
 #include "measure/worker.h"
 #include "proto/status.h"
@@ -34,9 +36,16 @@ absl::Status CheckMeasurableHere(const Target& target) {
   if (!CanRun(host, target) || (!target.cpu.empty() && target.cpu != host.cpu)) {
     return BadInput("this machine cannot time code for ", target.ToString(), kWayOut);
   }
-  if (const int64_t usable = std::ssize(AllowedCores()); usable < target.threads) {
+  const CoreSupply supply = SurveyCores(AllowedCores());
+  const int64_t cpus = std::ssize(supply.cores) + std::ssize(supply.spares);
+  if (const int64_t usable = std::min<int64_t>(cpus, supply.quota); usable < target.threads) {
     return BadInput("--threads ", target.threads, " needs as many cores, and this process may use ",
-                    usable, kWayOut);
+                    usable, usable < cpus ? " under its cgroup's CPU quota" : "", kWayOut);
+  }
+  if (std::ssize(supply.cores) < target.threads) {
+    Note(Cat("whet: this machine has ", Counted(std::ssize(supply.cores), "whole core"),
+             " of its fastest kind, so some of the ", target.threads,
+             " threads are timed on shared or slower ones, as they would run here"));
   }
   return absl::OkStatus();
 }

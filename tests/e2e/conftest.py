@@ -10,6 +10,7 @@ def private_environment(monkeypatch, tmp_path):
     for variable in ("WHET_DB", "WHET_SERVER", "WHET_CA", "WHET_TOKEN", "WHET_TOKEN_FILE"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("WHET_CORE_CLAIMS", str(tmp_path / "cores"))
+    monkeypatch.setenv("WHET_SYSFS", str(tmp_path / "sys"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
 

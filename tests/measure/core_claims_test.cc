@@ -24,6 +24,12 @@ class CoreClaimsTest : public ::testing::Test {
         CoreClaims::Join({"sharer", std::move(cores), /*own=*/false, folder, longest_silence}));
   }
 
+  // On two cores, whose threads are 0 and 2, and 1 and 3.
+  std::unique_ptr<CoreClaims> WithSiblings(std::vector<int> cores, bool own) {
+    return ValueOf(CoreClaims::Join(
+        {"twin", std::move(cores), own, folder, absl::Hours(1), {{0, 0}, {1, 1}, {2, 0}, {3, 1}}}));
+  }
+
   std::string folder = NewScratchPath();
 };
 
@@ -79,6 +85,28 @@ TEST_F(CoreClaimsTest, TurnsGoInOrderOfAskingSoAWideLeaseIsNotStarved) {
   narrow->Queue({0});
   EXPECT_FALSE(narrow->HasTurn());
   EXPECT_TRUE(wide->HasTurn());
+}
+
+TEST_F(CoreClaimsTest, ACoreWithAnOwnedThreadIsNotFree) {
+  const auto owner = WithSiblings({2}, /*own=*/true);
+  const auto sharer = WithSiblings({0, 1}, /*own=*/false);
+  EXPECT_THAT(sharer->Share(1), ElementsAre(1));
+  EXPECT_THAT(ValueOf(sharer->Unowned()), ElementsAre(1));
+  const auto last = WithSiblings({3}, /*own=*/true);
+  EXPECT_THAT(sharer->Unowned(), FailsWith("core 2 is taken by the worker twin"));
+}
+
+TEST_F(CoreClaimsTest, OwnersOfOneCoresThreadsTakeTurns) {
+  const auto first = WithSiblings({0}, /*own=*/true);
+  const auto second = WithSiblings({2}, /*own=*/true);
+  const auto elsewhere = WithSiblings({1}, /*own=*/true);
+  first->Queue({0});
+  second->Queue({2});
+  elsewhere->Queue({1});
+  EXPECT_FALSE(second->HasTurn());
+  EXPECT_TRUE(elsewhere->HasTurn());
+  first->Release();
+  EXPECT_TRUE(second->HasTurn());
 }
 
 TEST_F(CoreClaimsTest, AWorkerThatEndsGivesUpItsTurn) {
