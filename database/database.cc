@@ -1,8 +1,5 @@
 #include "database/database.h"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +9,7 @@
 #include "database/damage.h"
 #include "database/earlier_plans.h"
 #include "database/inherit.h"
+#include "database/local_storage.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "database/schema.h"
@@ -21,16 +19,6 @@ namespace whet {
 namespace {
 
 using Row = Sqlite::Row;
-
-// A write-ahead log needs memory shared between all that use the file.
-bool IsOnNetwork(const std::string& path) {
-  constexpr std::array<uint32_t, 7> kNetworkSystems = {
-      NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC,  CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
-      CEPH_SUPER_MAGIC, FUSE_SUPER_MAGIC, V9FS_MAGIC};
-  struct statfs system{};
-  return statfs(path.c_str(), &system) == 0 &&
-         std::ranges::count(kNetworkSystems, static_cast<uint32_t>(system.f_type)) > 0;
-}
 
 int64_t NowUnixMs() { return absl::ToUnixMillis(absl::Now()); }
 
@@ -188,7 +176,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> sqlite, Sqlite::Open(path, Sqlite::Mode::kWrite));
   WHET_RETURN_IF_ERROR(Migrate(*sqlite, Migrations()));
   WHET_RETURN_IF_ERROR(sqlite->Script("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL"));
-  if (!IsOnNetwork(path)) {
+  if (IsOnLocalStorage(path)) {
     // With no room to start a log, the file still answers lookups, and is only slower to write.
     const absl::Status logging =
         sqlite->Script("PRAGMA journal_size_limit = 8388608; PRAGMA journal_mode = WAL");

@@ -46,6 +46,11 @@ absl::StatusOr<std::unique_ptr<WriterLock>> WriterLock::Take(const std::string& 
     if (struct flock whole = WholeFile(); fcntl(file, F_OFD_SETLK, &whole) != 0) {
       const int error = errno;
       close(file);
+      if (error == ENOSYS || error == ENOLCK || error == EOPNOTSUPP) {
+        return absl::FailedPreconditionError(
+            Cat("cannot lock ", path, ": its file system offers no locks. Keep the database on a ",
+                "local disk, or mount with locks, which for Lustre is the option `flock`"));
+      }
       if (error != EAGAIN && error != EACCES) {
         return absl::InternalError(Cat("cannot lock ", path, ": ", std::strerror(error)));
       }

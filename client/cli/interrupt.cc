@@ -1,6 +1,7 @@
 #include "client/cli/interrupt.h"
 
 #include <semaphore.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -30,6 +31,13 @@ void HandleSignalsWith(void (*handler)(int)) {
   if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
 }
 
+// Process 1, as in a container, gets no signal that it has no handler for, not even from itself.
+void EndBySignal(int number) {
+  if (getpid() == 1) _exit(128 + number);
+  HandleSignalsWith(SIG_DFL);
+  raise(number);
+}
+
 void OnSignal(int number) {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -38,12 +46,15 @@ void OnSignal(int number) {
     signal_number = number;
     sem_post(&signal_arrived);
   } else if (now_ms - first_ms > kEchoMs) {
-    HandleSignalsWith(SIG_DFL);
-    raise(number);
+    EndBySignal(number);
   }
 }
 
 }  // namespace
+
+void LetSignalsEndProcessOne() {
+  if (getpid() == 1) HandleSignalsWith(EndBySignal);
+}
 
 Interrupt::Interrupt() {
   sem_init(&signal_arrived, 0, 0);
@@ -58,7 +69,7 @@ Interrupt::Interrupt() {
 }
 
 Interrupt::~Interrupt() {
-  if (signal_number == 0) HandleSignalsWith(SIG_DFL);
+  if (signal_number == 0) HandleSignalsWith(EndBySignal);
   sem_post(&signal_arrived);
   listener_.join();
 }

@@ -6,6 +6,10 @@
 
 namespace whet {
 
+// Makes SIGINT, SIGTERM and SIGHUP end the program as a container's first process too, as they end
+// any other. Its status is then 128 plus the signal's number.
+void LetSignalsEndProcessOne();
+
 // One at a time. A second signal ends the process at once.
 class Interrupt {
  public:

@@ -2,6 +2,7 @@
 #include "client/cli/compile.h"
 #include "client/cli/db.h"
 #include "client/cli/fleet.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/lookup.h"
 #include "client/cli/pack.h"
 #include "client/cli/report.h"
@@ -12,6 +13,7 @@
 
 int main(int argc, char** argv) {
   if (argc == 2 && argv[1] == whet::kMeasuringChildArgument) return whet::RunMeasuringChild();
+  whet::LetSignalsEndProcessOne();
   return whet::RunCommandLine(argc, argv, [](whet::Command whet) {
     whet::AddTuneCommand(whet);
     whet::AddLookupCommand(whet);

@@ -67,7 +67,13 @@ install(FILES ${config}.cmake ${config}Version.cmake ${CMAKE_CURRENT_LIST_DIR}/W
   DESTINATION ${config_folder})
 
 set(doc_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/whet)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${doc_folder})
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${CMAKE_CURRENT_LIST_DIR}/debian/copyright
+  DESTINATION ${doc_folder})
+# The notices of what is compiled into the program, as the packages that it came from have them.
+foreach(package liblld-19-dev libcli11-dev nlohmann-json3-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${doc_folder}/notices
+    RENAME ${package} OPTIONAL)
+endforeach()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${CMAKE_CURRENT_LIST_DIR}/example
   DESTINATION ${doc_folder} PATTERN build EXCLUDE)
 file(GLOB units CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/systemd/*.service)

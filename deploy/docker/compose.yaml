@@ -23,10 +23,17 @@ services:
       - --http=0.0.0.0:7462
       - --tls-cert=/run/secrets/cert
       - --tls-key=/run/secrets/key
-      - --tokens=/run/secrets/tokens
+      - --tokens=/etc/whet/access/tokens
     ports: ["7461:7461", "7462:7462"]
-    volumes: ["records:/var/lib/whet"]
-    secrets: [cert, key, tokens]
+    volumes:
+      - records:/var/lib/whet
+      # A folder: a file that is mounted alone keeps its old contents when it is replaced.
+      - type: bind
+        source: ./secrets/access
+        target: /etc/whet/access
+        read_only: true
+        bind: {create_host_path: false}
+    secrets: [cert, key]
 
   worker:
     <<: *whet
@@ -46,5 +53,4 @@ volumes:
 secrets:
   cert: {file: secrets/cert.pem}
   key: {file: secrets/key.pem}
-  tokens: {file: secrets/tokens}
   worker-token: {file: secrets/worker.token}

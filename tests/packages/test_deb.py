@@ -17,11 +17,25 @@ def packages_of(libraries):
     return {line.split(":")[0] for line in run("dpkg", "--search", *patterns).splitlines()}
 
 
-def test_depends_names_the_package_of_every_library_that_the_program_loads(tmp_path):
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "DEB", "-B", tmp_path)
-    (deb,) = tmp_path.glob("whet_*.deb")
-    run("dpkg-deb", "--extract", deb, tmp_path / "root")
-    program = tmp_path / "root/usr/bin/whet"
+@pytest.fixture(scope="module")
+def deb(tmp_path_factory):
+    """Its contents are in the folder "root" beside it."""
+    folder = tmp_path_factory.mktemp("deb")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "DEB", "-B", folder)
+    (file,) = folder.glob("whet_*.deb")
+    run("dpkg-deb", "--extract", file, folder / "root")
+    return file
+
+
+def test_it_has_a_copyright_file_and_the_notices_that_this_names(deb):
+    documents = deb.parent / "root/usr/share/doc/whet"
+    named = re.findall(r"\S+-dev$", (documents / "copyright").read_text(), re.MULTILINE)
+    assert len(named) == 3
+    assert all("Copyright" in (documents / "notices" / name).read_text() for name in named)
+
+
+def test_depends_names_the_package_of_every_library_that_the_program_loads(deb):
+    program = deb.parent / "root/usr/bin/whet"
     assert run(program, "--version").startswith("whet ")
 
     needed = re.findall(r"\(NEEDED\).*\[(.+)\]", run("readelf", "--dynamic", program))
