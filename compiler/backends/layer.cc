@@ -5,6 +5,8 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/ir/scales.h"
+
 namespace whet::patterns {
 namespace {
 
@@ -58,14 +60,12 @@ std::optional<Expr> GeluInput(const Expr& expr) {
   return std::nullopt;
 }
 
-// Takes off a min or max with a literal, and stores that in `limit`.
+// Takes off a min or max with a literal, and stores that in `limit`. One with the literal on its
+// left is another function, which turns NaN into the limit.
 Expr TakeLimit(const Expr& expr, Op op, double& limit) {
-  for (int side = 0; expr->op == op && side < 2; ++side) {
-    if (expr->operands[side]->op != Op::kLiteral) continue;
-    limit = expr->operands[side]->real;
-    return expr->operands[1 - side];
-  }
-  return expr;
+  if (expr->op != op || expr->operands[1]->op != Op::kLiteral) return expr;
+  limit = expr->operands[1]->real;
+  return expr->operands[0];
 }
 
 // The reduction of `reduction`, `reduction * literal` or `reduction / literal`.
@@ -124,6 +124,7 @@ std::optional<Layer> LayerOf(const Program& workload) {
   std::optional<Expr> reduction;
   std::optional<Expr> constant;
   std::vector<Expr> terms;
+  bool divides = false;
   for (const Expr& term : OperandsOfChain(TakeActivation(stage.body, call.operation), Op::kAdd)) {
     if (IsConstant(workload, term)) {
       constant = constant ? *constant + term : term;
@@ -133,12 +134,13 @@ std::optional<Layer> LayerOf(const Program& workload) {
       if (reduction) return std::nullopt;
       reduction = ScaledReduction(term, call.operation.scale);
       if (!reduction) return std::nullopt;
+      divides = term->op == Op::kDiv && !HasExactReciprocal(term->operands[1]);
     }
   }
   if (constant) terms.insert(terms.begin(), *constant);
   if (!reduction) return std::nullopt;
   if (stage.tensor.type != Type::kF32 && stage.body.get() != reduction->get()) return std::nullopt;
-  return Layer{stage, *reduction, std::move(terms), std::move(call)};
+  return Layer{stage, *reduction, std::move(terms), std::move(call), divides};
 }
 
 std::optional<GuardedRead> AsGuardedRead(const Expr& expr) {
@@ -151,7 +153,7 @@ std::optional<Factors> FactorsOf(const Program& workload, const Layer& layer, bo
   const Expr& sum = layer.reduction;
   const Expr& product = sum->operands[0];
   if (sum->op != Op::kSum || sum->type != (integers ? Type::kI32 : Type::kF32) ||
-      product->op != Op::kMul) {
+      product->op != Op::kMul || layer.divides) {
     return std::nullopt;
   }
   const bool swapped = IsConstant(workload, product->operands[0]);

@@ -24,6 +24,8 @@ struct Layer {
   // Reads of inputs, after the sum of all that is constant if there is any.
   std::vector<Expr> terms;
   LibraryCall call;  // Has the scale and the activation, and nothing else yet.
+  // The scale stands for a division, which a multiplication would round in another way.
+  bool divides = false;
 };
 std::optional<Layer> LayerOf(const Program& workload);
 

@@ -1,5 +1,6 @@
 // Pools. The dimensions before and after the windows are all channels, whatever they stand for.
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "compiler/backends/image.h"
@@ -27,9 +28,23 @@ bool MissesInput(const Window& window) {
          ProveNonNegative((outputs - 1) * window.stride - window.before - window.input);
 }
 
+// The library takes the mean, and any other scale multiplies that. But s / 41 * 41 is not always s.
+bool RoundsAsWritten(const Layer& sum) {
+  Extent count = 1;
+  for (const Var& var : sum.reduction->vars) count = count * var.extent();
+  const auto terms = static_cast<uint64_t>(count.AsConstant().value_or(0));
+  if (terms == 0) return false;
+  const auto share = static_cast<float>(1 / static_cast<double>(terms));
+  return static_cast<float>(sum.call.operation.scale) == share ||
+         (std::has_single_bit(terms) && !sum.divides);
+}
+
+// `op` is kSum, or kMaxOf for either kind of maximum.
 std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padding) {
   const std::optional<Layer> layer = LayerOf(workload);
-  if (!layer || layer->reduction->op != op || layer->reduction->type != Type::kF32 ||
+  if (!layer ||
+      (layer->reduction->op != op && layer->reduction->op != KeepingNan(op, Type::kF32)) ||
+      (op == Op::kSum && !RoundsAsWritten(*layer)) || layer->reduction->type != Type::kF32 ||
       !layer->terms.empty() || layer->call.operation.activation != kWhetIdentity ||
       (op == Op::kMaxOf && layer->call.operation.scale != 1)) {
     return std::nullopt;
@@ -67,6 +82,7 @@ std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padd
   LibraryCall call = layer->call;
   WhetOperation& operation = call.operation;
   operation.kind = op == Op::kMaxOf ? kWhetMaxPool : kWhetSumPool;
+  operation.keeps_nan = layer->reduction->op == Op::kMaximumOf ? 1 : 0;
   for (int64_t* channels : {&operation.columns, &operation.terms, &operation.groups}) {
     call.Set(*channels, outer * block);
   }

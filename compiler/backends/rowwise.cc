@@ -58,8 +58,8 @@ class SoftmaxRow {
   bool IsPower(const Expr& expr, const Var& column) const {
     if (expr->op != Op::kExp || expr->operands[0]->op != Op::kSub) return false;
     const Expr& highest = expr->operands[0]->operands[1];
-    return IsElement(expr->operands[0]->operands[0], column) && IsOverRow(highest, Op::kMaxOf) &&
-           IsElement(highest->operands[0], highest->vars[0]);
+    return IsElement(expr->operands[0]->operands[0], column) && TakesHighest(highest->op) &&
+           IsOverRow(highest, highest->op) && IsElement(highest->operands[0], highest->vars[0]);
   }
 
   bool IsTotal(const Expr& expr) const {

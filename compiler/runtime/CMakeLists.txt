@@ -2,8 +2,8 @@ add_library(whet_runtime STATIC cpu.c frame.c pool.c)
 target_compile_definitions(whet_runtime PRIVATE _GNU_SOURCE)
 target_link_libraries(whet_runtime PUBLIC Threads::Threads)
 
-set(libraries backend.c blas.c calls.c dnnl.c dnnl_api.c dnnl_choice.c dnnl_steps.c dnnl_tensors.c
-  exact_integers.c piece.c)
+set(libraries backend.c blas.c calls.c dnnl.c dnnl_activation.c dnnl_api.c dnnl_choice.c
+  dnnl_steps.c dnnl_tensors.c exact_integers.c non_finite.c piece.c)
 list(TRANSFORM libraries PREPEND libraries/)
 add_library(whet_runtime_libraries STATIC ${libraries})
 target_compile_definitions(whet_runtime_libraries PRIVATE _GNU_SOURCE)

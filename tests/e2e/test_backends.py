@@ -135,7 +135,7 @@ PATTERNS = {
     "average_pool_without_padding": (
         single("AveragePool", *IMAGE, **WINDOW, **PADDED),
         "dnnl",
-        ["average_pool", "llvm"],
+        ["llvm"],
     ),
     "global_pool": (single("GlobalAveragePool", 1, 6, 13, 13), "dnnl", ["average_pool"]),
     "softmax": (single("Softmax", 2, 3, 37), "dnnl", ["softmax"]),

@@ -4,13 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/runtime/libraries/dnnl_activation.h"
 #include "compiler/runtime/libraries/dnnl_choice.h"
 #include "compiler/runtime/libraries/dnnl_steps.h"
 #include "compiler/runtime/libraries/exact_integers.h"
+#include "compiler/runtime/libraries/non_finite.h"
 
 struct DnnlPiece {
   const struct WhetOperation* operation;
-  struct WhetDnnlSteps steps;  // None for a kWhetGemm.
+  struct WhetDnnlSteps steps;       // None for a kWhetGemm or a kWhetMap.
+  struct WhetDnnlSteps activation;  // Runs after those, so it has the same scratch.
   const struct WhetLaidOut* weights;
   bool reads_addend;
   struct WhetDnnlPlace sums;  // Of each part of integer weights but the first.
@@ -64,6 +67,7 @@ static bool AddSteps(struct DnnlPiece* piece, const void* choice, void* const* t
 static void DiscardDnnl(void* prepared) {
   struct DnnlPiece* piece = prepared;
   WhetDnnlClearSteps(&piece->steps);
+  WhetDnnlClearSteps(&piece->activation);
   free(piece);
 }
 
@@ -91,15 +95,19 @@ static void* PrepareDnnl(const struct WhetBackend* backend, const struct WhetPie
     WhetOutOfMemory(status);
     return NULL;
   }
-  made->steps.dnnl = (const struct WhetDnnl*)backend;
+  made->steps.dnnl = made->activation.dnnl = (const struct WhetDnnl*)backend;
   made->operation = &piece->operation;
-  if (piece->operation.kind != kWhetGemm && !PreparePrimitives(made, piece, weights)) {
+  const bool has_steps = piece->operation.kind != kWhetGemm && piece->operation.kind != kWhetMap;
+  if ((has_steps && !PreparePrimitives(made, piece, weights)) ||
+      !WhetDnnlPrepareActivation(&made->activation, made->operation)) {
     DiscardDnnl(made);
     WhetBackendFail(status, "%s has no code for a step at these sizes, or too little memory",
                     backend->version);
     return NULL;
   }
   *scratch_bytes = made->steps.scratch_bytes;
+  if (*scratch_bytes < made->activation.scratch_bytes)
+    *scratch_bytes = made->activation.scratch_bytes;
   return made;
 }
 
@@ -125,6 +133,11 @@ static bool RunDnnlGemm(const struct DnnlPiece* piece, char* const* operands) {
 
 static bool RunDnnl(void* prepared, char* const* operands, char* scratch) {
   const struct DnnlPiece* piece = prepared;
+  const float* source = (const float*)operands[kWhetSource];
+  float* result = (float*)operands[kWhetResult];
+  if (piece->operation->kind == kWhetMap) {
+    return WhetDnnlActivate(&piece->activation, piece->operation, source, result, scratch);
+  }
   if (!piece->reads_addend) WhetPrefill(piece->operation, operands);
   if (piece->operation->kind == kWhetGemm) return RunDnnlGemm(piece, operands);
   char* bases[kInScratch + 1] = {[kInScratch] = scratch};
@@ -137,7 +150,8 @@ static bool RunDnnl(void* prepared, char* const* operands, char* scratch) {
     if (!WhetDnnlRunSteps(&piece->steps, bases)) return false;
     WhetAddSums(piece->operation, (int32_t*)bases[kWhetResult], (int32_t*)operands[kWhetResult]);
   }
-  return true;
+  WhetRestoreNonFinite(piece->operation, source, result);
+  return WhetDnnlActivate(&piece->activation, piece->operation, result, result, scratch);
 }
 
 static void ConfineDnnl(const struct WhetBackend* backend, struct WhetThreadCounts* before) {

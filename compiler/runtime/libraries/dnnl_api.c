@@ -119,18 +119,16 @@ struct DnnlFunction {
   float beta;
 };
 
-// What follows the sums. Its number is 0 if nothing does.
+// A map's function, or what follows a pool. Its number is 0 if there is none.
 static struct DnnlFunction FunctionOf(const struct WhetDnnl* dnnl,
                                       const struct WhetOperation* operation) {
-  static const int kNumbers[][2] = {[kWhetRelu] = {kDnnl2Relu, kDnnl3Relu},
-                                    [kWhetClip] = {kDnnl2Clip, kDnnl3Clip},
-                                    [kWhetSigmoid] = {kDnnl2Logistic, kDnnl3Logistic},
+  static const int kNumbers[][2] = {[kWhetSigmoid] = {kDnnl2Logistic, kDnnl3Logistic},
                                     [kWhetTanh] = {kDnnl2Tanh, kDnnl3Tanh},
                                     [kWhetGelu] = {kDnnl2Gelu, kDnnl3Gelu}};
-  if (operation->kind != kWhetSumPool) {
-    return (struct DnnlFunction){kNumbers[operation->activation][!dnnl->is_v2],
-                                 (float)operation->lowest, (float)operation->highest};
+  if (operation->kind == kWhetMap) {
+    return (struct DnnlFunction){kNumbers[operation->activation][!dnnl->is_v2]};
   }
+  if (operation->kind != kWhetSumPool) return (struct DnnlFunction){0};
   // The library takes the mean.
   double factor = operation->scale;
   for (int d = 0; d < kWhetImageRank; ++d) factor *= (double)operation->windows[d].taps;

@@ -47,10 +47,10 @@ enum {
 };
 
 // Element-wise functions were renumbered.
-enum { kDnnl2Relu = 0x1f, kDnnl2Tanh = 0x2f, kDnnl2Linear = 0x7f };
-enum { kDnnl2Logistic = 0xaf, kDnnl2Clip = 0xff, kDnnl2Gelu = 0x30 };
-enum { kDnnl3Relu = 0x20, kDnnl3Tanh = 0x21, kDnnl3Linear = 0x26 };
-enum { kDnnl3Logistic = 0x29, kDnnl3Clip = 0x2e, kDnnl3Gelu = 0x31 };
+enum { kDnnl2Tanh = 0x2f, kDnnl2Linear = 0x7f };
+enum { kDnnl2Logistic = 0xaf, kDnnl2Gelu = 0x30 };
+enum { kDnnl3Tanh = 0x21, kDnnl3Linear = 0x26 };
+enum { kDnnl3Logistic = 0x29, kDnnl3Gelu = 0x31 };
 
 // Added to the role of an operand of the first post-op. It moved in the course of version 3.
 enum { kDnnlEarlierPostOp = 1 << 14, kDnnlLaterPostOp = 1 << 15 };

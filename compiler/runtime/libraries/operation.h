@@ -63,8 +63,9 @@ struct WhetOperation {
   int64_t integers;
   // The weights are the same in every run and throughout the batch.
   int64_t constant_weights;
-  int64_t activation;
-  double lowest;  // Of a clip.
+  int64_t keeps_nan;   // A max pool gives NaN if its window has one. Otherwise it passes over it.
+  int64_t activation;  // Every one keeps NaN.
+  double lowest;       // Of a clip.
   double highest;
   double scale;
   // The rest is done once for each position in the batch.

@@ -79,11 +79,9 @@ TEST(Declarations, HaveTheNumbersOfOneDnn) {
   constexpr int kPostOp = DNNL_ARG_ATTR_MULTIPLE_POST_OP(0);
   EXPECT_TRUE(kPostOp == kDnnlEarlierPostOp || kPostOp == kDnnlLaterPostOp);
   constexpr bool kV2 = DNNL_VERSION_MAJOR == 2;
-  EXPECT_NUMBER(kV2 ? +kDnnl2Relu : +kDnnl3Relu, dnnl_eltwise_relu);
   EXPECT_NUMBER(kV2 ? +kDnnl2Tanh : +kDnnl3Tanh, dnnl_eltwise_tanh);
   EXPECT_NUMBER(kV2 ? +kDnnl2Linear : +kDnnl3Linear, dnnl_eltwise_linear);
   EXPECT_NUMBER(kV2 ? +kDnnl2Logistic : +kDnnl3Logistic, dnnl_eltwise_logistic);
-  EXPECT_NUMBER(kV2 ? +kDnnl2Clip : +kDnnl3Clip, dnnl_eltwise_clip);
   EXPECT_NUMBER(kV2 ? +kDnnl2Gelu : +kDnnl3Gelu, dnnl_eltwise_gelu_erf);
   EXPECT_EQ(offsetof(WhetDnnlVersion, cpu_runtime), offsetof(dnnl_version_t, cpu_runtime));
   EXPECT_EQ(offsetof(WhetDnnlArgument, memory), offsetof(dnnl_exec_arg_t, memory));
