@@ -5,6 +5,8 @@
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/inline.h"
+#include "compiler/ir/exactness.h"
+#include "compiler/ir/scales.h"
 
 namespace whet {
 namespace {
@@ -37,12 +39,13 @@ bool IsSoftmaxQuotient(const Expr& body, const StagesByName& stages) {
   return largest != nullptr && TakesHighest(largest->op);
 }
 
-bool OnlyScales(const Expr& body, const StagesByName& stages) {
+bool OnlyScales(const Expr& body, const StagesByName& stages, Exactness exactness) {
   if (!IsFloat(body->type) || (body->op != Op::kMul && body->op != Op::kDiv) ||
       body->operands[0]->op != Op::kRead) {
     return false;
   }
   if (body->operands[1]->op != Op::kLiteral) return IsSoftmaxQuotient(body, stages);
+  if (exactness == Exactness::kDecisive && !HasExactReciprocal(body->operands[1])) return false;
   const double factor = std::abs(body->operands[1]->real);
   return factor <= kLargestDeferredFactor && factor * kLargestDeferredFactor >= 1;
 }
@@ -69,12 +72,15 @@ Program DeferScales(Program program, const SymbolRanges& ranges) {
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   auto readers = ReadersOf(program);
   const std::vector<bool> small = SmallStages(program);
+  const auto exactness = FindExactness(program);
   StagesByName stages;
   for (const Stage& stage : program.stages) {
     const std::string& name = stage.tensor.name;
     stages.emplace(name, &stage);
     if (outputs.contains(name) || constants.contains(name) || readers[name].size() != 1 ||
-        !small[readers[name][0]] || !OnlyScales(stage.body, stages)) {
+        !small[readers[name][0]] ||
+        !OnlyScales(stage.body, stages,
+                    exactness.at(program.stages[readers[name][0]].tensor.name))) {
       continue;
     }
     Stage& reader = program.stages[readers[name][0]];

@@ -10,7 +10,8 @@ namespace whet {
 // saves a pass over the scores, and over the keys.
 //
 // The scale is a literal of moderate size or the total of a softmax, so that the sum does not
-// overflow for lack of it.
+// overflow for lack of it. A literal that rounds stays where it is if the sum is decisive
+// (ir/exactness.h).
 Program DeferScales(Program program, const SymbolRanges& ranges);
 
 }  // namespace whet

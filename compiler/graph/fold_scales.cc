@@ -1,10 +1,11 @@
 #include "compiler/graph/fold_scales.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "compiler/graph/analysis.h"
+#include "compiler/ir/exactness.h"
+#include "compiler/ir/scales.h"
 
 namespace whet {
 namespace {
@@ -14,8 +15,8 @@ struct ScaleAndShift {
   std::optional<Expr> scale;
   std::optional<Expr> shift;
 
-  // Follows with `op` and the constant `by`.
-  void Apply(Op op, const Expr& by) {
+  // Follows with `op` and the constant `by`. `checked` is the same, for what it multiplies.
+  void Apply(Op op, const Expr& by, const Expr& checked) {
     if (op == Op::kAdd || op == Op::kSub) {
       const Expr alone = op == Op::kAdd ? by : Unary(Op::kNeg, by);
       shift = shift ? Binary(op, *shift, by) : alone;
@@ -23,14 +24,71 @@ struct ScaleAndShift {
     }
     const Expr alone = op == Op::kMul ? by : Literal(by->type, 1) / by;
     scale = scale ? Binary(op, *scale, by) : alone;
-    if (shift) shift = Binary(op, *shift, by);
+    if (shift) shift = Binary(op, *shift, checked);
   }
+};
+
+// What the expressions of constants say about their values.
+class ConstantFacts {
+ public:
+  // Takes in a stage. Those that it reads have been added.
+  void Add(const Stage& stage) {
+    const std::string& name = stage.tensor.name;
+    if (IsNonzeroRoot(stage.body)) nonzero_roots_.insert(name);
+    if (MayBeExtreme(stage.body)) extreme_.insert(name);
+    if (InvolvesRoot(stage.body)) rooted_.insert(name);
+  }
+
+  // sqrt(variance + epsilon), the one divisor that is known not to be tiny.
+  bool IsNonzeroRoot(const Expr& expr) const {
+    if (expr->op == Op::kRead) return nonzero_roots_.contains(expr->tensor.name);
+    return expr->op == Op::kSqrt && expr->operands[0]->op == Op::kAdd &&
+           std::ranges::any_of(expr->operands[0]->operands, [](const Expr& term) {
+             return term->op == Op::kLiteral && term->real > 0 && IsModerateScale(term->real);
+           });
+  }
+
+  // Whether `expr` may be huge, tiny or infinite although the weights are not.
+  bool MayBeExtreme(const Expr& expr) const {
+    bool extreme = false;
+    Visit(expr, [&](const Expr& node) {
+      if (node->op == Op::kRead) {
+        extreme |= extreme_.contains(node->tensor.name);
+      } else if (node->op == Op::kDiv && IsFloat(node->type)) {
+        extreme |= !HasReciprocal(node->operands[1]) && !IsNonzeroRoot(node->operands[1]);
+      } else {
+        extreme |=
+            IsTranscendental(node->op) || node->op == Op::kProduct || !IsModerateScale(node->real);
+      }
+    });
+    return extreme;
+  }
+
+  // As a batch norm's scale does, after which no result is exact in any case.
+  bool InvolvesRoot(const Expr& expr) const {
+    bool found = false;
+    Visit(expr, [&](const Expr& node) {
+      found |= node->op == Op::kRead ? rooted_.contains(node->tensor.name) : IsNonzeroRoot(node);
+    });
+    return found;
+  }
+
+ private:
+  NameSet nonzero_roots_;
+  NameSet extreme_;
+  NameSet rooted_;
 };
 
 class ScaleFolder {
  public:
-  ScaleFolder(const Stage& stage, const Anatomy& anatomy, const NameSet& constants)
-      : anatomy_(anatomy), constants_(constants) {
+  ScaleFolder(const Stage& stage, const Anatomy& anatomy, const NameSet& constants,
+              const ConstantFacts& facts, Exactness exactness)
+      : anatomy_(anatomy),
+        constants_(constants),
+        facts_(facts),
+        exactness_(exactness),
+        as_written_(exactness == Exactness::kDecisive && !facts.InvolvesRoot(stage.body)),
+        requantizes_(exactness == Exactness::kFree && Contains(stage.body, Op::kRound)) {
     Visit(stage.body, [&](const Expr& node) {
       if (IsReduction(node->op)) after_sum_.insert(node.get());
       for (const Expr& operand : node->operands) {
@@ -53,7 +111,7 @@ class ScaleFolder {
   // are left as written: they cost no loads, and (x + c) - c may be meant to round.
   std::optional<int> VaryingSide(const Expr& expr) const {
     const Op op = expr->op;
-    if (op < Op::kAdd || op > Op::kDiv || (op == Op::kDiv && !IsFloat(expr->type))) {
+    if (op < Op::kAdd || op > Op::kDiv || (IsFloat(expr->type) ? as_written_ : op == Op::kDiv)) {
       return std::nullopt;
     }
     const int side = after_sum_.contains(expr->operands[0].get()) ? 0 : 1;
@@ -62,6 +120,8 @@ class ScaleFolder {
         Reads(other).empty()) {
       return std::nullopt;
     }
+    if (op == Op::kDiv && !facts_.IsNonzeroRoot(other)) return std::nullopt;
+    if (op >= Op::kMul && !requantizes_ && facts_.MayBeExtreme(other)) return std::nullopt;
     return side;
   }
 
@@ -69,11 +129,19 @@ class ScaleFolder {
     std::vector<Expr> operands;
     operands.reserve(expr->operands.size());
     for (const Expr& operand : expr->operands) operands.push_back(Fold(operand));
-    if (expr->op == Op::kDiv && IsFloat(expr->type) && operands[1]->op == Op::kLiteral) {
-      const Expr reciprocal = Literal(expr->type, 1 / operands[1]->real);
-      if (std::isnormal(static_cast<float>(reciprocal->real))) return operands[0] * reciprocal;
+    const auto inverts = exactness_ == Exactness::kFree ? HasReciprocal : HasExactReciprocal;
+    if (expr->op == Op::kDiv && inverts(operands[1])) {
+      return operands[0] * Literal(expr->type, 1 / operands[1]->real);
     }
     return WithOperands(expr, std::move(operands));
+  }
+
+  // `scale`, which now fails prepack if it is so large that what it multiplies would overflow. The
+  // importer has seen a model's own weights, but not those that replace them.
+  Expr Checked(const Expr& scale) const {
+    if (!IsFloat(scale->type) || facts_.InvolvesRoot(scale)) return scale;
+    const Expr huge = Binary(Op::kLt, Literal(scale->type, 0x1p100), Unary(Op::kAbs, scale));
+    return Lookup(Var("moderate", 1), Cast(Type::kI32, huge), scale);
   }
 
   // Gathers the run that ends at `expr`, and returns what it starts from.
@@ -82,7 +150,8 @@ class ScaleFolder {
     const Expr& below = expr->operands[side];
     const bool goes_on = uses_.at(below.get()) == 1 && VaryingSide(below);
     Expr start = goes_on ? GatherRun(below, run) : below;
-    run.Apply(expr->op, expr->operands[1 - side]);
+    const Expr& by = expr->operands[1 - side];
+    run.Apply(expr->op, by, Checked(by));
     return start;
   }
 
@@ -109,11 +178,17 @@ class ScaleFolder {
     }
     const std::vector<Expr>& factors = sum->operands[0]->operands;
     const Expr& data = factors[factors[0].get() == weights.get() ? 1 : 0];
-    return Reduce(Op::kSum, sum->vars, data * (weights * scale));
+    return Reduce(Op::kSum, sum->vars, data * (weights * Checked(scale)));
   }
 
   const Anatomy& anatomy_;
   const NameSet& constants_;
+  const ConstantFacts& facts_;
+  const Exactness exactness_;
+  const bool as_written_;  // Its floats.
+  // Inside a quantised network, the only place where a rounding is free. The importer has checked
+  // the scale whose reciprocal it multiplies by.
+  const bool requantizes_;
   absl::flat_hash_set<const ExprNode*> after_sum_;
   absl::flat_hash_map<const ExprNode*, int> uses_;
   absl::flat_hash_map<const ExprNode*, Expr> done_;
@@ -123,11 +198,15 @@ class ScaleFolder {
 
 Program FoldScales(Program program) {
   const NameSet constants = ConstantTensors(program);
+  const auto exactness = FindExactness(program);
+  ConstantFacts facts;
   for (Stage& stage : program.stages) {
+    if (constants.contains(stage.tensor.name)) facts.Add(stage);
     if (IsConstant(stage.body, constants)) continue;
     const Anatomy anatomy = Dissect(stage, constants);
     if (!anatomy.is_contraction()) continue;
-    stage.body = ScaleFolder(stage, anatomy, constants).Fold(stage.body);
+    stage.body = ScaleFolder(stage, anatomy, constants, facts, exactness.at(stage.tensor.name))
+                     .Fold(stage.body);
   }
   return program;
 }
