@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "compiler/ir/exactness.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/fold.h"
 #include "compiler/onnx/widen.h"
@@ -109,7 +110,7 @@ absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
     model.program.outputs.push_back(output.name);
   }
   model.program.stages = std::move(stages_);
-  model.program = WidenHalves(RemoveDeadStages(std::move(model.program)),
+  model.program = WidenHalves(RemoveDeadStages(TakeShortcuts(std::move(model.program))),
                               [this](const Tensor& tensor) { return facts(tensor).rounds; });
 
   for (const Tensor& input : inputs_) {
@@ -134,6 +135,17 @@ std::optional<Expr> Builder::Definition(const Tensor& tensor, const Indices& at)
   }
   // One element of a long tensor may be needed, such as the last of a range of positions.
   return known.learned ? std::nullopt : std::optional(ElementAt(*Producer(tensor), at));
+}
+
+Program Builder::TakeShortcuts(Program program) const {
+  const auto exactness = FindExactness(RemoveDeadStages(program));
+  for (Stage& stage : program.stages) {
+    const std::optional<Stage>& shortcut = facts(stage.tensor).shortcut;
+    const auto live = exactness.find(stage.tensor.name);
+    if (!shortcut || live == exactness.end() || live->second != Exactness::kFree) continue;
+    stage = {stage.tensor, shortcut->axes, shortcut->body};
+  }
+  return program;
 }
 
 absl::Status Builder::CheckShape(const Shape& shape) const {

@@ -50,6 +50,8 @@ struct Facts {
   bool rounds = false;
   // Set if the tensor is just this.
   std::optional<Quantized> quantized;
+  // The axes and body of a faster stage, for where the last bit does not matter.
+  std::optional<Stage> shortcut;
 };
 
 class Builder {
@@ -95,6 +97,7 @@ class Builder {
   };
 
   std::optional<Expr> Definition(const Tensor& tensor, const Indices& at) const;
+  Program TakeShortcuts(Program program) const;
   absl::Status CheckShape(const Shape& shape) const;
   std::string UnusedName(const std::string& name);
 

@@ -1,10 +1,14 @@
 // Operators that compute each element from the elements at the same, broadcast, position.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
 #include <utility>
 
+#include "compiler/ir/scales.h"
+#include "compiler/onnx/extremes.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/shortcut.h"
 
 namespace whet::importer {
 namespace {
@@ -12,18 +16,16 @@ namespace {
 using Elements = std::vector<Expr>;
 using Formula = std::function<Expr(const Elements&)>;
 
-absl::Status MapTo(Type type, Node& node, const Formula& formula) {
-  const Builder& builder = node.builder();
-  const std::vector<Tensor> inputs = node.inputs();
-  Shape shape;
-  // A constant that meets a computed scalar is a scale: dynamic quantisation multiplies that of the
-  // activations by that of the weights.
-  bool scales = false;
-  for (const Tensor& input : inputs) {
-    WHET_ASSIGN_OR_RETURN(shape, Broadcast(shape, input.shape));
-    scales |= input.shape.empty() && IsFloat(input.type) && !builder.facts(input).constant;
-  }
-  return node.Result(type, shape, [&](const Indices& at) {
+// `formula` of the inputs' elements. The body refers to `node`.
+Body OfInputs(const Node& node, Formula formula) {
+  return [&node, formula = std::move(formula)](const Indices& at) {
+    const Builder& builder = node.builder();
+    const std::vector<Tensor> inputs = node.inputs();
+    // A constant that meets a computed scalar is a scale: dynamic quantisation multiplies that of
+    // the activations by that of the weights.
+    const bool scales = std::ranges::any_of(inputs, [&](const Tensor& input) {
+      return input.shape.empty() && IsFloat(input.type) && !builder.facts(input).constant;
+    });
     Elements elements;
     for (const Tensor& input : inputs) {
       const bool weight = scales || builder.facts(input).learned;
@@ -31,7 +33,15 @@ absl::Status MapTo(Type type, Node& node, const Formula& formula) {
       elements.push_back(literal ? Cast(Computed(input.type), *literal) : Load(input, at));
     }
     return formula(elements);
-  });
+  };
+}
+
+absl::Status MapTo(Type type, Node& node, const Formula& formula) {
+  Shape shape;
+  for (const Tensor& input : node.inputs()) {
+    WHET_ASSIGN_OR_RETURN(shape, Broadcast(shape, input.shape));
+  }
+  return node.Result(type, shape, OfInputs(node, formula));
 }
 
 absl::Status MapOne(Node& node, const std::function<Expr(const Expr&)>& formula) {
@@ -58,7 +68,6 @@ auto Comparison(Op op, bool swapped = false) {
   };
 }
 
-Expr IsNan(const Expr& x) { return Unary(Op::kNot, Binary(Op::kEq, x, x)); }
 Expr IsNegative(const Expr& x) { return Binary(Op::kLt, x, Like(x, 0)); }
 Expr IsPositive(const Expr& x) { return Binary(Op::kLt, Like(x, 0), x); }
 
@@ -83,7 +92,7 @@ Expr Relu(const Expr& x) { return Binary(Op::kMax, x, Like(x, 0)); }
 Expr Sigmoid(const Expr& x) { return Reciprocal(Like(x, 1) + Unary(Op::kExp, Unary(Op::kNeg, x))); }
 Expr Softplus(const Expr& x) {
   const Expr small = Unary(Op::kExp, Unary(Op::kNeg, Unary(Op::kAbs, x)));
-  return Relu(x) + Unary(Op::kLog, Like(x, 1) + small);
+  return Relu(x) + Unary(Op::kLog1p, small);
 }
 Expr Ramp(const Expr& x, double slope, double offset) {
   return Binary(Op::kMin, Relu(x * Like(x, slope) + Like(x, offset)), Like(x, 1));
@@ -93,15 +102,19 @@ Expr Sign(const Expr& x) {
   return Select(IsPositive(x), Like(x, 1), Select(IsNegative(x), Like(x, -1), x));
 }
 
-// Whether multiplying by the reciprocal of `divisor` gives the same, or if not `exactly`, the same
-// but for the last bit.
-bool HasReciprocal(const Expr& divisor, bool exactly) {
-  if (divisor->op != Op::kLiteral || !IsFloat(divisor->type) || !std::isnormal(divisor->real)) {
-    return false;
-  }
-  int exponent = 0;
-  const double fraction = std::abs(std::frexp(divisor->real, &exponent));
-  return std::abs(exponent) < 64 && (!exactly || fraction == 0.5);
+absl::Status ImportMul(Node& node) {
+  const Builder& builder = node.builder();
+  const int side = builder.facts(node.input(0)).constant ? 0 : 1;
+  const Tensor& factor = node.input(side);
+  const bool extreme = IsFloat(factor.type) && builder.facts(factor).constant &&
+                       !builder.facts(node.input(1 - side)).constant &&
+                       !IsMadeOfModerateScales(builder, factor);
+  return MapTo(factor.type, node, [&](const Elements& x) {
+    if (!extreme || x[side]->op == Op::kLiteral) return x[0] * x[1];
+    // Passes see no weights, and would merge this one with its neighbours. The signs cost nothing,
+    // and keep it apart.
+    return Unary(Op::kNeg, Unary(Op::kNeg, x[1 - side]) * x[side]);
+  });
 }
 
 absl::Status ImportDiv(Node& node) {
@@ -116,16 +129,24 @@ absl::Status ImportDiv(Node& node) {
     const Tensor inverse = node.Stage("inverse", x.type, divisor.shape, [&](const Indices& at) {
       return Reciprocal(Load(divisor, at));
     });
-    return node.Result(x.type, x.shape,
-                       [&](const Indices& at) { return Load(x, at) * Load(inverse, at); });
+    return ResultWithShortcut(
+        node, x.type, x.shape, [&](const Indices& at) { return Load(x, at) / Load(divisor, at); },
+        [&](const Indices& at) { return Load(x, at) * Load(inverse, at); });
   }
-  // The last bit of a matrix product, such as attention's scores, depends on the schedule anyway.
+  const auto quotient = [](bool (*inverts)(const Expr&)) {
+    return [=](const Elements& in) {
+      return inverts(in[1]) ? in[0] * Like(in[1], 1 / in[1]->real) : in[0] / in[1];
+    };
+  };
+  // The last bit of a matrix product, such as attention's scores, mostly depends on the schedule.
   const Stage* dividend = node.builder().Producer(x);
-  const bool product = dividend != nullptr && dividend->body->op == Op::kSum &&
-                       dividend->body->operands[0]->op == Op::kMul;
-  return MapTo(x.type, node, [&](const Elements& in) {
-    return HasReciprocal(in[1], !product) ? in[0] * Like(in[1], 1 / in[1]->real) : in[0] / in[1];
-  });
+  if (dividend == nullptr || dividend->body->op != Op::kSum ||
+      dividend->body->operands[0]->op != Op::kMul) {
+    return MapTo(x.type, node, quotient(HasExactReciprocal));
+  }
+  WHET_ASSIGN_OR_RETURN(const Shape shape, Broadcast(x.shape, divisor.shape));
+  return ResultWithShortcut(node, x.type, shape, OfInputs(node, quotient(HasExactReciprocal)),
+                            OfInputs(node, quotient(HasReciprocal)));
 }
 
 absl::Status ImportErf(Node& node) {
@@ -213,7 +234,10 @@ absl::Status ImportClip(Node& node) {
   }
   return node.Result(x.type, x.shape, [&](const Indices& at) {
     Expr value = Load(x, at);
-    for (const auto& [op, bound] : bounds) value = Binary(op, value, bound);
+    for (const auto& [op, bound] : bounds) {
+      const bool number = bound->op == Op::kLiteral && !std::isnan(bound->real);
+      value = Binary(number ? op : KeepingNan(op, x.type), value, bound);
+    }
     return value;
   });
 }
@@ -221,18 +245,19 @@ absl::Status ImportClip(Node& node) {
 absl::Status ImportElu(Node& node) {
   const double alpha = node.Real("alpha", 1);
   return MapOne(node, [&](const Expr& x) {
-    return Select(IsNegative(x), (Unary(Op::kExp, x) - Like(x, 1)) * Like(x, alpha), x);
+    return Select(IsNegative(x), Unary(Op::kExpm1, x) * Like(x, alpha), x);
   });
 }
 
 absl::Status ImportGelu(Node& node) {
   const bool exact = node.Choice("approximate", {"none", "tanh"}) == "none";
   return MapOne(node, [&](const Expr& x) {
-    const double slope = std::sqrt(2 / std::numbers::pi);
-    const Expr step =
-        exact ? Unary(Op::kErf, x * Like(x, 1 / std::numbers::sqrt2))
-              : Unary(Op::kTanh, x * (x * x * Like(x, slope * 0.044715) + Like(x, slope)));
-    return x * Like(x, 0.5) * (step + Like(x, 1));
+    // The standard's 1 + erf(u) and 1 + tanh(u) cancel for negative u. They are erfc(-u) and
+    // 2 / (1 + exp(-2u)).
+    if (exact) return x * Like(x, 0.5) * Unary(Op::kErfc, x * Like(x, -1 / std::numbers::sqrt2));
+    const double slope = -2 * std::sqrt(2 / std::numbers::pi);
+    const Expr exponent = x * (x * x * Like(x, slope * 0.044715) + Like(x, slope));
+    return x / (Unary(Op::kExp, exponent) + Like(x, 1));
   });
 }
 
@@ -348,7 +373,7 @@ std::vector<Operator> ElementwiseOperators() {
       {"Max", "N*", Combining(Op::kMax)},
       {"Min", "N*", Combining(Op::kMin)},
       {"Mod", "NN", ImportMod},
-      {"Mul", "NN", Combining(Op::kMul)},
+      {"Mul", "NN", ImportMul},
       {"Neg", "n", Mapping(Op::kNeg)},
       {"Not", "b", Mapping(Op::kNot)},
       {"Or", "bb", Combining(Op::kOr)},

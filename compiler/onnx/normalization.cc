@@ -111,6 +111,17 @@ absl::Status ImportBatchNormalization(Node& node) {
     return BatchNormInTraining(node, momentum);
   }
   const double epsilon = node.Real("epsilon", kDefaultEpsilon);
+  const auto channel_of = [&](const Indices& at) { return Indices{Rank(x) > 1 ? at[1] : 0}; };
+  if (epsilon <= 0) {
+    // The divisor may be 0, and an infinite scale would meet an infinite shift.
+    return node.Result(x.type, x.shape, [&](const Indices& at) {
+      const Indices channel = channel_of(at);
+      const Expr value = Load(x, at);
+      const Expr deviation =
+          Unary(Op::kSqrt, Weight(node, 4, channel, value) + Like(value, epsilon));
+      return ScaleAndShift(node, (value - Weight(node, 3, channel, value)) / deviation, channel);
+    });
+  }
   const Type type = Computed(x.type);
   const Tensor scale = node.Stage("scale", type, {channels}, [&](const Indices& at) {
     const Expr inverse = InverseRoot(Cast(type, Load(node.input(4), at)), epsilon);
@@ -121,8 +132,7 @@ absl::Status ImportBatchNormalization(Node& node) {
     return Weight(node, 2, at, factor) - Weight(node, 3, at, factor) * factor;
   });
   return node.Result(x.type, x.shape, [&](const Indices& at) {
-    const Indices channel = {Rank(x) > 1 ? at[1] : 0};
-    return Load(x, at) * Load(scale, channel) + Load(shift, channel);
+    return Load(x, at) * Load(scale, channel_of(at)) + Load(shift, channel_of(at));
   });
 }
 
@@ -229,12 +239,16 @@ absl::Status SoftmaxOrItsLog(Node& node, bool logarithm) {
   const Body shifted = [&](const Indices& at) { return Load(x, at) - Load(highest, at); };
   const Tensor powers = node.Stage("exp", type, x.shape,
                                    [&](const Indices& at) { return Unary(Op::kExp, shifted(at)); });
-  const Tensor total = node.Stage("sum", type, axes.kept(), [&](const Indices& at) {
+  // The total is 1 and what the other classes add, which is all there is to the logarithm of a
+  // class that dominates.
+  const Type wide = logarithm ? Type::kF64 : type;
+  const Tensor total = node.Stage("sum", wide, axes.kept(), [&](const Indices& at) {
     return axes.Reduce(Op::kSum, at,
-                       [&](const Indices& position) { return Load(powers, position); });
+                       [&](const Indices& position) { return Cast(wide, Load(powers, position)); });
   });
   const Tensor norm = node.Stage("norm", type, axes.kept(), [&](const Indices& at) {
-    return logarithm ? Unary(Op::kLog, Load(total, at)) : Literal(type, 1) / Load(total, at);
+    const Expr one = Literal(wide, 1);
+    return logarithm ? Unary(Op::kLog1p, Cast(type, Load(total, at) - one)) : one / Load(total, at);
   });
   return node.Result(x.type, x.shape, [&](const Indices& at) {
     return logarithm ? shifted(at) - Load(norm, at) : Load(powers, at) * Load(norm, at);

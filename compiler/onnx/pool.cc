@@ -1,7 +1,10 @@
 // Pooling over a sliding window.
 #include <algorithm>
 
+#include "compiler/ir/scales.h"
+#include "compiler/onnx/extremes.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/shortcut.h"
 #include "compiler/onnx/window.h"
 
 namespace whet::importer {
@@ -43,17 +46,20 @@ absl::Status ImportMaxPool(Node& node) {
   WHET_ASSIGN_OR_RETURN(const Window window, ReadPoolWindow(node));
   const bool column_major = node.Flag("storage_order");
   const Shape shape = Join(Part(x.shape, 0, 2), window.output);
-  const Body highest = [&](const Indices& at) { return Pooled(Op::kMaxOf, x, window, at); };
+  const Op op = KeepingNan(Op::kMaxOf, x.type);
+  const Body highest = [&](const Indices& at) { return Pooled(op, x, window, at); };
   if (!node.wants_output(1)) return node.Result(x.type, shape, highest);
 
   const Tensor best = node.Stage("max", x.type, shape, highest);
   const Tensor first = node.Stage("first", Type::kI64, shape, [&](const Indices& at) {
     return OverWindow(Op::kMinOf, window, at, [&](const Indices& source) {
       const Expr none = Identity(Op::kMinOf, Type::kI64);
-      const Expr worse = Binary(Op::kLt, Cast(Computed(x.type), Read(x, source)), Load(best, at));
+      const Expr position =
+          PositionIfBest(op, Cast(Computed(x.type), Read(x, source)), Load(best, at),
+                         IndexValue(Flatten(source, x.shape)), none);
       Indices inside = source;
       for (int i = 0; i < Rank(x); ++i) inside.push_back(x.shape[i] - 1 - source[i]);
-      return When(inside, Select(worse, none, IndexValue(Flatten(source, x.shape))), none);
+      return When(inside, position, none);
     });
   });
   WHET_RETURN_IF_ERROR(node.Forward(best));
@@ -81,13 +87,24 @@ absl::Status ImportAveragePool(Node& node) {
   WHET_ASSIGN_OR_RETURN(const Window window, ReadPoolWindow(node));
   const bool with_padding = node.Flag("count_include_pad");
   const Type type = Computed(x.type);
-  const Tensor share = node.NarrowStage("share", type, window.output, [&](const Indices& at) {
-    return Literal(type, 1) / Number(type, CountTaps(window, Part(x.shape, 2), at, with_padding));
-  });
-  const std::optional<Expr> even = node.builder().KnownSingle(share);
-  return node.Result(x.type, Join(Part(x.shape, 0, 2), window.output), [&](const Indices& at) {
-    return Pooled(Op::kSum, x, window, at) * even.value_or(Load(share, at));
-  });
+  const Body taps = [&](const Indices& at) {
+    return Number(type, CountTaps(window, Part(x.shape, 2), at, with_padding));
+  };
+  const Tensor count = node.NarrowStage("count", type, window.output, taps);
+  const Tensor share = node.NarrowStage(
+      "share", type, window.output, [&](const Indices& at) { return Literal(type, 1) / taps(at); });
+  const auto element = [&](const Tensor& table, const Indices& at) {
+    return node.builder().KnownSingle(table).value_or(Load(table, at));
+  };
+  const Body scaled = [&](const Indices& at) {
+    return Pooled(Op::kSum, x, window, at) * element(share, at);
+  };
+  const Body divided = [&](const Indices& at) {
+    const Expr divisor = element(count, at);
+    return HasExactReciprocal(divisor) ? scaled(at) : Pooled(Op::kSum, x, window, at) / divisor;
+  };
+  return ResultWithShortcut(node, x.type, Join(Part(x.shape, 0, 2), window.output), divided,
+                            scaled);
 }
 
 }  // namespace

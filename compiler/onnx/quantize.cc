@@ -2,6 +2,7 @@
 
 #include "compiler/onnx/contraction.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/shortcut.h"
 
 namespace whet::importer {
 namespace {
@@ -43,13 +44,10 @@ absl::StatusOr<Type> TypeAttribute(Node& node, const std::string& name, Type fal
   return code == 0 ? fallback : ElementType(code);
 }
 
-// What to multiply the input by, if that will do. The standard divides, but deep in a quantised
-// network a tie that falls the other way is not worth a division for each element.
-std::optional<Tensor> InverseScale(Node& node, const Tensor& scale) {
-  if (!node.builder().facts(node.input(0)).approximate || scale.type != Type::kF32)
-    return std::nullopt;
-  return node.Stage("inverse", Type::kF32, scale.shape,
-                    [&](const Indices& at) { return Literal(Type::kF32, 1) / Load(scale, at); });
+// The standard divides by the scale, but deep in a quantised network a tie that falls the other way
+// is not worth a division for each element.
+bool FollowsIntegerProduct(const Node& node) {
+  return node.builder().facts(node.input(0)).approximate;
 }
 
 absl::Status ImportQuantizeLinear(Node& node) {
@@ -68,14 +66,23 @@ absl::Status ImportQuantizeLinear(Node& node) {
     return Cast(Computed(precision), Cast(precision, value));
   };
 
-  const auto inverse = precision == Type::kF32 ? InverseScale(node, scale) : std::nullopt;
-  WHET_RETURN_IF_ERROR(node.Result(type, x.shape, [&](const Indices& at) {
-    const Expr value = rounded(Read(x, at));
-    const Expr scaled = inverse ? value * granularity.Load(*inverse, at)
-                                : rounded(value / rounded(granularity.Load(scale, at)));
+  const auto quantized = [&](const Expr& scaled, const Indices& at) {
     if (!node.has_input(2)) return Quantize(type, scaled, std::nullopt);
     return Quantize(type, scaled, granularity.Load(node.input(2), at));
-  }));
+  };
+  const Body divided = [&](const Indices& at) {
+    return quantized(rounded(rounded(Read(x, at)) / rounded(granularity.Load(scale, at))), at);
+  };
+  if (FollowsIntegerProduct(node) && precision == Type::kF32 && scale.type == Type::kF32 &&
+      IsMadeOfModerateScales(node.builder(), scale, /*divisors=*/true)) {
+    const Tensor inverse = node.Stage("inverse", Type::kF32, scale.shape, [&](const Indices& at) {
+      return Literal(Type::kF32, 1) / Load(scale, at);
+    });
+    return ResultWithShortcut(node, type, x.shape, divided, [&](const Indices& at) {
+      return quantized(rounded(Read(x, at)) * granularity.Load(inverse, at), at);
+    });
+  }
+  WHET_RETURN_IF_ERROR(node.Result(type, x.shape, divided));
   node.result_facts().rounds = precision == Type::kF16;
   return absl::OkStatus();
 }
@@ -108,11 +115,12 @@ absl::Status ImportDynamicQuantizeLinear(Node& node) {
   const auto extreme = [&](std::string_view role, Op op) {
     return node.Stage(role, Type::kF32, {}, [&](const Indices&) {
       const Expr found = ReduceOver(op, x.shape, [&](const Indices& at) { return Read(x, at); });
-      return Binary(Combiner(op), found, zero);
+      return Binary(TakesHighest(op) ? Op::kMax : Op::kMin, found, zero);
     });
   };
   const Expr lowest = Read(extreme("min", Op::kMinOf), {});
-  const Expr highest = Read(extreme("max", Op::kMaxOf), {});
+  // A NaN reaches the scale if one of the two keeps it.
+  const Expr highest = Read(extreme("max", Op::kMaximumOf), {});
   const Tensor scale = node.Stage("scale", Type::kF32, {}, [&](const Indices&) {
     return Select(Binary(Op::kEq, highest, lowest), Like(zero, 1),
                   (highest - lowest) / Like(zero, 255));
@@ -122,10 +130,16 @@ absl::Status ImportDynamicQuantizeLinear(Node& node) {
   });
   WHET_RETURN_IF_ERROR(node.Forward(scale, 1));
   WHET_RETURN_IF_ERROR(node.Forward(zero_point, 2));
-  const std::optional<Tensor> inverse = InverseScale(node, scale);
-  return node.Result(Type::kU8, x.shape, [&](const Indices& at) {
-    const Expr scaled = inverse ? Read(x, at) * Read(*inverse, {}) : Read(x, at) / Read(scale, {});
-    return Quantize(Type::kU8, scaled, Read(zero_point, {}));
+  const Body divided = [&](const Indices& at) {
+    return Quantize(Type::kU8, Read(x, at) / Read(scale, {}), Read(zero_point, {}));
+  };
+  if (!FollowsIntegerProduct(node)) return node.Result(Type::kU8, x.shape, divided);
+  // The reciprocal of a tiny scale overflows, and that of its root cannot.
+  const Tensor root = node.Stage("inverse", Type::kF32, {}, [&](const Indices&) {
+    return Like(zero, 1) / Unary(Op::kSqrt, Read(scale, {}));
+  });
+  return ResultWithShortcut(node, Type::kU8, x.shape, divided, [&](const Indices& at) {
+    return Quantize(Type::kU8, Read(x, at) * Read(root, {}) * Read(root, {}), Read(zero_point, {}));
   });
 }
 

@@ -1,5 +1,6 @@
 // Operators that reduce along whole axes.
 #include "compiler/onnx/axes.h"
+#include "compiler/onnx/extremes.h"
 #include "compiler/onnx/operators.h"
 
 namespace whet::importer {
@@ -10,7 +11,8 @@ using Reducer = std::function<Expr(const Axes& axes, const Indices& at, const Te
 
 Reducer Plain(Op op) {
   return [op](const Axes& axes, const Indices& at, const Tensor& x) {
-    return axes.Reduce(op, at, [&](const Indices& position) { return Load(x, position); });
+    return axes.Reduce(KeepingNan(op, x.type), at,
+                       [&](const Indices& position) { return Load(x, position); });
   };
 }
 
@@ -68,10 +70,8 @@ absl::Status PositionOfBest(Node& node, Op op) {
   const Op pick = last ? Op::kMaxOf : Op::kMinOf;
   return ReducedResult(node, Type::kI64, axes, [&](const Indices& at) {
     return axes.Reduce(pick, at, [&](const Indices& position) {
-      const Expr value = Load(x, position);
-      const Expr worse = op == Op::kMaxOf ? Binary(Op::kLt, value, Load(best, at))
-                                          : Binary(Op::kLt, Load(best, at), value);
-      return Select(worse, Identity(pick, Type::kI64), Number(Type::kI64, position[axis]));
+      return PositionIfBest(op, Load(x, position), Load(best, at),
+                            Number(Type::kI64, position[axis]), Identity(pick, Type::kI64));
     });
   });
 }

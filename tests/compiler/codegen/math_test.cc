@@ -56,7 +56,7 @@ TEST(VectorMath, IsWithinOnePartInAMillion) {
 
 TEST(Extremes, KeepOrPassOverNanAtEveryPlaceInARow) {
   constexpr int kLength = 37;  // Row i has NaN in column i, and the last row has none.
-  const Array x(Type::kF32, {int64_t{kLength + 1} * kLength});
+  Array x(Type::kF32, {int64_t{kLength + 1} * kLength});
   for (int i = 0; i < x.size(); ++i) {
     x.SetReal(i, i / kLength == i % kLength ? std::nan("") : std::sin(i));
   }
