@@ -64,12 +64,15 @@ void CompensatedSums::EndRun() {
   Value* zero = llvm::Constant::getNullValue(type());
   for (size_t i = 0; i < sums_.size(); ++i) {
     const Chains& chains = sums_[i];
-    Value* run = b_.Get(chains.back());
-    // The first chain comes last, since it may still be waiting for the previous run's remainder.
-    for (size_t chain = chains.size() - 1; chain > 0; --chain) {
-      b_.CreateStore(zero, chains[chain]);
-      run = b_.CreateFAdd(run, b_.Get(chains[chain - 1]));
+    // In pairs, which is exact for equal values.
+    for (size_t gap = 1; gap < chains.size(); gap *= 2) {
+      for (size_t left = 0; left + gap < chains.size(); left += 2 * gap) {
+        Value* right = b_.Get(chains[left + gap]);
+        b_.CreateStore(b_.CreateFAdd(b_.Get(chains[left]), right), chains[left]);
+        b_.CreateStore(zero, chains[left + gap]);
+      }
     }
+    Value* run = b_.Get(chains[0]);
     Value* before = LoadTotal(i);
     Value* total = b_.CreateFAdd(before, run);
     StoreTotal(i, total);

@@ -9,14 +9,18 @@
 namespace whet {
 namespace {
 
-// A mean is subtracted from the values that it came from, so its last bits count. Such sums wait
-// for memory, which hides the cost of short runs.
+// Matrix products and convolutions keep the arithmetic units busy. Those of the usual depths pay
+// nothing, and the others a percent or two.
+constexpr int64_t kLongestPlainProduct = 5120;
+constexpr int64_t kProductRun = 512;
+// A product with a vector that is longer than this is no layer, but a weighted mean of an image.
+constexpr int64_t kDeepestLayer = 1 << 16;
+// Other sums wait for memory, which hides most of the cost of short runs.
 constexpr int64_t kLongestPlainSum = 128;
 constexpr int64_t kShortRun = 16;
-// Matrix products and convolutions keep the arithmetic units busy. Those of the usual depths pay
-// nothing, and the others about a percent.
-constexpr int64_t kLongestPlainProduct = 5120;
-constexpr int64_t kLongRun = 512;
+// A mean is subtracted from the values that it came from, so its last bit counts. This many equal
+// terms add up exactly.
+constexpr int64_t kMeanRun = 4;
 
 // How many of the reads that move with the terms serve several results for each value of another.
 int CountReusedReads(const Expr& reduction) {
@@ -41,10 +45,14 @@ std::optional<SumRuns> RunsOfSum(const Expr& reduction, int lanes) {
   for (const Var& var : reduction->vars) count = count * var.extent();
   // A product of two matrices reuses both. One with a vector, or a depthwise filter, reuses one.
   const int reused = CountReusedReads(reduction);
-  const bool product = reused > 1 || (reused == 1 && reduction->operands[0]->op == Op::kMul);
+  const Expr& term = reduction->operands[0];
+  const bool product = reused > 1 || (reused == 1 && term->op == Op::kMul &&
+                                      count.AsConstant().value_or(0) <= kDeepestLayer);
   const Index excess = count - (product ? kLongestPlainProduct : kLongestPlainSum) * lanes - 1;
   if (NumericBounds(excess).highest < 0) return std::nullopt;
-  return SumRuns{excess, reused > 1 ? kLongRun : kShortRun};
+  if (product) return SumRuns{excess, kProductRun};
+  const bool square = term->op == Op::kMul && term->operands[0].get() == term->operands[1].get();
+  return SumRuns{excess, square || term->op == Op::kWhen ? kShortRun : kMeanRun};
 }
 
 }  // namespace whet

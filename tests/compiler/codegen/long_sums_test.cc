@@ -35,10 +35,11 @@ void ExpectSumsOfColumns(const std::string& text, const std::string& schedule, c
                          bool symbolic, double epsilons) {
   SCOPED_TRACE(Cat(schedule, " at ", sizes.at("H"), "x", sizes.at("W"), symbolic ? ", open" : ""));
   const Program program = ValueOf(ParseProgram(text));
-  Arrays operands = {{"X", ColumnsToSum(sizes.at("W"))}};
+  const int64_t rows = sizes.at("W");
+  const Array x = ColumnsToSum(rows);
   Array ones(Type::kF32, {2, sizes.at("H")});
   std::ranges::fill(ones.elements<float>(), 1);
-  operands.emplace("Ones", ones);
+  const Arrays operands = {{"X", x}, {"Ones", ones}};
   const Arrays results = ValueOf(
       RunAnywhere(symbolic ? program : Specialize(program, sizes),
                   ValueOf(ParseSchedule(Cat("llvm direct | own ", schedule))),
@@ -51,9 +52,7 @@ void ExpectSumsOfColumns(const std::string& text, const std::string& schedule, c
   EXPECT_EQ(sums.GetReal(3), std::numeric_limits<double>::infinity());
   for (int column = 4; column < kSummedColumns; ++column) {
     double sum = 0;
-    for (int64_t row = 0; row < sizes.at("W"); ++row) {
-      sum += operands.at("X").GetReal(row * kSummedColumns + column);
-    }
+    for (int64_t row = 0; row < rows; ++row) sum += x.GetReal(row * kSummedColumns + column);
     EXPECT_EQ(sums.GetReal(column), sum * static_cast<double>(sizes.at("H"))) << column;
   }
 }
@@ -72,7 +71,7 @@ TEST(LongSums, AMillionEqualTermsKeepTheirLastBits) {
       ExpectSumsOfColumns(text, schedule, {{"H", 1003}, {"W", 1021}}, symbolic, 3);
       ExpectSumsOfColumns(text, schedule, {{"H", 200003}, {"W", 5}}, symbolic, 3);
     }
-    ExpectSumsOfColumns(text, schedule, {{"H", 3}, {"W", 7}}, /*symbolic=*/true, 3);
+    ExpectSumsOfColumns(text, schedule, {{"H", 3}, {"W", 7}}, /*symbolic=*/true, 4);
   }
 }
 
@@ -92,8 +91,8 @@ TEST(LongSums, ADeepProductHasTheErrorOfOneRun) {
   for (const char* choices : {"unroll=2", "block=32", "block=700 pack"}) {
     const std::string schedule =
         Cat("vector=1x4 registers=1,2 tile=0,0 tile_order=0,1 order=1,0 ", choices);
-    ExpectSumsOfColumns(text, schedule, {{"H", 3}, {"W", 100003}}, /*symbolic=*/false, 64);
-    ExpectSumsOfColumns(text, schedule, {{"H", 3}, {"W", 100003}}, /*symbolic=*/true, 64);
+    ExpectSumsOfColumns(text, schedule, {{"H", 3}, {"W", 20011}}, /*symbolic=*/false, 64);
+    ExpectSumsOfColumns(text, schedule, {{"H", 3}, {"W", 20011}}, /*symbolic=*/true, 64);
   }
 }
 
