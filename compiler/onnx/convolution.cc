@@ -1,6 +1,7 @@
 // Convolutions of any rank, grouping and element type.
 #include "compiler/onnx/contraction.h"
 #include "compiler/onnx/operators.h"
+#include "compiler/onnx/phases.h"
 #include "compiler/onnx/rearrange.h"
 #include "compiler/onnx/window.h"
 
@@ -97,23 +98,28 @@ absl::StatusOr<Window> ReadTransposedWindow(Node& node, const Shape& input, cons
   return window;
 }
 
-// Outputs whose positions are equal modulo the strides meet the same taps of the kernel. So each
-// such phase is an ordinary convolution with a smaller kernel, and none multiplies by the zeros
-// between the inputs. Returns the window of those convolutions.
-Window PhaseWindow(const Window& transposed) {
-  Window window;
-  for (int i = 0; i < std::ssize(transposed.kernel); ++i) {
-    const Extent& stride = transposed.strides[i];
-    const Index first = FloorDiv(transposed.before[i], stride);
-    const Index last = FloorDiv(transposed.before[i] + transposed.output[i] - 1, stride);
-    window.kernel.push_back(stride == 1 ? transposed.kernel[i]
-                                        : CeilDiv(transposed.Span(i), stride));
-    window.strides.emplace_back(1);
-    window.dilations.push_back(stride == 1 ? transposed.dilations[i] : 1);
-    window.before.push_back(window.Span(i) - 1 - first);
-    window.output.push_back(last - first + 1);
-  }
-  return window;
+// The result has each output channel with all of `phases`.
+Tensor ConvolvePhases(Node& node, const Extent& groups, const Phases& phases) {
+  const Tensor& x = node.input(0);
+  const Tensor& w = node.input(1);
+  const Shape& kernel = phases.window.kernel;
+  const Extent group_inputs = FloorDiv(w.shape[0], groups);
+  const Shape channels = Join({groups, w.shape[1]}, phases.count);
+  const Shape shape = Join({ElementCount(channels), group_inputs}, kernel);
+  const auto by_phase = [&](const Tensor& from, const Indices& at, const Expr& /*zero*/) {
+    const Indices channel = Unflatten(at[0], channels);
+    Indices source = {channel[0] * group_inputs + at[1], channel[1]};
+    for (size_t i = 0; i < kernel.size(); ++i) {
+      source.push_back(phases.first_tap[i] + channel[2 + i] +
+                       (kernel[i] - 1 - at[2 + i]) * phases.tap_step[i]);
+    }
+    return Read(from, source);
+  };
+  const Tensor weights = RearrangedStage(node, "weights", w, shape, by_phase);
+  const Contraction convolution =
+      Convolution(x.shape[0], shape, ElementCount(Part(channels, 1)), phases.window);
+  return node.Stage("phases", Computed(x.type), convolution.shape,
+                    Contract(node, convolution, x, weights));
 }
 
 absl::Status ImportConvTranspose(Node& node) {
@@ -125,39 +131,29 @@ absl::Status ImportConvTranspose(Node& node) {
   }
   WHET_ASSIGN_OR_RETURN(const Window window,
                         ReadTransposedWindow(node, Part(x.shape, 2), Part(w.shape, 2)));
-  const Window phased = PhaseWindow(window);
-  const Extent group_inputs = FloorDiv(w.shape[0], groups);
-  const Shape channels = Join({groups, w.shape[1]}, window.strides);  // Each with all its phases.
-
-  const Shape shape = Join({ElementCount(channels), group_inputs}, phased.kernel);
-  const auto by_phase = [&](const Tensor& from, const Indices& at, const Expr& zero) {
-    const Indices channel = Unflatten(at[0], channels);
-    Indices source = {channel[0] * group_inputs + at[1], channel[1]};
-    Indices on_taps;
-    for (size_t i = 0; i < phased.kernel.size(); ++i) {
-      const Index back = (phased.kernel[i] - 1 - at[2 + i]) * phased.dilations[i];
-      const Index offset = channel[2 + i] + back * window.strides[i];
-      on_taps.push_back(-FloorMod(offset, window.dilations[i]));
-      source.push_back(FloorDiv(offset, window.dilations[i]));
-    }
-    return When(on_taps, PaddedRead(from, source, zero), zero);
-  };
-  const Tensor weights = RearrangedStage(node, "weights", w, shape, by_phase);
-  const Contraction convolution =
-      Convolution(x.shape[0], shape, ElementCount(Part(channels, 1)), phased);
-  const Tensor phases = node.Stage("phases", Computed(x.type), convolution.shape,
-                                   Contract(node, convolution, x, weights));
+  WHET_ASSIGN_OR_RETURN(const std::vector<Phases> all, GroupPhases(window));
+  std::vector<Tensor> parts;
+  parts.reserve(all.size());
+  for (const Phases& phases : all) parts.push_back(ConvolvePhases(node, groups, phases));
 
   const Shape result = Join({x.shape[0], groups * w.shape[1]}, window.output);
   return BiasedResult(node, result, [&](const Indices& at) {
-    Indices source = Part(at, 0, 2);
-    for (size_t i = 0; i < window.strides.size(); ++i) {
-      const Extent& stride = window.strides[i];
-      const Index position = at[2 + i] + window.before[i];
-      source[1] = source[1] * stride + FloorMod(position, stride);
-      source.push_back(FloorDiv(position, stride) - FloorDiv(window.before[i], stride));
+    Expr value = Literal(Computed(x.type), 0);
+    for (size_t part = 0; part < parts.size(); ++part) {
+      Indices source = Part(at, 0, 2);
+      Indices among;
+      for (size_t i = 0; i < window.strides.size(); ++i) {
+        const Extent& stride = window.strides[i];
+        const Extent& count = all[part].count[i];
+        const Index position = at[2 + i] + window.before[i];
+        const Index phase = FloorMod(position, stride) - all[part].first[i];
+        among.insert(among.end(), {phase, count - 1 - phase});
+        source[1] = source[1] * count + FloorMod(phase, count);
+        source.push_back(FloorDiv(position, stride) - FloorDiv(window.before[i], stride));
+      }
+      value = When(among, Read(parts[part], source), value);
     }
-    return Read(phases, source);
+    return value;
   });
 }
 

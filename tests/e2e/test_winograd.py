@@ -184,6 +184,25 @@ def test_non_finite_values_stay_where_they_belong(operator, shape, kernel, attri
     np.testing.assert_allclose(got, run_peer(peer_session(model), {"x": x})["y"], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("kernel", "attributes"),
+    [
+        ((3, 3), {"strides": [2, 2], "pads": [1] * 4, "output_padding": [1, 1]}),
+        ((5, 2), {"strides": [3, 4], "group": 2}),
+        ((3, 4), {"strides": [2, 6], "dilations": [3, 4], "pads": [2, 0, 1, 3]}),
+    ],
+)
+def test_a_transposed_kernel_is_not_filled_up_with_zeros(kernel, attributes, tmp_path):
+    graph = Graph(1, 8, 9, 10)
+    graph.node("ConvTranspose", "x", graph.weights((8, 4, *kernel)), **attributes)
+    model = graph.save(tmp_path / "layer.onnx")
+    x = normal(1, 8, 9, 10)
+    x[0, 1, 4, 5] = np.inf
+    whet("compile", model, "-o", "layer.so")
+    got = run_library(Path("layer.so"), {"x": x})["y"]
+    np.testing.assert_allclose(got, run_peer(peer_session(model), {"x": x})["y"], atol=1e-4)
+
+
 def test_without_rules_out_one_form_or_all(tmp_path):
     model = layer(tmp_path / "layer.onnx", WEIGHTS)
     assert implementations(whet("lookup", model, *TARGET)) >= {"winograd4"}
