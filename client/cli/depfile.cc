@@ -1,6 +1,5 @@
-// Make gives a meaning to many characters, and has no one way to quote them. Ninja, and CMake on
-// its behalf, undo only the escapes of space, #, $ and colon, so any other is used only where Make
-// cannot do without it.
+// Make gives a meaning to many characters, and has no one way to quote them. Ninja undoes only the
+// escapes of space, #, $ and colon, so any other is used only where Make cannot do without it.
 
 #include "client/cli/depfile.h"
 

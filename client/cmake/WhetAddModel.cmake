@@ -118,10 +118,12 @@ function(whet_add_model name)
   # The depfile adds what only the program knows: external data, and the default database.
   # New weights or records leave the header as it is, so nothing that includes it is compiled again.
   # The output's path is relative, so that the depfile need not spell the build folder's name.
+  # CMake 3.25 does not undo the escape of a colon, and needs none.
   cmake_path(RELATIVE_PATH library BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" OUTPUT_VARIABLE output)
   add_custom_command(OUTPUT "${library}" BYPRODUCTS "${header}" "${stem}.h"
     COMMAND Whet::whet compile "${ARG_MODEL}" ${flags} --name ${prefix} -o "${output}"
             --depfile "${stem}.d"
+    COMMAND sed -i [=[s/\\:/:/g]=] "${stem}.d"
     COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${stem}.h" "${header}"
     DEPENDS ${depends} DEPFILE "${stem}.d" COMMENT "Compiling model ${name}" VERBATIM)
   add_custom_target(${name}_compile ALL DEPENDS "${library}")

@@ -118,6 +118,14 @@ def test_rebuilds_when_a_source_changes_and_not_otherwise(project, generator, ki
     assert rebuilds()
 
 
+def test_a_colon_in_a_path_causes_no_rebuild(project):
+    dense_layer(project.source / "a:b.onnx", 2, 3, 4)
+    project.write("whet_add_model(model MODEL a:b.onnx TARGET host)")
+    project.configure()
+    assert "Compiling model" in project.make()
+    assert "Compiling model" not in project.make()
+
+
 def test_keywords_become_flags_in_a_subdirectory_build(project, tmp_path):
     spy = tmp_path / "spy"
     spy.write_text('#!/bin/sh\nprintf "<%s>" "$@"\nexit 1\n')
