@@ -1,4 +1,4 @@
-// XXH64 is about as fast as memory on any 64-bit CPU, with no vector instructions. It is written
+// XXH64 hashes several GB a second on any 64-bit CPU, with no vector instructions. It is written
 // out here because this code goes into users' libraries, which need nothing but libc.
 
 #include "compiler/runtime/checksum.h"
