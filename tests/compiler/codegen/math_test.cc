@@ -5,6 +5,8 @@
 #include "compiler/codegen/jit.h"
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/text.h"
+#include "compiler/schedule/space.h"
+#include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/compiler/ir/random_programs.h"
 #include "tests/status_matchers.h"
 
@@ -67,6 +69,9 @@ TEST(Extremes, KeepOrPassOverNanAtEveryPlaceInARow) {
               "(k < ", kLength, ", ", type, "(X[", kLength, " * i + k]))")));
       const Arrays y = Compiled(program, x);
       EXPECT_TRUE(SameArrays(y, ValueOf(Evaluate(program, {{"X", x}})))) << ToString(program);
+      const Target arm = ValueOf(ParseTarget("aarch64"));
+      EXPECT_TRUE(SameArrays(
+          ValueOf(RunAnywhere(program, Space(program, {}, arm).Default(), arm, {{"X", x}})), y));
       for (int i = 0; i <= kLength; ++i) {
         EXPECT_EQ(std::isnan(y.at("Y").GetReal(i)), name.ends_with("mum") && i < kLength) << name;
       }
