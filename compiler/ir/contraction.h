@@ -31,8 +31,9 @@ struct Contraction {
 std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr, const Sizes& sizes);
 
 // `left` runs over the points of batch, rows and depth, and `right` over batch, columns and depth.
-// Floats are summed in double.
-absl::Status Contract(const Contraction& contraction, const Sizes& sizes, Interpreter& left,
-                      Interpreter& right, Array& result);
+// Floats are summed in double. With `rounding`, a result that is not exact is given its errors.
+absl::Status Contract(const Contraction& contraction, const Sizes& sizes,
+                      const std::optional<Rounding>& rounding, Interpreter& left,
+                      Interpreter& right, BoundedArray& result);
 
 }  // namespace whet::reference

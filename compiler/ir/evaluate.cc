@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/contraction.h"
+#include "compiler/ir/error_bounds.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/lexer.h"
 #include "proto/status.h"
@@ -15,6 +16,7 @@
 namespace whet {
 namespace {
 
+using reference::BoundedArray;
 using reference::Contraction;
 using reference::CountOf;
 using reference::CountPoints;
@@ -36,8 +38,8 @@ absl::StatusOr<Array> Allocate(Type type, const std::vector<Var>& axes, const Si
   return Array(type, std::move(shape));
 }
 
-absl::StatusOr<Array> Tabulate(const Environment& environment, const std::vector<Var>& axes,
-                               const Expr& expr);
+absl::StatusOr<BoundedArray> Tabulate(const Environment& environment, const std::vector<Var>& axes,
+                                      const Expr& expr);
 
 // Works out ahead the reductions in an expression that depend on `axes` alone: a contraction can
 // then take the fast path, and a row's maximum is not found again for each element. It stays out
@@ -70,8 +72,8 @@ class TableMaker {
     std::vector<Var> axes = axes_;
     std::erase_if(axes, [&](const Var& axis) { return !free.contains(axis); });
     if (axes.size() < free.size()) return SearchBelow(expr);
-    WHET_ASSIGN_OR_RETURN(Array values, Tabulate(environment_, axes, expr));
-    tables_.emplace(expr.get(), ReductionTable{std::move(axes), std::move(values)});
+    WHET_ASSIGN_OR_RETURN(BoundedArray results, Tabulate(environment_, axes, expr));
+    tables_.emplace(expr.get(), ReductionTable{std::move(axes), std::move(results)});
     return absl::OkStatus();
   }
 
@@ -91,22 +93,32 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Prepare(const Environment& environm
 }
 
 // The value of `expr` at every point of `axes`.
-absl::StatusOr<Array> Tabulate(const Environment& environment, const std::vector<Var>& axes,
-                               const Expr& expr) {
-  WHET_ASSIGN_OR_RETURN(Array result, Allocate(expr->type, axes, environment.sizes));
-  if (result.size() == 0) return result;
+absl::StatusOr<BoundedArray> Tabulate(const Environment& environment, const std::vector<Var>& axes,
+                                      const Expr& expr) {
+  WHET_ASSIGN_OR_RETURN(const Array values, Allocate(expr->type, axes, environment.sizes));
+  BoundedArray result = {values};
+  if (values.size() == 0) return result;
   if (const std::optional<Contraction> c = MatchContraction(axes, expr, environment.sizes)) {
     WHET_ASSIGN_OR_RETURN(const auto left,
                           Prepare(environment, {c->batch, c->rows, c->depth}, c->left));
     WHET_ASSIGN_OR_RETURN(const auto right,
                           Prepare(environment, {c->batch, c->columns, c->depth}, c->right));
-    WHET_RETURN_IF_ERROR(Contract(*c, environment.sizes, *left, *right, result));
+    std::optional<reference::Rounding> rounding;
+    if (environment.rules != nullptr) {
+      const auto terms = static_cast<double>(CountPoints(c->depth, environment.sizes));
+      rounding = environment.rules->ForContraction(expr, terms);
+    }
+    WHET_RETURN_IF_ERROR(Contract(*c, environment.sizes, rounding, *left, *right, result));
     return result;
   }
   WHET_ASSIGN_OR_RETURN(const auto interpreter, Prepare(environment, {axes}, expr));
-  WHET_RETURN_IF_ERROR(interpreter->Run(
-      0, result.size(),
-      [&](int64_t done, const Lanes& lanes, int n) { StoreLanes(lanes, result, done, n); }));
+  const Lanes errors = {Type::kF64, interpreter->errors()};
+  if (errors.reals != nullptr) result.AddErrors();
+  WHET_RETURN_IF_ERROR(
+      interpreter->Run(0, values.size(), [&](int64_t done, const Lanes& lanes, int n) {
+        StoreLanes(lanes, values, done, n);
+        if (result.errors) StoreLanes(errors, *result.errors, done, n);
+      }));
   return result;
 }
 
@@ -147,26 +159,44 @@ std::vector<std::vector<std::string>> FindLastUses(const Program& program) {
   return last_uses;
 }
 
+absl::StatusOr<BoundedOutputs> EvaluateStages(const Program& program, Environment environment) {
+  const std::vector<std::vector<std::string>> last_uses = FindLastUses(program);
+  for (size_t s = 0; s < program.stages.size(); ++s) {
+    const Stage& stage = program.stages[s];
+    const absl::StatusOr<BoundedArray> result = Tabulate(environment, stage.axes, stage.body);
+    if (!result.ok()) return Annotate(result.status(), Cat("in ", SpellName(stage.tensor.name)));
+    environment.tensors.insert_or_assign(stage.tensor.name, result->values);
+    if (result->errors) environment.errors.insert_or_assign(stage.tensor.name, *result->errors);
+    for (const std::string& name : last_uses[s]) {
+      environment.tensors.erase(name);
+      environment.errors.erase(name);
+    }
+  }
+  BoundedOutputs outputs;
+  for (const std::string& name : program.outputs) {
+    const auto output = environment.tensors.find(name);
+    if (output == environment.tensors.end()) return BadInput("no stage is named ", SpellName(name));
+    outputs.values.insert(*output);
+    outputs.errors.insert(environment.errors.extract(name));
+  }
+  return outputs;
+}
+
 }  // namespace
 
 absl::StatusOr<Arrays> Evaluate(const Program& program, const Arrays& operands,
                                 const Sizes& sizes) {
   WHET_ASSIGN_OR_RETURN(Environment environment, BindOperands(program, operands, sizes));
-  const std::vector<std::vector<std::string>> last_uses = FindLastUses(program);
-  for (size_t s = 0; s < program.stages.size(); ++s) {
-    const Stage& stage = program.stages[s];
-    absl::StatusOr<Array> result = Tabulate(environment, stage.axes, stage.body);
-    if (!result.ok()) return Annotate(result.status(), Cat("in ", SpellName(stage.tensor.name)));
-    environment.tensors.insert_or_assign(stage.tensor.name, *std::move(result));
-    for (const std::string& name : last_uses[s]) environment.tensors.erase(name);
-  }
-  Arrays outputs;
-  for (const std::string& name : program.outputs) {
-    const auto output = environment.tensors.find(name);
-    if (output == environment.tensors.end()) return BadInput("no stage is named ", SpellName(name));
-    outputs.insert(*output);
-  }
-  return outputs;
+  WHET_ASSIGN_OR_RETURN(BoundedOutputs outputs, EvaluateStages(program, std::move(environment)));
+  return std::move(outputs.values);
+}
+
+absl::StatusOr<BoundedOutputs> EvaluateWithErrors(const Program& program, const Arrays& operands,
+                                                  double growth) {
+  WHET_ASSIGN_OR_RETURN(Environment environment, BindOperands(program, operands, {}));
+  const reference::RoundingRules rules(program, growth);
+  environment.rules = &rules;
+  return EvaluateStages(program, std::move(environment));
 }
 
 }  // namespace whet

@@ -9,13 +9,17 @@
 namespace whet::reference {
 namespace {
 
-constexpr int64_t kMaxLanes = 256;
-
 void Execute(const std::vector<std::function<void(int)>>& code, int n) {
   for (const auto& instruction : code) instruction(n);
 }
 
 }  // namespace
+
+Array& BoundedArray::AddErrors() {
+  // An f32 holds the errors of f32 and narrower types well enough.
+  const bool narrow = values.type() == Type::kF32 || ByteSize(values.type()) < 4;
+  return errors.emplace(narrow ? Type::kF32 : Type::kF64, values.shape());
+}
 
 int64_t CountOf(const Extent& extent, const Sizes& sizes) {
   return std::max<int64_t>(extent.Evaluate(sizes), 0);
@@ -50,7 +54,7 @@ absl::Status Interpreter::Run(int64_t first, int64_t count,
     const int n = static_cast<int>(std::min<int64_t>(width_, count - done));
     SetAxes(first + done, n);
     Execute(blocks_[0].code, n);
-    consume(done, result_, n);
+    consume(done, result_.values, n);
   }
   return status_;
 }
@@ -178,63 +182,88 @@ const int64_t* Interpreter::CompileIndex(const Index& index) {
   return blocks_[block].indices[index] = out;
 }
 
-Lanes Interpreter::Compile(const Expr& expr) {
+BoundedLanes Interpreter::Compile(const Expr& expr) {
   for (const Block& block : blocks_) {
     const auto known = block.values.find(expr.get());
     if (known != block.values.end()) return known->second;
   }
-  const Lanes out = NewLanes(expr->type);
+  BoundedLanes out = {NewLanes(expr->type)};
   if (status_.ok()) CompileNode(expr, out);
   return blocks_.back().values[expr.get()] = out;
 }
 
-void Interpreter::CompileNode(const Expr& expr, Lanes out) {
+void Interpreter::CompileNode(const Expr& expr, BoundedLanes& out) {
   const Op op = expr->op;
   if (const auto table = tables_.find(expr.get()); table != tables_.end()) {
     const std::vector<Var>& axes = table->second.axes;
-    CompileRead(table->second.values, {axes.begin(), axes.end()}, "", out);
+    CompileRead(table->second.results, {axes.begin(), axes.end()}, "", out);
   } else if (op == Op::kLiteral) {
-    FillLanes(*expr, out, width_);
+    FillLanes(*expr, out.values, width_);
   } else if (op == Op::kIndex) {
     Emit([out, index = CompileIndex(expr->indices[0])](int n) {
-      std::copy_n(index, n, out.integers);
+      std::copy_n(index, n, out.values.integers);
     });
   } else if (op == Op::kRead) {
-    const auto tensor = environment_.tensors.find(expr->tensor.name);
+    const std::string& name = expr->tensor.name;
+    const auto tensor = environment_.tensors.find(name);
     if (tensor == environment_.tensors.end() || tensor->second.type() != expr->type ||
         tensor->second.shape().size() != expr->indices.size()) {
-      Fail(BadInput("a read of ", SpellName(expr->tensor.name), " matches no tensor"));
-    } else {
-      CompileRead(tensor->second, expr->indices, tensor->first, out);
+      return Fail(BadInput("a read of ", SpellName(name), " matches no tensor"));
     }
+    BoundedArray array = {tensor->second};
+    if (environment_.errors.contains(name)) array.errors = environment_.errors.at(name);
+    CompileRead(array, expr->indices, name, out);
   } else if (op == Op::kWhen) {
     CompileWhen(*expr, out);
   } else if (op == Op::kLookup) {
     CompileLookup(*expr, out);
   } else if (IsReduction(op)) {
-    CompileReduction(*expr, out);
+    CompileReduction(expr, out);
   } else {
-    std::vector<Lanes> in;
-    for (const Expr& operand : expr->operands) in.push_back(Compile(operand));
-    if (op == Op::kCast) Emit([=](int n) { CastLanes(in[0], out, n); });
-    if (op == Op::kSelect) Emit([=](int n) { SelectLanes(in[0].integers, in[1], in[2], out, n); });
-    if (IsUnary(op)) Emit([=](int n) { UnaryLanes(op, in[0], out, n); });
-    if (IsBinary(op)) Emit([=](int n) { BinaryLanes(op, in[0], in[1], out, n); });
+    CompileOperator(expr, out);
   }
 }
 
-void Interpreter::CompileRead(const Array& array, const std::vector<Index>& indices,
-                              const std::string& name, Lanes out) {
+void Interpreter::CompileOperator(const Expr& expr, BoundedLanes& out) {
+  const Op op = expr->op;
+  std::vector<BoundedLanes> in;
+  for (const Expr& operand : expr->operands) in.push_back(Compile(operand));
+  if (op == Op::kSelect) return EmitSelect(in[0], in[1], in[2], out);
+  const BoundedLanes a = in.front();
+  const BoundedLanes b = in.back();
+  if (op == Op::kCast) Emit([=](int n) { CastLanes(a.values, out.values, n); });
+  if (IsUnary(op)) Emit([=](int n) { UnaryLanes(op, a.values, out.values, n); });
+  if (IsBinary(op)) Emit([=](int n) { BinaryLanes(op, a.values, b.values, out.values, n); });
+  if (environment_.rules == nullptr) return;
+  const Rounding rounding = environment_.rules->For(expr);
+  if (rounding.IsExact() && a.errors == nullptr && b.errors == nullptr) return;
+  out.errors = NewErrors();
+  Emit([=](int n) { BoundOperator(rounding, a, b, out, n); });
+}
+
+void Interpreter::EmitSelect(BoundedLanes condition, BoundedLanes a, BoundedLanes b,
+                             BoundedLanes& out) {
+  Emit([=](int n) { SelectLanes(condition.values.integers, a.values, b.values, out.values, n); });
+  if (condition.errors == nullptr && a.errors == nullptr && b.errors == nullptr) return;
+  out.errors = NewErrors();
+  Emit([=](int n) { BoundSelect(condition, a, b, out, n); });
+}
+
+void Interpreter::CompileRead(const BoundedArray& array, const std::vector<Index>& indices,
+                              const std::string& name, BoundedLanes& out) {
+  const std::vector<int64_t>& shape = array.values.shape();
   Index offset;
-  for (size_t d = 0; d < indices.size(); ++d) offset = offset * array.shape()[d] + indices[d];
+  for (size_t d = 0; d < indices.size(); ++d) offset = offset * shape[d] + indices[d];
+  if (array.errors) out.errors = NewErrors();
   Emit([=, this, offsets = CompileIndex(offset), active = blocks_.back().active](int n) {
-    if (!LoadLanes(array, offsets, active, out, n)) {
+    if (!LoadLanes(array.values, offsets, active, out.values, n)) {
       Fail(BadInput("a read leaves the tensor ", SpellName(name)));
     }
+    if (array.errors) LoadLanes(*array.errors, offsets, active, {Type::kF64, out.errors}, n);
   });
 }
 
-void Interpreter::CompileWhen(const ExprNode& node, Lanes out) {
+void Interpreter::CompileWhen(const ExprNode& node, BoundedLanes& out) {
   const int64_t* active = blocks_.back().active;
   std::vector<const int64_t*> conditions;
   conditions.reserve(node.indices.size());
@@ -248,24 +277,26 @@ void Interpreter::CompileWhen(const ExprNode& node, Lanes out) {
   });
   const auto side = [this](const int64_t* mask, const Expr& value) {
     blocks_.push_back({.active = mask});
-    const Lanes lanes = Compile(value);
+    const BoundedLanes lanes = Compile(value);
     Emit([mask, code = CloseBlock({})](int n) {
       if (!code.empty() && std::find(mask, mask + n, 1) != mask + n) Execute(code, n);
     });
     return lanes;
   };
-  const Lanes if_true = side(taken, node.operands[0]);
-  const Lanes if_false = side(other, node.operands[1]);
-  Emit([=](int n) { SelectLanes(taken, if_true, if_false, out, n); });
+  const BoundedLanes if_true = side(taken, node.operands[0]);
+  const BoundedLanes if_false = side(other, node.operands[1]);
+  EmitSelect({{.type = Type::kBool, .integers = taken}}, if_true, if_false, out);
 }
 
-void Interpreter::CompileLookup(const ExprNode& node, Lanes out) {
+void Interpreter::CompileLookup(const ExprNode& node, BoundedLanes& out) {
   const int64_t* active = blocks_.back().active;
-  const int64_t* positions = Compile(node.operands[0]).integers;
+  const BoundedLanes position = Compile(node.operands[0]);
+  const int64_t* positions = position.values.integers;
   const int64_t extent = CountOf(node.vars[0].extent(), environment_.sizes);
   blocks_.push_back({.active = active});
   int64_t* var = Bind(node.vars[0]);
-  const Lanes body = Compile(node.operands[1]);
+  const BoundedLanes body = Compile(node.operands[1]);
+  if (position.errors != nullptr || body.errors != nullptr) out.errors = NewErrors();
   Emit([=, this, code = CloseBlock(node.vars)](int n) {
     for (int i = 0; i < n; ++i) {
       if (active[i] != 0 && (positions[i] < 0 || positions[i] >= extent)) {
@@ -276,23 +307,34 @@ void Interpreter::CompileLookup(const ExprNode& node, Lanes out) {
     }
     std::copy_n(positions, n, var);
     Execute(code, n);
-    CastLanes(body, out, n);
+    CastLanes(body.values, out.values, n);
+    if (out.errors != nullptr) BoundLookup(position, body, out, n);
   });
 }
 
-void Interpreter::CompileReduction(const ExprNode& node, Lanes out) {
+void Interpreter::CompileReduction(const Expr& expr, BoundedLanes& out) {
+  const ExprNode& node = *expr;
   blocks_.push_back({.active = blocks_.back().active});
   std::vector<std::pair<int64_t*, int64_t>> loops;  // Innermost first.
   for (size_t v = node.vars.size(); v-- > 0;) {
     loops.emplace_back(Bind(node.vars[v]), CountOf(node.vars[v].extent(), environment_.sizes));
   }
-  const Lanes term = Compile(node.operands[0]);
+  const BoundedLanes term = Compile(node.operands[0]);
+  ReductionBound* bound = nullptr;
+  if (environment_.rules != nullptr) {
+    const Rounding rounding = environment_.rules->For(expr);
+    if (!rounding.IsExact() || term.errors != nullptr) {
+      bound = &reduction_bounds_.emplace_back(rounding);
+      out.errors = NewErrors();
+    }
+  }
   // The total is kept in the widest type, and rounded or wrapped once.
-  Lanes total = out;
-  total.type = IsFloat(out.type) ? Type::kF64 : Type::kI64;
+  Lanes total = out.values;
+  total.type = IsFloat(total.type) ? Type::kF64 : Type::kI64;
   Emit([=, this, code = CloseBlock(node.vars), identity = Identity(node.op, node.type),
         combine = Combiner(node.op), count = CountPoints(node.vars, environment_.sizes)](int n) {
     FillLanes(*identity, total, n);
+    if (bound != nullptr) bound->Start(n);
     for (int64_t point = 0; point < count && status_.ok(); ++point) {
       int64_t rest = point;
       for (const auto& [lanes, extent] : loops) {
@@ -301,9 +343,11 @@ void Interpreter::CompileReduction(const ExprNode& node, Lanes out) {
         rest /= extent;
       }
       Execute(code, n);
-      BinaryLanes(combine, total, term, total, n);
+      BinaryLanes(combine, total, term.values, total, n);
+      if (bound != nullptr) bound->Add(term, n);
     }
-    CastLanes(total, out, n);
+    CastLanes(total, out.values, n);
+    if (bound != nullptr) bound->Finish(out, n);
   });
 }
 

@@ -8,14 +8,17 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "compiler/ir/array.h"
+#include "compiler/ir/error_lanes.h"
 #include "compiler/ir/expr.h"
 #include "compiler/ir/lanes.h"
+#include "compiler/ir/rounding.h"
 
 namespace whet::reference {
 
@@ -23,12 +26,22 @@ namespace whet::reference {
 struct Environment {
   Sizes sizes;
   Arrays tensors;
+  const RoundingRules* rules = nullptr;  // Set if errors are to be bounded.
+  Arrays errors;                         // Of the tensors that have any.
+};
+
+struct BoundedArray {
+  // Gives it errors, which start as zeros.
+  Array& AddErrors();
+
+  Array values;
+  std::optional<Array> errors;
 };
 
 // The values of a reduction at every point of its free variables, worked out ahead.
 struct ReductionTable {
   std::vector<Var> axes;
-  Array values;
+  BoundedArray results;
 };
 using ReductionTables = absl::flat_hash_map<const ExprNode*, ReductionTable>;
 
@@ -48,6 +61,8 @@ class Interpreter {
   // distance from `first`.
   absl::Status Run(int64_t first, int64_t count,
                    const std::function<void(int64_t done, const Lanes& values, int n)>& consume);
+  // Those of the batch that is being consumed. Null if the values are exact.
+  double* errors() const { return result_.errors; }
 
  private:
   // An instruction works on the first n lanes.
@@ -58,7 +73,7 @@ class Interpreter {
     const int64_t*
         active;  // 1 in the lanes that really evaluate it. The rest compute harmless junk.
     Code code;
-    absl::flat_hash_map<const ExprNode*, Lanes> values;
+    absl::flat_hash_map<const ExprNode*, BoundedLanes> values;
     std::map<Index, const int64_t*> indices;
   };
   struct Variable {
@@ -68,6 +83,7 @@ class Interpreter {
 
   int64_t* NewIntegers(int64_t fill = 0);
   Lanes NewLanes(Type type);
+  double* NewErrors() { return NewLanes(Type::kF64).reals; }
   void Fail(absl::Status status);
   void Emit(std::function<void(int)> instruction);
   int64_t* Bind(const Var& var);
@@ -75,13 +91,16 @@ class Interpreter {
   size_t BlockOf(const Index& index) const;
   const int64_t* CompileAtom(const Atom& atom, size_t block);
   const int64_t* CompileIndex(const Index& index);
-  Lanes Compile(const Expr& expr);
-  void CompileNode(const Expr& expr, Lanes out);
-  void CompileRead(const Array& array, const std::vector<Index>& indices, const std::string& name,
-                   Lanes out);
-  void CompileWhen(const ExprNode& node, Lanes out);
-  void CompileLookup(const ExprNode& node, Lanes out);
-  void CompileReduction(const ExprNode& node, Lanes out);
+  BoundedLanes Compile(const Expr& expr);
+  // These give `out` errors if it needs them.
+  void CompileNode(const Expr& expr, BoundedLanes& out);
+  void CompileOperator(const Expr& expr, BoundedLanes& out);
+  void CompileRead(const BoundedArray& array, const std::vector<Index>& indices,
+                   const std::string& name, BoundedLanes& out);
+  void CompileWhen(const ExprNode& node, BoundedLanes& out);
+  void CompileLookup(const ExprNode& node, BoundedLanes& out);
+  void CompileReduction(const Expr& expr, BoundedLanes& out);
+  void EmitSelect(BoundedLanes condition, BoundedLanes a, BoundedLanes b, BoundedLanes& out);
   void SetAxes(int64_t first, int n);
 
   const Environment& environment_;
@@ -90,10 +109,11 @@ class Interpreter {
   const int width_;
   std::deque<std::vector<int64_t>> integers_;
   std::deque<std::vector<double>> reals_;
+  std::deque<ReductionBound> reduction_bounds_;
   std::vector<Block> blocks_;  // Those that are open, outermost first.
   std::map<Var, Variable> variables_;
   std::vector<int64_t> extents_;
-  Lanes result_;
+  BoundedLanes result_;
   absl::Status status_;
 };
 
