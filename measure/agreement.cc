@@ -6,7 +6,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
-#include "measure/reference.h"
+#include "measure/test_data.h"
 
 namespace whet {
 namespace {
@@ -15,7 +15,7 @@ constexpr double kCloseDistance = 1e-3;
 constexpr double kDriftMargin = 4;
 constexpr int kShakenRuns = 3;
 
-// As in reference.h, for a long sum.
+// What rounding may do to a long sum, relative to its usual size.
 constexpr double kFloatShake = 2e-4;
 constexpr double kHalfShake = 2e-3;
 constexpr uint32_t kBytesPerShakenByte = 1000;
@@ -32,6 +32,13 @@ double DistanceBetween(const Array& expected, const Array& got) {
     sum += error < 1 ? error * error : 1;
   }
   return std::sqrt(sum / static_cast<double>(expected.size()));
+}
+
+bool AreFiniteAlike(const Array& expected, const Array& got) {
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (std::isfinite(expected.GetReal(i)) != std::isfinite(got.GetReal(i))) return false;
+  }
+  return true;
 }
 
 // Moves values towards 0, so that none overflows. Wider integers are positions and exact sums.
@@ -69,8 +76,13 @@ Agreement::Agreement(LoadedModel& first) : first_(first) {
 absl::Status Agreement::Check(const Arrays& outputs) {
   for (const auto& [name, expected] : expected_) {
     const double distance = DistanceBetween(expected, outputs.at(name));
-    if (distance <= kCloseDistance) continue;
+    const bool finite_alike = distance == 0 || AreFiniteAlike(expected, outputs.at(name));
+    if (distance <= kCloseDistance && finite_alike) continue;
     if (drift_.empty()) MeasureDrift();
+    if (!finite_alike && !on_the_edge_.contains(name)) {
+      return absl::DataLossError(
+          absl::StrFormat("'%s' differs from the first model's in which values are finite", name));
+    }
     const double allowed = std::max(kCloseDistance, kDriftMargin * drift_.at(name));
     if (distance <= allowed) continue;
     return absl::DataLossError(absl::StrFormat(
@@ -95,6 +107,7 @@ void Agreement::MeasureDrift() {
     first_.Run(shake_outputs).IgnoreError();
     for (const auto& [name, expected] : expected_) {
       drift_[name] = std::max(drift_[name], DistanceBetween(expected, first_.outputs.at(name)));
+      if (!AreFiniteAlike(expected, first_.outputs.at(name))) on_the_edge_.insert(name);
     }
   }
 }

@@ -7,10 +7,12 @@
 //
 // Up to 1e-3 they agree. A deep or a quantised network can magnify rounding beyond any fixed bound,
 // so they also agree up to four times as far as the first model's own outputs move when every
-// tensor in it is given the error that a right kernel may have.
+// tensor in it is given the error that a right kernel may have. The same elements must be finite,
+// unless that error changes which are.
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "absl/status/status.h"
@@ -32,6 +34,7 @@ class Agreement {
   LoadedModel& first_;
   Arrays expected_;
   std::map<std::string, double> drift_;  // By output. Empty until it is needed.
+  std::set<std::string> on_the_edge_;    // Outputs in which the drift changes what is finite.
 };
 
 }  // namespace whet

@@ -6,6 +6,7 @@
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
 #include "measure/host_memory.h"
+#include "measure/test_data.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -25,7 +26,7 @@ absl::Status CheckMemory(const Program& sized) {
   };
   for (const Operand& operand : sized.operands) add(operand.tensor);
   for (const Stage& stage : sized.stages) add(stage.tensor);
-  if (bytes * 6 <= static_cast<double>(UsableMemoryBytes())) {
+  if (bytes * 8 <= static_cast<double>(UsableMemoryBytes())) {
     return absl::OkStatus();
   }
   return absl::ResourceExhaustedError(Cat("its tensors take ", static_cast<int64_t>(bytes / 1e6),
@@ -68,18 +69,18 @@ absl::StatusOr<std::unique_ptr<Harness>> Harness::Make(std::string_view text, co
   WHET_RETURN_IF_ERROR(CheckSizes(workload, sizes));
   const Program sized = Specialize(workload, sizes);
   WHET_RETURN_IF_ERROR(CheckMemory(sized));
-  WHET_ASSIGN_OR_RETURN(TestData data, MakeTestData(sized));
-  return std::unique_ptr<Harness>(new Harness(std::move(workload), sizes, sized, std::move(data)));
+  WHET_ASSIGN_OR_RETURN(Reference reference, MakeTestData(sized));
+  return std::unique_ptr<Harness>(new Harness(std::move(workload), sizes, std::move(reference)));
 }
 
-Harness::Harness(Program workload, Sizes sizes, const Program& sized, TestData data)
+Harness::Harness(Program workload, Sizes sizes, Reference reference)
     : workload_(std::move(workload)),
       sizes_(std::move(sizes)),
-      operations_(CountOperations(sized, {})),
-      reference_(sized, std::move(data)) {
+      operations_(CountOperations(reference.program(), {})),
+      reference_(std::move(reference)) {
   for (const Operand& operand : workload_.operands) {
     if (!operand.constant) continue;
-    constant_bytes_ += reference_.data().operands.at(operand.tensor.name).byte_size();
+    constant_bytes_ += reference_.operands().at(operand.tensor.name).byte_size();
   }
 }
 
@@ -88,11 +89,13 @@ int64_t Harness::packed_limit_bytes() const {
 }
 
 int64_t Harness::footprint_bytes() const {
-  // Each tensor has its test data, and a buffer at either guard.
-  int64_t bytes = packed_limit_bytes();
-  for (const Arrays* arrays : {&reference_.data().operands, &reference_.data().outputs}) {
+  // Each tensor has its test data and a buffer at either guard. An input has hard data too, and an
+  // output has errors, and both again for the hard data.
+  int64_t bytes = packed_limit_bytes() - constant_bytes_;
+  for (const auto& [arrays, copies] :
+       {std::pair(&reference_.operands(), 2), {&reference_.outputs(), 4}}) {
     for (const auto& [name, array] : *arrays) {
-      bytes += array.byte_size() + 2 * GuardedBuffer::ResidentBytes(array.byte_size());
+      bytes += copies * array.byte_size() + 2 * GuardedBuffer::ResidentBytes(array.byte_size());
     }
   }
   return bytes;
@@ -100,30 +103,40 @@ int64_t Harness::footprint_bytes() const {
 
 absl::StatusOr<Runnable> Harness::Bind(const Callable& code, Edge edge, int threads) {
   std::vector<void*> arguments;
-  WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, arguments));
+  WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, nullptr, arguments));
   WHET_ASSIGN_OR_RETURN(runnable.call, code.Bind(arguments, sizes_, threads));
   return runnable;
 }
 
-absl::StatusOr<Runnable> Harness::Rebind(const Callable& code, const Runnable& bound, Edge edge) {
+absl::StatusOr<Runnable> Harness::Rebind(const Callable& code, const Runnable& bound, Edge edge,
+                                         HardCase* hard_case) {
   std::vector<void*> arguments;
-  WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, arguments));
+  WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, hard_case, arguments));
   runnable.call = bound.call.WithArguments(arguments);
   return runnable;
 }
 
-absl::StatusOr<Runnable> Harness::Buffers(const Kernel& kernel, Edge edge,
+std::span<HardCase> Harness::HardCases() {
+  if (!hard_cases_) hard_cases_ = MakeHardCases(reference_);
+  return *hard_cases_;
+}
+
+absl::StatusOr<Runnable> Harness::Buffers(const Kernel& kernel, Edge edge, HardCase* hard_case,
                                           std::vector<void*>& arguments) {
-  Runnable runnable;
-  for (const auto& [name, array] : reference_.data().outputs) {
+  Runnable runnable = {.hard_case = hard_case};
+  for (const auto& [name, array] : reference_.outputs()) {
     WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer, Plain(name, edge));
     runnable.outputs.emplace(name, std::move(buffer));
   }
   for (const auto& [tensor, prepack] : kernel.arguments) {
+    const Operand* operand = workload_.FindOperand(tensor.name);
     WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
                           prepack ? Packed(*prepack) : Plain(tensor.name, edge));
+    if (hard_case != nullptr && operand != nullptr && !operand->constant) {
+      const Array& input = hard_case->reference.operands().at(tensor.name);
+      WHET_ASSIGN_OR_RETURN(buffer, GuardedBuffer::ReadOnly(BytesOf(input), edge));
+    }
     arguments.push_back(buffer.bytes().data());
-    const Operand* operand = workload_.FindOperand(tensor.name);
     if (prepack || operand != nullptr) {
       (prepack || operand->constant ? runnable.constants : runnable.inputs).push_back(buffer);
     }
@@ -134,11 +147,11 @@ absl::StatusOr<Runnable> Harness::Buffers(const Kernel& kernel, Edge edge,
 absl::StatusOr<GuardedBuffer> Harness::Plain(const std::string& name, Edge edge) {
   const std::lock_guard lock(mutex_);
   if (const auto found = plain_.find({name, edge}); found != plain_.end()) return found->second;
-  const TestData& data = reference_.data();
+  const Arrays& operands = reference_.operands();
   WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
-                        data.operands.contains(name)
-                            ? GuardedBuffer::ReadOnly(BytesOf(data.operands.at(name)), edge)
-                            : GuardedBuffer::Make(data.outputs.at(name).byte_size(), edge));
+                        operands.contains(name)
+                            ? GuardedBuffer::ReadOnly(BytesOf(operands.at(name)), edge)
+                            : GuardedBuffer::Make(reference_.outputs().at(name).byte_size(), edge));
   plain_.emplace(std::pair(name, edge), buffer);
   return buffer;
 }
@@ -148,7 +161,7 @@ absl::StatusOr<GuardedBuffer> Harness::Packed(const Program& prepack) {
   std::unique_lock lock(mutex_);
   if (const GuardedBuffer* found = packed_.Find(text)) return *found;
   lock.unlock();
-  WHET_ASSIGN_OR_RETURN(const Arrays packed, packer_.Run(prepack, reference_.data().operands));
+  WHET_ASSIGN_OR_RETURN(const Arrays packed, packer_.Run(prepack, reference_.operands()));
   const Array& array = packed.at(prepack.outputs.front());
   WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
                         GuardedBuffer::ReadOnly(BytesOf(array), Edge::kEnd, kCacheLine));
@@ -163,10 +176,12 @@ absl::Status Harness::Check(const Runnable& runnable, double error_growth) {
   Arrays outputs;
   for (const auto& [name, buffer] : runnable.outputs) {
     if (!buffer.SlackIsIntact()) return absl::DataLossError(Cat("wrote outside ", name));
-    const Array& expected = reference_.data().outputs.at(name);
+    const Array& expected = reference_.outputs().at(name);
     outputs.emplace(name, Array(expected.type(), expected.shape(), buffer.Share()));
   }
-  return reference_.Check(outputs, error_growth);
+  if (runnable.hard_case == nullptr) return reference_.Check(outputs, error_growth);
+  return Annotate(runnable.hard_case->reference.Check(outputs, error_growth),
+                  Cat("on data with ", runnable.hard_case->description));
 }
 
 }  // namespace whet

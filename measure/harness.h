@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@
 #include "compiler/runtime/pool.h"
 #include "measure/callable.h"
 #include "measure/guarded_buffer.h"
+#include "measure/hard_data.h"
 #include "measure/lru_cache.h"
 #include "measure/reference.h"
 
@@ -40,6 +42,7 @@ struct Runnable {
   std::vector<GuardedBuffer> inputs;
   std::vector<GuardedBuffer> constants;
   std::map<std::string, GuardedBuffer> outputs;
+  HardCase* hard_case = nullptr;  // Null on ordinary data.
 };
 
 // What the trials of one workload at one size have in common: operands between guard pages, packed
@@ -61,18 +64,23 @@ class Harness {
   // Packs the kernel's constants, and hands it the buffers whose `edge` meets a guard. Those with
   // kStart are aligned as in a compiled model. Safe to call from several threads.
   absl::StatusOr<Runnable> Bind(const Callable& code, Edge edge, int threads = 1);
-  // The same for another edge. A library keeps the weights of `bound`, which must outlive the
-  // result.
-  absl::StatusOr<Runnable> Rebind(const Callable& code, const Runnable& bound, Edge edge);
+  // The same for another edge, and for the inputs of one of HardCases() if that is given. A library
+  // keeps the weights of `bound`, which must outlive the result.
+  absl::StatusOr<Runnable> Rebind(const Callable& code, const Runnable& bound, Edge edge,
+                                  HardCase* hard_case = nullptr);
+
+  // The first call evaluates them, which other threads may overlap with calls of Bind and Rebind.
+  std::span<HardCase> HardCases();
 
   // Judges what a run has left in its outputs and around them.
   absl::Status Check(const Runnable& runnable, double error_growth);
 
  private:
-  Harness(Program workload, Sizes sizes, const Program& sized, TestData data);
+  Harness(Program workload, Sizes sizes, Reference reference);
 
   // Has all but its call, whose arguments it adds to `arguments`.
-  absl::StatusOr<Runnable> Buffers(const Kernel& kernel, Edge edge, std::vector<void*>& arguments);
+  absl::StatusOr<Runnable> Buffers(const Kernel& kernel, Edge edge, HardCase* hard_case,
+                                   std::vector<void*>& arguments);
   // The buffer of an operand or output.
   absl::StatusOr<GuardedBuffer> Plain(const std::string& name, Edge edge);
   absl::StatusOr<GuardedBuffer> Packed(const Program& prepack);
@@ -83,6 +91,7 @@ class Harness {
   double operations_;
   int64_t constant_bytes_ = 0;
   Reference reference_;
+  std::optional<std::vector<HardCase>> hard_cases_;
   OneOffRunner packer_;
 
   std::mutex mutex_;  // Guards the two below.

@@ -9,7 +9,7 @@
 #include "compiler/artifact/memory_plan.h"
 #include "measure/guarded_buffer.h"
 #include "measure/host_memory.h"
-#include "measure/reference.h"
+#include "measure/test_data.h"
 #include "proto/status.h"
 
 namespace whet {

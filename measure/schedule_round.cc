@@ -14,6 +14,8 @@ namespace {
 
 using Edge = GuardedBuffer::Edge;
 
+constexpr std::byte kOtherPoison{0x5a};
+
 // One schedule's way through a round.
 struct Trial {
   bool ok() const { return result->outcome() == v1::Measurement::OK; }
@@ -60,12 +62,13 @@ class ScheduleRound {
         trial.result->Clear();
       }
       if (trial.ok()) Verify(trial, *trial.checked, GuardedBuffer::kPoison);
+      if (lease_.confirm()) VerifyOnHardData(trial);
     }
     if (!incumbent().ok()) return absl::OkStatus();
     WHET_RETURN_IF_ERROR(TimeAll());
     for (Trial& trial : trials_) {
       // The other guards, another alignment, and another poison, in case the first was right.
-      if (trial.ok() && lease_.confirm()) Verify(trial, *trial.timed, std::byte{0x5a});
+      if (trial.ok() && lease_.confirm()) Verify(trial, *trial.timed, kOtherPoison);
       if (trial.ok() && MayComeBack(trial)) bench_.workshop.Keep(OrderFor(trial), *trial.code);
     }
     return absl::OkStatus();
@@ -88,7 +91,14 @@ class ScheduleRound {
   }
 
   void BuildAll() {
-    bench_.BuildEach(trials_.size(), [this](size_t i) {
+    // The hard data is evaluated beside the first builds.
+    const size_t first = lease_.confirm() ? 1 : 0;
+    bench_.BuildEach(first + trials_.size(), [this, first](size_t task) {
+      if (task < first) {
+        harness_.HardCases();
+        return;
+      }
+      const size_t i = task - first;
       if (i > 0 && bench_.OutOfTime()) return;
       v1::Measurement& result = *trials_[i].result;
       const int64_t start_ns = WhetNanoseconds();
@@ -133,7 +143,7 @@ class ScheduleRound {
       const Progress::Activity running(*trial.slot, Progress::Phase::kRunning, LimitOfOneRun());
       const int64_t start_ns = WhetNanoseconds();
       status = runnable.Run(bench_.pool, *workspace);
-      trial.estimate_us = MicrosecondsSince(start_ns);
+      if (runnable.hard_case == nullptr) trial.estimate_us = MicrosecondsSince(start_ns);
     }
     if (!workspace->shared.SlackIsIntact() || !workspace->scratch.SlackIsIntact()) {
       status = absl::DataLossError("wrote outside its scratch memory");
@@ -141,6 +151,19 @@ class ScheduleRound {
     if (status.ok()) status = harness_.Check(runnable, trial.code->error_growth());
     if (!status.ok()) return SetFailure(*trial.result, v1::Measurement::WRONG_RESULT, status);
     trial.result->set_fully_checked(true);
+  }
+
+  void VerifyOnHardData(Trial& trial) {
+    for (HardCase& hard_case : harness_.HardCases()) {
+      if (!trial.ok()) return;
+      const absl::StatusOr<Runnable> runnable =
+          harness_.Rebind(*trial.code, *trial.timed, Edge::kEnd, &hard_case);
+      if (!runnable.ok()) {
+        return SetFailure(*trial.result, v1::Measurement::BUILD_ERROR, runnable.status());
+      }
+      // This poison is no NaN, which some outputs must now be.
+      Verify(trial, *runnable, kOtherPoison);
+    }
   }
 
   double Sample(Trial& trial, const Stopwatch& stopwatch) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/ir/evaluate.h"
+#include "measure/quantiser_scales.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -62,6 +62,12 @@ class Uses {
             terms_.contains(name) ? terms_.at(name) : 0};
   }
 
+  // Whether its values may be multiplied by any positive number.
+  bool MayBeScaled(const Operand& operand) const {
+    return IsFloat(operand.tensor.type) && (operand.constant || !operand.values) &&
+           !positions_.contains(operand.tensor.name);
+  }
+
  private:
   static Values Within(Values values, Values limits) {
     const auto clamp = [&](double x) {
@@ -113,21 +119,6 @@ double NextFraction(uint64_t& state) {
   return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53;
 }
 
-// Judged from a sample of the elements.
-double FiniteShare(const Arrays& outputs) {
-  double worst = 1;
-  for (const auto& [name, array] : outputs) {
-    double seen = 0;
-    double finite = 0;
-    for (int64_t i = 0; i < array.size(); i += (array.size() / 4096) | 1) {
-      ++seen;
-      finite += std::isfinite(array.GetReal(i)) ? 1 : 0;
-    }
-    if (seen > 0) worst = std::min(worst, finite / seen);
-  }
-  return worst;
-}
-
 bool HasOnlyNans(const Arrays& arrays) {
   for (const auto& [name, array] : arrays) {
     for (int64_t i = 0; i < array.size(); ++i) {
@@ -142,9 +133,12 @@ bool HasOnlyNans(const Arrays& arrays) {
 Demands DemandsOf(const Program& program, Flavour flavour) {
   const Uses uses(program);
   Demands demands;
+  std::set<std::string> scales;
   for (const Operand& operand : program.operands) {
     demands.emplace(operand.tensor.name, uses.DemandOn(operand, flavour));
+    if (uses.MayBeScaled(operand)) scales.insert(operand.tensor.name);
   }
+  if (flavour == Flavour::kMixedSigns) FitScalesToQuantisers(program, scales, demands);
   return demands;
 }
 
@@ -170,29 +164,42 @@ double TermCount(const Expr& reduction) {
   return std::max(terms, 1.0);
 }
 
-absl::StatusOr<TestData> MakeTestData(const Program& program) {
-  const Uses uses(program);
-  absl::StatusOr<TestData> best;
+double TypicalSize(const Array& array) {
+  std::vector<double> sizes;
+  for (int64_t i = 0; i < array.size(); i += (array.size() / 4096) | 1) {
+    const double size = std::abs(array.GetReal(i));
+    if (size > 0 && size < 1e30) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto percentile = sizes.begin() + (std::ssize(sizes) - 1) * 9 / 10;
+  std::ranges::nth_element(sizes, percentile);
+  return *percentile;
+}
+
+absl::StatusOr<Reference> MakeTestData(const Program& program, uint64_t seed) {
+  absl::StatusOr<Reference> best;
   double best_share = -1;
   for (const Flavour flavour : kFlavours) {
+    const Demands demands = DemandsOf(program, flavour);
     Arrays operands;
     for (const Operand& operand : program.operands) {
       Array array(operand.tensor.type, Evaluate(operand.tensor.shape, {}));
-      FillRandomly(array, uses.ValuesOf(operand, flavour), /*seed=*/operands.size());
+      FillRandomly(array, demands.at(operand.tensor.name).values,
+                   seed * program.operands.size() + operands.size());
       operands.emplace(operand.tensor.name, array);
     }
-    absl::StatusOr<Arrays> outputs = Evaluate(program, operands);
-    if (!outputs.ok()) {
-      if (!best.ok()) best = Annotate(outputs.status(), "cannot make valid operands");
+    absl::StatusOr<Reference> reference = Reference::Make(program, std::move(operands));
+    if (!reference.ok()) {
+      if (!best.ok()) best = Annotate(reference.status(), "cannot make valid operands");
       continue;
     }
-    if (const double share = FiniteShare(*outputs); share > best_share) {
+    if (const double share = reference->FiniteShare(); share > best_share) {
       best_share = share;
-      best = TestData{std::move(operands), *std::move(outputs)};
+      best = std::move(reference);
     }
     if (best_share > 0.9) break;
   }
-  if (best.ok() && best_share == 0 && HasOnlyNans(best->outputs)) {
+  if (best.ok() && best_share == 0 && HasOnlyNans(best->outputs())) {
     return BadInput(
         "every output is NaN on test data, so no kernel can be checked; say where the inputs lie, "
         "as in `input X: f32[8] in 6..9`");

@@ -12,20 +12,18 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
+#include "measure/reference.h"
 
 namespace whet {
 
-struct TestData {
-  Arrays operands;
-  Arrays outputs;  // By the reference evaluator.
-};
-
-// Requires a verified program without symbols. The same program gives the same data.
+// Evenly scaled operands, which also serve for timing, and their results. Requires a verified
+// program without symbols. The same program and seed give the same data.
 //
 // Values lie within Operand::values and keep lookups in range. Where the choice is free, signs are
-// mixed, 8-bit integers use their whole range, and sums come out near 1 in size. If that gives
-// outputs that are not finite, tamer operands are tried.
-absl::StatusOr<TestData> MakeTestData(const Program& program);
+// mixed, 8-bit integers use their whole range, and sums come out near 1 in size. A constant scale
+// leaves its range if it would saturate a quantiser. If that gives outputs that are not finite,
+// tamer operands are tried.
+absl::StatusOr<Reference> MakeTestData(const Program& program, uint64_t seed = 0);
 
 // From bold to tame, which is the order in which they are tried.
 enum class Flavour : uint8_t { kMixedSigns, kPositive, kZeroIntegers };
@@ -43,6 +41,10 @@ Demands DemandsOf(const Program& program, Flavour flavour);
 
 // Spreads the elements evenly over `values`.
 void FillRandomly(Array& array, Operand::Values values, uint64_t seed);
+
+// The 90th percentile of the non-zero sizes in a sample, which neither a ReLU's zeros nor a mask's
+// few huge values can sway. 0 if there are none.
+double TypicalSize(const Array& array);
 
 // The length of a reduction without symbols, or 1 if it is empty.
 double TermCount(const Expr& reduction);

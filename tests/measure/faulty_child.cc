@@ -59,6 +59,13 @@ absl::StatusOr<BuiltKernel> BuildWithFaults(const Program& workload, const Space
   if (!Environment(kBrokenCompilerVariable).empty()) return BadInput("the compiler is broken");
   if (schedule == "skips a term") return BuildAltered(target, "k < 67", "k < 66");
   if (schedule == "skips a row") return BuildAltered(target, "[M, 19]", "[M - 1, 19]");
+  if (schedule == "swallows NaN") {
+    return BuildAltered(target, "sum(k < 67, X[m, k] * W[n, k])",
+                        "max(-inf, sum(k < 67, X[m, k] * W[n, k]))");
+  }
+  if (schedule == "mixes rows") {
+    return BuildAltered(target, "X[m, k]", "(X[m, k] + X[M - 1 - m, k] - X[M - 1 - m, k])");
+  }
   if (schedule == "a library that skips a row") {
     return BuildAltered(target, "[M, ", "[6, ", "blas dense");
   }

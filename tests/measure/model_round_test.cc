@@ -6,8 +6,8 @@
 #include "compiler/backends/backends.h"
 #include "measure/cores.h"
 #include "measure/model_loader.h"
-#include "measure/reference.h"
 #include "measure/supervisor.h"
+#include "measure/test_data.h"
 #include "tests/measure/faulty_child.h"
 #include "tests/status_matchers.h"
 
@@ -166,6 +166,13 @@ TEST_F(ModelRoundTest, RoundingThatADeepModelMagnifiesIsNoFault) {
   AddChain(chaotic, 30);
   AddChain(absl::StrReplaceAll(chaotic, {{"9 *", "9.000001 *"}}), 30);
   EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk, kOk));
+}
+
+TEST_F(ModelRoundTest, OneNanAmongMillionsOfRightValuesIsAFault) {
+  const std::string head = "input X: f32[2000000]\noutput Y[i]: f32[2000000] = ";
+  AddChain(head + "X[i]", 1);
+  AddChain(head + "when(i == 77, nan, X[i])", 1);
+  EXPECT_THAT(Measure().candidates(0).message(), HasSubstr("which values are finite"));
 }
 
 TEST_F(ModelRoundTest, AnIndexSuitsEveryTableThatItIsUsedIn) {

@@ -5,6 +5,7 @@
 #include "compiler/ir/text.h"
 #include "measure/cores.h"
 #include "tests/measure/faulty_child.h"
+#include "tests/seeds.h"
 #include "tests/status_matchers.h"
 
 namespace whet {
@@ -28,7 +29,7 @@ class SupervisorTest : public ::testing::Test {
 TEST_F(SupervisorTest, TimesRightKernelsBesideTheIncumbent) {
   const int threads = std::min<int>(2, AllowedCores().size());
   const Space space(ValueOf(ParseProgram(kLayer)), {{"M", 7}}, HostTarget(threads));
-  Random random(1);
+  Random random(VariedSeed(1));
   for (const int64_t model_bytes : {0, 4 << 20, 2000 << 20}) {
     v1::Lease lease = LeaseOf({}, threads);
     for (int i = 0; i < 3; ++i) lease.add_candidates(space.Sample(random).ToString());
@@ -56,6 +57,17 @@ TEST_F(SupervisorTest, AFastButWrongKernelGetsNoTime) {
   for (const Result& candidate : results.candidates())
     EXPECT_THAT(candidate.samples_us(), IsEmpty());
   EXPECT_EQ(supervisor.children_started(), 1);
+}
+
+TEST_F(SupervisorTest, AKernelThatIsWrongOnlyOnHardDataMakesNoRecord) {
+  v1::Lease lease = LeaseOf({"swallows NaN", "mixes rows", "default"});
+  EXPECT_EQ(Outcomes(Measure(lease)), std::vector(4, Result::OK));
+  lease.set_confirm(true);
+  const v1::Results results = Measure(lease);
+  ASSERT_THAT(Outcomes(results),
+              ElementsAre(Result::OK, Result::WRONG_RESULT, Result::WRONG_RESULT, Result::OK));
+  EXPECT_THAT(results.candidates(0).message(), HasSubstr("on data with non-finite values"));
+  EXPECT_THAT(results.candidates(1).samples_us(), IsEmpty());
 }
 
 TEST_F(SupervisorTest, EachDeathIsBlamedOnItsCandidateAndTheRestAreMeasured) {
