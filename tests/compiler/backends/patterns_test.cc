@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "measure/harness.h"
 #include "tests/compiler/backends/layers.h"
+#include "tests/seeds.h"
 
 namespace whet {
 namespace {
@@ -31,6 +32,12 @@ class Patterns : public testing::Test {
     }
   }
 
+  absl::Status RunAndCheck(Harness& harness, const Runnable& runnable) {
+    for (const auto& [name, output] : runnable.outputs) output.Fill(GuardedBuffer::kPoison);
+    WHET_RETURN_IF_ERROR(runnable.Run(pool_.get(), workspace_));
+    return harness.Check(runnable, 1);
+  }
+
   // Every pattern that matches, whole and cut into three pieces.
   void ExpectRight(const std::string& text, const Sizes& sizes = {}) {
     const std::unique_ptr<Harness> harness = ValueOf(Harness::Make(text, sizes));
@@ -41,9 +48,10 @@ class Patterns : public testing::Test {
         const auto edge = pieces == 1 ? Harness::Edge::kStart : Harness::Edge::kEnd;
         const absl::StatusOr<Runnable> runnable = harness->Bind(code, edge, pieces);
         ASSERT_OK(runnable);
-        for (const auto& [name, output] : runnable->outputs) output.Fill(GuardedBuffer::kPoison);
-        ASSERT_OK(runnable->Run(pool_.get(), workspace_));
-        EXPECT_OK(harness->Check(*runnable, 1));
+        EXPECT_OK(RunAndCheck(*harness, *runnable));
+        for (HardCase& each : harness->HardCases()) {
+          EXPECT_OK(RunAndCheck(*harness, ValueOf(harness->Rebind(code, *runnable, edge, &each))));
+        }
       }
     }
   }
@@ -64,6 +72,7 @@ class Patterns : public testing::Test {
   // Random windows, as text. Padding and unread positions may be of any width at either end.
   struct Windows {
     std::string inputs, outputs, positions, taps, tap_names, tap_loops, reads;
+    int64_t terms = 1;
     bool miss_input = false;  // Some output reads only padding.
   };
   Windows RandomWindows(bool dilated) {
@@ -74,11 +83,13 @@ class Patterns : public testing::Test {
       const int taps = Draw(2, rank == 3 ? 3 : 5);
       const int stride = OneOf({1, 1, 2, 3});
       const int dilation = dilated ? OneOf({1, 1, 2}) : 1;
-      const int before = OneOf({0, 1, 1, taps / 2, -1, taps * dilation});
-      const int after = OneOf({0, 0, 1, taps / 2, -1, -3, taps * dilation});
       const int reach = (output - 1) * stride + (taps - 1) * dilation + 1;
+      // Some output must read the input, or no read of it would be left in the program.
+      const int before = std::min(OneOf({0, 1, 1, taps / 2, -1, taps * dilation}), reach - 1);
+      const int after = OneOf({0, 0, 1, taps / 2, -1, -3, taps * dilation});
       const int input = std::max(reach - before - after, 2);
       all.miss_input |= before > (taps - 1) * dilation || (output - 1) * stride - before >= input;
+      all.terms *= taps;
       const char* comma = d > 0 ? ", " : "";
       all.inputs += Cat(comma, input);
       all.outputs += Cat(comma, output);
@@ -142,7 +153,7 @@ class Patterns : public testing::Test {
 
   std::shared_ptr<WhetPool> pool_{WhetPoolCreate(2), WhetPoolDestroy};
   Workspace workspace_ = ValueOf(Workspace::Make(0, 0, 2));
-  std::mt19937_64 random_{static_cast<uint64_t>(1 + GTEST_FLAG_GET(random_seed))};
+  std::mt19937_64 random_{VariedSeed(1)};
 };
 
 TEST_F(Patterns, ConvolutionsOfAnyLayoutGroupingAndPadding) {
@@ -152,6 +163,16 @@ TEST_F(Patterns, ConvolutionsOfAnyLayoutGroupingAndPadding) {
     EXPECT_THAT(Matches(text), HasSubstr("dnnl conv")) << text;
     ExpectRight(text);
   }
+}
+
+// Left to choose, oneDNN may take its own Winograd for such a layer, and that has no guard.
+TEST_F(Patterns, AWideThreeByThreeConvolutionDoesNotLeak) {
+  Expect("dnnl conv", R"(
+    input x: f32[4, 4, 28, 28, 16]
+    const w: f32[64, 64, 3, 3]
+    output y[n, co, i, j, ci]: f32[4, 4, 28, 28, 16] = sum(ko < 4, r < 3, s < 3, ki < 16,
+        pad(x[n, ko, i + r - 1, j + s - 1, ki], 0) * w[16 * co + ci, 16 * ko + ki, r, s])
+  )");
 }
 
 TEST_F(Patterns, IntegerConvolutionsLikewise) {
@@ -248,7 +269,7 @@ TEST_F(Patterns, ProductsWithEveryMatrixTransposedOrNot) {
         Cat("input x: f32[", pair(0, "M", terms), "]\n", constant ? "const" : "input", " w: f32[",
             pair(1, terms, columns), "]\ninput a: f32[M]\noutput y[", pair(2, "m", "n"), "]: f32[",
             pair(2, "M", columns), "] = sum(k < ", terms, ", x[", pair(0, "m", "k"), "] * w[",
-            pair(1, "k", "n"), "])", OneOf<const char*>({"", " * -2", " + a[m]", " / 3 + 1"}));
+            pair(1, "k", "n"), "])", OneOf<const char*>({"", " * -2", " + a[m]", " / 4 + 1"}));
     EXPECT_THAT(Matches(text), HasSubstr(constant ? "blas dense" : "dnnl matmul, blas matmul"));
     ExpectRight(text, {{"M", i < 16 ? 1 : Draw(2, 140)}});
   }
@@ -271,7 +292,7 @@ TEST_F(Patterns, Pools) {
                Laid(block, "co", w.positions, "ci"), "]: f32[", Laid(block, "5", w.outputs, inner),
                "] = ",
                i % 2 == 0 ? Cat("max(", w.tap_loops, ", pad(", x, ", -inf))")
-                          : Cat("sum(", w.tap_loops, ", pad(", x, ", 0)) * 0.125")));
+                          : Cat("sum(", w.tap_loops, ", pad(", x, ", 0)) / ", w.terms)));
   }
 }
 

@@ -10,7 +10,7 @@ endforeach()
 add_custom_target(kernel_drivers DEPENDS ${drivers})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-whet_test(codegen SOURCES ${sources} ../ir/random_programs.cc USES whet_codegen)
+whet_test(codegen SOURCES ${sources} ../ir/random_programs.cc USES whet_codegen whet_judge)
 add_dependencies(codegen_test kernel_drivers)
 set_property(SOURCE run_anywhere.cc PROPERTY COMPILE_DEFINITIONS
   WHET_DRIVERS="${CMAKE_CURRENT_BINARY_DIR}/driver_")

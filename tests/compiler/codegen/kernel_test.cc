@@ -1,60 +1,21 @@
 #include "compiler/codegen/kernel.h"
 
-#include <cmath>
-#include <cstdlib>
-
 #include "absl/strings/match.h"
 #include "compiler/codegen/jit.h"
-#include "compiler/ir/evaluate.h"
 #include "compiler/ir/text.h"
 #include "compiler/schedule/implementation.h"
 #include "compiler/schedule/space.h"
+#include "measure/test_data.h"
 #include "tests/compiler/codegen/random_workloads.h"
 #include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/status_matchers.h"
+#include "tests/test_cases.h"
 
 namespace whet {
 namespace {
 
-// Bytes take their whole range, which is where a saturating instruction would show.
-Arrays RandomOperands(const Program& program, const Sizes& sizes, RandomSource& random) {
-  Arrays operands;
-  for (const Operand& operand : program.operands) {
-    const Type type = operand.tensor.type;
-    Array array(type, Evaluate(operand.tensor.shape, sizes));
-    for (int64_t i = 0; i < array.size(); ++i) {
-      if (ByteSize(type) == 1) {
-        array.SetInteger(i, random.Between(LowestInteger(type), HighestInteger(type)));
-      } else {
-        array.SetReal(
-            i, static_cast<double>(random.Between(-1000, 1000)) / (IsFloat(type) ? 1000 : 1));
-      }
-    }
-    operands.emplace(operand.tensor.name, array);
-  }
-  return operands;
-}
-
-// Integers must be equal, and floats within `tolerance` of the largest finite one.
-testing::AssertionResult Close(const absl::StatusOr<Arrays>& actual, const Arrays& expected,
-                               double tolerance) {
-  if (!actual.ok()) return testing::AssertionFailure() << actual.status();
-  for (const auto& [name, right] : expected) {
-    double largest = 1;
-    for (int64_t i = 0; i < right.size(); ++i) {
-      if (std::isfinite(right.GetReal(i))) largest = std::max(largest, std::abs(right.GetReal(i)));
-    }
-    const Array& got = actual->at(name);
-    for (int64_t i = 0; i < right.size(); ++i) {
-      const double a = got.GetReal(i);
-      const double b = right.GetReal(i);
-      const bool close =
-          a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance * largest;
-      if (IsFloat(right.type()) ? close : got.GetInteger(i) == right.GetInteger(i)) continue;
-      return testing::AssertionFailure() << name << "[" << i << "] is " << a << ", not " << b;
-    }
-  }
-  return testing::AssertionSuccess();
+Reference OrdinaryData(const Program& program, const Sizes& sizes, RandomSource& random) {
+  return ValueOf(MakeTestData(Specialize(program, sizes), random.Between(0, 1 << 30)));
 }
 
 // The space holds only promising schedules, but any legal one may come from a record.
@@ -109,15 +70,13 @@ struct TargetCase {
 
 class RandomSchedules : public testing::TestWithParam<TargetCase> {
  protected:
-  // Run with --gtest_shuffle --gtest_repeat=N to try other seeds.
   RandomSchedules()
-      : seed_(GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0),
-        random_(seed_ * 1000 + std::hash<std::string>()(GetParam().name) % 1000),
+      : random_(std::hash<std::string>()(GetParam().name) % 1000),
         scrambler_(random_.Between(0, 1 << 30)),
         engine_(random_.Between(0, 1 << 30)) {}
 
   // Under the implementation `forced`, which must apply; or under any, if that is empty.
-  void ExpectRight(const Program& program, const Sizes& sizes, const Arrays& operands, int turn,
+  void ExpectRight(const Program& program, const Sizes& sizes, const Reference& ordinary, int turn,
                    const std::string& forced = "") {
     const Target target = ValueOf(ParseTarget(GetParam().name, 2));
     // Fast for other sizes than those it is run at.
@@ -136,11 +95,18 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
     std::string described;
     for (const auto& [name, each] : pitches)
       described += Cat(name, ":", each.row, "/", each.pitch, " ");
-    EXPECT_TRUE(
-        Close(RunAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0, pitches),
-              ValueOf(Evaluate(program, operands, sizes)), 1e-5 * space.ErrorGrowth(schedule)))
-        << ToString(program) << schedule.ToString() << "\n"
-        << described << testing::PrintToString(sizes);
+    SCOPED_TRACE(Cat(ToString(program), schedule.ToString(), "\n", described,
+                     testing::PrintToString(sizes)));
+    std::vector<HardCase> cases = OrdinaryAndHard(ordinary, random_.Between(0, 1 << 30));
+    std::vector<Arrays> operands;
+    for (const HardCase& each : cases) operands.push_back(each.reference.operands());
+    const absl::StatusOr<std::vector<Arrays>> outputs =
+        RunEachAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0, pitches);
+    ASSERT_OK(outputs);
+    for (size_t i = 0; i < cases.size(); ++i) {
+      EXPECT_OK(cases[i].reference.Check((*outputs)[i], space.ErrorGrowth(schedule)))
+          << "with " << cases[i].description;
+    }
   }
 
   void ExpectRight(RandomWorkload (*make)(RandomSource&), int cases,
@@ -148,12 +114,11 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
     for (int turn = 0; turn < cases && !HasFailure(); ++turn) {
       const RandomWorkload workload = make(random_);
       const Program program = ValueOf(ParseProgram(workload.text));
-      ExpectRight(program, workload.sizes, RandomOperands(program, workload.sizes, random_), turn,
+      ExpectRight(program, workload.sizes, OrdinaryData(program, workload.sizes, random_), turn,
                   forced);
     }
   }
 
-  uint64_t seed_;
   // Schedules depend on the host, so they have their own sources and the workloads stay the same.
   RandomSource random_;
   RandomSource scrambler_;
@@ -205,7 +170,9 @@ TEST_P(RandomSchedules, OfArbitraryExpressions) {
   for (int turn = 0; turn < GetParam().cases && !HasFailure(); ++turn) {
     const Program program = random_.MakeProgram();
     const Sizes sizes = {{"N", random_.Between(1, 5)}};
-    ExpectRight(program, sizes, random_.MakeOperands(program, sizes), turn);
+    const Arrays operands = random_.MakeOperands(program, sizes);
+    ExpectRight(program, sizes, ValueOf(Reference::Make(Specialize(program, sizes), operands)),
+                turn);
   }
 }
 
@@ -286,12 +253,12 @@ TEST(Kernel, IsRightWhenASizeIsZero) {
     output Y[m, n]: f32[M, 20] = sum(k < K, A[m, k] * B[k, n]) + 1)"));
   const Space space(program, {{"M", 30}, {"K", 300}}, HostTarget(2));
   RandomSource random(1);
-  Random engine(1);
+  Random engine(VariedSeed(1));
   for (int turn = 0; turn < 8; ++turn) {
     const Sizes sizes = {{"M", turn % 2 * 3}, {"K", (1 - turn % 2) * 3}};
-    const Arrays operands = RandomOperands(program, sizes, random);
-    EXPECT_TRUE(Close(RunAnywhere(program, space.Sample(engine), HostTarget(), operands, sizes),
-                      ValueOf(Evaluate(program, operands, sizes)), 0));
+    Reference data = OrdinaryData(program, sizes, random);
+    EXPECT_OK(data.Check(
+        ValueOf(RunAnywhere(program, space.Sample(engine), HostTarget(), data.operands(), sizes))));
   }
 }
 
@@ -334,13 +301,11 @@ TEST(Kernel, DoesNotTakeBytesWithAGapBetweenThemAsOneWord) {
     input X: u8[6, 10]
     const W: i8[16, 60]
     output Y[n]: i32[16] = sum(k < 60, i32(X[k / 10, k % 10]) * i32(W[n, k])))"));
-  RandomSource random(3);
-  const Arrays operands = RandomOperands(program, {}, random);
+  Reference data = ValueOf(MakeTestData(program));
   const Schedule schedule = Space(program, {}, HostTarget()).Default();
   for (const Pitch pitch : {Pitch{10, 13}, Pitch{1, 2}}) {
-    EXPECT_TRUE(
-        Close(RunAnywhere(program, schedule, HostTarget(), operands, {}, true, {{"X", pitch}}),
-              ValueOf(Evaluate(program, operands)), 0));
+    EXPECT_OK(data.Check(ValueOf(
+        RunAnywhere(program, schedule, HostTarget(), data.operands(), {}, true, {{"X", pitch}}))));
   }
 }
 
@@ -353,19 +318,17 @@ TEST(Kernel, ReadsWholeVectorsOfWeightsInTilesThatCutAPanel) {
   const Schedule schedule = ValueOf(ParseSchedule(
       "llvm direct | inside vector=1x8 registers=3,2 tile=0,0 tile_order=0,1 order=0,1 "
       "| own vector=1x8 registers=1,1 tile=0,1 tile_order=0,1 order=0,1"));
-  RandomSource random(4);
-  const Arrays operands = RandomOperands(program, {}, random);
-  EXPECT_TRUE(Close(RunAnywhere(program, schedule, ValueOf(ParseTarget("x86-64-v3")), operands),
-                    ValueOf(Evaluate(program, operands)), 0));
+  Reference data = ValueOf(MakeTestData(program));
+  const Target target = ValueOf(ParseTarget("x86-64-v3"));
+  EXPECT_OK(data.Check(ValueOf(RunAnywhere(program, schedule, target, data.operands()))));
 }
 
 TEST(OneOff, LeavesConstantsAsTheyAre) {
   const Program program = ValueOf(ParseProgram(kByteProduct));
-  RandomSource random(2);
-  const Arrays operands = RandomOperands(program, {}, random);
+  Reference data = ValueOf(MakeTestData(program));
   const Kernel kernel = ValueOf(CompileOneOff(program, HostTarget(), "kernel"));
   for (const KernelArgument& argument : kernel.arguments) EXPECT_FALSE(argument.prepack);
-  EXPECT_TRUE(Close(RunKernel(program, kernel, operands), ValueOf(Evaluate(program, operands)), 0));
+  EXPECT_OK(data.Check(ValueOf(RunKernel(program, kernel, data.operands()))));
 }
 
 }  // namespace

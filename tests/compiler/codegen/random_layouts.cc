@@ -129,7 +129,8 @@ RandomWorkload RandomConversion(RandomSource& random) {
   const bool pools = random.Between(0, 2) == 0;
   const std::string type =
       pools ? "f32" : random.OneOf<std::string>({"f32", "f32", "u8", "f16", "i64", "bool"});
-  const std::string value = pools ? Cat("max(", absl::StrJoin(sliding.loops, ", "), ", pad(X[",
+  const std::string value = pools ? Cat(random.OneOf<std::string>({"max(", "maximum("}),
+                                        absl::StrJoin(sliding.loops, ", "), ", pad(X[",
                                         Arrange(in, sliding.position, channel), "], -inf))")
                                   : Cat("X[", Arrange(in, sliding.axes, channel), "]");
   return {Cat("input X: ", type, "[", Arrange(in, pools ? sliding.image : sliding.output, shape),

@@ -123,7 +123,7 @@ constexpr const char* kPooled = R"(
   let C[h, w, n]: f32[{M}, {W}, {N}] =
       sum(r < 3, s < 3, c < 3, pad(X[c, h + r - 1, w + s - 1], 0) * K[n, c, r, s])
   output Y[h, w, n]: f32[({M} + 1) / 2, ({W} + 1) / 2, {N}] =
-      max(r < 3, s < 3, pad(C[2 * h + r - 1, 2 * w + s - 1, n], -inf)))";
+      maximum(r < 3, s < 3, pad(C[2 * h + r - 1, 2 * w + s - 1, n], -inf)))";
 
 constexpr const char* kConcatenated = R"(
   input A: f32[{M}, {C}]

@@ -55,17 +55,11 @@ std::string WithGaps(const Array& value, RowBytes rows) {
   return bytes;
 }
 
-}  // namespace
-
-absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& schedule,
-                                   const Target& target, const Arrays& operands, const Sizes& sizes,
-                                   bool guard_at_end, const Pitches& pitches) {
-  WHET_ASSIGN_OR_RETURN(const Kernel kernel,
-                        CompileKernel(workload, schedule, target, "kernel", pitches));
-  const TemporaryFolder folder;
-  folder.Write("kernel.o", kernel.object);
-  WHET_RETURN_IF_ERROR(LinkSharedLibrary({folder / "kernel.o"}, folder / "kernel.so"));
-
+// `folder` holds the kernel as kernel.so.
+absl::StatusOr<Arrays> RunInDriver(const Program& workload, const Kernel& kernel,
+                                   const TemporaryFolder& folder, const Target& target,
+                                   const Arrays& operands, const Sizes& sizes, bool guard_at_end,
+                                   const Pitches& pitches) {
   std::string command =
       Cat("exec ", DriverFor(target), " ", folder / "kernel.so", guard_at_end ? " end " : " start ",
           kernel.shared_bytes.Evaluate(sizes), " ", kernel.scratch_bytes.Evaluate(sizes));
@@ -98,6 +92,36 @@ absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& sche
     outputs.emplace(name, values[i]);
   }
   return outputs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Arrays>> RunEachAnywhere(const Program& workload,
+                                                    const Schedule& schedule, const Target& target,
+                                                    std::span<const Arrays> operand_sets,
+                                                    const Sizes& sizes, bool guard_at_end,
+                                                    const Pitches& pitches) {
+  WHET_ASSIGN_OR_RETURN(const Kernel kernel,
+                        CompileKernel(workload, schedule, target, "kernel", pitches));
+  const TemporaryFolder folder;
+  folder.Write("kernel.o", kernel.object);
+  WHET_RETURN_IF_ERROR(LinkSharedLibrary({folder / "kernel.o"}, folder / "kernel.so"));
+  std::vector<Arrays> results;
+  for (const Arrays& operands : operand_sets) {
+    WHET_ASSIGN_OR_RETURN(
+        results.emplace_back(),
+        RunInDriver(workload, kernel, folder, target, operands, sizes, guard_at_end, pitches));
+  }
+  return results;
+}
+
+absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& schedule,
+                                   const Target& target, const Arrays& operands, const Sizes& sizes,
+                                   bool guard_at_end, const Pitches& pitches) {
+  WHET_ASSIGN_OR_RETURN(
+      const std::vector<Arrays> results,
+      RunEachAnywhere(workload, schedule, target, {&operands, 1}, sizes, guard_at_end, pitches));
+  return results.front();
 }
 
 }  // namespace whet

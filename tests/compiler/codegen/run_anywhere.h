@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
@@ -16,5 +19,11 @@ absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& sche
                                    const Target& target, const Arrays& operands,
                                    const Sizes& sizes = {}, bool guard_at_end = true,
                                    const Pitches& pitches = {});
+// The same for several sets of operands, with one compilation.
+absl::StatusOr<std::vector<Arrays>> RunEachAnywhere(const Program& workload,
+                                                    const Schedule& schedule, const Target& target,
+                                                    std::span<const Arrays> operand_sets,
+                                                    const Sizes& sizes, bool guard_at_end,
+                                                    const Pitches& pitches);
 
 }  // namespace whet

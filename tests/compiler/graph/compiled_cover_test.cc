@@ -4,8 +4,12 @@
 #include "compiler/artifact/library.h"
 #include "compiler/backends/backends.h"
 #include "compiler/graph/graph_plan.h"
+#include "compiler/schedule/implementation.h"
+#include "measure/hard_data.h"
+#include "measure/test_data.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/compiler/graph/random_network.h"
+#include "tests/seeds.h"
 #include "tests/temporary_folder.h"
 
 namespace whet {
@@ -18,16 +22,21 @@ TEST(CompiledCover, EqualsTheReferenceWhateverTheLayoutsAndBackends) {
   for (const std::string_view backend : LibraryBackends()) {
     if (InstalledLibrary(backend).ok()) backends.emplace_back(backend);
   }
+  const double growth =
+      std::ranges::max(Implementations(), {}, &Implementation::error_growth).error_growth;
   int pitched = 0;
-  for (int seed = 0; seed < 12; ++seed) {
+  for (int seed = 0; seed < 12 || (pitched == 0 && seed < 100); ++seed) {
     const Scope scope =
         ValueOf(MakeScope(seed % 2 == 0 ? backends : std::vector<std::string>(), {}, target));
     const std::string text = RandomNetwork(seed, 7, scope.block);
     SCOPED_TRACE(text);
-    const Model model = ModelOf(text, {1, 3});
+    Model model = ModelOf(text, {1, 3});
+    const Sizes sizes = {{"B", 3}};
+    const Reference ordinary = ValueOf(MakeTestData(Specialize(model.program, sizes), seed));
+    for (auto& [name, weights] : model.weights) weights = ordinary.operands().at(name);
     const Alternatives alternatives =
         ValueOf(FindAlternatives(model.program, model.dimensions, scope));
-    std::mt19937 random(seed);
+    std::mt19937 random(VariedSeed(seed));
     std::vector<double> costs;
     for (const Option& option : alternatives.options) {
       costs.push_back(option.step ? 4 + random() % 9 : 0);
@@ -39,9 +48,17 @@ TEST(CompiledCover, EqualsTheReferenceWhateverTheLayoutsAndBackends) {
     const std::string path = folder / Cat("model", seed, ".so");
     ASSERT_OK(BuildLibrary(model, chosen.partition, chosen.plan, target, {.path = path}));
     Session session = ValueOf(Session::Start(ValueOf(Library::Open(path))));
-    const Sizes sizes = {{"B", 3}};
-    const Array x = RandomArray(Evaluate(model.program.operands[0].tensor.shape, sizes), seed);
+    // The judge's bounds are for the worst case, and grow with each layer. This one does not.
+    const Array& x = ordinary.operands().at("X");
     ExpectAsReference(model, {{"X", x}}, sizes, ValueOf(session.Run({&x, 1})));
+    for (HardCase& each : MakeHardCases(ordinary)) {
+      const std::vector<Array> results =
+          ValueOf(session.Run({&each.reference.operands().at("X"), 1}));
+      Arrays outputs;
+      for (const Array& result : results)
+        outputs.emplace(model.program.outputs[outputs.size()], result);
+      EXPECT_OK(each.reference.Check(outputs, growth)) << each.description;
+    }
   }
   EXPECT_GT(pitched, 0);
 }

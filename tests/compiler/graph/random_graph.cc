@@ -5,6 +5,7 @@
 #include <random>
 
 #include "proto/status.h"
+#include "tests/seeds.h"
 
 namespace whet {
 namespace {
@@ -21,7 +22,7 @@ std::vector<T> With(std::vector<T> items, size_t position, T item) {
 
 class GraphMaker {
  public:
-  explicit GraphMaker(uint64_t seed) : random_(seed) {}
+  explicit GraphMaker(uint64_t seed) : random_(VariedSeed(seed)) {}
 
   Program Make() {
     Shape shape(1 + Below(4));
@@ -73,7 +74,7 @@ class GraphMaker {
         &GraphMaker::Conv,       &GraphMaker::Conv,        &GraphMaker::Conv,
         &GraphMaker::Product,    &GraphMaker::Gather,      &GraphMaker::Quantized,
         &GraphMaker::GuardedSum, &GraphMaker::Mean,        &GraphMaker::Scale,
-        &GraphMaker::Masked};
+        &GraphMaker::Masked,     &GraphMaker::Floored};
     return (this->*kMakers[Below(std::size(kMakers))])(x, axis);
   }
 
@@ -86,6 +87,14 @@ class GraphMaker {
 
   Tensor Scale(const Tensor& x, int /*axis*/) {
     return Add(x.shape, [&](const Position& at) { return Read(x, at) * Number(0.7); });
+  }
+
+  // In f64, 49 times the reciprocal of 49 is less than 1.
+  Tensor Floored(const Tensor& x, int axis) {
+    const Tensor y = Conv(x, axis);
+    return Add(y.shape, [&](const Position& at) {
+      return Unary(Op::kFloor, (Read(y, at) + Number(49)) / Number(49));
+    });
   }
 
   // By positions that are computed as values and then broadcast.
@@ -187,7 +196,7 @@ class GraphMaker {
     const Var k("k", 2 + Below(2));
     const int stride = 1 + Below(2);
     return Add(With(x.shape, axis, CeilDiv(x.shape[axis], stride)), [&](const Position& at) {
-      return Reduce(Op::kMaxOf, {k},
+      return Reduce(Below(2) == 0 ? Op::kMaxOf : Op::kMaximumOf, {k},
                     PaddedRead(x, With(at, axis, at[axis] * stride + k - 1), Number(-9)));
     });
   }

@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "proto/status.h"
+#include "tests/seeds.h"
 
 namespace whet {
 namespace {
 
 class NetworkWriter {
  public:
-  NetworkWriter(uint64_t seed, int block) : random_(seed), block_(block) {
+  NetworkWriter(uint64_t seed, int block) : random_(VariedSeed(seed)), block_(block) {
     batch_ = std::vector<std::string>{"1", "1", "2", "B"}[Below(4)];
     layers_.push_back({"X", Channels()});
     text_ = Cat("input X: ", TypeOf(layers_[0].channels), "\n");
@@ -88,7 +89,7 @@ class NetworkWriter {
               Epilogue(Cat("sum(r < 3, s < 3, ", window("c", "0"), " * ", weights, "[c, r, s])"),
                        depth)};
     }
-    if (kind == 4) return {depth, Cat("max(r < 3, s < 3, ", window("c", "-inf"), ")")};
+    if (kind == 4) return {depth, Cat("maximum(r < 3, s < 3, ", window("c", "-inf"), ")")};
     if (kind == 5 || layers_.back().channels > 6 * block_) {
       return {depth, Cat("abs(", in, "[n, c, y, x] - ", Constant(Cat(depth)), "[c])")};
     }

@@ -1,30 +1,14 @@
 #include "tests/compiler/graph/run_partition.h"
 
-#include <cmath>
-#include <random>
-
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
+#include "measure/test_data.h"
 #include "proto/status.h"
+#include "tests/test_cases.h"
 
 namespace whet {
 namespace {
-
-Arrays MakeUpOperands(const Program& graph, const Sizes& sizes) {
-  std::mt19937_64 random(sizes.size());
-  Arrays operands;
-  for (const Operand& operand : graph.operands) {
-    const bool real = IsFloat(operand.tensor.type);
-    const auto [lowest, highest] =
-        operand.values.value_or(real ? Operand::Values{-1, 1} : Operand::Values{0, 100});
-    Array array(operand.tensor.type, Evaluate(operand.tensor.shape, sizes));
-    std::uniform_real_distribution<double> values(lowest, real ? highest : highest + 1);
-    for (int64_t i = 0; i < array.size(); ++i) array.SetReal(i, values(random));
-    operands.emplace(operand.tensor.name, array);
-  }
-  return operands;
-}
 
 // Calls visit(position in the part, position in its whole).
 template <typename Visit>
@@ -93,25 +77,8 @@ absl::Status RunStep(const Workload& workload, const Step& step, const Sizes& mo
   return absl::OkStatus();
 }
 
-absl::Status CompareOutput(const Array& expected, const Array& actual) {
-  if (actual.size() != expected.size() || actual.type() != expected.type()) {
-    return BadInput("wrong size or type");
-  }
-  const double tolerance = expected.type() == Type::kF32 ? 1e-4 : 1e-9;
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    const double want = expected.GetReal(i);
-    const double got = actual.GetReal(i);
-    if (got != want && !(std::isnan(got) && std::isnan(want)) &&
-        !(std::abs(got - want) <= tolerance * (1 + std::abs(want)))) {
-      return BadInput("element ", i, " is ", got, ", not ", want);
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CompareRuns(const Program& graph, const Partition& partition, const Sizes& sizes) {
-  Arrays tensors = MakeUpOperands(graph, sizes);
-  WHET_ASSIGN_OR_RETURN(const Arrays expected, Evaluate(graph, tensors, sizes));
+absl::Status CheckRun(const Partition& partition, const Sizes& sizes, Reference& reference) {
+  Arrays tensors = reference.operands();
   if (!partition.prepack.stages.empty()) {
     WHET_RETURN_IF_ERROR(Annotate(Verify(partition.prepack), "prepack"));
     WHET_ASSIGN_OR_RETURN(Arrays packed, Evaluate(partition.prepack, tensors));
@@ -122,10 +89,23 @@ absl::Status CompareRuns(const Program& graph, const Partition& partition, const
     const Workload& workload = partition.workloads[step.workload];
     WHET_RETURN_IF_ERROR(Annotate(RunStep(workload, step, sizes, memory), workload.key));
   }
-  for (const auto& [name, array] : expected) {
+  for (const auto& [name, array] : reference.outputs()) {
     if (array.size() == 0) continue;
     if (!tensors.contains(name)) return BadInput(name, " is never written");
-    WHET_RETURN_IF_ERROR(Annotate(CompareOutput(array, tensors.at(name)), name));
+    if (tensors.at(name).size() != array.size() || tensors.at(name).type() != array.type()) {
+      return BadInput(name, " has the wrong size or type");
+    }
+  }
+  return reference.Check(tensors);
+}
+
+absl::Status CompareRuns(const Program& graph, const Partition& partition, const Sizes& sizes) {
+  const uint64_t seed = std::hash<std::string>()(ToString(graph)) + partition.steps.size();
+  WHET_ASSIGN_OR_RETURN(const Reference ordinary,
+                        MakeTestData(Specialize(graph, sizes), VariedSeed(seed)));
+  for (HardCase& each : OrdinaryAndHard(ordinary, seed)) {
+    WHET_RETURN_IF_ERROR(
+        Annotate(CheckRun(partition, sizes, each.reference), Cat("with ", each.description)));
   }
   return absl::OkStatus();
 }

@@ -12,6 +12,7 @@
 
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
+#include "tests/seeds.h"
 
 namespace whet {
 
@@ -36,7 +37,7 @@ struct Formula {
 
 class RandomSource {
  public:
-  explicit RandomSource(uint64_t seed) : engine_(seed) {}
+  explicit RandomSource(uint64_t seed) : engine_(VariedSeed(seed)) {}
 
   // Both ends are included.
   int64_t Between(int64_t lowest, int64_t highest) {
