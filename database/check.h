@@ -22,7 +22,8 @@ struct RecordRules {
   Stemmer stem = nullptr;
 
   bool Covers(const PointKey& point) const {
-    return point.key_version <= key_version && point.generator_version <= generator_version;
+    return point.key_version >= 1 && point.key_version <= key_version &&
+           point.generator_version <= generator_version;
   }
 };
 

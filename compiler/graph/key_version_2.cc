@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compiler/graph/analysis.h"
+#include "compiler/graph/edit.h"
 
 namespace whet {
 namespace {
@@ -39,6 +40,20 @@ Expr GeluByErf(const Expr& erfc) {
   if (!factor) return erfc;
   return Unary(Op::kErf, product->operands[0] * Literal(erfc->type, -*factor)) +
          Literal(erfc->type, 1);
+}
+
+// log1p(x) was log(1 + x). In LogSoftmax, log1p(f32(sum(f64(e)) - 1)) was log(sum(e)).
+Expr PlainLog(const Expr& log1p) {
+  const Expr& argument = log1p->operands[0];
+  const Expr& excess = argument->op == Op::kCast ? argument->operands[0] : argument;
+  if (excess->op == Op::kSub && IsLiteral(excess->operands[1], 1) &&
+      excess->operands[0]->op == Op::kSum) {
+    const Expr& sum = excess->operands[0];
+    const Expr& term =
+        sum->operands[0]->op == Op::kCast ? sum->operands[0]->operands[0] : sum->operands[0];
+    if (term->type == log1p->type) return Unary(Op::kLog, Reduce(Op::kSum, sum->vars, term));
+  }
+  return Unary(Op::kLog, Literal(log1p->type, 1) + argument);
 }
 
 // ArgMax chose by `select(v < best, none, position)`, ArgMin by `best < v`, and now both choose by
@@ -142,6 +157,23 @@ Expr HideRoot(const Stage& stage, bool is_output) {
   return is_scale ? body->operands[0] / body->operands[1]->operands[0] : body;
 }
 
+// A scale and its reciprocal were two operands, where a layer that divides has one.
+void MergeScales(Program& workload) {
+  const auto is_scale = [](const Operand& operand) {
+    return operand.constant && operand.tensor.type == Type::kF32 && operand.tensor.shape.empty();
+  };
+  const auto first = std::ranges::find_if(workload.operands, is_scale);
+  NameSet scales;
+  for (const Operand& operand : workload.operands) {
+    if (is_scale(operand)) scales.insert(operand.tensor.name);
+  }
+  for (Stage& stage : workload.stages) {
+    stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
+      return scales.contains(read->tensor.name) ? Read(first->tensor, {}) : read;
+    });
+  }
+}
+
 }  // namespace
 
 Expr WithVersion1Functions(const Expr& expr) {
@@ -159,7 +191,7 @@ Expr WithVersion1Functions(const Expr& expr) {
       case Op::kExpm1:
         return Unary(Op::kExp, in[0]) - Literal(node->type, 1);
       case Op::kLog1p:
-        return Unary(Op::kLog, Literal(node->type, 1) + in[0]);
+        return PlainLog(node);
       case Op::kErfc:
         return GeluByErf(node);
       case Op::kDiv:
@@ -180,6 +212,7 @@ Program HideVersion2(Program workload) {
     });
     stage.body = HideRoot(stage, workload.IsOutput(stage.tensor.name));
   }
+  MergeScales(workload);
   for (Operand& operand : workload.operands) {
     if (IsFloat(operand.tensor.type)) operand.values.reset();
   }

@@ -22,6 +22,7 @@ TEST(KeyHistory, WhatVersion2RespelledHasOneStem) {
   const std::pair<std::string, std::string> changes[] = {
       {"max(r0 < 8, x0[r0, i1])", "maximum(r0 < 8, x0[r0, i1])"},
       {"min(x0[i0, i1], w3[])", "minimum(x0[i0, i1], w3[])"},
+      {"log(sum(r0 < 8, exp(x0[r0, i1])))", "log1p(f32(sum(r0 < 8, f64(exp(x0[r0, i1]))) - 1))"},
       {"exp(x0[i0, i1]) - 1", "expm1(x0[i0, i1])"},
       {"log(exp(x0[i0, i1]) + 1)", "log1p(exp(x0[i0, i1]))"},
       {"t * 0.5 * (erf(t * 0.70710677) + 1) where t = x0[i0, i1]",
