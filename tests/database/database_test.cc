@@ -188,10 +188,13 @@ TEST_F(DatabaseTest, AJobKeepsItsGraphOnlyUntilItEnds) {
   spec.set_graph("graph");
   job_.set_state(v1::Job::QUEUED);
   job_.set_id(ValueOf(database_->AddJob(&spec, job_)));
-  EXPECT_EQ(ValueOf(database_->UnfinishedJobs()).at(0).spec.graph(), "graph");
+  EXPECT_EQ(ValueOf(database_->UnfinishedSummaries()).at(0).id(), job_.id());
+  EXPECT_EQ(ValueOf(database_->SpecOf(job_.id())).graph(), "graph");
+  EXPECT_THAT(ValueOf(database_->JobsWithoutSpec()), IsEmpty());
   job_.set_state(v1::Job::DONE);
   ASSERT_OK(database_->UpdateJob(job_));
-  EXPECT_THAT(ValueOf(database_->UnfinishedJobs()), IsEmpty());
+  EXPECT_THAT(ValueOf(database_->UnfinishedSummaries()), IsEmpty());
+  EXPECT_THAT(database_->SpecOf(job_.id()), FailsWith("no stored graph"));
   EXPECT_EQ(ValueOf(Raw()->Integer("SELECT count(*) FROM job_specs")), 0);
   DatabaseReader reader = ValueOf(DatabaseReader::Open(path_));
   EXPECT_EQ(ValueOf(reader.FindJob(job_.id())).state(), v1::Job::DONE);
