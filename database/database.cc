@@ -301,18 +301,6 @@ absl::Status Database::UpdateJob(const v1::Job& summary) {
   });
 }
 
-absl::StatusOr<std::vector<StoredJob>> Database::UnfinishedJobs() {
-  std::vector<StoredJob> jobs;
-  WHET_RETURN_IF_ERROR(sqlite_->Run(
-      "SELECT id, summary, spec FROM jobs LEFT JOIN job_specs ON job = id WHERE NOT ended "
-      "ORDER BY id",
-      {}, [&](const Row& row) {
-        jobs.push_back({.summary = ParseSummary(row.Integer(0), row.Text(1))});
-        jobs.back().spec.ParseFromString(row.Text(2));
-      }));
-  return jobs;
-}
-
 absl::StatusOr<std::vector<v1::Job>> Database::UnfinishedSummaries() {
   std::vector<v1::Job> jobs;
   WHET_RETURN_IF_ERROR(sqlite_->Run(

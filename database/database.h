@@ -90,11 +90,6 @@ struct PlanRound {
   std::map<int64_t, double> units_us;
 };
 
-struct StoredJob {
-  v1::JobSpec spec;
-  v1::Job summary;
-};
-
 bool HasEnded(const v1::Job& job);
 
 class DatabaseReader;
@@ -138,8 +133,6 @@ class Database {
   // Returns the new job's id. A job without `spec` cannot be resumed.
   absl::StatusOr<int64_t> AddJob(const v1::JobSpec* spec, const v1::Job& summary);
   absl::Status UpdateJob(const v1::Job& summary);
-  // Oldest first.
-  absl::StatusOr<std::vector<StoredJob>> UnfinishedJobs();
   // Oldest first. Reads no spec, which may be large.
   absl::StatusOr<std::vector<v1::Job>> UnfinishedSummaries();
   // NotFound if the job has ended, or was added without one.

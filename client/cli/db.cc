@@ -1,6 +1,7 @@
 #include "client/cli/db.h"
 
 #include <cmath>
+#include <csignal>
 #include <iostream>
 #include <memory>
 #include <sstream>
@@ -54,6 +55,8 @@ absl::Status RunImport(const DbFlags& flags, const Store& store) {
 }
 
 absl::Status RunDump(const DbFlags& flags, const Store& store) {
+  // So that a limit on the size of files fails the sort's temporary one as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   if (!flags.json) return DatabaseAdmin::ForReading(store)->Dump(std::cout);
   std::ostringstream text;
   WHET_RETURN_IF_ERROR(DatabaseAdmin::ForReading(store)->Dump(text));

@@ -6,6 +6,7 @@
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
+#include "proto/status.h"
 
 namespace whet {
 namespace {
@@ -79,8 +80,12 @@ Expr HideChoiceOfBest(const Expr& select) {
 // Version 1 was free with reciprocals, and folded every constant scale and shift after a sum.
 class ScaleHider {
  public:
-  ScaleHider(const Stage& stage, const NameSet& constants)
-      : axes_(stage.axes.size()), has_sum_(Contains(stage.body, Op::kSum)), constants_(constants) {}
+  // May add to `operands`.
+  ScaleHider(const Stage& stage, const NameSet& constants, std::vector<Operand>& operands)
+      : axes_(stage.axes),
+        has_sum_(Contains(stage.body, Op::kSum)),
+        constants_(constants),
+        operands_(operands) {}
 
   Expr Hide(const Expr& node) const {
     if (node->op == Op::kDiv) return AsProduct(node);
@@ -126,9 +131,19 @@ class ScaleHider {
     if (dividend->op == Op::kLiteral) return quotient;
     if (divisor->op == Op::kLiteral) return dividend * Literal(divisor->type, 1 / divisor->real);
     if (IsWeight(divisor)) return Hide(dividend * divisor);
-    if (Uncast(divisor)->op == Op::kIndex) return dividend * (Literal(divisor->type, 1) / divisor);
-    const bool is_broadcast = divisor->op == Op::kRead && FreeVars(divisor).size() < axes_;
+    if (Uncast(divisor)->op == Op::kIndex) return dividend * ShareOf(divisor);
+    const bool is_broadcast = divisor->op == Op::kRead && FreeVars(divisor).size() < axes_.size();
     return is_broadcast ? dividend * divisor : quotient;
+  }
+
+  // A padded average pool had a table of the reciprocals of its windows' sizes.
+  Expr ShareOf(const Expr& count) const {
+    std::vector<Var> axes = axes_;
+    std::erase_if(axes, [used = FreeVars(count)](const Var& axis) { return !used.contains(axis); });
+    const Tensor table{Cat("share", operands_.size()), count->type, ExtentsOf(axes)};
+    if (!IsConstant(count, constants_)) return Literal(count->type, 1) / count;
+    operands_.push_back({table, /*constant=*/true});
+    return Read(table, {axes.begin(), axes.end()});
   }
 
   Expr Scaled(const Expr& value, const Expr& scale) const {
@@ -140,9 +155,10 @@ class ScaleHider {
     return joins_weights ? value : value * scale;
   }
 
-  const size_t axes_;
+  const std::vector<Var> axes_;
   const bool has_sum_;
   const NameSet& constants_;
+  std::vector<Operand>& operands_;
 };
 
 // The stage that held a reciprocal may now hold a row's root, which its readers divide by, or the
@@ -205,7 +221,7 @@ Expr WithVersion1Functions(const Expr& expr) {
 Program HideVersion2(Program workload) {
   const NameSet constants = ConstantTensors(workload);
   for (Stage& stage : workload.stages) {
-    const ScaleHider scales(stage, constants);
+    const ScaleHider scales(stage, constants, workload.operands);
     stage.body = Rewrite(WithVersion1Functions(stage.body), [&](const Expr& node) {
       if (node->op == Op::kSelect && node->type == Type::kI64) return HideChoiceOfBest(node);
       return IsFloat(node->type) ? scales.Hide(node) : node;
