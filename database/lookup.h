@@ -1,4 +1,5 @@
 // Answers a lookup, in a time that depends on the answer and not on the size of the database.
+// Only a key that has been respelled reads more: the keys of its family in earlier versions.
 #pragma once
 
 #include "absl/status/statusor.h"
