@@ -11,6 +11,8 @@ namespace {
 
 // The root mean square distance from the middle of a byte's range at which few values leave it.
 constexpr double kWidestSpread = 60;
+// Below this, too few steps of the range are used.
+constexpr double kNarrowestSpread = 15;
 // Bounds the search, which is short for any real layer.
 constexpr int kMostEstimates = 1000;
 
@@ -104,18 +106,23 @@ void FitScalesToQuantisers(const Program& program, const std::set<std::string>& 
   // Halves or doubles whichever scale helps most, for as long as one does.
   int estimates = 0;
   for (size_t q = 0; q < quantisers && estimates < kMostEstimates; ++q) {
-    double spread = EstimateSpreads(program, demands)[q];
-    while (spread > kWidestSpread && estimates < kMostEstimates) {
+    // Widening a later one could saturate those before it.
+    const auto misfit = [&] {
+      const double spread = EstimateSpreads(program, demands)[q];
+      return std::max(spread / kWidestSpread, q == 0 ? kNarrowestSpread / spread : 0);
+    };
+    double least = misfit();
+    while (least > 1 && estimates < kMostEstimates) {
       Demand* best = nullptr;
       double best_factor = 1;
       for (const std::string& name : scales) {
         for (const double factor : {0.5, 2.0}) {
           if (++estimates > kMostEstimates) return;
           Multiply(demands.at(name), factor);
-          const double changed = EstimateSpreads(program, demands)[q];
+          const double changed = misfit();
           Multiply(demands.at(name), 1 / factor);
-          if (!(changed < 0.95 * spread)) continue;
-          spread = changed;
+          if (!(changed < 0.95 * least)) continue;
+          least = changed;
           best = &demands.at(name);
           best_factor = factor;
         }

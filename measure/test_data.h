@@ -21,7 +21,7 @@ namespace whet {
 //
 // Values lie within Operand::values and keep lookups in range. Where the choice is free, signs are
 // mixed, 8-bit integers use their whole range, and sums come out near 1 in size. A constant scale
-// leaves its range if it would saturate a quantiser. If that gives outputs that are not finite,
+// leaves its range if that does not suit a quantiser. If that gives outputs that are not finite,
 // tamer operands are tried.
 absl::StatusOr<Reference> MakeTestData(const Program& program, uint64_t seed = 0);
 

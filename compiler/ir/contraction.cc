@@ -147,14 +147,24 @@ class ProductBound {
   double Error(int64_t row, int64_t column, double value, double spread) const {
     const int a = row_traits_[row];
     const int b = column_traits_[column];
-    const auto both = [](int x, int y) { return (x & kInfinite) != 0 && (y & kDoubtfulSign) != 0; };
-    if (both(a, b) || both(b, a)) return kUnbounded;
+    const auto both = [&](Trait x, Trait y) {
+      return ((a & x) != 0 && (b & y) != 0) || ((a & y) != 0 && (b & x) != 0);
+    };
+    if (both(kInfinite, kDoubtfulSign) || (rounding_.padded && both(kNotFinite, kZero))) {
+      return kUnbounded;
+    }
     return SumError(rounding_, value, spread, ((a | b) & kNotWhole) == 0);
   }
 
  private:
   // What is true of some element of a row or a column.
-  enum Trait : uint8_t { kInfinite = 1, kDoubtfulSign = 2, kNotWhole = 4 };
+  enum Trait : uint8_t {
+    kInfinite = 1,
+    kDoubtfulSign = 2,
+    kNotWhole = 4,
+    kNotFinite = 8,
+    kZero = 16
+  };
 
   WHET_FOR_EACH_CPU int FillRun(bool left, const double* values, const double* errors,
                                 int64_t count, double* __restrict out) const {
@@ -163,6 +173,8 @@ class ProductBound {
     for (int64_t i = 0; i < count; ++i) {
       const double size = std::abs(values[i]);
       out[i] = scale * FiniteMagnitude(size) + (left ? errors[i] : 0);
+      traits |= size == 0 ? int64_t{kZero} : 0;
+      traits |= size < kUnbounded ? 0 : int64_t{kNotFinite};
       traits |= size == kUnbounded ? int64_t{kInfinite} : 0;
       traits |= (errors[i] > 0 ? size : kUnbounded) <= errors[i] ? int64_t{kDoubtfulSign} : 0;
     }

@@ -17,6 +17,9 @@
 // zero. An infinity or a NaN has no error, and a comparison, a floor or a cast to an integer has
 // one only on the edge of its threshold. On the way to those, whole numbers that give a whole
 // number are exact: floor((40 + 1) / 41) is 1.
+//
+// Terms whose factor is the zero of padding may be left out, so their product with a weight that is
+// not finite has no bound.
 #pragma once
 
 #include "absl/status/statusor.h"

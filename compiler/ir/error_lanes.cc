@@ -201,6 +201,11 @@ void BoundOperator(const Rounding& rounding, BoundedLanes a_lanes, BoundedLanes 
       out.errors[i] = kUnbounded;
     }
   }
+  for (int i = 0; i < n && rounding.padded; ++i) {
+    if (std::isnan(result.values[i]) && (a.values[i] == 0 || b.values[i] == 0)) {
+      out.errors[i] = kUnbounded;
+    }
+  }
   for (int i = 0; i < n && rounding.whole_limit > 0; ++i) {
     if (a.errors[i] + b.errors[i] == 0 && IsWhole(a.values[i], rounding.whole_limit) &&
         IsWhole(b.values[i], rounding.whole_limit) &&

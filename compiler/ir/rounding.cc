@@ -30,6 +30,18 @@ bool SumsProducts(const Expr& node) {
   return node->op == Op::kSum && node->operands[0]->op == Op::kMul;
 }
 
+bool IsPaddedWithZeros(const Expr& factor) {
+  if (factor->op != Op::kWhen && factor->op != Op::kCast) return false;
+  return std::ranges::any_of(factor->operands, [](const Expr& value) {
+    return IsLiteral(value, 0) || IsPaddedWithZeros(value);
+  });
+}
+
+bool HasPaddedFactor(const Expr& node) {
+  if (node->op == Op::kSum) return HasPaddedFactor(node->operands[0]);
+  return node->op == Op::kMul && std::ranges::any_of(node->operands, IsPaddedWithZeros);
+}
+
 bool Decides(const Expr& node) {
   if (node->operands.empty() || !IsFloat(node->operands[0]->type)) return false;
   return !IsFloat(node->type) || node->op == Op::kFloor || node->op == Op::kCeil;
@@ -83,7 +95,7 @@ Rounding RoundingRules::For(const Expr& node) const {
   const Op op = node->op;
   if (SumsProducts(node)) return ForContraction(node, TermsOf(node));
   if (op == Op::kSum) return ForSum(node, std::min(TermsOf(node), kLongestPlainRun), 1);
-  Rounding rounding{op, node->type};
+  Rounding rounding{.op = op, .type = node->type, .padded = HasPaddedFactor(node)};
   if (!IsFloat(node->type)) return rounding;
   const double epsilon = EpsilonOf(node->type);
   if (op == Op::kAdd || op == Op::kSub) {
@@ -115,7 +127,8 @@ Rounding RoundingRules::ForSum(const Expr& node, double run_length, double growt
           .of_result = run_length / 2 * epsilon,
           .of_left = growth * (8 + std::sqrt(run_length) / 2) * epsilon,
           .underflow = TermsOf(node) * UnderflowOf(node->type),
-          .whole_limit = decisive_.contains(node.get()) ? 1 / epsilon : 0};
+          .whole_limit = decisive_.contains(node.get()) ? 1 / epsilon : 0,
+          .padded = HasPaddedFactor(node)};
 }
 
 }  // namespace whet::reference

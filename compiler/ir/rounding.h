@@ -18,6 +18,7 @@ struct Rounding {
   double of_right = 0;
   double underflow = 0;    // What is lost if tiny values become zero.
   double whole_limit = 0;  // Whole numbers below this are exact. 0 where they need not be.
+  bool padded = false;     // A factor is padded with zeros.
 };
 
 class RoundingRules {

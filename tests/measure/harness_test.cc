@@ -123,6 +123,15 @@ TEST(TestData, RequantisedOutputsUseTheirRangeAndSeldomSaturate) {
   }
 }
 
+TEST(TestData, AQuantiserWithALargeStepGetsLargeValues) {
+  const Reference data = DataFor(R"(
+    input X: f32[999]
+    input Step: f32 in 0.5..2
+    output Y[i]: i8[999] = i8(round(X[i] / Step[])))");
+  const std::vector<double> bytes = Numbers(data.outputs().at("Y"));
+  EXPECT_GT(std::set(bytes.begin(), bytes.end()).size(), 20);
+}
+
 TEST(Surroundings, FollowTheSizeOfTheModel) {
   constexpr int64_t kMiB = 1 << 20;
   const Target machine = {.l2_bytes = kMiB, .threads = 2};

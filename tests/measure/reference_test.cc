@@ -267,6 +267,21 @@ TEST(HardData, PassesASumThatStartsFromItsBiasAndResidual) {
   }
 }
 
+TEST(Reference, PassesAConvolutionThatLeavesOutItsPadding) {
+  for (const int filters : {1, 4}) {
+    const std::string head = Cat("input X: f32[30] input W: f32[", filters, ", 3] ",
+                                 "output Y[n, i]: f32[", filters, ", 30] = sum(r < 3, ");
+    const std::string padded = head + "pad(X[i + r - 1], 0) * W[n, r])";
+    const Program skipping =
+        ValueOf(ParseProgram(head + "when(1 <= i + r <= 30, X[i + r - 1] * W[n, r], 0))"));
+    const Arrays operands = ReferenceFor(padded).operands();
+    operands.at("W").elements<float>()[0] = INFINITY;
+    Reference reference = ValueOf(Reference::Make(ValueOf(ParseProgram(padded)), operands));
+    EXPECT_OK(reference.Check(ValueOf(Evaluate(skipping, operands))));
+    EXPECT_THAT(CheckAllAre(reference, 0), FailsWith("Y[0, 1]"));
+  }
+}
+
 TEST(HardData, KeepsConstantsDeclaredRangesAndLookups) {
   const Reference ordinary = ReferenceFor(R"(
     input X: f32[40]

@@ -175,18 +175,19 @@ RandomWorkload RandomConvolution(RandomSource& random) {
   filler.Set("OW", "({W} + 2 * {P} - {D} * ({R} - 1) - 1) / {S} + 1");
   filler.Set("row", "{S} * h + {D} * r - {P}").Set("column", "{S} * w + {D} * s - {P}");
   filler.Set("channel", "n / {N} * {C} + c").Set("fill", bytes ? "Z[]" : "0");
+  filler.Set("kind", random.Between(0, 4) == 0 ? "input" : "const");
   if (random.Between(0, 3) == 0) {
     return filler.Fill(R"(
       input X: {x}[{G} * {C}, {H}, {W}]
       input Z: {x}
-      const K: {w}[{G} * {N}, {C}, {R}, {R}]
+      {kind} K: {w}[{G} * {N}, {C}, {R}, {R}]
       output Y[n, h, w]: {y}[{G} * {N}, {OH}, {OW}] = sum(c < {C}, r < {R}, s < {R},
           {y}(pad(X[{channel}, {row}, {column}], {fill})) * {y}(K[n, c, r, s])))");
   }
   return filler.Fill(R"(
     input X: {x}[{H}, {W}, {G} * {C}]
     input Z: {x}
-    const K: {w}[{G} * {N}, {C}, {R}, {R}]
+    {kind} K: {w}[{G} * {N}, {C}, {R}, {R}]
     output Y[h, w, n]: {y}[{OH}, {OW}, {G} * {N}] = sum(r < {R}, s < {R}, c < {C},
         {y}(pad(X[{row}, {column}, {channel}], {fill})) * {y}(K[n, c, r, s])))");
 }

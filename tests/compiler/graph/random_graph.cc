@@ -226,7 +226,9 @@ class GraphMaker {
     const auto row = [&](const Tensor& t, const Position& at) {
       return Read(t, With(at, axis, Index(0)));
     };
-    const Tensor m = Add(rows, [&](const Position& at) { return over(Op::kMaxOf, at, input); });
+    // Simplify takes a maximum of one term to be that term, even if it is a NaN to pass over.
+    const Op highest = x.shape[axis] == 1 ? Op::kMaximumOf : Op::kMaxOf;
+    const Tensor m = Add(rows, [&](const Position& at) { return over(highest, at, input); });
     const Tensor e =
         Add(x.shape, [&](const Position& at) { return Unary(Op::kExp, input(at) - row(m, at)); });
     const Tensor z = Add(rows, [&](const Position& at) {
