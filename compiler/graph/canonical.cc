@@ -74,11 +74,27 @@ Program Reshape(Program program, const SymbolRanges& ranges) {
   return program;
 }
 
+// Whether every extent of a tensor is the same once `first` and then `second` are applied to it.
+bool ShapesSurvive(const Program& program, const Substitution& first, const Substitution& second) {
+  const auto survives = [&](const Tensor& tensor) {
+    return std::ranges::all_of(tensor.shape, [&](const Extent& extent) {
+      return Substitute(Substitute(extent, first), second) == extent;
+    });
+  };
+  return std::ranges::all_of(program.operands, survives, &Operand::tensor) &&
+         std::ranges::all_of(program.stages, survives, &Stage::tensor);
+}
+
 // Makes one symbol of `kept` and `other` if they appear only as their product or only as their sum.
 bool MergeSymbols(const std::string& kept, const std::string& other, CanonicalForm& form) {
   const Extent a = Index::Symbol(kept);
   const Extent b = Index::Symbol(other);
   for (const auto& [neutral, both] : {std::pair(1, a * b), std::pair(0, a + b)}) {
+    // The shapes settle most cases, far sooner than printing the program.
+    if (!ShapesSurvive(form.program, {.symbols = {{other, neutral}}},
+                       {.symbols = {{kept, both}}})) {
+      continue;
+    }
     Program merged = BindSymbols(form.program, {{other, neutral}});
     if (ToString(BindSymbols(merged, {{kept, both}})) != ToString(form.program)) continue;
     form.program = std::move(merged);
