@@ -8,21 +8,24 @@
 namespace whet {
 namespace {
 
-constexpr absl::Duration kStopping = absl::Milliseconds(100);
+// With the time that the process takes to start and to exit.
+constexpr absl::Duration kStopping = absl::Milliseconds(300);
 // Planning chooses a cover this many times.
 constexpr int kCoverSearches = 3;
 // A job gives a point its first record in about this long, or less.
 constexpr absl::Duration kFirstRecord = absl::Milliseconds(500);
-constexpr int kSampledWorkloads = 4;
+constexpr int kMostSampledWorkloads = 6;
 constexpr double kPackedBytesPerSecond = 150e6;
 
 // A point without a record needs a search for its default schedule, whose time varies too much with
-// the model and the machine to be guessed. So a few of the workloads are planned, and timed.
+// the model and the machine to be guessed. So a few of the workloads are planned, and timed. They
+// are neighbours, since layers come in repeating blocks, and a stride could miss a whole kind.
 absl::Duration TimeToPlanUntuned(const PlannedModel& planned, const Partition& partition) {
   const int count = static_cast<int>(partition.workloads.size());
-  const int stride = std::max(count / kSampledWorkloads, kSampledWorkloads);
+  const int sampled = std::min(count / 4, kMostSampledWorkloads);
+  if (sampled == 0) return absl::ZeroDuration();
   Partition sample;
-  for (int workload = stride / 2; workload < count; workload += stride) {
+  for (int workload = count / 2; workload < count / 2 + sampled; ++workload) {
     for (Step step : partition.steps) {
       if (step.workload != workload) continue;
       step.workload = static_cast<int>(sample.workloads.size());
@@ -30,10 +33,9 @@ absl::Duration TimeToPlanUntuned(const PlannedModel& planned, const Partition& p
     }
     sample.workloads.push_back(partition.workloads[workload]);
   }
-  if (sample.workloads.empty()) return absl::ZeroDuration();
   const absl::Time start = absl::Now();
   MakePlan(sample, planned.model.dimensions, planned.target, /*records=*/{});
-  return (absl::Now() - start) * count / std::ssize(sample.workloads);
+  return (absl::Now() - start) * count / sampled;
 }
 
 absl::Duration TimeToCompile(const Model& model, int64_t points) {

@@ -142,8 +142,7 @@ TEST_F(TunerTest, SaysSoWhenTimeRunsOutBeforeEveryWorkloadHasARecord) {
 
 TEST_F(TunerTest, AJobWhoseTimeIsSpentStillGetsOneRoundAndTheShortestAtThat) {
   v1::JobSpec spec = MakeJob(kThreeLayers, 0);
-  spec.set_time_limit_ms(5000);
-  spec.set_spent_ms(6000);
+  spec.set_time_limit_ms(1);
   const int64_t id = Submit(spec);
   const v1::Lease lease = Ask(worker_).lease();
   EXPECT_THAT(lease.workload(), HasSubstr("48"));
