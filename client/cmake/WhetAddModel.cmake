@@ -1,6 +1,6 @@
 # whet_add_model(NAME MODEL FILE TARGET NAME [DB FILE | SERVER HOST:PORT] [THREADS N]
 #                [DIMS NAME=SIZE...] [SHAPES INPUT=SHAPE...] [OUTPUTS NAME...] [BACKENDS NAME...]
-#                [WEIGHTS baked|runtime] [STATIC] [REQUIRE_TUNED] [TUNE_MISSES])
+#                [WITHOUT NAME...] [WEIGHTS baked|runtime] [STATIC] [REQUIRE_TUNED] [TUNE_MISSES])
 #
 # Makes the imported library NAME, whose header is NAME.h, and the target NAME_compile, which runs
 # `whet compile`. The keywords mirror its flags. Paths are relative to the current source folder.
@@ -51,7 +51,7 @@ endfunction()
 
 function(_whet_compile_flags result)
   set(flags "--target=${ARG_TARGET}")
-  foreach(option DB SERVER THREADS WEIGHTS BACKENDS OUTPUTS)
+  foreach(option DB SERVER THREADS WEIGHTS BACKENDS WITHOUT OUTPUTS)
     if(DEFINED ARG_${option})
       string(TOLOWER ${option} flag)
       list(JOIN ARG_${option} "," value)
@@ -84,7 +84,7 @@ endfunction()
 
 function(whet_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;REQUIRE_TUNED;TUNE_MISSES"
-    "MODEL;TARGET;DB;SERVER;THREADS;WEIGHTS" "DIMS;SHAPES;OUTPUTS;BACKENDS")
+    "MODEL;TARGET;DB;SERVER;THREADS;WEIGHTS" "DIMS;SHAPES;OUTPUTS;BACKENDS;WITHOUT")
   _whet_check_arguments(${name})
 
   _whet_locate(ARG_MODEL found)

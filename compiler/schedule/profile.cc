@@ -61,7 +61,10 @@ class Profiler {
   StageProfile Run(const Target& target) {
     const std::optional<Expr>& reduction = profile_.contraction.reduction;
     const Type type = reduction ? (*reduction)->type : stage_.tensor.type;
-    profile_.lanes = NativeLanes(type, target);
+    // Terms that are only widened to be added fill their own vectors, and each sum takes two.
+    const Expr& term = reduction ? (*reduction)->operands[0] : stage_.body;
+    const bool widens = reduction && term->op == Op::kCast && term->operands[0]->type == Type::kF32;
+    profile_.lanes = NativeLanes(widens ? Type::kF32 : type, target);
 
     std::vector<Expr> nodes;
     Visit(stage_.body, [&](const Expr& node) {

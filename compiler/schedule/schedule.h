@@ -21,7 +21,7 @@
 namespace whet {
 
 // Rises whenever a schedule may compile to code of another speed. Older records are stale.
-inline constexpr int kGeneratorVersion = 1;
+inline constexpr int kGeneratorVersion = 2;
 
 enum class Placement : uint8_t {
   kOwn,     // Computed whole, before its consumers.
