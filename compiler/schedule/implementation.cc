@@ -13,8 +13,8 @@ namespace {
 
 constexpr auto kImplementations = std::to_array<Implementation>({
     {"direct", 1, SeparateSteps},
-    {"winograd2", 16, Winograd2},
-    {"winograd4", 128, Winograd4},
+    {"winograd2", 4, Winograd2},
+    {"winograd4", 64, Winograd4},
     {"matmul", 1, AsMatmul},
     {"copy", 1, BlockCopies},
     {"fused", 1, FusedAttention},
