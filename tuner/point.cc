@@ -240,6 +240,7 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
       invited.push_back(search_.space().Refit(visitor));
     }
   }
+  if (record == nullptr) invited.insert(invited.end(), stale_.begin(), stale_.end());
   for (const Schedule& visitor : invited) {
     if (visitor == batch.incumbent || std::ranges::count(batch.candidates, visitor) > 0) continue;
     const auto known = known_.find(visitor.ToString());

@@ -89,6 +89,9 @@ class Point {
   // Imported records that are still to be timed here.
   const std::vector<Schedule>& rivals() const { return rivals_; }
   void AddRivals(const std::vector<std::string>& schedules);
+  // A record of an older code generator. It takes part in the first round, since the first record
+  // of this one hides it from builds.
+  void AddStaleRecord(const Schedule& schedule) { stale_.push_back(schedule); }
   int64_t trials() const { return std::ssize(tried_); }
   double unit_us() const { return scale_.unit_us; }
   void SetUnit(double unit_us);
@@ -156,6 +159,7 @@ class Point {
   std::map<std::string, Known> known_;
   std::vector<const Known*> confirmed_;  // Cheapest first.
   std::vector<Schedule> rivals_;
+  std::vector<Schedule> stale_;
 
   int64_t trials_under_way_ = 0;
   double recent_gain_ = 0;  // Per trial.

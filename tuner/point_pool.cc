@@ -12,7 +12,8 @@ constexpr size_t kMostSeeds = 4;
 // Beyond this many, a target's cost model is kept only while a job uses it.
 constexpr size_t kMostIdleModels = 8;
 
-// Stale records of the point itself come first, since they are due to be measured again.
+// From the nearest records, the cheapest first. The nearest of all are the stale ones of the point
+// itself.
 void Seed(Point& point, const v1::LookupResponse& similar) {
   const PointKey& key = point.key();
   std::vector<std::pair<int, const v1::Record*>> ranking;
@@ -25,12 +26,15 @@ void Seed(Point& point, const v1::LookupResponse& similar) {
       ranking.emplace_back(distance, &record);
     }
   }
-  std::ranges::stable_sort(ranking, {}, [](const auto& entry) { return entry.first; });
+  std::ranges::stable_sort(ranking, {}, [](const auto& entry) {
+    return std::pair(entry.first, entry.second->cost_us());
+  });
   ranking.resize(std::min(ranking.size(), kMostSeeds));
   for (const auto& [distance, record] : ranking) {
-    if (const auto schedule = ParseSchedule(record->schedule()); schedule.ok()) {
-      point.search().AddSeed(*schedule);
-    }
+    const absl::StatusOr<Schedule> schedule = ParseSchedule(record->schedule());
+    if (!schedule.ok()) continue;
+    point.search().AddSeed(*schedule);
+    if (distance == 0) point.AddStaleRecord(*schedule);
   }
 }
 

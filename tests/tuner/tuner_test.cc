@@ -209,7 +209,8 @@ TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
                 ->Script("UPDATE points SET generator_version = generator_version - 1"));
   Restart();
   EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion - 1);
-  Tune(MakeJob(kDense, 2));
+  // The shortest job must not put the default in its place.
+  Tune(MakeJob(kDense, 1));
   EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion);
   EXPECT_EQ(BestRecord(dense_).schedule(), winner);
 }
