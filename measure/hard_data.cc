@@ -12,6 +12,8 @@ namespace whet {
 namespace {
 
 constexpr double kHugeFactor = 1e9;
+// A common mark for missing data. A test on sums over many channels could miss one.
+constexpr double kNoData = 9999;
 constexpr double kLargestHalf = 65504;
 // A workload with fewer operations and elements than this is evaluated in about a millisecond.
 constexpr double kSmallWork = 1e5;
@@ -34,6 +36,7 @@ class Spoiler {
     if (hazard == Hazard::kOutliers && real) {
       const double huge = array_.type() == Type::kF16 ? kLargestHalf : kHugeFactor;
       Scatter({huge, -huge, std::sqrt(huge)});
+      Scatter({-kNoData, kNoData / 10, kNoData / 40});
     }
     if (hazard == Hazard::kNonFinite && real) Scatter({NAN, kInfinity, -kInfinity});
   }

@@ -54,34 +54,32 @@ constexpr std::array<Pattern, 11> kPatterns = {{
     {kWhetBlas, "matmul", MatchGemmWith<false>},
 }};
 
-// Libraries add a sum's terms in turn, or at best its blocks, so that their error grows with its
-// length. That of generated code does not.
-bool HasVeryLongSum(const Program& workload) {
-  constexpr int64_t kMostTerms = 1 << 15;
-  bool found = false;
-  for (const Stage& stage : workload.stages) {
-    Visit(stage.body, [&](const Expr& node) {
-      if (node->op != Op::kSum || !IsFloat(node->type)) return;
-      Extent count = 1;
-      for (const Var& var : node->vars) count = count * var.extent();
-      found |= count.AsConstant().value_or(0) > kMostTerms;
-    });
-  }
-  return found;
-}
-
 }  // namespace
 
 std::span<const std::string_view> LibraryBackends() { return kBackendNames; }
 
 std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view backend) {
   std::vector<Schedule> schedules;
-  if (HasVeryLongSum(workload)) return schedules;
   for (const Pattern& pattern : kPatterns) {
     if (kBackendNames[pattern.backend] != backend || !pattern.match(workload)) continue;
     schedules.push_back({std::string(backend), pattern.implementation});
   }
   return schedules;
+}
+
+bool HasSumTooLongForLibraries(const Program& program, const SymbolRanges& ranges) {
+  // Products are summed in blocks, and other terms in turn.
+  constexpr int64_t kMostProducts = 1 << 15;
+  constexpr int64_t kMostOtherTerms = 1 << 10;
+  bool found = false;
+  for (const Stage& stage : program.stages) {
+    Visit(stage.body, [&](const Expr& node) {
+      if (node->op != Op::kSum || !IsFloat(node->type)) return;
+      const int64_t terms = NumericBounds(ElementCount(ExtentsOf(node->vars)), ranges).highest;
+      found |= terms > (node->operands[0]->op == Op::kMul ? kMostProducts : kMostOtherTerms);
+    });
+  }
+  return found;
 }
 
 absl::StatusOr<LibraryCall> MakeLibraryCall(const Program& workload, const Schedule& schedule) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/ir/index_bounds.h"
 #include "compiler/ir/program.h"
 #include "compiler/schedule/schedule.h"
 
@@ -19,6 +20,9 @@ std::span<const std::string_view> LibraryBackends();
 // The ways in which `backend` can compute the whole of a canonical workload, the default first;
 // none if no pattern matches. They have no stages. A pure function that takes microseconds.
 std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view backend);
+
+// Whether a float sum may be so long that a library's would drift. Generated code compensates.
+bool HasSumTooLongForLibraries(const Program& program, const SymbolRanges& ranges);
 
 // The weight layout of all of those: the library chooses its own when the model is created.
 inline constexpr char kLibraryLayout[] = "library";

@@ -45,8 +45,9 @@ class AlternativeFinder {
     std::vector<std::function<bool(const Stage&)>> takes;
     for (const std::string& backend : scope_.Libraries()) {
       takes.emplace_back([this, backend](const Stage& stage) {
-        return !LibrarySchedules(Canonicalize(ProgramOf({stage}), ranges_).program, backend)
-                    .empty();
+        const Program program = ProgramOf({stage});
+        return !HasSumTooLongForLibraries(program, ranges_) &&
+               !LibrarySchedules(Canonicalize(program, ranges_).program, backend).empty();
       });
     }
     std::vector<Fragment> fragments = FindFragments(graph_, ranges_, takes, names_);
@@ -159,6 +160,7 @@ class AlternativeFinder {
       generated_.emplace_back(result_.options.size(), &fragment);
       Workload& generated = AddOption(form, option, wiring, "llvm");
       if (IsDecisive(fragment)) generated.without.merge(InexactImplementations());
+      if (HasSumTooLongForLibraries(program, ranges_)) continue;
       for (const std::string& backend : scope_.Libraries()) {
         if (!LibrarySchedules(form.program, backend).empty()) {
           AddOption(form, option, wiring, backend);

@@ -144,12 +144,19 @@ class ScaleFolder {
     return Lookup(Var("moderate", 1), Cast(Type::kI32, huge), scale);
   }
 
-  // Gathers the run that ends at `expr`, and returns what it starts from.
-  Expr GatherRun(const Expr& expr, ScaleAndShift& run) const {
+  // Gathers the run that ends at `expr`, and returns what it starts from. A run has room for
+  // `factors` float factors, since the product of more might fail Checked although each is moderate.
+  Expr GatherRun(const Expr& expr, ScaleAndShift& run, int factors = 2) const {
+    const auto is_factor = [&](const Expr& node) {
+      return node->op == Op::kMul && IsFloat(node->type) && !requantizes_ &&
+             !facts_.InvolvesRoot(node);
+    };
     const int side = VaryingSide(expr).value_or(0);
     const Expr& below = expr->operands[side];
-    const bool goes_on = uses_.at(below.get()) == 1 && VaryingSide(below);
-    Expr start = goes_on ? GatherRun(below, run) : below;
+    if (is_factor(expr)) --factors;
+    const bool goes_on =
+        uses_.at(below.get()) == 1 && VaryingSide(below) && (factors > 0 || !is_factor(below));
+    Expr start = goes_on ? GatherRun(below, run, factors) : below;
     const Expr& by = expr->operands[1 - side];
     run.Apply(expr->op, by, Checked(by));
     return start;

@@ -53,6 +53,14 @@ std::optional<Expr> QuantizedValue(const Expr& node) {
   return rounded->op == Op::kRound ? std::optional(rounded->operands[0]) : std::nullopt;
 }
 
+// The operand whose being 0, or just under, makes `node` infinite or NaN.
+std::optional<Expr> SingularAtZero(const Expr& node) {
+  const Op op = node->op;
+  if (op == Op::kDiv) return node->operands[1];
+  return op == Op::kSqrt || op == Op::kLog || op == Op::kPow ? std::optional(node->operands[0])
+                                                             : std::nullopt;
+}
+
 class ExactnessFinder {
  public:
   ExactnessFinder(const Program& program, bool through_products)
@@ -60,8 +68,10 @@ class ExactnessFinder {
     for (const std::string& output : program.outputs) tensors_[output] = Reach::kReturned;
     for (const Stage& stage : program.stages) {
       const std::string& name = stage.tensor.name;
-      if (const std::optional<Expr> extreme = AsExtreme(stage.body))
+      if (const std::optional<Expr> extreme = AsExtreme(stage.body)) {
         extremes_.emplace(name, *extreme);
+      }
+      if (IsDifference(stage.body)) differences_.insert(name);
       Visit(stage.body, [&](const Expr& node) {
         if (node->op == Op::kRead ? coarse_.contains(node->tensor.name)
                                   : IsSumOfProducts(node) && IsInteger(node->type)) {
@@ -100,6 +110,19 @@ class ExactnessFinder {
     const bool limits =
         op >= Op::kMin && op <= Op::kMaximum && expr->operands[1]->op == Op::kLiteral;
     return limits || op == Op::kCast ? AsExtreme(expr->operands[0]) : std::nullopt;
+  }
+
+  // Whether `expr` is a float subtraction, perhaps negated or scaled by a literal.
+  bool IsDifference(const Expr& expr) const {
+    const Op op = expr->op;
+    if (!IsFloat(expr->type)) return false;
+    if (op == Op::kRead) return differences_.contains(expr->tensor.name);
+    if (op == Op::kNeg || op == Op::kAbs) return IsDifference(expr->operands[0]);
+    if (op != Op::kAdd && op != Op::kMul) return op == Op::kSub;
+    const int side = expr->operands[0]->op == Op::kLiteral ? 0 : 1;
+    const Expr& literal = expr->operands[side];
+    if (literal->op != Op::kLiteral) return false;
+    return op == Op::kAdd ? literal->real < 0 : IsDifference(expr->operands[1 - side]);
   }
 
   Reach OfComparison(const Expr& a, const Expr& b) const {
@@ -148,12 +171,17 @@ class ExactnessFinder {
     for (const Expr& operand : std::span(node->operands).subspan(skipped)) {
       raise(nodes_[operand.get()], below);
     }
+    if (const std::optional<Expr> operand = SingularAtZero(node);
+        operand && IsDifference(*operand)) {
+      raise(nodes_[operand->get()], Reach::kToProduct);
+    }
   }
 
   const bool through_products_;
   absl::flat_hash_map<std::string, Reach> tensors_;
   absl::flat_hash_map<const ExprNode*, Reach> nodes_;  // Of the stage at hand, if they count.
   absl::flat_hash_map<std::string, Expr> extremes_;    // AsExtreme of the stages that have one.
+  absl::flat_hash_set<std::string> differences_;       // The stages that IsDifference accepts.
   absl::flat_hash_set<std::string> coarse_;            // What depends on a sum of integer products.
 };
 

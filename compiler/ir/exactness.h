@@ -20,7 +20,8 @@ enum class Exactness : uint8_t {
   // bit. A quotient must be a true one; a sum may still be computed in any way.
   kReturned,
   // It holds or reaches a step: a floor, ceil, round, remainder, comparison, or cast from a float
-  // to an integer or bool. Its arithmetic must be done as written, but for the order of a sum.
+  // to an integer or bool. Its arithmetic must be done as written, but for the order of a sum and
+  // the fusing of a multiply with an add.
   kDecisive,
 };
 
@@ -31,6 +32,7 @@ enum class Exactness : uint8_t {
 // products, which is included:
 //   - a step behind a transcendental function, whose results are not exact: sigmoid(x) > 0.5;
 //   - a comparison of values with their own maximum or minimum, as in ArgMax;
+//   - a difference that is a divisor, or whose root or logarithm is taken, as in sqrt(1 - mean);
 //   - the quantisation of floats to 8 bits.
 // And these are no steps at all:
 //   - a choice at 0 between values that are 0 there, as in a leaky ReLU;

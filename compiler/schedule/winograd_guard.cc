@@ -9,8 +9,9 @@
 namespace whet {
 namespace {
 
-// How many times the block's average pixel may exceed the average pixel of its weakest window.
-constexpr double kMostContrast = 16;
+// How many times the block's root mean square may exceed the mean of its weakest window. That ratio
+// is already 2 to 4 for the sparse values that come out of a ReLU.
+constexpr double kMostContrast = 24;
 // Filters differ, so on flat data the signal is below the noise: by a factor of 4 with random
 // weights, and of 10 to 50 with trained ones. Up to this factor is made up for. Beyond it, as when
 // some filters ignore the channels that others heed, fewer blocks pass, and in the end none.
@@ -18,8 +19,11 @@ constexpr double kMostSpread = 64;
 // Some weight of a channel is always small by chance. One that is this many times smaller than its
 // place suggests lowers the channel's signal, so an exact zero takes the channel out of it.
 constexpr double kChanceSmallness = 4096;
+// The noise is summed as |x| * (|x| * (heed * kNoiseUnit)^2 + 1), so that no value is too small to
+// count. The 1 outweighs the square for values under about 1e-13, whose blocks then fail.
+constexpr double kNoiseUnit = 0x1p30;
 // With these three, nothing overflows in the transforms or the products of a block that passes.
-constexpr double kMostNoise = 0x1p40;
+constexpr double kMostNoise = 0x1p63;
 constexpr double kLeastHeed = 0x1p-64;
 constexpr double kMostWeight = 0x1p50;
 // Weights that are all multiples of one over this were made by hand, as for counting the pixels of
@@ -34,6 +38,7 @@ constexpr int kSignal = 1;
 Expr F32(double value) { return Literal(Type::kF32, value); }
 Expr Infinite() { return F32(std::numeric_limits<double>::infinity()); }
 Expr Magnitude(const Expr& value) { return Unary(Op::kAbs, value); }
+Expr Square(const Expr& value) { return value * value; }
 // Both give `b` for a NaN in `a`.
 Expr AtMost(const Expr& a, const Expr& b) { return Binary(Op::kMin, b, a); }
 Expr AtLeast(const Expr& a, const Expr& b) { return Binary(Op::kMax, b, a); }
@@ -156,7 +161,7 @@ class GuardMaker {
       };
       const Expr suits = Binary(Op::kAnd, Binary(Op::kLe, all(0), F32(kMostWeight)),
                                 Binary(Op::kLt, F32(0), all(1)));
-      return When({at[0] - 2}, Select(suits, F32(1), Infinite()),
+      return When({at[0] - 2}, Select(suits, F32(kNoiseUnit), Infinite()),
                   SignalScale(bounds.tensor, tap_shares.tensor, at[0]));
     });
     const Stage heed = MakeStage(Name("_heed"), {2, channels_ + taps_}, [&](const auto& at) {
@@ -164,8 +169,9 @@ class GuardMaker {
       const Expr of_tap =
           When({InHalf(at[0], tap)}, Read(tap_shares.tensor, {tap}) * Read(scales.tensor, {at[0]}),
                F32(0));
-      const Expr scale = When({kNoise - at[0]}, Read(scales.tensor, {2}), F32(1));
-      return When({tap}, of_tap, Read(bounds.tensor, {at[0], at[1]}) * scale);
+      const Expr bound = Read(bounds.tensor, {at[0], at[1]});
+      const Expr of_noise = Square(bound * Read(scales.tensor, {2}));
+      return When({tap}, of_tap, When({kNoise - at[0]}, of_noise, bound));
     });
     return AddConstant({weights, sums, tap_shares, shares, bounds, scales, heed});
   }
@@ -179,11 +185,16 @@ class GuardMaker {
       return When({InHalf(half, tap)}, Read(tap_shares, {tap}), F32(0));
     });
     const Expr spread = of_channels(kNoise) / (of_channels(kSignal) * of_taps * F32(2));
+    const Expr squares = Over(Op::kSum, channels_, [&](const Index& c) {
+      return Square(Read(bounds, {kNoise, c}) * F32(kNoiseUnit));
+    });
     double pixels = 1;
     for (const Slide& slide : found_.slides) {
       pixels *= static_cast<double>(slide.Reach(slide.outputs).constant_term());
     }
-    return AtMost(spread, F32(kMostSpread)) * F32(2 * pixels * kMostContrast);
+    const Expr flat_noise = Unary(Op::kSqrt, squares * F32(pixels));
+    return AtMost(spread, F32(kMostSpread)) * F32(2 * kMostContrast) * flat_noise /
+           of_channels(kNoise);
   }
 
   // The outputs of whole blocks, which may be more than the stage has.
@@ -202,12 +213,14 @@ class GuardMaker {
       shape[found_.PlaceOf(slide)] = slide.Reach(shape[found_.PlaceOf(slide)]);
     }
     return MakeStage(Name("_pixels"), After(2, shape), [&](const std::vector<Index>& at) {
-      const Expr pixel = found_.Pixel({at.begin() + 1, at.end()}, {});
+      const Expr pixel = Magnitude(found_.Pixel({at.begin() + 1, at.end()}, {}));
+      const Expr weight = Read(heed, {at[0], JointIndex(found_.channels)});
       return Reduce(Op::kSum, found_.channels,
-                    Magnitude(pixel) * Read(heed, {at[0], JointIndex(found_.channels)}));
+                    pixel * When({kNoise - at[0]}, pixel * weight + F32(1), weight));
     });
   }
 
+  // The square of each block's noise.
   Stage Noise(const Tensor& pixels) const {
     return MakeStage(Name("_noise"), found_.Blocks(), [&](std::vector<Index> at) {
       std::vector<Var> offsets;
@@ -247,7 +260,8 @@ class GuardMaker {
         along = along * slide.outputs + vars.emplace_back("k", slide.outputs);
       }
       const Expr weakest = Reduce(Op::kMinOf, vars, Read(signal, After(vars[0], output)));
-      return Unary(Op::kNot, Binary(Op::kLe, Read(noise, block), AtMost(weakest, F32(kMostNoise))));
+      const Expr root = Unary(Op::kSqrt, Read(noise, block));
+      return Unary(Op::kNot, Binary(Op::kLe, root, AtMost(weakest, F32(kMostNoise))));
     });
   }
 

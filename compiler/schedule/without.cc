@@ -22,7 +22,7 @@ absl::StatusOr<Without> ParseWithout(const std::vector<std::string>& names) {
     } else {
       optional.insert(winograd);
       return BadInput(FindImplementation(name) != nullptr
-                          ? Cat("'", name, "' is the only implementation of most workloads")
+                          ? Cat("'", name, "' cannot be ruled out, as the only implementation of most workloads")
                           : Cat("there is no implementation '", name, "'"),
                       ": choose from ", absl::StrJoin(optional, ", "));
     }

@@ -107,6 +107,14 @@ def test_an_average_of_ones_is_one(use, backend):
         assert_array_equal(y, 1, name)
 
 
+def test_one_less_an_average_of_ones_is_zero_where_zero_is_singular():
+    nodes = """a = AveragePool<kernel_shape=[11, 11]>(x) d = Sub(one, a)
+               y_root = Sqrt(d) y_quotient = Div(one, d) y_log = Log(d)"""
+    got = run(nodes, {"x": f32(np.ones((1, 3, 11, 47)))}, one=f32(1))
+    for name, want in {"y_root": 0, "y_quotient": INF, "y_log": -INF}.items():
+        assert_array_equal(got[name], want, name)
+
+
 SCALED = {"w": f32([[1, 1, 1e10], [-1, 2, 1e10]]), "b": f32([-0.5, 0.5, 0])}
 
 
@@ -119,6 +127,7 @@ SCALED = {"w": f32([[1, 1, 1e10], [-1, 2, 1e10]]), "b": f32([-0.5, 0.5, 0])}
         ("y = Mul(s, c)", [-INF, 0, NAN], [-INF, 0, NAN]),
         ("y = Mul(c, s)", [3e38, 1, 1], [1.5e38, 4.5, 3e10]),
         ("t = Mul(s, c) u = Mul(t, c) y = Div(u, c)", [1, 1, 1e-25], [0.5, 4.5, 3e-15]),
+        ("t = Mul(s, c) u = Mul(t, c) y = Mul(u, c)", [1e11, 1, 1], [0.5e33, 4.5, 3e10]),
     ],
 )
 def test_an_extreme_scale_after_a_product_gives_what_it_would_alone(scaling, c, want):

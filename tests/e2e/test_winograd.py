@@ -83,6 +83,8 @@ IMAGES = {
     "a hole of one window": put(0, np.s_[:, 13:16, 14:17]),
     "a hole in a corner": put(0, np.s_[:, -2:, -2:]),
     "a no-data pixel": put(-1e9, np.s_[:, 14, 17]),
+    "a saturated pixel": put(255, np.s_[:, 14, 17]),
+    "a no-data value in one channel": put(-9999, np.s_[3, 14, 17]),
     "a spike in one channel": put(1e5, np.s_[3, 14, 17]),
     "the largest float": put(3e38 / np.abs(WEIGHTS).max(), np.s_[3, 14, 17]),
     "an infinity": put(np.inf, np.s_[3, 14, 17]),

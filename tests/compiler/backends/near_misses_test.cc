@@ -28,7 +28,6 @@ TEST(NearMisses, OfAConvolution) {
 TEST(NearMisses, OfAProduct) {
   EXPECT_EQ(Matches(With(kDenseLayer, "f32", "f64")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "sum(k", "max(k")), "");
-  EXPECT_EQ(Matches(With(kDenseLayer, "67", "40000")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "x[m, k] *", "abs(x[m, k]) *")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "x[m, k] *", "x[m, k / 2] *")), "");
   EXPECT_EQ(Matches(With(kDenseLayer, "const w", "input w")), "dnnl matmul, blas matmul");
@@ -37,6 +36,16 @@ TEST(NearMisses, OfAProduct) {
   EXPECT_EQ(Matches(With(kIntegerLayer, "w: i8", "w: u8")), "");
   EXPECT_EQ(Matches(With(kIntegerLayer, "1301", "70000")), "");
   EXPECT_EQ(Matches(With(kIntegerLayer, "k]))", "k])) + 1")), "");
+}
+
+TEST(NearMisses, OfSumsThatWouldDrift) {
+  const auto too_long = [](const std::string& text, int64_t most) {
+    return HasSumTooLongForLibraries(ValueOf(ParseProgram(text)), {{"N", {1, most}}});
+  };
+  EXPECT_FALSE(too_long(With(kDenseLayer, "67", "30000"), 1));
+  EXPECT_TRUE(too_long(With(kDenseLayer, "67", "40000"), 1));
+  EXPECT_FALSE(too_long(kSoftmaxRows, 1000));
+  EXPECT_TRUE(too_long(kSoftmaxRows, 2000));
 }
 
 TEST(NearMisses, OfPoolsSoftmaxAndActivations) {

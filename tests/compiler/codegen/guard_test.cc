@@ -73,7 +73,7 @@ TEST_F(WinogradGuard, PassesWhatComesOutOfARelu) {
 }
 
 TEST_F(WinogradGuard, PassesFlatPlanesAtAnyOrdinaryLevel) {
-  for (const float level : {0.0F, 1e-20F, -255.0F, 1e9F}) {
+  for (const float level : {0.0F, 1e-12F, -255.0F, 1e9F}) {
     ChangePixels([&](int, int, float& value) { value = level; });
     EXPECT_THAT(Failing(), IsEmpty()) << level;
   }
@@ -88,10 +88,20 @@ TEST_F(WinogradGuard, PassesTheDeadFiltersAndChannelsOfTrainedNetworks) {
 }
 
 TEST_F(WinogradGuard, FailsOnlyTheBlocksThatReadAnOutlier) {
-  for (const float outlier : {1e4F, -INFINITY, NAN}) {
+  for (const float outlier : {255.0F, 1e4F, -INFINITY, NAN}) {
     ChangePixels([&](int y, int x, float& value) { value = y == 9 && x == 12 ? outlier : value; });
     EXPECT_THAT(Failing(), ElementsAre(Block(2, 2), Block(2, 3))) << outlier;
   }
+}
+
+TEST_F(WinogradGuard, FailsTheBlockOfAnOutlierInOneChannel) {
+  image_.elements<float>()[(9 * kSide + 9) * kChannels + 3] = -999;
+  EXPECT_THAT(Failing(), ElementsAre(Block(2, 2)));
+}
+
+TEST_F(WinogradGuard, FailsTheRimOfAHoleInValuesWhoseSquaresUnderflow) {
+  ChangePixels([](int y, int, float& value) { value = y >= 10 ? 0 : value * 1e-35F; });
+  EXPECT_THAT(Failing(), testing::Contains(Block(2, 3)));
 }
 
 TEST_F(WinogradGuard, FailsOnlyTheBlocksOnTheRimOfAHole) {

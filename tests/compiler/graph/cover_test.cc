@@ -7,6 +7,7 @@
 #include "compiler/graph/alternatives.h"
 #include "compiler/ir/text.h"
 #include "tests/compiler/graph/random_network.h"
+#include "tests/seeds.h"
 #include "tests/status_matchers.h"
 
 namespace whet {
@@ -92,7 +93,7 @@ TEST(CheapestCover, EqualsExhaustiveSearchOnRandomProblems) {
   int solved = 0;
   for (int seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
-    std::mt19937 random(seed);
+    std::mt19937 random(VariedSeed(seed));
     const CoverProblem problem = RandomProblem(random);
     solved += ExpectAsExhaustive(problem, MadeUpCosts(problem.options.size(), random)) ? 1 : 0;
   }
@@ -104,9 +105,9 @@ TEST(CheapestCover, EqualsExhaustiveSearchOnSmallNetworks) {
   int solved = 0;
   for (int seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
-    std::mt19937 random(seed);
+    std::mt19937 random(VariedSeed(seed));
     const Alternatives alternatives =
-        ValueOf(FindAlternatives(ValueOf(ParseProgram(RandomNetwork(seed, 3, 8))),
+        ValueOf(FindAlternatives(ValueOf(ParseProgram(RandomNetwork(VariedSeed(seed), 3, 8))),
                                  {{"B", {{1, 3}}}}, {.backends = {"dnnl", "llvm"}, .block = 8}));
     const CoverProblem& problem = alternatives.problem;
     solved += ExpectAsExhaustive(problem, MadeUpCosts(problem.options.size(), random)) ? 1 : 0;

@@ -43,6 +43,13 @@ TEST(Exactness, AnOutputReachesWhatItCopiesChoosesOrScales) {
   EXPECT_EQ(AfterTwoLayers("output Y[i]: f32[4] = B[i] + X[i]"), "ffr");
 }
 
+TEST(Exactness, ADifferenceThatMayBeZeroReachesOnlyTheLastLayer) {
+  for (const char* singular : {"sqrt(1 - B[i])", "1 / (2 * (B[i] + -1))", "log(abs(X[i] - B[i]))"}) {
+    EXPECT_EQ(AfterTwoLayers(Cat("output Y[i]: f32[4] = ", singular)), "fdd") << singular;
+  }
+  EXPECT_EQ(AfterTwoLayers("output Y[i]: f32[4] = (X[i] - B[i]) / sqrt(B[i] + 1e-5)"), "ffr");
+}
+
 TEST(Exactness, ActivationsAndTestsForNanAreNoSteps) {
   for (const char* smooth :
        {"select(B[i] < 0, B[i] * 0.1, B[i])", "select(B[i] > 0, B[i], expm1(B[i]) * 2)",

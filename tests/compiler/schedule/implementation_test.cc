@@ -7,6 +7,7 @@
 #include "compiler/schedule/lower.h"
 #include "compiler/schedule/space.h"
 #include "tests/compiler/schedule/workloads.h"
+#include "tests/seeds.h"
 #include "tests/status_matchers.h"
 
 namespace whet {
@@ -82,7 +83,7 @@ TEST(Sample, PassesOverAHopelessImplementation) {
   const Space space = WideSpace(kConvolutionText);
   const Schedule hopeless = DefaultOf(space, "matmul");
   ASSERT_GT(space.Estimate(hopeless), 2 * space.Estimate(space.Default()));
-  Random random(1);
+  Random random(VariedSeed(1));
   for (int i = 0; i < 200; ++i) {
     EXPECT_NE(space.Mutate(space.Default(), random).implementation, "matmul");
     if (i < 10) EXPECT_NE(space.Sample(random).implementation, "matmul");
@@ -181,7 +182,7 @@ TEST(Attention, IsFusedByBlocksOfRowsByDefault) {
 
 TEST(Attention, HasEachScheduleUnderExactlyOneName) {
   const Space space = WideSpace(kAttentionText);
-  Random random(1);
+  Random random(VariedSeed(1));
   for (int turn = 0; turn < 20; ++turn) {
     const bool fused = turn % 2 == 0;
     Schedule schedule = space.Resample(DefaultOf(space, fused ? "fused" : "direct"), random);

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/text.h"
 #include "tests/compiler/schedule/workloads.h"
+#include "tests/seeds.h"
 #include "tests/status_matchers.h"
 
 namespace whet {
@@ -40,7 +41,7 @@ TEST(ScheduleText, NamesWhatItCannotRead) {
 }
 
 TEST(Space, GivesOnlyLegalSchedulesWithFiniteCosts) {
-  Random random(1);
+  Random random(VariedSeed(1));
   for (const char* text : {kDenseText, kConvolutionText, kSeparableText}) {
     const Space space = SpaceOf(text, "x86-64-v3", 3);
     std::vector<Schedule> schedules = space.Neighbours(space.Default());
