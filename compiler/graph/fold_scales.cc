@@ -145,7 +145,8 @@ class ScaleFolder {
   }
 
   // Gathers the run that ends at `expr`, and returns what it starts from. A run has room for
-  // `factors` float factors, since the product of more might fail Checked although each is moderate.
+  // `factors` float factors, since the product of more might fail Checked although each is
+  // moderate.
   Expr GatherRun(const Expr& expr, ScaleAndShift& run, int factors = 2) const {
     const auto is_factor = [&](const Expr& node) {
       return node->op == Op::kMul && IsFloat(node->type) && !requantizes_ &&

@@ -21,10 +21,12 @@ absl::StatusOr<Without> ParseWithout(const std::vector<std::string>& names) {
       without.insert(name);
     } else {
       optional.insert(winograd);
-      return BadInput(FindImplementation(name) != nullptr
-                          ? Cat("'", name, "' cannot be ruled out, as the only implementation of most workloads")
-                          : Cat("there is no implementation '", name, "'"),
-                      ": choose from ", absl::StrJoin(optional, ", "));
+      return BadInput(
+          FindImplementation(name) != nullptr
+              ? Cat("'", name,
+                    "' cannot be ruled out, as the only implementation of most workloads")
+              : Cat("there is no implementation '", name, "'"),
+          ": choose from ", absl::StrJoin(optional, ", "));
     }
   }
   return without;

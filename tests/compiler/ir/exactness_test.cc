@@ -44,7 +44,8 @@ TEST(Exactness, AnOutputReachesWhatItCopiesChoosesOrScales) {
 }
 
 TEST(Exactness, ADifferenceThatMayBeZeroReachesOnlyTheLastLayer) {
-  for (const char* singular : {"sqrt(1 - B[i])", "1 / (2 * (B[i] + -1))", "log(abs(X[i] - B[i]))"}) {
+  for (const char* singular :
+       {"sqrt(1 - B[i])", "1 / (2 * (B[i] + -1))", "log(abs(X[i] - B[i]))"}) {
     EXPECT_EQ(AfterTwoLayers(Cat("output Y[i]: f32[4] = ", singular)), "fdd") << singular;
   }
   EXPECT_EQ(AfterTwoLayers("output Y[i]: f32[4] = (X[i] - B[i]) / sqrt(B[i] + 1e-5)"), "ffr");
