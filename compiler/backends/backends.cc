@@ -75,7 +75,9 @@ bool HasSumTooLongForLibraries(const Program& program, const SymbolRanges& range
   for (const Stage& stage : program.stages) {
     Visit(stage.body, [&](const Expr& node) {
       if (node->op != Op::kSum || !IsFloat(node->type)) return;
-      const int64_t terms = NumericBounds(ElementCount(ExtentsOf(node->vars)), ranges).highest;
+      Extent count = 1;
+      for (const Var& var : node->vars) count = count * var.extent();
+      const int64_t terms = NumericBounds(count, ranges).highest;
       found |= terms > (node->operands[0]->op == Op::kMul ? kMostProducts : kMostOtherTerms);
     });
   }
