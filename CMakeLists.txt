@@ -41,6 +41,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
     add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
   endif()
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror=thread-safety>)
   # std::stable_sort in libstdc++ 12 sets this warning off.
   add_compile_options(-Wno-deprecated-declarations)
 endif()
@@ -60,7 +61,7 @@ function(whet_precompile name)
     <thread> <vector> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
     <absl/container/inlined_vector.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
     <absl/strings/str_format.h> <absl/strings/str_join.h> <absl/strings/str_split.h>
-    <absl/time/time.h> ${ARGN})
+    <absl/synchronization/mutex.h> <absl/time/time.h> ${ARGN})
 endfunction()
 whet_precompile(base)
 

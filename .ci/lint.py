@@ -13,16 +13,55 @@ from pathlib import Path
 ROOT = Path.cwd()
 BUILD = ROOT / "build"
 
-# What each folder may include besides itself. The first entry that a file lies in applies.
-SEARCHABLE = ("compiler/ir/", "compiler/schedule/", "compiler/graph/", "compiler/backends/")
+
+def layers(*folders: str, base: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+    """Lets each folder include those before it, and `base`."""
+    return {folder: (*base, *folders[:place]) for place, folder in enumerate(folders)}
+
+
+# What each folder may include besides itself. An entry that ends in "/" takes in the folders below
+# it, and any other is one folder or one file. The most specific key that a file lies in applies.
+IR = ("proto/status.h", "compiler/ir/")
+CPU = ("compiler/runtime/cpu.h",)
+SCHEDULE = (*IR, "compiler/schedule/")
+SEARCHABLE = (*SCHEDULE, "compiler/backends/", "compiler/graph/")
 MAY_INCLUDE = {
     "proto/": (),
-    "compiler/": ("proto/",),
+    "compiler/runtime/": (),
+    "compiler/ir/": IR,
+    "compiler/onnx/": IR,
+    **layers(
+        "compiler/schedule",
+        "compiler/schedule/implementations",
+        "compiler/schedule/cost",
+        "compiler/schedule/lowering",
+        "compiler/schedule/space",
+        base=(*IR, *CPU),
+    ),
+    "compiler/backends/": (*SCHEDULE, "compiler/runtime/"),
+    **layers(
+        "compiler/graph",
+        "compiler/graph/passes",
+        "compiler/graph/keys",
+        "compiler/graph/planning",
+        base=(*SCHEDULE, "compiler/backends/", "proto/key_stem.h"),
+    ),
+    "compiler/codegen/": (*SCHEDULE, "compiler/runtime/"),
+    "compiler/artifact/": (*SEARCHABLE, "compiler/codegen/", "compiler/runtime/"),
     "database/": ("proto/",),
-    "measure/": ("proto/", "compiler/"),
-    "tuner/": ("proto/", "database/", *SEARCHABLE),
-    "client/cli/": ("",),
+    "database/planning/": ("proto/", *SEARCHABLE),
+    **layers(
+        "measure/judge",
+        "measure/harness",
+        "measure/rounds",
+        "measure",
+        base=("proto/", "compiler/"),
+    ),
+    **layers("tuner/search", "tuner/jobs", "tuner", base=("proto/", "database/", *SEARCHABLE)),
+    "tuner/dashboard/": ("proto/", "database/", *SEARCHABLE),
+    "tuner/service/": ("proto/", "database/", "tuner/", *SEARCHABLE),
     "client/": ("proto/", "database/", *SEARCHABLE),
+    "client/cli/": ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/"),
 }
 
 
@@ -39,13 +78,22 @@ def passes(*command: str) -> bool:
     return done.returncode == 0
 
 
+def lies_in(file: str, place: str) -> bool:
+    return file.startswith(place) if place.endswith("/") else place in (file, os.path.dirname(file))
+
+
 def includes_respect_layers(file: str) -> bool:
-    folder = next((folder for folder in MAY_INCLUDE if file.startswith(folder)), None)
-    if folder is None:
+    if file.startswith("tests/"):
         return True
+    folder = max((folder for folder in MAY_INCLUDE if lies_in(file, folder)), key=len, default=None)
+    if folder is None:
+        print(f"{file}: error: its folder has no layer; add one to MAY_INCLUDE in .ci/lint.py")
+        return False
     included = re.findall(r'^#include "(.+)"', Path(file).read_text(), re.MULTILINE)
     allowed = (folder, *MAY_INCLUDE[folder])
-    wrong = [name for name in included if Path(name).exists() and not name.startswith(allowed)]
+    # Generated headers are not in the checkout. Those of proto/ would bring in protobuf or gRPC.
+    own = [name for name in included if Path(name).exists() or name.startswith("proto/")]
+    wrong = [name for name in own if not any(lies_in(name, place) for place in allowed)]
     for name in wrong:
         print(f"{file}: error: {folder} may not include {name}")
     return not wrong

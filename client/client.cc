@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/graph/key_history.h"
+#include "compiler/graph/keys/key_history.h"
 #include "database/reader.h"
 #include "proto/rpc.h"
 #include "proto/status.h"

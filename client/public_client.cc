@@ -4,9 +4,9 @@
 
 #include "absl/time/clock.h"
 #include "client/include/whet/client.h"
-#include "compiler/graph/find_schedules.h"
-#include "compiler/graph/key_history.h"
+#include "compiler/graph/keys/key_history.h"
 #include "compiler/schedule/target.h"
+#include "database/planning/find_schedules.h"
 #include "database/reader_pool.h"
 #include "proto/rpc.h"
 #include "proto/schedules.grpc.pb.h"

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "database/sqlite.h"
+#include "database/sqlite/sqlite.h"
 #include "proto/key_stem.h"
 
 namespace whet {

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "database/columns.h"
-#include "database/damage.h"
 #include "database/reader.h"
 #include "database/rows.h"
+#include "database/sqlite/damage.h"
 #include "proto/status.h"
 
 namespace whet {

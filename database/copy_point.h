@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "database/sqlite.h"
+#include "database/sqlite/sqlite.h"
 
 namespace whet {
 

@@ -6,13 +6,13 @@
 
 #include "absl/time/clock.h"
 #include "database/columns.h"
-#include "database/damage.h"
 #include "database/earlier_plans.h"
 #include "database/inherit.h"
-#include "database/local_storage.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "database/schema.h"
+#include "database/sqlite/damage.h"
+#include "database/sqlite/local_storage.h"
 #include "proto/status.h"
 
 namespace whet {

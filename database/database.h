@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "database/sqlite.h"
-#include "database/writer_lock.h"
+#include "database/sqlite/sqlite.h"
+#include "database/sqlite/writer_lock.h"
 #include "proto/whet.pb.h"
 
 namespace whet {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "database/sqlite.h"
+#include "database/sqlite/sqlite.h"
 
 namespace whet {
 

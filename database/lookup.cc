@@ -9,8 +9,8 @@
 
 #include "database/ancestry.h"
 #include "database/columns.h"
-#include "database/damage.h"
 #include "database/earlier_plans.h"
+#include "database/sqlite/damage.h"
 #include "proto/status.h"
 
 namespace whet {

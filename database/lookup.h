@@ -3,7 +3,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "database/sqlite.h"
+#include "database/sqlite/sqlite.h"
 #include "proto/key_stem.h"
 #include "proto/whet.pb.h"
 

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "database/schema.h"
-#include "database/sqlite.h"
+#include "database/sqlite/sqlite.h"
 #include "proto/key_stem.h"
 #include "proto/whet.pb.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "database/sqlite.h"
+#include "database/sqlite/sqlite.h"
 
 namespace whet {
 

@@ -1,13 +1,16 @@
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp>=2.5)
 
-whet_library(judge SOURCES hard_data.cc quantiser_scales.cc reference.cc test_data.cc USES whet_ir)
+file(GLOB sources CONFIGURE_DEPENDS judge/*.cc)
+whet_library(judge SOURCES ${sources} USES whet_ir)
+
+file(GLOB sources CONFIGURE_DEPENDS harness/*.cc)
 whet_library(harness
-  SOURCES callable.cc cores.cc guarded_buffer.cc harness.cc host_memory.cc stopwatch.cc workshop.cc
+  SOURCES ${sources}
   USES whet_backends whet_codegen whet_judge whet_runtime_libraries)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc rounds/*.cc)
 whet_library(measure PCH grpc
-  SOURCES agreement.cc child.cc core_claims.cc daemon_link.cc laboratory.cc model_data.cc
-          model_loader.cc model_round.cc model_steps.cc model_weights.cc round.cc sandbox.cc
-          schedule_round.cc self_test.cc supervisor.cc worker.cc
+  SOURCES ${sources}
   USES whet_harness whet_proto PRIVATE whet_artifact whet_log PkgConfig::seccomp)
 set_source_files_properties(worker.cc PROPERTIES
   COMPILE_DEFINITIONS WHET_VERSION="${PROJECT_VERSION}")

@@ -16,7 +16,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
-#include "measure/cores.h"
+#include "measure/harness/cores.h"
 #include "measure/sandbox.h"
 #include "measure/worker.h"
 #include "proto/status.h"
@@ -136,10 +136,10 @@ int ServeAsChild(const Builder& builder) {
     std::fputs(Cat(sandboxed.message(), "\n").c_str(), stderr);
     return 1;
   }
-  Laboratory laboratory(builder, *progress);
+  LeaseRunner runner(builder, *progress);
   v1::Lease lease;
   while (ReceiveMessage(kSocketDescriptor, lease) &&
-         SendMessage(kSocketDescriptor, laboratory.Measure(lease))) {
+         SendMessage(kSocketDescriptor, runner.Measure(lease))) {
   }
   // At once: the worker is gone, and a library's threads may hold up an orderly exit.
   _exit(0);

@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "measure/laboratory.h"
-#include "measure/progress.h"
+#include "measure/rounds/lease_runner.h"
+#include "measure/rounds/progress.h"
 #include "proto/whet.pb.h"
 
 namespace whet {

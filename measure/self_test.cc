@@ -1,7 +1,7 @@
 #include "measure/self_test.h"
 
 #include "compiler/backends/backends.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "proto/status.h"
 
 namespace whet {

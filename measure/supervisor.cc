@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "measure/round.h"
+#include "measure/rounds/round.h"
 #include "proto/log.h"
 #include "proto/status.h"
 

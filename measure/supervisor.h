@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "measure/child.h"
-#include "measure/host_memory.h"
+#include "measure/harness/host_memory.h"
 #include "proto/whet.pb.h"
 
 namespace whet {

@@ -17,8 +17,8 @@
 #include "compiler/schedule/target.h"
 #include "measure/core_claims.h"
 #include "measure/daemon_link.h"
+#include "measure/harness/stopwatch.h"
 #include "measure/self_test.h"
-#include "measure/stopwatch.h"
 #include "measure/supervisor.h"
 #include "proto/log.h"
 #include "proto/median.h"
@@ -253,7 +253,7 @@ class WorkLoop {
 
 int RunMeasuringChild() {
   WhetAllowAffinityCalls();  // The worker has made such calls under any filter that is inherited.
-  return ServeAsChild(BuildPitchedSchedule);
+  return ServeAsChild(BuildStridedSchedule);
 }
 
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop) {

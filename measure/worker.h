@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "measure/cores.h"
+#include "measure/harness/cores.h"
 
 namespace whet {
 

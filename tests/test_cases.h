@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "measure/hard_data.h"
+#include "measure/judge/hard_data.h"
 #include "tests/seeds.h"
 #include "tests/status_matchers.h"
 

@@ -104,8 +104,8 @@ void Fleet::ReviewPace(Worker& worker, absl::Time now) {
 }
 
 absl::StatusOr<Fleet::Worker*> Fleet::Enrol(const v1::Worker& description) {
-  WHET_ASSIGN_OR_RETURN(Equipment equipment, EquipmentOf(description));
-  const std::string kind = equipment.ToString();
+  WHET_ASSIGN_OR_RETURN(Capabilities capabilities, CapabilitiesOf(description));
+  const std::string kind = capabilities.ToString();
   auto entry = workers_.find(description.name());
   // Another machine has taken over the name.
   if (entry != workers_.end() && entry->second.kind->first != kind) {
@@ -117,7 +117,7 @@ absl::StatusOr<Fleet::Worker*> Fleet::Enrol(const v1::Worker& description) {
       return absl::ResourceExhaustedError(Cat("the daemon has ", kMostWorkers, " workers already"));
     }
     entry = workers_.emplace(description.name(), Worker{}).first;
-    entry->second.kind = kinds_.try_emplace(kind, Kind{std::move(equipment)}).first;
+    entry->second.kind = kinds_.try_emplace(kind, Kind{std::move(capabilities)}).first;
     ++entry->second.kind->second.members;
     crews_changed_ = true;
     LogInfo("a worker joined", {{"worker", description.name()}, {"target", description.machine()}});
@@ -138,7 +138,7 @@ absl::StatusOr<Fleet::Visit> Fleet::Arrive(const v1::Worker& description, double
   ReviewPace(*worker, now);
   return Visit{.name = description.name(),
                .number = worker->visit,
-               .equipment = worker->kind->second.equipment,
+               .capabilities = worker->kind->second.capabilities,
                .set_aside = worker->WhySetAside(),
                .waiting_since = std::exchange(worker->reported_at, std::nullopt).value_or(now)};
 }
@@ -251,15 +251,15 @@ std::optional<std::vector<Crew>> Fleet::TakeCrews() {
   if (!std::exchange(crews_changed_, false)) return std::nullopt;
   std::vector<Crew> crews;
   crews.reserve(kinds_.size());
-  for (const auto& [text, kind] : kinds_) crews.push_back({kind.equipment, kind.members});
+  for (const auto& [text, kind] : kinds_) crews.push_back({kind.capabilities, kind.members});
   return crews;
 }
 
-std::string Fleet::Shortage(const Equipment& needs) {
+std::string Fleet::Shortage(const Capabilities& needs) {
   const std::scoped_lock lock(mutex_);
   bool some_set_aside = false;
   for (const auto& [text, kind] : kinds_) {
-    if (!kind.equipment.Covers(needs)) continue;
+    if (!kind.capabilities.Covers(needs)) continue;
     if (kind.members > kind.set_aside) return "";
     some_set_aside = true;
   }
@@ -267,12 +267,12 @@ std::string Fleet::Shortage(const Equipment& needs) {
                         : Cat("waiting for a worker with ", needs.ToString());
 }
 
-bool Fleet::HasAnother(const Equipment& needs, const std::set<std::string>& these) {
+bool Fleet::HasAnother(const Capabilities& needs, const std::set<std::string>& these) {
   const std::scoped_lock lock(mutex_);
   return std::ranges::any_of(workers_, [&](const auto& entry) {
     const Worker& worker = entry.second;
     return !these.contains(entry.first) && !worker.set_aside_at &&
-           worker.kind->second.equipment.Covers(needs);
+           worker.kind->second.capabilities.Covers(needs);
   });
 }
 

@@ -16,7 +16,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "proto/whet.pb.h"
-#include "tuner/equipment.h"
+#include "tuner/capabilities.h"
 #include "tuner/job_queue.h"
 #include "tuner/pace.h"
 
@@ -32,7 +32,7 @@ class Fleet {
   struct Visit {
     std::string name;
     uint64_t number = 0;
-    Equipment equipment;
+    Capabilities capabilities;
     std::string set_aside;  // Why the worker is to get no work. Empty if it may.
     absl::Time waiting_since;
   };
@@ -72,16 +72,16 @@ class Fleet {
   std::optional<std::vector<Crew>> TakeCrews();
 
   // Why no worker can take such a job. Empty if one can.
-  std::string Shortage(const Equipment& needs);
+  std::string Shortage(const Capabilities& needs);
   // Whether a worker that is not one of `these` can take it.
-  bool HasAnother(const Equipment& needs, const std::set<std::string>& these);
+  bool HasAnother(const Capabilities& needs, const std::set<std::string>& these);
   // Fills in the workers and the totals.
   void Describe(v1::StatusResponse& status);
 
  private:
-  // Workers with the same equipment.
+  // Workers with the same capabilities.
   struct Kind {
-    Equipment equipment;
+    Capabilities capabilities;
     int members = 0;
     int set_aside = 0;
   };

@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "database/reader.h"
-#include "tuner/equipment.h"
+#include "tuner/capabilities.h"
 
 namespace whet {
 
@@ -24,7 +24,7 @@ class JobBoard {
  public:
   struct Notice {
     v1::Job summary;
-    std::optional<Equipment> needs;  // Of a job that wants workers.
+    std::optional<Capabilities> needs;  // Of a job that wants workers.
     absl::Time deadline = absl::InfiniteFuture();
     bool is_stored = false;  // And not loaded.
   };

@@ -11,9 +11,9 @@ std::shared_ptr<QueuedJob> JobQueue::Find(int64_t id) const {
   return found == jobs_.end() ? nullptr : found->second;
 }
 
-bool JobQueue::IsStranded(const Equipment& needs) const {
+bool JobQueue::IsStranded(const Capabilities& needs) const {
   return std::ranges::none_of(crews_,
-                              [&](const Crew& crew) { return crew.equipment.Covers(needs); });
+                              [&](const Crew& crew) { return crew.capabilities.Covers(needs); });
 }
 
 bool JobQueue::IsSeated(const QueuedJob& job) const { return seated_.contains(job.id()); }
@@ -50,7 +50,7 @@ void JobQueue::HandOutSeats(absl::Time stranded_since) {
   for (const auto& [rank, in_line, job] : line) {
     bool stranded = true;
     for (size_t i = 0; i < crews_.size(); ++i) {
-      if (!crews_[i].equipment.Covers(job->needs())) continue;
+      if (!crews_[i].capabilities.Covers(job->needs())) continue;
       stranded = false;
       if (seats[i]-- > 0) seated_[job->id()] = job;
     }
@@ -84,11 +84,11 @@ std::vector<QueuedJob*> JobQueue::Reseat(absl::Time now, absl::Time stranded_sin
   return idle;
 }
 
-JobQueue::Turn JobQueue::Next(const v1::Worker& worker, const Equipment& equipment,
+JobQueue::Turn JobQueue::Next(const v1::Worker& worker, const Capabilities& capabilities,
                               const Clock& clock) {
   std::vector<std::shared_ptr<QueuedJob>> order;
   for (const auto& [id, job] : seated_) {
-    if (!job->ended() && equipment.Covers(job->needs())) order.push_back(job);
+    if (!job->ended() && capabilities.Covers(job->needs())) order.push_back(job);
   }
   std::ranges::stable_sort(order, {}, [&](const auto& job) {
     return std::pair(-int64_t{job->priority()}, places_[job->id()].last_turn);

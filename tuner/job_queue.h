@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "tuner/equipment.h"
+#include "tuner/capabilities.h"
 #include "tuner/queued_job.h"
 
 namespace whet {
@@ -30,7 +30,7 @@ inline constexpr absl::Duration kTimeInASeat = absl::Minutes(5);
 
 // The workers of one kind.
 struct Crew {
-  Equipment equipment;
+  Capabilities capabilities;
   int members = 0;
 };
 
@@ -47,7 +47,7 @@ class JobQueue {
   auto jobs() const { return std::views::values(jobs_); }
   // Null if there is none.
   std::shared_ptr<QueuedJob> Find(int64_t id) const;
-  bool IsStranded(const Equipment& needs) const;
+  bool IsStranded(const Capabilities& needs) const;
   bool IsSeated(const QueuedJob& job) const;
 
   // The job is last among its equals. These three take effect in the next Reseat.
@@ -67,7 +67,7 @@ class JobQueue {
   };
   // From the first seated job that has work for this worker. Jobs may end here. The clocks stop of
   // those that are left with nothing because they are outranked.
-  Turn Next(const v1::Worker& worker, const Equipment& equipment, const Clock& clock);
+  Turn Next(const v1::Worker& worker, const Capabilities& capabilities, const Clock& clock);
 
  private:
   // Both numbers come from `tickets_`, and the lower goes first.

@@ -7,7 +7,7 @@
 
 namespace whet {
 
-QueuedJob::QueuedJob(v1::Job summary, Equipment needs, absl::Time now)
+QueuedJob::QueuedJob(v1::Job summary, Capabilities needs, absl::Time now)
     : id_(summary.id()),
       needs_(std::move(needs)),
       state_(std::move(summary)),
@@ -19,9 +19,9 @@ v1::Job QueuedJob::Summary(absl::Time now) const {
   return summary;
 }
 
-absl::Status QueuedJob::Load(JobOutline outline, const v1::LookupResponse& known, PointOpener open,
+absl::Status QueuedJob::Load(ParsedJob parsed, const v1::LookupResponse& known, PointOpener open,
                              uint64_t seed) {
-  WHET_ASSIGN_OR_RETURN(job_, Job::Make(state_, std::move(outline), known, std::move(open), seed));
+  WHET_ASSIGN_OR_RETURN(job_, Job::Make(state_, std::move(parsed), known, std::move(open), seed));
   state_.On(JobEvent::kLoaded);
   return absl::OkStatus();
 }

@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "tuner/equipment.h"
-#include "tuner/job.h"
-#include "tuner/job_state.h"
+#include "tuner/capabilities.h"
+#include "tuner/jobs/job.h"
+#include "tuner/jobs/job_state.h"
 
 namespace whet {
 
@@ -20,10 +20,10 @@ namespace whet {
 class QueuedJob {
  public:
   // The job starts as stored, and as stranded for as long as `summary` says.
-  QueuedJob(v1::Job summary, Equipment needs, absl::Time now);
+  QueuedJob(v1::Job summary, Capabilities needs, absl::Time now);
 
   int64_t id() const { return id_; }
-  const Equipment& needs() const { return needs_; }
+  const Capabilities& needs() const { return needs_; }
   int priority() const { return state_.summary().priority(); }
   JobState& state() { return state_; }
   const JobState& state() const { return state_; }
@@ -34,7 +34,7 @@ class QueuedJob {
   // REQUIRES: loaded().
   Job& job() { return *job_; }
   // As Job::Make. REQUIRES: the job is loading, which it still is after a failure.
-  absl::Status Load(JobOutline outline, const v1::LookupResponse& known, PointOpener open,
+  absl::Status Load(ParsedJob parsed, const v1::LookupResponse& known, PointOpener open,
                     uint64_t seed);
   // Frees all but the summary. Once loaded again, the job goes on from its stored trials, as it
   // does after a restart. REQUIRES: no assignment is out.
@@ -61,7 +61,7 @@ class QueuedJob {
 
  private:
   const int64_t id_;
-  const Equipment needs_;
+  const Capabilities needs_;
   JobState state_;
   std::unique_ptr<Job> job_;  // Refers to `state_`.
   std::optional<absl::Time> stranded_since_;

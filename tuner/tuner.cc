@@ -16,7 +16,7 @@ namespace whet {
 namespace {
 
 // How long a call waits for work before it looks at the time, and whether its caller is there.
-constexpr absl::Duration kLobbyPatience = absl::Seconds(1);
+constexpr absl::Duration kLongestWait = absl::Seconds(1);
 constexpr absl::Duration kPauseBetweenTries = absl::Seconds(1);
 constexpr absl::Duration kDrainPoll = absl::Milliseconds(10);
 
@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Tuner>> Tuner::Start(std::unique_ptr<Database> da
 void Tuner::Advance() {
   const Fleet::Losses losses = fleet_.TakeLosses();
   for (const Lease& lease : losses.leases) lease.job->Release(lease.assignment);
-  if (!losses.leases.empty()) lobby_.WakeOneOfEachKind();
+  if (!losses.leases.empty()) waiting_.WakeOneOfEachKind();
 
   const absl::Time now = options_.clock();
   for (const auto& queued : queue_.jobs()) {
@@ -99,7 +99,7 @@ void Tuner::TryToResume() {
   LogInfo("tuning goes on");
   paused_until_.reset();
   board_.SetPaused("");
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
 }
 
 std::unique_lock<std::mutex> Tuner::Lock() {
@@ -125,7 +125,7 @@ v1::Lease Tuner::Grant(Lease lease, const Fleet::Visit& visit) {
   message.set_expiry_ms(absl::ToInt64Milliseconds(options_.lease_expiry));
   Post(queued);
   fleet_.Depart(visit, std::move(lease));
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
   return message;
 }
 
@@ -141,13 +141,13 @@ absl::StatusOr<v1::LeaseResponse> Tuner::TakeLease(const v1::Worker& worker, abs
   for (Advance(); !draining_ && visit.set_aside.empty(); Advance()) {
     if ((abandoned != nullptr && abandoned()) || !fleet_.IsCurrent(visit)) {
       fleet_.Abandon(visit);
-      lobby_.WakeOneOfEachKind();  // This call may have been woken for work.
+      waiting_.WakeOneOfEachKind();  // This call may have been woken for work.
       return absl::CancelledError("the worker has gone, or has asked again");
     }
     JobQueue::Turn turn;
     if (!paused_until_ && !PauseFor(points_.Refresh())) {
       points_.SetCrowd(crowd_);
-      turn = queue_.Next(worker, visit.equipment, options_.clock);
+      turn = queue_.Next(worker, visit.capabilities, options_.clock);
     }
     if (turn.lease) *response.mutable_lease() = Grant(*std::move(turn.lease), visit);
     // Opening points may have met a full disk, which must not spend the time of the job that did.
@@ -157,7 +157,7 @@ absl::StatusOr<v1::LeaseResponse> Tuner::TakeLease(const v1::Worker& worker, abs
     if (turn.to_load != nullptr) LoadStored(*turn.to_load, lock);
     if (turn.to_load != nullptr || freed_a_seat) continue;
     if (SteadyNow() >= until) break;
-    lobby_.Wait(visit.equipment.ToString(), lock, std::min(until - SteadyNow(), kLobbyPatience));
+    waiting_.Wait(visit.capabilities.ToString(), lock, std::min(until - SteadyNow(), kLongestWait));
     visit.waiting_since = options_.clock();
   }
   fleet_.Depart(visit, std::nullopt);
@@ -184,7 +184,7 @@ bool Tuner::Excuse(const Fleet::Return& back, const std::string& error) {
                                              {"job", queued.id()},
                                              {"error", error.substr(0, kLongestLoggedError)}});
   queued.Release(back.lease.assignment);
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
   return true;
 }
 
@@ -206,7 +206,7 @@ void Tuner::StoreInbox() {
     fleet_.CountStored(delivery->back.worker.name(), delivery->tally);
     Post(queued);
   }
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
 }
 
 // Whichever call gets the lock stores all results that are waiting, so a slow disk makes groups
@@ -250,7 +250,7 @@ void Tuner::Drain(absl::Duration limit) {
   const absl::Time until = SteadyNow() + limit;
   std::unique_lock lock = Lock();
   draining_ = true;
-  lobby_.WakeAll();
+  waiting_.WakeAll();
   StopClocks();
   const auto is_out = [](const auto& queued) { return queued->assignments_out() > 0; };
   for (Advance(); std::ranges::any_of(queue_.jobs(), is_out) && SteadyNow() < until; Advance()) {

@@ -25,9 +25,9 @@
 #include "tuner/fleet.h"
 #include "tuner/job_board.h"
 #include "tuner/job_queue.h"
-#include "tuner/lobby.h"
-#include "tuner/outline.h"
-#include "tuner/point_pool.h"
+#include "tuner/jobs/parsed_job.h"
+#include "tuner/jobs/point_pool.h"
+#include "tuner/wait_list.h"
 
 namespace whet {
 
@@ -60,7 +60,7 @@ class Tuner {
 
   const WriterLock& lock() const { return database_->lock(); }
 
-  // `found` is as for OutlineJob.
+  // `found` is as for ParseJob.
   absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const Alternatives* found = nullptr);
   // Waits up to `wait` for the job to end, and says how it is then.
   absl::StatusOr<v1::Job> Await(int64_t id, absl::Duration wait);
@@ -98,8 +98,8 @@ class Tuner {
 
   // These require `mutex_`.
   absl::Status ResumeJobs();
-  std::shared_ptr<QueuedJob> Enqueue(v1::Job summary, Equipment needs);
-  absl::Status CheckRoomFor(const Equipment& needs) const;
+  std::shared_ptr<QueuedJob> Enqueue(v1::Job summary, Capabilities needs);
+  absl::Status CheckRoomFor(const Capabilities& needs) const;
   absl::Status CountSubmissions(QueuedJob& queued, int change);
   absl::Status CancelAll(const std::vector<std::shared_ptr<QueuedJob>>& jobs);
   void Reseat(absl::Time stranded_since);
@@ -116,7 +116,7 @@ class Tuner {
   // These hold `lock` only now and then. The job may end meanwhile, and fails if it cannot be
   // loaded.
   void LoadStored(QueuedJob& queued, std::unique_lock<std::mutex>& lock);
-  void Load(QueuedJob& queued, const std::function<absl::StatusOr<JobOutline>()>& outline,
+  void Load(QueuedJob& queued, const std::function<absl::StatusOr<ParsedJob>()>& parsed,
             uint64_t seed, std::unique_lock<std::mutex>& lock);
 
   // These take no lock for which they would have to wait long.
@@ -137,7 +137,7 @@ class Tuner {
   DatabaseReader reader_;
   PointPool points_;
   JobQueue queue_;
-  Lobby lobby_;
+  WaitList waiting_;
   Random lease_ids_;
   std::optional<absl::Time> paused_until_;  // When writing is next tried.
   bool draining_ = false;

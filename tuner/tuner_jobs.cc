@@ -14,18 +14,18 @@ namespace {
 // Between looks at a job whose end is due, or that is not in the queue.
 constexpr absl::Duration kShortestWatch = absl::Milliseconds(10);
 
-v1::Job NewSummary(const v1::JobSpec& spec, const JobOutline& outline) {
+v1::Job NewSummary(const v1::JobSpec& spec, const ParsedJob& parsed) {
   v1::Job summary;
   summary.set_name(spec.name());
-  summary.set_target(outline.target.ToString());
-  summary.mutable_backends()->Add(outline.scope.backends.begin(), outline.scope.backends.end());
-  summary.mutable_without()->Add(outline.scope.without.begin(), outline.scope.without.end());
+  summary.set_target(parsed.target.ToString());
+  summary.mutable_backends()->Add(parsed.scope.backends.begin(), parsed.scope.backends.end());
+  summary.mutable_without()->Add(parsed.scope.without.begin(), parsed.scope.without.end());
   if (spec.time_limit_ms() > 0) {
     summary.set_time_limit_ms(std::max<int64_t>(1, spec.time_limit_ms() - spec.spent_ms()));
   }
   summary.set_trial_limit(spec.trial_limit());
   summary.set_priority(spec.priority());
-  summary.set_identity(outline.Identity());
+  summary.set_identity(parsed.Identity());
   summary.set_terms(
       Cat(spec.time_limit_ms(), " ", spec.trial_limit(), " ", spec.seed(), " ", spec.priority()));
   return JobState(std::move(summary)).summary();
@@ -54,7 +54,7 @@ bool Meets(const QueuedJob& queued, const v1::JobFilter& filter) {
 
 }  // namespace
 
-absl::Status Tuner::CheckRoomFor(const Equipment& needs) const {
+absl::Status Tuner::CheckRoomFor(const Capabilities& needs) const {
   const bool stranded = queue_.IsStranded(needs);
   int of_its_kind = 0;
   int of_its_standing = 0;
@@ -89,9 +89,9 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternative
                                              ": use the same Whet for both"));
   }
   const absl::Time arrival = options_.clock();
-  WHET_ASSIGN_OR_RETURN(JobOutline outline, OutlineJob(spec, found));
-  v1::Job summary = NewSummary(spec, outline);
-  WHET_ASSIGN_OR_RETURN(Equipment needs, NeedsOf(summary));
+  WHET_ASSIGN_OR_RETURN(ParsedJob parsed, ParseJob(spec, found));
+  v1::Job summary = NewSummary(spec, parsed);
+  WHET_ASSIGN_OR_RETURN(Capabilities needs, NeedsOf(summary));
 
   std::unique_lock lock = Lock();
   Advance();
@@ -111,7 +111,7 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternative
   const std::shared_ptr<QueuedJob> queued = Enqueue(std::move(summary), std::move(needs));
   Reseat(options_.clock());
   if (!queued->ended() && (queue_.IsSeated(*queued) || !options_.durable_jobs)) {
-    Load(*queued, [&] { return std::move(outline); }, spec.seed(), lock);
+    Load(*queued, [&] { return std::move(parsed); }, spec.seed(), lock);
     // The caller's wall time has been running.
     queued->state().summary().set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
     Post(*queued);

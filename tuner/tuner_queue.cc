@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "compiler/graph/stored.h"
+#include "database/planning/stored.h"
 #include "database/write_faults.h"
 #include "proto/log.h"
 #include "proto/status.h"
@@ -47,7 +47,7 @@ absl::Status Tuner::ResumeJobs() {
     if (queue_.Find(summary.id()) != nullptr) continue;
     const bool is_orphan = std::ranges::count(orphans, summary.id()) > 0;
     if (!is_orphan && !options_.durable_jobs) continue;
-    absl::StatusOr<Equipment> needs = NeedsOf(summary);
+    absl::StatusOr<Capabilities> needs = NeedsOf(summary);
     if (!is_orphan && needs.ok()) {
       Enqueue(std::move(summary), *std::move(needs));
       continue;
@@ -64,33 +64,33 @@ absl::Status Tuner::ResumeJobs() {
   return absl::OkStatus();
 }
 
-std::shared_ptr<QueuedJob> Tuner::Enqueue(v1::Job summary, Equipment needs) {
+std::shared_ptr<QueuedJob> Tuner::Enqueue(v1::Job summary, Capabilities needs) {
   auto queued = std::make_shared<QueuedJob>(std::move(summary), std::move(needs), options_.clock());
   queue_.Add(queued);
   Post(*queued);
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
   return queued;
 }
 
 void Tuner::LoadStored(QueuedJob& queued, std::unique_lock<std::mutex>& lock) {
   const absl::StatusOr<v1::JobSpec> spec = database_->SpecOf(queued.id());
   Load(
-      queued, [&] { return spec.ok() ? OutlineJob(*spec) : spec.status(); },
+      queued, [&] { return spec.ok() ? ParseJob(*spec) : spec.status(); },
       spec.ok() ? spec->seed() : 0, lock);
 }
 
-void Tuner::Load(QueuedJob& queued, const std::function<absl::StatusOr<JobOutline>()>& outline,
+void Tuner::Load(QueuedJob& queued, const std::function<absl::StatusOr<ParsedJob>()>& parsed,
                  uint64_t seed, std::unique_lock<std::mutex>& lock) {
   queued.state().On(JobEvent::kWanted);
   Post(queued);
   lock.unlock();
-  absl::StatusOr<JobOutline> made = outline();
+  absl::StatusOr<ParsedJob> made = parsed();
   lock = Lock();
   if (queued.ended()) return;
 
   const absl::Status status = [&]() -> absl::Status {
     WHET_RETURN_IF_ERROR(made.status());
-    const auto open = [this](const JobOutline& of, std::span<const int> positions) {
+    const auto open = [this](const ParsedJob& of, std::span<const int> positions) {
       auto points = points_.Open(of, positions);
       PauseFor(points.status());
       return points;
@@ -109,7 +109,7 @@ void Tuner::Load(QueuedJob& queued, const std::function<absl::StatusOr<JobOutlin
     queued.End(v1::Job::FAILED, CannotLoad(status), options_.clock());
   }
   Post(queued);
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
 }
 
 // Jobs that are newly stranded have been so from `stranded_since`.
@@ -175,7 +175,7 @@ bool Tuner::Retire() {
     LogEnd(summary);
     queue_.Remove(summary.id());
   }
-  lobby_.WakeOneOfEachKind();
+  waiting_.WakeOneOfEachKind();
   return true;
 }
 

@@ -32,7 +32,7 @@ absl::Status CheckMeasurement(const v1::Measurement& measurement) {
 
 }  // namespace
 
-absl::StatusOr<Equipment> EquipmentOf(const v1::Worker& worker) {
+absl::StatusOr<Capabilities> CapabilitiesOf(const v1::Worker& worker) {
   if (worker.name().empty()) return BadInput("a worker needs a name");
   WHET_RETURN_IF_ERROR(CheckWorkerText("a worker's name", worker.name()));
   WHET_RETURN_IF_ERROR(CheckWorkerText("a worker's target", worker.machine()));
@@ -46,15 +46,15 @@ absl::StatusOr<Equipment> EquipmentOf(const v1::Worker& worker) {
   if (worker.libraries().size() > kMostLibraries) {
     return BadInput("a worker may have up to ", kMostLibraries, " libraries");
   }
-  Equipment equipment;
-  WHET_ASSIGN_OR_RETURN(equipment.target, ParseTarget(worker.machine()));
+  Capabilities capabilities;
+  WHET_ASSIGN_OR_RETURN(capabilities.target, ParseTarget(worker.machine()));
   for (const auto& [backend, version] : worker.libraries()) {
     WHET_RETURN_IF_ERROR(CheckWorkerText("a library's name", backend));
     WHET_RETURN_IF_ERROR(CheckWorkerText("a library's version", version));
-    equipment.libraries.push_back(backend);
+    capabilities.libraries.push_back(backend);
   }
-  std::ranges::sort(equipment.libraries);
-  return equipment;
+  std::ranges::sort(capabilities.libraries);
+  return capabilities;
 }
 
 absl::Status CheckResults(const v1::Results& results) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/backends/backends.h"
-#include "compiler/graph/stored.h"
+#include "database/planning/stored.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -13,7 +13,7 @@ namespace {
 using BackendList = std::vector<std::string>;
 
 std::vector<BackendList> EveryBackendList() {
-  std::vector<BackendList> lists = {{"llvm"}};
+  std::vector<BackendList> lists = {{kGeneratedBackend}};
   for (const auto& library : LibraryBackends()) {
     for (BackendList list : std::vector(lists)) {
       list.emplace_back(library);

@@ -7,7 +7,7 @@
 #include "client/cli/db_admin.h"
 #include "client/cli/db_cut.h"
 #include "client/cli/db_file.h"
-#include "compiler/graph/key_history.h"
+#include "compiler/graph/keys/key_history.h"
 #include "database/ancestry.h"
 #include "database/reader.h"
 #include "proto/status.h"

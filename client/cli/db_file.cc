@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "database/writer_lock.h"
+#include "database/sqlite/writer_lock.h"
 #include "proto/status.h"
 
 namespace whet {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/cli/output.h"
-#include "measure/cores.h"
+#include "measure/harness/cores.h"
 #include "measure/worker.h"
 #include "proto/status.h"
 

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "compiler/ir/limits.h"
-#include "compiler/ir/number_text.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/number_text.h"
+#include "compiler/ir/text/text.h"
 #include "proto/status.h"
 
 namespace whet {

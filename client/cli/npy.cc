@@ -11,8 +11,8 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/read_file.h"
 #include "compiler/artifact/draft_file.h"
-#include "compiler/ir/lexer.h"
 #include "compiler/ir/limits.h"
+#include "compiler/ir/text/lexer.h"
 #include "proto/status.h"
 
 namespace whet {

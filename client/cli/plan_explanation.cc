@@ -32,7 +32,7 @@ void PrintSchedules(const PlannedModel& planned, int position) {
                  record && !record->library_version.empty()
                      ? Cat(" (", Printable(record->library_version), ")")
                      : "");
-    if (plan.points.size() == 1 && schedule.backend == "llvm") {
+    if (plan.points.size() == 1 && schedule.IsGenerated()) {
       PrintIndented("      ",
                     LoopNestText(workload.program, schedule, planned.target).value_or(""));
     }

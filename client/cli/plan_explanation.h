@@ -5,7 +5,7 @@
 
 #include "client/cli/output.h"
 #include "client/cli/planning.h"
-#include "compiler/graph/losers.h"
+#include "compiler/graph/planning/losers.h"
 
 namespace whet {
 

@@ -58,7 +58,7 @@ int64_t ConcatenationsInPlace(const PlannedModel& planned) {
 // Generated code with channels last goes without saying.
 std::string HowComputed(const Workload& workload, const Schedule& schedule) {
   return Cat(
-      schedule.backend == "llvm" ? "" : Cat(schedule.backend, " "), schedule.implementation,
+      schedule.IsGenerated() ? "" : Cat(schedule.backend, " "), schedule.implementation,
       workload.layout.empty() || workload.layout == "last" ? "" : Cat(", ", workload.layout));
 }
 

@@ -9,8 +9,8 @@
 #include "absl/strings/str_split.h"
 #include "client/client.h"
 #include "compiler/backends/backends.h"
-#include "compiler/graph/stored.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
+#include "database/planning/stored.h"
 #include "database/reader.h"
 #include "proto/status.h"
 
@@ -42,7 +42,7 @@ absl::StatusOr<v1::LookupResponse> FetchRecords(const Store& store, const Planne
 void TakeDefaultsFromLibraries(PlannedModel& planned) {
   for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
     const Workload& workload = planned.partition.workloads[i];
-    if (workload.backend == "llvm") continue;
+    if (workload.IsGenerated()) continue;
     const Schedule first = LibrarySchedules(workload.program, workload.backend).front();
     for (PlannedPoint& point : planned.plan.workloads[i].points) {
       if (!point.record) continue;
@@ -64,7 +64,7 @@ void PlanWith(const v1::LookupResponse& response, PlannedModel& planned) {
   planned.partition = std::move(chosen.partition);
   planned.plan = std::move(chosen.plan);
   planned.standing = chosen.standing ? std::optional(response.plan()) : std::nullopt;
-  if (!planned.scope.Allows("llvm")) TakeDefaultsFromLibraries(planned);
+  if (!planned.scope.Allows(kGeneratedBackend)) TakeDefaultsFromLibraries(planned);
 }
 
 }  // namespace
@@ -78,7 +78,7 @@ std::string TuneCommandLine(const PlanFlags& flags) {
   for (const std::string& shape : flags.model.shapes) add("--shape", shape);
   for (const std::string& outputs : flags.model.outputs) add("--outputs", outputs);
   if (flags.target != "host") add("--target", flags.target);
-  if (flags.backends != "llvm") add("--backends", flags.backends);
+  if (flags.backends != kGeneratedBackend) add("--backends", flags.backends);
   add("--without", flags.without);
   if (flags.threads != 0) add("--threads", Cat(flags.threads));
   add("--db", flags.store.db);

@@ -11,7 +11,7 @@
 #include "client/cli/load_model.h"
 #include "client/cli/output.h"
 #include "client/cli/store.h"
-#include "compiler/graph/graph_plan.h"
+#include "compiler/graph/planning/graph_plan.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
@@ -20,7 +20,7 @@ struct PlanFlags {
   std::string model_path;
   ModelFlags model;
   std::string target = "host";
-  std::string backends = "llvm";
+  std::string backends = kGeneratedBackend;
   std::string without;
   int64_t threads = 0;  // 0 if not given.
   StoreFlags store;

@@ -12,7 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "proto/status.h"
-#include "tuner/job.h"
+#include "tuner/jobs/job.h"
 
 namespace whet {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/schedule/contraction.h"
-#include "compiler/schedule/implementation.h"
-#include "compiler/schedule/space.h"
+#include "compiler/schedule/implementations/implementation.h"
+#include "compiler/schedule/space/space.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -34,7 +34,7 @@ Timing ArithmeticOf(const Program& workload, const Sizes& sizes, const std::opti
 // Only reductions are compared: the transforms around them mostly fold away as code is generated.
 double SavedOperations(const Program& workload, const Schedule& schedule, const Sizes& sizes) {
   const Implementation* implementation = FindImplementation(schedule.implementation);
-  if (schedule.backend != "llvm" || implementation == nullptr ||
+  if (!schedule.IsGenerated() || implementation == nullptr ||
       implementation == &Implementations().front())
     return 0;
   const auto in_reductions = [&](const Program& program) {
@@ -70,7 +70,7 @@ class WorkloadTimer {
   double EstimateUs(const Sizes& sizes) const {
     const Space space(workload_.program, sizes, target_);
     const Schedule& schedule = ScheduleFor(sizes);
-    return 1e6 * space.Estimate(schedule.backend == "llvm" ? schedule : space.Default());
+    return 1e6 * space.Estimate(schedule.IsGenerated() ? schedule : space.Default());
   }
 
   // The point with a record whose sizes differ by the smallest factor; null if none has a record.

@@ -225,7 +225,7 @@ class WorkloadRow {
       lines += {parts.first,
                 parts.second.empty() ? Html() : Tag("span.muted", "  # " + parts.second), "\n"};
     }
-    if (schedule.backend != "llvm") return Tag("pre.loops", lines);
+    if (!schedule.IsGenerated()) return Tag("pre.loops", lines);
     return {Tag("pre.loops", lines), Tag("p.muted", Tag("code", schedule.ToString()))};
   }
 

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/npy.h"
 #include "compiler/artifact/element_type.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "proto/status.h"
 
 namespace whet {

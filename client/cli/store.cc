@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "database/writer_lock.h"
+#include "database/sqlite/writer_lock.h"
 #include "proto/credentials.h"
 #include "proto/rpc.h"
 #include "proto/status.h"

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "proto/status.h"
-#include "tuner/service/tokens.h"
+#include "tuner/service/access/tokens.h"
 
 namespace whet {
 namespace {

@@ -15,7 +15,7 @@
 #include "client/cli/wrap_up_time.h"
 #include "compiler/backends/backends.h"
 #include "database/database.h"
-#include "database/writer_lock.h"
+#include "database/sqlite/writer_lock.h"
 #include "proto/status.h"
 
 namespace whet {

@@ -10,7 +10,7 @@
 #include "compiler/backends/library_call.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/codegen/kernel.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/runtime/cpu.h"
 #include "proto/status.h"
 
@@ -85,8 +85,6 @@ std::vector<WhetTiming> TimingsOf(const WorkloadPlan& plan, const Extent& work) 
   return timings;
 }
 
-bool IsGenerated(const Variant& variant) { return variant.schedule.backend == Schedule().backend; }
-
 class RunAssembler {
  public:
   RunAssembler(const Model& model, const Partition& partition, const Plan& plan,
@@ -116,16 +114,16 @@ class RunAssembler {
 
  private:
   // Steps share their kernels if they have the same one of these.
-  using Use = std::pair<int, Pitches>;
+  using Use = std::pair<int, RowStrides>;
 
   Use UseOf(const Step& step) const {
-    Pitches pitches;
+    RowStrides row_strides;
     for (const auto& [argument, tensor] : step.tensors) {
       const auto part = partition_.parts.find(tensor);
-      if (part == partition_.parts.end() || part->second.pitch == 0) continue;
-      pitches[argument] = {part->second.row, part->second.pitch};
+      if (part == partition_.parts.end() || part->second.row_stride == 0) continue;
+      row_strides[argument] = {part->second.row, part->second.row_stride};
     }
-    return {step.workload, std::move(pitches)};
+    return {step.workload, std::move(row_strides)};
   }
 
   absl::Status Compile(const Target& target) {
@@ -134,7 +132,7 @@ class RunAssembler {
       const auto [use, is_new] = first_kernels_.emplace(UseOf(step), jobs.size());
       if (!is_new) continue;
       for (const Variant& variant : plan_.workloads[step.workload].variants) {
-        if (IsGenerated(variant)) jobs.emplace_back(&use->first, &variant);
+        if (variant.schedule.IsGenerated()) jobs.emplace_back(&use->first, &variant);
       }
     }
     const auto compile = [&](size_t i) -> absl::StatusOr<Kernel> {
@@ -165,8 +163,9 @@ class RunAssembler {
     size_t number = first_kernels_.at(UseOf(step));
     for (const Variant& variant : plan.variants) {
       WHET_ASSIGN_OR_RETURN(Routine::Choice choice,
-                            IsGenerated(variant) ? KernelChoice(step, number++, shared_bytes)
-                                                 : LibraryChoice(step, variant.schedule, call));
+                            variant.schedule.IsGenerated()
+                                ? KernelChoice(step, number++, shared_bytes)
+                                : LibraryChoice(step, variant.schedule, call));
       choice.backend = variant.schedule.backend;
       choice.implementation = variant.schedule.implementation;
       if (&variant == &plan.variants.back()) call.choices.push_back(choice);

@@ -8,7 +8,7 @@
 #include "compiler/artifact/packing.h"
 #include "compiler/artifact/routine.h"
 #include "compiler/graph/partition.h"
-#include "compiler/graph/plan.h"
+#include "compiler/graph/planning/plan.h"
 #include "compiler/ir/model.h"
 #include "compiler/schedule/target.h"
 

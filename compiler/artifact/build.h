@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/partition.h"
-#include "compiler/graph/plan.h"
+#include "compiler/graph/planning/plan.h"
 #include "compiler/ir/model.h"
 #include "compiler/schedule/target.h"
 

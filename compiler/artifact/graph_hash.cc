@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/graph/key_version_2.h"
-#include "compiler/ir/text.h"
+#include "compiler/graph/keys/key_version_2.h"
+#include "compiler/ir/text/text.h"
 #include "proto/status.h"
 
 namespace whet {

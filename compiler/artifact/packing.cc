@@ -7,7 +7,7 @@
 #include "compiler/artifact/memory_plan.h"
 #include "compiler/artifact/routine.h"
 #include "compiler/codegen/jit.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "proto/status.h"
 
 namespace whet {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "compiler/schedule/implementation.h"
+#include "compiler/schedule/implementations/implementation.h"
 
 namespace whet::patterns {
 

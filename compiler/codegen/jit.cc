@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "compiler/ir/evaluate.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/runtime/pool.h"
 #include "proto/status.h"
 

@@ -5,7 +5,7 @@
 #include "compiler/codegen/nest.h"
 #include "compiler/codegen/object.h"
 #include "compiler/runtime/call.h"
-#include "compiler/schedule/lower.h"
+#include "compiler/schedule/lowering/lower.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -138,8 +138,8 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
 
 absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& schedule,
                                      const Target& target, const std::string& symbol,
-                                     const Pitches& pitches) {
-  WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target, pitches));
+                                     const RowStrides& row_strides) {
+  WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target, row_strides));
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("whet", context);

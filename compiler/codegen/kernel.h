@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/ir/program.h"
-#include "compiler/schedule/pitch.h"
+#include "compiler/schedule/row_stride.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
 
@@ -32,11 +32,11 @@ struct Kernel {
   Extent scratch_bytes;
 };
 
-// Requires a verified workload; fails on a schedule or pitches that do not suit it. The same
+// Requires a verified workload; fails on a schedule or row strides that do not suit it. The same
 // arguments give the same bytes. Safe to call from several threads.
 absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& schedule,
                                      const Target& target, const std::string& symbol,
-                                     const Pitches& pitches = {});
+                                     const RowStrides& row_strides = {});
 
 // Compiles a program that runs once, such as a prepack graph, with a schedule chosen for a quick
 // build. No argument of the result has a `prepack`.

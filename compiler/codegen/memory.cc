@@ -7,7 +7,7 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/schedule/contraction.h"
-#include "compiler/schedule/pitch.h"
+#include "compiler/schedule/row_stride.h"
 
 namespace whet {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "compiler/codegen/builder.h"
 #include "compiler/codegen/memory.h"
-#include "compiler/schedule/lower.h"
+#include "compiler/schedule/lowering/lower.h"
 
 namespace whet {
 

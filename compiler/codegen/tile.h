@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/codegen/element.h"
-#include "compiler/schedule/lower.h"
+#include "compiler/schedule/lowering/lower.h"
 
 namespace whet {
 

@@ -59,16 +59,16 @@ std::vector<Var> ChannelsOf(const Stage& stage, const Expr& weights, const Expr&
   return channels.empty() ? varying : channels;
 }
 
-void FindWindow(const Stage& stage, const Expr& data, Anatomy& anatomy, const Expr& reduction) {
+void FindWindow(const Stage& stage, const Expr& data, StageInfo& info, const Expr& reduction) {
   std::vector<Index> sliding = ReadIndices(data);
   std::erase_if(sliding, [&](const Index& index) {
-    return !UsesAny(index, stage.axes) || UsesAny(index, anatomy.channels);
+    return !UsesAny(index, stage.axes) || UsesAny(index, info.channels);
   });
   for (const Var& var : reduction->vars) {
     const bool slides = std::ranges::any_of(sliding, [&](const Index& index) {
-      return index.Uses(var) && (anatomy.weights || index.StrideOf(var));
+      return index.Uses(var) && (info.weights || index.StrideOf(var));
     });
-    (slides ? anatomy.window : anatomy.depth).push_back(var);
+    (slides ? info.window : info.depth).push_back(var);
   }
 }
 
@@ -249,35 +249,35 @@ bool Inflates(const Expr& expr, const Shape& shape) {
   return elements > most_elements || (matrix && elements * ByteSize(expr->type) > most_bytes);
 }
 
-Anatomy Dissect(const Stage& stage, const NameSet& constants) {
-  using Role = Anatomy::Role;
+StageInfo AnalyzeStage(const Stage& stage, const NameSet& constants) {
+  using Role = StageInfo::Role;
   const std::optional<Expr> found = ReductionOf(stage.body);
   if (!found) return {};
   const Expr& reduction = *found;
   const Expr& term = reduction->operands[0];
-  Anatomy anatomy{.role = Role::kReduction, .reduction = reduction};
+  StageInfo info{.role = Role::kReduction, .reduction = reduction};
   if (!IsContraction(stage, reduction)) {
-    FindWindow(stage, term, anatomy, reduction);
-    if (anatomy.depth.empty()) anatomy.role = Role::kPool;
-    return anatomy;
+    FindWindow(stage, term, info, reduction);
+    if (info.depth.empty()) info.role = Role::kPool;
+    return info;
   }
   const bool left_constant = IsConstant(term->operands[0], constants);
   if (left_constant == IsConstant(term->operands[1], constants)) {
-    anatomy.role = Role::kProduct;
-    anatomy.depth = reduction->vars;
-    return anatomy;
+    info.role = Role::kProduct;
+    info.depth = reduction->vars;
+    return info;
   }
   const Expr& weights = term->operands[left_constant ? 0 : 1];
   const Expr& data = term->operands[left_constant ? 1 : 0];
-  anatomy.weights = weights;
-  anatomy.channels = ChannelsOf(stage, weights, reduction);
-  FindWindow(stage, data, anatomy, reduction);
+  info.weights = weights;
+  info.channels = ChannelsOf(stage, weights, reduction);
+  FindWindow(stage, data, info, reduction);
   const std::vector<Index> indices = ReadIndices(data);
-  const bool separate = std::ranges::all_of(anatomy.channels, [&](const Var& channel) {
+  const bool separate = std::ranges::all_of(info.channels, [&](const Var& channel) {
     return std::ranges::any_of(indices, [&](const Index& i) { return i.Uses(channel); });
   });
-  anatomy.role = separate && anatomy.depth.empty() ? Role::kDepthwise : Role::kWeighted;
-  return anatomy;
+  info.role = separate && info.depth.empty() ? Role::kDepthwise : Role::kWeighted;
+  return info;
 }
 
 }  // namespace whet

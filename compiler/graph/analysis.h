@@ -61,7 +61,7 @@ bool IsConstant(const Expr& expr, const NameSet& constants);
 bool Inflates(const Expr& expr, const Shape& shape);
 
 // How a stage uses its operands.
-struct Anatomy {
+struct StageInfo {
   enum class Role : uint8_t {
     kElementwise,
     kReduction,  // None of those below: a mean, the maximum of a row.
@@ -84,6 +84,6 @@ struct Anatomy {
   bool is_contraction() const { return role >= Role::kDepthwise; }
   bool is_pointwise() const { return role == Role::kWeighted && window.empty(); }
 };
-Anatomy Dissect(const Stage& stage, const NameSet& constants);
+StageInfo AnalyzeStage(const Stage& stage, const NameSet& constants);
 
 }  // namespace whet

@@ -49,10 +49,10 @@ std::optional<Concatenation> ConcatenationAlong(const Stage& stage, const std::v
   }
   std::ranges::sort(result.pieces, {}, &Concatenation::Piece::offset);
   for (const Concatenation::Piece& piece : result.pieces) {
-    if (piece.offset != result.pitch) return std::nullopt;
-    result.pitch += piece.row;
+    if (piece.offset != result.row_stride) return std::nullopt;
+    result.row_stride += piece.row;
   }
-  if (result.pitch != border->constant_term() * *inner) return std::nullopt;
+  if (result.row_stride != border->constant_term() * *inner) return std::nullopt;
   return result;
 }
 

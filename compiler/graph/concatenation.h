@@ -10,7 +10,7 @@
 namespace whet {
 
 // A stage that only lays whole tensors side by side, in a way that is the same at all sizes: the
-// stage is rows of `pitch` elements, and each piece fills the same stretch of every row.
+// stage is rows of `row_stride` elements, and each piece fills the same stretch of every row.
 struct Concatenation {
   struct Piece {
     Tensor tensor;
@@ -20,7 +20,7 @@ struct Concatenation {
 
   std::vector<Piece> pieces;  // Two or more, distinct, in order.
   Extent rows;
-  int64_t pitch = 0;
+  int64_t row_stride = 0;
 };
 
 // Requires a verified stage.

@@ -12,7 +12,7 @@ namespace {
 
 struct DescribedStage {
   const Stage* stage;
-  Anatomy anatomy;
+  StageInfo info;
 };
 
 std::string ShapeText(const Shape& shape) {
@@ -33,54 +33,55 @@ std::vector<DescribedStage> DescribeStages(const Program& workload) {
   const NameSet constants = ConstantTensors(workload);
   std::vector<DescribedStage> stages;
   stages.reserve(workload.stages.size());
-  for (const Stage& stage : workload.stages) stages.push_back({&stage, Dissect(stage, constants)});
+  for (const Stage& stage : workload.stages)
+    stages.push_back({&stage, AnalyzeStage(stage, constants)});
   return stages;
 }
 
 const DescribedStage& Heaviest(const std::vector<DescribedStage>& stages) {
   return *std::ranges::max_element(stages, {}, [](const DescribedStage& s) {
-    const Anatomy& anatomy = s.anatomy;
-    return std::tuple(anatomy.is_contraction(), anatomy.reduction.has_value(),
-                      NominalCount(s.stage->tensor.shape) * NominalCount(ExtentsOf(anatomy.depth)) *
-                          NominalCount(ExtentsOf(anatomy.window)));
+    const StageInfo& info = s.info;
+    return std::tuple(info.is_contraction(), info.reduction.has_value(),
+                      NominalCount(s.stage->tensor.shape) * NominalCount(ExtentsOf(info.depth)) *
+                          NominalCount(ExtentsOf(info.window)));
   });
 }
 
 std::string KindName(const DescribedStage& described) {
-  const Anatomy& anatomy = described.anatomy;
+  const StageInfo& info = described.info;
   const Expr& body = described.stage->body;
-  if (!anatomy.reduction) {
+  if (!info.reduction) {
     if (Contains(body, Op::kLookup)) return "gather";
     return body->op == Op::kRead || body->op == Op::kWhen ? "copy" : "map";
   }
-  if (anatomy.role == Anatomy::Role::kDepthwise) return "depthwise";
-  if (anatomy.role == Anatomy::Role::kProduct) return "matmul";
-  if (anatomy.role == Anatomy::Role::kWeighted) return anatomy.window.empty() ? "dense" : "conv";
-  const Op op = (*anatomy.reduction)->op;
+  if (info.role == StageInfo::Role::kDepthwise) return "depthwise";
+  if (info.role == StageInfo::Role::kProduct) return "matmul";
+  if (info.role == StageInfo::Role::kWeighted) return info.window.empty() ? "dense" : "conv";
+  const Op op = (*info.reduction)->op;
   const char* name = op == Op::kSum ? "sum" : "product";
   if (TakesHighest(op) || TakesLowest(op)) name = TakesHighest(op) ? "max" : "min";
-  return Cat(name, anatomy.role == Anatomy::Role::kPool ? " pool" : "");
+  return Cat(name, info.role == StageInfo::Role::kPool ? " pool" : "");
 }
 
 std::string SizeText(const DescribedStage& described) {
-  const Anatomy& anatomy = described.anatomy;
+  const StageInfo& info = described.info;
   std::vector<Var> rows = described.stage->axes;
-  if (!anatomy.reduction) return LoopsText(rows);
-  if (anatomy.depth.empty()) return Cat(LoopsText(anatomy.window), " ", LoopsText(rows));
-  if (anatomy.role == Anatomy::Role::kProduct) {
+  if (!info.reduction) return LoopsText(rows);
+  if (info.depth.empty()) return Cat(LoopsText(info.window), " ", LoopsText(rows));
+  if (info.role == StageInfo::Role::kProduct) {
     const std::vector<Var> columns = {rows.back()};
     rows.pop_back();
-    return Cat(LoopsText(rows), "x", CountText(anatomy.depth), "x", CountText(columns));
+    return Cat(LoopsText(rows), "x", CountText(info.depth), "x", CountText(columns));
   }
-  if (anatomy.role != Anatomy::Role::kWeighted) {
-    return Cat(rows.empty() ? "" : Cat(LoopsText(rows), "x"), CountText(anatomy.depth));
+  if (info.role != StageInfo::Role::kWeighted) {
+    return Cat(rows.empty() ? "" : Cat(LoopsText(rows), "x"), CountText(info.depth));
   }
-  std::erase_if(rows, [&](const Var& axis) { return std::ranges::count(anatomy.channels, axis); });
-  if (anatomy.window.empty()) {
-    return Cat(CountText(rows), "x", CountText(anatomy.depth), "x", CountText(anatomy.channels));
+  std::erase_if(rows, [&](const Var& axis) { return std::ranges::count(info.channels, axis); });
+  if (info.window.empty()) {
+    return Cat(CountText(rows), "x", CountText(info.depth), "x", CountText(info.channels));
   }
-  return Cat(LoopsText(anatomy.window), " ", LoopsText(rows), " ", CountText(anatomy.depth), "->",
-             CountText(anatomy.channels));
+  return Cat(LoopsText(info.window), " ", LoopsText(rows), " ", CountText(info.depth), "->",
+             CountText(info.channels));
 }
 
 // A name for the whole, where the stages are those of a well-known one.
@@ -90,7 +91,7 @@ std::string CompoundName(const std::vector<DescribedStage>& stages) {
         stages, [&](const DescribedStage& s) { return Contains(s.stage->body, op); });
   };
   const auto contractions = std::ranges::count_if(
-      stages, [](const DescribedStage& s) { return s.anatomy.is_contraction(); });
+      stages, [](const DescribedStage& s) { return s.info.is_contraction(); });
   if (stages.size() < 2 || !has(Op::kSum)) return "";
   if (has(Op::kExp) && (has(Op::kMaxOf) || has(Op::kMaximumOf))) {
     if (contractions == 0) return "softmax";
@@ -104,9 +105,8 @@ std::string CompoundName(const std::vector<DescribedStage>& stages) {
 std::string LabelOf(const Program& workload) {
   const std::vector<DescribedStage> stages = DescribeStages(workload);
   const DescribedStage& heaviest = Heaviest(stages);
-  const std::optional<Expr>& reduction = heaviest.anatomy.reduction;
-  const bool integer =
-      reduction && heaviest.anatomy.is_contraction() && !IsFloat((*reduction)->type);
+  const std::optional<Expr>& reduction = heaviest.info.reduction;
+  const bool integer = reduction && heaviest.info.is_contraction() && !IsFloat((*reduction)->type);
   const char* prefix = integer ? "integer " : "";
   if (const std::string name = CompoundName(stages); !name.empty()) {
     return Cat(prefix, name, " ", SizeText(heaviest));
@@ -115,7 +115,7 @@ std::string LabelOf(const Program& workload) {
   for (const DescribedStage& stage : stages) {
     if (&stage == &heaviest) {
       parts.push_back(Cat(KindName(stage), " ", SizeText(stage)));
-    } else if (stage.anatomy.role > Anatomy::Role::kReduction) {
+    } else if (stage.info.role > StageInfo::Role::kReduction) {
       parts.push_back(KindName(stage));
     }
   }
@@ -125,15 +125,15 @@ std::string LabelOf(const Program& workload) {
 std::string FamilyOf(const Program& workload) {
   const std::vector<DescribedStage> stages = DescribeStages(workload);
   const DescribedStage& heaviest = Heaviest(stages);
-  const Anatomy& anatomy = heaviest.anatomy;
+  const StageInfo& info = heaviest.info;
   const std::string compound = CompoundName(stages);
   std::string family = Cat(compound.empty() ? KindName(heaviest) : compound, " ",
-                           TypeName(anatomy.reduction.value_or(heaviest.stage->body)->type));
-  if (anatomy.weights || anatomy.role == Anatomy::Role::kPool) {
-    if (!anatomy.window.empty()) family += Cat(" ", LoopsText(anatomy.window));
+                           TypeName(info.reduction.value_or(heaviest.stage->body)->type));
+  if (info.weights || info.role == StageInfo::Role::kPool) {
+    if (!info.window.empty()) family += Cat(" ", LoopsText(info.window));
   }
-  if (anatomy.weights) {
-    family += Cat(" ", CountText(anatomy.depth), "->", CountText(anatomy.channels));
+  if (info.weights) {
+    family += Cat(" ", CountText(info.depth), "->", CountText(info.channels));
   }
   return family;
 }

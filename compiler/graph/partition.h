@@ -8,7 +8,8 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/model.h"
 #include "compiler/ir/program.h"
-#include "compiler/schedule/without.h"
+#include "compiler/schedule/implementations/without.h"
+#include "compiler/schedule/schedule.h"
 
 namespace whet {
 
@@ -17,6 +18,8 @@ inline constexpr int kKeyVersion = 2;
 
 // One fused computation in canonical form: names, unit dimensions and graph order are gone.
 struct Workload {
+  bool IsGenerated() const { return backend == kGeneratedBackend; }
+
   Program program;
   // ToString(program).
   std::string key;
@@ -25,7 +28,7 @@ struct Workload {
   // For people: "conv 3x3 56x56 64->64", "dense 128x768x3072". Derived from the expressions.
   std::string label;
   // What computes it. Not part of the key.
-  std::string backend = "llvm";
+  std::string backend = kGeneratedBackend;
   // For people: how its images lie, as in "blocked" or "first to last". Empty if it has none.
   std::string layout;
   // What this model may not compute it by: what the user has ruled out, and inexact implementations
@@ -44,14 +47,14 @@ struct Step {
 };
 
 // A tensor that lives inside another, so that concatenating copies nothing. Its element at flat
-// position i is the whole's at offset + i / row * pitch + i % row.
+// position i is the whole's at offset + i / row * row_stride + i % row.
 struct Part {
   std::string whole;  // Not itself a part. May be an output of the model.
   int64_t offset = 0;
   // Both 0 if the part is in one piece. Otherwise only generated code touches it, and `row` is the
   // product of some last dimensions of its shape in every workload that does.
   int64_t row = 0;
-  int64_t pitch = 0;
+  int64_t row_stride = 0;
 };
 
 struct Partition {

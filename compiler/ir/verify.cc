@@ -6,9 +6,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "compiler/ir/lexer.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/prover.h"
+#include "compiler/ir/text/lexer.h"
 #include "compiler/ir/time_allowance.h"
 #include "proto/status.h"
 

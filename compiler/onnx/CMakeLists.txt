@@ -1,7 +1,7 @@
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 whet_library(onnx
   SOURCES ${sources}
   USES whet_ir

@@ -13,7 +13,7 @@
 #include "compiler/onnx/builder.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/inputs.h"
-#include "compiler/onnx/operators.h"
+#include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/order.h"
 
 namespace whet::importer {

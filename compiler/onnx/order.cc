@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "compiler/onnx/operators.h"
+#include "compiler/onnx/operators/operators.h"
 
 namespace whet::importer {
 namespace {

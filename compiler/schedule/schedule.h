@@ -56,8 +56,13 @@ struct StageSchedule {
   friend bool operator==(const StageSchedule&, const StageSchedule&) = default;
 };
 
+// The backend of generated code. Every other one is a vendor's library.
+inline constexpr char kGeneratedBackend[] = "llvm";
+
 struct Schedule {
-  std::string backend = "llvm";
+  bool IsGenerated() const { return backend == kGeneratedBackend; }
+
+  std::string backend = kGeneratedBackend;
   std::string implementation = "direct";
   // One for each stage that the implementation leaves after fusing epilogues.
   std::vector<StageSchedule> stages;

@@ -1,6 +1,6 @@
 #include "client/cli/load_model.h"
 
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "tests/status_matchers.h"
 #include "tests/temporary_folder.h"
 

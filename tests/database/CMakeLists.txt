@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
 whet_test(database SOURCES ${sources} USES whet_client whet_service)
 
 # For tests/bench/lookups.py.

@@ -1,8 +1,8 @@
 // Key version 2 of this made-up compiler writes "k" as "k'" for some models.
 #include "absl/time/clock.h"
-#include "database/import.h"
-#include "database/prune.h"
-#include "database/snapshot.h"
+#include "database/admin/import.h"
+#include "database/admin/prune.h"
+#include "database/admin/snapshot.h"
 #include "tests/database/database_test.h"
 
 namespace whet {

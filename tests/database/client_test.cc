@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/graph/partition.h"
-#include "compiler/ir/text.h"
-#include "compiler/schedule/space.h"
+#include "compiler/ir/text/text.h"
+#include "compiler/schedule/space/space.h"
 #include "database/check.h"
 #include "proto/rpc.h"
 #include "proto/schedules.grpc.pb.h"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/onnx/import.h"
 #include "proto/status.h"
 

@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "compiler/ir/evaluate.h"
-#include "compiler/ir/interpreter.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/reference/interpreter.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
 #include "proto/status.h"
 

@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "measure/child.h"
 #include "measure/worker.h"
 #include "proto/credentials.h"
@@ -54,7 +54,7 @@ bool ActOut(std::string_view schedule) {
 
 absl::StatusOr<BuiltKernel> BuildWithFaults(const Program& workload, const Space& space,
                                             const Target& target, std::string_view schedule,
-                                            const Pitches& pitches) {
+                                            const RowStrides& row_strides) {
   WHET_CHECK(schedule != "aborts the compiler", "as planned");
   if (!Environment(kBrokenCompilerVariable).empty()) return BadInput("the compiler is broken");
   if (schedule == "skips a term") return BuildAltered(target, "k < 67", "k < 66");
@@ -84,9 +84,9 @@ absl::StatusOr<BuiltKernel> BuildWithFaults(const Program& workload, const Space
     return BadInput("the token is '", Environment("WHET_TOKEN"), "'");
   }
   if (schedule == "lists its cores") return BadInput(absl::StrJoin(AllowedCores(), ","));
-  return BuildPitchedSchedule(workload, space, target,
+  return BuildStridedSchedule(workload, space, target,
                               ActOut(schedule) ? space.Default().ToString() : Cat(schedule),
-                              pitches);
+                              row_strides);
 }
 
 v1::Lease LeaseOf(const std::vector<std::string>& candidates, int threads) {

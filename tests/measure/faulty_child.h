@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/workshop.h"
+#include "measure/harness/kernel_cache.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
@@ -20,7 +20,7 @@ inline constexpr char kBrokenCompilerVariable[] = "WHET_TEST_BROKEN_COMPILER";
 
 absl::StatusOr<BuiltKernel> BuildWithFaults(const Program& workload, const Space& space,
                                             const Target& target, std::string_view schedule,
-                                            const Pitches& pitches);
+                                            const RowStrides& row_strides);
 
 // For kLayer, against its default.
 v1::Lease LeaseOf(const std::vector<std::string>& candidates, int threads = 1);

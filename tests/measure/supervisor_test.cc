@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/backends/backends.h"
-#include "compiler/ir/text.h"
-#include "measure/cores.h"
+#include "compiler/ir/text/text.h"
+#include "measure/harness/cores.h"
 #include "tests/measure/faulty_child.h"
 #include "tests/seeds.h"
 #include "tests/status_matchers.h"

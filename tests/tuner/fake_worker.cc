@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "compiler/graph/partition.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "tests/status_matchers.h"
 
 namespace whet {

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "compiler/schedule/space.h"
+#include "compiler/schedule/space/space.h"
 #include "proto/whet.pb.h"
 
 namespace whet {

@@ -59,7 +59,7 @@ class TunerTest : public testing::Test {
 
   std::vector<v1::Record> Records(const v1::JobSpec& spec) {
     const v1::LookupResponse response =
-        ValueOf(ValueOf(DatabaseReader::Open(path_)).Lookup(ValueOf(OutlineJob(spec)).request));
+        ValueOf(ValueOf(DatabaseReader::Open(path_)).Lookup(ValueOf(ParseJob(spec)).request));
     return {response.records().begin(), response.records().end()};
   }
 

@@ -1,7 +1,7 @@
 // What a job measures, and what it makes of the results.
 #include <cmath>
 
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "tests/tuner/tuner_fixture.h"
 
 namespace whet {
@@ -154,14 +154,14 @@ TEST_F(TunerTest, AJobWhoseTimeIsSpentStillGetsOneRoundAndTheShortestAtThat) {
 }
 
 TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {
-  const JobOutline outline = ValueOf(OutlineJob(MakeJob(kThreeLayers, 10)));
+  const ParsedJob parsed = ValueOf(ParseJob(MakeJob(kThreeLayers, 10)));
   Tune(MakeJob(kThreeLayers, 1));
   tuner_.reset();
   const std::unique_ptr<Database> database = ValueOf(Database::Open(path_));
   DatabaseReader reader = ValueOf(DatabaseReader::Open(path_));
   PointPool pool(*database, reader);
   std::vector<std::shared_ptr<Point>> points;
-  const auto open = [&](const JobOutline& of, std::span<const int> positions) {
+  const auto open = [&](const ParsedJob& of, std::span<const int> positions) {
     std::vector<std::shared_ptr<Point>> opened = ValueOf(pool.Open(of, positions));
     points.insert(points.end(), opened.begin(), opened.end());
     return opened;
@@ -173,7 +173,7 @@ TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {
   JobState state({});
   state.summary().set_trial_limit(10);
   state.On(JobEvent::kWanted);
-  const std::unique_ptr<Job> job = ValueOf(Job::Make(state, outline, {}, open, 0));
+  const std::unique_ptr<Job> job = ValueOf(Job::Make(state, parsed, {}, open, 0));
   state.On(JobEvent::kLoaded);
   EXPECT_EQ(points.size(), 2);
   EXPECT_EQ(defaults_found(), 0);

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "tests/tuner/tuner_fixture.h"
 
 namespace whet {

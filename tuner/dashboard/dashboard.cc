@@ -5,9 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
-#include "compiler/schedule/space.h"
+#include "compiler/schedule/space/space.h"
 #include "database/browse.h"
 #include "database/columns.h"
 #include "proto/status.h"
@@ -130,7 +130,7 @@ absl::StatusOr<std::string> LoopNestOf(const absl::StatusOr<Program>& workload,
   WHET_RETURN_IF_ERROR(workload.status());
   WHET_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(record.schedule()));
   WHET_ASSIGN_OR_RETURN(const Target target, ParseTarget(record.target()));
-  if (schedule.backend == "llvm") {
+  if (schedule.IsGenerated()) {
     WHET_RETURN_IF_ERROR(Space(*workload, SizesOf(record), target).Check(schedule));
   }
   return LoopNestText(*workload, schedule, target);

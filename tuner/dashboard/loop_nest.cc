@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/schedule/contraction.h"
-#include "compiler/schedule/lower.h"
+#include "compiler/schedule/lowering/lower.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -294,7 +294,7 @@ void PrintPass(const Pass& pass, const Lowered& lowered, const Target& target, L
 absl::StatusOr<std::string> LoopNestText(const Program& workload, const Schedule& schedule,
                                          const Target& target) {
   Listing listing;
-  if (schedule.backend != "llvm") {
+  if (!schedule.IsGenerated()) {
     listing.Add(0, Cat("call ", schedule.backend, " ", schedule.implementation),
                 {"a library call, whose loops are the library's own"});
     return listing.Text();

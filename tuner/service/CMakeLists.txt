@@ -2,7 +2,7 @@ pkg_check_modules(HTTPLIB REQUIRED cpp-httplib)
 pkg_check_modules(SERVICE REQUIRED openssl prometheus-cpp-core)
 find_library(WHET_GRPC_REFLECTION grpc++_reflection REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 whet_library(service
   SOURCES ${sources}
   USES whet_dashboard whet_log whet_tuner

@@ -5,7 +5,7 @@
 
 #include "compiler/graph/partition.h"
 #include "compiler/schedule/schedule.h"
-#include "database/import.h"
+#include "database/admin/import.h"
 #include "proto/status.h"
 #include "tuner/service/admin_rules.h"
 
@@ -22,7 +22,7 @@ std::vector<v1::JobSpec> ContestJobs(const std::vector<Contest>& contests) {
   std::vector<v1::JobSpec> jobs;
   std::map<std::pair<std::string, std::set<std::string>>, size_t> latest;
   for (const Contest& contest : contests) {
-    std::set<std::string> backends = {"llvm"};
+    std::set<std::string> backends = {kGeneratedBackend};
     for (const std::string& rival : contest.rivals) {
       if (const auto schedule = ParseSchedule(rival); schedule.ok()) {
         backends.insert(schedule->backend);

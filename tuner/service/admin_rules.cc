@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "compiler/backends/backends.h"
-#include "compiler/graph/key_history.h"
+#include "compiler/graph/keys/key_history.h"
 #include "compiler/graph/partition.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
-#include "compiler/schedule/space.h"
+#include "compiler/schedule/space/space.h"
 #include "proto/status.h"
 
 namespace whet {

@@ -1,6 +1,6 @@
 #include "tuner/service/health.h"
 
-#include "tuner/service/roles.h"
+#include "tuner/service/access/roles.h"
 
 namespace whet {
 namespace {

@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "tuner/service/access/tls.h"
 #include "tuner/service/port.h"
-#include "tuner/service/tls.h"
 
 namespace whet {
 

@@ -11,7 +11,7 @@
 
 #include "absl/strings/ascii.h"
 #include "proto/status.h"
-#include "tuner/service/roles.h"
+#include "tuner/service/access/roles.h"
 
 namespace whet {
 namespace {

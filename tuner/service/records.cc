@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "compiler/graph/find_schedules.h"
-#include "compiler/graph/key_history.h"
+#include "compiler/graph/keys/key_history.h"
 #include "compiler/graph/partition.h"
+#include "database/planning/find_schedules.h"
 #include "database/reader_pool.h"
 #include "proto/rpc.h"
 #include "proto/schedules.grpc.pb.h"

@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "proto/whet.pb.h"
+#include "tuner/service/access/tokens.h"
 #include "tuner/service/http_server.h"
 #include "tuner/service/metrics.h"
-#include "tuner/service/tokens.h"
 
 namespace whet {
 

@@ -8,7 +8,7 @@
 #include "proto/rpc.h"
 #include "proto/status.h"
 #include "proto/whet.grpc.pb.h"
-#include "tuner/service/gate.h"
+#include "tuner/service/access/gate.h"
 
 namespace whet {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "tuner/service/tokens.h"
+#include "tuner/service/access/tokens.h"
 #include "tuner/tuner.h"
 
 namespace whet {

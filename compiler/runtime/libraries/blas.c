@@ -101,7 +101,7 @@ static const float* PackedByMkl(const struct BlasProduct* product, const struct 
   product->api->pack(OrderOf(product->c), kCblasMatrixB, TransposeOf(product->b, product->c),
                      operation->rows, operation->columns, operation->terms, (float)operation->scale,
                      (const float*)weights->plain + operation->views[kWhetWeights].offset,
-                     product->b.pitch, (float*)data);
+                     product->b.stride, (float*)data);
   *made = (struct WhetLaidOut){weights->laid_out,
                                piece->first_column,
                                operation->columns,
@@ -113,7 +113,7 @@ static const float* PackedByMkl(const struct BlasProduct* product, const struct 
 }
 
 static bool FitsBlas(struct WhetLines lines) {
-  return lines.count <= INT32_MAX && lines.pitch <= INT32_MAX;
+  return lines.count <= INT32_MAX && lines.stride <= INT32_MAX;
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): a WhetBackend's `prepare`.
@@ -158,18 +158,18 @@ static bool RunBlas(void* prepared, char* const* operands, char* scratch) {
   if (product->packed) {
     product->api->compute(OrderOf(product->c), TransposeOf(product->a, product->c), kCblasPacked,
                           operation->rows, operation->columns, operation->terms, a,
-                          product->a.pitch, product->packed, product->b.pitch, beta, c,
-                          product->c.pitch);
+                          product->a.stride, product->packed, product->b.stride, beta, c,
+                          product->c.stride);
   } else if (operation->rows == 1 && beta == 1) {
     // Spares copying the weights. With a beta of 0, some versions keep a NaN that is in `c`.
     product->api->sgemv(OrderOf(product->b), kCblasTransposed, operation->terms, operation->columns,
-                        alpha, b, product->b.pitch, a, operation->views[kWhetSource].column_stride,
+                        alpha, b, product->b.stride, a, operation->views[kWhetSource].column_stride,
                         beta, c, operation->views[kWhetResult].column_stride);
   } else {
     product->api->sgemm(OrderOf(product->c), TransposeOf(product->a, product->c),
                         TransposeOf(product->b, product->c), operation->rows, operation->columns,
-                        operation->terms, alpha, a, product->a.pitch, b, product->b.pitch, beta, c,
-                        product->c.pitch);
+                        operation->terms, alpha, a, product->a.stride, b, product->b.stride, beta,
+                        c, product->c.stride);
   }
   return true;
 }

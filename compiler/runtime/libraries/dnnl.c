@@ -56,7 +56,7 @@ static bool AddSteps(struct DnnlPiece* piece, const void* choice, void* const* t
   }
   if (piece->weights && piece->weights->parts > 1) {
     const struct WhetLines lines = WhetResultLines(piece->operation);
-    piece->sums = WhetDnnlReserve(steps, lines.count * lines.pitch * sizeof(int32_t));
+    piece->sums = WhetDnnlReserve(steps, lines.count * lines.stride * sizeof(int32_t));
   }
   return ok && WhetDnnlAddStep(steps, choice, source, result) &&
          AddOperands(piece, choice, tensors) &&
@@ -126,9 +126,9 @@ static bool RunDnnlGemm(const struct DnnlPiece* piece, char* const* operands) {
   return piece->steps.dnnl->api.sgemm(factors[a].are_columns == c.are_columns ? 'N' : 'T',
                                       factors[b].are_columns == c.are_columns ? 'N' : 'T', c.count,
                                       c.length, operation->terms, (float)operation->scale, data[a],
-                                      factors[a].pitch, data[b], factors[b].pitch,
+                                      factors[a].stride, data[b], factors[b].stride,
                                       WhetIsPrefilled(operation) ? 1 : 0,
-                                      (float*)operands[kWhetResult], c.pitch) == 0;
+                                      (float*)operands[kWhetResult], c.stride) == 0;
 }
 
 static bool RunDnnl(void* prepared, char* const* operands, char* scratch) {

@@ -15,7 +15,7 @@ static bool IsLimit(const struct WhetOperation* operation) {
 // Lines that follow each other without a gap count as one.
 static struct WhetLines JoinedLines(const struct WhetOperation* operation) {
   const struct WhetLines lines = WhetResultLines(operation);
-  if (lines.pitch != lines.length) return lines;
+  if (lines.stride != lines.length) return lines;
   return (struct WhetLines){1, lines.count * lines.length};
 }
 
@@ -88,8 +88,8 @@ bool WhetDnnlActivate(const struct WhetDnnlSteps* steps, const struct WhetOperat
   if (operation->activation == kWhetIdentity) return true;
   const struct WhetLines lines = JoinedLines(operation);
   for (int64_t line = 0; line < lines.count; ++line) {
-    const float* from = source + line * lines.pitch;
-    float* to = result + line * lines.pitch;
+    const float* from = source + line * lines.stride;
+    float* to = result + line * lines.stride;
     if (IsLimit(operation)) {
       LimitLine(operation, from, to, lines.length);
     } else if (!MapLine(steps, from, to, lines.length, scratch)) {

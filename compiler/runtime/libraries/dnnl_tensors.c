@@ -35,10 +35,10 @@ static void* DescribeImage(const struct WhetDnnl* dnnl, const struct WhetOperati
 }
 
 static void* DescribeMatrix(const struct WhetDnnl* dnnl, int type, int64_t rows, int64_t columns,
-                            int64_t pitch) {
+                            int64_t row_stride) {
   const int64_t dimensions[kDnnlMostDimensions] = {rows, columns};
-  const int64_t strides[kDnnlMostDimensions] = {rows == 1 ? columns : pitch, 1};
-  return WhetDnnlTensor(dnnl, type, 2, dimensions, pitch ? strides : NULL, "any");
+  const int64_t strides[kDnnlMostDimensions] = {rows == 1 ? columns : row_stride, 1};
+  return WhetDnnlTensor(dnnl, type, 2, dimensions, row_stride ? strides : NULL, "any");
 }
 
 static void* DescribeFilters(const struct WhetDnnl* dnnl, const struct WhetOperation* operation,
@@ -84,8 +84,8 @@ void WhetDnnlDescribe(const struct WhetDnnl* dnnl, const struct WhetOperation* o
   }
   const bool biased = views[kWhetBias].argument;
   if (operation->kind == kWhetDense) {
-    const int64_t pitch = views[kWhetWeights].row_stride;
-    tensors[kOurWeights] = DescribeMatrix(dnnl, weights, terms, columns, pitch);
+    const int64_t row_stride = views[kWhetWeights].row_stride;
+    tensors[kOurWeights] = DescribeMatrix(dnnl, weights, terms, columns, row_stride);
     tensors[kFreeWeights] = DescribeMatrix(dnnl, weights, terms, columns, 0);
     tensors[kFreeSource] = DescribeMatrix(dnnl, source, rows, terms, 0);
     tensors[kFreeResult] = DescribeMatrix(dnnl, result, rows, columns, 0);

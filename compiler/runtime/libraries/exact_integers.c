@@ -62,8 +62,8 @@ void WhetWritePart(const struct WhetOperation* operation, const int8_t* weights,
 void WhetAddSums(const struct WhetOperation* operation, const int32_t* sums, int32_t* result) {
   const struct WhetLines lines = WhetResultLines(operation);
   for (int64_t line = 0; line < lines.count; ++line) {
-    const int32_t* restrict from = sums + line * lines.pitch;
-    int32_t* restrict to = result + line * lines.pitch;
+    const int32_t* restrict from = sums + line * lines.stride;
+    int32_t* restrict to = result + line * lines.stride;
     for (int64_t i = 0; i < lines.length; ++i) to[i] += from[i];
   }
 }

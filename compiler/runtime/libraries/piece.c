@@ -220,7 +220,7 @@ void WhetPrefill(const struct WhetOperation* operation, char* const* operands) {
   if (!WhetIsPrefilled(operation) && operation->terms > 0) return;
   const struct WhetLines lines = WhetResultLines(operation);
   for (int64_t line = 0; line < lines.count; ++line) {
-    float* to = (float*)operands[kWhetResult] + line * lines.pitch;
+    float* to = (float*)operands[kWhetResult] + line * lines.stride;
     bool written = false;
     for (int role = kWhetBias; role <= kWhetAddend; ++role) {
       if (!Prefills(operation, role)) continue;

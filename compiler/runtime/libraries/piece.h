@@ -33,11 +33,11 @@ int64_t WhetElementBytes(const struct WhetOperation* operation, int role);
 // The padding after the last input.
 int64_t WhetPaddingAfter(const struct WhetWindow* window);
 
-// Memory as `count` lines of `length` elements, `pitch` apart.
+// Memory as `count` lines of `length` elements, `stride` apart.
 struct WhetLines {
   int64_t count;
   int64_t length;
-  int64_t pitch;
+  int64_t stride;
   bool are_columns;
 };
 struct WhetLines WhetMatrixLines(const struct WhetView* view, int64_t rows, int64_t columns);

@@ -7,8 +7,8 @@
 #include "client/cli/load_model.h"
 #include "client/cli/npy.h"
 #include "compiler/codegen/jit.h"
-#include "compiler/graph/plan.h"
-#include "compiler/schedule/implementation.h"
+#include "compiler/graph/planning/plan.h"
+#include "compiler/schedule/implementations/implementation.h"
 #include "proto/status.h"
 #include "tests/compiler/codegen/failing_blocks.h"
 
@@ -56,7 +56,7 @@ class FallbackCounter {
     const int64_t row = part.row > 0 ? part.row : array.size();
     const std::span<float> whole = tensors_.at(part.whole).elements<float>();
     for (int64_t i = 0; i < array.size(); ++i) {
-      whole[part.offset + i / row * part.pitch + i % row] = array.elements<float>()[i];
+      whole[part.offset + i / row * part.row_stride + i % row] = array.elements<float>()[i];
     }
   }
 

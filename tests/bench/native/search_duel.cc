@@ -15,12 +15,12 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "compiler/ir/text.h"
-#include "measure/harness.h"
-#include "measure/laboratory.h"
+#include "compiler/ir/text/text.h"
+#include "measure/harness/harness.h"
+#include "measure/rounds/lease_runner.h"
 #include "proto/status.h"
-#include "tuner/point_samples.h"
-#include "tuner/search.h"
+#include "tuner/jobs/point_samples.h"
+#include "tuner/search/search.h"
 
 namespace whet {
 namespace {
@@ -91,7 +91,7 @@ class Duel {
     lease.set_incumbent(space_.Default().ToString());
     lease.set_confirm(confirm);
     for (const Schedule& schedule : schedules) lease.add_candidates(schedule.ToString());
-    const v1::Results results = laboratory_.Measure(lease);
+    const v1::Results results = runner_.Measure(lease);
     if (!IsTimed(results.incumbent())) {
       return absl::InternalError("cannot time the default: " + results.error() +
                                  results.incumbent().message());
@@ -132,7 +132,7 @@ class Duel {
   int trials_;
   Random random_;
   Progress progress_;
-  Laboratory laboratory_{BuildPitchedSchedule, progress_};
+  LeaseRunner runner_{BuildStridedSchedule, progress_};
 };
 
 absl::Status PrintDuel(const char* text, int trials, uint64_t seed) {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "compiler/artifact/assemble.h"
-#include "compiler/schedule/space.h"
+#include "compiler/schedule/space/space.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/temporary_folder.h"
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "compiler/artifact/build.h"
-#include "compiler/ir/evaluate.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/text/text.h"
 #include "tests/status_matchers.h"
 
 namespace whet {

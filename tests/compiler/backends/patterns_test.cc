@@ -8,7 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "measure/harness.h"
+#include "measure/harness/harness.h"
 #include "tests/compiler/backends/layers.h"
 #include "tests/seeds.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/codegen/jit.h"
-#include "compiler/schedule/implementation.h"
+#include "compiler/schedule/implementations/implementation.h"
 #include "proto/status.h"
 
 namespace whet {

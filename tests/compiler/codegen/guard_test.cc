@@ -3,9 +3,9 @@
 #include <cmath>
 #include <random>
 
-#include "compiler/ir/evaluate.h"
-#include "compiler/ir/text.h"
-#include "compiler/schedule/space.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/text/text.h"
+#include "compiler/schedule/space/space.h"
 #include "tests/compiler/codegen/failing_blocks.h"
 #include "tests/status_matchers.h"
 

@@ -2,10 +2,10 @@
 
 #include "absl/strings/match.h"
 #include "compiler/codegen/jit.h"
-#include "compiler/ir/text.h"
-#include "compiler/schedule/implementation.h"
-#include "compiler/schedule/space.h"
-#include "measure/test_data.h"
+#include "compiler/ir/text/text.h"
+#include "compiler/schedule/implementations/implementation.h"
+#include "compiler/schedule/space/space.h"
+#include "measure/judge/test_data.h"
 #include "tests/compiler/codegen/random_workloads.h"
 #include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/status_matchers.h"
@@ -43,14 +43,14 @@ Schedule Scramble(Schedule schedule, const Space& space, RandomSource& random) {
 }
 
 // For most inputs and outputs: rows of any number of last dimensions, with gaps of awkward sizes.
-Pitches RandomPitches(const Program& program, RandomSource& random) {
+RowStrides RandomRowStrides(const Program& program, RandomSource& random) {
   std::vector<Tensor> tensors;
   for (const Operand& operand : program.operands) {
     if (!operand.constant) tensors.push_back(operand.tensor);
   }
   for (const std::string& name : program.outputs)
     tensors.push_back(program.FindStage(name)->tensor);
-  Pitches pitches;
+  RowStrides row_strides;
   for (const Tensor& tensor : tensors) {
     const int64_t rank = std::ssize(tensor.shape);
     const int64_t inner = std::min(rank, random.OneOf<int64_t>({0, 1, 1, 1, 2, 3}));
@@ -58,9 +58,9 @@ Pitches RandomPitches(const Program& program, RandomSource& random) {
                             .AsConstant()
                             .value_or(0);
     if (row == 0 || random.Between(0, 3) == 0) continue;
-    pitches[tensor.name] = {row, row + random.OneOf<int64_t>({0, 1, 1, 3, 16, 37})};
+    row_strides[tensor.name] = {row, row + random.OneOf<int64_t>({0, 1, 1, 3, 16, 37})};
   }
-  return pitches;
+  return row_strides;
 }
 
 struct TargetCase {
@@ -91,17 +91,18 @@ class RandomSchedules : public testing::TestWithParam<TargetCase> {
     Schedule schedule = defaults[engine_() % defaults.size()];
     if (turn % 4 > 0) schedule = space.Resample(schedule, engine_);
     if (turn % 2 == 1) schedule = Scramble(schedule, space, scrambler_);
-    const Pitches pitches = turn % 5 < 2 ? RandomPitches(program, scrambler_) : Pitches();
+    const RowStrides row_strides =
+        turn % 5 < 2 ? RandomRowStrides(program, scrambler_) : RowStrides();
     std::string described;
-    for (const auto& [name, each] : pitches)
-      described += Cat(name, ":", each.row, "/", each.pitch, " ");
+    for (const auto& [name, each] : row_strides)
+      described += Cat(name, ":", each.row, "/", each.stride, " ");
     SCOPED_TRACE(Cat(ToString(program), schedule.ToString(), "\n", described,
                      testing::PrintToString(sizes)));
     std::vector<HardCase> cases = OrdinaryAndHard(ordinary, random_.Between(0, 1 << 30));
     std::vector<Arrays> operands;
     for (const HardCase& each : cases) operands.push_back(each.reference.operands());
     const absl::StatusOr<std::vector<Arrays>> outputs =
-        RunEachAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0, pitches);
+        RunEachAnywhere(program, schedule, target, operands, sizes, turn % 3 > 0, row_strides);
     ASSERT_OK(outputs);
     for (size_t i = 0; i < cases.size(); ++i) {
       EXPECT_OK(cases[i].reference.Check((*outputs)[i], space.ErrorGrowth(schedule)))
@@ -282,11 +283,11 @@ TEST(Kernel, RefusesTheScheduleOfAnotherWorkload) {
   EXPECT_THAT(compile("llvm direct | own registers=1"), FailsWith("2 axes"));
 }
 
-TEST(Kernel, RefusesPitchesThatDoNotSuitTheirTensors) {
+TEST(Kernel, RefusesRowStridesThatDoNotSuitTheirTensors) {
   const Program program = ValueOf(ParseProgram(kByteProduct));
   const Schedule schedule = Space(program, {}, HostTarget()).Default();
-  const auto compile = [&](const std::string& name, int64_t row, int64_t pitch) {
-    return CompileKernel(program, schedule, HostTarget(), "kernel", {{name, {row, pitch}}});
+  const auto compile = [&](const std::string& name, int64_t row, int64_t stride) {
+    return CompileKernel(program, schedule, HostTarget(), "kernel", {{name, {row, stride}}});
   };
   EXPECT_THAT(compile("W", 64, 80), FailsWith("no input or output"));
   EXPECT_THAT(compile("Z", 64, 80), FailsWith("no input or output"));
@@ -303,9 +304,9 @@ TEST(Kernel, DoesNotTakeBytesWithAGapBetweenThemAsOneWord) {
     output Y[n]: i32[16] = sum(k < 60, i32(X[k / 10, k % 10]) * i32(W[n, k])))"));
   Reference data = ValueOf(MakeTestData(program));
   const Schedule schedule = Space(program, {}, HostTarget()).Default();
-  for (const Pitch pitch : {Pitch{10, 13}, Pitch{1, 2}}) {
+  for (const RowStride stride : {RowStride{10, 13}, RowStride{1, 2}}) {
     EXPECT_OK(data.Check(ValueOf(
-        RunAnywhere(program, schedule, HostTarget(), data.operands(), {}, true, {{"X", pitch}}))));
+        RunAnywhere(program, schedule, HostTarget(), data.operands(), {}, true, {{"X", stride}}))));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/schedule/contraction.h"
 #include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/status_matchers.h"

@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "compiler/codegen/jit.h"
-#include "compiler/ir/evaluate.h"
-#include "compiler/ir/text.h"
-#include "compiler/schedule/space.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/text/text.h"
+#include "compiler/schedule/space/space.h"
 #include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/compiler/ir/random_programs.h"
 #include "tests/status_matchers.h"

@@ -7,7 +7,7 @@
 
 #include "compiler/codegen/kernel.h"
 #include "compiler/codegen/link.h"
-#include "compiler/ir/evaluate.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "proto/status.h"
 #include "tests/temporary_folder.h"
 
@@ -36,20 +36,21 @@ absl::StatusOr<Array> ArgumentValue(const KernelArgument& argument, const Arrays
 
 struct RowBytes {
   size_t row;
-  size_t pitch;
+  size_t stride;
 };
 
-RowBytes RowsOf(const Array& value, const std::string& name, const Pitches& pitches) {
-  const Pitch pitch = pitches.contains(name) ? pitches.at(name) : Pitch{value.size(), value.size()};
+RowBytes RowsOf(const Array& value, const std::string& name, const RowStrides& row_strides) {
+  const RowStride given =
+      row_strides.contains(name) ? row_strides.at(name) : RowStride{value.size(), value.size()};
   const size_t bytes = ByteSize(value.type());
-  return {pitch.row * bytes, pitch.pitch * bytes};
+  return {given.row * bytes, given.stride * bytes};
 }
 
 // The bytes from the start of the first row to the end of the last. Gaps read as NaN.
 std::string WithGaps(const Array& value, RowBytes rows) {
   std::string bytes;
   for (int64_t at = 0; at < value.byte_size(); at += rows.row) {
-    if (at > 0) bytes.append(rows.pitch - rows.row, '\xff');
+    if (at > 0) bytes.append(rows.stride - rows.row, '\xff');
     bytes.append(reinterpret_cast<const char*>(value.data()) + at, rows.row);
   }
   return bytes;
@@ -59,7 +60,7 @@ std::string WithGaps(const Array& value, RowBytes rows) {
 absl::StatusOr<Arrays> RunInDriver(const Program& workload, const Kernel& kernel,
                                    const TemporaryFolder& folder, const Target& target,
                                    const Arrays& operands, const Sizes& sizes, bool guard_at_end,
-                                   const Pitches& pitches) {
+                                   const RowStrides& row_strides) {
   std::string command =
       Cat("exec ", DriverFor(target), " ", folder / "kernel.so", guard_at_end ? " end " : " start ",
           kernel.shared_bytes.Evaluate(sizes), " ", kernel.scratch_bytes.Evaluate(sizes));
@@ -69,7 +70,7 @@ absl::StatusOr<Arrays> RunInDriver(const Program& workload, const Kernel& kernel
   for (const KernelArgument& argument : kernel.arguments) {
     WHET_ASSIGN_OR_RETURN(const Array value, ArgumentValue(argument, operands, sizes));
     const std::string file = Cat(values.size());
-    folder.Write(file, WithGaps(value, RowsOf(value, argument.tensor.name, pitches)));
+    folder.Write(file, WithGaps(value, RowsOf(value, argument.tensor.name, row_strides)));
     command += Cat(" ", folder / file);
     values.push_back(value);
   }
@@ -82,9 +83,9 @@ absl::StatusOr<Arrays> RunInDriver(const Program& workload, const Kernel& kernel
     const std::string& name = kernel.arguments[i].tensor.name;
     if (!workload.IsOutput(name)) continue;
     const std::string bytes = folder.Read(Cat(i));
-    const RowBytes rows = RowsOf(values[i], name, pitches);
-    for (size_t row = 0; row * rows.pitch < bytes.size(); ++row) {
-      std::memcpy(values[i].data() + row * rows.row, &bytes[row * rows.pitch], rows.row);
+    const RowBytes rows = RowsOf(values[i], name, row_strides);
+    for (size_t row = 0; row * rows.stride < bytes.size(); ++row) {
+      std::memcpy(values[i].data() + row * rows.row, &bytes[row * rows.stride], rows.row);
     }
     if (WithGaps(values[i], rows) != bytes) {
       return absl::InternalError(Cat("the kernel wrote between the rows of ", name));
@@ -100,9 +101,9 @@ absl::StatusOr<std::vector<Arrays>> RunEachAnywhere(const Program& workload,
                                                     const Schedule& schedule, const Target& target,
                                                     std::span<const Arrays> operand_sets,
                                                     const Sizes& sizes, bool guard_at_end,
-                                                    const Pitches& pitches) {
+                                                    const RowStrides& row_strides) {
   WHET_ASSIGN_OR_RETURN(const Kernel kernel,
-                        CompileKernel(workload, schedule, target, "kernel", pitches));
+                        CompileKernel(workload, schedule, target, "kernel", row_strides));
   const TemporaryFolder folder;
   folder.Write("kernel.o", kernel.object);
   WHET_RETURN_IF_ERROR(LinkSharedLibrary({folder / "kernel.o"}, folder / "kernel.so"));
@@ -110,17 +111,17 @@ absl::StatusOr<std::vector<Arrays>> RunEachAnywhere(const Program& workload,
   for (const Arrays& operands : operand_sets) {
     WHET_ASSIGN_OR_RETURN(
         results.emplace_back(),
-        RunInDriver(workload, kernel, folder, target, operands, sizes, guard_at_end, pitches));
+        RunInDriver(workload, kernel, folder, target, operands, sizes, guard_at_end, row_strides));
   }
   return results;
 }
 
 absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& schedule,
                                    const Target& target, const Arrays& operands, const Sizes& sizes,
-                                   bool guard_at_end, const Pitches& pitches) {
-  WHET_ASSIGN_OR_RETURN(
-      const std::vector<Arrays> results,
-      RunEachAnywhere(workload, schedule, target, {&operands, 1}, sizes, guard_at_end, pitches));
+                                   bool guard_at_end, const RowStrides& row_strides) {
+  WHET_ASSIGN_OR_RETURN(const std::vector<Arrays> results,
+                        RunEachAnywhere(workload, schedule, target, {&operands, 1}, sizes,
+                                        guard_at_end, row_strides));
   return results.front();
 }
 

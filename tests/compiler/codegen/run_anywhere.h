@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
-#include "compiler/schedule/pitch.h"
+#include "compiler/schedule/row_stride.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
 
@@ -14,16 +14,17 @@ namespace whet {
 
 // Compiles a workload and runs it in a process of its own, under qemu if this CPU cannot. Reading
 // or writing past the end of a buffer, or else before its start, is a failure. So is writing
-// between the rows of a tensor with a pitch; operands and results are given without those gaps.
+// between the rows of a tensor with a row stride; operands and results are given without those
+// gaps.
 absl::StatusOr<Arrays> RunAnywhere(const Program& workload, const Schedule& schedule,
                                    const Target& target, const Arrays& operands,
                                    const Sizes& sizes = {}, bool guard_at_end = true,
-                                   const Pitches& pitches = {});
+                                   const RowStrides& row_strides = {});
 // The same for several sets of operands, with one compilation.
 absl::StatusOr<std::vector<Arrays>> RunEachAnywhere(const Program& workload,
                                                     const Schedule& schedule, const Target& target,
                                                     std::span<const Arrays> operand_sets,
                                                     const Sizes& sizes, bool guard_at_end,
-                                                    const Pitches& pitches);
+                                                    const RowStrides& row_strides);
 
 }  // namespace whet

@@ -1,9 +1,9 @@
 #include "tests/compiler/graph/run_partition.h"
 
-#include "compiler/ir/evaluate.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
-#include "measure/test_data.h"
+#include "measure/judge/test_data.h"
 #include "proto/status.h"
 #include "tests/test_cases.h"
 
@@ -14,7 +14,7 @@ namespace {
 template <typename Visit>
 void ForEachElement(const Part& part, int64_t count, const Visit& visit) {
   for (int64_t i = 0; i < count; ++i) {
-    visit(i, part.offset + (part.row == 0 ? i : i / part.row * part.pitch + i % part.row));
+    visit(i, part.offset + (part.row == 0 ? i : i / part.row * part.row_stride + i % part.row));
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "tests/status_matchers.h"
 
 namespace whet {

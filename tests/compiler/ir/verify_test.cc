@@ -1,7 +1,7 @@
 #include "compiler/ir/verify.h"
 
 #include "compiler/ir/prover.h"
-#include "compiler/ir/text.h"
+#include "compiler/ir/text/text.h"
 #include "tests/compiler/ir/random_programs.h"
 #include "tests/status_matchers.h"
 

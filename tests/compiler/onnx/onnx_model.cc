@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "compiler/ir/evaluate.h"
+#include "compiler/ir/reference/evaluate.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/import.h"
 #include "tests/status_matchers.h"

@@ -1,9 +1,9 @@
 #include "tuner/dashboard/loop_nest.h"
 
 #include "absl/strings/str_split.h"
-#include "compiler/ir/text.h"
-#include "compiler/schedule/lower.h"
-#include "compiler/schedule/space.h"
+#include "compiler/ir/text/text.h"
+#include "compiler/schedule/lowering/lower.h"
+#include "compiler/schedule/space/space.h"
 #include "tests/compiler/schedule/workloads.h"
 #include "tests/status_matchers.h"
 

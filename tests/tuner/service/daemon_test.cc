@@ -10,15 +10,15 @@
 #include "tests/status_matchers.h"
 #include "tests/temporary_folder.h"
 #include "tests/tuner/fake_worker.h"
-#include "tuner/outline.h"
-#include "tuner/service/call_shares.h"
+#include "tuner/jobs/parsed_job.h"
+#include "tuner/service/access/call_shares.h"
 
 namespace whet {
 namespace {
 
 auto Call() { return CallWithin(absl::Minutes(1)); }
 
-v1::LookupRequest SimilarToDense() { return ValueOf(OutlineJob(MakeJob(kDense, 1))).request; }
+v1::LookupRequest SimilarToDense() { return ValueOf(ParseJob(MakeJob(kDense, 1))).request; }
 
 void WorkUntilRefused(const std::string& address, const std::string& name) {
   FakeWorker worker(name);

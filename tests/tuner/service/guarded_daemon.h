@@ -11,8 +11,8 @@
 #include "proto/rpc.h"
 #include "tests/status_matchers.h"
 #include "tests/temporary_folder.h"
+#include "tuner/service/access/tokens.h"
 #include "tuner/service/daemon.h"
-#include "tuner/service/tokens.h"
 
 namespace whet {
 

@@ -7,9 +7,9 @@
 #include "proto/whet.grpc.pb.h"
 #include "tests/tuner/fake_worker.h"
 #include "tests/tuner/service/guarded_daemon.h"
-#include "tuner/service/call_shares.h"
-#include "tuner/service/certificate_watch.h"
-#include "tuner/service/gate.h"
+#include "tuner/service/access/call_shares.h"
+#include "tuner/service/access/certificate_watch.h"
+#include "tuner/service/access/gate.h"
 
 namespace whet {
 namespace {

@@ -1,0 +1,144 @@
+#include "compiler/graph/planning/graph_plan.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace whet {
+namespace {
+
+constexpr double kMargin = 1.03;
+// More than any model takes.
+constexpr double kUnmeasuredUs = 1e10;
+
+// An option may have a record at every size, and yet no one weight layout or library call that has
+// them all. It then counts as unmeasured. Says whether there was such an option.
+bool StrikeInexactOptions(const Alternatives& alternatives, const GraphPlan& planned,
+                          std::vector<double>& options_us) {
+  bool struck = false;
+  auto step = planned.partition.steps.begin();
+  for (const int option : planned.cover) {
+    if (!alternatives.options[option].step) continue;
+    if (planned.plan.workloads[(step++)->workload].match == Match::kExact) continue;
+    struck |= std::exchange(options_us[option], kUnavailable) != kUnavailable;
+  }
+  return struck;
+}
+
+}  // namespace
+
+std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,
+                                       std::span<const Record> records) {
+  using Key = std::tuple<std::string_view, std::string_view, Sizes>;
+  const std::string target_text = target.ToString();
+  absl::flat_hash_map<Key, std::vector<const Record*>> by_point;
+  for (const Record& record : records) {
+    if (record.target != target_text || !(record.cost_us > 0)) continue;
+    by_point[Key(record.key, record.schedule.backend, record.sizes)].push_back(&record);
+  }
+  std::vector<const Record*> result;
+  for (const TuningPoint& point : alternatives.points) {
+    const Workload& workload = alternatives.workloads[point.workload];
+    const Record*& best = result.emplace_back(nullptr);
+    for (const Record* record : by_point[Key(workload.key, workload.backend, point.sizes)]) {
+      if (workload.without.contains(record->schedule.implementation)) continue;
+      if (best == nullptr ||
+          std::tie(record->cost_us, record->trial) < std::tie(best->cost_us, best->trial)) {
+        best = record;
+      }
+    }
+  }
+  return result;
+}
+
+std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
+                                   const Evidence& evidence) {
+  const std::string target_text = target.ToString();
+  absl::flat_hash_set<std::tuple<std::string, std::string, Sizes>> failures;
+  for (const Record& record : evidence.refuted) {
+    if (record.target != target_text || record.schedule.IsGenerated()) continue;
+    failures.emplace(record.key, record.schedule.backend, record.sizes);
+  }
+  for (const Record& record : evidence.records) {
+    if (failures.empty() || record.target != target_text) continue;
+    failures.erase(std::tuple(record.key, record.schedule.backend, record.sizes));
+  }
+  absl::flat_hash_set<std::pair<std::string, std::string>> failed;
+  for (const auto& [key, backend, sizes] : failures) failed.emplace(key, backend);
+  std::vector<bool> refuted;
+  refuted.reserve(alternatives.workloads.size());
+  for (const Workload& workload : alternatives.workloads) {
+    refuted.push_back(!failed.empty() &&
+                      failed.contains(std::pair(workload.key, workload.backend)));
+  }
+  return refuted;
+}
+
+std::vector<double> OptionTimes(const Alternatives& alternatives,
+                                std::span<const double> points_us) {
+  std::vector<double> times;
+  times.reserve(alternatives.options.size());
+  for (const Option& option : alternatives.options) {
+    double& us = times.emplace_back(0);
+    for (const auto& [point, weight] : option.points) {
+      us = points_us[point] == kUnavailable ? kUnavailable : us + weight * points_us[point];
+    }
+  }
+  return times;
+}
+
+Cover FastestCover(const Alternatives& alternatives, std::vector<double> options_us,
+                   const Cover& fallback) {
+  std::vector<bool> usual(options_us.size());
+  for (const int option : fallback) usual[option] = true;
+  for (size_t i = 0; i < options_us.size(); ++i) {
+    double& us = options_us[i];
+    if (usual[i]) {
+      us = std::min(us, kUnmeasuredUs);
+    } else {
+      // The small term keeps a step that costs nothing from winning a tie.
+      us = alternatives.options[i].last_resort ? kUnavailable : us * kMargin + 1e-3;
+    }
+  }
+  std::optional<Cover> cover = CheapestCover(alternatives.problem, options_us);
+  if (!cover || CostOf(*cover, options_us) >= CostOf(fallback, options_us)) return fallback;
+  return *std::move(cover);
+}
+
+GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const Target& target,
+                    std::span<const Record> records) {
+  GraphPlan result{cover, PartitionOf(alternatives, cover)};
+  result.plan = MakePlan(result.partition, alternatives.dimensions, target, records);
+  return result;
+}
+
+GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
+                    const Evidence& evidence) {
+  if (evidence.standing && IsCover(alternatives.problem, evidence.standing->cover)) {
+    GraphPlan standing =
+        PlanCover(alternatives, evidence.standing->cover, target, evidence.standing->records);
+    standing.standing = std::ranges::all_of(
+        standing.plan.workloads, [](const WorkloadPlan& w) { return w.match == Match::kExact; });
+    if (standing.standing) return standing;
+  }
+  const std::vector<bool> refuted = RefutedWorkloads(alternatives, target, evidence);
+  const Cover fallback = DefaultCover(alternatives, refuted);
+  if (evidence.records.empty()) return PlanCover(alternatives, fallback, target, {});
+  std::vector<double> points_us;
+  for (const Record* record : BestRecords(alternatives, target, evidence.records)) {
+    const bool usable =
+        record != nullptr && !refuted[alternatives.points[points_us.size()].workload];
+    points_us.push_back(usable ? record->cost_us : kUnavailable);
+  }
+  std::vector<double> options_us = OptionTimes(alternatives, points_us);
+  while (true) {
+    GraphPlan planned = PlanCover(alternatives, FastestCover(alternatives, options_us, fallback),
+                                  target, evidence.records);
+    if (!StrikeInexactOptions(alternatives, planned, options_us)) return planned;
+  }
+}
+
+}  // namespace whet

@@ -1,0 +1,62 @@
+// Chooses among a model's alternatives, from records.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/graph/planning/alternatives.h"
+#include "compiler/graph/planning/plan.h"
+
+namespace whet {
+
+// A plan that has won a round of whole models.
+struct StandingPlan {
+  Cover cover;
+  std::vector<Record> records;  // The only ones that it uses.
+};
+
+// What is known about a model's workloads.
+struct Evidence {
+  std::vector<Record> records;
+  // Library calls that have failed, without costs.
+  std::vector<Record> refuted;
+  std::optional<StandingPlan> standing;
+};
+
+struct GraphPlan {
+  Cover cover;
+  Partition partition;
+  Plan plan;
+  bool standing = false;  // It is Evidence::standing.
+};
+
+// The standing plan, if it suits the alternatives. Otherwise the cover with the fewest steps that
+// have no record, and then the least time. A pure function, whatever the order of the records.
+GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
+                    const Evidence& evidence);
+
+// The schedules for one cover.
+GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const Target& target,
+                    std::span<const Record> records);
+
+// For each point, its cheapest record in the workload's backend. Null if it has none.
+std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,
+                                       std::span<const Record> records);
+
+// For each workload, whether its library has failed at it and has no record.
+std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
+                                   const Evidence& evidence);
+
+// The time of each option in one run of the model, given that of each point. An option is
+// kUnavailable if one of its points is.
+std::vector<double> OptionTimes(const Alternatives& alternatives,
+                                std::span<const double> points_us);
+
+// The cover of least time. Times of different workloads are taken at different moments, so an
+// option that is not in `fallback` must win by a margin. One that is may have no time, and is then
+// chosen only where nothing else will do.
+Cover FastestCover(const Alternatives& alternatives, std::vector<double> options_us,
+                   const Cover& fallback);
+
+}  // namespace whet

@@ -1,0 +1,84 @@
+#include "compiler/onnx/operators/window.h"
+
+#include <algorithm>
+
+#include "compiler/ir/limits.h"
+
+namespace whet::importer {
+
+Indices Window::Source(const Indices& at, const Indices& tap) const {
+  Indices source;
+  for (size_t i = 0; i < at.size(); ++i) {
+    source.push_back(at[i] * strides[i] + tap[i] * dilations[i] - before[i]);
+  }
+  return source;
+}
+
+absl::StatusOr<Shape> ReadPerAxis(Node& node, const std::string& name, size_t count,
+                                  int64_t lowest) {
+  const auto values = node.Find<std::vector<int64_t>>(name);
+  if (!values || values->empty()) return Shape(count, lowest);
+  if (values->size() != count) return BadInput(name, " must have ", count, " elements");
+  for (const int64_t value : *values) {
+    if (value < lowest || value > kMaxTensorElements) return BadInput(name, " cannot hold ", value);
+  }
+  return Shape(values->begin(), values->end());
+}
+
+absl::StatusOr<Window> ReadWindowAttributes(Node& node, size_t axes,
+                                            const std::optional<Shape>& kernel) {
+  Window window;
+  const bool stated = node.Find<std::vector<int64_t>>("kernel_shape").has_value();
+  WHET_ASSIGN_OR_RETURN(const Shape shape, ReadPerAxis(node, "kernel_shape", axes, 1));
+  if (!stated && !kernel) return BadInput("kernel_shape is missing");
+  window.kernel = kernel.value_or(shape);
+  if (stated && window.kernel != shape) {
+    return Mismatch("kernel_shape and the weights", shape, window.kernel);
+  }
+  if (IsEmpty(window.kernel)) return BadInput("the kernel is empty");
+  WHET_ASSIGN_OR_RETURN(window.strides, ReadPerAxis(node, "strides", axes, 1));
+  WHET_ASSIGN_OR_RETURN(window.dilations, ReadPerAxis(node, "dilations", axes, 1));
+  WHET_ASSIGN_OR_RETURN(const Shape pads, ReadPerAxis(node, "pads", 2 * axes, 0));
+  if (ReadAutoPad(node) != "NOTSET" && pads != Shape(2 * axes, 0)) {
+    return BadInput("pads and auto_pad exclude each other");
+  }
+  window.before = Part(pads, 0, static_cast<int>(axes));
+  window.after = Part(pads, static_cast<int>(axes));
+  return window;
+}
+
+absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
+                                  const std::optional<Shape>& kernel, bool ceil_mode) {
+  WHET_ASSIGN_OR_RETURN(Window window, ReadWindowAttributes(node, input.size(), kernel));
+  const std::string_view auto_pad = ReadAutoPad(node);
+  const SymbolRanges& ranges = node.ranges();
+  for (int i = 0; i < std::ssize(input); ++i) {
+    const Extent& stride = window.strides[i];
+    if (auto_pad.starts_with("SAME")) {
+      const Extent output = CeilDiv(input[i], stride);
+      // Padding is never negative, so windows that leave the input's end unread start at its start.
+      const Extent total = Greatest((output - 1) * stride + window.Span(i) - input[i], 0, ranges);
+      window.before[i] = auto_pad == "SAME_UPPER" ? FloorDiv(total, 2) : CeilDiv(total, 2);
+      window.after[i] = total - window.before[i];
+      window.output.push_back(output);
+      continue;
+    }
+    const Extent slack = input[i] + window.before[i] + window.after[i] - window.Span(i);
+    // Rounding up adds no window that would start in the padding at the end.
+    const Extent last = ceil_mode ? Least(CeilDiv(slack, stride),
+                                          FloorDiv(input[i] + window.before[i] - 1, stride), ranges)
+                                  : FloorDiv(slack, stride);
+    if (!ProveNonNegative(last, ranges)) {
+      return BadInput("a window of ", Describe(window.kernel), " does not fit into ",
+                      Describe(input), last.is_constant() ? "" : " for every size in the range");
+    }
+    window.output.push_back(last + 1);
+  }
+  return window;
+}
+
+std::string_view ReadAutoPad(Node& node) {
+  return node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+}  // namespace whet::importer

@@ -1,0 +1,375 @@
+#include "compiler/schedule/cost/cost_model.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <ranges>
+
+namespace whet {
+namespace {
+
+constexpr double kCacheLine = 64;
+constexpr double kL2BytesPerCycle = 32;
+constexpr double kSharedBytesPerCycle = 16;
+constexpr double kColdBytesPerCycle = 6;  // In one stream.
+constexpr double kBetweenCoresBytesPerCycle = 6;
+constexpr double kCacheTileCycles = 40;
+constexpr double kBarrierCycles = 1500;
+
+// The share of a reuse that is lost when `bytes` are touched in between.
+double MissRate(double bytes, double capacity) {
+  return std::clamp((bytes / capacity - 0.5) / 0.7, 0.0, 1.0);
+}
+
+double Footprint(const Access& access, bool packed, const PerLoop& cover) {
+  double bytes = access.bytes;
+  if (packed) {
+    for (int loop = 0; loop < std::ssize(cover); ++loop) {
+      if (Contains(access.loops, loop)) bytes *= cover[loop];
+    }
+    return bytes;
+  }
+  bool unbroken = true;
+  for (const Access::Dimension& dimension : std::views::reverse(access.dimensions)) {
+    const double width = dimension.Width(cover);
+    bytes *= width;
+    if (unbroken && width < dimension.extent) {
+      bytes = std::ceil(bytes / kCacheLine) * kCacheLine;
+      unbroken = false;
+    }
+  }
+  return bytes;
+}
+
+// One access, over the loops walked so far.
+struct Stream {
+  const Access* access;
+  bool packed;
+  bool in_scratch;
+  LoopSet tile_loops;             // The host's axes that move it.
+  double footprint;               // Bytes.
+  std::array<double, 2> traffic;  // Bytes into L1 and into L2.
+};
+
+struct Member {
+  int position;
+  PerLoop region;                             // What one cache tile covers of each loop.
+  absl::InlinedVector<LoopSet, 10> moved_by;  // By loop: the host's axes that move the region.
+  absl::InlinedVector<Stream, 6> streams;
+  double runs = 1;  // By the busiest thread.
+};
+
+// A stage that is placed on its own, with those inside it.
+class PassModel {
+ public:
+  PassModel(const std::vector<StageProfile>& profiles, const std::vector<StageSchedule>& stages,
+            const std::vector<int>& hosts, int host, const Target& target,
+            std::vector<StageCost>& costs)
+      : profiles_(profiles),
+        stages_(stages),
+        hosts_(hosts),
+        host_(host),
+        target_(target),
+        capacities_{static_cast<double>(target.l1_bytes), static_cast<double>(target.l2_bytes)},
+        costs_(costs) {}
+
+  void Run() {
+    CutIntoTiles();
+    for (int position = host_ - 1; position >= 0; --position) {
+      if (hosts_[position] == host_) AddProducer(position);
+    }
+    for (Member& member : members_) WalkNest(member);
+    WalkTiles();
+    for (const Member& member : members_) Total(member);
+    if (target_.threads > 1 && tiles_ > 1) costs_[host_].cycles += kBarrierCycles;
+  }
+
+ private:
+  void CutIntoTiles() {
+    const StageProfile& profile = profiles_[host_];
+    const StageSchedule& schedule = stages_[host_];
+    Member& host = members_.emplace_back(Member{host_, profile.extents});
+    host.moved_by.resize(profile.loop_count());
+    trips_.assign(profile.axis_count(), 1);
+    double whole_tiles = 1;
+    for (int axis = 0; axis < profile.axis_count(); ++axis) {
+      const auto size = static_cast<double>(schedule.tile[axis] * TileSize(schedule, axis));
+      if (size == 0 || size >= profile.extents[axis]) continue;
+      host.region[axis] = size;
+      host.moved_by[axis] = LoopSet{1} << axis;
+      trips_[axis] = profile.extents[axis] / size;
+      whole_tiles *= trips_[axis];
+      tiles_ *= std::ceil(trips_[axis]);
+    }
+    const double threads = target_.threads;
+    const double busiest = std::min(whole_tiles, std::ceil(tiles_ / threads));
+    imbalance_ = busiest * threads / whole_tiles;
+    share_ = busiest / whole_tiles;
+    // A thread takes a run of neighbouring tiles, so the outermost loops are the ones divided.
+    double split = 1 / share_;
+    for (const int axis : schedule.tile_order) {
+      const double part = std::min(split, trips_[axis]);
+      trips_[axis] /= part;
+      split /= part;
+    }
+  }
+
+  void AddProducer(int position) {
+    const StageProfile& profile = profiles_[position];
+    Member producer{position, profile.extents};
+    producer.moved_by.resize(profile.loop_count());
+    std::fill_n(producer.region.begin(), profile.axis_count(), 1);
+    for (const Member& consumer : members_) {
+      for (const Access& access : profiles_[consumer.position].accesses) {
+        if (access.producer != position) continue;
+        for (int axis = 0; axis < profile.axis_count(); ++axis) {
+          const Access::Dimension& dimension = access.dimensions[axis];
+          producer.region[axis] = std::max(producer.region[axis], dimension.Width(consumer.region));
+          for (const auto& [loop, slope] : dimension.slopes) {
+            producer.moved_by[axis] |= consumer.moved_by[loop];
+          }
+        }
+      }
+    }
+    WidenToPanels(producer);
+    members_.push_back(std::move(producer));
+  }
+
+  // A region starts where a panel of its packed operands does, and so overlaps the one before it
+  // unless its width is a multiple of theirs. Its uneven tiles cost about as much again.
+  void WidenToPanels(Member& producer) const {
+    const StageProfile& profile = profiles_[producer.position];
+    const StageSchedule& schedule = stages_[producer.position];
+    LoopSet packed = 0;
+    for (const Access& access : profile.accesses) {
+      if (IsPacked(profile, access, schedule)) packed |= access.loops;
+    }
+    for (int axis = 0; axis < profile.axis_count(); ++axis) {
+      if (!Contains(packed, axis) || producer.moved_by[axis] == 0) continue;
+      double& width = producer.region[axis];
+      const int64_t panel = TileSize(schedule, axis);
+      const int64_t overlap = panel - std::gcd<int64_t>(panel, std::llround(width));
+      width = std::min(width + static_cast<double>(overlap), profile.extents[axis]);
+    }
+  }
+
+  // Goes out through a loop of `trips` turns, after which the loops cover `cover`.
+  void WalkLoop(Member& member, const PerLoop& cover, double trips) const {
+    if (trips <= 1) return;
+    double turn_bytes = 0;
+    for (const Stream& stream : member.streams) turn_bytes += stream.footprint;
+    for (Stream& stream : member.streams) {
+      const double footprint = Footprint(*stream.access, stream.packed, cover);
+      const double growth = std::min(footprint / stream.footprint, trips);
+      for (int level = 0; level < 2; ++level) {
+        stream.traffic[level] *= std::lerp(growth, trips, MissRate(turn_bytes, capacities_[level]));
+      }
+      stream.footprint = footprint;
+    }
+  }
+
+  void WalkNest(Member& member) {
+    const StageProfile& profile = profiles_[member.position];
+    const StageSchedule& schedule = stages_[member.position];
+    StageCost& cost = costs_[member.position];
+    const double blocks =
+        schedule.block > 0 ? std::ceil(InnerSteps(profile, schedule, target_) / schedule.block) : 1;
+    PerLoop cover = profile.extents;
+    if (blocks > 1) cover.back() = std::ceil(cover.back() / blocks);
+    for (int axis = 0; axis < profile.axis_count(); ++axis) {
+      cover[axis] = std::min(member.region[axis], static_cast<double>(TileSize(schedule, axis)));
+    }
+    for (const Access& access : profile.accesses) {
+      const bool packed = IsPacked(profile, access, schedule);
+      const int writer = access.store ? member.position : access.producer;
+      const double bytes = Footprint(access, packed, cover);
+      Stream stream{&access, packed, writer >= 0 && writer != host_ && hosts_[writer] == host_,
+                    0,       bytes,  {bytes, bytes}};
+      for (int loop = 0; loop < profile.loop_count(); ++loop) {
+        if (Contains(access.loops, loop)) stream.tile_loops |= member.moved_by[loop];
+      }
+      member.streams.push_back(stream);
+    }
+    const Packable* panel = profile.contraction.Panel(schedule);
+    double tiles = 1;
+    for (const int axis : std::views::reverse(schedule.order)) {
+      if (axis == schedule.vector_axis) {
+        cost.panel_tiles = tiles;
+        if (blocks > 1) cover.back() = profile.extents.back();
+        WalkLoop(member, cover, blocks);
+      }
+      const double trips = member.region[axis] / cover[axis];
+      cover[axis] = member.region[axis];
+      WalkLoop(member, cover, trips);
+      // A loop that moves to other weights ends the run of tiles that share a panel.
+      const bool breaks_panel = panel != nullptr && Contains(panel->loops, axis) && trips > 1;
+      tiles = breaks_panel ? 0 : tiles * std::ceil(trips);
+    }
+    for (const Stream& stream : member.streams) cost.tile_bytes += stream.footprint;
+  }
+
+  // What all the members touch, with each intermediate counted once.
+  double PassBytes() const {
+    double bytes = 0;
+    for (const Member& member : members_) {
+      for (const Stream& stream : member.streams) {
+        if (!stream.in_scratch || stream.access->store) bytes += stream.footprint;
+      }
+    }
+    return bytes;
+  }
+
+  void WalkTiles() {
+    const double tile_bytes = PassBytes();
+    for (Member& member : members_) {
+      for (Stream& stream : member.streams) {
+        for (int level = 0; level < 2 && stream.in_scratch; ++level) {
+          const double kept = stream.footprint * (1 - MissRate(tile_bytes, capacities_[level]));
+          stream.traffic[level] = std::max(0.0, stream.traffic[level] - kept);
+        }
+      }
+    }
+    const std::vector<int>& order = stages_[host_].tile_order;
+    LoopSet walked = 0;
+    for (const int axis : std::views::reverse(order)) {
+      walked |= LoopSet{1} << axis;
+      const double turn_bytes = PassBytes();
+      for (Member& member : members_) {
+        // A region that has not moved is not computed again.
+        const auto moves = [&](LoopSet set) { return (set & walked) != 0; };
+        if (std::ranges::any_of(member.moved_by, moves)) WalkTileLoop(member, axis, turn_bytes);
+      }
+    }
+  }
+
+  void WalkTileLoop(Member& member, int axis, double turn_bytes) const {
+    const double trips = trips_[axis];
+    member.runs *= trips;
+    for (Stream& stream : member.streams) {
+      const bool moves = stream.in_scratch || Contains(stream.tile_loops, axis);
+      for (int level = 0; level < 2; ++level) {
+        stream.traffic[level] *=
+            moves ? trips : std::lerp(1, trips, MissRate(turn_bytes, capacities_[level]));
+      }
+      if (moves && !stream.in_scratch) stream.footprint *= trips;
+    }
+  }
+
+  // How often the thread packs the part of an operand that one cache tile reads.
+  double PackingRuns(const Stream& stream) const {
+    double runs = 1;
+    bool moved = false;
+    const std::vector<int>& order = stages_[host_].tile_order;
+    for (const int axis : std::views::reverse(order)) {
+      moved = moved || Contains(stream.tile_loops, axis);
+      if (moved) runs *= trips_[axis];
+    }
+    return runs;
+  }
+
+  // What fetching the next panel of weights during the work on this one achieves.
+  struct Prefetching {
+    double share = 0;  // Of the wait for the weights, that it hides.
+    double gain = 1;   // In bytes a cycle from memory.
+  };
+
+  Prefetching PrefetchingOf(const Member& member) const {
+    constexpr double kStreamBytes = 8192;
+    const StageProfile& profile = profiles_[member.position];
+    const StageSchedule& schedule = stages_[member.position];
+    const double tiles = costs_[member.position].panel_tiles;
+    const Packable* panel = profile.contraction.Panel(schedule);
+    if (panel == nullptr || schedule.prefetch == 0 || tiles == 0) return {};
+    const double step_bytes =
+        4.0 * static_cast<double>(profile.contraction.TileElements(*panel, schedule));
+    double turn_bytes = step_bytes * schedule.unroll;
+    for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
+    // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
+    const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);
+    // With one tile to a panel, the prefetches are no more evenly spread than the reads.
+    const double spread = tiles > 1 ? 1 - 0.3 / tiles : target_.gains_from_streams() ? 0.2 : 0;
+    Prefetching result{.share = part * part * spread};
+    if (!target_.gains_from_streams()) return result;
+
+    double panel_bytes =
+        step_bytes * (schedule.block > 0 ? schedule.block : InnerSteps(profile, schedule, target_));
+    for (int loop = profile.axis_count(); loop + 1 < profile.loop_count(); ++loop) {
+      panel_bytes *= profile.extents[loop];
+    }
+    const double streams = std::clamp<double>(panel_bytes / kStreamBytes, 1, schedule.prefetch);
+    result.gain += 0.11 * std::log2(std::min(streams, 8.0)) * result.share;
+    return result;
+  }
+
+  void Total(const Member& member) {
+    const StageProfile& profile = profiles_[member.position];
+    const StageSchedule& schedule = stages_[member.position];
+    StageCost& cost = costs_[member.position];
+    const bool is_host = member.position == host_;
+    cost.core = EstimateCore(profile, schedule, target_, is_host ? profile.extents : member.region);
+    cost.core.cycles =
+        cost.core.cycles * (is_host ? share_ : member.runs) + kCacheTileCycles * member.runs;
+    const Prefetching prefetching = PrefetchingOf(member);
+    double exchange_cycles = 0;
+    for (const Stream& stream : member.streams) {
+      const Access& access = *stream.access;
+      if (stream.packed && !access.constant) {
+        cost.core.cycles += Footprint(access, true, member.region) / access.bytes *
+                            PackingRuns(stream) * PackingCycles(access, schedule);
+      }
+      // What an earlier pass wrote lies in the caches of whichever cores wrote it.
+      if (access.producer >= 0 && !stream.in_scratch) {
+        exchange_cycles +=
+            stream.footprint * (1 - 1.0 / target_.threads) / kBetweenCoresBytesPerCycle;
+      }
+      // A line that is written has to be fetched first, and written back later.
+      const double weight = access.store ? 1.5 : 1;
+      // Weights that have left L2 come no faster the second time: the last cache is shared.
+      const double cold = access.constant ? stream.traffic[1] : 0;
+      // L2 cannot serve L1 while it is being filled.
+      cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / kL2BytesPerCycle;
+      cost.l2_cycles += weight * (stream.traffic[1] - cold) / kSharedBytesPerCycle;
+      cost.cold_cycles += cold / (kColdBytesPerCycle * prefetching.gain);
+    }
+    cost.prefetched = prefetching.share;
+    const double core = cost.core.cycles;
+    // The shorter of working and fetching hides behind the longer, but only in part.
+    const auto overlap = [](double a, double b, double exposed) {
+      return std::max(a, b) + exposed * std::min(a, b);
+    };
+    const double warm = overlap(overlap(core, cost.l1_cycles, 0.15), cost.l2_cycles, 0.25);
+    cost.cycles =
+        overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched)) + exchange_cycles;
+    cost.cache_tiles = tiles_;
+    cost.imbalance = imbalance_;
+  }
+
+  const std::vector<StageProfile>& profiles_;
+  const std::vector<StageSchedule>& stages_;
+  const std::vector<int>& hosts_;
+  const int host_;
+  const Target& target_;
+  const std::array<double, 2> capacities_;
+  std::vector<StageCost>& costs_;
+  std::vector<Member> members_;  // The host first, and each one after all its consumers.
+  PerLoop trips_;                // Of the busiest thread's loop over cache tiles, by host axis.
+  double tiles_ = 1;
+  double share_ = 1;  // Of the work, that falls to the busiest thread.
+  double imbalance_ = 1;
+};
+
+}  // namespace
+
+std::vector<StageCost> EstimateStages(const std::vector<StageProfile>& profiles,
+                                      const std::vector<StageSchedule>& stages,
+                                      const std::vector<int>& hosts, const Target& target) {
+  std::vector<StageCost> costs(stages.size());
+  for (int position = 0; position < std::ssize(stages); ++position) {
+    if (hosts[position] == position)
+      PassModel(profiles, stages, hosts, position, target, costs).Run();
+  }
+  return costs;
+}
+
+}  // namespace whet

@@ -1,0 +1,44 @@
+#include "compiler/schedule/implementations/implementation.h"
+
+#include <algorithm>
+#include <array>
+
+namespace whet {
+
+// Each is defined, and explained, in a file of its own.
+Rewriter SeparateSteps, Winograd2, Winograd4, WidenedWinograd, AsMatmul, WidenedMatmul, BlockCopies,
+    FusedAttention;
+
+namespace {
+
+constexpr auto kImplementations = std::to_array<Implementation>({
+    {"direct", 1, SeparateSteps},
+    {"winograd2", 4, Winograd2},
+    {"winograd4", 64, Winograd4},
+    {"matmul", 1, AsMatmul},
+    {"copy", 1, BlockCopies},
+    {"fused", 1, FusedAttention},
+    {"widened", 1, WidenedMatmul, true},
+    {"widened_winograd", 1, WidenedWinograd, true},
+});
+
+}  // namespace
+
+StageRules Rewritten::RulesOf(const Stage& stage) const {
+  const auto found = rules.find(stage.tensor.name);
+  return found == rules.end() ? StageRules() : found->second;
+}
+
+std::span<const Implementation> Implementations() { return kImplementations; }
+
+const Implementation* FindImplementation(std::string_view name) {
+  const auto* found = std::ranges::find(kImplementations, name, &Implementation::name);
+  return found == kImplementations.end() ? nullptr : found;
+}
+
+std::string UnusedName(const Program& program, std::string hint) {
+  while (program.FindOperand(hint) != nullptr || program.FindStage(hint) != nullptr) hint += '_';
+  return hint;
+}
+
+}  // namespace whet

@@ -1,0 +1,184 @@
+// A convolution with constant weights as a matrix product: one stage copies the window of each
+// output pixel into a row (im2col), and a sum over one variable multiplies those by the weights.
+//
+// The product has one long inner loop, with no padding, strides or masks in it. The price is a copy
+// as many times the image as the window has taps, and multiplying the padding, which the direct
+// form skips. So it pays with few channels, where the direct form's inner loop is short, and with
+// channels first, where that loop has to mask or gather.
+//
+// Both copies may widen bytes to i16. Without VNNI, x86 has an exact dot product only for those,
+// and widening each byte once here takes a third of the instructions out of the inner loop. That
+// pays for a dense layer too, unless it has so few rows that fetching the doubled weights sets its
+// pace.
+#include <algorithm>
+
+#include "compiler/schedule/contraction.h"
+#include "compiler/schedule/implementations/convolution.h"
+#include "compiler/schedule/implementations/implementation.h"
+
+namespace whet {
+namespace {
+
+// Each gets loops of its own. Beyond this the code would be too long, and positions are divided.
+constexpr int64_t kMostCopiedTaps = 64;
+
+// An axis of the stage on which the image depends, through axis / group alone.
+struct PixelAxis {
+  Var axis;
+  int64_t group;
+};
+
+// How many neighbouring filters along `axis` read the same channels.
+int64_t GroupSize(const Expr& image, const Var& axis) {
+  for (const Index& index : Unpadded(image)->indices) {
+    for (const Index::Term& term : index.terms()) {
+      const Atom& atom = *term.factors[0];
+      if (atom.kind != Atom::Kind::kDiv || atom.a != axis || !atom.b.is_constant()) continue;
+      const Var group("group", CeilDiv(axis.extent(), atom.b));
+      const Var member("member", atom.b);
+      if (!FreeVars(Substitute(image, {{{axis, group * atom.b + member}}})).contains(member)) {
+        return atom.b.constant_term();
+      }
+    }
+  }
+  return 1;
+}
+
+class MatmulRewriter {
+ public:
+  MatmulRewriter(Rewritten& result, Stage stage, Convolution found, bool widen)
+      : result_(result),
+        stage_(std::move(stage)),
+        found_(std::move(found)),
+        widen_(widen),
+        terms_(found_.taps) {
+    terms_.insert(terms_.end(), found_.channels.begin(), found_.channels.end());
+    const std::set<Var> in_image = FreeVars(found_.image);
+    const std::set<Var> in_weight = FreeVars(found_.weight);
+    for (const Var& axis : stage_.axes) {
+      if (in_image.contains(axis)) pixels_.push_back({axis, GroupSize(found_.image, axis)});
+      if (!in_weight.contains(axis)) continue;
+      filters_.push_back(axis);
+      reused_ =
+          reused_ || (in_image.contains(axis) ? pixels_.back().group > 1 : axis.extent() != 1);
+    }
+    // Rows run the way that the image is stored, so that whole vectors are copied. But a dot
+    // product needs its bytes side by side.
+    const auto innermost = [&](const Var& c) {
+      return Unpadded(found_.image)->indices.back().Uses(c);
+    };
+    terms_last_ =
+        ByteSize(found_.image->type) == 1 || std::ranges::any_of(found_.channels, innermost);
+  }
+
+  // Does nothing where each copied element would be used once, as in a depthwise convolution.
+  void Run() {
+    if (!reused_) return;
+    const Tensor matrix = AddMatrix();
+    const Stage columns = Columns();
+    StageRules& rules = result_.rules[columns.tensor.name];
+    if (CopiesByTap()) rules.cut_axis = static_cast<int>(pixels_.size());
+    ReplaceStage(result_.program, {columns, Product(columns.tensor, matrix)});
+  }
+
+ private:
+  int64_t TapCount() const { return JointExtent(found_.taps).constant_term(); }
+  bool CopiesByTap() const { return terms_last_ && TapCount() <= kMostCopiedTaps; }
+
+  Expr Copied(const Expr& element, const Substitution& position) const {
+    return Cast(widen_ ? Type::kI16 : element->type, Substitute(element, position));
+  }
+
+  // A position in the columns, or their shape.
+  std::vector<Index> WithTerm(std::vector<Index> pixel, const Index& term) const {
+    pixel.insert(terms_last_ ? pixel.end() : pixel.begin(), term);
+    return pixel;
+  }
+
+  Tensor AddMatrix() {
+    Shape shape = {JointExtent(terms_)};
+    for (const Var& filter : filters_) shape.push_back(filter.extent());
+    const std::string name = UnusedName(result_.program, stage_.tensor.name + "_matrix");
+    const Stage matrix = MakeStage(name, shape, [&](const std::vector<Index>& at) {
+      Substitution position;
+      SetJointIndex(terms_, at[0], position);
+      for (size_t i = 0; i < filters_.size(); ++i) position.vars[filters_[i]] = at[i + 1];
+      return Copied(found_.weight, position);
+    });
+    const Operand& weights = *result_.program.FindOperand(found_.weight->tensor.name);
+    result_.derived[name] = {{weights}, {matrix}, {name}};
+    result_.program.operands.push_back({matrix.tensor, true});
+    return matrix.tensor;
+  }
+
+  // The images under the taps [first, end), concatenated along their channels.
+  Expr ShiftedImages(Substitution position, const Index& term, int64_t first, int64_t end) const {
+    const Extent channels = JointExtent(found_.channels);
+    if (const int64_t middle = (first + end) / 2; middle > first) {
+      return When({channels * middle - 1 - term}, ShiftedImages(position, term, first, middle),
+                  ShiftedImages(position, term, middle, end));
+    }
+    SetJointIndex(found_.taps, first, position);
+    SetJointIndex(found_.channels, term - channels * first, position);
+    return Copied(found_.image, position);
+  }
+
+  Stage Columns() const {
+    Shape shape;
+    for (const auto& [axis, group] : pixels_) shape.push_back(CeilDiv(axis.extent(), group));
+    const std::string name = UnusedName(result_.program, stage_.tensor.name + "_columns");
+    return MakeStage(name, WithTerm(shape, JointExtent(terms_)), [&](const std::vector<Index>& at) {
+      Substitution position;
+      for (size_t i = 0; i < pixels_.size(); ++i) {
+        position.vars[pixels_[i].axis] = at[terms_last_ ? i : i + 1] * pixels_[i].group;
+      }
+      const Index& term = terms_last_ ? at.back() : at.front();
+      if (CopiesByTap()) return ShiftedImages(position, term, 0, TapCount());
+      SetJointIndex(terms_, term, position);
+      return Copied(found_.image, position);
+    });
+  }
+
+  Stage Product(const Tensor& columns, const Tensor& matrix) const {
+    const Var term("k", JointExtent(terms_));
+    std::vector<Index> pixel;
+    for (const auto& [axis, group] : pixels_) pixel.push_back(FloorDiv(axis, group));
+    std::vector<Index> weight = {term};
+    weight.insert(weight.end(), filters_.begin(), filters_.end());
+    const Type type = found_.sum->type;
+    const Expr sum =
+        Reduce(Op::kSum, {term},
+               Cast(type, Read(columns, WithTerm(pixel, term))) * Cast(type, Read(matrix, weight)));
+    return {stage_.tensor, stage_.axes, ReplaceNode(stage_.body, found_.sum, sum)};
+  }
+
+  Rewritten& result_;
+  const Stage stage_;
+  const Convolution found_;
+  const bool widen_;
+  std::vector<Var> terms_;  // The taps, then the channels.
+  std::vector<PixelAxis> pixels_;
+  std::vector<Var> filters_;  // The axes that the weights depend on.
+  bool reused_ = false;
+  bool terms_last_ = false;
+};
+
+std::optional<Rewritten> Matmul(const Program& workload, bool widen) {
+  const Program live = RemoveDeadStages(workload);
+  Rewritten result{live};
+  for (const Stage& stage : live.stages) {
+    const std::optional<Convolution> found = MatchConvolution(live, stage);
+    if (found && (widen ? found->on_bytes() : !found->taps.empty())) {
+      MatmulRewriter(result, stage, *found, widen).Run();
+    }
+  }
+  return result.derived.empty() ? std::nullopt : std::optional(std::move(result));
+}
+
+}  // namespace
+
+std::optional<Rewritten> AsMatmul(const Program& workload) { return Matmul(workload, false); }
+
+std::optional<Rewritten> WidenedMatmul(const Program& workload) { return Matmul(workload, true); }
+
+}  // namespace whet

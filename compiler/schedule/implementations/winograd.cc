@@ -1,0 +1,300 @@
+// Convolutions with constant weights by minimal filtering (Lavin and Gray, "Fast Algorithms for
+// Convolutional Neural Networks", 2016): one stage transforms the image block by block, one
+// multiplies it by the transformed weights, and one transforms the products back.
+//
+// For 3x3 taps, a block of m x m outputs takes (m + 2)^2 multiplications per pair of channels, not
+// 9 m^2: 2.25 times fewer for m = 2, and 4 times for m = 4. The price is two transforms, more
+// rounding error, and weights 1.8 or 4 times as large. So it stops paying on small images with many
+// channels, where fetching the weights takes longer than using them.
+//
+// In f32 the transforms mix the neighbours in a block, so winograd_guard.h watches over them.
+//
+// On bytes, the transforms for m = 2 fit i16, once the weights are doubled along each dimension.
+// The sums are then a power of two times the direct form's, exactly.
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "compiler/schedule/contraction.h"
+#include "compiler/schedule/implementations/implementation.h"
+#include "compiler/schedule/implementations/minimal_filter.h"
+#include "compiler/schedule/implementations/sliding.h"
+#include "compiler/schedule/implementations/winograd_guard.h"
+
+namespace whet {
+namespace {
+
+using Line = MinimalFilter::Line;
+
+// A block is transformed as one register tile.
+constexpr int kMostPointsInBlock = 49;
+// Less does not pay for the transforms.
+constexpr double kLeastSaving = 1.3;
+
+// How large the transforms may be. Their rounding errors multiply across dimensions.
+struct Reach {
+  int outputs;
+  int points_in_line;   // Of a piece, if only one dimension is transformed.
+  int points_in_plane;  // And if two are.
+  const Reach* smaller = nullptr;
+  bool on_bytes = false;
+};
+constexpr Reach kSmall = {2, 5, 4};
+constexpr Reach kLarge = {4, MinimalFilter::kMostPointsInPiece, 6, &kSmall};
+constexpr Reach kExact = {2, 4, 4, nullptr, true};
+
+bool HasTypesFor(const Convolution& found, const Reach& reach) {
+  // Four times the sum must fit i32. What wraps round on the way to it does no harm.
+  constexpr int64_t kMostByteTerms = INT32_MAX / (4 * 255 * 128);
+  if (reach.on_bytes) {
+    return found.on_bytes() && JointExtent(found.sum->vars).constant_term() <= kMostByteTerms;
+  }
+  const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
+  return is_float(found.sum) && is_float(found.image) && is_float(found.weight);
+}
+
+double SavingOf(const std::vector<MinimalFilter>& filters) {
+  double saving = 1;
+  for (const MinimalFilter& filter : filters) saving *= filter.saving();
+  return saving;
+}
+
+// The filters that save most: for the last slide or the last two. None if all save too little, or
+// no more than those of a smaller reach.
+std::vector<MinimalFilter> ChooseFilters(std::span<const Slide> slides, const Reach& reach) {
+  std::vector<MinimalFilter> best;
+  const double least = std::max(
+      kLeastSaving, reach.smaller != nullptr ? SavingOf(ChooseFilters(slides, *reach.smaller)) : 1);
+  for (size_t count = 1; count <= std::min<size_t>(2, slides.size()); ++count) {
+    for (int outputs = 2; outputs <= reach.outputs; ++outputs) {
+      std::vector<MinimalFilter> filters;
+      int points = 1;
+      for (const Slide& slide : slides.last(count)) {
+        filters.emplace_back(outputs, slide.taps(), slide.stride,
+                             count == 1 ? reach.points_in_line : reach.points_in_plane);
+        points *= filters.back().points();
+      }
+      if (points <= kMostPointsInBlock && SavingOf(filters) > std::max(least, SavingOf(best))) {
+        best = std::move(filters);
+      }
+    }
+  }
+  return best;
+}
+
+// line[position]. The choice costs nothing once the position is unrolled.
+Expr Pick(const Line& line, const Index& position) {
+  Expr value = line.back();
+  for (int i = static_cast<int>(line.size()) - 2; i >= 0; --i) {
+    value = When({i - position}, line[i], value);
+  }
+  return value;
+}
+
+// Replaces one convolution by its transforms and a batch of matrix products. The slides that have
+// no filter stay in the sum of those products.
+class WinogradRewriter {
+ public:
+  // The filters are for the last slides, whose `outputs` are theirs.
+  WinogradRewriter(Rewritten& result, Sliding found, std::vector<MinimalFilter> filters)
+      : result_(result),
+        found_(std::move(found)),
+        filters_(std::move(filters)),
+        direct_(found_.slides.begin(), found_.slides.end() - std::ssize(filters_)),
+        filtered_(found_.slides.end() - std::ssize(filters_), found_.slides.end()),
+        blocks_(found_.Blocks()) {
+    for (const MinimalFilter& filter : filters_) points_.emplace_back(filter.points());
+  }
+
+  void Run() {
+    const Tensor weights = AddWeights();
+    const Stage image = TransformedImage();
+    const Stage products = Products(image.tensor, weights);
+    const Stage output = Output(products.tensor);
+
+    std::vector<int>& image_tile = result_.rules[image.tensor.name].pinned;
+    image_tile.assign(blocks_.size(), 1);
+    for (const MinimalFilter& filter : filters_) image_tile.push_back(filter.points());
+    image_tile.push_back(0);
+    std::vector<int>& output_tile = result_.rules[output.tensor.name].pinned;
+    output_tile.resize(output.axes.size());
+    for (const Slide& slide : filtered_) output_tile[slide.axis] = slide.outputs;
+
+    ReplaceStage(result_.program, {image, products, output});
+    if (!found_.on_bytes()) AddWinogradGuard(found_, image.tensor.name, result_);
+  }
+
+ private:
+  // One of a filter's transforms, and the length of the lines that it takes.
+  struct Transform {
+    Line (MinimalFilter::*apply)(const Line&) const;
+    int (MinimalFilter::*length)() const;
+  };
+  // Gives the element at one offset for each filter.
+  using Block = std::function<Expr(const std::vector<Index>&)>;
+
+  Extent Channels() const { return JointExtent(found_.channels); }
+  Extent Filters() const { return JointExtent(found_.filters); }
+
+  // Of the transformed image and weights.
+  Type FactorType() const { return found_.on_bytes() ? Type::kI16 : Type::kF32; }
+  // What makes integers of the transformed weights.
+  Expr Scale(Type type) const { return IntegerLiteral(type, int64_t{1} << filters_.size()); }
+
+  std::string Name(const std::string& suffix) const {
+    return UnusedName(result_.program, found_.stage.tensor.name + suffix);
+  }
+
+  static std::vector<Index> Joined(std::initializer_list<std::span<const Index>> parts) {
+    std::vector<Index> all;
+    for (const std::span<const Index> part : parts) all.insert(all.end(), part.begin(), part.end());
+    return all;
+  }
+
+  // The element at `position` of `block`, after `transform` along each dimension.
+  Expr Transformed(const Transform& transform, std::span<const Index> position, const Block& block,
+                   const std::vector<Index>& later_offsets = {}) const {
+    if (position.empty()) return block(later_offsets);
+    const size_t last = position.size() - 1;
+    Line line;
+    for (int i = 0; i < (filters_[last].*transform.length)(); ++i) {
+      line.push_back(Transformed(transform, position.first(last), block,
+                                 Joined({std::vector<Index>{i}, later_offsets})));
+    }
+    return Pick((filters_[last].*transform.apply)(line), position[last]);
+  }
+
+  // Filters go last before the transform, so that only a copy of the small tensor has to gather.
+  Tensor AddWeights() {
+    Shape lengths;
+    for (const Slide& slide : filtered_) lengths.push_back(slide.tap.extent());
+    Shape terms;
+    for (const Slide& slide : direct_) terms.push_back(slide.tap.extent());
+    terms.insert(terms.end(), {Channels(), Filters()});
+
+    const Stage taps = MakeStage(Name("_taps"), Joined({lengths, terms}), [&](const auto& at) {
+      Substitution position;
+      auto next = at.begin();
+      for (const Slide& slide : filtered_) position.vars[slide.tap] = *next++;
+      for (const Slide& slide : direct_) position.vars[slide.tap] = *next++;
+      SetJointIndex(found_.channels, next[0], position);
+      SetJointIndex(found_.filters, next[1], position);
+      return Substitute(found_.weight, position);
+    });
+    const Stage weights =
+        MakeStage(Name("_weights"), Joined({points_, terms}), [&](std::span<const Index> at) {
+          const Expr weight = Transformed(
+              {&MinimalFilter::Weights, &MinimalFilter::taps}, at.first(points_.size()),
+              [&](const std::vector<Index>& offsets) {
+                return Cast(Type::kF32,
+                            Read(taps.tensor, Joined({offsets, at.last(terms.size())})));
+              });
+          return found_.on_bytes() ? Cast(Type::kI16, weight * Scale(Type::kF32)) : weight;
+        });
+    result_.derived[weights.tensor.name] = {
+        {*result_.program.FindOperand(found_.weight->tensor.name)},
+        {taps, weights},
+        {weights.tensor.name}};
+    result_.program.operands.push_back({weights.tensor, true});
+    return weights.tensor;
+  }
+
+  // The image at `offsets` in a block.
+  Expr Pixel(std::span<const Index> at, const std::vector<Index>& offsets) const {
+    std::vector<Index> position(at.begin(), at.begin() + std::ssize(blocks_));
+    for (size_t i = 0; i < filtered_.size(); ++i) {
+      Index& along = position[found_.PlaceOf(filtered_[i])];
+      along = along * (int64_t{filtered_[i].outputs} * filtered_[i].stride) + offsets[i];
+    }
+    Substitution channel;
+    SetJointIndex(found_.channels, at.back(), channel);
+    return found_.Pixel(position, std::move(channel));
+  }
+
+  // This and the products have the blocks, then the point in the block, then a channel.
+  Stage TransformedImage() const {
+    Shape shape = Joined({blocks_, points_, Shape{Channels()}});
+    for (const Slide& slide : direct_) {
+      shape[found_.PlaceOf(slide)] = slide.Reach(found_.stage.tensor.shape[slide.axis]);
+    }
+    return MakeStage(Name("_image"), shape, [&](std::span<const Index> at) {
+      return Transformed({&MinimalFilter::Input, &MinimalFilter::window},
+                         at.subspan(blocks_.size(), points_.size()),
+                         [&](const std::vector<Index>& offsets) {
+                           return Cast(FactorType(), Pixel(at, offsets));
+                         });
+    });
+  }
+
+  Stage Products(const Tensor& image, const Tensor& weights) const {
+    const Shape shape = Joined({blocks_, points_, Shape{Filters()}});
+    return MakeStage(Name("_products"), shape, [&](const std::vector<Index>& at) {
+      std::vector<Var> terms;
+      std::vector<Index> pixel = at;
+      std::vector<Index> weight(at.begin() + std::ssize(blocks_), at.end() - 1);
+      for (const Slide& slide : direct_) {
+        const Var& tap = terms.emplace_back("tap", slide.tap.extent());
+        Index& along = pixel[found_.PlaceOf(slide)];
+        along = along * slide.stride + tap;
+        weight.emplace_back(tap);
+      }
+      pixel.back() = terms.emplace_back("k", Channels());
+      weight.insert(weight.end(), {pixel.back(), at.back()});
+      const Type type = found_.sum->type;
+      return Reduce(Op::kSum, terms,
+                    Cast(type, Read(image, pixel)) * Cast(type, Read(weights, weight)));
+    });
+  }
+
+  Stage Output(const Tensor& products) const {
+    const Stage& stage = found_.stage;
+    const std::vector<Index> block = found_.BlockOfElement();
+    std::vector<Index> position;
+    for (const Slide& slide : filtered_) {
+      position.push_back(FloorMod(stage.axes[slide.axis], slide.outputs));
+    }
+    const std::vector<Index> filter = {JointIndex(found_.filters)};
+    Expr sum = Transformed({&MinimalFilter::Output, &MinimalFilter::points}, position,
+                           [&](const std::vector<Index>& point) {
+                             return Read(products, Joined({block, point, filter}));
+                           });
+    if (found_.on_bytes()) sum = sum / Scale(Type::kI32);
+    return {stage.tensor, stage.axes, ReplaceNode(stage.body, found_.sum, sum)};
+  }
+
+  Rewritten& result_;
+  const Sliding found_;
+  const std::vector<MinimalFilter> filters_;
+  const std::vector<Slide> direct_;
+  const std::vector<Slide> filtered_;  // One for each filter.
+  const Shape blocks_;
+  Shape points_;  // By filter.
+};
+
+std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
+  const Program live = RemoveDeadStages(workload);
+  Rewritten result{live};
+  for (const Stage& stage : live.stages) {
+    std::optional<Sliding> found = MatchSliding(live, stage);
+    if (!found || !HasTypesFor(*found, reach)) continue;
+    std::vector<MinimalFilter> filters = ChooseFilters(found->slides, reach);
+    if (filters.empty()) continue;
+    auto slide = found->slides.end() - std::ssize(filters);
+    for (const MinimalFilter& filter : filters) (slide++)->outputs = filter.outputs();
+    WinogradRewriter(result, *std::move(found), std::move(filters)).Run();
+  }
+  return result.derived.empty() ? std::nullopt : std::optional(std::move(result));
+}
+
+}  // namespace
+
+std::optional<Rewritten> Winograd2(const Program& workload) { return Winograd(kSmall, workload); }
+
+std::optional<Rewritten> Winograd4(const Program& workload) { return Winograd(kLarge, workload); }
+
+std::optional<Rewritten> WidenedWinograd(const Program& workload) {
+  return Winograd(kExact, workload);
+}
+
+}  // namespace whet

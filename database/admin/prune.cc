@@ -1,0 +1,102 @@
+#include "database/admin/prune.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "database/earlier_plans.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// Few enough for the log to stay small, since the disk may be nearly full.
+constexpr int64_t kRoundsAtOnce = 200;
+
+struct RoundKind {
+  const char* rounds;
+  const char* trials;
+  const char* is_kept;  // Of a trial, as t.
+  const char* is_mark;  // Of a round, as r, that is kept although it has no trials.
+  const char* details;  // A table of rows that belong to a trial; null if there is none.
+};
+
+constexpr RoundKind kRoundKinds[] = {
+    {"rounds", "trials",
+     "outcome = 'WRONG_RESULT' OR EXISTS (SELECT 1 FROM confirmed WHERE trial = t.id) "
+     "OR EXISTS (SELECT 1 FROM refuted WHERE trial = t.id)",
+     "FALSE", nullptr},
+    {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)", kIsPlanMark,
+     "plan_records"}};
+
+absl::StatusOr<int64_t> FileBytes(Sqlite& sqlite) {
+  return sqlite.Integer("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
+}
+
+// Looks at some rounds after `last`, and moves that on.
+absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff, int64_t& last,
+                       v1::PruneResponse& tally) {
+  std::vector<int64_t> losers;
+  WHET_RETURN_IF_ERROR(
+      sqlite.Run(Cat("SELECT id, unix_ms <= ? AND NOT (", kind.is_mark,
+                     ") "
+                     "AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = job AND NOT ended) "
+                     "AND NOT EXISTS (SELECT 1 FROM ",
+                     kind.trials, " AS t WHERE round = r.id AND (", kind.is_kept, ")) FROM ",
+                     kind.rounds, " AS r WHERE id > ? ORDER BY id LIMIT ?"),
+                 {absl::ToUnixMillis(cutoff), last, kRoundsAtOnce}, [&](const Sqlite::Row& row) {
+                   last = row.Integer(0);
+                   if (row.Integer(1) != 0) losers.push_back(last);
+                 }));
+  if (losers.empty()) return absl::OkStatus();
+  WHET_ASSIGN_OR_RETURN(const int64_t before, FileBytes(sqlite));
+  for (const int64_t round : losers) {
+    if (kind.details != nullptr) {
+      WHET_RETURN_IF_ERROR(
+          sqlite.Run(Cat("DELETE FROM ", kind.details, " WHERE trial IN (SELECT id FROM ",
+                         kind.trials, " WHERE round = ?)"),
+                     {round}));
+    }
+    WHET_RETURN_IF_ERROR(
+        sqlite.Run(Cat("DELETE FROM ", kind.trials, " WHERE round = ? RETURNING id"), {round},
+                   [&](const Sqlite::Row&) { tally.set_trials(tally.trials() + 1); }));
+    WHET_RETURN_IF_ERROR(sqlite.Run(Cat("DELETE FROM ", kind.rounds, " WHERE id = ?"), {round}));
+  }
+  WHET_RETURN_IF_ERROR(sqlite.Script("PRAGMA incremental_vacuum"));
+  WHET_ASSIGN_OR_RETURN(const int64_t after, FileBytes(sqlite));
+  tally.set_freed_bytes(tally.freed_bytes() + std::max<int64_t>(before - after, 0));
+  return absl::OkStatus();
+}
+
+// SQLite gives out the ids of the last rows again, and a later round must count as later.
+absl::Status ForgetDroppedRounds(Sqlite& sqlite) {
+  return sqlite.Run(
+      "WITH last (id) AS (SELECT ifnull(max(id), 0) FROM rounds) "
+      "UPDATE points SET model_round = last.id FROM last WHERE model_round > last.id");
+}
+
+// The file shrinks when the log is written back. If a reader is in the way, that happens later.
+absl::Status EmptyLog(Database& database) {
+  Sqlite& sqlite = database.sqlite();
+  WHET_ASSIGN_OR_RETURN(const int64_t patience_ms, sqlite.Integer("PRAGMA busy_timeout"));
+  absl::Status status = sqlite.Script("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)");
+  WHET_RETURN_IF_ERROR(sqlite.Script(Cat("PRAGMA busy_timeout = ", patience_ms)));
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PruneResponse> PruneDatabase(absl::Time cutoff, const Editor& editor) {
+  v1::PruneResponse tally;
+  for (const RoundKind& kind : kRoundKinds) {
+    for (int64_t last = 0, before = -1; last != before;) {
+      before = last;
+      WHET_RETURN_IF_ERROR(EditAtOnce(
+          editor, [&](Sqlite& sqlite) { return PruneSome(sqlite, kind, cutoff, last, tally); }));
+    }
+  }
+  WHET_RETURN_IF_ERROR(EditAtOnce(editor, ForgetDroppedRounds));
+  WHET_RETURN_IF_ERROR(editor(EmptyLog));
+  return tally;
+}
+
+}  // namespace whet

@@ -1,0 +1,199 @@
+#include "database/admin/snapshot.h"
+
+#include <set>
+
+#include "database/ancestry.h"
+#include "database/lookup.h"
+#include "database/reader.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+using Ids = std::set<int64_t>;
+
+// Copies the rows behind some answers. They keep their ids, which break ties between records.
+class Cutter {
+ public:
+  Cutter(Sqlite& source, Sqlite& cut, Stemmer stem)
+      : source_(source), cut_(cut), stem_(stem), ancestry_(source, stem) {}
+
+  absl::Status Cut(const v1::ExportRequest& request) {
+    for (v1::LookupRequest build : request.builds()) {
+      // No plan stands under this key, so the answer has every earlier plan that a build may take.
+      if (build.plan_key().empty()) build.set_plan_key(Cat(build.key_version(), ":"));
+      WHET_RETURN_IF_ERROR(KeepAnswer(build));
+      WHET_ASSIGN_OR_RETURN(const std::set<std::string> targets, TargetsWithAnswers(build));
+      for (const std::string& target : targets) {
+        if (!request.machine().empty() && !target.starts_with(request.machine() + ",threads=")) {
+          continue;
+        }
+        if (request.threads() != 0 && !target.ends_with(Cat(",threads=", request.threads()))) {
+          continue;
+        }
+        build.set_target(target);
+        WHET_RETURN_IF_ERROR(KeepAnswer(build));
+      }
+    }
+    WHET_RETURN_IF_ERROR(KeepMarks(request));
+    return CopyRows();
+  }
+
+ private:
+  // On any other target, the answer is made of records from these.
+  absl::StatusOr<std::set<std::string>> TargetsWithAnswers(const v1::LookupRequest& build) {
+    std::set<std::string> targets;
+    const auto add = [&](const Sqlite::Row& row) { targets.insert(row.Text(0)); };
+    WHET_RETURN_IF_ERROR(
+        source_.Run("SELECT target FROM plans WHERE key = ?", {build.plan_key()}, add));
+    std::set<std::string> families;
+    for (const v1::LookupRequest::Query& query : build.queries()) {
+      families.insert(query.family());
+      WHET_ASSIGN_OR_RETURN(const std::vector<StoredWorkload> workloads,
+                            ancestry_.WorkloadsFor(query.key(), build.key_version()));
+      for (const StoredWorkload& workload : workloads) {
+        WHET_RETURN_IF_ERROR(
+            source_.Run("SELECT target FROM points WHERE workload = ?", {workload.id}, add));
+      }
+    }
+    WHET_ASSIGN_OR_RETURN(const std::vector<int> versions,
+                          ancestry_.VersionsUpTo(build.key_version()));
+    for (const int version : versions) {
+      for (const std::string& family : families) {
+        WHET_RETURN_IF_ERROR(source_.Run(
+            "SELECT DISTINCT target FROM lookup_index WHERE key_version = ? AND family = ?",
+            {version, family}, add));
+      }
+    }
+    return targets;
+  }
+
+  absl::Status KeepAnswer(const v1::LookupRequest& build) {
+    WHET_ASSIGN_OR_RETURN(const v1::LookupResponse answer, FindRecords(source_, build, stem_));
+    for (const v1::Record& record : answer.records()) trials_.insert(record.trial());
+    for (const v1::Record& record : answer.refuted()) trials_.insert(record.trial());
+    for (const v1::Plan& plan : answer.earlier_plans()) {
+      WHET_RETURN_IF_ERROR(KeepPlan(plan));
+      earlier_plans_targets_.insert(plan.target());
+    }
+    return answer.has_plan() ? KeepPlan(answer.plan()) : absl::OkStatus();
+  }
+
+  absl::Status KeepPlan(const v1::Plan& plan) {
+    for (const v1::Record& record : plan.records()) trials_.insert(record.trial());
+    WHET_ASSIGN_OR_RETURN(const int64_t trial,
+                          source_.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?",
+                                          {plan.key(), plan.target()}));
+    plan_trials_.insert(trial);
+    return absl::OkStatus();
+  }
+
+  // A build that takes no earlier plan from the source must take none from the cut.
+  absl::Status KeepMarks(const v1::ExportRequest& request) {
+    for (const std::string& target : earlier_plans_targets_) {
+      for (const v1::LookupRequest& build : request.builds()) {
+        WHET_RETURN_IF_ERROR(source_.Run(
+            "SELECT id FROM plan_rounds WHERE key = ? AND target = ? ORDER BY id LIMIT 1",
+            {build.plan_key(), target},
+            [&](const Sqlite::Row& row) { plan_rounds_.insert(row.Integer(0)); }));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Adds to `parents` what `column` holds in the rows `ids` of `table`.
+  absl::Status Follow(const char* table, const Ids& ids, const char* column, Ids& parents) {
+    const std::string sql = Cat("SELECT ", column, " FROM ", table, " WHERE id = ?");
+    for (const int64_t id : ids) {
+      WHET_ASSIGN_OR_RETURN(const int64_t parent, source_.Integer(sql, {id}));
+      parents.insert(parent);
+    }
+    return absl::OkStatus();
+  }
+
+  // Copies the rows of `table` that have one of `ids` in `column`. They belong to no job.
+  absl::Status Copy(const char* table, const char* column, const Ids& ids) {
+    std::string columns;
+    std::string parameters;
+    WHET_RETURN_IF_ERROR(
+        cut_.Run("SELECT group_concat(name), group_concat('?') FROM pragma_table_info(?) "
+                 "WHERE name != 'job'",
+                 {table}, [&](const Sqlite::Row& row) {
+                   columns = row.Text(0);
+                   parameters = row.Text(1);
+                 }));
+    const std::string select = Cat("SELECT ", columns, " FROM ", table, " WHERE ", column, " = ?");
+    const std::string insert =
+        Cat("INSERT INTO ", table, "(", columns, ") VALUES (", parameters, ")");
+    for (const int64_t id : ids) {
+      WHET_RETURN_IF_ERROR(source_.ForEach(select, {id}, [&](const Sqlite::Row& row) {
+        return cut_.Insert(insert, {}, row, 0).status();
+      }));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CopyRows() {
+    Ids rounds;
+    Ids workers;
+    Ids points;
+    Ids workloads;
+    WHET_RETURN_IF_ERROR(Follow("trials", trials_, "round", rounds));
+    WHET_RETURN_IF_ERROR(Follow("plan_trials", plan_trials_, "round", plan_rounds_));
+    WHET_RETURN_IF_ERROR(Follow("rounds", rounds, "worker", workers));
+    WHET_RETURN_IF_ERROR(Follow("plan_rounds", plan_rounds_, "worker", workers));
+    WHET_RETURN_IF_ERROR(Follow("rounds", rounds, "point", points));
+    WHET_RETURN_IF_ERROR(Follow("points", points, "workload", workloads));
+
+    WHET_RETURN_IF_ERROR(Copy("workers", "id", workers));
+    WHET_RETURN_IF_ERROR(Copy("workloads", "id", workloads));
+    WHET_RETURN_IF_ERROR(Copy("points", "id", points));
+    WHET_RETURN_IF_ERROR(Copy("rounds", "id", rounds));
+    WHET_RETURN_IF_ERROR(Copy("trials", "id", trials_));
+    WHET_RETURN_IF_ERROR(Copy("confirmed", "trial", trials_));
+    WHET_RETURN_IF_ERROR(Copy("refuted", "trial", trials_));
+    WHET_RETURN_IF_ERROR(Copy("plan_rounds", "id", plan_rounds_));
+    WHET_RETURN_IF_ERROR(Copy("plan_trials", "id", plan_trials_));
+    WHET_RETURN_IF_ERROR(Copy("plan_records", "trial", plan_trials_));
+    return Copy("plans", "trial", plan_trials_);
+  }
+
+  Sqlite& source_;
+  Sqlite& cut_;
+  const Stemmer stem_;
+  Ancestry ancestry_;
+  Ids trials_;
+  Ids plan_trials_;
+  Ids plan_rounds_;
+  std::set<std::string> earlier_plans_targets_;
+};
+
+absl::StatusOr<std::unique_ptr<Sqlite>> OpenExported(const std::string& source,
+                                                     const v1::ExportRequest& request,
+                                                     Stemmer stem) {
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> whole, OpenExisting(source));
+  if (request.builds().empty()) return whole;
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> cut, Sqlite::OpenInMemory(source));
+  // Each table and index takes at least a page, and in a small file that is most of the size.
+  WHET_RETURN_IF_ERROR(cut->Script("PRAGMA page_size = 1024"));
+  WHET_RETURN_IF_ERROR(Migrate(*cut, Migrations()));
+  WHET_RETURN_IF_ERROR(whole->Transaction(
+      [&] { return cut->Transaction([&] { return Cutter(*whole, *cut, stem).Cut(request); }); }));
+  return cut;
+}
+
+}  // namespace
+
+absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
+                           Stemmer stem, const std::string& path) {
+  WHET_ASSIGN_OR_RETURN(const auto exported, OpenExported(source, request, stem));
+  return exported->WriteTo(path);
+}
+
+absl::Status StreamSnapshot(const std::string& source, const v1::ExportRequest& request,
+                            Stemmer stem, std::ostream& out) {
+  WHET_ASSIGN_OR_RETURN(const auto exported, OpenExported(source, request, stem));
+  return exported->WriteTo(out);
+}
+
+}  // namespace whet

@@ -1,0 +1,125 @@
+#include "measure/harness/callable.h"
+
+#include "compiler/backends/library_call.h"
+#include "compiler/runtime/libraries/calls.h"
+#include "proto/status.h"
+
+namespace whet {
+
+// What a compiled model keeps for its library calls, for a single one.
+class PreparedLibraryCall {
+ public:
+  explicit PreparedLibraryCall(const WhetOperation& operation) : call_{operation} {}
+  PreparedLibraryCall(const PreparedLibraryCall&) = delete;
+  PreparedLibraryCall& operator=(const PreparedLibraryCall&) = delete;
+  ~PreparedLibraryCall() {
+    kWhetLibraryFunctions.destroy_context(context_);
+    kWhetLibraryFunctions.destroy(libraries_);
+  }
+
+  absl::Status Start(const std::vector<void*>& arguments, int threads) {
+    const int64_t weights = call_.operation.views[kWhetWeights].argument;
+    const auto* constants = static_cast<char*>(weights > 0 ? arguments[weights - 1] : nullptr);
+    whet_status status{};
+    libraries_ = kWhetLibraryFunctions.create(&call_, 1, constants, threads, &status);
+    if (libraries_ != nullptr) context_ = kWhetLibraryFunctions.create_context(libraries_, &status);
+    return context_ != nullptr ? absl::OkStatus() : absl::FailedPreconditionError(status.message);
+  }
+
+  void* slot() const { return static_cast<void*>(kWhetLibraryFunctions.slots(context_)); }
+  std::string version() const {
+    return WhetLibraryVersion(libraries_, static_cast<int>(call_.operation.backend));
+  }
+
+  std::vector<std::span<const std::byte>> Weights() const {
+    std::vector<std::span<const std::byte>> spans;
+    const auto add = [](void* state, const void* data, size_t bytes) {
+      static_cast<decltype(spans)*>(state)->emplace_back(static_cast<const std::byte*>(data),
+                                                         bytes);
+    };
+    WhetVisitLibraryWeights(libraries_, add, &spans);
+    return spans;
+  }
+
+  absl::Status Failure() const {
+    whet_status status{};
+    kWhetLibraryFunctions.failed(context_, &status);
+    return absl::InternalError(status.message);
+  }
+
+ private:
+  WhetLibraryCall call_;
+  WhetLibraries* libraries_ = nullptr;
+  WhetLibraryContext* context_ = nullptr;
+};
+
+absl::StatusOr<BuiltKernel> BuildStridedSchedule(const Program& workload, const Space& space,
+                                                 const Target& target, std::string_view schedule,
+                                                 const RowStrides& row_strides) {
+  WHET_ASSIGN_OR_RETURN(const Schedule parsed, ParseSchedule(schedule));
+  if (parsed.IsGenerated()) {
+    WHET_RETURN_IF_ERROR(space.Check(parsed));
+    WHET_ASSIGN_OR_RETURN(Kernel kernel,
+                          CompileKernel(workload, parsed, target, "candidate", row_strides));
+    return BuiltKernel{std::move(kernel), space.ErrorGrowth(parsed)};
+  }
+  if (!row_strides.empty()) return BadInput("a library cannot take rows that lie apart");
+  WHET_ASSIGN_OR_RETURN(LibraryCall call, MakeLibraryCall(workload, parsed));
+  BuiltKernel built;
+  for (const auto& [tensor, prepack] : call.arguments) {
+    built.kernel.arguments.push_back({tensor, prepack});
+  }
+  built.library = std::make_shared<LibraryCall>(std::move(call));
+  return built;
+}
+
+absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
+                                          const Target& target, std::string_view schedule) {
+  return BuildStridedSchedule(workload, space, target, schedule, {});
+}
+
+absl::Status BoundCall::Run(WhetTeam* team, char* shared) const {
+  WhetCall call = {arguments_.data(), sizes_.data(), shared, WhetParallelFor, team, 0};
+  (library_ != nullptr ? WhetLibraryKernel : code_.function())(&call);
+  if (call.out_of_range == 0) return absl::OkStatus();
+  return library_ != nullptr ? library_->Failure() : absl::DataLossError("a valid lookup failed");
+}
+
+BoundCall BoundCall::WithArguments(const std::vector<void*>& arguments) const {
+  BoundCall other = *this;
+  other.arguments_ = arguments;
+  if (library_ != nullptr) other.arguments_.insert(other.arguments_.begin(), library_->slot());
+  return other;
+}
+
+std::string BoundCall::library_version() const {
+  return library_ != nullptr ? library_->version() : "";
+}
+
+std::vector<std::span<const std::byte>> BoundCall::library_constants() const {
+  if (library_ == nullptr) return {};
+  return library_->Weights();
+}
+
+absl::StatusOr<Callable> Callable::Load(BuiltKernel built) {
+  Callable callable;
+  if (built.library == nullptr) {
+    WHET_ASSIGN_OR_RETURN(callable.code_, LoadedKernel::Load(built.kernel));
+  }
+  callable.built_ = std::make_shared<BuiltKernel>(std::move(built));
+  return callable;
+}
+
+absl::StatusOr<BoundCall> Callable::Bind(const std::vector<void*>& arguments, const Sizes& sizes,
+                                         int threads) const {
+  BoundCall bound;
+  bound.code_ = code_;
+  for (const auto& [name, size] : sizes) bound.sizes_.push_back(size);
+  if (built_->library != nullptr) {
+    bound.library_ = std::make_shared<PreparedLibraryCall>(built_->library->At(sizes));
+    WHET_RETURN_IF_ERROR(bound.library_->Start(arguments, threads));
+  }
+  return bound.WithArguments(arguments);
+}
+
+}  // namespace whet

@@ -1,0 +1,165 @@
+#include "measure/rounds/model_steps.h"
+
+#include <utility>
+
+#include "compiler/ir/text/text.h"
+#include "measure/harness/harness.h"
+#include "measure/harness/host_memory.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+using Role = ModelTensor::Role;
+
+constexpr int kMostModels = 16;
+constexpr int kMostModelSteps = 10'000;
+
+absl::Status CheckSameKind(const std::string& name, const ModelTensor& a, const ModelTensor& b) {
+  if (a.type == b.type && a.elements == b.elements) return absl::OkStatus();
+  return BadInput("'", name, "' is used with two types or sizes");
+}
+
+bool FitsIn(const ModelTensor& whole, const v1::ModelRound::Part& part, int64_t elements) {
+  const int64_t room = whole.elements;
+  if (part.offset() < 0 || part.offset() > room) return false;
+  if (part.row() == 0 && part.row_stride() == 0) return elements <= room - part.offset();
+  if (part.row() < 1 || part.row_stride() < part.row() || elements % part.row() != 0) return false;
+  const int64_t slack = room - part.offset() - part.row();
+  return elements == 0 || (slack >= 0 && elements / part.row() - 1 <= slack / part.row_stride());
+}
+
+class ModelReader {
+ public:
+  ModelReader(const v1::ModelRound& round, const Target& target) : round_(round), target_(target) {}
+
+  absl::StatusOr<ModelSteps> Read(const v1::ModelRound::Model& sent) {
+    if (sent.steps().empty() || sent.steps_size() > kMostModelSteps) {
+      return BadInput("a model must have 1 to ", kMostModelSteps, " steps");
+    }
+    ModelSteps model;
+    for (const v1::ModelRound::Step& step : sent.steps()) {
+      WHET_RETURN_IF_ERROR(Annotate(AddStep(step, sent, model), Cat("step ", model.steps.size())));
+    }
+    for (const auto& [name, part] : sent.parts()) {
+      if (model.tensors.contains(name)) WHET_RETURN_IF_ERROR(AddPart(name, part, sent, model));
+    }
+    for (const std::string& name : round_.outputs()) {
+      const auto output = model.tensors.find(name);
+      if (output == model.tensors.end() || output->second.role == Role::kGiven ||
+          output->second.part) {
+        return BadInput("no step writes the output '", name, "'");
+      }
+      output->second.role = Role::kOutput;
+    }
+    for (const auto& [name, tensor] : model.tensors) {
+      if (tensor.role == Role::kTemporary) continue;
+      WHET_RETURN_IF_ERROR(
+          CheckSameKind(name, tensor, common_.emplace(name, tensor).first->second));
+    }
+    WHET_RETURN_IF_ERROR(CheckConstantsAreGiven(model));
+    return model;
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<const SizedWorkload>> WorkloadOf(
+      const v1::ModelRound::Step& step) {
+    if (step.workload() < 0 || step.workload() >= round_.workloads_size()) {
+      return BadInput("there is no workload ", step.workload());
+    }
+    const Sizes sizes(step.sizes().begin(), step.sizes().end());
+    std::shared_ptr<const SizedWorkload>& known = workloads_[{step.workload(), sizes}];
+    if (known == nullptr) {
+      const std::string& text = round_.workloads(step.workload());
+      WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(text));
+      WHET_RETURN_IF_ERROR(CheckSizes(program, sizes));
+      known = std::make_shared<SizedWorkload>(SizedWorkload{
+          text, program, sizes, Specialize(program, sizes), Space(program, sizes, target_)});
+    }
+    return known;
+  }
+
+  absl::Status AddStep(const v1::ModelRound::Step& sent, const v1::ModelRound::Model& sent_model,
+                       ModelSteps& model) {
+    ModelStep step = {.schedule = sent.schedule()};
+    WHET_ASSIGN_OR_RETURN(step.workload, WorkloadOf(sent));
+    const auto use = [&](const Tensor& own, Role role) {
+      const auto mapped = sent.tensors().find(own.name);
+      if (mapped == sent.tensors().end()) return BadInput("'", own.name, "' has no tensor");
+      const std::string& name = step.tensors[own.name] = mapped->second;
+      const auto part = sent_model.parts().find(name);
+      if (part != sent_model.parts().end() && part->second.row_stride() != 0) {
+        step.row_strides[own.name] = {part->second.row(), part->second.row_stride()};
+      }
+      const ModelTensor tensor = {own.type, ElementCount(own.shape).Evaluate({}), role};
+      if (tensor.bytes() > UsableMemoryBytes()) return BadInput("'", name, "' is too large");
+      const auto [known, is_new] = model.tensors.emplace(name, tensor);
+      if (!is_new && role != Role::kGiven) return BadInput("'", name, "' is written after its use");
+      return CheckSameKind(name, tensor, known->second);
+    };
+    const Program& sized = step.workload->sized;
+    for (const Operand& operand : sized.operands) {
+      WHET_RETURN_IF_ERROR(use(operand.tensor, Role::kGiven));
+    }
+    for (const std::string& output : sized.outputs) {
+      WHET_RETURN_IF_ERROR(use(sized.FindStage(output)->tensor, Role::kTemporary));
+    }
+    model.steps.push_back(std::move(step));
+    return absl::OkStatus();
+  }
+
+  static absl::Status AddPart(const std::string& name, const v1::ModelRound::Part& part,
+                              const v1::ModelRound::Model& sent, ModelSteps& model) {
+    ModelTensor& tensor = model.tensors.at(name);
+    const auto bytes = sent.whole_bytes().find(part.whole());
+    if (bytes == sent.whole_bytes().end() || bytes->second < 0 ||
+        bytes->second > UsableMemoryBytes() || sent.parts().count(part.whole()) > 0) {
+      return BadInput("the whole of '", name, "' has no valid size, or is itself a part");
+    }
+    const ModelTensor whole = {tensor.type, bytes->second / ByteSize(tensor.type),
+                               Role::kTemporary};
+    if (!FitsIn(whole, part, tensor.elements)) {
+      return BadInput("'", name, "' does not fit in '", part.whole(), "'");
+    }
+    ModelTensor& known = model.tensors.emplace(part.whole(), whole).first->second;
+    known.role = tensor.role = Role::kTemporary;
+    tensor.part = part;
+    return CheckSameKind(part.whole(), whole, known);
+  }
+
+  static absl::Status CheckConstantsAreGiven(const ModelSteps& model) {
+    for (const ModelStep& step : model.steps) {
+      for (const Operand& operand : step.workload->sized.operands) {
+        const std::string& name = step.tensors.at(operand.tensor.name);
+        if (operand.constant && model.tensors.at(name).role != Role::kGiven) {
+          return BadInput("the constant '", name, "' is written by a step");
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const v1::ModelRound& round_;
+  const Target& target_;
+  std::map<std::pair<int, Sizes>, std::shared_ptr<const SizedWorkload>> workloads_;
+  std::map<std::string, ModelTensor> common_;  // The given tensors and outputs of all models.
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<ModelSteps>> ReadModels(const v1::ModelRound& round,
+                                                   const Target& target) {
+  if (round.models().empty() || round.models_size() > kMostModels) {
+    return BadInput("a round must have 1 to ", kMostModels, " models");
+  }
+  ModelReader reader(round, target);
+  std::vector<ModelSteps> models;
+  for (const v1::ModelRound::Model& sent : round.models()) {
+    absl::StatusOr<ModelSteps> model = reader.Read(sent);
+    WHET_RETURN_IF_ERROR(Annotate(model.status(), Cat("model ", models.size())));
+    models.push_back(*std::move(model));
+  }
+  return models;
+}
+
+}  // namespace whet

@@ -1,0 +1,334 @@
+#include "tuner/jobs/job.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "database/planning/stored.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// Shares of the budget. Probing waits for some tuning, which shows how much that gains.
+constexpr double kProbingStarts = 0.1;
+constexpr double kMostProbing = 0.25;
+constexpr double kSurveyInterval = 0.05;
+constexpr double kMostForFinals = 0.3;
+
+// Leases can be lost, or come back empty.
+constexpr int kMostHeatLeases = 2;
+constexpr int kMostFinalLeases = 5;
+constexpr int kMostMilestones = 64;
+
+double ShareOf(int64_t used, int64_t limit) {
+  return limit > 0 ? static_cast<double>(used) / static_cast<double>(limit) : 0;
+}
+
+}  // namespace
+
+double BudgetShare(const v1::Job& job) {
+  return std::max(ShareOf(job.trials(), job.trial_limit()),
+                  ShareOf(job.elapsed_ms(), job.time_limit_ms()));
+}
+
+Job::Job(JobState& state, ParsedJob parsed, Evidence evidence, PointOpener open, uint64_t seed)
+    : state_(state),
+      summary_(state.summary()),
+      parsed_(std::move(parsed)),
+      points_(parsed_, evidence, std::move(open)),
+      finals_(parsed_.alternatives, parsed_.target, std::move(evidence.standing)),
+      random_(seed) {}
+
+absl::StatusOr<std::unique_ptr<Job>> Job::Make(JobState& state, ParsedJob parsed,
+                                               const v1::LookupResponse& known, PointOpener open,
+                                               uint64_t seed) {
+  std::unique_ptr<Job> job(
+      new Job(state, std::move(parsed), EvidenceOf(known), std::move(open), seed));
+  WHET_RETURN_IF_ERROR(job->Reconsider(0, /*probing=*/false));
+  return job;
+}
+
+absl::Duration Job::Elapsed(absl::Time now) const {
+  return state_.running() ? std::min(now, deadline()) - start_
+                          : absl::Milliseconds(summary_.elapsed_ms());
+}
+
+absl::Time Job::deadline() const {
+  return state_.running() && summary_.time_limit_ms() > 0
+             ? start_ + absl::Milliseconds(summary_.time_limit_ms())
+             : absl::InfiniteFuture();
+}
+
+// Of the search, which leaves time for the finals.
+double Job::Progress(absl::Time now) const {
+  return std::max({least_progress_, ShareOf(summary_.trials(), summary_.trial_limit()),
+                   ShareOf(absl::ToInt64Milliseconds(Elapsed(now)),
+                           summary_.time_limit_ms() - absl::ToInt64Milliseconds(finals_time_))});
+}
+
+int64_t Job::TrialsLeft() const {
+  if (summary_.trial_limit() == 0) return std::numeric_limits<int64_t>::max();
+  return std::max<int64_t>(0, summary_.trial_limit() - summary_.trials() - trials_under_way_);
+}
+
+v1::Job Job::Summary(absl::Time now) const {
+  v1::Job summary = summary_;
+  summary.set_elapsed_ms(absl::ToInt64Milliseconds(Elapsed(now)));
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  summary.set_points(totals.points);
+  summary.set_points_with_record(totals.with_record);
+  summary.set_default_us(totals.default_us);
+  summary.set_best_us(points_.Sum(fastest_weights_).best_us);
+  return summary;
+}
+
+void Job::NoteMilestone(absl::Time now) {
+  const JobPoints::Totals totals = points_.Sum(fastest_weights_);
+  auto& milestones = *summary_.mutable_milestones();
+  const int64_t elapsed_ms = absl::ToInt64Milliseconds(Elapsed(now));
+  if (totals.with_record < totals.points || totals.points == 0) return;
+  // Spaced so that they stay even as old ones are thinned out.
+  if (!milestones.empty() && !state_.ended() &&
+      elapsed_ms - milestones.rbegin()->elapsed_ms() <= elapsed_ms / kMostMilestones) {
+    return;
+  }
+  if (milestones.size() >= kMostMilestones) {
+    for (int i = 1; i < kMostMilestones / 2; ++i) milestones[i] = milestones[2 * i];
+    milestones.DeleteSubrange(kMostMilestones / 2, milestones.size() - kMostMilestones / 2);
+  }
+  v1::Job::Milestone& milestone = *milestones.Add();
+  milestone.set_elapsed_ms(elapsed_ms);
+  milestone.set_trials(summary_.trials());
+  milestone.set_best_us(totals.best_us);
+}
+
+// Plans again from all that is known, and shares the budget out accordingly.
+absl::Status Job::Reconsider(double progress, bool probing) {
+  const Alternatives& alternatives = parsed_.alternatives;
+  surveyed_at_ = progress;
+  if (parsed_.is_contest) {
+    default_weights_ = fastest_weights_ = std::vector(alternatives.points.size(), 1.0);
+    return points_.Weigh(default_weights_, std::vector(alternatives.points.size(), 0.0));
+  }
+  PlanEstimates estimates = EstimatePlans(alternatives, points_.Times(), probing);
+  std::vector<double> required = PointWeights(alternatives, estimates.fallback);
+  std::vector<double> fastest = PointWeights(alternatives, estimates.fastest);
+  std::vector<double> stakes = PointWeights(alternatives, estimates.hopeful);
+  for (size_t i = 0; i < stakes.size(); ++i) {
+    stakes[i] = progress < kDescent ? std::max(stakes[i], fastest[i]) : fastest[i];
+  }
+  WHET_RETURN_IF_ERROR(points_.Open(estimates.probes));
+  WHET_RETURN_IF_ERROR(points_.Weigh(required, stakes));
+  estimates_ = std::move(estimates);
+  default_weights_ = std::move(required);
+  fastest_weights_ = std::move(fastest);
+
+  finals_time_ = FinalsTime();
+  if (finals_time_ > kMostForFinals * absl::Milliseconds(summary_.time_limit_ms())) {
+    finals_time_ = absl::ZeroDuration();
+  }
+  return absl::OkStatus();
+}
+
+// Zero if there are to be none, or if some required point has no record yet.
+absl::Duration Job::FinalsTime() const {
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  if (totals.with_record < totals.points) return absl::ZeroDuration();
+  return finals_.ExpectedTime(
+      std::ranges::max(estimates_.fallback, estimates_.fastest, {}, &Cover::size), totals.best_us,
+      parsed_.weight_bytes);
+}
+
+// A failure to open points changes nothing, and is met again when a round is stored.
+void Job::Steer(double progress) {
+  if (points_.HasRefutedRequirement()) Reconsider(progress, /*probing=*/false).IgnoreError();
+  if (!points_.AllSettled()) return;
+  if (state_.phase() == JobPhase::kCovering && progress >= kProbingStarts) {
+    state_.On(JobEvent::kProbingDue);
+    probing_since_ = progress;
+  }
+  if (state_.phase() == JobPhase::kProbing) {
+    const bool spent =
+        progress > std::min(probing_since_ + kMostProbing, kDescent) || TrialsLeft() == 0;
+    Reconsider(progress, /*probing=*/!spent).IgnoreError();
+    if (spent || estimates_.probes.empty()) state_.On(JobEvent::kProbed);
+  } else if (progress >= surveyed_at_ + kSurveyInterval) {
+    Reconsider(progress, /*probing=*/false).IgnoreError();
+  }
+}
+
+std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Worker& worker) {
+  while (true) {
+    const double progress = Progress(now);
+    Steer(progress);
+    if (state_.phase() == JobPhase::kHeatDue) {
+      if (std::optional<Assignment> heat = NextHeat(now)) return heat;
+      // The budget only shrinks, so a heat that is skipped now would be skipped later too.
+      state_.On(JobEvent::kHeatOver);
+    }
+    const absl::Time until = deadline() - finals_time_;
+    if (std::optional<JobPoints::Work> work =
+            points_.Next({now, until, progress, TrialsLeft(), worker.libraries()}, random_)) {
+      return Assignment{work->point, std::move(work->batch), nullptr, work->finish_by};
+    }
+    // Another job may be measuring what this one waits for.
+    if (now < until && (batches_under_way_ > 0 || points_.IsConfirming())) return std::nullopt;
+    // When a phase runs out of work, the next one starts early.
+    if (progress >= kCrossing) {
+      state_.On(JobEvent::kSearchOver);
+      return std::nullopt;
+    }
+    least_progress_ = progress < kProbingStarts  ? kProbingStarts
+                      : progress < kLayoutsFixed ? kLayoutsFixed
+                                                 : kCrossing;
+  }
+}
+
+std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
+  if (parsed_.is_contest || ++final_leases_ > kMostFinalLeases ||
+      !Reconsider(1, /*probing=*/false).ok()) {
+    return std::nullopt;
+  }
+  const absl::Duration expected = FinalsTime();
+  const absl::Duration left = deadline() - now;
+  if (expected == absl::ZeroDuration() || left < (finals_.rounds() == 0 ? 0.5 : 0.15) * expected) {
+    return std::nullopt;
+  }
+  const auto finalists = NextFinalists(points_.DefaultRecordsOf(estimates_.fallback));
+  if (finalists->empty()) return std::nullopt;
+  return Assignment{.finalists = finalists, .finish_by = now + std::min(2 * expected, 0.7 * left)};
+}
+
+// The records of a model that has been timed as a whole are on one scale already.
+std::optional<Job::Assignment> Job::NextHeat(absl::Time now) {
+  if (++heat_leases_ > kMostHeatLeases || finals_.had_standing_plan() ||
+      estimates_.hopeful == estimates_.fallback || Progress(now) > kDescent) {
+    return std::nullopt;
+  }
+  const absl::Duration expected = FinalsTime();
+  if (expected == absl::ZeroDuration() || deadline() - now < 2.5 * expected) return std::nullopt;
+  const auto finalists = NextFinalists(/*untuned=*/{});
+  if (finalists->size() < 2) return std::nullopt;
+  return Assignment{.finalists = finalists, .finish_by = now + 0.6 * expected, .is_heat = true};
+}
+
+std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(
+    const std::vector<Record>& untuned) {
+  return std::make_shared<const std::vector<Finalist>>(finals_.NextRound(
+      BestTimes(points_.Times()), estimates_.fallback,
+      [&](const Cover& cover) { return points_.RecordsOf(cover); }, untuned));
+}
+
+std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
+  if (state_.phase() == JobPhase::kReady) {
+    start_ = now - Elapsed(now);
+    state_.On(JobEvent::kAsked);
+  }
+  if (state_.phase() == JobPhase::kInFinal) return std::nullopt;
+  NoteMilestone(now);
+  std::optional<Assignment> assignment;
+  if (!state_.in_finals()) assignment = NextSearching(now, worker);
+  if (state_.in_finals()) assignment = NextFinal(now);
+  if (assignment) {
+    ++batches_under_way_;
+    trials_under_way_ += assignment->batch.new_trials;
+    if (assignment->point == nullptr) state_.On(JobEvent::kRoundOut);
+  } else if (state_.in_finals() && batches_under_way_ == 0) {
+    Finish(now);
+  }
+  return assignment;
+}
+
+v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
+  v1::Lease lease;
+  lease.set_target(parsed_.target.ToString());
+  if (assignment.finish_by != absl::InfiniteFuture()) {
+    lease.set_time_limit_ms(
+        std::max<int64_t>(1, absl::ToInt64Milliseconds(assignment.finish_by - now)));
+  }
+  if (assignment.point == nullptr) {
+    *lease.mutable_models() = finals_.Describe(*assignment.finalists);
+    return lease;
+  }
+  const PointKey& key = assignment.point->key();
+  lease.set_workload(key.key);
+  lease.mutable_sizes()->insert(key.sizes.begin(), key.sizes.end());
+  lease.set_incumbent(assignment.batch.incumbent.ToString());
+  for (const Schedule& candidate : assignment.batch.candidates) {
+    lease.add_candidates(candidate.ToString());
+  }
+  lease.set_confirm(assignment.batch.confirm);
+  lease.set_model_weight_bytes(parsed_.weight_bytes);
+  return lease;
+}
+
+void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
+  if (assignment.point != nullptr) {
+    assignment.point->Release(assignment.batch);
+  } else if (state_.phase() == (assignment.is_heat ? JobPhase::kInHeat : JobPhase::kInFinal)) {
+    state_.On(JobEvent::kRoundBack);
+  }
+  --batches_under_way_;
+  has_results_ = true;
+  trials_under_way_ -= assignment.batch.new_trials;
+  summary_.set_trials(summary_.trials() + tally.new_trials);
+  summary_.set_failed_trials(summary_.failed_trials() + tally.failures);
+}
+
+FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& results,
+                              double slowdown) const {
+  FinalsVerdict verdict = finals_.Judge(*assignment.finalists, results, slowdown);
+  if (assignment.is_heat) verdict.round.winner.reset();
+  if (!verdict.corrections.empty()) {
+    verdict.round.units_us = points_.CorrectedUnits(verdict.corrections, verdict.correction);
+  }
+  return verdict;
+}
+
+void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
+  points_.Rescale(verdict.round.units_us, verdict.correction);
+  if (assignment.is_heat) {
+    if (state_.phase() == JobPhase::kInHeat) state_.On(JobEvent::kHeatOver);
+    surveyed_at_ = -1;
+    return;
+  }
+  finals_.Accept(*assignment.finalists, verdict);
+  if (const std::optional<int>& winner = verdict.round.winner) {
+    summary_.set_measured_us(verdict.round.entries[*winner].plan.measured_us());
+  }
+}
+
+std::optional<std::string> Job::OutdatedPlan() const {
+  const bool outdated =
+      finals_.had_standing_plan() && !finals_.champion() && points_.HasNewRecords();
+  return outdated ? std::optional(finals_.key()) : std::nullopt;
+}
+
+void Job::Finish(absl::Time now) {
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  if (!totals.fault.empty()) {
+    End(v1::Job::FAILED, totals.fault, now);
+    return;
+  }
+  std::string message;
+  if (totals.with_record < totals.points) {
+    message = Cat(TrialsLeft() > 0 ? "time" : "trials", " ran out before ",
+                  totals.points - totals.with_record, " of ", totals.points,
+                  " workloads and sizes had a record: tune again to go on");
+  } else if (points_.AllExhausted()) {
+    message = "ended early, with no untried schedule left to find";
+  }
+  End(v1::Job::DONE, message, now);
+}
+
+void Job::End(v1::Job::State outcome, const std::string& message, absl::Time now) {
+  summary_.set_elapsed_ms(absl::ToInt64Milliseconds(Elapsed(now)));
+  state_.End(outcome, message);
+  if (const std::optional<Finalist>& champion = finals_.champion()) {
+    fastest_weights_ = PointWeights(parsed_.alternatives, champion->plan.cover);
+  }
+  NoteMilestone(now);
+}
+
+}  // namespace whet

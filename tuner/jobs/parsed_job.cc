@@ -1,0 +1,151 @@
+#include "tuner/jobs/parsed_job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "compiler/graph/describe.h"
+#include "compiler/ir/text/text.h"
+#include "compiler/ir/verify.h"
+#include "database/planning/stored.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+constexpr size_t kLongestName = 4096;
+constexpr int64_t kLargestSize = int64_t{1} << 40;
+constexpr int kMostTypicalSizes = 64;
+constexpr size_t kMostPoints = 100'000;
+
+absl::Status CheckLimits(const v1::JobSpec& spec) {
+  if (spec.key_version() < 1 || spec.key_version() > kKeyVersion) {
+    return absl::FailedPreconditionError(
+        Cat("the job has keys of version ", spec.key_version(), ", which this Whet does not know"));
+  }
+  if (spec.time_limit_ms() < 0 || spec.trial_limit() < 0 ||
+      (spec.time_limit_ms() == 0 && spec.trial_limit() == 0)) {
+    return BadInput("a job needs a limit on its time or its trials");
+  }
+  if (spec.spent_ms() < 0) return BadInput("a job cannot have spent less than no time");
+  if (spec.name().size() > kLongestName) return BadInput("the job's name is too long");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Dimensions> ReadDimensions(const v1::JobSpec& spec, const Program& graph) {
+  Dimensions dimensions;
+  for (const std::string& symbol : Symbols(graph)) {
+    const auto given = spec.dimensions().find(symbol);
+    if (given == spec.dimensions().end()) return BadInput("dimension ", symbol, " has no range");
+    const v1::Dimension& dimension = given->second;
+    const Range range = {dimension.lowest(), dimension.highest()};
+    const std::vector<int64_t> typical(dimension.typical().begin(), dimension.typical().end());
+    if (range.lowest < 0 || range.lowest > range.highest || range.highest > kLargestSize) {
+      return BadInput("the range of dimension ", symbol, " is not valid");
+    }
+    if (typical.size() > kMostTypicalSizes || !std::ranges::is_sorted(typical) ||
+        (!typical.empty() && (typical.front() < range.lowest || typical.back() > range.highest))) {
+      return BadInput("dimension ", symbol, " may have up to ", kMostTypicalSizes,
+                      " typical sizes, rising and inside its range");
+    }
+    dimensions[symbol] = {range, typical};
+  }
+  return dimensions;
+}
+
+int64_t WeightBytes(const Alternatives& alternatives) {
+  double bytes = 0;
+  for (const int option : DefaultCover(alternatives)) {
+    const Workload* workload = alternatives.WorkloadOf(option);
+    if (workload == nullptr) continue;
+    for (const Operand& operand : workload->program.operands) {
+      if (!operand.constant) continue;
+      bytes += ByteSize(operand.tensor.type) *
+               static_cast<double>(ElementCount(operand.tensor.shape).AsConstant().value_or(0));
+    }
+  }
+  return static_cast<int64_t>(std::min(bytes, 1e18));
+}
+
+absl::StatusOr<Alternatives> ReadGraph(const v1::JobSpec& spec, const Scope& scope) {
+  const absl::StatusOr<Program> graph = ParseProgram(spec.graph());
+  WHET_RETURN_IF_ERROR(Annotate(graph.status(), "the job's graph"));
+  WHET_ASSIGN_OR_RETURN(const Dimensions dimensions, ReadDimensions(spec, *graph));
+  absl::StatusOr<Alternatives> alternatives = FindAlternatives(*graph, dimensions, scope);
+  WHET_RETURN_IF_ERROR(Annotate(alternatives.status(), "the job's graph"));
+  return alternatives;
+}
+
+absl::StatusOr<Alternatives> ReadContests(const v1::JobSpec& spec) {
+  if (!spec.graph().empty()) return BadInput("a job has a graph or contests, not both");
+  if (spec.contests_size() > kMostPoints) return BadInput("the job has too many contests");
+  Alternatives alternatives;
+  for (const v1::JobSpec::Contest& contest : spec.contests()) {
+    WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(contest.key()));
+    const Sizes sizes(contest.sizes().begin(), contest.sizes().end());
+    SymbolRanges ranges;
+    for (const auto& [symbol, size] : sizes) {
+      if (size < 0 || size > kLargestSize) return BadInput("a contest's size is not valid");
+      ranges[symbol] = {size, size};
+    }
+    if (program.outputs.empty() ||
+        !std::ranges::equal(Symbols(program), sizes, {}, {}, &Sizes::value_type::first)) {
+      return BadInput("a contest needs an output, and one size for each of its symbols");
+    }
+    WHET_RETURN_IF_ERROR(Verify(program, ranges));
+    alternatives.points.push_back({static_cast<int>(alternatives.workloads.size()), sizes});
+    alternatives.workloads.push_back({program, contest.key(), contest.family(), LabelOf(program)});
+  }
+  return alternatives;
+}
+
+}  // namespace
+
+PointKey ParsedJob::KeyOf(int point) const {
+  const Workload& workload = alternatives.workloads[alternatives.points[point].workload];
+  return {.key_version = alternatives.key_version,
+          .key = workload.key,
+          .family = workload.family,
+          .sizes = alternatives.points[point].sizes,
+          .target = target.ToString(),
+          .generator_version = kGeneratorVersion,
+          .label = workload.label};
+}
+
+// The plan's key covers the layouts and the implementations that the job may use.
+std::string ParsedJob::Identity() const {
+  if (is_contest) return "";
+  return Cat(request.plan_key(), " ", target.ToString(), " ", absl::StrJoin(scope.backends, ","));
+}
+
+absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* found) {
+  WHET_RETURN_IF_ERROR(CheckLimits(spec));
+  ParsedJob parsed;
+  if (spec.target() == "host") return BadInput("a job must spell out its target, not say 'host'");
+  WHET_ASSIGN_OR_RETURN(parsed.target, ParseTarget(spec.target()));
+  WHET_ASSIGN_OR_RETURN(parsed.scope,
+                        MakeScope({spec.backends().begin(), spec.backends().end()},
+                                  {spec.layouts().begin(), spec.layouts().end()}, parsed.target));
+  WHET_ASSIGN_OR_RETURN(parsed.scope.without,
+                        ParseWithout({spec.without().begin(), spec.without().end()}));
+  if (spec.contests_size() > 0) {
+    parsed.is_contest = true;
+    WHET_ASSIGN_OR_RETURN(parsed.alternatives, ReadContests(spec));
+    parsed.alternatives.key_version = spec.key_version();
+    parsed.request.set_key_version(spec.key_version());
+    parsed.request.set_target(parsed.target.ToString());
+    return parsed;
+  }
+  WHET_ASSIGN_OR_RETURN(parsed.alternatives,
+                        found != nullptr ? *found : ReadGraph(spec, parsed.scope));
+  parsed.alternatives.key_version = spec.key_version();
+  if (const size_t count = parsed.alternatives.points.size(); count > kMostPoints) {
+    return BadInput("the model has ", count,
+                    " workloads and sizes to choose from, and the limit is ", kMostPoints);
+  }
+  parsed.weight_bytes = WeightBytes(parsed.alternatives);
+  parsed.request = RequestFor(parsed.alternatives, parsed.target);
+  return parsed;
+}
+
+}  // namespace whet

@@ -1,0 +1,35 @@
+// From a job as it arrives, which may hold anything, to the points that it asks to have tuned.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/planning/alternatives.h"
+#include "database/database.h"
+#include "proto/whet.pb.h"
+
+namespace whet {
+
+struct ParsedJob {
+  PointKey KeyOf(int point) const;
+  // As v1::Job::identity.
+  std::string Identity() const;
+
+  Target target;
+  Scope scope;
+  // Of a job of contests, only the workloads and points.
+  Alternatives alternatives;
+  bool is_contest = false;
+  int64_t weight_bytes = 0;  // That one run of the model reads.
+  // Asks for the records that the job starts from, and those that may seed its searches.
+  v1::LookupRequest request;
+};
+
+// A stored job may be of an earlier key version, and keeps it.
+//
+// Finding the alternatives takes a second or more for a large model. A caller in this process that
+// has found those of `spec` passes them as `found`.
+absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* found = nullptr);
+
+}  // namespace whet

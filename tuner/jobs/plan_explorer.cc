@@ -1,0 +1,227 @@
+#include "tuner/jobs/plan_explorer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+
+#include "compiler/graph/planning/graph_plan.h"
+
+namespace whet {
+namespace {
+
+// After this many trials, a workload is judged by its record alone.
+constexpr double kSettlingTrials = 24;
+// In logarithms of time: how much better than expected a kind that was never measured may be.
+constexpr double kOptimism = 0.15;
+// And what folding a conversion into a kernel is expected to cost.
+constexpr double kFoldingPenalty = 0.1;
+constexpr double kWorthProbing = 0.995;
+
+std::vector<double> HopedTimes(const Alternatives& alternatives, std::span<const PointTimes> times,
+                               const Cover& fallback) {
+  const std::vector<double> weights = PointWeights(alternatives, fallback);
+  double best_us = 1e-9;
+  double untuned_us = 1e-9;
+  for (size_t i = 0; i < times.size(); ++i) {
+    best_us += weights[i] * times[i].best_us;
+    untuned_us += weights[i] * times[i].untuned_us;
+  }
+  const double usual_gain = 0.97 * std::min(1.0, best_us / untuned_us);
+  std::vector<double> hoped = BestTimes(times);
+  for (size_t i = 0; i < times.size(); ++i) {
+    if (hoped[i] == kUnavailable ||
+        !alternatives.workloads[alternatives.points[i].workload].IsGenerated()) {
+      continue;
+    }
+    const double left = std::max(0.0, 1 - static_cast<double>(times[i].trials) / kSettlingTrials);
+    hoped[i] -= left * std::max(0.0, hoped[i] - usual_gain * times[i].untuned_us);
+  }
+  return hoped;
+}
+
+// Guesses the times of options from those that were measured.
+class Guesser {
+ public:
+  // Backend, layouts and role; and then what is computed, as in "conv" or "depthwise".
+  using Style = std::tuple<std::string, std::optional<Layout>, std::optional<Layout>, bool>;
+  using Kind = std::tuple<Style, Option::Kind, std::string>;
+
+  Guesser(const Alternatives& alternatives, std::span<const double> options_us,
+          const Cover& fallback)
+      : alternatives_(alternatives) {
+    std::vector<double> points_us;
+    for (const TuningPoint& point : alternatives.points) {
+      points_us.push_back(RoughUs(alternatives.workloads[point.workload].program, point.sizes));
+    }
+    rough_us_ = OptionTimes(alternatives, points_us);
+    std::set<int> seen;
+    for (const int i : fallback) {
+      const Option& option = alternatives.options[i];
+      if (!option.step || options_us[i] == kUnavailable) continue;
+      seen.insert(option.step->workload);
+      groups_[option.group].first += options_us[i];
+      groups_[option.group].second += rough_us_[i];
+    }
+    for (int i = 0; i < options_us.size(); ++i) {
+      const std::optional<Step>& step = alternatives.options[i].step;
+      if (step && options_us[i] != kUnavailable && seen.insert(step->workload).second) {
+        errors_[KindOf(i)].push_back(std::log(options_us[i] / Expected(i)));
+      }
+    }
+    for (const auto& [kind, errors] : errors_) {
+      const double mean = Spread(errors).first;
+      double& best = styles_.try_emplace(std::get<Style>(kind), mean).first->second;
+      best = std::min(best, mean);
+    }
+  }
+
+  Kind KindOf(int position) const {
+    const Option& option = alternatives_.options[position];
+    const Workload& workload = *alternatives_.WorkloadOf(position);
+    return {{workload.backend, option.from, option.to, option.kind == Option::Kind::kConversion},
+            option.kind,
+            workload.family.substr(0, workload.family.find(' '))};
+  }
+
+  size_t Measured(const Kind& kind) const {
+    const auto found = errors_.find(kind);
+    return found == errors_.end() ? 0 : found->second.size();
+  }
+
+  double Guess(int position) const {
+    const Kind kind = KindOf(position);
+    if (const auto found = errors_.find(kind); found != errors_.end()) {
+      const auto [mean, deviation] = Spread(found->second);
+      return Expected(position) *
+             std::exp(mean - (kOptimism + deviation) / std::sqrt(found->second.size() + 1));
+    }
+    // A layout that is bad for one kind is likely poor for others. A library has no such habit.
+    const auto& [backend, from, to, converts] = std::get<Style>(kind);
+    const auto style = styles_.find(std::get<Style>(kind));
+    double mean = from && to && from != to && !converts ? kFoldingPenalty : 0;
+    if (backend == kGeneratedBackend && style != styles_.end())
+      mean = std::max(mean, style->second / 2);
+    return Expected(position) * std::exp(mean - kOptimism);
+  }
+
+ private:
+  // The mean and the standard deviation.
+  static std::pair<double, double> Spread(const std::vector<double>& values) {
+    double mean = 0;
+    double square = 0;
+    for (const double value : values) {
+      mean += value / static_cast<double>(values.size());
+      square += value * value / static_cast<double>(values.size());
+    }
+    return {mean, std::sqrt(std::max(0.0, square - mean * mean))};
+  }
+
+  // At the rate of the default option for the same stages.
+  double Expected(int position) const {
+    const Option& option = alternatives_.options[position];
+    const auto group = groups_.find(option.group);
+    if (option.kind == Option::Kind::kConversion || group == groups_.end()) {
+      return rough_us_[position];
+    }
+    return rough_us_[position] * group->second.first / group->second.second;
+  }
+
+  const Alternatives& alternatives_;
+  std::vector<double> rough_us_;
+  std::map<int, std::pair<double, double>> groups_;  // Their times by default: measured, and rough.
+  std::map<Kind, std::vector<double>> errors_;       // Logarithms of measured over expected.
+  std::map<Style, double> styles_;                   // The least mean error of a kind in each.
+};
+
+std::vector<int> ChooseProbes(const Alternatives& alternatives, std::span<const PointTimes> times,
+                              const std::vector<double>& hoped_us, const PlanEstimates& estimates) {
+  const Guesser guesser(alternatives, hoped_us, estimates.fallback);
+  std::vector<double> guessed_us = hoped_us;
+  for (int i = 0; i < guessed_us.size(); ++i) {
+    const auto failed = [&](const auto& point) { return times[point.first].failed; };
+    if (hoped_us[i] == kUnavailable &&
+        std::ranges::none_of(alternatives.options[i].points, failed)) {
+      guessed_us[i] = guesser.Guess(i);
+    }
+  }
+  const Cover dream = FastestCover(alternatives, guessed_us, estimates.fallback);
+  if (CostOf(dream, guessed_us) > kWorthProbing * CostOf(estimates.hopeful, hoped_us)) return {};
+
+  std::map<int, std::pair<double, int>> stakes;  // By workload: its time, and one of its options.
+  for (const int i : dream) {
+    const std::optional<Step>& step = alternatives.options[i].step;
+    if (!step || hoped_us[i] != kUnavailable || guessed_us[i] == kUnavailable) continue;
+    stakes[step->workload] = {stakes[step->workload].first + guessed_us[i], i};
+  }
+  std::vector<std::pair<std::pair<double, int>, int>> ranking;
+  ranking.reserve(stakes.size());
+  for (const auto& [workload, stake] : stakes) ranking.emplace_back(stake, workload);
+  std::ranges::sort(ranking, std::greater());
+  std::map<Guesser::Kind, size_t> taken;
+  std::vector<int> probes;
+  for (const auto& [stake, workload] : ranking) {
+    const Guesser::Kind kind = guesser.KindOf(stake.second);
+    if (++taken[kind] <= std::max<size_t>(1, guesser.Measured(kind))) probes.push_back(workload);
+  }
+  return probes;
+}
+
+}  // namespace
+
+std::vector<double> PointWeights(const Alternatives& alternatives, const Cover& cover) {
+  std::vector<double> weights(alternatives.points.size());
+  for (const int option : cover) {
+    for (const auto& [point, weight] : alternatives.options[option].points) {
+      weights[point] += weight;
+    }
+  }
+  return weights;
+}
+
+std::vector<double> BestTimes(std::span<const PointTimes> times) {
+  std::vector<double> best_us;
+  best_us.reserve(times.size());
+  for (const PointTimes& point : times) {
+    best_us.push_back(point.best_us > 0 ? point.best_us : kUnavailable);
+  }
+  return best_us;
+}
+
+double RoughUs(const Program& workload, const Sizes& sizes) {
+  constexpr double kOperationsPerUs = 100e3;
+  constexpr double kBytesPerUs = 30e3;
+  const auto bytes = [&](const Tensor& tensor) {
+    return ByteSize(tensor.type) * static_cast<double>(ElementCount(tensor.shape).Evaluate(sizes));
+  };
+  double moved = bytes(workload.stages.back().tensor);
+  for (const Operand& operand : workload.operands) moved += bytes(operand.tensor);
+  return 0.2 + CountOperations(workload, sizes) / kOperationsPerUs + moved / kBytesPerUs;
+}
+
+PlanEstimates EstimatePlans(const Alternatives& alternatives, std::span<const PointTimes> times,
+                            bool probing) {
+  std::vector<bool> refuted(alternatives.workloads.size());
+  for (size_t i = 0; i < times.size(); ++i) {
+    const int workload = alternatives.points[i].workload;
+    if (times[i].failed && !alternatives.workloads[workload].IsGenerated()) {
+      refuted[workload] = true;
+    }
+  }
+  PlanEstimates estimates{.fallback = DefaultCover(alternatives, refuted)};
+  const std::vector<double> best_us = OptionTimes(alternatives, BestTimes(times));
+  if (CostOf(estimates.fallback, best_us) == kUnavailable) {
+    estimates.fastest = estimates.hopeful = estimates.fallback;
+    return estimates;
+  }
+  estimates.fastest = FastestCover(alternatives, best_us, estimates.fallback);
+  const std::vector<double> hoped_us =
+      OptionTimes(alternatives, HopedTimes(alternatives, times, estimates.fallback));
+  estimates.hopeful = FastestCover(alternatives, hoped_us, estimates.fallback);
+  if (probing) estimates.probes = ChooseProbes(alternatives, times, hoped_us, estimates);
+  return estimates;
+}
+
+}  // namespace whet

@@ -1,0 +1,48 @@
+// Says which of a model's alternatives are worth a first measurement, and which are worth tuning.
+//
+// A model has some ten times as many workloads as any one plan, and most are losers. So each that
+// has no time gets a hopeful guess, and only those in the plan that would then be the fastest are
+// measured, one of a kind at first. What a kind turns out to cost, against the same stages as they
+// are by default, corrects the guesses for all of its kind. A losing layout or library is thus
+// dropped after a probe or two, and a winning one spreads.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "compiler/graph/planning/alternatives.h"
+
+namespace whet {
+
+// What is known of one of Alternatives::points.
+struct PointTimes {
+  double best_us = 0;  // 0 without a record.
+  double untuned_us = 0;
+  int64_t trials = 0;
+  bool failed = false;  // It cannot get a record.
+};
+
+struct PlanEstimates {
+  Cover fallback;  // The default cover.
+  Cover fastest;   // By the records.
+  Cover hopeful;   // Allowing for what tuning may yet do for workloads that have had little.
+  // Workloads to measure next, the most promising first. Empty once none may gain anything.
+  std::vector<int> probes;
+};
+
+// A time that needs no schedule. Only its order of magnitude, and ratios between like workloads,
+// mean much.
+double RoughUs(const Program& workload, const Sizes& sizes);
+
+// `probing` is whether to look for probes, which takes most of the time.
+PlanEstimates EstimatePlans(const Alternatives& alternatives, std::span<const PointTimes> times,
+                            bool probing);
+
+// For each point, how often it runs in one run of the cover.
+std::vector<double> PointWeights(const Alternatives& alternatives, const Cover& cover);
+
+// For each point, its best time, or kUnavailable.
+std::vector<double> BestTimes(std::span<const PointTimes> times);
+
+}  // namespace whet

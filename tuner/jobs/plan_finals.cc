@@ -1,0 +1,347 @@
+#include "tuner/jobs/plan_finals.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "compiler/graph/planning/dispatch.h"
+#include "proto/median.h"
+#include "proto/status.h"
+#include "tuner/jobs/point_samples.h"
+
+namespace whet {
+namespace {
+
+constexpr int kMostRounds = 2;
+constexpr size_t kMostFinalists = 6;
+constexpr size_t kMostSteps = 5000;
+// A cover whose parts add up to this much more than the fastest's has no chance.
+constexpr double kHopeless = 1.12;
+
+bool IsSamePlan(const Finalist& a, const Finalist& b) {
+  const auto same_record = [](const Record& x, const Record& y) {
+    return x.key == y.key && x.sizes == y.sizes && x.schedule == y.schedule;
+  };
+  return a.plan.cover == b.plan.cover && std::ranges::equal(a.records, b.records, same_record);
+}
+
+// The record that a step runs by: that of the nearest size.
+const PlannedPoint& PointAt(const WorkloadPlan& plan, const Sizes& sizes) {
+  return *std::ranges::min_element(plan.points, {}, [&](const PlannedPoint& point) {
+    return SizeDistance(point.point.sizes, sizes);
+  });
+}
+
+double Mean(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+// Where a workload has run with several schedules, only the fastest of them stays.
+std::vector<Record> FastestInside(std::vector<Record> records, const InsideTimes& inside_us) {
+  std::erase_if(records, [&](const Record& record) {
+    const auto timed = inside_us.find(record.key);
+    if (timed == inside_us.end() || timed->second.size() < 2) return false;
+    const auto mean_us = [](const auto& entry) { return Mean(entry.second); };
+    return record.schedule.IsGenerated() &&
+           record.schedule.ToString() !=
+               std::ranges::min_element(timed->second, {}, mean_us)->first;
+  });
+  return records;
+}
+
+}  // namespace
+
+Finals::Finals(const Alternatives& alternatives, Target target,
+               std::optional<StandingPlan> standing)
+    : alternatives_(alternatives),
+      target_(std::move(target)),
+      standing_(std::move(standing)),
+      key_(PlanKey(alternatives)),
+      sizes_(CommonestSizes(alternatives.dimensions)) {
+  if (standing_ && !IsCover(alternatives.problem, standing_->cover)) standing_.reset();
+}
+
+absl::Duration Finals::ExpectedTime(const Cover& cover, double latency_us,
+                                    int64_t weight_bytes) const {
+  if (cover.size() < 2 || cover.size() > kMostSteps) return absl::ZeroDuration();
+  std::set<const Workload*> kernels;
+  for (const int option : cover) kernels.insert(alternatives_.WorkloadOf(option));
+  constexpr double kPackedBytesPerSecond = 80e6;
+  constexpr double kRuns = 90;
+  return absl::Milliseconds(200) + absl::Milliseconds(35) * kernels.size() +
+         absl::Seconds(static_cast<double>(weight_bytes) / kPackedBytesPerSecond) +
+         absl::Microseconds(kRuns * latency_us);
+}
+
+Sizes Finals::SizesOf(const Step& step) const {
+  Sizes sizes;
+  for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(sizes_);
+  return sizes;
+}
+
+std::optional<Finalist> Finals::Enter(std::string name, const Cover& cover,
+                                      const std::vector<Record>& records) const {
+  Finalist finalist{std::move(name), PlanCover(alternatives_, cover, target_, records)};
+  const auto& [ignored, partition, plan, standing] = finalist.plan;
+  std::multimap<std::string, const Schedule*> used;
+  for (size_t i = 0; i < plan.workloads.size(); ++i) {
+    if (plan.workloads[i].match != Match::kExact) return std::nullopt;
+    for (const Variant& variant : plan.workloads[i].variants) {
+      used.emplace(partition.workloads[i].key, &variant.schedule);
+    }
+  }
+  std::ranges::copy_if(records, std::back_inserter(finalist.records), [&](const Record& record) {
+    const auto [first, last] = used.equal_range(record.key);
+    return std::any_of(first, last,
+                       [&](const auto& use) { return *use.second == record.schedule; });
+  });
+  for (const Step& step : partition.steps) {
+    const PlannedPoint& point = PointAt(plan.workloads[step.workload], SizesOf(step));
+    if (point.record) finalist.predicted_us += point.record->cost_us;
+  }
+  return finalist;
+}
+
+std::vector<std::pair<std::string, Cover>> Finals::Contenders(const std::vector<double>& points_us,
+                                                              const Cover& fallback) const {
+  const std::vector<double> options_us = OptionTimes(alternatives_, points_us);
+  const Cover fastest = FastestCover(alternatives_, options_us, fallback);
+  if (rounds_ > 0) return {{"fastest by times inside the model", fastest}};
+
+  std::vector<std::pair<std::string, Cover>> contenders = {{"default", fallback},
+                                                           {"fastest by records", fastest}};
+  // Options that do not pass count as slow, so that they are used only where nothing else will do.
+  const auto add = [&](const std::string& name, const auto& passes) {
+    std::vector<double> biased_us = options_us;
+    for (int i = 0; i < biased_us.size(); ++i) {
+      if (alternatives_.WorkloadOf(i) != nullptr && !passes(i)) biased_us[i] *= 4;
+    }
+    Cover cover = FastestCover(alternatives_, std::move(biased_us), fallback);
+    if (CostOf(cover, options_us) < kHopeless * CostOf(fastest, options_us)) {
+      contenders.emplace_back(name, std::move(cover));
+    }
+  };
+  std::set<std::string> backends;
+  for (const Workload& workload : alternatives_.workloads) backends.insert(workload.backend);
+  for (const std::string& backend : backends) {
+    if (backends.size() == 1) break;
+    add(Cat(backend, " wherever it can"),
+        [&](int i) { return alternatives_.WorkloadOf(i)->backend == backend; });
+  }
+  for (const Layout layout : kLayouts) {
+    const auto has = [&](const Option& option) { return option.to == layout; };
+    if (std::ranges::none_of(alternatives_.options, has)) continue;
+    add(Cat("layout ", LayoutName(layout), " wherever it can"),
+        [&](int i) { return alternatives_.options[i].to.value_or(layout) == layout; });
+  }
+  return contenders;
+}
+
+std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, const Cover& fallback,
+                                        const RecordSource& records_of,
+                                        const std::vector<Record>& untuned) const {
+  if (rounds_ >= kMostRounds || (rounds_ > 0 && !champion_)) return {};
+  std::vector<Finalist> finalists;
+  const auto add = [&](std::optional<Finalist> finalist) {
+    const auto same = [&](const Finalist& other) { return IsSamePlan(other, *finalist); };
+    if (!finalist || std::ranges::any_of(finalists, same)) return;
+    if (finalists.empty() || std::ranges::none_of(tried_, same)) {
+      finalists.push_back(*std::move(finalist));
+    }
+  };
+  // A plan keeps its schedules, but their times are the latest.
+  const auto again = [&](const std::string& name, const Cover& cover,
+                         const std::vector<Record>& own) {
+    std::set<std::pair<std::string, std::string>> named;
+    for (const Record& record : own) named.emplace(record.key, record.schedule.ToString());
+    std::vector<Record> records = records_of(cover);
+    std::erase_if(records, [&](const Record& record) {
+      return !named.contains({record.key, record.schedule.ToString()});
+    });
+    add(Enter(name, cover, records));
+  };
+  if (champion_) {
+    again(champion_->name, champion_->plan.cover, champion_->records);
+  } else if (standing_) {
+    again("from an earlier job", standing_->cover, standing_->records);
+  }
+  const bool with_untuned = rounds_ == 0 && !untuned.empty();
+  std::vector<Cover> seen;
+  for (const auto& [name, cover] : Contenders(points_us, fallback)) {
+    if (finalists.size() + (with_untuned ? 1 : 0) >= kMostFinalists) break;
+    if (std::ranges::count(seen, cover) > 0) continue;
+    seen.push_back(cover);
+    add(Enter(name, cover, FastestInside(records_of(cover), inside_us_)));
+  }
+  if (with_untuned) add(Enter("untuned", fallback, untuned));
+  if (rounds_ > 0 && finalists.size() < 2) finalists.clear();
+  return finalists;
+}
+
+v1::ModelRound Finals::Describe(const std::vector<Finalist>& finalists) const {
+  v1::ModelRound round;
+  std::map<std::string, int> positions;
+  for (const Finalist& finalist : finalists) {
+    const Partition& partition = finalist.plan.partition;
+    v1::ModelRound::Model& model = *round.add_models();
+    for (const Step& step : partition.steps) {
+      const std::string& key = partition.workloads[step.workload].key;
+      const auto [entry, is_new] = positions.try_emplace(key, positions.size());
+      if (is_new) round.add_workloads(key);
+      const WorkloadPlan& plan = finalist.plan.plan.workloads[step.workload];
+      const Sizes sizes = SizesOf(step);
+      v1::ModelRound::Step& sent = *model.add_steps();
+      sent.set_workload(entry->second);
+      sent.set_schedule(plan.variants[plan.VariantFor(sizes)].schedule.ToString());
+      sent.mutable_sizes()->insert(sizes.begin(), sizes.end());
+      sent.mutable_tensors()->insert(step.tensors.begin(), step.tensors.end());
+    }
+    for (const auto& [name, part] : partition.parts) {
+      v1::ModelRound::Part& sent = (*model.mutable_parts())[name];
+      sent.set_whole(part.whole);
+      sent.set_offset(part.offset);
+      sent.set_row(part.row);
+      sent.set_row_stride(part.row_stride);
+    }
+    for (const auto& [name, bytes] : partition.whole_bytes) {
+      (*model.mutable_whole_bytes())[name] = bytes.Evaluate(sizes_);
+    }
+  }
+  for (const int form : alternatives_.problem.wanted) {
+    if (!alternatives_.problem.forms[form].given) round.add_outputs(alternatives_.names[form]);
+  }
+  return round;
+}
+
+v1::Plan Finals::Stored(const Finalist& finalist) const {
+  v1::Plan plan;
+  plan.set_key(key_);
+  plan.set_target(target_.ToString());
+  plan.set_name(finalist.name);
+  plan.mutable_options()->Add(finalist.plan.cover.begin(), finalist.plan.cover.end());
+  plan.set_predicted_us(finalist.predicted_us);
+  for (const Record& record : finalist.records) {
+    v1::Record& named = *plan.add_records();
+    named.set_key(record.key);
+    named.mutable_sizes()->insert(record.sizes.begin(), record.sizes.end());
+    named.set_target(record.target);
+    named.set_generator_version(record.generator_version);
+    named.set_schedule(record.schedule.ToString());
+  }
+  return plan;
+}
+
+// `totals_us` is 0 for a plan that failed.
+void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<double>& totals_us,
+                     FinalsVerdict& verdict) const {
+  std::map<int, std::vector<double>> ratios;
+  // By point: the schedule whose times correct its records. The winner has the first say.
+  std::map<int, const Schedule*> gauges;
+  std::vector<size_t> order(finalists.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[0], order[verdict.round.winner.value_or(0)]);
+  double measured_us = 0;
+  double recorded_us = 0;
+  for (const size_t f : order) {
+    const GraphPlan& plan = finalists[f].plan;
+    const auto& steps_us = verdict.round.entries[f].measurement.step_us();
+    if (totals_us[f] == 0 || !AreTimes(steps_us) ||
+        steps_us.size() != plan.partition.steps.size()) {
+      continue;
+    }
+    // Medians do not add up, and a plan that was dropped early saw only part of the round.
+    const double scale = totals_us[f] / std::reduce(steps_us.begin(), steps_us.end());
+    int position = 0;
+    for (const int chosen : plan.cover) {
+      const Option& option = alternatives_.options[chosen];
+      if (!option.step) continue;
+      const double us = scale * steps_us[position];
+      const Step& step = plan.partition.steps[position++];
+      const Sizes sizes = SizesOf(step);
+      const std::optional<Record>& record =
+          PointAt(plan.plan.workloads[step.workload], sizes).record;
+      if (!record || record->sizes != sizes) continue;
+      if (sizes.empty() && record->schedule.IsGenerated()) {
+        verdict.inside_us[record->key][record->schedule.ToString()].push_back(us);
+      }
+      for (const auto& [point, weight] : option.points) {
+        if (alternatives_.points[point].sizes != sizes ||
+            *gauges.try_emplace(point, &record->schedule).first->second != record->schedule) {
+          continue;
+        }
+        ratios[point].push_back(us / record->cost_us);
+        measured_us += us;
+        recorded_us += record->cost_us;
+      }
+    }
+  }
+  for (const auto& [point, each] : ratios) verdict.corrections[point] = Mean(each);
+  if (recorded_us > 0) verdict.correction = measured_us / recorded_us;
+}
+
+FinalsVerdict Finals::Judge(const std::vector<Finalist>& finalists, const v1::Results& results,
+                            double slowdown) const {
+  FinalsVerdict verdict{.round = {.lease = results.lease()}};
+  PlanRound& round = verdict.round;
+  std::vector<double> totals_us;
+  double reference_us = 0;  // Of the first plan that ran, which the others were timed beside.
+  double least = 0;
+  // Only a plan that has won before gets the benefit of the doubt. The default is merely first.
+  const bool defended = champion_ || (standing_ && standing_->cover == finalists[0].plan.cover);
+  for (int i = 0; i < finalists.size(); ++i) {
+    v1::Measurement measurement = results.incumbent();
+    if (i > 0) {
+      measurement = i <= results.candidates_size() ? results.candidates(i - 1) : v1::Measurement();
+    }
+    std::optional<double> ratio = RatioToIncumbent(measurement, /*confirm=*/false);
+    std::optional<double> handicapped = RatioToIncumbent(measurement, /*confirm=*/defended);
+    if (reference_us == 0 && IsTimed(measurement)) {
+      reference_us = MedianTime(measurement) / slowdown;
+      ratio = handicapped = 1;
+    }
+    totals_us.push_back(reference_us * ratio.value_or(0));
+    round.entries.push_back({Stored(finalists[i]), Tidied(std::move(measurement))});
+    round.entries.back().plan.set_measured_us(totals_us.back());
+    if (handicapped && (!round.winner || *handicapped < least)) {
+      round.winner = i;
+      least = *handicapped;
+    }
+  }
+  if (!round.winner) {
+    const auto failed = [](const PlanRound::Entry& e) { return IsFailure(e.measurement); };
+    if (!failed(round.entries[0])) round.entries.clear();
+    return verdict;
+  }
+  v1::Plan& winner = round.entries[*round.winner].plan;
+  for (int i = 0; i < finalists.size(); ++i) {
+    const v1::Measurement& measurement = round.entries[i].measurement;
+    if (i == *round.winner || (totals_us[i] == 0 && !IsFailure(measurement))) continue;
+    v1::Plan::Rival& rival = *winner.add_rivals();
+    rival.set_name(finalists[i].name);
+    rival.set_ratio(totals_us[i] / winner.measured_us());
+    if (IsFailure(measurement)) {
+      rival.set_failure(
+          Cat(v1::Measurement::Outcome_Name(measurement.outcome()), " ", measurement.message()));
+    }
+  }
+  for (v1::Plan::Rival rival : beaten_) {
+    rival.set_ratio(rival.ratio() * totals_us[0] / winner.measured_us());
+    if (totals_us[0] > 0) *winner.add_rivals() = std::move(rival);
+  }
+  Correct(finalists, totals_us, verdict);
+  return verdict;
+}
+
+void Finals::Accept(const std::vector<Finalist>& finalists, const FinalsVerdict& verdict) {
+  ++rounds_;
+  const std::optional<int>& winner = verdict.round.winner;
+  if (!winner) return;
+  tried_.insert(tried_.end(), finalists.begin(), finalists.end());
+  inside_us_ = verdict.inside_us;
+  champion_ = finalists[*winner];
+  beaten_ = verdict.round.entries[*winner].plan.rivals();
+}
+
+}  // namespace whet

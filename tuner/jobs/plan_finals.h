@@ -1,0 +1,91 @@
+// Times the best few plans of a model as wholes, because sums of parts mislead: each part was timed
+// at its own moment, among caches that only stand in for the model's.
+//
+// The first round has the plan that stands, the default cover, the fastest cover, the untuned
+// model, and the fastest cover in each single backend and layout. Its times for each step put the
+// records on one scale, and show which of a workload's schedules is the faster inside the model. If
+// another plan is then the fastest, that meets the winner in a second round.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "compiler/graph/planning/graph_plan.h"
+#include "database/database.h"
+
+namespace whet {
+
+struct Finalist {
+  std::string name;
+  GraphPlan plan;
+  std::vector<Record> records;  // Those that it uses.
+  double predicted_us = 0;
+};
+
+// The times of steps inside the model, by the key of a workload without symbols and by schedule.
+using InsideTimes = std::map<std::string, std::map<std::string, std::vector<double>>>;
+
+struct FinalsVerdict {
+  PlanRound round;  // Without its worker, and without `units_us`.
+  // Measured over recorded time: for the points that ran, by their position in
+  // Alternatives::points; and for the model as a whole.
+  std::map<int, double> corrections;
+  double correction = 1;
+  InsideTimes inside_us;
+};
+
+class Finals {
+ public:
+  // The records of the cover's workloads, as they are now.
+  using RecordSource = std::function<std::vector<Record>(const Cover&)>;
+
+  // `alternatives` must outlive this.
+  Finals(const Alternatives& alternatives, Target target, std::optional<StandingPlan> standing);
+
+  // What both rounds should take. Zero if the model has no need of them.
+  absl::Duration ExpectedTime(const Cover& cover, double latency_us, int64_t weight_bytes) const;
+
+  // The plans for the next round, the incumbent first; none when the finals are over. `untuned` has
+  // the records of the fallback's default schedules, or nothing to leave that plan out.
+  std::vector<Finalist> NextRound(const std::vector<double>& points_us, const Cover& fallback,
+                                  const RecordSource& records_of,
+                                  const std::vector<Record>& untuned) const;
+  v1::ModelRound Describe(const std::vector<Finalist>& finalists) const;
+  // Changes nothing. The round has no entries if nothing was measured.
+  FinalsVerdict Judge(const std::vector<Finalist>& finalists, const v1::Results& results,
+                      double slowdown) const;
+  void Accept(const std::vector<Finalist>& finalists, const FinalsVerdict& verdict);
+
+  const std::string& key() const { return key_; }
+  int rounds() const { return rounds_; }
+  const std::optional<Finalist>& champion() const { return champion_; }
+  bool had_standing_plan() const { return standing_.has_value(); }
+
+ private:
+  std::optional<Finalist> Enter(std::string name, const Cover& cover,
+                                const std::vector<Record>& records) const;
+  std::vector<std::pair<std::string, Cover>> Contenders(const std::vector<double>& points_us,
+                                                        const Cover& fallback) const;
+  Sizes SizesOf(const Step& step) const;
+  v1::Plan Stored(const Finalist& finalist) const;
+  void Correct(const std::vector<Finalist>& finalists, const std::vector<double>& totals_us,
+               FinalsVerdict& verdict) const;
+
+  const Alternatives& alternatives_;
+  Target target_;
+  std::optional<StandingPlan> standing_;
+  std::string key_;
+  Sizes sizes_;  // Of the model's symbols, in the rounds.
+  int rounds_ = 0;
+  std::vector<Finalist> tried_;
+  InsideTimes inside_us_;
+  std::optional<Finalist> champion_;
+  google::protobuf::RepeatedPtrField<v1::Plan::Rival> beaten_;  // By the champion.
+};
+
+}  // namespace whet

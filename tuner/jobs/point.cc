@@ -1,0 +1,352 @@
+#include "tuner/jobs/point.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "compiler/backends/backends.h"
+#include "proto/status.h"
+#include "tuner/jobs/point_samples.h"
+
+namespace whet {
+namespace {
+
+using Measurement = v1::Measurement;
+
+// A smaller gain than this is not worth a second round.
+constexpr double kChallengerRatio = 0.985;
+constexpr size_t kMostChallengers = 3;
+constexpr int kLongestChain = 2;
+constexpr size_t kRoundsInScale = 9;
+constexpr size_t kScreenedKept = 32;
+// Rounds in a row that may measure nothing before the point is given up.
+constexpr int kMostBarrenRounds = 6;
+
+bool Passes(const LayoutFilter& layout, const Point::Known& known) {
+  return known.schedule.IsGenerated() && (!layout || *layout == known.weight_layout);
+}
+
+}  // namespace
+
+Point::Point(PointKey key, Search search, bool restricted, std::shared_ptr<Turns> turns,
+             const PointHistory& history)
+    : id_(history.id),
+      key_(std::move(key)),
+      search_(std::move(search)),
+      restricted_(restricted),
+      turns_(std::move(turns)) {
+  Load(history);
+}
+
+void Point::Load(const PointHistory& history) {
+  rounds_known_ = turns_->confirmed_rounds;
+  scale_ = history.scale;
+  recent_units_us_.clear();
+  tried_.clear();
+  known_.clear();
+  for (const Round& round : history.rounds) Learn(round);
+  for (auto& [text, known] : known_) {
+    const auto confirmed = history.confirmed_costs.find(text);
+    known.confirmed = confirmed != history.confirmed_costs.end();
+    if (!known.confirmed) continue;
+    known.cost = confirmed->second;
+    if (known.schedule.IsGenerated()) search_.Observe(known.schedule, known.cost);
+    if (const auto version = history.library_versions.find(text);
+        version != history.library_versions.end()) {
+      known.library_version = version->second;
+    }
+  }
+  ForgetLosers();
+  RankConfirmed();
+  AddRivals(history.rivals);
+}
+
+void Point::AddRivals(const std::vector<std::string>& schedules) {
+  for (const std::string& text : schedules) {
+    absl::StatusOr<Schedule> rival = ParseSchedule(text);
+    if (rival.ok() && Suits(*rival) && std::ranges::count(rivals_, *rival) == 0) {
+      rivals_.push_back(*std::move(rival));
+    }
+  }
+}
+
+// A worker checks a library call against the workload, as the planner does.
+bool Point::Suits(const Schedule& schedule) const {
+  return schedule.IsGenerated() ? search_.space().Check(schedule).ok()
+                                : std::ranges::count(LibraryBackends(), schedule.backend) > 0;
+}
+
+std::string Point::LayoutOf(const Schedule& schedule) const {
+  return schedule.IsGenerated() ? search_.space().WeightLayout(schedule) : kLibraryLayout;
+}
+
+void Point::RankConfirmed() {
+  confirmed_.clear();
+  for (const auto& [text, known] : known_) {
+    if (known.confirmed) confirmed_.push_back(&known);
+  }
+  std::ranges::stable_sort(confirmed_, {}, &Known::cost);
+}
+
+// So that neither memory nor the time to choose a batch grows with the trials. The fastest of each
+// layout stays, in case that layout comes to need a record.
+void Point::ForgetLosers() {
+  std::vector<decltype(known_)::iterator> screened;
+  for (auto entry = known_.begin(); entry != known_.end(); ++entry) {
+    if (!entry->second.confirmed && entry->second.failures == 0) screened.push_back(entry);
+  }
+  if (screened.size() <= 2 * kScreenedKept) return;
+  std::ranges::stable_sort(screened, {}, [](const auto& entry) { return entry->second.cost; });
+  std::set<std::string> layouts;
+  for (size_t i = 0; i < screened.size(); ++i) {
+    const bool leads_layout = layouts.insert(screened[i]->second.weight_layout).second;
+    if (i >= kScreenedKept && !leads_layout) known_.erase(screened[i]);
+  }
+}
+
+const Point::Known* Point::Best(const LayoutFilter& layout) const {
+  const auto best =
+      std::ranges::find_if(confirmed_, [&](const Known* known) { return Passes(layout, *known); });
+  return best == confirmed_.end() ? nullptr : *best;
+}
+
+const Point::Known* Point::BestCall(const std::string& backend) const {
+  const auto best = std::ranges::find_if(
+      confirmed_, [&](const Known* known) { return known->schedule.backend == backend; });
+  return best == confirmed_.end() ? nullptr : *best;
+}
+
+bool Point::HasRecordOf(const std::string& implementation) const {
+  return std::ranges::any_of(confirmed_, [&](const Known* known) {
+    return known->schedule.IsGenerated() && known->schedule.implementation == implementation;
+  });
+}
+
+std::vector<Record> Point::Records(const std::string& backend) const {
+  std::vector<Record> records;
+  for (const Known* known : confirmed_) {
+    if (known->schedule.backend != backend) continue;
+    records.push_back({key_.key, key_.family, key_.sizes, key_.target, known->schedule,
+                       known->weight_layout, known->cost * scale_.unit_us});
+  }
+  return records;
+}
+
+// Once may have been the machine's fault.
+bool Point::HasGivenUp(const Schedule& schedule) const {
+  const auto known = known_.find(schedule.ToString());
+  return known != known_.end() && (known->second.wrong || known->second.failures >= 2);
+}
+
+bool Point::IsDue(const Schedule& schedule, const std::string& library_version) const {
+  const auto known = known_.find(schedule.ToString());
+  if (known == known_.end()) return true;
+  return !HasGivenUp(schedule) &&
+         (!known->second.confirmed || known->second.library_version != library_version);
+}
+
+void Point::SetUnit(double unit_us) {
+  scale_.unit_us = unit_us;
+  recent_units_us_.assign(kRoundsInScale / 2, unit_us);
+}
+
+std::set<std::string> Point::ConfirmedLayouts() const {
+  std::set<std::string> layouts;
+  for (const Known* known : confirmed_) {
+    if (known->schedule.IsGenerated()) layouts.insert(known->weight_layout);
+  }
+  return layouts;
+}
+
+double Point::best_us(const LayoutFilter& layout) const {
+  const Known* best = Best(layout) != nullptr ? Best(layout) : Best();
+  return best != nullptr ? best->cost * scale_.unit_us
+                         : 1e6 * search_.space().Estimate(search_.default_schedule());
+}
+
+double Point::default_us() const {
+  if (restricted_ && search_.has_found_default()) {
+    const auto own = known_.find(search_.default_schedule().ToString());
+    if (own != known_.end() && own->second.confirmed) return own->second.cost * scale_.unit_us;
+  }
+  return scale_.default_cost > 0 ? scale_.default_cost * scale_.unit_us : best_us();
+}
+
+// Gains thin out as trials go on, more slowly where there have been some lately.
+double Point::expected_gain() const {
+  const auto spent = static_cast<double>(trials() + trials_under_way_);
+  return 0.2 / std::pow(8 + spent, 1.25) + 0.25 * recent_gain_;
+}
+
+absl::Duration Point::time_per_trial() const {
+  return time_per_trial_.value_or(absl::Milliseconds(40) + 8 * absl::Microseconds(best_us()));
+}
+
+void Point::ForgetFault() {
+  fault_.clear();
+  barren_rounds_ = 0;
+}
+
+std::optional<Schedule> Point::FirstIncumbent(Random& random) {
+  if (!HasGivenUp(search_.default_schedule())) return search_.default_schedule();
+  const std::vector<Schedule> others = search_.Propose({.count = 1}, random);
+  if (others.empty()) return std::nullopt;
+  search_.Withdraw(others[0]);
+  return others[0];
+}
+
+// With no record in the layout, its best schedule needs only to be right.
+std::vector<Schedule> Point::TakeChallengers(const LayoutFilter& layout) {
+  const Known* record = Best(layout);
+  std::vector<Known*> ranking;
+  for (auto& [text, known] : known_) {
+    if (known.confirmed || known.failures > 0 || !Passes(layout, known)) continue;
+    if (record == nullptr || (!known.passed_over && known.cost < record->cost * kChallengerRatio)) {
+      ranking.push_back(&known);
+    }
+  }
+  std::ranges::stable_sort(ranking, {}, &Known::cost);
+  std::vector<Schedule> challengers;
+  for (Known* known : ranking) {
+    known->passed_over = challengers.size() == kMostChallengers;
+    if (!known->passed_over) challengers.push_back(known->schedule);
+  }
+  return challengers;
+}
+
+std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
+                                    bool may_try_new, Random& random) {
+  if (is_confirming() || !fault_.empty()) return std::nullopt;
+  Batch batch{.confirm = true};
+  const Known* record = Best(layout) != nullptr ? Best(layout) : Best();
+  if (record != nullptr) {
+    batch.incumbent = record->schedule;
+    batch.candidates = TakeChallengers(layout);
+  } else if (std::optional<Schedule> first = FirstIncumbent(random)) {
+    batch.incumbent = *std::move(first);
+    batch.new_trials = tried_.contains(FingerprintOf(batch.incumbent.ToString())) ? 0 : 1;
+    if (batch.new_trials > 0 && !may_try_new) return std::nullopt;
+  } else {
+    fault_ = "every schedule has failed";
+    return std::nullopt;
+  }
+  std::vector<Schedule> invited(visitors.begin(), visitors.end());
+  for (const Schedule& visitor : visitors) {
+    // The first record in a layout may be the only one, and what suits another size may be poor
+    // here.
+    if (Best(layout) == nullptr && search_.space().Check(visitor).ok()) {
+      invited.push_back(search_.space().Refit(visitor));
+    }
+  }
+  if (record == nullptr) invited.insert(invited.end(), stale_.begin(), stale_.end());
+  for (const Schedule& visitor : invited) {
+    if (visitor == batch.incumbent || std::ranges::count(batch.candidates, visitor) > 0) continue;
+    const auto known = known_.find(visitor.ToString());
+    const bool due = known == known_.end()
+                         ? search_.space().Check(visitor).ok()
+                         : !known->second.confirmed && known->second.failures == 0;
+    if (due) batch.candidates.push_back(visitor);
+  }
+  if (record != nullptr && batch.candidates.empty()) return std::nullopt;
+  // Errors add up along a chain of records, so the gain over the default is measured afresh.
+  const Schedule& untuned = search_.default_schedule();
+  if (records_since_default_ >= kLongestChain && scale_.default_cost > 0 &&
+      batch.incumbent != untuned && std::ranges::count(batch.candidates, untuned) == 0) {
+    batch.candidates.push_back(untuned);
+  }
+  turns_->confirming = true;
+  trials_under_way_ += batch.new_trials;
+  return batch;
+}
+
+std::optional<Batch> Point::Compare(std::vector<Schedule> schedules) {
+  if (schedules.empty() || is_confirming() || !fault_.empty()) return std::nullopt;
+  Batch batch{.incumbent = Best()->schedule, .confirm = true};
+  for (Schedule& schedule : schedules) {
+    if (schedule != batch.incumbent && std::ranges::count(batch.candidates, schedule) == 0) {
+      batch.candidates.push_back(std::move(schedule));
+    }
+  }
+  turns_->confirming = true;
+  return batch;
+}
+
+std::optional<Batch> Point::Screen(const Search::Request& request, Random& random) {
+  const Known* record =
+      Best(request.weight_layout) != nullptr ? Best(request.weight_layout) : Best();
+  Batch batch{.incumbent = record->schedule, .candidates = search_.Propose(request, random)};
+  if (batch.candidates.empty()) return std::nullopt;
+  batch.new_trials = static_cast<int>(batch.candidates.size());
+  trials_under_way_ += batch.new_trials;
+  return batch;
+}
+
+void Point::Release(const Batch& batch) {
+  if (batch.confirm) turns_->confirming = false;
+  trials_under_way_ -= batch.new_trials;
+  for (const Schedule& candidate : batch.candidates) search_.Withdraw(candidate);
+}
+
+// This follows Database::AddRound, so that the records here are those on disk.
+void Point::Learn(const Round& round) {
+  if (round.unit_us > 0) recent_units_us_.push_back(round.unit_us);
+  if (recent_units_us_.size() == kRoundsInScale) recent_units_us_.pop_front();
+  for (const Trial& trial : round.trials) {
+    auto entry = known_.find(trial.schedule);
+    if (entry == known_.end()) {
+      const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule);
+      if (!schedule.ok() || !Suits(*schedule)) continue;
+      entry = known_.emplace(trial.schedule, Known{*schedule, LayoutOf(*schedule)}).first;
+    }
+    tried_.insert(FingerprintOf(trial.schedule));
+    Known& known = entry->second;
+    std::erase(rivals_, known.schedule);
+    if (IsFailure(trial.measurement)) ++known.failures;
+    if (trial.measurement.outcome() == Measurement::WRONG_RESULT) {
+      known.confirmed = false;
+      known.wrong = true;
+    }
+    // A library may have changed since it was last timed.
+    if (known.confirmed && (known.schedule.IsGenerated() || !IsConfirmed(round, trial))) continue;
+    known.cost = trial.cost;
+    known.confirmed = IsConfirmed(round, trial);
+    known.library_version = trial.measurement.library_version();
+    if (!known.schedule.IsGenerated()) continue;
+    search_.Observe(known.schedule, known.cost > 0 ? std::optional(known.cost) : std::nullopt);
+  }
+}
+
+void Point::Accept(const Verdict& verdict, const std::string& error, absl::Duration duration) {
+  const std::vector<Trial>& trials = verdict.round.trials;
+  const bool had_record = Best() != nullptr;
+  const double cost_before = had_record ? Best()->cost : 0;
+  scale_ = verdict.scale;
+  if (verdict.round.confirm) rounds_known_ = ++turns_->confirmed_rounds;
+  recent_gain_ *= std::pow(0.92, Count(verdict.round).new_trials);
+  Learn(verdict.round);
+  ForgetLosers();
+  RankConfirmed();
+
+  if (had_record && Best() != nullptr) {
+    if (Best()->cost < cost_before) ++records_since_default_;
+    recent_gain_ += 0.08 * std::clamp(1 - Best()->cost / cost_before, 0.0, 0.25);
+  }
+  const std::string untuned = search_.default_schedule().ToString();
+  if (std::ranges::count(trials, untuned, &Trial::schedule) > 0) records_since_default_ = 0;
+  if (!verdict.round.confirm && trials.size() > 1) {
+    const absl::Duration latest = duration / static_cast<double>(trials.size() - 1);
+    time_per_trial_ = (time_per_trial_.value_or(latest) + latest) / 2;
+  }
+
+  const bool fruitful = trials.size() > 1 || (!had_record && Best() != nullptr);
+  barren_rounds_ = fruitful ? 0 : barren_rounds_ + (error.empty() ? 1 : kMostBarrenRounds / 2);
+  if (barren_rounds_ < kMostBarrenRounds) return;
+  if (!trials.empty() && IsFailure(trials[0].measurement)) {
+    fault_ = Cat(Measurement::Outcome_Name(trials[0].measurement.outcome()), " ",
+                 trials[0].measurement.message());
+  } else {
+    fault_ = error.empty() ? "the worker measures nothing" : Shortened(error);
+  }
+}
+
+}  // namespace whet
