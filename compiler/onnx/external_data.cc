@@ -34,11 +34,6 @@ absl::StatusOr<int64_t> CountField(const std::map<std::string, std::string>& fie
   return BadInput("its external data has the ", key, " ", Quoted(field->second));
 }
 
-bool IsLfsPointer(const std::byte* data, int64_t bytes) {
-  return std::string_view(reinterpret_cast<const char*>(data), bytes)
-      .starts_with("version https://git-lfs");
-}
-
 }  // namespace
 
 ExternalData::ExternalData(const fs::path& model) {
@@ -106,7 +101,7 @@ absl::StatusOr<ExternalData::Mapping> ExternalData::Map(const std::string& locat
   if (start == MAP_FAILED) return BadInput("cannot map it: ", std::strerror(errno));
   Mapping mapping{
       {static_cast<std::byte*>(start), [bytes](std::byte* data) { munmap(data, bytes); }}, bytes};
-  if (IsLfsPointer(mapping.data.get(), bytes)) {
+  if (std::string_view(static_cast<const char*>(start), bytes).starts_with(kLfsPointerPrefix)) {
     return BadInput("it is a Git LFS pointer; fetch it with `git lfs pull`");
   }
   return mapping;

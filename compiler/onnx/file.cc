@@ -33,13 +33,9 @@ using onnx::TensorProto;
 // The most that protobuf parses.
 constexpr int64_t kMaxFileBytes = INT_MAX;
 
-absl::Status TooLarge() {
-  return BadInput("an ONNX file cannot exceed 2 GB; save the model with external data");
-}
-
 absl::Status NotAModel(std::string_view start) {
   if (start.empty()) return BadInput("the file is empty");
-  if (start.starts_with("version https://git-lfs")) {
+  if (start.starts_with(kLfsPointerPrefix)) {
     return BadInput("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`");
   }
   if (start.starts_with("PK\3\4")) {
@@ -85,7 +81,7 @@ StoredTensor FromField(Type type, const std::vector<int64_t>& shape, int64_t cou
   return array;
 }
 
-StoredTensor TakeTensor(TensorProto& proto, ExternalData* external) {
+StoredTensor TakeTensor(TensorProto& proto, ExternalData& external) {
   WHET_ASSIGN_OR_RETURN(const Type type, ElementType(proto.data_type()));
   if (proto.has_segment()) return BadInput("tensors in segments are not supported");
   if (proto.dims_size() > kMaxTensorRank)
@@ -103,10 +99,9 @@ StoredTensor TakeTensor(TensorProto& proto, ExternalData* external) {
   const int64_t bytes = count * ByteSize(type);
 
   if (proto.data_location() == TensorProto::EXTERNAL) {
-    if (external == nullptr) return BadInput("external data needs the model to be in a file");
     std::map<std::string, std::string> fields;
     for (const auto& entry : proto.external_data()) fields[entry.key()] = entry.value();
-    WHET_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> data, external->Find(fields, bytes));
+    WHET_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> data, external.Find(fields, bytes));
     return FromBytes(type, shape, std::move(data));
   }
   if (proto.has_raw_data()) {
@@ -122,7 +117,7 @@ StoredTensor TakeTensor(TensorProto& proto, ExternalData* external) {
   return FromField(type, shape, count, *proto.mutable_int32_data());
 }
 
-Attribute TakeAttribute(AttributeProto& proto, ExternalData* external) {
+Attribute TakeAttribute(AttributeProto& proto, ExternalData& external) {
   switch (proto.type()) {
     case AttributeProto::INT:
       return proto.i();
@@ -143,7 +138,7 @@ Attribute TakeAttribute(AttributeProto& proto, ExternalData* external) {
 
 bool IsStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-absl::StatusOr<FileNode> TakeNode(onnx::NodeProto& proto, ExternalData* external) {
+absl::StatusOr<FileNode> TakeNode(onnx::NodeProto& proto, ExternalData& external) {
   FileNode node{.name = proto.name(),
                 .domain = IsStandardDomain(proto.domain()) ? "" : proto.domain(),
                 .op = proto.op_type(),
@@ -179,11 +174,7 @@ FileInput DescribeInput(const onnx::ValueInfoProto& proto) {
   return input;
 }
 
-bool IsWhole(const onnx::ModelProto& model) {
-  return model.has_graph() && model.opset_import_size() > 0;
-}
-
-absl::StatusOr<File> TakeModel(onnx::ModelProto& model, ExternalData* external) {
+absl::StatusOr<File> TakeModel(onnx::ModelProto& model, ExternalData& external) {
   File file;
   for (const auto& opset : model.opset_import()) {
     if (IsStandardDomain(opset.domain())) file.opset = opset.version();
@@ -222,33 +213,27 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
   if (fstat(descriptor, &info) != 0 || !S_ISREG(info.st_mode)) {
     return BadInput("this is not a regular file");
   }
-  if (info.st_size > kMaxFileBytes) return TooLarge();
+  if (info.st_size > kMaxFileBytes) {
+    return BadInput("an ONNX file cannot exceed 2 GB; save the model with external data");
+  }
 
   // As a stream, so that the file's bytes and the parsed weights are never both in memory.
   constexpr int kBlockBytes = 1 << 18;
   google::protobuf::io::FileInputStream stream(descriptor, kBlockBytes);
   onnx::ModelProto model;
-  if (!model.ParseFromZeroCopyStream(&stream) || !IsWhole(model)) {
+  if (!model.ParseFromZeroCopyStream(&stream) || !model.has_graph() ||
+      model.opset_import_size() == 0) {
     std::array<char, 32> start{};
     const ssize_t length = pread(descriptor, start.data(), start.size(), 0);
     if (length < 0) return BadInput("cannot read the file: ", std::strerror(errno));
     return NotAModel({start.data(), static_cast<size_t>(length)});
   }
   ExternalData external(path);
-  WHET_ASSIGN_OR_RETURN(File file, TakeModel(model, &external));
+  WHET_ASSIGN_OR_RETURN(File file, TakeModel(model, external));
   for (const std::string& location : external.Locations()) {
     file.data_files.push_back(path.parent_path() / location);
   }
   return file;
-}
-
-absl::StatusOr<File> ParseFile(std::string_view bytes) {
-  if (std::ssize(bytes) > kMaxFileBytes) return TooLarge();
-  onnx::ModelProto model;
-  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !IsWhole(model)) {
-    return NotAModel(bytes);
-  }
-  return TakeModel(model, nullptr);
 }
 
 absl::StatusOr<Type> ElementType(int64_t code) {

@@ -19,6 +19,8 @@ namespace whet::importer {
 inline constexpr int kMaxNodes = 1'000'000;
 // Of a node's inputs, of its outputs, and of a list such as the sizes of a Split.
 inline constexpr int kMaxNodeArity = 4096;
+// The start of the text that Git LFS leaves in place of a file that has not been fetched.
+inline constexpr std::string_view kLfsPointerPrefix = "version https://git-lfs";
 
 // A tensor that cannot be read is an error only if the model uses it.
 using StoredTensor = absl::StatusOr<Array>;
@@ -58,7 +60,6 @@ struct File {
 
 // Holds one copy of the weights in the file, and maps external ones.
 absl::StatusOr<File> ReadFile(const std::filesystem::path& path);
-absl::StatusOr<File> ParseFile(std::string_view bytes);
 
 // From a TensorProto.DataType.
 absl::StatusOr<Type> ElementType(int64_t code);

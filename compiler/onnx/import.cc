@@ -141,16 +141,6 @@ absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
 
 namespace whet {
 
-absl::StatusOr<Model> ImportOnnx(const std::filesystem::path& path, const ModelOptions& options) {
-  WHET_ASSIGN_OR_RETURN(const importer::File file, importer::ReadFile(path));
-  return importer::Translate(file, options);
-}
-
-absl::StatusOr<Model> ImportOnnxBytes(std::string_view bytes, const ModelOptions& options) {
-  WHET_ASSIGN_OR_RETURN(const importer::File file, importer::ParseFile(bytes));
-  return importer::Translate(file, options);
-}
-
 absl::StatusOr<Model> ImportOnnxFile(const importer::File& file, const ModelOptions& options) {
   return importer::Translate(file, options);
 }

@@ -1,11 +1,9 @@
 // Reads ONNX models. docs/operators.md lists the operators, the limits and what is refused.
 #pragma once
 
-#include <filesystem>
-#include <string_view>
-
 #include "absl/status/statusor.h"
 #include "compiler/ir/model.h"
+#include "compiler/onnx/file.h"
 
 namespace whet {
 
@@ -16,18 +14,8 @@ namespace whet {
 // the graph: two exports of one architecture differ only in names. Weights may be mapped from the
 // model's external data, which must not change while they are alive.
 //
-// Whatever is wrong with the file or the options is InvalidArgument. The message does not repeat
-// `path`.
-absl::StatusOr<Model> ImportOnnx(const std::filesystem::path& path, const ModelOptions& options);
-
-// The same for the contents of a file. External data is refused, having no folder to lie in.
-absl::StatusOr<Model> ImportOnnxBytes(std::string_view bytes, const ModelOptions& options);
-
-namespace importer {
-struct File;
-}
-
-// The same for a file that has been read (file.h).
+// `file` comes from importer::ReadFile. Whatever is wrong with it or with the options is
+// InvalidArgument. No message names the file's path.
 absl::StatusOr<Model> ImportOnnxFile(const importer::File& file, const ModelOptions& options);
 
 }  // namespace whet

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "compiler/onnx/import.h"
+#include "tests/compiler/onnx/in_memory.h"
 #include "tests/compiler/onnx/onnx_model.h"
 #include "tests/status_matchers.h"
 #include "tests/temporary_folder.h"
@@ -26,13 +27,13 @@ Shape OutputShape(const Model& model) {
 }
 
 TEST(File, SaysWhatItIsInsteadOfAModel) {
-  EXPECT_THAT(ImportOnnxBytes("", {}), FailsWith("empty"));
-  EXPECT_THAT(ImportOnnxBytes("<html></html>", {}), FailsWith("not an ONNX model"));
-  EXPECT_THAT(ImportOnnxBytes("PK\3\4archive/data.pkl", {}), FailsWith("PyTorch checkpoint"));
-  EXPECT_THAT(ImportOnnxBytes("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", {}),
+  EXPECT_THAT(ImportInMemory("", {}), FailsWith("empty"));
+  EXPECT_THAT(ImportInMemory("<html></html>", {}), FailsWith("not an ONNX model"));
+  EXPECT_THAT(ImportInMemory("PK\3\4archive/data.pkl", {}), FailsWith("PyTorch checkpoint"));
+  EXPECT_THAT(ImportInMemory("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", {}),
               FailsWith("Git LFS pointer"));
   const std::string whole = Rectifier({2}).bytes();
-  EXPECT_THAT(ImportOnnxBytes(whole.substr(0, whole.size() - 2), {}), FailsWith("truncated"));
+  EXPECT_THAT(ImportInMemory(whole.substr(0, whole.size() - 2), {}), FailsWith("truncated"));
 }
 
 TEST(File, DamageIsBadInputAndNeverACrash) {
@@ -47,12 +48,12 @@ TEST(File, DamageIsBadInputAndNeverACrash) {
           .Node("Softmax", {"r"}, {"y"}, {{"axis", 1}})
           .Output("y")
           .bytes();
-  ASSERT_OK(ImportOnnxBytes(whole, {}));
+  ASSERT_OK(ImportInMemory(whole, {}));
   std::mt19937 random(1);
   for (int i = 0; i < 2000; ++i) {
     std::string damaged = whole;
     damaged[random() % damaged.size()] = static_cast<char>(random() % (i % 2 == 0 ? 12 : 256));
-    const absl::Status status = ImportOnnxBytes(damaged, {}).status();
+    const absl::Status status = ImportInMemory(damaged, {}).status();
     ASSERT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << status;
   }
 }
@@ -200,7 +201,8 @@ class ExternalDataTest : public testing::Test {
   }
 
   absl::StatusOr<Values> Load(const std::string& name) const {
-    WHET_ASSIGN_OR_RETURN(const Model model, ImportOnnx(root_ / name, {}));
+    WHET_ASSIGN_OR_RETURN(const importer::File file, importer::ReadFile(root_ / name));
+    WHET_ASSIGN_OR_RETURN(const Model model, ImportOnnxFile(file, {}));
     return ValuesOf(model.weights.at("w"));
   }
 

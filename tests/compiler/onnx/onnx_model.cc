@@ -10,7 +10,7 @@
 
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/onnx/file.h"
-#include "compiler/onnx/import.h"
+#include "tests/compiler/onnx/in_memory.h"
 #include "tests/status_matchers.h"
 
 namespace whet {
@@ -50,8 +50,7 @@ std::string Contents(const std::filesystem::path& path) {
 absl::StatusOr<Array> ToArray(onnx::TensorProto tensor) {
   tensor.set_name("t");
   const std::string graph = Piece([&](onnx::GraphProto& g) { *g.add_initializer() = tensor; });
-  WHET_ASSIGN_OR_RETURN(const importer::File file,
-                        importer::ParseFile(OnnxModel().bytes() + graph));
+  WHET_ASSIGN_OR_RETURN(const importer::File file, ReadInMemory(OnnxModel().bytes() + graph));
   return file.initializers.at("t");
 }
 
@@ -201,7 +200,7 @@ OnnxModel& OnnxModel::Output(const std::string& name) {
 }
 
 absl::StatusOr<Model> OnnxModel::Import(const ModelOptions& options) const {
-  return ImportOnnxBytes(bytes_, options);
+  return ImportInMemory(bytes_, options);
 }
 
 Array OnnxModel::Run() const { return ValueOf(RunModel(ValueOf(Import()), fed_))[0]; }

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "compiler/onnx/import.h"
+#include "tests/compiler/onnx/in_memory.h"
 #include "tests/compiler/onnx/onnx_model.h"
 #include "tests/status_matchers.h"
 
@@ -18,7 +18,7 @@ bool IsClose(Type type, double got, double want) {
 
 absl::Status RunCase(const std::filesystem::path& folder) {
   WHET_ASSIGN_OR_RETURN(const OnnxCase given, ReadOnnxCase(folder));
-  WHET_ASSIGN_OR_RETURN(const Model model, ImportOnnxBytes(given.model, {}));
+  WHET_ASSIGN_OR_RETURN(const Model model, ImportInMemory(given.model, {}));
   WHET_ASSIGN_OR_RETURN(const std::vector<Array> outputs, RunModel(model, given.inputs));
   for (size_t i = 0; i < given.outputs.size(); ++i) {
     const Array& got = outputs.at(i);
