@@ -4,6 +4,7 @@
 #include <functional>
 #include <new>
 #include <numeric>
+#include <type_traits>
 
 #include "proto/status.h"
 
@@ -26,59 +27,25 @@ std::shared_ptr<std::byte> AllocateZeros(size_t bytes) {
 
 template <typename T>
 T GetElement(const Array& array, int64_t offset) {
-  switch (array.type()) {
-    case Type::kBool:
-    case Type::kU8:
-      return array.elements<uint8_t>()[offset];
-    case Type::kI8:
-      return array.elements<int8_t>()[offset];
-    case Type::kI16:
-      return array.elements<int16_t>()[offset];
-    case Type::kI32:
-      return array.elements<int32_t>()[offset];
-    case Type::kI64:
-      return static_cast<T>(array.elements<int64_t>()[offset]);
-    case Type::kF16:
-      return static_cast<T>(HalfToFloat(array.elements<uint16_t>()[offset]));
-    case Type::kF32:
-      return static_cast<T>(array.elements<float>()[offset]);
-    case Type::kF64:
-      break;
-  }
-  return static_cast<T>(array.elements<double>()[offset]);
+  return WithStorage(array.type(), [&]<typename Stored>(Stored) {
+    if constexpr (std::is_same_v<Stored, uint16_t>) {
+      return static_cast<T>(HalfToFloat(array.elements<Stored>()[offset]));
+    } else {
+      return static_cast<T>(array.elements<Stored>()[offset]);
+    }
+  });
 }
 
 template <typename T>
 void SetElement(Array& array, int64_t offset, T value) {
-  switch (array.type()) {
-    case Type::kBool:
-      array.elements<uint8_t>()[offset] = value != 0 ? 1 : 0;
-      break;
-    case Type::kU8:
-      array.elements<uint8_t>()[offset] = static_cast<uint8_t>(value);
-      break;
-    case Type::kI8:
-      array.elements<int8_t>()[offset] = static_cast<int8_t>(value);
-      break;
-    case Type::kI16:
-      array.elements<int16_t>()[offset] = static_cast<int16_t>(value);
-      break;
-    case Type::kI32:
-      array.elements<int32_t>()[offset] = static_cast<int32_t>(value);
-      break;
-    case Type::kI64:
-      array.elements<int64_t>()[offset] = static_cast<int64_t>(value);
-      break;
-    case Type::kF16:
-      array.elements<uint16_t>()[offset] = HalfFromDouble(static_cast<double>(value));
-      break;
-    case Type::kF32:
-      array.elements<float>()[offset] = static_cast<float>(value);
-      break;
-    case Type::kF64:
-      array.elements<double>()[offset] = static_cast<double>(value);
-      break;
-  }
+  if (array.type() == Type::kBool) value = value != 0 ? 1 : 0;
+  WithStorage(array.type(), [&]<typename Stored>(Stored) {
+    if constexpr (std::is_same_v<Stored, uint16_t>) {
+      array.elements<Stored>()[offset] = HalfFromDouble(static_cast<double>(value));
+    } else {
+      array.elements<Stored>()[offset] = static_cast<Stored>(value);
+    }
+  });
 }
 
 }  // namespace

@@ -12,10 +12,6 @@ namespace {
 // How far back from a value exactness is needed.
 enum class Reach : uint8_t { kNone, kReturned, kToProduct, kAll };
 
-bool IsSumOfProducts(const Expr& node) {
-  return node->op == Op::kSum && node->operands[0]->op == Op::kMul;
-}
-
 bool IsSameValue(const Expr& a, const Expr& b) {
   return a.get() == b.get() || (a->op == Op::kRead && b->op == Op::kRead &&
                                 a->tensor.name == b->tensor.name && a->indices == b->indices);

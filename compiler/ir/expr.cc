@@ -179,6 +179,10 @@ bool IsLiteral(const Expr& expr, double value) {
          (IsFloat(expr->type) ? expr->real : static_cast<double>(expr->integer)) == value;
 }
 
+bool IsSumOfProducts(const Expr& expr) {
+  return expr->op == Op::kSum && expr->operands[0]->op == Op::kMul;
+}
+
 void Visit(const Expr& expr, const std::function<void(const Expr&)>& visit) {
   absl::flat_hash_set<const ExprNode*> seen;
   VisitOnce(expr, visit, seen);

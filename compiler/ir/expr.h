@@ -153,6 +153,8 @@ inline Expr operator/(Expr a, Expr b) { return Binary(Op::kDiv, std::move(a), st
 
 // Whether `expr` is a literal equal to `value`.
 bool IsLiteral(const Expr& expr, double value);
+// Whether `expr` is a kSum directly over a kMul.
+bool IsSumOfProducts(const Expr& expr);
 
 // Calls `visit` on each distinct node, operands first, left to right.
 void Visit(const Expr& expr, const std::function<void(const Expr&)>& visit);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <iterator>
 
+#include "absl/strings/str_join.h"
 #include "compiler/ir/saturate.h"
 #include "proto/status.h"
 
@@ -31,14 +32,12 @@ std::strong_ordering CompareFactors(const Factors& a, const Factors& b) {
                                                 CompareAtoms);
 }
 
-bool HasOperands(const Atom& atom) { return atom.kind >= Atom::Kind::kDiv; }
-
 // Whether `test` holds for some variable or symbol in `index`.
 template <typename Test>
 bool AnyLeaf(const Index& index, const Test& test) {
   for (const Index::Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
-      if (HasOperands(*atom) ? AnyLeaf(atom->a, test) || AnyLeaf(atom->b, test) : test(atom)) {
+      if (atom->has_operands() ? AnyLeaf(atom->a, test) || AnyLeaf(atom->b, test) : test(atom)) {
         return true;
       }
     }
@@ -60,19 +59,15 @@ int64_t EvaluateAtom(const Atom& atom, const Sizes& sizes) {
   return atom.kind == Atom::Kind::kMin ? std::min(a, b) : std::max(a, b);
 }
 
-bool IsDivision(const Atom& atom) {
-  return atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
-}
-
 std::string AtomToString(const Atom& atom) {
-  if (!HasOperands(atom)) return atom.name;
-  if (!IsDivision(atom)) {
+  if (!atom.has_operands()) return atom.name;
+  if (!atom.is_division()) {
     return Cat(atom.kind == Atom::Kind::kMin ? "min(" : "max(", atom.a.ToString(), ", ",
                atom.b.ToString(), ")");
   }
   const auto operand = [](const Index& index) {
     const bool bare = index.is_constant() ? index.constant_term() >= 0
-                                          : index.AsAtom() && !IsDivision(*index.AsAtom());
+                                          : index.AsAtom() && !index.AsAtom()->is_division();
     return bare ? index.ToString() : Cat("(", index.ToString(), ")");
   };
   return Cat(operand(atom.a), atom.kind == Atom::Kind::kDiv ? " / " : " % ", operand(atom.b));
@@ -85,7 +80,8 @@ std::string TermToString(const Index::Term& term, bool negated) {
   std::string text = magnitude == 1 ? "" : Cat(magnitude);
   for (const AtomRef& atom : term.factors) {
     if (!text.empty()) text += " * ";
-    text += IsDivision(*atom) && !alone ? Cat("(", AtomToString(*atom), ")") : AtomToString(*atom);
+    text +=
+        atom->is_division() && !alone ? Cat("(", AtomToString(*atom), ")") : AtomToString(*atom);
   }
   return text;
 }
@@ -154,7 +150,7 @@ bool Index::overflowed() const {
   for (const Term& term : terms_) {
     if (internal::IsSaturated(term.coefficient)) return true;
     for (const AtomRef& atom : term.factors) {
-      if (HasOperands(*atom) && (atom->a.overflowed() || atom->b.overflowed())) return true;
+      if (atom->has_operands() && (atom->a.overflowed() || atom->b.overflowed())) return true;
     }
   }
   return false;
@@ -183,7 +179,7 @@ std::optional<Index> Index::StrideOf(const Var& var) const {
   for (const Term& term : terms_) {
     int uses = 0;
     for (const AtomRef& atom : term.factors) {
-      if (HasOperands(*atom) && (atom->a.Uses(var) || atom->b.Uses(var))) return std::nullopt;
+      if (atom->has_operands() && (atom->a.Uses(var) || atom->b.Uses(var))) return std::nullopt;
       if (atom->id == var.id()) ++uses;
     }
     if (uses > 1) return std::nullopt;
@@ -293,6 +289,11 @@ Index Substitute(const Index& index, const Substitution& substitution) {
     sum = sum + product;
   }
   return sum;
+}
+
+std::string Bracketed(const std::vector<Index>& indices) {
+  const auto append = [](std::string* out, const Index& index) { *out += index.ToString(); };
+  return Cat("[", absl::StrJoin(indices, ", ", append), "]");
 }
 
 Extent ElementCount(const Shape& shape) {

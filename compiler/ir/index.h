@@ -88,6 +88,9 @@ using Shape = std::vector<Extent>;
 
 struct Atom {
   enum class Kind : uint8_t { kVar, kSymbol, kDiv, kMod, kMin, kMax };
+
+  bool has_operands() const { return kind >= Kind::kDiv; }
+  bool is_division() const { return kind == Kind::kDiv || kind == Kind::kMod; }
   Kind kind;
   int64_t id = 0;    // kVar: unique, and rising in the order of creation.
   std::string name;  // kVar, kSymbol.
@@ -123,6 +126,8 @@ Index FloorMod(const Index& a, const Index& b);
 Index CeilDiv(const Index& a, const Index& b);
 Index Min(const Index& a, const Index& b);
 Index Max(const Index& a, const Index& b);
+// The quotient, if the coefficient divides exactly and `term` has every factor of `divisor`.
+std::optional<Index::Term> DivideTerm(Index::Term term, const Index::Term& divisor);
 
 // Replacements for variables and symbols, all made at once.
 struct Substitution {
@@ -131,6 +136,9 @@ struct Substitution {
 };
 // Variables that are not replaced keep their extents, symbols and all.
 Index Substitute(const Index& index, const Substitution& substitution);
+
+// A shape or a position as messages show it: "[1, seq, 768]".
+std::string Bracketed(const std::vector<Index>& indices);
 
 Extent ElementCount(const Shape& shape);
 // The row-major offset of an element. Puts back together what Unflatten took apart.

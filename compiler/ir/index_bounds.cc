@@ -174,7 +174,7 @@ class Prover {
     for (const Index::Term& term : index.terms()) {
       for (size_t i = 0; i < term.factors.size(); ++i) {
         if (steps_left_ < 0) return false;
-        if (term.factors[i]->kind < Atom::Kind::kDiv) continue;
+        if (!term.factors[i]->has_operands()) continue;
         Index::Term others = term;
         others.factors.erase(others.factors.begin() + static_cast<ptrdiff_t>(i));
         const Index scale(std::move(others));

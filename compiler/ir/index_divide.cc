@@ -31,20 +31,12 @@ size_t TermCount(const Index& index) {
 }
 
 bool TakeFactor(Term& term, const AtomRef& factor) {
-  const auto found = std::ranges::find_if(
-      term.factors, [&](const AtomRef& atom) { return Index(atom) == Index(factor); });
+  const auto found = std::ranges::find_if(term.factors, [&](const AtomRef& atom) {
+    return atom == factor || (atom->kind == factor->kind && Index(atom) == Index(factor));
+  });
   if (found == term.factors.end()) return false;
   term.factors.erase(found);
   return true;
-}
-
-std::optional<Term> DivideTerm(Term term, const Term& divisor) {
-  if (term.coefficient % divisor.coefficient != 0) return std::nullopt;
-  term.coefficient /= divisor.coefficient;
-  for (const AtomRef& factor : divisor.factors) {
-    if (!TakeFactor(term, factor)) return std::nullopt;
-  }
-  return term;
 }
 
 Term CommonDivisor(Term a, const Term& b) {
@@ -145,7 +137,7 @@ int DivisionCount(const Index& index) {
   int count = 0;
   for (const Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
-      if (atom->kind != Atom::Kind::kDiv && atom->kind != Atom::Kind::kMod) continue;
+      if (!atom->is_division()) continue;
       count += 1 + DivisionCount(atom->a);
     }
   }
@@ -192,6 +184,15 @@ Index Extremum(Atom::Kind kind, const Index& a, const Index& b) {
 }
 
 }  // namespace
+
+std::optional<Term> DivideTerm(Term term, const Term& divisor) {
+  if (term.coefficient % divisor.coefficient != 0) return std::nullopt;
+  term.coefficient /= divisor.coefficient;
+  for (const AtomRef& factor : divisor.factors) {
+    if (!TakeFactor(term, factor)) return std::nullopt;
+  }
+  return term;
+}
 
 Index FloorDiv(const Index& a, const Index& b) {
   if (IsUnusable(b)) return 0;

@@ -17,7 +17,7 @@ absl::Status CountAtoms(const Index& index, int depth, int& count) {
       if (++count > kMaxIndexAtoms) {
         return BadInput("an index has more than ", kMaxIndexAtoms, " parts when multiplied out");
       }
-      if (atom->kind == Atom::Kind::kVar || atom->kind == Atom::Kind::kSymbol) continue;
+      if (!atom->has_operands()) continue;
       WHET_RETURN_IF_ERROR(CountAtoms(atom->a, depth + 1, count));
       WHET_RETURN_IF_ERROR(CountAtoms(atom->b, depth + 1, count));
     }
@@ -67,7 +67,7 @@ int CountTerms(const Index& index) {
   for (const Index::Term& term : index.terms()) {
     ++count;
     for (const AtomRef& atom : term.factors) {
-      if (atom->kind >= Atom::Kind::kDiv) count += CountTerms(atom->a) + CountTerms(atom->b);
+      if (atom->has_operands()) count += CountTerms(atom->a) + CountTerms(atom->b);
     }
   }
   return count;

@@ -128,15 +128,8 @@ class LinearSystem {
 // What is left of `whole` without the factors of `part`, if it has them all and more.
 std::optional<Index> Cofactor(const Index::Term& whole, const Index::Term& part) {
   if (part.factors.size() >= whole.factors.size()) return std::nullopt;
-  Index::Term rest{1, whole.factors};
-  for (const AtomRef& factor : part.factors) {
-    auto* const found = std::ranges::find_if(rest.factors, [&](const AtomRef& other) {
-      return other == factor || (other->kind == factor->kind && Index(other) == Index(factor));
-    });
-    if (found == rest.factors.end()) return std::nullopt;
-    rest.factors.erase(found);
-  }
-  return Index(std::move(rest));
+  const std::optional<Index::Term> rest = DivideTerm({1, whole.factors}, {1, part.factors});
+  return rest ? std::optional(Index(*rest)) : std::nullopt;
 }
 
 class Refutation {

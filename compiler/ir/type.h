@@ -24,6 +24,31 @@ int64_t HighestInteger(Type type);
 const char* TypeName(Type type);
 std::optional<Type> ParseType(std::string_view name);
 
+// Calls `f` with a value of the C++ type that stores `type`. For f16 that is uint16_t.
+template <typename F>
+auto WithStorage(Type type, F f) {
+  switch (type) {
+    case Type::kBool:
+    case Type::kU8:
+      return f(uint8_t{});
+    case Type::kI8:
+      return f(int8_t{});
+    case Type::kI16:
+      return f(int16_t{});
+    case Type::kI32:
+      return f(int32_t{});
+    case Type::kI64:
+      return f(int64_t{});
+    case Type::kF16:
+      return f(uint16_t{});
+    case Type::kF32:
+      return f(float{});
+    case Type::kF64:
+      break;
+  }
+  return f(double{});
+}
+
 // IEEE binary16, rounding to nearest even.
 uint16_t HalfFromDouble(double value);
 float HalfToFloat(uint16_t bits);

@@ -7,18 +7,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/limits.h"
+#include "compiler/ir/names.h"
 #include "compiler/ir/prover.h"
-#include "compiler/ir/text/lexer.h"
 #include "compiler/ir/time_allowance.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
-
-std::string Bracketed(const std::vector<Index>& indices) {
-  const auto append = [](std::string* out, const Index& index) { *out += index.ToString(); };
-  return Cat("[", absl::StrJoin(indices, ", ", append), "]");
-}
 
 // The constructors check this too, but a pass may replace a node's operands.
 bool TypesAgree(const ExprNode& node) {

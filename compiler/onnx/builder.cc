@@ -154,13 +154,13 @@ absl::Status Builder::CheckShape(const Shape& shape) const {
   for (const Extent& extent : shape) {
     if (!IsTractable(extent)) return BadInput("a dimension is too large or too intricate");
     if (!ProveNonNegative(extent, ranges_)) {
-      return BadInput("the shape ", Describe(shape), extent.is_constant() ? " has" : " may have",
+      return BadInput("the shape ", Bracketed(shape), extent.is_constant() ? " has" : " may have",
                       " a negative dimension");
     }
     most = most * std::max<int64_t>(NumericBounds(extent, ranges_).highest, 1);
   }
   if (most.constant_term() > kMaxTensorElements) {
-    return BadInput("the shape ", Describe(shape), " is over the limit of ", kMaxTensorElements,
+    return BadInput("the shape ", Bracketed(shape), " is over the limit of ", kMaxTensorElements,
                     " elements");
   }
   return absl::OkStatus();

@@ -218,15 +218,15 @@ std::vector<int> AxisRange(int begin, int end) {
 absl::Status CheckRank(const Tensor& tensor, int lowest, std::optional<int> highest) {
   if (Rank(tensor) >= lowest && Rank(tensor) <= highest.value_or(kMaxTensorRank))
     return absl::OkStatus();
-  return BadInput(Quoted(tensor.name), " has shape ", Describe(tensor.shape),
+  return BadInput(Quoted(tensor.name), " has shape ", Bracketed(tensor.shape),
                   ", but must have rank ", lowest,
                   !highest ? " or more" : (*highest == lowest ? "" : Cat(" to ", *highest)));
 }
 
 absl::Status CheckShape(const Tensor& tensor, const Shape& shape) {
   if (tensor.shape == shape) return absl::OkStatus();
-  return BadInput(Quoted(tensor.name), " has shape ", Describe(tensor.shape), " instead of ",
-                  Describe(shape));
+  return BadInput(Quoted(tensor.name), " has shape ", Bracketed(tensor.shape), " instead of ",
+                  Bracketed(shape));
 }
 
 }  // namespace whet::importer

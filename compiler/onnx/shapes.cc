@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/file.h"
 #include "proto/status.h"
@@ -20,18 +19,6 @@ Index::Term LeadingTerm(const Index& index) {
     if (term.factors.size() >= leading.factors.size()) leading = term;
   }
   return leading;
-}
-
-std::optional<Index> DivideTerm(Index::Term dividend, const Index::Term& divisor) {
-  if (dividend.coefficient % divisor.coefficient != 0) return std::nullopt;
-  dividend.coefficient /= divisor.coefficient;
-  for (const AtomRef& atom : divisor.factors) {
-    const auto* same = std::ranges::find(dividend.factors, Index(atom),
-                                         [](const AtomRef& factor) { return Index(factor); });
-    if (same == dividend.factors.end()) return std::nullopt;
-    dividend.factors.erase(same);
-  }
-  return Index(std::move(dividend));
 }
 
 bool SpendAtoms(const Index& index, int& left) {
@@ -51,11 +38,6 @@ bool IsSingle(const Tensor& tensor) {
 }
 
 bool IsEmpty(const Shape& shape) { return std::ranges::count(shape, Extent(0)) > 0; }
-
-std::string Describe(const Shape& shape) {
-  const auto append = [](std::string* text, const Extent& extent) { *text += extent.ToString(); };
-  return Cat("[", absl::StrJoin(shape, ", ", append), "]");
-}
 
 Indices Part(const Indices& indices, int begin, std::optional<int> end) {
   return {indices.begin() + begin, end ? indices.begin() + *end : indices.end()};
@@ -87,10 +69,10 @@ std::optional<Extent> DivideExactly(const Extent& dividend, const Extent& diviso
   Extent quotient;
   Extent rest = dividend;
   for (int step = 0; rest != 0; ++step) {
-    const std::optional<Index> term = DivideTerm(LeadingTerm(rest), leading);
+    const std::optional<Index::Term> term = DivideTerm(LeadingTerm(rest), leading);
     if (!term || step == kMostAtoms) return std::nullopt;
-    quotient = quotient + *term;
-    rest = rest - *term * divisor;
+    quotient = quotient + Index(*term);
+    rest = rest - Index(*term) * divisor;
   }
   return quotient;
 }
@@ -120,13 +102,13 @@ absl::Status CheckBroadcasts(const Tensor& tensor, const Shape& shape) {
   if (IsSingle(tensor)) return absl::OkStatus();
   WHET_ASSIGN_OR_RETURN(const Shape common, Broadcast(tensor.shape, shape));
   if (common == shape) return absl::OkStatus();
-  return BadInput(Quoted(tensor.name), " has shape ", Describe(tensor.shape),
-                  ", which does not broadcast to ", Describe(shape));
+  return BadInput(Quoted(tensor.name), " has shape ", Bracketed(tensor.shape),
+                  ", which does not broadcast to ", Bracketed(shape));
 }
 
 absl::Status Mismatch(const std::string& what, const Shape& a, const Shape& b) {
   const bool fixed = std::ranges::all_of(Join(a, b), &Index::is_constant);
-  return BadInput(what, " do not match: ", Describe(a), " and ", Describe(b),
+  return BadInput(what, " do not match: ", Bracketed(a), " and ", Bracketed(b),
                   fixed ? ""
                         : ". They must for every size in the ranges: narrow a range, or tie "
                           "dimensions together with --dim NAME=EXPR");

@@ -20,8 +20,6 @@ using Body = std::function<Expr(const Indices&)>;
 inline int Rank(const Tensor& tensor) { return static_cast<int>(tensor.shape.size()); }
 bool IsSingle(const Tensor& tensor);
 bool IsEmpty(const Shape& shape);
-// "[1, seq, 768]".
-std::string Describe(const Shape& shape);
 
 // The axes from `begin` up to `end`, or to the last.
 Indices Part(const Indices& indices, int begin, std::optional<int> end = std::nullopt);

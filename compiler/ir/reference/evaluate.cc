@@ -7,10 +7,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/names.h"
 #include "compiler/ir/reference/contraction.h"
 #include "compiler/ir/reference/error_bounds.h"
 #include "compiler/ir/reference/interpreter.h"
-#include "compiler/ir/text/lexer.h"
 #include "proto/status.h"
 
 namespace whet {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/ir/text/lexer.h"
+#include "compiler/ir/names.h"
 #include "proto/status.h"
 
 namespace whet::reference {

@@ -18,30 +18,6 @@ template <typename A, typename Out, typename F>
   for (int i = 0; i < n; ++i) out[i] = static_cast<Out>(f(a[i], b[i]));
 }
 
-// Calls `f` with a value of the C++ type that stores `type`. For f16 that is uint16_t.
-template <typename F>
-void WithStorage(Type type, F f) {
-  switch (type) {
-    case Type::kBool:
-    case Type::kU8:
-      return f(uint8_t{});
-    case Type::kI8:
-      return f(int8_t{});
-    case Type::kI16:
-      return f(int16_t{});
-    case Type::kI32:
-      return f(int32_t{});
-    case Type::kI64:
-      return f(int64_t{});
-    case Type::kF16:
-      return f(uint16_t{});
-    case Type::kF32:
-      return f(float{});
-    case Type::kF64:
-      return f(double{});
-  }
-}
-
 // Rounds or wraps results to their type. An f32 sum, difference, product, quotient or root that
 // was computed in double comes out exactly as IEEE has it.
 void FitToType(Lanes out, int n) {

@@ -26,10 +26,6 @@ double TermsOf(const Expr& reduction) {
   return terms;
 }
 
-bool SumsProducts(const Expr& node) {
-  return node->op == Op::kSum && node->operands[0]->op == Op::kMul;
-}
-
 bool IsPaddedWithZeros(const Expr& factor) {
   if (factor->op != Op::kWhen && factor->op != Op::kCast) return false;
   return std::ranges::any_of(factor->operands, [](const Expr& value) {
@@ -59,7 +55,7 @@ void RoundingRules::FindRunLengths(const Program& program) {
   for (const Stage& stage : program.stages) {
     Visit(stage.body, [&](const Expr& node) {
       double length = 0;
-      if (SumsProducts(node)) {
+      if (IsSumOfProducts(node)) {
         length = std::min(TermsOf(node), kLongestRunOfProducts);
       } else if (node->op == Op::kRead) {
         length = by_stage[node->tensor.name];
@@ -93,7 +89,7 @@ double RoundingRules::RunLengthBehind(const Expr& node) const {
 
 Rounding RoundingRules::For(const Expr& node) const {
   const Op op = node->op;
-  if (SumsProducts(node)) return ForContraction(node, TermsOf(node));
+  if (IsSumOfProducts(node)) return ForContraction(node, TermsOf(node));
   if (op == Op::kSum) return ForSum(node, std::min(TermsOf(node), kLongestPlainRun), 1);
   Rounding rounding{.op = op, .type = node->type, .padded = HasPaddedFactor(node)};
   if (!IsFloat(node->type)) return rounding;

@@ -1,19 +1,16 @@
 #include "compiler/ir/text/lexer.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 
-namespace whet {
+namespace whet::parsing {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
-bool StartsName(char c) { return absl::ascii_isalpha(c) || c == '_'; }
-bool ContinuesName(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 bool EndsLine(char c) { return c == '\n' || c == '\r'; }
 
 std::string DescribeStray(std::string_view rest) {
@@ -27,8 +24,6 @@ std::string DescribeStray(std::string_view rest) {
 }
 
 }  // namespace
-
-namespace parsing {
 
 Lexer::Lexer(std::string_view text) : rest_(text) {
   if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
@@ -133,25 +128,4 @@ Token Lexer::Next() {
   return {Token::Kind::kError, DescribeStray(rest_), start};
 }
 
-}  // namespace parsing
-
-bool IsPlainName(std::string_view name) {
-  return !name.empty() && StartsName(name[0]) && std::ranges::all_of(name, ContinuesName) &&
-         name != "inf" && name != "nan" && name != "true" && name != "false";
-}
-
-std::string SpellName(std::string_view name) {
-  if (IsPlainName(name)) return std::string(name);
-  std::string text = "\"";
-  for (const char c : name) {
-    if (c == '"' || c == '\\') text += '\\';
-    if (absl::ascii_isprint(c)) {
-      text += c;
-    } else {
-      absl::StrAppendFormat(&text, "\\x%02x", static_cast<unsigned char>(c));
-    }
-  }
-  return text + '"';
-}
-
-}  // namespace whet
+}  // namespace whet::parsing

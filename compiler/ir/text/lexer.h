@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "compiler/ir/names.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -19,12 +20,6 @@ template <typename... Parts>
 absl::Status ErrorAt(TextPosition position, const Parts&... parts) {
   return BadInput(position.line, ":", position.column, ": ", parts...);
 }
-
-// Whether `name` can be written without quotes.
-bool IsPlainName(std::string_view name);
-
-// `name` as the text form writes it: quoted unless it is plain, and always in ASCII.
-std::string SpellName(std::string_view name);
 
 namespace parsing {
 

@@ -98,7 +98,7 @@ class IndexPrinter {
     std::vector<Piece> factors;
     for (const AtomRef& atom : term.factors) {
       Piece& factor = factors.emplace_back(Factor(*atom));
-      if (IsQuotient(*atom) && !alone) factor.text = Cat("(", factor.text, ")");
+      if (atom->is_division() && !alone) factor.text = Cat("(", factor.text, ")");
     }
     std::ranges::sort(factors);
     Piece product{factors[0].order, scale == 1 ? "" : Cat(scale), term.coefficient < 0};
@@ -117,7 +117,7 @@ class IndexPrinter {
     Piece a = Sum(atom.a);
     Piece b = Sum(atom.b);
     const int order = std::min(a.order, b.order);
-    if (IsQuotient(atom)) {
+    if (atom.is_division()) {
       return {order, Cat(Grouped(atom.a, a.text), atom.kind == Atom::Kind::kDiv ? " / " : " % ",
                          Grouped(atom.b, b.text))};
     }
@@ -125,13 +125,9 @@ class IndexPrinter {
     return {order, Cat(atom.kind == Atom::Kind::kMin ? "min(" : "max(", a.text, ", ", b.text, ")")};
   }
 
-  static bool IsQuotient(const Atom& atom) {
-    return atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
-  }
-
   static std::string Grouped(const Index& index, const std::string& text) {
     const Atom* atom = index.AsAtom();
-    const bool whole = index.is_constant() || (atom != nullptr && !IsQuotient(*atom));
+    const bool whole = index.is_constant() || (atom != nullptr && !atom->is_division());
     return whole ? text : Cat("(", text, ")");
   }
 

@@ -32,7 +32,7 @@ absl::StatusOr<Extent> ReadGroups(Node& node, const Tensor& x, const Tensor& w) 
   WHET_RETURN_IF_ERROR(CheckRank(w, Rank(x), Rank(x)));
   const int64_t groups = node.Int("group", 1);
   if (groups < 1 || !DivideExactly(w.shape[0], groups)) {
-    return BadInput("weights of shape ", Describe(w.shape), " do not form ", groups, " groups");
+    return BadInput("weights of shape ", Bracketed(w.shape), " do not form ", groups, " groups");
   }
   return Extent(groups);
 }

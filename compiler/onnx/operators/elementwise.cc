@@ -140,8 +140,7 @@ absl::Status ImportDiv(Node& node) {
   };
   // The last bit of a matrix product, such as attention's scores, mostly depends on the schedule.
   const Stage* dividend = node.builder().Producer(x);
-  if (dividend == nullptr || dividend->body->op != Op::kSum ||
-      dividend->body->operands[0]->op != Op::kMul) {
+  if (dividend == nullptr || !IsSumOfProducts(dividend->body)) {
     return MapTo(x.type, node, quotient(HasExactReciprocal));
   }
   WHET_ASSIGN_OR_RETURN(const Shape shape, Broadcast(x.shape, divisor.shape));

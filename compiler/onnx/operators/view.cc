@@ -70,7 +70,7 @@ absl::Status ImportSqueeze(Node& node) {
     const bool unit =
         ProveNonNegative(extent - 1, node.ranges()) && ProveNonNegative(1 - extent, node.ranges());
     if (named && !unit) {
-      return BadInput("axis ", axis, " of ", Describe(x.shape), " is not 1",
+      return BadInput("axis ", axis, " of ", Bracketed(x.shape), " is not 1",
                       extent.is_constant() ? "" : " for every size in the range");
     }
     if (axes.empty() && !unit && !extent.is_constant() &&
@@ -204,7 +204,7 @@ absl::Status ImportSplit(Node& node) {
   for (const Extent& size : sizes) total = total + size;
   if (node.Int("num_outputs", count) != count || std::ssize(sizes) != count || total != extent) {
     return BadInput("cannot split ", extent.ToString(), " into ", count, " parts of sizes ",
-                    Describe(sizes));
+                    Bracketed(sizes));
   }
   Index first;
   for (int i = 0; i < count; ++i) {

@@ -69,8 +69,8 @@ absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
                                           FloorDiv(input[i] + window.before[i] - 1, stride), ranges)
                                   : FloorDiv(slack, stride);
     if (!ProveNonNegative(last, ranges)) {
-      return BadInput("a window of ", Describe(window.kernel), " does not fit into ",
-                      Describe(input), last.is_constant() ? "" : " for every size in the range");
+      return BadInput("a window of ", Bracketed(window.kernel), " does not fit into ",
+                      Bracketed(input), last.is_constant() ? "" : " for every size in the range");
     }
     window.output.push_back(last + 1);
   }
