@@ -9,7 +9,8 @@
 namespace whet {
 namespace {
 
-// How far back from a value exactness is needed.
+// How far exactness propagates from a value to its operands: not at all, through what only copies,
+// selects or scales an output, as far as the nearest sum of products, or all the way.
 enum class Reach : uint8_t { kNone, kReturned, kToProduct, kAll };
 
 bool IsSameValue(const Expr& a, const Expr& b) {
@@ -44,12 +45,12 @@ std::optional<Expr> QuantizedValue(const Expr& node) {
   if (node->op != Op::kCast || (node->type != Type::kU8 && node->type != Type::kI8)) {
     return std::nullopt;
   }
-  const Expr& moved = node->operands[0];
-  const Expr& rounded = moved->op == Op::kAdd ? moved->operands[0] : moved;
+  const Expr& shifted = node->operands[0];
+  const Expr& rounded = shifted->op == Op::kAdd ? shifted->operands[0] : shifted;
   return rounded->op == Op::kRound ? std::optional(rounded->operands[0]) : std::nullopt;
 }
 
-// The operand whose being 0, or just under, makes `node` infinite or NaN.
+// The operand that makes `node` infinite or NaN when it is 0 or slightly negative.
 std::optional<Expr> SingularAtZero(const Expr& node) {
   const Op op = node->op;
   if (op == Op::kDiv) return node->operands[1];
@@ -69,15 +70,15 @@ class ExactnessFinder {
       }
       if (IsDifference(stage.body)) differences_.insert(name);
       Visit(stage.body, [&](const Expr& node) {
-        if (node->op == Op::kRead ? coarse_.contains(node->tensor.name)
+        if (node->op == Op::kRead ? after_integer_sum_.contains(node->tensor.name)
                                   : IsSumOfProducts(node) && IsInteger(node->type)) {
-          coarse_.insert(name);
+          after_integer_sum_.insert(name);
         }
       });
     }
   }
 
-  // Requires that the stage's readers have been through here.
+  // REQUIRES: every stage that reads `stage` has been traced.
   Exactness Trace(const Stage& stage) {
     std::vector<Expr> nodes;
     Visit(stage.body, [&](const Expr& node) { nodes.push_back(node); });
@@ -88,7 +89,7 @@ class ExactnessFinder {
       if (used == nodes_.end()) continue;
       const Reach reach = used->second;
       furthest = std::max(furthest, reach);
-      PassOn(node, reach, coarse_.contains(stage.tensor.name));
+      Propagate(node, reach, after_integer_sum_.contains(stage.tensor.name));
     }
     if (furthest == Reach::kNone) return Exactness::kFree;
     return furthest == Reach::kReturned ? Exactness::kReturned : Exactness::kDecisive;
@@ -121,7 +122,7 @@ class ExactnessFinder {
     return op == Op::kAdd ? literal->real < 0 : IsDifference(expr->operands[1 - side]);
   }
 
-  Reach OfComparison(const Expr& a, const Expr& b) const {
+  Reach ReachOfComparison(const Expr& a, const Expr& b) const {
     const auto is_infinite = [](const Expr& x) {
       return x->op == Op::kLiteral && std::isinf(x->real);
     };
@@ -137,11 +138,12 @@ class ExactnessFinder {
     return opposite ? Reach::kNone : Reach::kToProduct;
   }
 
-  // What `node` asks of its operands, if its own value is needed so far.
-  Reach OfOperands(const Expr& node, Reach reach) const {
+  // The exactness that the operands of `node` need, given that its own value needs `reach`.
+  Reach ReachOfOperands(const Expr& node, Reach reach) const {
     const Op op = node->op;
     const bool floats = !node->operands.empty() && IsFloat(node->operands[0]->type);
-    if (op >= Op::kEq && op <= Op::kLe) return OfComparison(node->operands[0], node->operands[1]);
+    if (op >= Op::kEq && op <= Op::kLe)
+      return ReachOfComparison(node->operands[0], node->operands[1]);
     if ((op >= Op::kFloor && op <= Op::kRound) || (op == Op::kRem && floats) ||
         (op == Op::kCast && floats && !IsFloat(node->type))) {
       return Reach::kAll;
@@ -154,15 +156,16 @@ class ExactnessFinder {
     return (adds && floats) || IsTranscendental(op) ? Reach::kNone : reach;
   }
 
-  void PassOn(const Expr& node, Reach reach, bool coarse) {
+  void Propagate(const Expr& node, Reach reach, bool after_integer_sum) {
     const auto raise = [](Reach& known, Reach to) { known = std::max(known, to); };
     if (node->op == Op::kRead) return raise(tensors_[node->tensor.name], reach);
     if (const std::optional<Expr> value = QuantizedValue(node)) {
-      const Expr& moved = node->operands[0];
-      if (moved->op == Op::kAdd) raise(nodes_[moved->operands[1].get()], reach);
-      return raise(nodes_[value->get()], coarse ? reach : std::max(reach, Reach::kToProduct));
+      const Expr& shifted = node->operands[0];
+      if (shifted->op == Op::kAdd) raise(nodes_[shifted->operands[1].get()], reach);
+      return raise(nodes_[value->get()],
+                   after_integer_sum ? reach : std::max(reach, Reach::kToProduct));
     }
-    const Reach below = OfOperands(node, reach);
+    const Reach below = ReachOfOperands(node, reach);
     const int skipped = node->op == Op::kSelect && IsContinuousChoice(node) ? 1 : 0;
     for (const Expr& operand : std::span(node->operands).subspan(skipped)) {
       raise(nodes_[operand.get()], below);
@@ -175,10 +178,10 @@ class ExactnessFinder {
 
   const bool through_products_;
   absl::flat_hash_map<std::string, Reach> tensors_;
-  absl::flat_hash_map<const ExprNode*, Reach> nodes_;  // Of the stage at hand, if they count.
-  absl::flat_hash_map<std::string, Expr> extremes_;    // AsExtreme of the stages that have one.
-  absl::flat_hash_set<std::string> differences_;       // The stages that IsDifference accepts.
-  absl::flat_hash_set<std::string> coarse_;            // What depends on a sum of integer products.
+  absl::flat_hash_map<const ExprNode*, Reach> nodes_;   // Of the stage that is being traced.
+  absl::flat_hash_map<std::string, Expr> extremes_;     // AsExtreme of the stages that have one.
+  absl::flat_hash_set<std::string> differences_;        // The stages that IsDifference accepts.
+  absl::flat_hash_set<std::string> after_integer_sum_;  // Stages that depend on such a sum.
 };
 
 }  // namespace

@@ -45,7 +45,7 @@ enum class Op : uint8_t {
   // (infinities for floats).
   kSum,
   kProduct,
-  kMaxOf,  // Passes over NaN, as does kMinOf.
+  kMaxOf,  // Ignores NaN, as does kMinOf.
   kMinOf,
   kMaximumOf,  // NaN if any term is, as is kMinimumOf. Floats only.
   kMinimumOf,
@@ -89,7 +89,7 @@ inline bool IsReduction(Op op) { return op >= Op::kSum && op <= Op::kMinimumOf; 
 inline bool IsUnary(Op op) { return op >= Op::kNeg && op <= Op::kCos; }
 inline bool IsBinary(Op op) { return op >= Op::kAdd; }
 inline bool IsTranscendental(Op op) { return (op >= Op::kExp && op <= Op::kCos) || op == Op::kPow; }
-// Whether `op` is a reduction to the highest or the lowest term, whatever it makes of NaN.
+// Whether `op` is a reduction to the highest or the lowest term, however it treats NaN.
 inline bool TakesHighest(Op op) { return op == Op::kMaxOf || op == Op::kMaximumOf; }
 inline bool TakesLowest(Op op) { return op == Op::kMinOf || op == Op::kMinimumOf; }
 // Whether a reduction, unary or binary operator is defined on operands of `type`.
@@ -131,7 +131,7 @@ Expr PaddedRead(const Tensor& tensor, const std::vector<Index>& indices, Expr fi
 // Returns `value` itself if it has the type already.
 Expr Cast(Type type, Expr value);
 Expr Select(Expr condition, Expr if_true, Expr if_false);
-// Drops conditions that always hold, and is one of the two values where the choice is known.
+// Drops conditions that always hold. Returns one of the two values if the choice can be proved.
 Expr When(std::vector<Index> non_negative, Expr if_true, Expr if_false);
 Expr Lookup(Var var, Expr position, Expr body);
 // Returns `body` if there are no variables.
@@ -143,7 +143,8 @@ Expr Binary(Op op, Expr a, Expr b);
 Expr Identity(Op reduction, Type type);
 // kAdd for kSum, and so on.
 Op Combiner(Op reduction);
-// The kind of a maximum or minimum that loses no NaN of `type`. Any other operator is itself.
+// The variant of a maximum or minimum that propagates NaN. Any other operator, and any operator on
+// a type without NaN, is returned unchanged.
 Op KeepingNan(Op op, Type type);
 
 inline Expr operator+(Expr a, Expr b) { return Binary(Op::kAdd, std::move(a), std::move(b)); }

@@ -12,8 +12,8 @@
 namespace whet {
 namespace {
 
-using internal::StickyAdd;
-using internal::StickyMultiply;
+using internal::SaturatingAdd;
+using internal::SaturatingMultiply;
 using Factors = decltype(Index::Term::factors);
 
 std::strong_ordering CompareAtoms(const AtomRef& a, const AtomRef& b) {
@@ -54,8 +54,8 @@ int64_t EvaluateAtom(const Atom& atom, const Sizes& sizes) {
   }
   const int64_t a = atom.a.Evaluate(sizes);
   const int64_t b = atom.b.Evaluate(sizes);
-  if (atom.kind == Atom::Kind::kDiv) return internal::StickyDivide(a, b);
-  if (atom.kind == Atom::Kind::kMod) return internal::StickyModulo(a, b);
+  if (atom.kind == Atom::Kind::kDiv) return internal::SaturatingDivide(a, b);
+  if (atom.kind == Atom::Kind::kMod) return internal::SaturatingModulo(a, b);
   return atom.kind == Atom::Kind::kMin ? std::min(a, b) : std::max(a, b);
 }
 
@@ -73,7 +73,7 @@ std::string AtomToString(const Atom& atom) {
   return Cat(operand(atom.a), atom.kind == Atom::Kind::kDiv ? " / " : " % ", operand(atom.b));
 }
 
-// Without its sign. `negated` says that a unary minus will stand before it.
+// Omits the sign. `negated` says that the caller will write a unary minus before it.
 std::string TermToString(const Index::Term& term, bool negated) {
   const int64_t magnitude = std::abs(term.coefficient);
   const bool alone = magnitude == 1 && term.factors.size() == 1 && !negated;
@@ -198,9 +198,9 @@ int64_t Index::Evaluate(const Sizes& sizes) const {
   for (const Term& term : terms_) {
     int64_t product = term.coefficient;
     for (const AtomRef& atom : term.factors) {
-      product = StickyMultiply(product, EvaluateAtom(*atom, sizes));
+      product = SaturatingMultiply(product, EvaluateAtom(*atom, sizes));
     }
-    sum = StickyAdd(sum, product);
+    sum = SaturatingAdd(sum, product);
   }
   return sum;
 }
@@ -221,7 +221,7 @@ std::string Index::ToString() const {
 }
 
 Index operator+(const Index& a, const Index& b) {
-  Index sum(StickyAdd(a.constant_, b.constant_));
+  Index sum(SaturatingAdd(a.constant_, b.constant_));
   sum.terms_.reserve(a.terms_.size() + b.terms_.size());
   auto left = a.terms_.begin();
   auto right = b.terms_.begin();
@@ -231,7 +231,7 @@ Index operator+(const Index& a, const Index& b) {
       sum.terms_.push_back(order < 0 ? *left++ : *right++);
       continue;
     }
-    const int64_t coefficient = StickyAdd(left->coefficient, right->coefficient);
+    const int64_t coefficient = SaturatingAdd(left->coefficient, right->coefficient);
     if (coefficient != 0) sum.terms_.push_back({coefficient, left->factors});
     ++left;
     ++right;
@@ -245,9 +245,9 @@ Index operator*(const Index& a, const Index& b) {
   if (b.is_constant()) {
     if (b.constant_ == 0) return 0;
     Index scaled = a;
-    scaled.constant_ = StickyMultiply(a.constant_, b.constant_);
+    scaled.constant_ = SaturatingMultiply(a.constant_, b.constant_);
     for (Index::Term& term : scaled.terms_) {
-      term.coefficient = StickyMultiply(term.coefficient, b.constant_);
+      term.coefficient = SaturatingMultiply(term.coefficient, b.constant_);
     }
     return scaled;
   }
@@ -256,7 +256,7 @@ Index operator*(const Index& a, const Index& b) {
   for (const Index::Term& right : b.terms_) {
     product = product + Index(right) * a.constant_;
     for (const Index::Term& left : a.terms_) {
-      Index::Term term{StickyMultiply(left.coefficient, right.coefficient), left.factors};
+      Index::Term term{SaturatingMultiply(left.coefficient, right.coefficient), left.factors};
       term.factors.insert(term.factors.end(), right.factors.begin(), right.factors.end());
       product = product + Index(std::move(term));
     }

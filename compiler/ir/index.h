@@ -36,7 +36,7 @@ class Index {
     absl::InlinedVector<AtomRef, 1> factors;  // Sorted, never empty.
   };
 
-  // Arithmetic sticks at plus or minus this; see overflowed().
+  // Arithmetic saturates at plus or minus this; see overflowed().
   static constexpr int64_t kLimit = int64_t{1} << 61;
 
   Index(int64_t constant = 0);  // NOLINT(google-explicit-constructor)
@@ -141,7 +141,7 @@ Index Substitute(const Index& index, const Substitution& substitution);
 std::string Bracketed(const std::vector<Index>& indices);
 
 Extent ElementCount(const Shape& shape);
-// The row-major offset of an element. Puts back together what Unflatten took apart.
+// The row-major offset of an element. The divisions that Unflatten makes cancel here.
 Index Flatten(std::span<const Index> indices, const Shape& shape);
 std::vector<Index> Unflatten(const Index& offset, const Shape& shape);
 std::vector<int64_t> Evaluate(const Shape& shape, const Sizes& sizes);

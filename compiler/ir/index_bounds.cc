@@ -10,16 +10,16 @@ namespace whet {
 namespace {
 
 using internal::IsSaturated;
-using internal::StickyAdd;
-using internal::StickyDivide;
-using internal::StickyMultiply;
+using internal::SaturatingAdd;
+using internal::SaturatingDivide;
+using internal::SaturatingMultiply;
 
 constexpr Range kUnbounded{-Index::kLimit, Index::kLimit};
 
 Range MultiplyRanges(const Range& a, const Range& b) {
-  const auto [lowest, highest] =
-      std::minmax({StickyMultiply(a.lowest, b.lowest), StickyMultiply(a.lowest, b.highest),
-                   StickyMultiply(a.highest, b.lowest), StickyMultiply(a.highest, b.highest)});
+  const auto [lowest, highest] = std::minmax(
+      {SaturatingMultiply(a.lowest, b.lowest), SaturatingMultiply(a.lowest, b.highest),
+       SaturatingMultiply(a.highest, b.lowest), SaturatingMultiply(a.highest, b.highest)});
   return {lowest, highest};
 }
 
@@ -37,7 +37,7 @@ Range AtomRange(const Atom& atom, const SymbolRanges& symbols) {
     return found == symbols.end() ? Range{0, Index::kLimit} : found->second;
   }
   const Range a = NumericBounds(atom.a, symbols);
-  if (atom.kind == Atom::Kind::kVar) return {0, std::max<int64_t>(0, StickyAdd(a.highest, -1))};
+  if (atom.kind == Atom::Kind::kVar) return {0, std::max<int64_t>(0, SaturatingAdd(a.highest, -1))};
   const Range b = NumericBounds(atom.b, symbols);
   if (atom.kind == Atom::Kind::kMin) {
     return {std::min(a.lowest, b.lowest), std::min(a.highest, b.highest)};
@@ -48,16 +48,16 @@ Range AtomRange(const Atom& atom, const SymbolRanges& symbols) {
   const int64_t least = std::max<int64_t>(b.lowest, 1);
   const int64_t most = std::max<int64_t>(b.highest, 1);
   if (atom.kind == Atom::Kind::kMod) {
-    const int64_t highest = StickyAdd(most, -1);
+    const int64_t highest = SaturatingAdd(most, -1);
     return {0, a.lowest >= 0 ? std::min(a.highest, highest) : highest};
   }
   const int64_t lowest = a.lowest == Index::kLimit ? 0 : a.lowest;
   const int64_t highest = a.highest == -Index::kLimit ? 0 : a.highest;
-  return {StickyDivide(lowest, lowest < 0 ? least : most),
-          StickyDivide(highest, highest < 0 ? most : least)};
+  return {SaturatingDivide(lowest, lowest < 0 ? least : most),
+          SaturatingDivide(highest, highest < 0 ? most : least)};
 }
 
-bool Moves(const Index& index, const std::map<Var, Interval>& ranges) {
+bool UsesAny(const Index& index, const std::map<Var, Interval>& ranges) {
   return std::ranges::any_of(ranges, [&](const auto& range) { return index.Uses(range.first); });
 }
 
@@ -91,27 +91,27 @@ std::optional<Interval> AtomBounds(const AtomRef& atom, const std::map<Var, Inte
 
 std::optional<Interval> TermBounds(const Index::Term& term, const std::map<Var, Interval>& ranges) {
   Index fixed = 1;
-  std::optional<Interval> moving;
+  std::optional<Interval> varying;
   for (const AtomRef& atom : term.factors) {
-    if (!Moves(Index(atom), ranges)) {
+    if (!UsesAny(Index(atom), ranges)) {
       fixed = fixed * Index(atom);
       continue;
     }
     const std::optional<Interval> next = AtomBounds(atom, ranges);
     if (!next) return std::nullopt;
-    if (!moving) {
-      moving = next;
-    } else if (ProveNonNegative(moving->lowest) && ProveNonNegative(next->lowest)) {
-      moving = {moving->lowest * next->lowest, moving->highest * next->highest};
+    if (!varying) {
+      varying = next;
+    } else if (ProveNonNegative(varying->lowest) && ProveNonNegative(next->lowest)) {
+      varying = {varying->lowest * next->lowest, varying->highest * next->highest};
     } else {
       return std::nullopt;
     }
   }
-  if (!moving) return Interval{Index(term), Index(term)};
+  if (!varying) return Interval{Index(term), Index(term)};
   if (!ProveNonNegative(fixed)) return std::nullopt;
   const Index scale = fixed * term.coefficient;
-  if (term.coefficient < 0) std::swap(moving->lowest, moving->highest);
-  return Interval{scale * moving->lowest, scale * moving->highest};
+  if (term.coefficient < 0) std::swap(varying->lowest, varying->highest);
+  return Interval{scale * varying->lowest, scale * varying->highest};
 }
 
 std::optional<Interval> SumBounds(const Index& index, const std::map<Var, Interval>& ranges) {
@@ -124,8 +124,8 @@ std::optional<Interval> SumBounds(const Index& index, const std::map<Var, Interv
   return sum;
 }
 
-// A lower bound that is tighter for products: s * t - t is not negative once s is written as
-// 1 + (something not negative), and so for every atom.
+// A lower bound that is tighter for products. Each atom is rewritten as its lowest value plus a
+// non-negative rest, and the result is multiplied out. That shows s * t - t >= 0 for s >= 1.
 int64_t LowestWithAtomsShifted(const Index& index, const SymbolRanges& symbols) {
   constexpr size_t kMostFactors = 6;  // Each doubles the number of terms.
   const auto degree = [](const Index::Term& term) { return term.factors.size(); };
@@ -143,7 +143,7 @@ int64_t LowestWithAtomsShifted(const Index& index, const SymbolRanges& symbols) 
         const Range range = AtomRange(*atom, symbols);
         const int64_t shift = std::max<int64_t>(range.lowest, 0);
         const std::string name = std::to_string(rests.size());
-        rests[name] = {range.lowest - shift, StickyAdd(range.highest, -shift)};
+        rests[name] = {range.lowest - shift, SaturatingAdd(range.highest, -shift)};
         found->second = Index::Symbol(name) + shift;
       }
       product = product * found->second;
@@ -153,7 +153,7 @@ int64_t LowestWithAtomsShifted(const Index& index, const SymbolRanges& symbols) 
   return NumericBounds(sum, rests).lowest;
 }
 
-// Searches for a chain of ever simpler lower bounds that ends at a number from 0 up.
+// Proves an index non-negative by replacing it with ever simpler lower bounds.
 class Prover {
  public:
   explicit Prover(const SymbolRanges& symbols) : symbols_(symbols) {}
@@ -213,8 +213,8 @@ class Prover {
 
   bool ByShifting(const Index& index) const { return LowestWithAtomsShifted(index, symbols_) >= 0; }
 
-  // Multiplied out, i * (h - 2) has terms of both signs. Its stride has one, which tells at which
-  // end of its range i does worst.
+  // Multiplied out, i * (h - 2) has terms of both signs. But the stride h - 2 may have a known
+  // sign, which tells at which end of the range of i the index is lowest.
   bool ByStrides(Index index) {
     std::set<Var> vars;
     index.CollectVars(vars);
@@ -244,7 +244,7 @@ class Prover {
 std::optional<Interval> Bounds(const Index& index, const std::map<Var, Interval>& ranges) {
   // One call's bounds are the next one's ranges, so they must not grow without limit.
   const auto is_small = [](const Index& end) {
-    return MeasureIndex(end).ok() && Magnitude(end) <= kMaxMadeMagnitude;
+    return MeasureIndex(end).ok() && Magnitude(end) <= kMaxGeneratedMagnitude;
   };
   std::optional<Interval> bounds = SumBounds(index, ranges);
   return bounds && is_small(bounds->lowest) && is_small(bounds->highest) ? bounds : std::nullopt;
@@ -273,7 +273,8 @@ Range NumericBounds(const Index& index, const SymbolRanges& symbols) {
 }
 
 bool ProveNonNegative(const Index& index, const SymbolRanges& symbols) {
-  // A proof makes indices, which simplify themselves by proofs. The inner ones are kept short.
+  // A proof constructs indices, whose simplification calls for more proofs. Deeply nested proofs
+  // use numeric bounds only.
   thread_local int depth = 0;
   if (depth >= 2) return NumericBounds(index, symbols).lowest >= 0;
   ++depth;

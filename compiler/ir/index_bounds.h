@@ -1,4 +1,4 @@
-// What can be proved about an Index from the ranges of its variables. Sound, not complete.
+// Bounds on an Index from the ranges of its variables. They are sound, but not always tight.
 #pragma once
 
 #include <cstdint>

@@ -67,7 +67,7 @@ Multiple TakeMultiple(const Index& a, const Index& b) {
     i = 0;
   }
   if (b.is_constant()) {
-    const int64_t whole = internal::StickyDivide(split.rest.constant_term(), b.constant_term());
+    const int64_t whole = internal::SaturatingDivide(split.rest.constant_term(), b.constant_term());
     split = {split.quotient + whole, split.rest - b * whole};
   }
   return split;
@@ -78,8 +78,8 @@ std::optional<int64_t> KnownQuotient(const Index& a, const Index& b) {
   if (a == 0 || a == -1) return a.constant_term();
   if (const std::optional<int64_t> divisor = b.AsConstant()) {
     const Range range = NumericBounds(a);
-    const int64_t quotient = internal::StickyDivide(range.lowest, *divisor);
-    const bool same = quotient == internal::StickyDivide(range.highest, *divisor);
+    const int64_t quotient = internal::SaturatingDivide(range.lowest, *divisor);
+    const bool same = quotient == internal::SaturatingDivide(range.highest, *divisor);
     return same && !internal::IsSaturated(quotient) ? std::optional(quotient) : std::nullopt;
   }
   return ProveNonNegative(a) && ProveNonNegative(b - 1 - a) ? std::optional<int64_t>(0)
@@ -94,7 +94,7 @@ struct Digits {
   Index low;
 };
 
-// Finds that in (16 * t + lane) / 64 the lane is of no account.
+// Finds low-order terms that cannot affect the quotient, such as `lane` in (16 * t + lane) / 64.
 std::optional<Digits> SplitDigits(const Index& a, const Index& b) {
   if (TermCount(b) != 1) return std::nullopt;
   const Term divisor = AllTerms(b)[0];
@@ -121,7 +121,7 @@ std::optional<Index> ExactQuotient(const Index& a, const Index& b) {
   return split.rest == 0 ? std::optional(split.quotient) : std::nullopt;
 }
 
-bool IsUnusable(const Index& divisor) {
+bool IsNeverPositive(const Index& divisor) {
   return divisor.is_constant() && divisor.constant_term() <= 0;
 }
 
@@ -129,7 +129,7 @@ bool IsUnusable(const Index& divisor) {
 // under it, and must stop before that overflows.
 bool StaysSmall(const Index& rewritten, const Index& index) {
   const double magnitude = Magnitude(rewritten);
-  return magnitude <= kMaxMadeMagnitude ||
+  return magnitude <= kMaxGeneratedMagnitude ||
          (magnitude <= Magnitude(index) && !rewritten.overflowed());
 }
 
@@ -159,7 +159,7 @@ Index ExpandModulos(const Index& index) {
   return sum;
 }
 
-// The reverse, wherever that is shorter: a modulo has bounds that are plain to see.
+// Undoes ExpandModulos wherever that gives fewer terms, since a modulo is easier to bound.
 Index ContractModulos(const Index& index) {
   for (const Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
@@ -195,7 +195,7 @@ std::optional<Term> DivideTerm(Term term, const Term& divisor) {
 }
 
 Index FloorDiv(const Index& a, const Index& b) {
-  if (IsUnusable(b)) return 0;
+  if (IsNeverPositive(b)) return 0;
   if (a.overflowed() || b.overflowed()) return Index::kLimit;
   const auto [quotient, rest] = TakeMultiple(a, b);
   if (const std::optional<int64_t> known = KnownQuotient(rest, b)) return quotient + *known;
@@ -220,7 +220,7 @@ Index FloorDiv(const Index& a, const Index& b) {
 }
 
 Index FloorMod(const Index& a, const Index& b) {
-  if (IsUnusable(b)) return 0;
+  if (IsNeverPositive(b)) return 0;
   if (a.overflowed() || b.overflowed()) return Index::kLimit;
   const Index rest = TakeMultiple(a, b).rest;
   if (const std::optional<int64_t> known = KnownQuotient(rest, b)) return rest - b * *known;

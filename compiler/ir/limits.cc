@@ -103,11 +103,11 @@ bool HasUnwieldyIndex(const Expr& expr, int most_terms, const SymbolRanges& symb
   bool found = false;
   Visit(expr, [&](const Expr& node) {
     for (const Index& index : node->indices) {
-      found =
-          found || CountTerms(index) > most_terms || Magnitude(index, symbols) > kMaxMadeMagnitude;
+      found = found || CountTerms(index) > most_terms ||
+              Magnitude(index, symbols) > kMaxGeneratedMagnitude;
     }
-    found =
-        found || (node->op == Op::kRead && AddressMagnitude(*node, symbols) > kMaxMadeMagnitude);
+    found = found ||
+            (node->op == Op::kRead && AddressMagnitude(*node, symbols) > kMaxGeneratedMagnitude);
   });
   return found;
 }

@@ -27,9 +27,9 @@ inline constexpr double kMaxAddressMagnitude = 0x1p56;
 absl::StatusOr<int> MeasureIndex(const Index& index);
 
 // Terms that cancel, as in 1000 * i - 6999 * (i / 7), can be far larger than their sum, and grow by
-// a factor with each index that is put into another. Whet makes none larger than this itself, which
-// leaves room below Index::kLimit for tiles, vectors and bytes.
-inline constexpr double kMaxMadeMagnitude = 0x1p48;
+// a factor whenever one index is substituted into another. Whet's own rewrites stay below this
+// limit, which leaves room below Index::kLimit for tiles, vectors and bytes.
+inline constexpr double kMaxGeneratedMagnitude = 0x1p48;
 
 // A bound on every number that comes up in computing `index`. A symbol without a range counts as 1.
 double Magnitude(const Index& index, const SymbolRanges& symbols = {});
@@ -37,7 +37,7 @@ double Magnitude(const Index& index, const SymbolRanges& symbols = {});
 double AddressMagnitude(const ExprNode& read, const SymbolRanges& symbols = {});
 
 // Whether `expr` has an index of over `most_terms` terms, counting those of operands, or an index
-// or address over kMaxMadeMagnitude. Whoever composes stages asks this of the result.
+// or address over kMaxGeneratedMagnitude. A pass that inlines stages uses this to check its result.
 bool HasUnwieldyIndex(const Expr& expr, int most_terms, const SymbolRanges& symbols = {});
 
 }  // namespace whet

@@ -27,7 +27,7 @@ struct ModelOptions {
   // By input name. Symbols in these shapes are names in `bound` or `ranges`.
   std::map<std::string, Shape> shapes;
   std::vector<std::string> outputs;  // Empty for the model's own.
-  // The flags serve several models, so a name that this one lacks is no mistake.
+  // Set if the flags apply to several models, so that a name that this one lacks is not an error.
   bool shared = false;
 };
 
@@ -40,7 +40,7 @@ struct Model {
   Dimensions dimensions;
   // Values of constant operands. One that is missing is supplied by the caller of `prepack`.
   Arrays weights;
-  std::vector<std::string> data_files;  // Beside the model's own, that weights are read from.
+  std::vector<std::string> data_files;  // The external files that weights are read from.
 };
 
 }  // namespace whet

@@ -24,8 +24,8 @@ struct Operand {
   Tensor tensor;
   // The same in every run, so that work on it can be done ahead.
   bool constant = false;
-  // Where test data must lie for the program to make sense (a scale, a variance, a token id). Code
-  // is never generated on the strength of it.
+  // The range that test data must have for the program to make sense (a scale, a variance, a token
+  // id). Code generation never relies on it.
   std::optional<Values> values;
 };
 

@@ -1,7 +1,7 @@
-// The goal is negated and the whole shown to have no solution. Each product of atoms counts as an
-// unknown of its own, which makes the system linear, and Fourier-Motzkin elimination refutes it.
-// What that forgets is put back as needed: the meaning of each atom, the two cases of each min and
-// max, and inequalities multiplied by things that are not negative.
+// Proves by refutation: the facts and the negated goal are shown to have no solution. Each product
+// of atoms counts as an unknown of its own, which makes the system linear, and Fourier-Motzkin
+// elimination refutes it. What linearisation loses is added back as needed: the definition of each
+// atom, the two cases of each min and max, and inequalities multiplied by non-negative factors.
 
 #include "compiler/ir/prover.h"
 
@@ -67,7 +67,8 @@ class LinearSystem {
     known = std::min(known, constant);
   }
 
-  // Nothing is lost where all lower or all upper bounds have the coefficient 1, so those go first.
+  // Elimination is exact where all lower or all upper bounds have the coefficient 1, so such
+  // columns are preferred.
   size_t CheapestColumn() {
     work_left_ -= static_cast<int64_t>(width_ * rows_.size());
     std::pair<int64_t, size_t> best = {INT64_MAX, 0};
@@ -198,7 +199,7 @@ class Refutation {
     return refute_with(cases_[next_case].first) && refute_with(cases_[next_case].second);
   }
 
-  // Where `all` speaks of i * N, each of `rows` that speaks of i is multiplied by N.
+  // If `all` contains the product i * N, adds each of `rows` that contains i, multiplied by N.
   bool AddProducts(const std::set<Index>& rows, std::set<Index>& all) {
     std::set<Index> products;
     for (const Index& row : all) {

@@ -1,4 +1,4 @@
-// What a rewrite may do with a factor or a divisor.
+// Tests that a rewrite applies before it merges factors or replaces a division by a multiplication.
 #pragma once
 
 #include <cmath>

@@ -5,9 +5,9 @@
 
 namespace whet {
 
-// The last resort against a program that is slow to read or to check. Simplifying one contrived
-// index takes up to 25 ms, which no count of its parts foretells.
-// Counts the processor time of the thread that made it, so a busy machine changes nothing.
+// A time limit for parsing or verifying a program, for when the limits on size are not enough:
+// simplifying one contrived index takes up to 25 ms, however few parts it has. It counts the
+// processor time of the thread that made it, so the load on the machine does not matter.
 class TimeAllowance {
  public:
   // Cheap enough to ask at every step.

@@ -245,7 +245,7 @@ class Verifier {
   }
 
   const SymbolRanges& symbols_;
-  // Limits on size hold for a symbol without a range only as far as it is 1.
+  // The ranges for checking limits on size, in which a symbol without a range is at most 1.
   SymbolRanges sized_;
   InequalityProver prover_;
   absl::flat_hash_map<std::string, const Tensor*> tensors_;

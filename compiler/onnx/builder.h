@@ -48,7 +48,7 @@ struct Facts {
   bool approximate = false;
   // The model asks for the rounding to f16 that this stage does.
   bool rounds = false;
-  // Set if the tensor is just this.
+  // Set if the tensor is the dequantised form of these integers.
   std::optional<Quantized> quantized;
   // The axes and body of a faster stage, for where the last bit does not matter.
   std::optional<Stage> shortcut;
@@ -60,7 +60,7 @@ class Builder {
 
   const SymbolRanges& ranges() const { return ranges_; }
 
-  // These three take `name`, or something like it if that is taken.
+  // These three name the tensor `name`, with a suffix if that name is in use.
   absl::StatusOr<Tensor> AddInput(const std::string& name, Type type, const Shape& shape);
   Tensor AddConstant(const std::string& name, const Array& array, bool learned);
   // Casts the body to `type`. An empty stage's body is not called.
@@ -80,8 +80,8 @@ class Builder {
   // The value of a tensor of one element, if it is known.
   std::optional<Expr> KnownSingle(const Tensor& tensor) const;
 
-  // Says where test data for `tensor` must lie. It applies to the operand that the tensor is, or is
-  // a rearranged copy of.
+  // Narrows the range of test data for `tensor`. It applies to the operand that the tensor is, or
+  // is a rearranged copy of.
   void LimitValues(const Tensor& tensor, Operand::Values values);
 
   // Keeps what `outputs` depend on, and every input. Nothing can be added afterwards.

@@ -37,7 +37,7 @@ absl::StatusOr<int64_t> CountField(const std::map<std::string, std::string>& fie
 }  // namespace
 
 ExternalData::ExternalData(const fs::path& model) {
-  std::error_code ignored;  // A folder left empty has nothing under it.
+  std::error_code ignored;  // On failure a path stays empty, and no file is under it.
   folder_ = fs::canonical(fs::absolute(model, ignored).parent_path(), ignored);
   linked_folder_ = fs::canonical(model, ignored).parent_path();
 }

@@ -25,7 +25,7 @@ class ExternalData {
   absl::StatusOr<std::shared_ptr<std::byte>> Find(const std::map<std::string, std::string>& fields,
                                                   int64_t bytes);
 
-  // Those that Find has mapped, as the model spells them.
+  // The paths of the files that Find has mapped, as the model spells them.
   std::vector<std::string> Locations() const;
 
  private:

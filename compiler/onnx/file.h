@@ -40,7 +40,7 @@ struct FileNode {
 
 struct FileDimension {
   std::optional<int64_t> size;
-  std::string name;  // Empty if it has a size, and if it has neither.
+  std::string name;  // Empty if the dimension has a size or is unnamed.
 };
 
 struct FileInput {

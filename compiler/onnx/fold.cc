@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kMostFoldedElements = 128;
 constexpr int kMostFoldingSteps = 8192;
-constexpr int kDeepestRead = 8;
+constexpr int kMaxReadDepth = 8;
 constexpr int64_t kLargestDenominator = 1024;
 
 using Folded = std::optional<Expr>;
@@ -58,7 +58,7 @@ Folded FromRatio(Type type, const Ratio& ratio) {
   return Number(type, ratio.numerator) / Literal(type, denominator);
 }
 
-Expr Truth(bool value) { return IntegerLiteral(Type::kBool, value ? 1 : 0); }
+Expr BoolLiteral(bool value) { return IntegerLiteral(Type::kBool, value ? 1 : 0); }
 
 // The operators that mean the same for integers and floats.
 template <typename T>
@@ -69,11 +69,11 @@ Folded FoldOrdering(Op op, const Expr& a, const Expr& b, T x, T y) {
     case Op::kMax:
       return x < y ? b : a;
     case Op::kEq:
-      return Truth(x == y);
+      return BoolLiteral(x == y);
     case Op::kLt:
-      return Truth(x < y);
+      return BoolLiteral(x < y);
     case Op::kLe:
-      return Truth(x <= y);
+      return BoolLiteral(x <= y);
     default:
       return std::nullopt;
   }
@@ -131,7 +131,7 @@ Folded FoldIntegers(Op op, const Expr& a, const Expr& b) {
     case Op::kAbs:
       return wrap(x < 0 ? -u : u);
     case Op::kNot:
-      return Truth(x == 0);
+      return BoolLiteral(x == 0);
     case Op::kAnd:
       return wrap(u & v);
     case Op::kOr:
@@ -152,15 +152,15 @@ Folded FoldIntegers(Op op, const Expr& a, const Expr& b) {
 }
 
 // Whether `a op b` for a comparison, given b - a.
-Folded Decide(Op op, const Index& gap, const SymbolRanges& ranges) {
+Folded FoldComparison(Op op, const Index& gap, const SymbolRanges& ranges) {
   const auto holds = [&](const Index& index) { return ProveNonNegative(index, ranges); };
   if (op == Op::kEq) {
-    if (gap == 0) return Truth(true);
-    return holds(gap - 1) || holds(-gap - 1) ? Folded(Truth(false)) : std::nullopt;
+    if (gap == 0) return BoolLiteral(true);
+    return holds(gap - 1) || holds(-gap - 1) ? Folded(BoolLiteral(false)) : std::nullopt;
   }
   const Index slack = op == Op::kLt ? gap - 1 : gap;
-  if (holds(slack)) return Truth(true);
-  return holds(-slack - 1) ? Folded(Truth(false)) : std::nullopt;
+  if (holds(slack)) return BoolLiteral(true);
+  return holds(-slack - 1) ? Folded(BoolLiteral(false)) : std::nullopt;
 }
 
 Folded DivideSymbols(Op op, Type type, const Index& x, const Index& y, const SymbolRanges& ranges) {
@@ -214,7 +214,7 @@ Folded FoldSymbols(Op op, const Expr& a, const Expr& b, const SymbolRanges& rang
     case Op::kEq:
     case Op::kLt:
     case Op::kLe:
-      return Decide(op, y - x, ranges);
+      return FoldComparison(op, y - x, ranges);
     default:
       return std::nullopt;
   }
@@ -245,7 +245,7 @@ class Folder {
   Folded Fold(const Expr& expr) {
     if (--steps_left_ < 0) return std::nullopt;
     if (expr->op == Op::kLiteral) return expr;
-    if (expr->op == Op::kIndex) return FromRatio(expr->type, {Here(expr->indices[0])});
+    if (expr->op == Op::kIndex) return FromRatio(expr->type, {AtCurrentPosition(expr->indices[0])});
     if (expr->op == Op::kRead) return FoldRead(expr);
     if (expr->op == Op::kWhen) return FoldWhen(expr);
     if (IsReduction(expr->op)) return FoldReduction(expr);
@@ -258,7 +258,7 @@ class Folder {
     return b ? Apply(expr->op, *a, *b) : std::nullopt;
   }
 
-  Index Here(const Index& index) const { return Substitute(index, position_); }
+  Index AtCurrentPosition(const Index& index) const { return Substitute(index, position_); }
 
   Folded Apply(Op op, const Expr& a, const Expr& b) const {
     if (a->op != Op::kLiteral || b->op != Op::kLiteral) return FoldSymbols(op, a, b, ranges_);
@@ -275,8 +275,8 @@ class Folder {
 
   Folded FoldRead(const Expr& read) {
     Indices at;
-    for (const Index& index : read->indices) at.push_back(Here(index));
-    if (depth_ == kDeepestRead || !std::ranges::all_of(at, IsTractable)) return std::nullopt;
+    for (const Index& index : read->indices) at.push_back(AtCurrentPosition(index));
+    if (depth_ == kMaxReadDepth || !std::ranges::all_of(at, IsTractable)) return std::nullopt;
     const Folded element = definition_(read->tensor, at);
     if (!element) return std::nullopt;
     ++depth_;
@@ -287,7 +287,7 @@ class Folder {
 
   Folded FoldWhen(const Expr& when) {
     for (const Index& condition : when->indices) {
-      const Folded holds = Decide(Op::kLe, Here(condition), ranges_);
+      const Folded holds = FoldComparison(Op::kLe, AtCurrentPosition(condition), ranges_);
       if (!holds) return std::nullopt;
       if (IsLiteral(*holds, 0)) return Fold(when->operands[1]);
     }

@@ -22,7 +22,7 @@ using ElementDefinition =
 std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const ElementDefinition& definition,
                                            const SymbolRanges& ranges);
 
-// A known element as an extent, if it is a whole number. Large ones stick at Index::kLimit.
+// A known element as an extent, if it is a whole number. Large ones saturate at Index::kLimit.
 std::optional<Extent> AsExtent(const Expr& element);
 
 // `extent * factor` rounded down, if the factor is a simple enough fraction to make that exact.

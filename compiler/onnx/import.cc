@@ -28,7 +28,8 @@ absl::Status CheckOpset(int64_t opset) {
                   kNewestOpset, " are supported; convert it with onnx.version_converter");
 }
 
-// A whole model keeps inputs that it ignores, since its callers pass them. A cut one does not.
+// A whole model keeps inputs that it ignores, since its callers pass them. A model that is cut with
+// --outputs drops them.
 std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& options,
                                     const std::vector<const FileNode*>& nodes) {
   std::vector<FileInput> inputs = file.inputs;
@@ -40,7 +41,7 @@ std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& option
 }
 
 // Exporters store sizes and the scalars of formulas as initializers too. Passes need to see those
-// as literals, and only its value tells such a float from one that was learned: it is an epsilon, a
+// as literals. Only the value distinguishes such a float from a learned one: it is an epsilon, a
 // mask, or a small whole number or its reciprocal, square root or fourth root.
 bool IsPartOfFormula(const Array& initializer) {
   if (initializer.type() == Type::kI64) return true;

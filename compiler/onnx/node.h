@@ -1,7 +1,7 @@
 // One node of the file, as the function that imports its operator sees it.
 //
 // To keep operators short, a malformed attribute or a stage that breaks a limit does not stop them:
-// they get a harmless stand-in, and Finish reports the first such failure.
+// they get a placeholder, and Finish reports the first such failure.
 #pragma once
 
 #include <cstdint>
@@ -61,12 +61,12 @@ class Node {
   // The attribute "axis", counted from the front. Without a fallback it is required.
   absl::StatusOr<int> Axis(int rank, std::optional<int64_t> fallback);
 
-  // A step towards the result. `role` goes into its name.
+  // Adds an intermediate stage. `role` goes into its name.
   Tensor Stage(std::string_view role, Type type, const Shape& shape, const Body& body);
   // The same with an extent of 1 for each axis that `body` does not depend on, to be read by Load.
   Tensor NarrowStage(std::string_view role, Type type, const Shape& shape, const Body& body);
 
-  // Whether stages are only stand-ins by now.
+  // Whether something has failed, after which new stages are only placeholders.
   bool failed() const { return !failure_.ok(); }
 
   // Outputs. One that the node does not ask for is dropped.
@@ -75,7 +75,7 @@ class Node {
   absl::Status Result(Type type, const Shape& shape, const Body& body, int position = 0);
   absl::Status Forward(const Tensor& tensor, int position = 0);
   absl::Status Constant(const Array& array);
-  // For adding to. The output has been set.
+  // The facts of an output, for the operator to add to. REQUIRES: the output has been set.
   Facts& result_facts(int position = 0);
   // Says that the outputs are the result of a quantised product.
   void MarkApproximate() { approximate_ = true; }

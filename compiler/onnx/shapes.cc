@@ -21,11 +21,12 @@ Index::Term LeadingTerm(const Index& index) {
   return leading;
 }
 
-bool SpendAtoms(const Index& index, int& left) {
+bool FitsAtomBudget(const Index& index, int& left) {
   for (const Index::Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
       --left;
-      if (left < 0 || !SpendAtoms(atom->a, left) || !SpendAtoms(atom->b, left)) return false;
+      if (left < 0 || !FitsAtomBudget(atom->a, left) || !FitsAtomBudget(atom->b, left))
+        return false;
     }
   }
   return true;
@@ -79,7 +80,7 @@ std::optional<Extent> DivideExactly(const Extent& dividend, const Extent& diviso
 
 bool IsTractable(const Index& index) {
   int left = kMostAtoms;
-  return SpendAtoms(index, left) && !index.overflowed();
+  return FitsAtomBudget(index, left) && !index.overflowed();
 }
 
 absl::Status CheckRankLimit(const Shape& shape) {
@@ -122,8 +123,8 @@ Indices Aligned(const Shape& shape, const Indices& at) {
   return indices;
 }
 
-// Runs of axes that hold the same elements on both sides are flattened apart from each other, which
-// keeps divisions by symbols out of the axes that do not change.
+// Runs of axes that hold the same elements on both sides are flattened separately, which keeps
+// divisions by symbols out of the axes that do not change.
 Indices Reshaped(const Shape& from, const Shape& to, const Indices& at) {
   Indices indices;
   int from_begin = 0;

@@ -31,7 +31,8 @@ Extent Least(const Extent& a, const Extent& b, const SymbolRanges& ranges);
 Extent Greatest(const Extent& a, const Extent& b, const SymbolRanges& ranges);
 // The q for which q * divisor is `dividend` whatever the symbols are, if there is one.
 std::optional<Extent> DivideExactly(const Extent& dividend, const Extent& divisor);
-// Whether an index is small enough to go on computing with. A file can square one at every node.
+// Whether an index is small enough to go on computing with. Without this limit, a model could
+// square an index at every node.
 bool IsTractable(const Index& index);
 
 absl::Status CheckRankLimit(const Shape& shape);
@@ -39,7 +40,7 @@ absl::Status CheckRankLimit(const Shape& shape);
 absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
 // Fails unless `tensor` broadcasts to exactly `shape`.
 absl::Status CheckBroadcasts(const Tensor& tensor, const Shape& shape);
-// The failure to report when `what` differ, with the way out if symbols are to blame.
+// The error for two shapes that must match. If they have symbols, it says which flags may help.
 absl::Status Mismatch(const std::string& what, const Shape& a, const Shape& b);
 // The element of a tensor of `shape` that is broadcast to `at`.
 Indices Aligned(const Shape& shape, const Indices& at);
@@ -52,9 +53,9 @@ inline Type Computed(Type type) { return type == Type::kF16 ? Type::kF32 : type;
 Expr Load(const Tensor& tensor, const Indices& at);
 // A literal of the type of `like`.
 inline Expr Like(const Expr& like, double value) { return Literal(like->type, value); }
-// A literal, unless there are symbols or variables in `index`.
+// `index` as a value of `type`. It is a literal if the index is constant.
 Expr Number(Type type, const Index& index);
-// Extents of 1 get no variable.
+// Reduces `term` over every position in `extents`. An extent of 1 gets no variable.
 Expr ReduceOver(Op op, const Shape& extents, const Body& term);
 // Combines one or more terms in a balanced tree, so that many of them do not nest deeply.
 Expr Combine(std::span<const Expr> terms, const std::function<Expr(Expr, Expr)>& combine);

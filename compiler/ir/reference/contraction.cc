@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kTileRows = 6;
 constexpr int64_t kTileColumns = 8;
 constexpr int64_t kBlockRows = 8 * kTileRows;
-// Of the right matrix, in memory at once.
+// The most elements of the right matrix that are in memory at once.
 constexpr int64_t kMaxPanelElements = 4 << 20;
 constexpr int64_t kMaxContractionDepth = kMaxPanelElements / kTileColumns;
 
@@ -38,7 +38,7 @@ std::optional<std::pair<size_t, int64_t>> FindDividedAxis(const std::vector<Var>
   return std::nullopt;
 }
 
-// Row-major points keep their numbers when an axis is split in two.
+// Splitting an axis in two does not change the row-major offsets of the result.
 void SplitDividedAxes(std::vector<Var>& axes, Expr& expr, const Sizes& sizes) {
   while (const auto found = FindDividedAxis(axes, expr, sizes)) {
     const auto [d, divisor] = *found;
@@ -117,8 +117,8 @@ class ProductBound {
         row_traits_(block_rows),
         column_traits_(panel_columns) {}
 
-  // Takes the `n` elements from `first` on of the rows in the block, which are the left factor's or
-  // a strip of the right one's.
+  // Records `n` elements of the block, starting at `first`. The block holds rows of the left
+  // factor, or one strip of the right factor.
   void Fill(bool left, int64_t first, BoundedLanes lanes, int n) {
     static constexpr std::array<double, kMaxLanes> kExact = {};
     std::array<double, kMaxLanes> values;
@@ -150,7 +150,7 @@ class ProductBound {
     const auto both = [&](Trait x, Trait y) {
       return ((a & x) != 0 && (b & y) != 0) || ((a & y) != 0 && (b & x) != 0);
     };
-    if (both(kInfinite, kDoubtfulSign) || (rounding_.padded && both(kNotFinite, kZero))) {
+    if (both(kInfinite, kUncertainSign) || (rounding_.padded && both(kNotFinite, kZero))) {
       return kUnbounded;
     }
     return SumError(rounding_, value, spread, ((a | b) & kNotWhole) == 0);
@@ -160,7 +160,7 @@ class ProductBound {
   // What is true of some element of a row or a column.
   enum Trait : uint8_t {
     kInfinite = 1,
-    kDoubtfulSign = 2,
+    kUncertainSign = 2,
     kNotWhole = 4,
     kNotFinite = 8,
     kZero = 16
@@ -176,7 +176,7 @@ class ProductBound {
       traits |= size == 0 ? int64_t{kZero} : 0;
       traits |= size < kUnbounded ? 0 : int64_t{kNotFinite};
       traits |= size == kUnbounded ? int64_t{kInfinite} : 0;
-      traits |= (errors[i] > 0 ? size : kUnbounded) <= errors[i] ? int64_t{kDoubtfulSign} : 0;
+      traits |= (errors[i] > 0 ? size : kUnbounded) <= errors[i] ? int64_t{kUncertainSign} : 0;
     }
     for (int64_t i = 0; i < count && length_ > depth_; ++i) {
       out[depth_ + i] = (left ? FiniteMagnitude(values[i]) : 0) + errors[i];

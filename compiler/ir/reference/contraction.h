@@ -27,7 +27,7 @@ struct Contraction {
   Expr right;
 };
 
-// Empty unless `expr`, whose free variables are `axes`, is a contraction that is worth the trouble.
+// Empty unless `expr`, whose free variables are `axes`, is a contraction that this path speeds up.
 std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr, const Sizes& sizes);
 
 // `left` runs over the points of batch, rows and depth, and `right` over batch, columns and depth.

@@ -1,4 +1,4 @@
-// How far from the reference a right result may be.
+// How far from the reference a correct result may be.
 //
 // Compiled code may round in other ways than the reference does, and may differ in nothing else. So
 // the evaluator can carry a bound beside each value. Operands are exact. Each operation passes on

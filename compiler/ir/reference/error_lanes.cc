@@ -33,10 +33,10 @@ struct Ranges {
     return std::span(kSigns).first(exact ? 1 : 2);
   }
 
-  Lanes End(double sign, Reals& room, int n) const {
+  Lanes End(double sign, Reals& scratch, int n) const {
     if (exact) return RealLanes(values);
-    for (int i = 0; i < n; ++i) room[i] = values[i] + sign * errors[i];
-    return RealLanes(room.data());
+    for (int i = 0; i < n; ++i) scratch[i] = values[i] + sign * errors[i];
+    return RealLanes(scratch.data());
   }
 
   Reals converted;
@@ -50,7 +50,7 @@ double LargestFloat(Type type) {
                             : std::numeric_limits<float>::max();
 }
 
-// Two NaNs are alike, and unboundedly far from any number.
+// The distance between two NaNs is 0, and that between a NaN and a number is unbounded.
 double Distance(double a, double b) {
   const double distance = std::abs(a - b);
   if (!std::isnan(distance)) return distance;
@@ -87,8 +87,8 @@ void ApplyToEnds(const Rounding& rounding, Type from, Lanes a, Lanes b, Reals& o
   CastLanes(cast, RealLanes(out.data()), n);
 }
 
-// Where results can lie before the operator's own rounding. A range that holds both numbers and NaN
-// is all of the numbers.
+// The range of the results before the operator's own rounding. If they may be either numbers or
+// NaN, the range is unbounded.
 struct Enclosure {
   Reals lowest;
   Reals highest;
@@ -115,13 +115,13 @@ void Enclose(const Rounding& rounding, Type from, const Ranges& a, const Ranges&
     range.highest[i] = result.values[i] + reach;
   }
   if (periodic || (a.exact && b.exact)) return;
-  Reals a_room;
-  Reals b_room;
+  Reals a_scratch;
+  Reals b_scratch;
   Reals ends;
   for (const double a_sign : a.Signs()) {
-    const Lanes a_end = a.End(a_sign, a_room, n);
+    const Lanes a_end = a.End(a_sign, a_scratch, n);
     for (const double b_sign : b.Signs().first(IsBinary(rounding.op) ? b.Signs().size() : 1)) {
-      const Lanes b_end = IsBinary(rounding.op) ? b.End(b_sign, b_room, n) : a_end;
+      const Lanes b_end = IsBinary(rounding.op) ? b.End(b_sign, b_scratch, n) : a_end;
       ApplyToEnds(rounding, from, a_end, b_end, ends, n);
       Widen(range, ends.data(), result.values, n);
     }
@@ -260,9 +260,9 @@ void ReductionBound::Add(BoundedLanes term_lanes, int n) {
       second_[i] *= std::max(size, 1.0);
     }
   } else {
-    Reals room;
+    Reals scratch;
     for (const auto& [sign, total] : {std::pair(-1, first_.data()), {1, second_.data()}}) {
-      BinaryLanes(Combiner(rounding_.op), RealLanes(total), term.End(sign, room, n),
+      BinaryLanes(Combiner(rounding_.op), RealLanes(total), term.End(sign, scratch, n),
                   RealLanes(total), n);
     }
   }

@@ -1,4 +1,4 @@
-// How each operator passes errors on, for n values at once. Part of the reference evaluator.
+// How each operator propagates errors, for n values at once. Part of the reference evaluator.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace whet::reference {
 
-// No call here takes more values.
+// The largest `n` that the functions here accept.
 inline constexpr int kMaxLanes = 256;
 // The error of a value that could be anything. A value that is not finite has this error or none.
 inline constexpr double kUnbounded = std::numeric_limits<double>::infinity();
@@ -30,7 +30,7 @@ void BoundOperator(const Rounding& rounding, BoundedLanes a, BoundedLanes b, Bou
 void BoundSelect(BoundedLanes condition, BoundedLanes a, BoundedLanes b, BoundedLanes out, int n);
 void BoundLookup(BoundedLanes position, BoundedLanes body, BoundedLanes out, int n);
 
-// Is given each term of a reduction in turn.
+// Accumulates the error bound of a reduction, one term at a time.
 class ReductionBound {
  public:
   explicit ReductionBound(const Rounding& rounding) : rounding_(rounding) {}

@@ -41,7 +41,7 @@ absl::StatusOr<Array> Allocate(Type type, const std::vector<Var>& axes, const Si
 absl::StatusOr<BoundedArray> Tabulate(const Environment& environment, const std::vector<Var>& axes,
                                       const Expr& expr);
 
-// Works out ahead the reductions in an expression that depend on `axes` alone: a contraction can
+// Precomputes the reductions in an expression that depend only on `axes`: a contraction can
 // then take the fast path, and a row's maximum is not found again for each element. It stays out
 // of guards and lookups, where a reduction may be undefined at some points.
 class TableMaker {

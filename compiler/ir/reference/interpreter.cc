@@ -138,7 +138,7 @@ const int64_t* Interpreter::CompileAtom(const Atom& atom, size_t block) {
   return out;
 }
 
-// Indices cannot fail, so each part is computed as far out as its variables allow.
+// Indices cannot fail, so each part is hoisted to the outermost block that its variables allow.
 const int64_t* Interpreter::CompileIndex(const Index& index) {
   const size_t block = BlockOf(index);
   if (const auto known = blocks_[block].indices.find(index);

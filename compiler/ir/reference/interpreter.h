@@ -1,7 +1,7 @@
 // Evaluates one expression at many points. Part of the reference evaluator.
 //
 // Each node becomes one instruction that works on a few hundred points at once, so the cost of
-// interpreting is spread thin whatever the shapes and layouts are.
+// interpreting is amortised whatever the shapes and layouts are.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +38,7 @@ struct BoundedArray {
   std::optional<Array> errors;
 };
 
-// The values of a reduction at every point of its free variables, worked out ahead.
+// The values of a reduction at every point of its free variables, precomputed.
 struct ReductionTable {
   std::vector<Var> axes;
   BoundedArray results;
@@ -61,7 +61,7 @@ class Interpreter {
   // distance from `first`.
   absl::Status Run(int64_t first, int64_t count,
                    const std::function<void(int64_t done, const Lanes& values, int n)>& consume);
-  // Those of the batch that is being consumed. Null if the values are exact.
+  // The errors of the batch that is being consumed. Null if the values are exact.
   double* errors() const { return result_.errors; }
 
  private:
@@ -70,8 +70,8 @@ class Interpreter {
   // The stage, the body of a reduction or lookup, or one side of a guard. It sees the results of
   // the blocks around it.
   struct Block {
-    const int64_t*
-        active;  // 1 in the lanes that really evaluate it. The rest compute harmless junk.
+    // 1 in the lanes that evaluate the block. The other lanes compute values that are ignored.
+    const int64_t* active;
     Code code;
     absl::flat_hash_map<const ExprNode*, BoundedLanes> values;
     std::map<Index, const int64_t*> indices;

@@ -233,13 +233,13 @@ void AtomLanes(Atom::Kind kind, const int64_t* a, const int64_t* b, int64_t* out
 
 bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active, Lanes out,
                int n) {
-  int64_t strayed = 0;
+  int64_t out_of_bounds = 0;
   const auto size = static_cast<uint64_t>(array.size());
   WithStorage(array.type(), [&]<typename T>(T) {
     const T* data = array.elements<T>().data();
     for (int i = 0; i < n; ++i) {
       if (static_cast<uint64_t>(offsets[i]) >= size) {
-        strayed |= active[i];
+        out_of_bounds |= active[i];
       } else if constexpr (std::is_same_v<T, uint16_t>) {
         out.reals[i] = HalfToFloat(data[offsets[i]]);
       } else if constexpr (std::is_floating_point_v<T>) {
@@ -250,7 +250,7 @@ bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active
     }
   });
   if (out.type == Type::kBool) CastLanes(out, out, n);
-  return strayed == 0;
+  return out_of_bounds == 0;
 }
 
 void StoreLanes(Lanes a, const Array& array, int64_t offset, int n) {

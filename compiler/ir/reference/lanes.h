@@ -35,7 +35,7 @@ void FillLanes(const ExprNode& literal, Lanes out, int n);
 void MultiplyAddLanes(const int64_t* a, int64_t scale, const int64_t* b, int64_t* out, int n);
 // out = mask && a >= 0.
 void NarrowMask(const int64_t* mask, const int64_t* a, int64_t* out, int n);
-// An atom from kDiv on.
+// Applies a division, modulo, min or max of indices.
 void AtomLanes(Atom::Kind kind, const int64_t* a, const int64_t* b, int64_t* out, int n);
 
 // Returns false if an active lane's offset is outside the array.

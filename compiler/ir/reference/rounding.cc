@@ -38,7 +38,7 @@ bool HasPaddedFactor(const Expr& node) {
   return node->op == Op::kMul && std::ranges::any_of(node->operands, IsPaddedWithZeros);
 }
 
-bool Decides(const Expr& node) {
+bool IsDiscontinuous(const Expr& node) {
   if (node->operands.empty() || !IsFloat(node->operands[0]->type)) return false;
   return !IsFloat(node->type) || node->op == Op::kFloor || node->op == Op::kCeil;
 }
@@ -75,7 +75,7 @@ void RoundingRules::FindDecisiveNodes(const Program& program) {
     std::vector<Expr> nodes;
     Visit(stage.body, [&](const Expr& node) { nodes.push_back(node); });
     for (const Expr& node : std::views::reverse(nodes)) {
-      if (!Decides(node) && !decisive_.contains(node.get())) continue;
+      if (!IsDiscontinuous(node) && !decisive_.contains(node.get())) continue;
       if (node->op == Op::kRead) tensors.insert(node->tensor.name);
       for (const Expr& operand : node->operands) decisive_.insert(operand.get());
     }

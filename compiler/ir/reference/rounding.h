@@ -1,4 +1,4 @@
-// The figures of error_bounds.h, for each node of a program. Part of the reference evaluator.
+// The allowances of error_bounds.h, for each node of a program. Part of the reference evaluator.
 #pragma once
 
 #include "absl/container/flat_hash_map.h"
@@ -37,7 +37,7 @@ class RoundingRules {
   Rounding ForSum(const Expr& node, double run_length, double growth) const;
 
   double growth_;
-  // Of the longest sum of products that a node scales or shifts.
+  // For each node, the length of the longest sum of products that it scales or shifts.
   absl::flat_hash_map<const ExprNode*, double> run_lengths_;
   // The nodes whose values go on to be floored, cast to integers or compared.
   absl::flat_hash_set<const ExprNode*> decisive_;

@@ -126,7 +126,7 @@ Elaborator::Sort Elaborator::SortOf(const Syntax& syntax) {
       if (const auto* alias = std::get_if<Alias>(local)) return alias->sort;
       return std::holds_alternative<Var>(*local) ? Sort::kIndex : Sort::kTyped;
     }
-    // A name that is nothing yet may be the variable of a reduction that has not been entered.
+    // An undeclared name may be the variable of a reduction that has not been entered.
     const auto tensor = declarations_.tensors.find(syntax.text);
     const bool scalar = tensor != declarations_.tensors.end() && tensor->second.shape.empty();
     return scalar && !declarations_.symbols.contains(syntax.text) ? Sort::kTyped : Sort::kIndex;
@@ -161,7 +161,7 @@ Elaborator::Sort Elaborator::SortOfCall(const Syntax& call) {
   return sort;
 }
 
-// The operands are known already, but for the few nodes that one piece of syntax makes.
+// The recursion is shallow: only the few nodes that one piece of syntax makes are not yet cached.
 absl::StatusOr<int> Elaborator::DepthOf(const Syntax& syntax, const Expr& expr) {
   if (const auto known = depths_.find(expr.get()); known != depths_.end()) {
     return known->second.second;

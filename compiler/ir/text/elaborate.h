@@ -38,7 +38,7 @@ class Elaborator {
   // One dimension of a tensor's type. Names in it are declared as symbols.
   absl::StatusOr<Extent> DeclareExtent(const Syntax& syntax);
   absl::StatusOr<Var> BindVar(const std::string& name, TextPosition position, Extent extent);
-  // Has `wanted` as its type only if it has none of its own.
+  // The result has the type `wanted` only if `syntax` has no type of its own.
   absl::StatusOr<Expr> ToValue(const Syntax& syntax, Type wanted);
 
  private:

@@ -316,7 +316,7 @@ class StagePrinter {
     return infix != 0 ? infix : kPrefixPrecedence + 1;
   }
 
-  // A literal says its type unless `type_is_known` from what stands beside it.
+  // A literal is written with its type, unless `type_is_known` from the other operand.
   void WriteUse(int id, int lowest_precedence, bool type_is_known = false) {
     const Part& part = parts_[id];
     if (!part.name.empty()) {

@@ -17,7 +17,7 @@ absl::StatusOr<Program> ParseProgram(std::string_view text);
 // An extent such as `past + 2 * seq`, in which every name is a symbol.
 absl::StatusOr<Extent> ParseExtent(std::string_view text);
 
-// Parses back to the same program, with literals exact to the bit, and that prints the same text.
+// The text parses back to the same program, with literals exact to the bit, and then prints alike.
 // The text is ASCII. It depends on the names of variables, but not on the order in which they were
 // made, nor on whether equal nodes (other than reductions and lookups) are shared.
 std::string ToString(const Program& program);

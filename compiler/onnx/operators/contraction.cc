@@ -4,7 +4,7 @@
 //   sum((a - za) * (w - zw)) = sum(a * w) - za * sum(w) - zw * (sum(a) - K * za)
 //
 // and padding stands for a = za. These parts may wrap, but their sum is exact whenever it fits in
-// i32. Where it may not and the operator's result is no i32, the product is taken in pieces that
+// i32. If it may not fit and the operator's result is not i32, the sum is split into pieces that
 // do.
 #include "compiler/onnx/operators/contraction.h"
 
@@ -45,7 +45,8 @@ bool IsAll(const Builder& builder, Tensor tensor, int value) {
   return count.has_value();
 }
 
-// A zero point that comes to 0 is left out of the code, unless it is `replaceable`.
+// Converts `operand` to `type`. A zero point that becomes 0 is left out of the code, unless it is
+// `replaceable`: one number that other weights for the same program may change.
 Factor AsFactor(Node& node, Type type, const Integers& operand, bool replaceable) {
   const int shift = operand.values.type == type ? 0 : (type == Type::kU8 ? 128 : -128);
   const auto shifted = [&](const Tensor& tensor) {
@@ -81,9 +82,10 @@ Expr Wide(Expr value) { return Cast(Type::kI32, std::move(value)); }
 Body ContractIntegers(Node& node, const Contraction& contraction, const Integers& left,
                       const Integers& right) {
   node.MarkApproximate();
-  // The next calibration may move a zero point. Beside weights, that of the activations costs
-  // only prepack a sum. That of the weights costs one in each run, but weights are u8 in order to
-  // be asymmetric, and one that is 128 is so by chance.
+  // Recalibration may change a zero point, so two kinds stay in the program even when they are 0.
+  // With constant weights, the activations' zero point costs only a sum at prepack. The weights'
+  // zero point costs a sum in each run, but weights are u8 in order to be asymmetric, so a zero
+  // point of 128 is a coincidence.
   const bool weights = node.builder().facts(right.values).constant;
   const Factor a = AsFactor(node, Type::kU8, left, weights);
   const Factor w = AsFactor(node, Type::kI8, right, weights && right.values.type == Type::kU8);
@@ -102,9 +104,9 @@ Body ContractIntegers(Node& node, const Contraction& contraction, const Integers
   if (a.zero_point) {
     const Body correction = [a, sum = sum_of("weight_sum", contraction.right, w)](
                                 const Indices& at) { return Wide(a.zero_point(at)) * sum(at); };
-    const bool ahead =
+    const bool prepacked =
         a.constant_zero_point && weights && (!left.zero_point || IsSingle(left.zero_point->tensor));
-    corrections.push_back(ahead ? narrow("correction", correction) : correction);
+    corrections.push_back(prepacked ? narrow("correction", correction) : correction);
   }
   if (w.zero_point) {
     corrections.emplace_back([a, w, sum = sum_of("input_sum", contraction.left, a),
@@ -125,14 +127,14 @@ Body ContractIntegers(Node& node, const Contraction& contraction, const Integers
 
 constexpr int64_t kHighestSum = std::numeric_limits<int32_t>::max();
 
-// The most that one term can be from 0, once the zero points are subtracted.
+// The largest magnitude of one term, once the zero points are subtracted.
 int64_t LargestTerm(const Builder& builder, const Integers& right) {
   const bool symmetric = right.values.type == Type::kI8 &&
                          (!right.zero_point || IsAll(builder, right.zero_point->tensor, 0));
   return int64_t{255} * (symmetric ? 128 : 255);
 }
 
-int64_t MostTerms(const Node& node, const Shape& terms) {
+int64_t MaxTermCount(const Node& node, const Shape& terms) {
   Extent most = 1;
   for (const Extent& extent : terms) most = most * NumericBounds(extent, node.ranges()).highest;
   return most.constant_term();
@@ -161,20 +163,20 @@ Integers ForPieces(Integers operand) {
 // The true sum: in i32 if that holds it whatever the operands are, and otherwise in f64.
 Body ContractExactly(Node& node, const Contraction& contraction, const Integers& left,
                      const Integers& right) {
-  constexpr int64_t kAlignment = 64;  // Of long pieces, which then start on a cache line.
+  constexpr int64_t kAlignment = 64;  // Makes long pieces start on a cache line.
   const int64_t limit = kHighestSum / LargestTerm(node.builder(), right);
   const Shape& terms = contraction.terms;
-  if (MostTerms(node, terms) <= limit) return ContractIntegers(node, contraction, left, right);
+  if (MaxTermCount(node, terms) <= limit) return ContractIntegers(node, contraction, left, right);
 
   const auto longest = std::ranges::max_element(
-      terms, {}, [&](const Extent& extent) { return MostTerms(node, {extent}); });
+      terms, {}, [&](const Extent& extent) { return MaxTermCount(node, {extent}); });
   const auto axis = static_cast<int>(longest - terms.begin());
-  int64_t length = std::max<int64_t>(limit / MostTerms(node, Replace(terms, axis, 1)), 1);
+  int64_t length = std::max<int64_t>(limit / MaxTermCount(node, Replace(terms, axis, 1)), 1);
   if (length > kAlignment) length -= length % kAlignment;
   const auto sum_of = [&](const Index& first, const Extent& count, const Extent& each) -> Body {
     const Contraction pieces = Pieces(contraction, axis, first, count, each);
     const Body piece = ContractExactly(node, pieces, ForPieces(left), ForPieces(right));
-    const Type type = MostTerms(node, pieces.terms) <= limit ? Type::kI32 : Type::kF64;
+    const Type type = MaxTermCount(node, pieces.terms) <= limit ? Type::kI32 : Type::kF64;
     return [count, stage = node.Stage("pieces", type, pieces.shape, piece)](const Indices& at) {
       return ReduceOver(Op::kSum, {count}, [&](const Indices& k) {
         return Cast(Type::kF64, Read(stage, Join(k, at)));
@@ -326,7 +328,7 @@ absl::Status ImportQLinearContraction(Node& node, const Contraction& contraction
   Body sum = ContractExactly(node, contraction, a, w);
   if (node.has_input(8)) {
     const Extent largest =
-        Index(MostTerms(node, contraction.terms)) * LargestTerm(node.builder(), w);
+        Index(MaxTermCount(node, contraction.terms)) * LargestTerm(node.builder(), w);
     sum = AddBias(node, sum, node.input(8), kHighestSum - largest.constant_term());
   }
   const Tensor scale = node.NarrowStage("scale", Type::kF32, shape, [&](const Indices& at) {

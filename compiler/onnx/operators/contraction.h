@@ -42,7 +42,7 @@ absl::Status ImportQLinearContraction(Node& node, const Contraction& contraction
 // Rounds `scaled`, moves it by the zero point and saturates it to `type`.
 Expr Quantize(Type type, const Expr& scaled, const std::optional<Expr>& zero_point);
 
-// Gives a scale test data that makes sense.
+// Limits the test data for `scale` to values that are typical of a quantisation scale.
 void MarkScale(Node& node, const Tensor& scale);
 
 }  // namespace whet::importer

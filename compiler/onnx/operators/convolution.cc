@@ -90,7 +90,7 @@ absl::StatusOr<Window> ReadTransposedWindow(Node& node, const Shape& input, cons
       continue;
     }
     window.output.push_back(wanted.empty() ? input[i] * window.strides[i] : wanted[i]);
-    // SAME shares what the result lacks between its ends. Otherwise that all comes at the end.
+    // If the result is too short, SAME pads both of its ends. Other modes pad only the far end.
     Extent cut = full - window.output[i];
     if (!auto_pad.starts_with("SAME")) cut = Greatest(cut, 0, node.ranges());
     window.before[i] = auto_pad == "SAME_UPPER" ? FloorDiv(cut, 2) : CeilDiv(cut, 2);

@@ -21,8 +21,8 @@ Body OfInputs(const Node& node, Formula formula) {
   return [&node, formula = std::move(formula)](const Indices& at) {
     const Builder& builder = node.builder();
     const std::vector<Tensor> inputs = node.inputs();
-    // A constant that meets a computed scalar is a scale: dynamic quantisation multiplies that of
-    // the activations by that of the weights.
+    // A constant that is combined with a computed scalar is a scale, and stays an operand: dynamic
+    // quantisation multiplies the activations' scale by the weights' scale.
     const bool scales = std::ranges::any_of(inputs, [&](const Tensor& input) {
       return input.shape.empty() && IsFloat(input.type) && !builder.facts(input).constant;
     });
@@ -111,8 +111,8 @@ absl::Status ImportMul(Node& node) {
                        !IsMadeOfModerateScales(builder, factor);
   return MapTo(factor.type, node, [&](const Elements& x) {
     if (!extreme || x[side]->op == Op::kLiteral) return x[0] * x[1];
-    // Passes see no weights, and would merge this one with its neighbours. The signs cost nothing,
-    // and keep it apart.
+    // Passes cannot see the values of weights, and would merge this extreme factor with its
+    // neighbours. The two negations cost nothing, and prevent that.
     return Unary(Op::kNeg, Unary(Op::kNeg, x[1 - side]) * x[side]);
   });
 }

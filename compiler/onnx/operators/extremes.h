@@ -1,5 +1,5 @@
-// As in NumPy and PyTorch, the maximum or minimum of values among which is a NaN is NaN, and lies
-// where that does.
+// As in NumPy and PyTorch, the maximum or minimum of values that include a NaN is NaN, and its
+// position is that of the NaN.
 #pragma once
 
 #include "compiler/ir/expr.h"

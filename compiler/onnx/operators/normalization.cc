@@ -19,7 +19,7 @@ struct Moments {
   Tensor variance;
 };
 
-Moments MeasureMoments(Node& node, const Tensor& x, const Axes& axes) {
+Moments ComputeMoments(Node& node, const Tensor& x, const Axes& axes) {
   const Type type = Computed(x.type);
   const Tensor mean = node.Stage("mean", type, axes.kept(), [&](const Indices& at) {
     return axes.Mean(at, [&](const Indices& position) { return Load(x, position); });
@@ -36,7 +36,7 @@ Moments MeasureMoments(Node& node, const Tensor& x, const Axes& axes) {
 // A tensor brought to mean 0 and variance 1 along some axes.
 struct Standardized {
   Standardized(Node& node, const Tensor& input, const std::vector<int>& axes)
-      : x(input), moments(MeasureMoments(node, input, Axes(input.shape, axes))) {
+      : x(input), moments(ComputeMoments(node, input, Axes(input.shape, axes))) {
     const double epsilon = node.Real("epsilon", kDefaultEpsilon);
     const Tensor& variance = moments.variance;
     inverse = node.Stage("inverse", variance.type, variance.shape, [&](const Indices& at) {
@@ -113,7 +113,7 @@ absl::Status ImportBatchNormalization(Node& node) {
   const double epsilon = node.Real("epsilon", kDefaultEpsilon);
   const auto channel_of = [&](const Indices& at) { return Indices{Rank(x) > 1 ? at[1] : 0}; };
   if (epsilon <= 0) {
-    // The divisor may be 0, and an infinite scale would meet an infinite shift.
+    // The divisor may be 0, and an infinite scale plus an infinite shift could give NaN.
     return node.Result(x.type, x.shape, [&](const Indices& at) {
       const Indices channel = channel_of(at);
       const Expr value = Load(x, at);
@@ -239,8 +239,8 @@ absl::Status SoftmaxOrItsLog(Node& node, bool logarithm) {
   const Body shifted = [&](const Indices& at) { return Load(x, at) - Load(highest, at); };
   const Tensor powers = node.Stage("exp", type, x.shape,
                                    [&](const Indices& at) { return Unary(Op::kExp, shifted(at)); });
-  // The total is 1 and what the other classes add, which is all there is to the logarithm of a
-  // class that dominates.
+  // When one class dominates, the total is 1 plus a tiny rest, and that class's logarithm depends
+  // only on the rest. So LogSoftmax sums in f64.
   const Type wide = logarithm ? Type::kF64 : type;
   const Tensor total = node.Stage("sum", wide, axes.kept(), [&](const Indices& at) {
     return axes.Reduce(Op::kSum, at,

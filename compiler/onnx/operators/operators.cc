@@ -11,7 +11,7 @@ namespace whet::importer {
 namespace {
 
 // What `letter` of a signature asks for, or null if `type` is that.
-const char* Unmet(char letter, Type type) {
+const char* UnmetRequirement(char letter, Type type) {
   const bool byte = type == Type::kI8 || type == Type::kU8;
   switch (absl::ascii_tolower(letter)) {
     case 'n':
@@ -70,7 +70,7 @@ absl::Status CheckSignature(const Operator& op, const std::vector<std::optional<
       if (i < required) return BadInput("input ", i, " is missing");
       continue;
     }
-    if (const char* wanted = Unmet(letters[i], input->type)) {
+    if (const char* wanted = UnmetRequirement(letters[i], input->type)) {
       return BadInput(Quoted(input->name), " is ", TypeName(input->type), " instead of ", wanted);
     }
     if (!absl::ascii_isupper(letters[i])) continue;

@@ -44,8 +44,8 @@ absl::StatusOr<Type> TypeAttribute(Node& node, const std::string& name, Type fal
   return code == 0 ? fallback : ElementType(code);
 }
 
-// The standard divides by the scale, but deep in a quantised network a tie that falls the other way
-// is not worth a division for each element.
+// The standard divides by the scale. After an integer product, multiplying by the reciprocal is
+// good enough: it may round a tie the other way, and saves a division for each element.
 bool FollowsIntegerProduct(const Node& node) {
   return node.builder().facts(node.input(0)).approximate;
 }

@@ -1,5 +1,5 @@
-// Tensors that hold the elements of another in other places, and perhaps zeros. If that one is
-// dequantised then so are they, so that a product further on can use its integers.
+// Tensors that hold the elements of another in other places, and perhaps zeros. If the source is
+// dequantised, its integers are rearranged too, so that a later product can use them.
 #pragma once
 
 #include <functional>

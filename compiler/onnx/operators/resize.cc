@@ -52,7 +52,7 @@ Method ReadMethod(Node& node) {
 }
 
 // Where output `index` lies in the input.
-Expr Origin(const Method& method, const ResizedAxis& axis, const Index& index) {
+Expr SourceCoordinate(const Method& method, const ResizedAxis& axis, const Index& index) {
   const Expr x = Coordinate(index);
   const Expr half = Coordinate(0.5);
   const Expr from = Coordinate(axis.from);
@@ -62,7 +62,8 @@ Expr Origin(const Method& method, const ResizedAxis& axis, const Index& index) {
   const auto unless_single = [&](const Expr& usual, const Expr& single) {
     return When({axis.to - 2}, usual, single);
   };
-  // A rounding mode says where halves go, so those have to come out as halves.
+  // The rounding mode decides ties, so a coordinate that is exactly a half must be computed
+  // exactly.
   const bool ties =
       axis.by_size && method.mode == "nearest" && method.rounding.starts_with("round");
   const auto unscaled = [&](const Expr& value) { return ties ? value * from / to : value / scale; };
@@ -136,14 +137,14 @@ Body Interpolate(Node& node, const Method& method, const ResizedAxis& axis, cons
   const Extent reach = Literal(Type::kI32, support)->integer;
   const Extent taps = 2 * reach;
   const auto place = [&](const Index& index, const Index& tap) {
-    return Unary(Op::kFloor, Origin(method, axis, index)) + Coordinate(tap + 1 - reach);
+    return Unary(Op::kFloor, SourceCoordinate(method, axis, index)) + Coordinate(tap + 1 - reach);
   };
   const Tensor first = node.Stage("first", Type::kI32, {axis.to},
                                   [&](const Indices& at) { return place(at[0], 0); });
   const Tensor raw = node.Stage("filter", kCoordinate, {axis.to, taps}, [&](const Indices& at) {
     const Expr source = place(at[0], at[1]);
     const Expr weight =
-        Filter(method, (source - Origin(method, axis, at[0])) * Coordinate(stretch));
+        Filter(method, (source - SourceCoordinate(method, axis, at[0])) * Coordinate(stretch));
     return method.exclude_outside ? Select(Between(source, axis.from), weight, Like(weight, 0))
                                   : weight;
   });
@@ -174,7 +175,7 @@ Tensor ResizeAxis(Node& node, const Method& method, const ResizedAxis& axis, con
     };
   } else if (method.mode == "nearest") {
     const Tensor nearest = node.Stage("nearest", Type::kI32, {axis.to}, [&](const Indices& at) {
-      return NearestTo(method, axis, Origin(method, axis, at[0]), node.opset());
+      return NearestTo(method, axis, SourceCoordinate(method, axis, at[0]), node.opset());
     });
     body = [&, nearest](const Indices& at) {
       return Sample(x, axis, at, Load(nearest, {at[axis.axis]}));
@@ -300,7 +301,8 @@ absl::Status ImportResize(Node& node) {
     Expr value = Read(resized, at);
     if (IsFloat(resized.type) && !IsFloat(x.type)) value = Unary(Op::kRound, value);
     for (size_t i = 0; crops && i < axes.size(); ++i) {
-      const Expr inside = Between(Origin(method, axes[i], at[axes[i].axis]), axes[i].from);
+      const Expr inside =
+          Between(SourceCoordinate(method, axes[i], at[axes[i].axis]), axes[i].from);
       value = Select(inside, value, Like(value, method.extrapolation));
     }
     return value;

@@ -9,7 +9,7 @@
 namespace whet::importer {
 
 // Node::Result with the body `exact`. The finished model has `shortcut` in its place, unless the
-// last bit matters there (ir/exactness.h).
+// last bit matters there (compiler/ir/exactness.h).
 absl::Status ResultWithShortcut(Node& node, Type type, const Shape& shape, const Body& exact,
                                 const Body& shortcut);
 

@@ -11,7 +11,7 @@ namespace whet::importer {
 namespace {
 
 // Beyond the end of any axis. Exporters write "to the end" as the largest i64.
-constexpr int64_t kFarAway = int64_t{1} << 48;
+constexpr int64_t kBeyondAnyAxis = int64_t{1} << 48;
 
 // From a position in the result to one in the input.
 using IndexMap = std::function<Indices(const Indices&)>;
@@ -138,7 +138,8 @@ absl::Status ImportTile(Node& node) {
 // Where a slice's start or end lies on an axis of `extent`, between `lowest` and `highest`.
 absl::StatusOr<Index> SliceBound(Index given, const Extent& extent, const Index& lowest,
                                  const Index& highest, const SymbolRanges& ranges) {
-  if (given.is_constant()) given = std::clamp(given.constant_term(), -kFarAway, kFarAway);
+  if (given.is_constant())
+    given = std::clamp(given.constant_term(), -kBeyondAnyAxis, kBeyondAnyAxis);
   if (!ProveNonNegative(given, ranges)) {
     if (!ProveNonNegative(-1 - given, ranges)) {
       return BadInput("the bound ", given.ToString(), " counts from the front for some sizes and ",
@@ -169,7 +170,8 @@ absl::Status ImportSlice(Node& node) {
   Indices firsts(shape.size(), 0);
   Indices strides(shape.size(), 1);
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t step = std::clamp(steps[i].AsConstant().value_or(0), -kFarAway, kFarAway);
+    const int64_t step =
+        std::clamp(steps[i].AsConstant().value_or(0), -kBeyondAnyAxis, kBeyondAnyAxis);
     if (step == 0) return BadInput("a step must be a constant other than 0");
     const int sign = step > 0 ? 1 : -1;
     const Extent& extent = x.shape[axes[i]];
@@ -311,7 +313,8 @@ absl::Status ImportTrilu(Node& node) {
   WHET_ASSIGN_OR_RETURN(const std::optional<Shape> given, node.List("k", 1, 0));
   if (given && given->size() != 1) return BadInput("k must be a scalar");
   Index diagonal = given ? (*given)[0] : 0;
-  if (diagonal.is_constant()) diagonal = std::clamp(diagonal.constant_term(), -kFarAway, kFarAway);
+  if (diagonal.is_constant())
+    diagonal = std::clamp(diagonal.constant_term(), -kBeyondAnyAxis, kBeyondAnyAxis);
   return RearrangedResult(node, x.shape,
                           [&](const Tensor& from, const Indices& at, const Expr& zero) {
                             const Index above = at[Rank(x) - 1] - at[Rank(x) - 2] - diagonal;

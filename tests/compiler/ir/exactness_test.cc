@@ -29,7 +29,7 @@ std::string AfterTwoLayers(const std::string& rest) {
   )" + rest);
 }
 
-TEST(Exactness, EveryKindOfStepReachesBackThroughProducts) {
+TEST(Exactness, EveryDiscontinuityReachesBackThroughProducts) {
   for (const char* step :
        {"floor(B[i])", "ceil(B[i] + 1)", "round(B[i])", "B[i] % 2", "f32(i32(B[i]))",
         "f32(bool(B[i]))", "f32(B[i] > 0)", "f32(B[i] == X[i])", "select(B[i] < 0, B[i], 1)",
@@ -51,7 +51,7 @@ TEST(Exactness, ADifferenceThatMayBeZeroReachesOnlyTheLastLayer) {
   EXPECT_EQ(AfterTwoLayers("output Y[i]: f32[4] = (X[i] - B[i]) / sqrt(B[i] + 1e-5)"), "ffr");
 }
 
-TEST(Exactness, ActivationsAndTestsForNanAreNoSteps) {
+TEST(Exactness, ActivationsAndTestsForNanAreNoDiscontinuities) {
   for (const char* smooth :
        {"select(B[i] < 0, B[i] * 0.1, B[i])", "select(B[i] > 0, B[i], expm1(B[i]) * 2)",
         "select(B[i] == B[i], B[i], 0)", "f32(B[i] == inf)"}) {

@@ -89,7 +89,7 @@ TEST(IndexTest, LaneDropsOutOfTheTileNumber) {
   EXPECT_EQ(FloorMod(Index(tile) * 64 + lane, 64), lane);
 }
 
-TEST(IndexTest, OverflowSticks) {
+TEST(IndexTest, OverflowSaturates) {
   const Index huge = Index::Symbol("N") * (int64_t{1} << 40) * (int64_t{1} << 40);
   EXPECT_TRUE((huge - huge).overflowed());
   EXPECT_FALSE(ProveNonNegative(huge));
