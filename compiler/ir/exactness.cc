@@ -181,7 +181,7 @@ class ExactnessFinder {
   absl::flat_hash_map<const ExprNode*, Reach> nodes_;   // Of the stage that is being traced.
   absl::flat_hash_map<std::string, Expr> extremes_;     // AsExtreme of the stages that have one.
   absl::flat_hash_set<std::string> differences_;        // The stages that IsDifference accepts.
-  absl::flat_hash_set<std::string> after_integer_sum_;  // Stages that depend on such a sum.
+  absl::flat_hash_set<std::string> after_integer_sum_;  // Stages after a sum of integer products.
 };
 
 }  // namespace

@@ -91,6 +91,7 @@ struct Atom {
 
   bool has_operands() const { return kind >= Kind::kDiv; }
   bool is_division() const { return kind == Kind::kDiv || kind == Kind::kMod; }
+
   Kind kind;
   int64_t id = 0;    // kVar: unique, and rising in the order of creation.
   std::string name;  // kVar, kSymbol.
