@@ -28,7 +28,8 @@ SEARCHABLE = (*SCHEDULE, "compiler/backends/", "compiler/graph/")
 MAY_INCLUDE = {
     "proto/": (),
     "compiler/runtime/": (),
-    "compiler/ir/": IR,
+    **layers("compiler/ir", "compiler/ir/text", base=("proto/status.h",)),
+    "compiler/ir/reference": ("proto/status.h", "compiler/ir"),
     "compiler/onnx/": IR,
     **layers(
         "compiler/schedule",
