@@ -1,4 +1,4 @@
-// Finds the stored workloads whose records answer for a key.
+// Finds the stored workloads whose records apply to a key.
 //
 // A key is a program, so one text is one workload whichever version wrote it. Where a release has
 // changed the text for some computation, the workload under the old text is an *ancestor* of the
@@ -24,14 +24,14 @@ struct StoredWorkload {
   bool is_ancestor = false;
 };
 
-// For the length of one transaction, in which it remembers what it has read.
+// Use one for a single transaction only: it caches what it reads.
 class Ancestry {
  public:
   // Without a stemmer, no key has ancestors.
   Ancestry(Sqlite& sqlite, Stemmer stem) : sqlite_(sqlite), stem_(stem) {}
 
-  // Those of `key_version` and before, in the order in which they answer: the key's own workload,
-  // and then its ancestors, latest version first. An ancestor is found only if it has a record.
+  // The workloads of `key_version` and before, in order of precedence: the key's own, and then its
+  // ancestors, latest version first. An ancestor is found only if it has a record.
   absl::StatusOr<std::vector<StoredWorkload>> WorkloadsFor(const std::string& key, int key_version);
 
   // The key versions that have records, latest first.

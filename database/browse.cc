@@ -16,7 +16,7 @@
 namespace whet {
 namespace {
 
-// Points in one statement, and so in one read transaction.
+// How many points one statement reads, and so one read transaction.
 constexpr int kBrowseWindow = 256;
 
 // Those before kPointColumn are text that a search looks in.
@@ -30,9 +30,7 @@ v1::Record BrowsedRecord(const Sqlite::Row& row) {
   v1::Record record;
   record.set_family(row.Text(1));
   record.set_key(row.Text(2));
-  for (const auto& [name, size] : ParseSizesText(row.Text(3))) {
-    (*record.mutable_sizes())[name] = size;
-  }
+  SetSizes(row.Text(3), record);
   record.set_target(row.Text(4));
   record.set_backend(row.Text(5));
   record.set_implementation(row.Text(6));

@@ -26,12 +26,12 @@ struct BrowseQuery {
 struct BrowsedPoint {
   int64_t id = 0;
   std::string label;
-  v1::Record best;  // Of those that match. Without schedule, machine, date or library version.
+  v1::Record best;  // The fastest match, without schedule, machine, date or library version.
 };
 
 struct BrowsePage {
   std::vector<BrowsedPoint> points;  // Newest first.
-  // Where to go on; 0 if nothing is left. It falls from `newest` as a search proceeds.
+  // The next page's `before`, or 0 at the end. It goes down from `newest` as a search proceeds.
   int64_t next = 0;
   int64_t newest = 0;
 };

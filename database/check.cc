@@ -5,7 +5,7 @@
 #include "database/columns.h"
 #include "database/reader.h"
 #include "database/rows.h"
-#include "database/sqlite/damage.h"
+#include "database/sqlite/errors.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kFaultsOfAKind = 10;
 constexpr size_t kLongestFault = 400;
 
-// A row at fault, by its id, is one that `rows` selects.
+// The query `rows` selects the ids of the rows that break the invariant.
 struct Invariant {
   const char* row;
   const char* fault;
@@ -83,7 +83,7 @@ class Checker {
  private:
   using Row = Sqlite::Row;
 
-  // What a fault quotes may be anything.
+  // A fault may quote any bytes of the file, so it is shortened and made printable.
   template <typename... Parts>
   void Add(const Parts&... parts) {
     std::string fault = Cat(parts...).substr(0, kLongestFault);
@@ -100,7 +100,7 @@ class Checker {
     return definitions;
   }
 
-  // Before any query, since a view or an index of somebody's own could compute anything.
+  // This comes before any query, since a foreign view or index could compute anything.
   absl::Status CheckSchema() {
     WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> fresh, Sqlite::OpenPrivate("the schema"));
     WHET_RETURN_IF_ERROR(Migrate(*fresh, Migrations()));

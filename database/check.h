@@ -1,4 +1,4 @@
-// Whether a database is sound.
+// Checks a database's integrity and invariants.
 #pragma once
 
 #include <functional>
@@ -15,9 +15,9 @@ namespace whet {
 struct RecordRules {
   int key_version = 0;
   int generator_version = 0;
-  // Whether the point makes sense, and its confirmed trials and rivals do there. Of a trial there
-  // is only the schedule, the cost and what it is the best of. A rival has only its schedule, and
-  // costs 0. Sees only the points that the rules cover.
+  // Validates a point with its confirmed trials and rivals. A trial has only its schedule, cost,
+  // backend, implementation and weight layout. A rival has only its schedule, and a cost of 0. This
+  // is called only for points that the rules cover.
   std::function<absl::Status(const PointKey&, const std::vector<Trial>&)> check;
   Stemmer stem = nullptr;
 
@@ -30,8 +30,8 @@ struct RecordRules {
 // The point's confirmed trials and waiting rivals, as RecordRules::check takes them.
 absl::StatusOr<std::vector<Trial>> TrialsToCheck(Sqlite& sqlite, int64_t point);
 
-// SQLite's checks of the file, then Whet's of what it holds. Each fault says where it is; only the
-// first few of a kind are listed. The file may be anybody's. Call it inside a transaction.
+// Runs SQLite's checks of the file, then Whet's of what it holds. Each fault says where it is; only
+// the first few of a kind are listed. The file is not trusted. Call this inside a transaction.
 absl::StatusOr<std::vector<std::string>> FindFaults(Sqlite& sqlite, const RecordRules& rules);
 
 // The same for the file at `path`. Fails only if that is no Whet database, or cannot be read.

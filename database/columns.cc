@@ -24,6 +24,10 @@ std::map<std::string, int64_t> ParseSizesText(const std::string& text) {
   return sizes;
 }
 
+void SetSizes(const std::string& text, v1::Record& record) {
+  for (const auto& [name, size] : ParseSizesText(text)) (*record.mutable_sizes())[name] = size;
+}
+
 std::string SamplesText(const google::protobuf::RepeatedField<double>& samples) {
   const auto format = [](std::string* text, double sample) {
     *text += std::isfinite(sample) ? Cat(sample) : "null";

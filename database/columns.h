@@ -1,4 +1,4 @@
-// The columns that hold more than a number or a string.
+// Encodes and decodes the columns that hold more than a number or a string.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,7 @@ namespace whet {
 // "m=7,n=64".
 std::string SizesText(const std::map<std::string, int64_t>& sizes);
 std::map<std::string, int64_t> ParseSizesText(const std::string& text);
+void SetSizes(const std::string& text, v1::Record& record);
 
 // A JSON array.
 std::string SamplesText(const google::protobuf::RepeatedField<double>& samples);

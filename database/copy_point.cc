@@ -40,23 +40,17 @@ absl::Status CopyRound(Sqlite& source, const Sqlite::Row& theirs, Sqlite& into, 
 }  // namespace
 
 absl::StatusOr<bool> HasTrials(Sqlite& sqlite, int64_t point) {
-  WHET_ASSIGN_OR_RETURN(
-      const int64_t found,
-      sqlite.Integer(
-          "SELECT 1 FROM rounds JOIN trials ON round = rounds.id WHERE point = ? LIMIT 1",
-          {point}));
-  return found != 0;
+  return sqlite.Integer(
+      "SELECT 1 FROM rounds JOIN trials ON round = rounds.id WHERE point = ? LIMIT 1", {point});
 }
 
 absl::StatusOr<bool> IsKnownAt(Sqlite& sqlite, int64_t point, const std::string& schedule) {
-  WHET_ASSIGN_OR_RETURN(
-      const int64_t found,
-      sqlite.Integer("SELECT 1 FROM confirmed WHERE point = ?1 AND schedule = ?2 UNION ALL "
-                     "SELECT 1 FROM rivals WHERE point = ?1 AND schedule = ?2 UNION ALL "
-                     "SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
-                     "WHERE point = ?1 AND schedule = ?2 AND outcome = 'WRONG_RESULT' LIMIT 1",
-                     {point, schedule}));
-  return found != 0;
+  return sqlite.Integer(
+      "SELECT 1 FROM confirmed WHERE point = ?1 AND schedule = ?2 UNION ALL "
+      "SELECT 1 FROM rivals WHERE point = ?1 AND schedule = ?2 UNION ALL "
+      "SELECT 1 FROM rounds JOIN trials ON round = rounds.id "
+      "WHERE point = ?1 AND schedule = ?2 AND outcome = 'WRONG_RESULT' LIMIT 1",
+      {point, schedule});
 }
 
 absl::Status CopyPoint(Sqlite& source, int64_t theirs, Sqlite& into, int64_t ours) {

@@ -1,4 +1,4 @@
-// Brings what was measured at one point to another: from another database, or from an ancestor.
+// Copies one point's measurements to another: from another database, or from an ancestor.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,6 @@
 #include "database/database.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "absl/time/clock.h"
@@ -11,7 +10,7 @@
 #include "database/reader.h"
 #include "database/rows.h"
 #include "database/schema.h"
-#include "database/sqlite/damage.h"
+#include "database/sqlite/errors.h"
 #include "database/sqlite/local_storage.h"
 #include "proto/status.h"
 
@@ -19,6 +18,9 @@ namespace whet {
 namespace {
 
 using Row = Sqlite::Row;
+
+// The compiler's kGeneratedBackend, as it is stored. Every other backend is a library.
+constexpr char kGeneratedCode[] = "llvm";
 
 int64_t NowUnixMs() { return absl::ToUnixMillis(absl::Now()); }
 
@@ -46,7 +48,7 @@ absl::StatusOr<PointHistory> OpenPoint(Sqlite& sqlite, const PointKey& key,
                                        Inheritance& inheritance) {
   PointHistory history;
   WHET_ASSIGN_OR_RETURN(history.id, FindOrAddPoint(sqlite, key));
-  WHET_RETURN_IF_ERROR(inheritance.Receive(key, history.id).status());
+  WHET_RETURN_IF_ERROR(inheritance.Inherit(key, history.id).status());
   WHET_RETURN_IF_ERROR(
       sqlite.Run("UPDATE workloads SET family = ?1, label = iif(?2 = '', label, ?2) "
                  "WHERE id = (SELECT workload FROM points WHERE id = ?3) "
@@ -58,20 +60,18 @@ absl::StatusOr<PointHistory> OpenPoint(Sqlite& sqlite, const PointKey& key,
       }));
   WHET_RETURN_IF_ERROR(ReadRounds(sqlite, history));
   WHET_RETURN_IF_ERROR(
-      sqlite.Run("SELECT c.schedule, c.cost, backend != 'llvm', library_version "
+      sqlite.Run("SELECT c.schedule, c.cost, backend != ?, library_version "
                  "FROM confirmed AS c JOIN trials ON trials.id = trial WHERE point = ?",
-                 {history.id}, [&](const Row& row) {
+                 {kGeneratedCode, history.id}, [&](const Row& row) {
                    history.confirmed_costs[row.Text(0)] = row.Real(1);
                    if (row.Integer(2) != 0) history.library_versions[row.Text(0)] = row.Text(3);
                  }));
-  WHET_RETURN_IF_ERROR(
-      sqlite.Run("SELECT schedule FROM rivals WHERE point = ? AND NOT timed ORDER BY schedule",
-                 {history.id}, [&](const Row& row) { history.rivals.push_back(row.Text(0)); }));
+  WHET_ASSIGN_OR_RETURN(history.rivals, UntimedRivals(sqlite, history.id));
   return history;
 }
 
-// A job that held the point during an import does not know of the records that came, and starts a
-// scale of its own. They cannot be compared with that, so they become rivals.
+// A job that had the point open during an import does not know of the imported records, and starts
+// a scale of its own. Their costs cannot be compared with that scale, so they become rivals.
 absl::Status ReconcileImport(Sqlite& sqlite, int64_t point, const Round& round,
                              const Scale& scale) {
   if (round.trials.empty() || !IsConfirmed(round, round.trials[0])) return absl::OkStatus();
@@ -105,7 +105,7 @@ absl::Status AddTrial(Sqlite& sqlite, int64_t point, int64_t round_id, const Rou
            int64_t{measured.fully_checked()}, measured.build_ms()}));
   WHET_RETURN_IF_ERROR(sqlite.Run("UPDATE rivals SET timed = 1 WHERE point = ? AND schedule = ?",
                                   {point, trial.schedule}));
-  if (trial.backend != "llvm") {
+  if (trial.backend != kGeneratedCode) {
     WHET_RETURN_IF_ERROR(
         measured.outcome() == v1::Measurement::OK
             ? sqlite.Run("DELETE FROM refuted WHERE point = ? AND schedule = ?",
@@ -113,15 +113,14 @@ absl::Status AddTrial(Sqlite& sqlite, int64_t point, int64_t round_id, const Rou
             : sqlite.Run("REPLACE INTO refuted VALUES (?, ?, ?)", {point, trial.schedule, id}));
   }
   if (measured.outcome() == v1::Measurement::WRONG_RESULT) {
-    return sqlite.Run("DELETE FROM confirmed WHERE point = ? AND schedule = ?",
-                      {point, trial.schedule});
+    return Unconfirm(sqlite, point, trial.schedule);
   }
   if (!IsConfirmed(round, trial)) return absl::OkStatus();
   return sqlite.Run(
       "INSERT INTO confirmed VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (point, schedule) "
-      "DO UPDATE SET cost = excluded.cost, trial = excluded.trial WHERE backend != 'llvm'",
+      "DO UPDATE SET cost = excluded.cost, trial = excluded.trial WHERE backend != ?",
       {point, trial.schedule, trial.backend, trial.implementation, trial.weight_layout, trial.cost,
-       id});
+       id, kGeneratedCode});
 }
 
 absl::StatusOr<int64_t> AddPlanTrial(Sqlite& sqlite, int64_t round, bool is_incumbent,
@@ -190,8 +189,8 @@ absl::StatusOr<DatabaseReader> Database::OpenReader() const {
   return DatabaseReader::Open(path(), rules_.stem);
 }
 
-// At rest the file has no log, so that it can be copied alone and read without a trace. SQLite does
-// not wait for readers here, and if one stays for long the file is whole all the same.
+// A closed file has no log, so that it can be copied alone, and reading it creates no files. SQLite
+// does not wait for readers here, hence the retries. If they all fail, the file is still intact.
 Database::~Database() {
   for (int attempt = 0; attempt < 50; ++attempt) {
     if (sqlite_->Script("PRAGMA busy_timeout = 20; PRAGMA journal_mode = DELETE").ok()) break;
@@ -224,7 +223,8 @@ absl::Status Database::AddRound(int64_t point, const Round& round, const Scale& 
     for (const Trial& trial : round.trials) {
       WHET_RETURN_IF_ERROR(AddTrial(*sqlite_, point, id, round, trial));
       if (trial.measurement.outcome() != v1::Measurement::WRONG_RESULT) continue;
-      WHET_RETURN_IF_ERROR(Inheritance(*sqlite_, rules_).Disown(point, trial.schedule));
+      WHET_RETURN_IF_ERROR(
+          Inheritance(*sqlite_, rules_).DeleteFromAncestors(point, trial.schedule));
     }
     // A round that timed nothing says nothing of the scale, which an import may have set.
     if (scale.unit_us > 0) {
@@ -321,12 +321,17 @@ absl::StatusOr<v1::JobSpec> Database::SpecOf(int64_t job) {
 }
 
 absl::StatusOr<std::vector<int64_t>> Database::JobsWithoutSpec() {
-  std::vector<int64_t> jobs;
-  WHET_RETURN_IF_ERROR(
-      sqlite_->Run("SELECT id FROM jobs WHERE NOT ended "
-                   "AND NOT EXISTS (SELECT 1 FROM job_specs WHERE job = id) ORDER BY id",
-                   {}, [&](const Row& row) { jobs.push_back(row.Integer(0)); }));
-  return jobs;
+  return sqlite_->Integers(
+      "SELECT id FROM jobs WHERE NOT ended "
+      "AND NOT EXISTS (SELECT 1 FROM job_specs WHERE job = id) ORDER BY id");
+}
+
+// The row's pages reach the disk although it is deleted, and later rows use them.
+absl::Status Database::TryWriting() {
+  return sqlite_->Transaction([&] {
+    WHET_RETURN_IF_ERROR(sqlite_->Run("INSERT INTO jobs VALUES (-1, 0, 1, randomblob(256 << 10))"));
+    return sqlite_->Run("DELETE FROM jobs WHERE id = -1");
+  });
 }
 
 }  // namespace whet

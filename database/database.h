@@ -40,7 +40,7 @@ struct Trial {
   bool is_incumbent = false;
   v1::Measurement measurement;
   double cost = 0;  // 0 for a failure.
-  // What the schedule's record, if it gets one, is the best of.
+  // A point has one record for each combination of these three.
   std::string backend;
   std::string implementation;
   std::string weight_layout;
@@ -52,7 +52,7 @@ struct Round {
   v1::Worker worker;
   bool confirm = false;
   double calibration_us = 0;
-  double unit_us = 0;  // As this round alone has it. 0 if the incumbent failed.
+  double unit_us = 0;  // Scale::unit_us by this round alone. 0 if the incumbent failed.
   std::vector<Trial> trials;
 };
 
@@ -62,11 +62,11 @@ bool IsConfirmed(const Round& round, const Trial& trial);
 struct PointHistory {
   int64_t id = 0;
   Scale scale;
-  // Oldest first. Of a trial there is only the schedule, role, outcome and cost. Rounds from before
+  // Oldest first. A trial has only its schedule, is_incumbent, outcome and cost. Rounds from before
   // the latest PlanRound::units_us have that as their `unit_us`.
   std::vector<Round> rounds;
   std::map<std::string, double> confirmed_costs;  // By schedule.
-  // Of each library's schedule in `confirmed_costs`, the version that it was timed with.
+  // For each library call in `confirmed_costs`, the version that it was timed with.
   std::map<std::string, std::string> library_versions;
   // Imported records that have not yet been timed beside the point's own.
   std::vector<std::string> rivals;
@@ -75,7 +75,7 @@ struct PointHistory {
 // The results of a lease that timed whole models.
 struct PlanRound {
   struct Entry {
-    // Of each record there is only the key, sizes, target, generator version and schedule.
+    // Each of its records has only the key, sizes, target, generator version and schedule.
     v1::Plan plan;
     v1::Measurement measurement;
   };
@@ -84,7 +84,7 @@ struct PlanRound {
   v1::Worker worker;
   double calibration_us = 0;
   std::vector<Entry> entries;  // The incumbent first. All have one key and target.
-  // The position of the plan that stands from now on. If there is none, none stands.
+  // The entry that becomes the stored plan. Without a winner, the key is left with no plan.
   std::optional<int> winner;
   // By point: Scale::unit_us, as measured inside the models.
   std::map<int64_t, double> units_us;
@@ -109,7 +109,7 @@ class Database {
 
   const std::string& path() const { return sqlite_->path(); }
   const WriterLock& lock() const { return *lock_; }
-  // For importing and pruning. Calls made inside its Transaction share one wait for the disk.
+  // For importing and pruning. Calls made inside its Transaction share one commit.
   Sqlite& sqlite() { return *sqlite_; }
 
   // Another connection to the file, which finds ancestors by the same rules.
@@ -118,16 +118,16 @@ class Database {
   // One history for each key. Adds the points that are new, and gives each what it inherits.
   absl::StatusOr<std::vector<PointHistory>> OpenPoints(const std::vector<PointKey>& keys);
 
-  // Stores the round, the point's new scale and the job's progress, all or nothing. A schedule's
-  // first confirmed trial fixes its cost, or its latest if it is a library's, and a wrong result
-  // takes away any record that it has.
+  // Stores the round, the point's new scale and the job's progress in one transaction. A generated
+  // schedule's cost is that of its first confirmed trial, and a library call's that of its latest.
+  // A wrong result deletes any record that the schedule has.
   absl::Status AddRound(int64_t point, const Round& round, const Scale& scale, const v1::Job& job);
 
-  // Stores the round, the plan that stands, the points' new scales and the job's progress, all or
-  // nothing. A plan falls when one of its schedules is found wrong.
+  // Stores the round, its winning plan, the points' new scales and the job's progress in one
+  // transaction. A stored plan is dropped when one of its schedules is found wrong.
   absl::Status AddPlanRound(const PlanRound& round, const v1::Job& job);
-  // Leaves no plan standing under the key, nor one of an earlier key version in its place, so that
-  // builds plan from the records.
+  // Drops the key's stored plan, and keeps those of earlier key versions from taking its place, so
+  // that builds plan from the records.
   absl::Status DropPlan(const std::string& key, const std::string& target);
 
   // Returns the new job's id. A job without `spec` cannot be resumed.
@@ -139,6 +139,9 @@ class Database {
   absl::StatusOr<v1::JobSpec> SpecOf(int64_t job);
   // The unfinished jobs that cannot be resumed.
   absl::StatusOr<std::vector<int64_t>> JobsWithoutSpec();
+
+  // Tests whether writes succeed again: writes about as much as a few rounds, and changes nothing.
+  absl::Status TryWriting();
 
  private:
   Database(std::unique_ptr<WriterLock> lock, std::unique_ptr<Sqlite> sqlite,

@@ -63,7 +63,7 @@ absl::Status SupersedeEarlierPlans(Sqlite& sqlite, const std::string& key,
   return sqlite.Run(
       Cat("INSERT INTO plan_rounds SELECT NULL, NULL, NULL, ?1, ?2, ?3, ?4, 0 WHERE NOT EXISTS "
           "(SELECT 1 FROM plan_rounds AS r WHERE key = ?2 AND target = ?3 AND ",
-          kIsPlanMark, ")"),
+          kIsPlanTombstone, ")"),
       {nobody, key, target, absl::ToUnixMillis(absl::Now())});
 }
 

@@ -7,7 +7,7 @@
 
 namespace whet {
 
-absl::StatusOr<int64_t> Inheritance::Receive(const PointKey& key, int64_t point) {
+absl::StatusOr<int64_t> Inheritance::Inherit(const PointKey& key, int64_t point) {
   WHET_ASSIGN_OR_RETURN(const std::vector<Ancestor> ancestors, AncestorsOf(key));
   int64_t rivals = 0;
   for (const Ancestor& ancestor : ancestors) {
@@ -15,7 +15,7 @@ absl::StatusOr<int64_t> Inheritance::Receive(const PointKey& key, int64_t point)
     WHET_ASSIGN_OR_RETURN(const bool measured, HasTrials(sqlite_, point));
     if (!measured) {
       WHET_RETURN_IF_ERROR(CopyPoint(sqlite_, ancestor.point, sqlite_, point));
-      WHET_RETURN_IF_ERROR(DropUnsuitable(key, point));
+      WHET_RETURN_IF_ERROR(DropInvalid(key, point));
       continue;
     }
     WHET_RETURN_IF_ERROR(sqlite_.ForEach(
@@ -31,14 +31,13 @@ absl::StatusOr<int64_t> Inheritance::Receive(const PointKey& key, int64_t point)
   return rivals;
 }
 
-absl::Status Inheritance::Disown(int64_t point, const std::string& schedule) {
+absl::Status Inheritance::DeleteFromAncestors(int64_t point, const std::string& schedule) {
   PointKey key;
   WHET_RETURN_IF_ERROR(sqlite_.Run(Cat(kSelectPoints, "WHERE points.id = ?"), {point},
                                    [&](const Sqlite::Row& row) { key = ReadPointKey(row); }));
   WHET_ASSIGN_OR_RETURN(const std::vector<Ancestor> ancestors, AncestorsOf(key));
   for (const Ancestor& ancestor : ancestors) {
-    WHET_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM confirmed WHERE point = ? AND schedule = ?",
-                                     {ancestor.point, schedule}));
+    WHET_RETURN_IF_ERROR(Unconfirm(sqlite_, ancestor.point, schedule));
   }
   return absl::OkStatus();
 }
@@ -60,13 +59,12 @@ absl::StatusOr<std::vector<Inheritance::Ancestor>> Inheritance::AncestorsOf(cons
   return ancestors;
 }
 
-absl::Status Inheritance::DropUnsuitable(const PointKey& key, int64_t point) {
+absl::Status Inheritance::DropInvalid(const PointKey& key, int64_t point) {
   WHET_ASSIGN_OR_RETURN(const std::vector<Trial> trials, TrialsToCheck(sqlite_, point));
   if (rules_.check(key, trials).ok()) return absl::OkStatus();
   for (const Trial& trial : trials) {
     if (rules_.check(key, {trial}).ok()) continue;
-    WHET_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM confirmed WHERE point = ? AND schedule = ?",
-                                     {point, trial.schedule}));
+    WHET_RETURN_IF_ERROR(Unconfirm(sqlite_, point, trial.schedule));
   }
   return absl::OkStatus();
 }

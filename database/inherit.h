@@ -1,4 +1,4 @@
-// What a writer does about ancestors, which ancestry.h defines.
+// Passes trials and records from ancestors (see ancestry.h) to the points of later keys.
 #pragma once
 
 #include <cstdint>
@@ -11,20 +11,20 @@
 
 namespace whet {
 
-// For the length of one transaction.
+// Use one for a single transaction only.
 class Inheritance {
  public:
   Inheritance(Sqlite& sqlite, const RecordRules& rules)
       : sqlite_(sqlite), rules_(rules), ancestry_(sqlite, rules.stem) {}
 
-  // A point's own records hide those of its ancestors, so they must start from there. A point with
-  // no trials gets a copy of its first ancestor's. The records of any other become its rivals, as
-  // after an import. Schedules that do not suit the new key stay behind. Returns the number of new
-  // rivals, and changes nothing when it is repeated.
-  absl::StatusOr<int64_t> Receive(const PointKey& key, int64_t point);
+  // A point's own records hide those of its ancestors, so its search must start from theirs. A
+  // point with no trials gets a copy of its first ancestor's. The records of any other ancestor
+  // become its rivals, as after an import. Schedules that are not valid for the new key are left
+  // out. Returns the number of new rivals, and changes nothing when it is repeated.
+  absl::StatusOr<int64_t> Inherit(const PointKey& key, int64_t point);
 
-  // Takes a schedule that was found wrong at the point from its ancestors' records and plans too.
-  absl::Status Disown(int64_t point, const std::string& schedule);
+  // Deletes a schedule that was found wrong at the point from its ancestors' records and plans too.
+  absl::Status DeleteFromAncestors(int64_t point, const std::string& schedule);
 
  private:
   // A point of the same target and sizes.
@@ -33,7 +33,7 @@ class Inheritance {
     int generator_version;
   };
   absl::StatusOr<std::vector<Ancestor>> AncestorsOf(const PointKey& key);
-  absl::Status DropUnsuitable(const PointKey& key, int64_t point);
+  absl::Status DropInvalid(const PointKey& key, int64_t point);
 
   Sqlite& sqlite_;
   const RecordRules& rules_;

@@ -10,19 +10,16 @@
 #include "database/ancestry.h"
 #include "database/columns.h"
 #include "database/earlier_plans.h"
-#include "database/sqlite/damage.h"
+#include "database/rows.h"
+#include "database/sqlite/errors.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
 constexpr int64_t kNearPoints = 16;
-// A message cannot be much larger, and a daemon must not be made to try.
+// A message cannot be much larger than this, so a larger answer is not even built.
 constexpr size_t kLargestAnswerBytes = 200 << 20;
-
-void SetSizes(const std::string& text, v1::Record& record) {
-  for (const auto& [name, size] : ParseSizesText(text)) (*record.mutable_sizes())[name] = size;
-}
 
 class RecordFinder {
  public:
@@ -56,13 +53,6 @@ class RecordFinder {
     std::string schedule;
     bool is_record;
   };
-
-  absl::StatusOr<std::vector<int64_t>> Points(const std::string& sql, Sqlite::Values values) {
-    std::vector<int64_t> points;
-    WHET_RETURN_IF_ERROR(
-        sqlite_.Run(sql, values, [&](const Row& row) { points.push_back(row.Integer(0)); }));
-    return points;
-  }
 
   // Cheapest first. This is the view `records`, in one pass.
   absl::Status AppendConfirmed(int64_t point, std::vector<Confirmed>& all) {
@@ -118,7 +108,7 @@ class RecordFinder {
     return absl::ResourceExhaustedError("the answer is too large: look up fewer workloads at once");
   }
 
-  // `key` is the one that the record answers for, or empty for its own.
+  // The record is listed under `key`, or under its own if that is empty.
   absl::Status Add(const Confirmed& row, std::string_view key) {
     if (!added_.emplace(row.point, row.schedule, key).second) return absl::OkStatus();
     v1::Record& record = *response_.add_records();
@@ -144,17 +134,17 @@ class RecordFinder {
   absl::Status AddKey(const std::string& key, const std::vector<StoredWorkload>& workloads) {
     std::set<std::string> answered_sizes;
     for (const StoredWorkload& workload : workloads) {
-      const std::string_view heir = workload.is_ancestor ? std::string_view(key) : "";
+      const std::string_view listed_key = workload.is_ancestor ? std::string_view(key) : "";
       if (workload.key_version < request_.key_version()) earlier_keys_.emplace(workload.id, key);
-      WHET_RETURN_IF_ERROR(AddExact(workload.id, heir, answered_sizes));
+      WHET_RETURN_IF_ERROR(AddExact(workload.id, listed_key, answered_sizes));
       WHET_RETURN_IF_ERROR(AddRefuted(workload.id, key));
-      WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, heir));
+      WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, listed_key));
     }
     return absl::OkStatus();
   }
 
-  // Every confirmed trial of a schedule that is a record at some size. Costs at two points cannot
-  // be compared, so only one answers for each size.
+  // Adds every confirmed trial of a schedule that is a record at some size. Costs at two points
+  // cannot be compared, so only one point is used for each size.
   absl::Status AddExact(int64_t workload, std::string_view key,
                         std::set<std::string>& answered_sizes) {
     std::vector<Confirmed> rows;
@@ -193,19 +183,20 @@ class RecordFinder {
 
   absl::Status AddOtherTargets(int64_t workload, std::string_view key) {
     const Sqlite::Values values = {workload, request_.target(), kNearPoints};
-    WHET_RETURN_IF_ERROR(
-        AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
-                            "ORDER BY target DESC, sizes DESC LIMIT ?",
-                            values),
-                     key));
-    return AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
-                               "ORDER BY target, sizes LIMIT ?",
-                               values),
-                        key);
+    WHET_RETURN_IF_ERROR(AddRecordsAt(
+        sqlite_.Integers("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
+                         "ORDER BY target DESC, sizes DESC LIMIT ?",
+                         values),
+        key));
+    return AddRecordsAt(
+        sqlite_.Integers("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
+                         "ORDER BY target, sizes LIMIT ?",
+                         values),
+        key);
   }
 
   absl::Status AddFamily(const std::string& family, int key_version, int64_t own_workload) {
-    const absl::StatusOr<std::vector<int64_t>> points = Points(
+    const absl::StatusOr<std::vector<int64_t>> points = sqlite_.Integers(
         "SELECT point FROM lookup_index WHERE (key_version, family, target) = (?, ?, ?) "
         "  AND workload != ? ORDER BY workload, sizes LIMIT ?",
         {key_version, family, request_.target(), own_workload, kNearPoints});
@@ -224,15 +215,14 @@ class RecordFinder {
     static const std::string below = neighbour("max", "<");
     static const std::string above = neighbour("min", ">");
     const Sqlite::Values values = {key_version, family, request_.target(), kNearPoints / 2};
-    WHET_RETURN_IF_ERROR(AddRecordsAt(Points(below, values)));
-    return AddRecordsAt(Points(above, values));
+    WHET_RETURN_IF_ERROR(AddRecordsAt(sqlite_.Integers(below, values)));
+    return AddRecordsAt(sqlite_.Integers(above, values));
   }
 
   absl::Status AddPlans() {
-    WHET_ASSIGN_OR_RETURN(const int64_t standing,
-                          sqlite_.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?",
-                                          {request_.plan_key(), request_.target()}));
-    if (standing != 0) return ReadPlan(standing, *response_.mutable_plan(), {});
+    WHET_ASSIGN_OR_RETURN(const int64_t stored,
+                          StoredPlanTrial(sqlite_, request_.plan_key(), request_.target()));
+    if (stored != 0) return ReadPlan(stored, *response_.mutable_plan(), {});
     std::set<int64_t> workloads;
     for (const auto& [workload, key] : earlier_keys_) workloads.insert(workload);
     WHET_ASSIGN_OR_RETURN(
@@ -244,7 +234,7 @@ class RecordFinder {
     return absl::OkStatus();
   }
 
-  // The record of a workload in `keys` is listed under each of the keys that it answers for.
+  // The record of a workload in `keys` is listed under each of the keys that it applies to.
   absl::Status ReadPlan(int64_t trial, v1::Plan& plan, const KeysByWorkload& keys) {
     WHET_RETURN_IF_ERROR(sqlite_.ForEach(
         "SELECT plan, key FROM plans JOIN plan_trials ON id = trial WHERE trial = ?", {trial},
@@ -277,7 +267,7 @@ class RecordFinder {
   Ancestry ancestry_;
   v1::LookupResponse response_;
   size_t bytes_ = 0;
-  // Of the workloads of earlier key versions that have answered.
+  // The workloads of earlier key versions that matched, with the keys that they matched.
   KeysByWorkload earlier_keys_;
   // What is in the response already.
   std::set<int64_t> points_;

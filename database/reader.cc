@@ -52,8 +52,8 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenForReading(const std::string& path,
   if (!exists) return nullptr;
   absl::StatusOr<std::unique_ptr<Sqlite>> sqlite =
       OpenMigrated(path, Sqlite::Mode::kRead, migrations);
-  // A file copied from under its writer, or closed on a full disk, asks for a log, which a
-  // read-only folder or a full disk cannot give it.
+  // A file that was copied while it had a writer, or closed on a full disk, is still in WAL mode. A
+  // read-only folder or a full disk cannot hold its log, so it is opened as immutable.
   if ((absl::IsPermissionDenied(sqlite.status()) || absl::IsResourceExhausted(sqlite.status())) &&
       IsAbsentOrEmpty(path + "-wal") && IsAbsentOrEmpty(path + "-journal")) {
     return OpenMigrated(path, Sqlite::Mode::kImmutable, migrations);

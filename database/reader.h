@@ -1,4 +1,4 @@
-// Reads a database without creating, migrating or changing it, beside a writer or not.
+// Reads a database without creating, migrating or changing it, whether or not it has a writer.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +36,7 @@ class DatabaseReader {
   // Where a point was tuned by several versions of the code generator, the latest answers.
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
 
-  // As they were last stored.
+  // These two return jobs as they were last stored.
   absl::StatusOr<v1::Job> FindJob(int64_t id);
   // Those that have not ended, and the last few. Oldest first.
   absl::StatusOr<std::vector<v1::Job>> RecentJobs();

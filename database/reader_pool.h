@@ -1,11 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "database/reader.h"
 
 namespace whet {
@@ -24,8 +24,8 @@ class ReaderPool {
 
   const std::string path_;
   const Stemmer stem_;
-  std::mutex mutex_;
-  std::vector<DatabaseReader> idle_;
+  absl::Mutex mutex_;  // It is never held during a lookup, and no other is taken under it.
+  std::vector<DatabaseReader> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace whet

@@ -54,6 +54,23 @@ absl::StatusOr<int64_t> FindOrAddWorker(Sqlite& sqlite, const v1::Worker& worker
   return id != 0 ? id : sqlite.Insert("INSERT INTO workers VALUES (NULL, ?, ?, ?)", values);
 }
 
+absl::Status Unconfirm(Sqlite& sqlite, int64_t point, const std::string& schedule) {
+  return sqlite.Run("DELETE FROM confirmed WHERE point = ? AND schedule = ?", {point, schedule});
+}
+
+absl::StatusOr<std::vector<std::string>> UntimedRivals(Sqlite& sqlite, int64_t point) {
+  std::vector<std::string> rivals;
+  WHET_RETURN_IF_ERROR(
+      sqlite.Run("SELECT schedule FROM rivals WHERE point = ? AND NOT timed ORDER BY schedule",
+                 {point}, [&](const Sqlite::Row& row) { rivals.push_back(row.Text(0)); }));
+  return rivals;
+}
+
+absl::StatusOr<int64_t> StoredPlanTrial(Sqlite& sqlite, std::string_view key,
+                                        std::string_view target) {
+  return sqlite.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?", {key, target});
+}
+
 PointKey ReadPointKey(const Sqlite::Row& row) {
   return {.key_version = static_cast<int>(row.Integer(0)),
           .key = row.Text(1),

@@ -6,11 +6,11 @@
 
 namespace whet {
 
-// Writes the rest of `file` to a gRPC stream, at either end of a call. Returns
-// whether all of it went.
+inline constexpr size_t kChunkBytes = 1 << 20;
+
+// Writes the rest of `file` to a client's or a server's stream. Returns whether all was sent.
 template <typename Writer>
 bool SendChunks(std::istream& file, Writer& writer) {
-  constexpr size_t kChunkBytes = 1 << 20;
   v1::Chunk chunk;
   std::string& data = *chunk.mutable_data();
   while (file) {

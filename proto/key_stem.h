@@ -15,7 +15,7 @@ struct KeyStem {
   bool respelled = false;
 };
 
-// Gives nothing for text that is no key, and for a version after which nothing has changed. Safe on
+// Returns nothing for text that is not a key, or if keys have not changed since `version`. Safe on
 // any text, from any thread.
 using Stemmer = std::optional<KeyStem> (*)(const std::string& key, int version);
 

@@ -17,7 +17,7 @@ struct LogField {
 // Nothing is logged until this is called, so a daemon or a worker inside `tune` stays silent.
 void StartLog();
 
-// From any thread. Text may be a stranger's: it is escaped, and cut short if it is long.
+// Safe from any thread. Text need not be trusted: it is escaped, and truncated if it is long.
 void LogInfo(const std::string& message, const std::vector<LogField>& fields = {});
 void LogWarning(const std::string& message, const std::vector<LogField>& fields = {});
 

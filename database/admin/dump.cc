@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "database/reader.h"
-#include "database/sqlite/damage.h"
+#include "database/sqlite/errors.h"
 #include "proto/status.h"
 
 namespace whet {

@@ -7,7 +7,7 @@
 
 namespace whet {
 
-// Writes one line for each record, standing plan, waiting rival and failed library call of the
+// Writes one line for each record, stored plan, untimed rival and failed library call of the
 // database at `path`, and for each workload that they name. The lines are sorted and hold no ids,
 // so two databases with the same records give the same text. docs/records.md lists the fields.
 // Nothing is written until all is read. It sorts in a temporary file, or on a full disk in memory.

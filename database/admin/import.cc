@@ -14,9 +14,9 @@
 namespace whet {
 namespace {
 
-constexpr int64_t kPointsAtOnce = 50;
+constexpr int64_t kPointsInABatch = 50;
 
-// Text that will go out again, in answers and on screens, and that no other check reads.
+// Checks the text that will be sent in responses or shown, and that no other check reads.
 absl::Status CheckPlainText(Sqlite& source) {
   constexpr std::pair<const char*, const char*> kColumns[] = {{"workloads", "label"},
                                                               {"workloads", "family"},
@@ -50,44 +50,35 @@ class Merger {
       : source_(source), rules_(rules), editor_(editor) {}
 
   absl::StatusOr<v1::ImportResponse> Merge() {
-    WHET_RETURN_IF_ERROR(InBatches([&](Sqlite& into, int64_t& last) {
+    WHET_RETURN_IF_ERROR(EditInBatches(editor_, [&](Sqlite& into, int64_t& last) {
       return source_.ForEach(
           Cat(kSelectPoints,
               "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
               "ORDER BY points.id LIMIT ?"),
-          {last, kPointsAtOnce}, [&](const Row& row) {
+          {last, kPointsInABatch}, [&](const Row& row) {
             last = row.Integer(kPointIdColumn);
             return MergePoint(into, ReadPointKey(row), last);
           });
     }));
-    if (oldest_key_version_ < rules_.key_version) WHET_RETURN_IF_ERROR(ChallengeDescendants());
+    if (oldest_key_version_ < rules_.key_version) WHET_RETURN_IF_ERROR(AddRivalsToDescendants());
     WHET_RETURN_IF_ERROR(source_.ForEach(
         "SELECT key, target, trial FROM plans ORDER BY trial", {}, [&](const Row& row) {
-          return EditAtOnce(editor_, [&](Sqlite& into) {
+          return EditInTransaction(editor_, [&](Sqlite& into) {
             return MergePlan(into, row.Text(0), row.Text(1), row.Integer(2));
           });
         }));
-    return tally_;
+    return counts_;
   }
 
  private:
   using Row = Sqlite::Row;
-
-  // Each call of `edit` is a transaction. It takes some points after `last`, and moves that on.
-  absl::Status InBatches(const std::function<absl::Status(Sqlite&, int64_t& last)>& edit) {
-    for (int64_t last = 0, before = -1; last != before;) {
-      before = last;
-      WHET_RETURN_IF_ERROR(EditAtOnce(editor_, [&](Sqlite& into) { return edit(into, last); }));
-    }
-    return absl::OkStatus();
-  }
 
   absl::Status MergePoint(Sqlite& into, const PointKey& key, int64_t theirs) {
     WHET_ASSIGN_OR_RETURN(
         const int64_t records,
         source_.Integer("SELECT count(*) FROM records WHERE point = ?", {theirs}));
     if (!rules_.Covers(key)) {
-      tally_.set_skipped(tally_.skipped() + records);
+      counts_.set_skipped(counts_.skipped() + records);
       return absl::OkStatus();
     }
     WHET_ASSIGN_OR_RETURN(const int64_t ours, FindOrAddPoint(into, key));
@@ -95,7 +86,7 @@ class Merger {
     WHET_ASSIGN_OR_RETURN(const bool measured, HasTrials(into, ours));
     if (!measured) {
       WHET_RETURN_IF_ERROR(CopyPoint(source_, theirs, into, ours));
-      tally_.set_added(tally_.added() + records);
+      counts_.set_added(counts_.added() + records);
     }
     return source_.ForEach(
         "SELECT schedule FROM records WHERE point = ?1 AND ?2 UNION "
@@ -108,42 +99,40 @@ class Merger {
                         const std::string& schedule) {
     WHET_ASSIGN_OR_RETURN(const bool known, IsKnownAt(into, point, schedule));
     if (known) {
-      tally_.set_known(tally_.known() + 1);
+      counts_.set_known(counts_.known() + 1);
     } else if (key.generator_version != rules_.generator_version) {
-      tally_.set_skipped(tally_.skipped() + 1);
+      counts_.set_skipped(counts_.skipped() + 1);
     } else {
-      tally_.set_rivals(tally_.rivals() + 1);
+      counts_.set_rivals(counts_.rivals() + 1);
       return into.Run("INSERT INTO rivals VALUES (?, ?, 0)", {point, schedule});
     }
     return absl::OkStatus();
   }
 
-  // What came may be the ancestor of a point that was measured here under a later key.
-  absl::Status ChallengeDescendants() {
-    return InBatches([&](Sqlite& into, int64_t& last) {
+  // An imported point may be the ancestor of one that was measured here under a later key.
+  absl::Status AddRivalsToDescendants() {
+    return EditInBatches(editor_, [&](Sqlite& into, int64_t& last) {
       Inheritance inheritance(into, rules_);
       return into.ForEach(
           Cat(kSelectPoints,
               "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
               "AND key_version > ? AND generator_version = ? ORDER BY points.id LIMIT ?"),
-          {last, oldest_key_version_, rules_.generator_version, kPointsAtOnce},
+          {last, oldest_key_version_, rules_.generator_version, kPointsInABatch},
           [&](const Row& row) -> absl::Status {
             last = row.Integer(kPointIdColumn);
             WHET_ASSIGN_OR_RETURN(const int64_t rivals,
-                                  inheritance.Receive(ReadPointKey(row), last));
-            tally_.set_rivals(tally_.rivals() + rivals);
+                                  inheritance.Inherit(ReadPointKey(row), last));
+            counts_.set_rivals(counts_.rivals() + rivals);
             return absl::OkStatus();
           });
     });
   }
 
-  // A plan comes over if none stands in its place, and all of its schedules are confirmed here.
+  // A plan is copied if its key has none here, and all its schedules are confirmed here.
   absl::Status MergePlan(Sqlite& into, const std::string& key, const std::string& target,
                          int64_t theirs) {
-    WHET_ASSIGN_OR_RETURN(
-        const int64_t standing,
-        into.Integer("SELECT 1 FROM plans WHERE key = ? AND target = ?", {key, target}));
-    if (standing != 0) return absl::OkStatus();
+    WHET_ASSIGN_OR_RETURN(const int64_t stored, StoredPlanTrial(into, key, target));
+    if (stored != 0) return absl::OkStatus();
     std::vector<std::pair<int64_t, std::string>> uses;
     bool confirmed = true;
     WHET_RETURN_IF_ERROR(source_.ForEach(
@@ -169,7 +158,7 @@ class Merger {
       WHET_RETURN_IF_ERROR(into.Run("INSERT INTO plan_records VALUES (?, ?, ?, ?)",
                                     {trial, position++, point, schedule}));
     }
-    tally_.set_plans(tally_.plans() + 1);
+    counts_.set_plans(counts_.plans() + 1);
     return into.Run("INSERT INTO plans VALUES (?, ?, ?)", {key, target, trial});
   }
 
@@ -197,7 +186,7 @@ class Merger {
   Sqlite& source_;
   const RecordRules& rules_;
   const Editor& editor_;
-  v1::ImportResponse tally_;
+  v1::ImportResponse counts_;
   int oldest_key_version_ = rules_.key_version;  // Of the points merged so far.
 };
 
@@ -209,17 +198,17 @@ absl::StatusOr<v1::ImportResponse> ImportDatabase(const std::string& path, const
   if (std::error_code ignored; std::filesystem::file_size(path, ignored) > kLargestImportBytes) {
     return ImportTooLarge();
   }
-  absl::StatusOr<v1::ImportResponse> tally;
+  absl::StatusOr<v1::ImportResponse> counts;
   WHET_RETURN_IF_ERROR(source->Transaction([&]() -> absl::Status {
     WHET_ASSIGN_OR_RETURN(const std::vector<std::string> faults, FindFaults(*source, rules));
     if (!faults.empty()) {
       return BadInput(path, " cannot be imported:\n  ", absl::StrJoin(faults, "\n  "));
     }
     WHET_RETURN_IF_ERROR(CheckPlainText(*source));
-    tally = Merger(*source, rules, editor).Merge();
-    return tally.status();
+    counts = Merger(*source, rules, editor).Merge();
+    return counts.status();
   }));
-  return tally;
+  return counts;
 }
 
 absl::Status ImportTooLarge() {
@@ -227,21 +216,20 @@ absl::Status ImportTooLarge() {
                   " GiB: prune it, or export some models from it");
 }
 
-absl::StatusOr<std::vector<Contest>> OpenContests(Database& database, const RecordRules& rules) {
+absl::StatusOr<std::vector<RivalPoint>> FindRivalPoints(Database& database,
+                                                        const RecordRules& rules) {
   Sqlite& sqlite = database.sqlite();
-  std::vector<Contest> contests;
+  std::vector<RivalPoint> points;
   WHET_RETURN_IF_ERROR(sqlite.ForEach(
       Cat(kSelectPoints,
           "WHERE points.id IN (SELECT point FROM rivals WHERE NOT timed) "
           "AND key_version <= ? AND generator_version = ? ORDER BY points.id"),
-      {rules.key_version, rules.generator_version}, [&](const Sqlite::Row& row) {
-        Contest& contest = contests.emplace_back(Contest{ReadPointKey(row)});
-        return sqlite.Run("SELECT schedule FROM rivals WHERE point = ? AND NOT timed",
-                          {row.Integer(kPointIdColumn)}, [&](const Sqlite::Row& rival) {
-                            contest.rivals.push_back(rival.Text(0));
-                          });
+      {rules.key_version, rules.generator_version}, [&](const Sqlite::Row& row) -> absl::Status {
+        RivalPoint& entry = points.emplace_back(RivalPoint{ReadPointKey(row)});
+        WHET_ASSIGN_OR_RETURN(entry.rivals, UntimedRivals(sqlite, row.Integer(kPointIdColumn)));
+        return absl::OkStatus();
       }));
-  return contests;
+  return points;
 }
 
 }  // namespace whet

@@ -10,14 +10,14 @@ namespace whet {
 namespace {
 
 // Few enough for the log to stay small, since the disk may be nearly full.
-constexpr int64_t kRoundsAtOnce = 200;
+constexpr int64_t kRoundsInABatch = 200;
 
 struct RoundKind {
   const char* rounds;
   const char* trials;
-  const char* is_kept;  // Of a trial, as t.
-  const char* is_mark;  // Of a round, as r, that is kept although it has no trials.
-  const char* details;  // A table of rows that belong to a trial; null if there is none.
+  const char* is_kept;       // An SQL condition on the trial `t`.
+  const char* is_tombstone;  // One on the round `r`, which is kept although it has no trials.
+  const char* details;       // A table of rows that belong to a trial; null if there is none.
 };
 
 constexpr RoundKind kRoundKinds[] = {
@@ -25,31 +25,31 @@ constexpr RoundKind kRoundKinds[] = {
      "outcome = 'WRONG_RESULT' OR EXISTS (SELECT 1 FROM confirmed WHERE trial = t.id) "
      "OR EXISTS (SELECT 1 FROM refuted WHERE trial = t.id)",
      "FALSE", nullptr},
-    {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)", kIsPlanMark,
-     "plan_records"}};
+    {"plan_rounds", "plan_trials", "EXISTS (SELECT 1 FROM plans WHERE trial = t.id)",
+     kIsPlanTombstone, "plan_records"}};
 
 absl::StatusOr<int64_t> FileBytes(Sqlite& sqlite) {
   return sqlite.Integer("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
 }
 
-// Looks at some rounds after `last`, and moves that on.
+// Prunes one batch of rounds, as EditInBatches asks.
 absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff, int64_t& last,
-                       v1::PruneResponse& tally) {
-  std::vector<int64_t> losers;
+                       v1::PruneResponse& counts) {
+  std::vector<int64_t> prunable;
   WHET_RETURN_IF_ERROR(
-      sqlite.Run(Cat("SELECT id, unix_ms <= ? AND NOT (", kind.is_mark,
+      sqlite.Run(Cat("SELECT id, unix_ms <= ? AND NOT (", kind.is_tombstone,
                      ") "
                      "AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = job AND NOT ended) "
                      "AND NOT EXISTS (SELECT 1 FROM ",
                      kind.trials, " AS t WHERE round = r.id AND (", kind.is_kept, ")) FROM ",
                      kind.rounds, " AS r WHERE id > ? ORDER BY id LIMIT ?"),
-                 {absl::ToUnixMillis(cutoff), last, kRoundsAtOnce}, [&](const Sqlite::Row& row) {
+                 {absl::ToUnixMillis(cutoff), last, kRoundsInABatch}, [&](const Sqlite::Row& row) {
                    last = row.Integer(0);
-                   if (row.Integer(1) != 0) losers.push_back(last);
+                   if (row.Integer(1) != 0) prunable.push_back(last);
                  }));
-  if (losers.empty()) return absl::OkStatus();
+  if (prunable.empty()) return absl::OkStatus();
   WHET_ASSIGN_OR_RETURN(const int64_t before, FileBytes(sqlite));
-  for (const int64_t round : losers) {
+  for (const int64_t round : prunable) {
     if (kind.details != nullptr) {
       WHET_RETURN_IF_ERROR(
           sqlite.Run(Cat("DELETE FROM ", kind.details, " WHERE trial IN (SELECT id FROM ",
@@ -58,45 +58,43 @@ absl::Status PruneSome(Sqlite& sqlite, const RoundKind& kind, absl::Time cutoff,
     }
     WHET_RETURN_IF_ERROR(
         sqlite.Run(Cat("DELETE FROM ", kind.trials, " WHERE round = ? RETURNING id"), {round},
-                   [&](const Sqlite::Row&) { tally.set_trials(tally.trials() + 1); }));
+                   [&](const Sqlite::Row&) { counts.set_trials(counts.trials() + 1); }));
     WHET_RETURN_IF_ERROR(sqlite.Run(Cat("DELETE FROM ", kind.rounds, " WHERE id = ?"), {round}));
   }
   WHET_RETURN_IF_ERROR(sqlite.Script("PRAGMA incremental_vacuum"));
   WHET_ASSIGN_OR_RETURN(const int64_t after, FileBytes(sqlite));
-  tally.set_freed_bytes(tally.freed_bytes() + std::max<int64_t>(before - after, 0));
+  counts.set_freed_bytes(counts.freed_bytes() + std::max<int64_t>(before - after, 0));
   return absl::OkStatus();
 }
 
-// SQLite gives out the ids of the last rows again, and a later round must count as later.
-absl::Status ForgetDroppedRounds(Sqlite& sqlite) {
+// SQLite reuses the ids of deleted last rows, and a new round must still come after `model_round`.
+absl::Status ClampModelRounds(Sqlite& sqlite) {
   return sqlite.Run(
       "WITH last (id) AS (SELECT ifnull(max(id), 0) FROM rounds) "
       "UPDATE points SET model_round = last.id FROM last WHERE model_round > last.id");
 }
 
 // The file shrinks when the log is written back. If a reader is in the way, that happens later.
-absl::Status EmptyLog(Database& database) {
+absl::Status CheckpointLog(Database& database) {
   Sqlite& sqlite = database.sqlite();
-  WHET_ASSIGN_OR_RETURN(const int64_t patience_ms, sqlite.Integer("PRAGMA busy_timeout"));
+  WHET_ASSIGN_OR_RETURN(const int64_t timeout_ms, sqlite.Integer("PRAGMA busy_timeout"));
   absl::Status status = sqlite.Script("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)");
-  WHET_RETURN_IF_ERROR(sqlite.Script(Cat("PRAGMA busy_timeout = ", patience_ms)));
+  WHET_RETURN_IF_ERROR(sqlite.Script(Cat("PRAGMA busy_timeout = ", timeout_ms)));
   return status;
 }
 
 }  // namespace
 
 absl::StatusOr<v1::PruneResponse> PruneDatabase(absl::Time cutoff, const Editor& editor) {
-  v1::PruneResponse tally;
+  v1::PruneResponse counts;
   for (const RoundKind& kind : kRoundKinds) {
-    for (int64_t last = 0, before = -1; last != before;) {
-      before = last;
-      WHET_RETURN_IF_ERROR(EditAtOnce(
-          editor, [&](Sqlite& sqlite) { return PruneSome(sqlite, kind, cutoff, last, tally); }));
-    }
+    WHET_RETURN_IF_ERROR(EditInBatches(editor, [&](Sqlite& sqlite, int64_t& last) {
+      return PruneSome(sqlite, kind, cutoff, last, counts);
+    }));
   }
-  WHET_RETURN_IF_ERROR(EditAtOnce(editor, ForgetDroppedRounds));
-  WHET_RETURN_IF_ERROR(editor(EmptyLog));
-  return tally;
+  WHET_RETURN_IF_ERROR(EditInTransaction(editor, ClampModelRounds));
+  WHET_RETURN_IF_ERROR(editor(CheckpointLog));
+  return counts;
 }
 
 }  // namespace whet

@@ -7,9 +7,9 @@
 
 namespace whet {
 
-// Drops the rounds from before `cutoff` that settled nothing, and shrinks the file. A round stays
-// if it confirmed a schedule, found one wrong, refuted a library call, timed a plan that stands, or
-// belongs to a job that has not ended. So no lookup's answer changes, but a search may try a
+// Drops the rounds from before `cutoff` that nothing depends on, and shrinks the file. A round
+// stays if it confirmed a schedule, found one wrong, refuted a library call, timed a stored plan,
+// or belongs to a job that has not ended. So no lookup's answer changes, but a search may try a
 // dropped schedule again.
 absl::StatusOr<v1::PruneResponse> PruneDatabase(absl::Time cutoff, const Editor& editor);
 

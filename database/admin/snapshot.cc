@@ -5,6 +5,7 @@
 #include "database/ancestry.h"
 #include "database/lookup.h"
 #include "database/reader.h"
+#include "database/rows.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -12,15 +13,15 @@ namespace {
 
 using Ids = std::set<int64_t>;
 
-// Copies the rows behind some answers. They keep their ids, which break ties between records.
-class Cutter {
+// Copies the rows that some lookups need. They keep their ids, which break ties between records.
+class SubsetCopier {
  public:
-  Cutter(Sqlite& source, Sqlite& cut, Stemmer stem)
-      : source_(source), cut_(cut), stem_(stem), ancestry_(source, stem) {}
+  SubsetCopier(Sqlite& source, Sqlite& subset, Stemmer stem)
+      : source_(source), subset_(subset), stem_(stem), ancestry_(source, stem) {}
 
-  absl::Status Cut(const v1::ExportRequest& request) {
+  absl::Status CopyFor(const v1::ExportRequest& request) {
     for (v1::LookupRequest build : request.builds()) {
-      // No plan stands under this key, so the answer has every earlier plan that a build may take.
+      // This key has no plan, so the answer has every earlier plan that a build may take.
       if (build.plan_key().empty()) build.set_plan_key(Cat(build.key_version(), ":"));
       WHET_RETURN_IF_ERROR(KeepAnswer(build));
       WHET_ASSIGN_OR_RETURN(const std::set<std::string> targets, TargetsWithAnswers(build));
@@ -35,7 +36,7 @@ class Cutter {
         WHET_RETURN_IF_ERROR(KeepAnswer(build));
       }
     }
-    WHET_RETURN_IF_ERROR(KeepMarks(request));
+    WHET_RETURN_IF_ERROR(KeepTombstones(request));
     return CopyRows();
   }
 
@@ -81,15 +82,13 @@ class Cutter {
 
   absl::Status KeepPlan(const v1::Plan& plan) {
     for (const v1::Record& record : plan.records()) trials_.insert(record.trial());
-    WHET_ASSIGN_OR_RETURN(const int64_t trial,
-                          source_.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?",
-                                          {plan.key(), plan.target()}));
+    WHET_ASSIGN_OR_RETURN(const int64_t trial, StoredPlanTrial(source_, plan.key(), plan.target()));
     plan_trials_.insert(trial);
     return absl::OkStatus();
   }
 
-  // A build that takes no earlier plan from the source must take none from the cut.
-  absl::Status KeepMarks(const v1::ExportRequest& request) {
+  // A build that takes no earlier plan from the source must take none from the subset.
+  absl::Status KeepTombstones(const v1::ExportRequest& request) {
     for (const std::string& target : earlier_plans_targets_) {
       for (const v1::LookupRequest& build : request.builds()) {
         WHET_RETURN_IF_ERROR(source_.Run(
@@ -116,18 +115,18 @@ class Cutter {
     std::string columns;
     std::string parameters;
     WHET_RETURN_IF_ERROR(
-        cut_.Run("SELECT group_concat(name), group_concat('?') FROM pragma_table_info(?) "
-                 "WHERE name != 'job'",
-                 {table}, [&](const Sqlite::Row& row) {
-                   columns = row.Text(0);
-                   parameters = row.Text(1);
-                 }));
+        subset_.Run("SELECT group_concat(name), group_concat('?') FROM pragma_table_info(?) "
+                    "WHERE name != 'job'",
+                    {table}, [&](const Sqlite::Row& row) {
+                      columns = row.Text(0);
+                      parameters = row.Text(1);
+                    }));
     const std::string select = Cat("SELECT ", columns, " FROM ", table, " WHERE ", column, " = ?");
     const std::string insert =
         Cat("INSERT INTO ", table, "(", columns, ") VALUES (", parameters, ")");
     for (const int64_t id : ids) {
       WHET_RETURN_IF_ERROR(source_.ForEach(select, {id}, [&](const Sqlite::Row& row) {
-        return cut_.Insert(insert, {}, row, 0).status();
+        return subset_.Insert(insert, {}, row, 0).status();
       }));
     }
     return absl::OkStatus();
@@ -159,7 +158,7 @@ class Cutter {
   }
 
   Sqlite& source_;
-  Sqlite& cut_;
+  Sqlite& subset_;
   const Stemmer stem_;
   Ancestry ancestry_;
   Ids trials_;
@@ -173,13 +172,15 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenExported(const std::string& source,
                                                      Stemmer stem) {
   WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> whole, OpenExisting(source));
   if (request.builds().empty()) return whole;
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> cut, Sqlite::OpenInMemory(source));
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> subset, Sqlite::OpenInMemory(source));
   // Each table and index takes at least a page, and in a small file that is most of the size.
-  WHET_RETURN_IF_ERROR(cut->Script("PRAGMA page_size = 1024"));
-  WHET_RETURN_IF_ERROR(Migrate(*cut, Migrations()));
-  WHET_RETURN_IF_ERROR(whole->Transaction(
-      [&] { return cut->Transaction([&] { return Cutter(*whole, *cut, stem).Cut(request); }); }));
-  return cut;
+  WHET_RETURN_IF_ERROR(subset->Script("PRAGMA page_size = 1024"));
+  WHET_RETURN_IF_ERROR(Migrate(*subset, Migrations()));
+  WHET_RETURN_IF_ERROR(whole->Transaction([&] {
+    return subset->Transaction(
+        [&] { return SubsetCopier(*whole, *subset, stem).CopyFor(request); });
+  }));
+  return subset;
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace whet {
 absl::Status WriteSnapshot(const std::string& source, const v1::ExportRequest& request,
                            Stemmer stem, const std::string& path);
 
-// The same with no room on any disk: it holds the snapshot in memory, and does not compact it.
+// The same for when no disk has room: it holds the snapshot in memory, and does not compact it.
 // Fails with OutOfRange at 2 GiB or more. The caller checks the stream.
 absl::Status StreamSnapshot(const std::string& source, const v1::ExportRequest& request,
                             Stemmer stem, std::ostream& out);

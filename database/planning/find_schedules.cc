@@ -17,7 +17,7 @@ namespace whet {
 namespace {
 
 constexpr int kMostFindQueries = 10'000;
-// A key says nothing of a symbol's range, but is made under one. This stands for a usual range.
+// A key is made for some range of each symbol, but a query gives none. This one is assumed.
 constexpr int64_t kUsualHighest = 512;
 
 using Answers = std::vector<v1::Answer>;
@@ -54,8 +54,8 @@ class Finder {
   Finder(const v1::FindRequest::Query& query, Target target, const RecordSource& source)
       : query_(query), asked_(std::move(target)), source_(source) {}
 
-  // A key stands for itself: partitioning it again might choose other layouts. Other text is read
-  // as `--dim M=16` would have it and, if that was not tuned, as `--dim M=1..512` would.
+  // A stored key is looked up as it is: partitioning it again might choose other layouts. Other
+  // text is read as with `--dim M=16` and, if that was not tuned, as with `--dim M=1..512`.
   absl::StatusOr<Answers> Find() {
     WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(query_.workload()));
     if (program.outputs.empty()) return BadInput("the text has no `output` statement");
@@ -162,7 +162,7 @@ class Finder {
     return record.key == workload.key && std::ranges::includes(record.sizes, known);
   }
 
-  // Of those with a record of the workload: this machine, then its other thread counts, then any.
+  // Of the targets with a record of the workload: this machine, its other thread counts, or any.
   Target LikeliestTarget(const Workload& workload, const Sizes& known) const {
     std::pair<int, Target> best = {3, asked_};
     for (const Record& record : records_) {

@@ -1,8 +1,11 @@
 #include "database/planning/stored.h"
 
+#include <algorithm>
 #include <map>
 
 #include "compiler/graph/planning/earlier_plan.h"
+#include "compiler/ir/verify.h"
+#include "proto/status.h"
 
 namespace whet {
 namespace {
@@ -66,6 +69,19 @@ void AdoptEarlierPlan(const Alternatives& alternatives, const Target& target,
   const auto& [position, cover] = *found;
   v1::Plan& plan = *response.mutable_plan() = response.earlier_plans(position);
   plan.mutable_options()->Assign(cover.begin(), cover.end());
+}
+
+absl::Status VerifyWorkloadAt(const Program& workload, const Sizes& sizes) {
+  if (workload.outputs.empty()) return BadInput("it is not the text of a workload");
+  if (!std::ranges::equal(Symbols(workload), sizes, {}, {}, &Sizes::value_type::first)) {
+    return BadInput("the sizes are not those of its symbols");
+  }
+  SymbolRanges ranges;
+  for (const auto& [name, size] : sizes) {
+    if (size < 0 || size > INT32_MAX) return BadInput("the size of ", name, " is not valid");
+    ranges[name] = {size, size};
+  }
+  return Verify(workload, ranges);
 }
 
 Evidence EvidenceOf(const v1::LookupResponse& response) {

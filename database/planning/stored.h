@@ -1,4 +1,4 @@
-// Between the planner and the messages in which records travel.
+// Converts between the planner's types and the messages that hold stored records.
 #pragma once
 
 #include <vector>
@@ -9,15 +9,18 @@
 namespace whet {
 
 // Asks for all that PlanGraph can use: the records of every workload, those of the families of the
-// default cover, and the plan that stands.
+// default cover, and the stored plan.
 v1::LookupRequest RequestFor(const Alternatives& alternatives, const Target& target);
 
 // A schedule that does not parse is from a later Whet, and is left out.
 std::vector<Record> UsableRecords(const google::protobuf::RepeatedPtrField<v1::Record>& stored);
 
-// If one of the response's earlier plans is for this model, makes it the plan that stands.
+// If one of the response's earlier plans is for this model, makes it the response's plan.
 void AdoptEarlierPlan(const Alternatives& alternatives, const Target& target,
                       v1::LookupResponse& response);
+
+// Fails unless a stored key, once parsed, is a valid workload and `sizes` are those of its symbols.
+absl::Status VerifyWorkloadAt(const Program& workload, const Sizes& sizes);
 
 Evidence EvidenceOf(const v1::LookupResponse& response);
 

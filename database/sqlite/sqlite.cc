@@ -7,8 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
-#include "database/sqlite/damage.h"
-#include "database/sqlite/no_space.h"
+#include "database/sqlite/errors.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -34,7 +33,6 @@ int Bind(sqlite3_stmt* statement, int position, const Sqlite::Value& value) {
   if (const auto* real = std::get_if<double>(&value)) {
     return sqlite3_bind_double(statement, position, *real);
   }
-  if (std::holds_alternative<std::monostate>(value)) return sqlite3_bind_null(statement, position);
   // A null pointer would bind NULL.
   const auto data = [](std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); };
   if (const auto* text = std::get_if<std::string_view>(&value)) {
@@ -64,38 +62,34 @@ std::string Sqlite::Row::Text(int column) const {
 }
 
 absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path, Mode mode) {
-  std::unique_ptr<Sqlite> sqlite(new Sqlite(path, mode));
-  WHET_RETURN_IF_ERROR(
-      sqlite->Connect(Cat(FileUri(path), mode == Mode::kImmutable ? "?immutable=1" : "")));
-  return sqlite;
+  return Connect(path, mode, Cat(FileUri(path), mode == Mode::kImmutable ? "?immutable=1" : ""));
 }
 
 absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::OpenPrivate(const std::string& name) {
-  std::unique_ptr<Sqlite> sqlite(new Sqlite(name, Mode::kWrite));
-  WHET_RETURN_IF_ERROR(sqlite->Connect(""));
-  return sqlite;
+  return Connect(name, Mode::kWrite, "");
 }
 
 absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::OpenInMemory(const std::string& name) {
-  std::unique_ptr<Sqlite> sqlite(new Sqlite(name, Mode::kWrite));
-  WHET_RETURN_IF_ERROR(sqlite->Connect(":memory:"));
-  return sqlite;
+  return Connect(name, Mode::kWrite, ":memory:");
 }
 
-absl::Status Sqlite::Connect(const std::string& uri) {
+absl::StatusOr<std::unique_ptr<Sqlite>> Sqlite::Connect(const std::string& name, Mode mode,
+                                                        const std::string& uri) {
+  std::unique_ptr<Sqlite> sqlite(new Sqlite(name, mode));
+  sqlite3*& connection = sqlite->connection_;
   const int access =
-      mode_ == Mode::kWrite ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+      mode == Mode::kWrite ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
   errno = 0;
-  if (sqlite3_open_v2(uri.c_str(), &connection_, access | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
+  if (sqlite3_open_v2(uri.c_str(), &connection, access | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
                       nullptr) != SQLITE_OK) {
-    return LastError();
+    return sqlite->LastError();
   }
-  sqlite3_busy_timeout(connection_, kBusyTimeoutMs);
-  // The file may be anybody's. These are SQLite's own precautions for that case.
-  sqlite3_db_config(connection_, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
-  sqlite3_db_config(connection_, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
-  sqlite3_limit(connection_, SQLITE_LIMIT_LENGTH, kLongestRowBytes);
-  return absl::OkStatus();
+  sqlite3_busy_timeout(connection, kBusyTimeoutMs);
+  // The file is not trusted. These are SQLite's own precautions for that case.
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+  sqlite3_limit(connection, SQLITE_LIMIT_LENGTH, kLongestRowBytes);
+  return sqlite;
 }
 
 Sqlite::~Sqlite() {
@@ -106,8 +100,7 @@ Sqlite::~Sqlite() {
 absl::Status Sqlite::LastError() const {
   const int code = sqlite3_errcode(connection_);
   const char* message = sqlite3_errmsg(connection_);
-  // SQLite says FULL only of a write that meets ENOSPC, and does not always note the system's
-  // error.
+  // SQLite reports FULL only for a write that meets ENOSPC, and does not always keep errno.
   if (code == SQLITE_FULL ||
       ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && IsNoSpace(errno))) {
     return absl::ResourceExhaustedError(Cat(path_, ": the disk is full"));
@@ -189,6 +182,12 @@ absl::StatusOr<int64_t> Sqlite::Integer(const std::string& sql, Values values) {
   return result;
 }
 
+absl::StatusOr<std::vector<int64_t>> Sqlite::Integers(const std::string& sql, Values values) {
+  std::vector<int64_t> all;
+  WHET_RETURN_IF_ERROR(Run(sql, values, [&](const Row& row) { all.push_back(row.Integer(0)); }));
+  return all;
+}
+
 absl::Status Sqlite::Script(const std::string& sql) {
   errno = 0;
   const bool done = sqlite3_exec(connection_, sql.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK;
@@ -222,20 +221,19 @@ absl::Status Sqlite::WriteTo(const std::string& path) {
 }
 
 absl::Status Sqlite::WriteTo(std::ostream& out) {
-  // This file system keeps a database in one allocation, of which SQLite allows just under 2 GiB.
-  Sqlite copy(path_, Mode::kWrite);
-  WHET_RETURN_IF_ERROR(copy.Connect("file:copy?vfs=memdb"));
+  // The memdb VFS keeps a database in one allocation, which SQLite limits to just under 2 GiB.
+  WHET_ASSIGN_OR_RETURN(const auto copy, Connect(path_, Mode::kWrite, "file:copy?vfs=memdb"));
   sqlite3_int64 size = (sqlite3_int64{2} << 30) - (1 << 20);
-  sqlite3_file_control(copy.connection_, "main", SQLITE_FCNTL_SIZE_LIMIT, &size);
-  const absl::Status copied = CopyTo(copy);
+  sqlite3_file_control(copy->connection_, "main", SQLITE_FCNTL_SIZE_LIMIT, &size);
+  const absl::Status copied = CopyTo(*copy);
   if (absl::IsResourceExhausted(copied)) {
     return absl::OutOfRangeError(Cat(path_, " is too large to be copied in memory"));
   }
   WHET_RETURN_IF_ERROR(copied);
   unsigned char* bytes =
-      sqlite3_serialize(copy.connection_, "main", &size, SQLITE_SERIALIZE_NOCOPY);
+      sqlite3_serialize(copy->connection_, "main", &size, SQLITE_SERIALIZE_NOCOPY);
   if (bytes == nullptr) return absl::InternalError(Cat(path_, ": its copy cannot be read"));
-  // The versions for writing and for reading, which are 2 in a file that has a log.
+  // These bytes of the header are the write and read versions, which are 2 in WAL mode.
   bytes[18] = bytes[19] = 1;
   out.write(reinterpret_cast<const char*>(bytes), size);
   return absl::OkStatus();

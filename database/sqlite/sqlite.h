@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -30,9 +31,8 @@ class Sqlite {
   struct Blob {
     std::string_view bytes;
   };
-  using Value = std::variant<int64_t, double, std::string_view, Blob, std::monostate>;
+  using Value = std::variant<int64_t, double, std::string_view, Blob>;
   using Values = std::initializer_list<Value>;
-  static constexpr std::monostate kNull{};
 
   class Row {
    public:
@@ -70,6 +70,8 @@ class Sqlite {
   absl::StatusOr<int64_t> Insert(const std::string& sql, Values values, const Row& row, int first);
   // The first column of the last row; 0 if there is none.
   absl::StatusOr<int64_t> Integer(const std::string& sql, Values values = {});
+  // The first column of every row.
+  absl::StatusOr<std::vector<int64_t>> Integers(const std::string& sql, Values values = {});
   // Runs any number of statements.
   absl::Status Script(const std::string& sql);
   // All that `body` does happens, or none of it, and it reads from one snapshot. Inside another
@@ -86,7 +88,8 @@ class Sqlite {
 
  private:
   Sqlite(std::string path, Mode mode) : path_(std::move(path)), mode_(mode) {}
-  absl::Status Connect(const std::string& uri);
+  static absl::StatusOr<std::unique_ptr<Sqlite>> Connect(const std::string& name, Mode mode,
+                                                         const std::string& uri);
   absl::Status Execute(const std::string& sql, Values values, const Row* more, int first,
                        const std::function<absl::Status(const Row&)>& visit);
   absl::Status LastError() const;

@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <tuple>
 
-#include "database/sqlite/no_space.h"
+#include "database/sqlite/errors.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -23,7 +23,7 @@ std::string LockPath(const std::string& database) {
   return Cat(error ? database : real.string(), "-lock");
 }
 
-// A lock of this kind belongs to one opening of the file, and can be asked about without taking it.
+// An open file description lock belongs to one open(), and can be queried without taking it.
 struct flock WholeFile() { return {.l_type = F_WRLCK, .l_whence = SEEK_SET}; }
 
 bool IsStillAt(int file, const std::string& path) {

@@ -21,7 +21,7 @@ class AncestryTest : public DatabaseTest {
  protected:
   AncestryTest() { OpenWriter(&rules_); }
 
-  static PointKey Heir(const std::string& key = "k'") { return {2, key, "f", {}, "t", 1}; }
+  static PointKey Descendant(const std::string& key = "k'") { return {2, key, "f", {}, "t", 1}; }
 
   static v1::LookupRequest Asking(const std::string& key, const std::string& family = "") {
     v1::LookupRequest request = Request(family);
@@ -46,7 +46,7 @@ class AncestryTest : public DatabaseTest {
     return records;
   }
 
-  // As db_cut.cc asks for it.
+  // This is the request that `whet db export --model` makes.
   std::string Cut(const std::string& name) {
     v1::ExportRequest request;
     *request.add_builds() = Asking("k'");
@@ -84,7 +84,7 @@ class AncestryTest : public DatabaseTest {
   Editor editor_ = [this](const auto& edit) { return edit(*database_); };
 };
 
-TEST_F(AncestryTest, AnOldRecordAnswersForItsOwnKeyAndItsHeirWithNothingWritten) {
+TEST_F(AncestryTest, AnOldRecordAnswersForItsOwnKeyAndItsDescendantWithNothingWritten) {
   TuneAsVersion1();
   database_.reset();
   const std::string before = Contents(path_);
@@ -96,7 +96,7 @@ TEST_F(AncestryTest, AnOldRecordAnswersForItsOwnKeyAndItsHeirWithNothingWritten)
 }
 
 TEST_F(AncestryTest, ARecordOfTodaysVersionAnswersForNoOtherKey) {
-  ASSERT_OK(Add({Tried("best", 1)}, Heir("k")));
+  ASSERT_OK(Add({Tried("best", 1)}, Descendant("k")));
   EXPECT_THAT(Records("k'"), IsEmpty());
   // Until a job from before the upgrade has asked for it too.
   EXPECT_THAT(History().confirmed_costs, ElementsAre(testing::Key("best")));
@@ -108,34 +108,34 @@ TEST_F(AncestryTest, AJobGoesOnFromItsAncestorAndLeavesThatAsItWas) {
   TuneAsVersion1();
   ASSERT_OK(Add({Tried("best", 0.5), Called("dnnl", 0.7)}));
   for (int time = 0; time < 2; ++time) {
-    const PointHistory history = History(Heir());
+    const PointHistory history = History(Descendant());
     EXPECT_THAT(history.rounds, SizeIs(2));
     EXPECT_EQ(history.scale.unit_us, 100);
     EXPECT_THAT(history.confirmed_costs,
                 ElementsAre(testing::Key("best"), testing::Key("default")));
     EXPECT_THAT(history.rivals, IsEmpty());
   }
-  ASSERT_OK(Add({Tried("best", 0.5), Tried("better", 0.4)}, Heir()));
+  ASSERT_OK(Add({Tried("best", 0.5), Tried("better", 0.4)}, Descendant()));
   EXPECT_THAT(Records("k'"), ElementsAre("k' better"));
   EXPECT_THAT(Records("k"), ElementsAre("k best", "k dnnl"));
   ExpectSound(path_);
 }
 
-TEST_F(AncestryTest, AnAncestorAnswersAtTheSizesThatItsHeirLacks) {
+TEST_F(AncestryTest, AnAncestorAnswersAtTheSizesThatItsDescendantLacks) {
   PointKey old = Key();
-  PointKey heir = Heir();
+  PointKey descendant = Descendant();
   for (const int size : {1, 2}) {
-    old.sizes = heir.sizes = {{"m", size}};
+    old.sizes = descendant.sizes = {{"m", size}};
     ASSERT_OK(Add({Tried(Cat("old", size), 1)}, old));
   }
-  ASSERT_OK(Add({Tried("old2", 1), Tried("new", 0.5)}, heir));
+  ASSERT_OK(Add({Tried("old2", 1), Tried("new", 0.5)}, descendant));
   EXPECT_THAT(Records(), ElementsAre("k' new", "k' old1"));
 }
 
 TEST_F(AncestryTest, AScheduleFoundWrongDoesNotComeBackFromAnAncestorOrItsPlan) {
   ASSERT_OK(Add({Tried("racy", 1)}));
   ASSERT_OK(AddPlans({"racy"}, 0));
-  ASSERT_OK(Add({Tried("racy", 0, v1::Measurement::WRONG_RESULT)}, Heir()));
+  ASSERT_OK(Add({Tried("racy", 0, v1::Measurement::WRONG_RESULT)}, Descendant()));
   EXPECT_THAT(Records(), IsEmpty());
   EXPECT_THAT(Answer().earlier_plans(), IsEmpty());
   ExpectSound(path_);
@@ -165,17 +165,17 @@ TEST_F(AncestryTest, AnImportBringsOldRecordsAndPlans) {
   EXPECT_THAT(Answer().earlier_plans(), SizeIs(1));
 }
 
-TEST_F(AncestryTest, AnImportedAncestorChallengesTheRecordsOfItsHeirOnce) {
+TEST_F(AncestryTest, AnImportedAncestorBecomesARivalOfItsDescendantOnce) {
   TuneAsVersion1();
   const std::string old = StartAnother();
-  ASSERT_OK(Add({Tried("ours", 1)}, Heir()));
+  ASSERT_OK(Add({Tried("ours", 1)}, Descendant()));
   EXPECT_EQ(ValueOf(ImportDatabase(old, rules_, editor_)).rivals(), 1);
   EXPECT_EQ(ValueOf(ImportDatabase(old, rules_, editor_)).rivals(), 0);
   EXPECT_THAT(Records(), ElementsAre("k' ours"));
-  const std::vector<Contest> contests = ValueOf(OpenContests(*database_, rules_));
-  ASSERT_THAT(contests, SizeIs(1));
-  EXPECT_EQ(contests[0].point.key, "k'");
-  EXPECT_THAT(contests[0].rivals, ElementsAre("best"));
+  const std::vector<RivalPoint> points = ValueOf(FindRivalPoints(*database_, rules_));
+  ASSERT_THAT(points, SizeIs(1));
+  EXPECT_EQ(points[0].point.key, "k'");
+  EXPECT_THAT(points[0].rivals, ElementsAre("best"));
 }
 
 TEST_F(AncestryTest, AnInheritanceThatIsCutShortLeavesNoTrace) {
@@ -183,10 +183,10 @@ TEST_F(AncestryTest, AnInheritanceThatIsCutShortLeavesNoTrace) {
   ASSERT_OK(database_->sqlite().Script(
       "CREATE TEMP TRIGGER fail BEFORE INSERT ON confirmed WHEN NEW.schedule = 'best' "
       "BEGIN SELECT RAISE(ABORT, 'cut short'); END"));
-  EXPECT_THAT(database_->OpenPoints({Heir()}), FailsWith("cut short"));
+  EXPECT_THAT(database_->OpenPoints({Descendant()}), FailsWith("cut short"));
   EXPECT_THAT(Records(), ElementsAre("k' best"));
   ASSERT_OK(database_->sqlite().Script("DROP TRIGGER fail"));
-  EXPECT_THAT(History(Heir()).confirmed_costs, SizeIs(2));
+  EXPECT_THAT(History(Descendant()).confirmed_costs, SizeIs(2));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include "proto/schedules.grpc.pb.h"
 #include "tests/database/database_test.h"
 #include "tuner/service/admin_rules.h"
-#include "tuner/service/records.h"
+#include "tuner/service/handlers.h"
 
 namespace whet {
 namespace {

@@ -81,7 +81,7 @@ TEST_F(DatabaseTest, NearMatchesAreOfOtherTargetsAndOfTheFamily) {
   };
   add("other target", [](PointKey& key) { key.target = "u"; });
   add("sibling", [](PointKey& key) { key.key = "k2"; });
-  add("stranger", [](PointKey& key) { key.key = key.family = "x"; });
+  add("unrelated", [](PointKey& key) { key.key = key.family = "x"; });
   add("later key", [](PointKey& key) {
     key.key = "k3";
     key.key_version = 2;
@@ -89,7 +89,7 @@ TEST_F(DatabaseTest, NearMatchesAreOfOtherTargetsAndOfTheFamily) {
   EXPECT_THAT(Found("f"), UnorderedElementsAre("other target", "sibling"));
 }
 
-TEST_F(DatabaseTest, AStaleRecordStandsUntilTheNewGeneratorHasOne) {
+TEST_F(DatabaseTest, AStaleRecordIsUsedUntilTheNewGeneratorHasOne) {
   OpenWriter();
   ASSERT_OK(Add({Tried("old", 0.1)}));
   PointKey fresh = Key();
@@ -218,7 +218,7 @@ TEST_F(DatabaseTest, ALibrarysLatestTimingReplacesItsFirstButGeneratedCodesDoesN
   EXPECT_EQ(Lookup().records(0).library_version(), "3.1");
 }
 
-TEST_F(DatabaseTest, APlanStandsWithItsOwnRecordsEvenOnceTheyAreBeaten) {
+TEST_F(DatabaseTest, AStoredPlanKeepsItsOwnRecordsEvenOnceTheyAreBeaten) {
   OpenWriter();
   ASSERT_OK(Add({Tried("default", 1), Tried("good", 0.8)}));
   ASSERT_OK(AddPlans({"default", "good"}, 1));
@@ -233,7 +233,7 @@ TEST_F(DatabaseTest, APlanStandsWithItsOwnRecordsEvenOnceTheyAreBeaten) {
   EXPECT_EQ(plan.records(0).machine(), "machine");
 }
 
-TEST_F(DatabaseTest, APlanFallsWhenBeatenDroppedOrFoundWrong) {
+TEST_F(DatabaseTest, AStoredPlanGoesWhenBeatenDroppedOrFoundWrong) {
   OpenWriter();
   ASSERT_OK(Add({Tried("a", 1), Tried("b", 0.8)}));
   ASSERT_OK(AddPlans({"a"}, 0));

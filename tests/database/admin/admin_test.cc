@@ -129,7 +129,7 @@ TEST_F(AdminTest, AStreamedSnapshotAnswersAsItsSourceDoesAndHasNoLog) {
   }
 }
 
-TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrStrangers) {
+TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrUnrelatedRecords) {
   AddSomeOfEverything();
   v1::ExportRequest request;
   *request.add_builds() = Request("f");
@@ -139,10 +139,10 @@ TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrStrangers) {
   EXPECT_THAT(Contents(cut), testing::Not(HasSubstr("screened")));
   EXPECT_THAT(Faults(cut), IsEmpty());
 
-  ASSERT_OK(Add({Tried("stranger", 1)}, {1, "x", "y", {}, "t", 1}));
+  ASSERT_OK(Add({Tried("unrelated", 1)}, {1, "x", "y", {}, "t", 1}));
   ASSERT_OK(Add({Tried("best", 0.5), Tried("loser", 2)}, Key(), /*confirm=*/false));
   ASSERT_OK(AddPlans({"planned"}, 0, {{History().id, 130}}));
-  EXPECT_THAT(Contents(Snapshot(request)), testing::Not(HasSubstr("stranger")));
+  EXPECT_THAT(Contents(Snapshot(request)), testing::Not(HasSubstr("unrelated")));
   EXPECT_EQ(Contents(Snapshot(request)), Contents(Snapshot(request)));
 }
 
@@ -243,12 +243,12 @@ TEST_F(AdminTest, AnImportedRecordIsARivalUntilItIsTimedHoweverCheapItClaimsToBe
   EXPECT_EQ(ValueOf(Import(source)).ShortDebugString(), "rivals: 1");
   EXPECT_THAT(Found(), ElementsAre("ours"));
   EXPECT_THAT(History().rivals, ElementsAre("theirs"));
-  EXPECT_EQ(ValueOf(OpenContests(*database_, rules_)).at(0).point.key, "k");
+  EXPECT_EQ(ValueOf(FindRivalPoints(*database_, rules_)).at(0).point.key, "k");
 
   ASSERT_OK(Add({Tried("ours", 1), Tried("theirs", 0, v1::Measurement::CRASH)}));
   EXPECT_EQ(ValueOf(Import(source)).ShortDebugString(), "known: 1");
   EXPECT_THAT(History().rivals, IsEmpty());
-  EXPECT_THAT(ValueOf(OpenContests(*database_, rules_)), IsEmpty());
+  EXPECT_THAT(ValueOf(FindRivalPoints(*database_, rules_)), IsEmpty());
 }
 
 TEST_F(AdminTest, AnImportDoesNotBringBackWhatWasFoundWrongOrHideOurOwnRecords) {
@@ -316,7 +316,7 @@ TEST_F(AdminTest, ImportRefusesTextThatCouldNotBeSentOrShown) {
   }
 }
 
-TEST_F(AdminTest, NoSpoiledPageGoesUnnoticed) {
+TEST_F(AdminTest, NoCorruptPageGoesUnnoticed) {
   AddSomeOfEverything();
   v1::ExportRequest request;
   *request.add_builds() = Request();
