@@ -14,9 +14,10 @@ struct Capabilities {
   Target target;  // A worker's threads are its cores.
   std::vector<std::string> libraries;
 
-  // A record for one CPU is timed on that CPU, and one for a generic target on any that can run it.
+  // Whether a worker with these can measure a job with `needs`. A target that names a CPU model
+  // must be timed on that model; a generic one, on any CPU that can run it.
   bool Covers(const Capabilities& needs) const;
-  // Follows "a worker with". Equal texts mean equal capabilities.
+  // A phrase that completes "a worker with". Equal texts mean equal capabilities.
   std::string ToString() const;
 
   friend bool operator==(const Capabilities&, const Capabilities&) = default;

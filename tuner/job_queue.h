@@ -1,9 +1,9 @@
-// The jobs that have not ended: which of them are worked on, and whose turn it is.
+// Schedules the jobs that have not ended: by priority, and round robin within a priority.
 //
 // A loaded job takes tens of megabytes and seconds to load, and a stored one a few hundred bytes.
-// So each kind of worker has a few *seats*, which go to the most urgent jobs that it can take, and
-// only seated jobs are loaded and get turns. A job that has had its seat for some minutes goes
-// behind its equals, so that long jobs do not keep short ones waiting. A job that no kind of worker
+// So each group of workers has a few *slots*, which go to the most urgent jobs that it can take,
+// and only a job with a slot is loaded and gets leases. When its time slice ends, a job goes behind
+// the others of its priority, so that long jobs do not keep short ones waiting. A job that no group
 // can take is *stranded*.
 #pragma once
 
@@ -23,18 +23,19 @@ namespace whet {
 
 using Clock = std::function<absl::Time()>;
 
-// The seats of a kind of worker, unless it has more than twice as many members.
-inline constexpr int kFewestSeats = 8;
-// By the job's own clock.
-inline constexpr absl::Duration kTimeInASeat = absl::Minutes(5);
+// A group has this many slots, or one for every two workers if that is more.
+inline constexpr int kFewestSlots = 8;
+// How long a job keeps its place in the queue, by the job's own clock.
+inline constexpr absl::Duration kTimeSlice = absl::Minutes(5);
 
-// The workers of one kind.
-struct Crew {
+// The workers that have the same capabilities.
+struct WorkerGroup {
   Capabilities capabilities;
   int members = 0;
+  int set_aside = 0;  // Of the members.
 };
 
-// An assignment in the hands of a worker.
+// An assignment that has been given to a worker.
 struct Lease {
   uint64_t id = 0;
   std::shared_ptr<QueuedJob> job;
@@ -48,43 +49,42 @@ class JobQueue {
   // Null if there is none.
   std::shared_ptr<QueuedJob> Find(int64_t id) const;
   bool IsStranded(const Capabilities& needs) const;
-  bool IsSeated(const QueuedJob& job) const;
+  bool HasSlot(const QueuedJob& job) const;
 
-  // The job is last among its equals. These three take effect in the next Reseat.
+  // These three take effect in the next AssignSlots. A new job is the last of its priority.
   void Add(std::shared_ptr<QueuedJob> job);
   void Remove(int64_t id);
-  void SetCrews(std::vector<Crew> crews);
+  void SetGroups(std::vector<WorkerGroup> groups);
 
-  // Hands out the seats, if anything has changed, and stops the clocks of jobs without one. Jobs
-  // that it finds stranded have been so from `stranded_since`. Returns the jobs that should be put
-  // away.
-  std::vector<QueuedJob*> Reseat(absl::Time now, absl::Time stranded_since);
+  // Reassigns the slots if anything has changed, and stops the clocks of jobs without one. A newly
+  // stranded job counts as such from `stranded_since`. Returns the jobs that should be unloaded.
+  std::vector<QueuedJob*> AssignSlots(absl::Time now, absl::Time stranded_since);
 
   // At most one of these is set.
   struct Turn {
-    std::optional<Lease> lease;          // As yet without an id.
-    std::shared_ptr<QueuedJob> to_load;  // Its turn has come, but it is only stored.
+    std::optional<Lease> lease;          // It has no id yet.
+    std::shared_ptr<QueuedJob> to_load;  // This job is next, but must be loaded first.
   };
-  // From the first seated job that has work for this worker. Jobs may end here. The clocks stop of
-  // those that are left with nothing because they are outranked.
+  // Takes work from the first job with a slot that has some for this worker. Jobs may end during
+  // the call. The clock of an idle job of lower priority is stopped.
   Turn Next(const v1::Worker& worker, const Capabilities& capabilities, const Clock& clock);
 
  private:
-  // Both numbers come from `tickets_`, and the lower goes first.
-  struct Place {
-    int64_t in_line = 0;
-    int64_t last_turn = 0;
-    std::optional<absl::Time> seated_since;  // By the job's own clock, from its first turn.
+  // Both numbers come from `sequence_`, and the lower goes first.
+  struct Position {
+    int64_t queue_order = 0;
+    int64_t last_served = 0;
+    std::optional<absl::Time> slice_start;  // Its first lease, by the job's own clock.
   };
 
-  void HandOutSeats(absl::Time stranded_since);
+  void FillSlots(absl::Time stranded_since);
 
   std::map<int64_t, std::shared_ptr<QueuedJob>> jobs_;
-  std::map<int64_t, Place> places_;
-  std::map<int64_t, std::shared_ptr<QueuedJob>> seated_;
-  std::vector<Crew> crews_;
-  int64_t tickets_ = 0;
-  bool changed_ = false;  // Since the seats were handed out.
+  std::map<int64_t, Position> positions_;
+  std::map<int64_t, std::shared_ptr<QueuedJob>> with_slot_;
+  std::vector<WorkerGroup> groups_;
+  int64_t sequence_ = 0;
+  bool changed_ = false;  // Since the slots were last filled.
 };
 
 }  // namespace whet

@@ -14,7 +14,7 @@ QueuedJob::QueuedJob(v1::Job summary, Capabilities needs, absl::Time now)
       stranded_since_(now - absl::Milliseconds(state_.summary().stranded_ms())) {}
 
 v1::Job QueuedJob::Summary(absl::Time now) const {
-  v1::Job summary = loaded() ? job_->Summary(OwnTime(now)) : state_.summary();
+  v1::Job summary = loaded() ? job_->Summary(JobTime(now)) : state_.summary();
   summary.set_stranded_ms(absl::ToInt64Milliseconds(now - stranded_since_.value_or(now)));
   return summary;
 }
@@ -26,17 +26,17 @@ absl::Status QueuedJob::Load(ParsedJob parsed, const v1::LookupResponse& known, 
   return absl::OkStatus();
 }
 
-void QueuedJob::PutAway(absl::Time now) {
+void QueuedJob::Unload(absl::Time now) {
   WHET_CHECK(assignments_out_ == 0, "job ", id_, " has work out");
   state_.summary() = Summary(now);
-  state_.On(JobEvent::kPutAway);
+  state_.On(JobEvent::kUnloaded);
   job_.reset();
 }
 
 void QueuedJob::End(v1::Job::State outcome, const std::string& message, absl::Time now) {
   if (ended()) return;
   if (loaded()) {
-    job_->End(outcome, message, OwnTime(now));
+    job_->End(outcome, message, JobTime(now));
   } else {
     state_.End(outcome, message);
   }
@@ -47,7 +47,7 @@ void QueuedJob::SetStranded(bool stranded, absl::Time since) {
 }
 
 absl::Time QueuedJob::deadline() const {
-  return stopped_at_ || !loaded() ? absl::InfiniteFuture() : job_->deadline() + stood_still_;
+  return stopped_at_ || !loaded() ? absl::InfiniteFuture() : job_->deadline() + stopped_for_;
 }
 
 void QueuedJob::StopClock(absl::Time since) {
@@ -55,15 +55,15 @@ void QueuedJob::StopClock(absl::Time since) {
 }
 
 std::optional<Job::Assignment> QueuedJob::Next(absl::Time now, const v1::Worker& worker) {
-  stood_still_ += now - std::exchange(stopped_at_, std::nullopt).value_or(now);
+  stopped_for_ += now - std::exchange(stopped_at_, std::nullopt).value_or(now);
   last_asked_ = now;
-  std::optional<Job::Assignment> assignment = job_->Next(OwnTime(now), worker);
+  std::optional<Job::Assignment> assignment = job_->Next(JobTime(now), worker);
   if (assignment) ++assignments_out_;
   return assignment;
 }
 
-void QueuedJob::Release(const Job::Assignment& assignment, const Point::Tally& tally) {
-  job_->Release(assignment, tally);
+void QueuedJob::Release(const Job::Assignment& assignment, const Point::TrialCounts& counts) {
+  job_->Release(assignment, counts);
   --assignments_out_;
 }
 

@@ -15,8 +15,9 @@
 
 namespace whet {
 
-// A job has a clock of its own, which stands still while the job cannot be worked on. Every time
-// that the Job is given or gives is by that clock; those in this interface are the tuner's.
+// A job has a clock of its own, which is stopped while the job cannot be worked on. The times in
+// Job's interface are by that clock, and those in this one by the tuner's. Tuner::mutex_ guards
+// everything but id() and needs().
 class QueuedJob {
  public:
   // The job starts as stored, and as stranded for as long as `summary` says.
@@ -33,31 +34,31 @@ class QueuedJob {
   bool loaded() const { return job_ != nullptr; }
   // REQUIRES: loaded().
   Job& job() { return *job_; }
-  // As Job::Make. REQUIRES: the job is loading, which it still is after a failure.
+  // Calls Job::Make. REQUIRES: the phase is kLoading, which a failure does not change.
   absl::Status Load(ParsedJob parsed, const v1::LookupResponse& known, PointOpener open,
                     uint64_t seed);
   // Frees all but the summary. Once loaded again, the job goes on from its stored trials, as it
-  // does after a restart. REQUIRES: no assignment is out.
-  void PutAway(absl::Time now);
+  // does after a restart. REQUIRES: assignments_out() == 0.
+  void Unload(absl::Time now);
   // Does nothing to a job that has ended.
   void End(v1::Job::State outcome, const std::string& message, absl::Time now);
 
-  // Since when no worker that could take the job has been there.
+  // When the last worker that could take the job left. Absent while there is such a worker.
   const std::optional<absl::Time>& stranded_since() const { return stranded_since_; }
   void SetStranded(bool stranded, absl::Time since);
 
-  absl::Time OwnTime(absl::Time now) const { return stopped_at_.value_or(now) - stood_still_; }
+  absl::Time JobTime(absl::Time now) const { return stopped_at_.value_or(now) - stopped_for_; }
   // When the job's time will be up, if its clock is not stopped before.
   absl::Time deadline() const;
-  // `since` may be in the past, but time that the job has made use of stays spent.
+  // `since` may be in the past, but the clock never goes back before the last call of Next.
   void StopClock(absl::Time since);
 
-  // As in Job. Asking for an assignment starts the clock. REQUIRES: loaded().
+  // These call the Job's. Next also restarts the clock. REQUIRES: loaded().
   std::optional<Job::Assignment> Next(absl::Time now, const v1::Worker& worker);
-  void Release(const Job::Assignment& assignment, const Point::Tally& tally = {});
+  void Release(const Job::Assignment& assignment, const Point::TrialCounts& counts = {});
   int assignments_out() const { return assignments_out_; }
-  // The workers that get none, having failed at something that others may be able to measure.
-  std::set<std::string>& excused() { return excused_; }
+  // The workers that get no work from this job, because they failed where others may succeed.
+  std::set<std::string>& excluded_workers() { return excluded_workers_; }
 
  private:
   const int64_t id_;
@@ -65,11 +66,11 @@ class QueuedJob {
   JobState state_;
   std::unique_ptr<Job> job_;  // Refers to `state_`.
   std::optional<absl::Time> stranded_since_;
-  absl::Duration stood_still_;
+  absl::Duration stopped_for_;
   std::optional<absl::Time> stopped_at_;
   absl::Time last_asked_ = absl::InfinitePast();
   int assignments_out_ = 0;
-  std::set<std::string> excused_;
+  std::set<std::string> excluded_workers_;
 };
 
 }  // namespace whet

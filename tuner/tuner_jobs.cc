@@ -1,4 +1,4 @@
-// The tuner's dealings with those who submit, watch and cancel jobs.
+// The part of Tuner that serves the clients who submit, watch and cancel jobs.
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -11,7 +11,7 @@
 namespace whet {
 namespace {
 
-// Between looks at a job whose end is due, or that is not in the queue.
+// The time between polls of a job that is past its deadline, or is not in the queue.
 constexpr absl::Duration kShortestWatch = absl::Milliseconds(10);
 
 v1::Job NewSummary(const v1::JobSpec& spec, const ParsedJob& parsed) {
@@ -31,21 +31,22 @@ v1::Job NewSummary(const v1::JobSpec& spec, const ParsedJob& parsed) {
   return JobState(std::move(summary)).summary();
 }
 
-// The job that stands for a new one with `summary`, or null. That is an equal job, or with
-// `any_terms`, one that tunes the same thing and is at least as urgent.
-QueuedJob* FindTwin(const JobQueue& queue, const v1::Job& summary, bool any_terms) {
+// Returns the job that a new one with `summary` would duplicate, or null. That is an equal job or,
+// with `any_terms`, one that tunes the same thing and has at least the same priority.
+QueuedJob* FindDuplicate(const JobQueue& queue, const v1::Job& summary, bool any_terms) {
   if (summary.identity().empty()) return nullptr;
-  QueuedJob* twin = nullptr;
+  QueuedJob* duplicate = nullptr;
   for (const auto& queued : queue.jobs()) {
     const v1::Job& other = queued->state().summary();
     if (queued->ended() || other.identity() != summary.identity()) continue;
     if (other.terms() == summary.terms()) return queued.get();
-    if (any_terms && twin == nullptr && other.priority() >= summary.priority()) twin = queued.get();
+    if (any_terms && duplicate == nullptr && other.priority() >= summary.priority())
+      duplicate = queued.get();
   }
-  return twin;
+  return duplicate;
 }
 
-bool Meets(const QueuedJob& queued, const v1::JobFilter& filter) {
+bool Matches(const QueuedJob& queued, const v1::JobFilter& filter) {
   const v1::Job& summary = queued.state().summary();
   return (!filter.stranded() || queued.stranded_since()) &&
          (filter.target().empty() || filter.target() == summary.target()) &&
@@ -54,19 +55,19 @@ bool Meets(const QueuedJob& queued, const v1::JobFilter& filter) {
 
 }  // namespace
 
-absl::Status Tuner::CheckRoomFor(const Capabilities& needs) const {
+absl::Status Tuner::CheckQueueLimits(const Capabilities& needs) {
   const bool stranded = queue_.IsStranded(needs);
-  int of_its_kind = 0;
-  int of_its_standing = 0;
+  int same_needs = 0;
+  int same_state = 0;
   for (const auto& queued : queue_.jobs()) {
-    of_its_kind += queued->needs() == needs ? 1 : 0;
-    of_its_standing += queued->stranded_since().has_value() == stranded ? 1 : 0;
+    same_needs += queued->needs() == needs ? 1 : 0;
+    same_state += queued->stranded_since().has_value() == stranded ? 1 : 0;
   }
-  if (of_its_kind < kMostJobsOfAKind && of_its_standing < kMostJobs) return absl::OkStatus();
+  if (same_needs < kMostJobsWithSameNeeds && same_state < kMostJobs) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       Cat("the daemon has ",
-          of_its_kind >= kMostJobsOfAKind
-              ? Cat(kMostJobsOfAKind, " jobs already for a worker with ", needs.ToString())
+          same_needs >= kMostJobsWithSameNeeds
+              ? Cat(kMostJobsWithSameNeeds, " jobs already for a worker with ", needs.ToString())
               : Cat(kMostJobs, stranded ? " stranded" : "", " jobs already"),
           stranded ? ". `whet job cancel --stranded` cancels those that no worker can take" : ""));
 }
@@ -77,8 +78,8 @@ absl::Status Tuner::CountSubmissions(QueuedJob& queued, int change) {
   summary.set_merged(summary.merged() + change);
   const absl::Status stored = database_->UpdateJob(summary);
   if (stored.ok()) queued.state().summary().set_merged(summary.merged());
-  PauseFor(stored);
-  Post(queued);
+  PauseIfTransient(stored);
+  Publish(queued);
   return stored;
 }
 
@@ -93,92 +94,92 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternative
   v1::Job summary = NewSummary(spec, parsed);
   WHET_ASSIGN_OR_RETURN(Capabilities needs, NeedsOf(summary));
 
-  std::unique_lock lock = Lock();
-  Advance();
-  if (QueuedJob* twin = FindTwin(queue_, summary, spec.unless_queued())) {
-    // Such a caller will not withdraw, or is repeating a call whose answer was lost.
-    if (!spec.unless_queued()) WHET_RETURN_IF_ERROR(CountSubmissions(*twin, 1));
-    return Explain({twin->Summary(options_.clock()), twin->needs()});
+  const CountingLock lock(&mutex_, waiting_others_);
+  Tick();
+  if (QueuedJob* duplicate = FindDuplicate(queue_, summary, spec.unless_queued())) {
+    // A caller with `unless_queued` never withdraws, or is repeating a call whose answer was lost.
+    if (!spec.unless_queued()) WHET_RETURN_IF_ERROR(CountSubmissions(*duplicate, 1));
+    return WithWaitReason({duplicate->Summary(options_.clock()), duplicate->needs()});
   }
-  WHET_RETURN_IF_ERROR(CheckRoomFor(needs));
+  WHET_RETURN_IF_ERROR(CheckQueueLimits(needs));
   const absl::StatusOr<int64_t> id =
       database_->AddJob(options_.durable_jobs ? &spec : nullptr, summary);
-  PauseFor(id.status());
+  PauseIfTransient(id.status());
   WHET_RETURN_IF_ERROR(id.status());
   summary.set_id(*id);
   LogInfo("a job was submitted",
           {{"job", *id}, {"name", summary.name()}, {"target", summary.target()}});
   const std::shared_ptr<QueuedJob> queued = Enqueue(std::move(summary), std::move(needs));
-  Reseat(options_.clock());
-  if (!queued->ended() && (queue_.IsSeated(*queued) || !options_.durable_jobs)) {
-    Load(*queued, [&] { return std::move(parsed); }, spec.seed(), lock);
-    // The caller's wall time has been running.
+  UpdateQueue(options_.clock());
+  if (!queued->ended() && (queue_.HasSlot(*queued) || !options_.durable_jobs)) {
+    Load(*queued, [&] { return std::move(parsed); }, spec.seed());
+    // The time that parsing and loading took counts against the job's limit.
     queued->state().summary().set_elapsed_ms(absl::ToInt64Milliseconds(options_.clock() - arrival));
-    Post(*queued);
-    Retire();
+    Publish(*queued);
+    RemoveEndedJobs();
   }
-  return Explain({queued->Summary(options_.clock()), queued->needs()});
+  return WithWaitReason({queued->Summary(options_.clock()), queued->needs()});
 }
 
-// If the tuner is busy, its calls advance it and post the jobs that they work on. A mutex does not
-// take turns, so a stream of callers here could otherwise keep those that wait for it out.
-void Tuner::AdvanceUnlessBusy(std::optional<int64_t> only_job) {
-  if (waiters_ > 0) return;
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) return;
-  Advance();
+// If the tuner is busy, the calls in it tick and publish their own jobs. The mutex is not fair, so
+// without the first test a stream of status requests could starve the calls that wait for it.
+void Tuner::TickUnlessBusy(std::optional<int64_t> only_job) {
+  if (waiting_workers_ > 0 || waiting_others_ > 0 || !mutex_.TryLock()) return;
+  Tick();
   for (const auto& queued : queue_.jobs()) {
-    if (queued->loaded() && (!only_job || queued->id() == only_job)) Post(*queued);
+    if (queued->loaded() && (!only_job || queued->id() == only_job)) Publish(*queued);
   }
+  mutex_.Unlock();
 }
 
-v1::Job Tuner::Explain(JobBoard::Notice notice) {
-  v1::Job& summary = notice.summary;
+v1::Job Tuner::WithWaitReason(JobStatusCache::Entry entry) {
+  v1::Job& summary = entry.summary;
   if (HasEnded(summary)) return std::move(summary);
-  if (const std::string paused = board_.paused(); !paused.empty()) {
+  if (const std::string paused = statuses_.paused(); !paused.empty()) {
     summary.set_message(Cat("paused: ", paused));
-  } else if (notice.needs) {
-    summary.set_message(fleet_.Shortage(*notice.needs));
-    if (summary.message().empty() && notice.is_stored) summary.set_message("waiting for its turn");
+  } else if (entry.needs) {
+    summary.set_message(fleet_.WhyNoWorker(*entry.needs));
+    if (summary.message().empty() && entry.is_stored) summary.set_message("waiting for its turn");
   }
   return std::move(summary);
 }
 
 absl::StatusOr<v1::Job> Tuner::Await(int64_t id, absl::Duration wait) {
   const absl::Time until = SteadyNow() + wait;
-  for (absl::Duration nap; board_.AwaitEnd(id, nap);) {
-    AdvanceUnlessBusy(id);
-    WHET_ASSIGN_OR_RETURN(JobBoard::Notice notice, board_.Find(id));
+  for (absl::Duration pause; statuses_.AwaitEnd(id, pause);) {
+    TickUnlessBusy(id);
+    WHET_ASSIGN_OR_RETURN(JobStatusCache::Entry entry, statuses_.Find(id));
     const absl::Duration left = until - SteadyNow();
-    if (HasEnded(notice.summary) || left <= absl::ZeroDuration()) return Explain(std::move(notice));
-    if (!notice.needs) absl::SleepFor(kShortestWatch);
-    nap = std::min(left, std::max(notice.deadline - options_.clock(), kShortestWatch));
+    if (HasEnded(entry.summary) || left <= absl::ZeroDuration())
+      return WithWaitReason(std::move(entry));
+    if (!entry.needs) absl::SleepFor(kShortestWatch);
+    pause = std::min(left, std::max(entry.deadline - options_.clock(), kShortestWatch));
   }
   return absl::UnavailableError("the daemon is stopping");
 }
 
 absl::Status Tuner::CancelAll(const std::vector<std::shared_ptr<QueuedJob>>& jobs) {
   for (const auto& queued : jobs) queued->End(v1::Job::CANCELLED, "", options_.clock());
-  Retire();
+  RemoveEndedJobs();
   if (jobs.empty() || queue_.Find(jobs[0]->id()) == nullptr) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       Cat(jobs.size() == 1 ? Cat("job ", jobs[0]->id(), " gets")
                            : Cat("each of ", jobs.size(), " jobs gets"),
           " no more work, but will go on if the daemon restarts before its end is stored: ",
-          board_.paused()));
+          statuses_.paused()));
 }
 
 absl::StatusOr<v1::JobList> Tuner::Cancel(const v1::JobFilter& filter) {
   if (filter.ids_size() > kMostJobs) return BadInput("name up to ", kMostJobs, " jobs at once");
   const std::set<int64_t> named(filter.ids().begin(), filter.ids().end());
-  for (const int64_t id : named) WHET_RETURN_IF_ERROR(board_.Find(id).status());
+  for (const int64_t id : named) WHET_RETURN_IF_ERROR(statuses_.Find(id).status());
   std::set<int64_t> ids = named;
   {
-    const std::unique_lock lock = Lock();
-    Advance();
+    const CountingLock lock(&mutex_, waiting_others_);
+    Tick();
     std::vector<std::shared_ptr<QueuedJob>> chosen;
     for (const auto& queued : queue_.jobs()) {
-      if ((named.empty() || named.contains(queued->id())) && Meets(*queued, filter)) {
+      if ((named.empty() || named.contains(queued->id())) && Matches(*queued, filter)) {
         chosen.push_back(queued);
         ids.insert(queued->id());
       } else {
@@ -189,8 +190,8 @@ absl::StatusOr<v1::JobList> Tuner::Cancel(const v1::JobFilter& filter) {
   }
   v1::JobList list;
   for (const int64_t id : ids) {
-    WHET_ASSIGN_OR_RETURN(JobBoard::Notice notice, board_.Find(id));
-    *list.add_jobs() = Explain(std::move(notice));
+    WHET_ASSIGN_OR_RETURN(JobStatusCache::Entry entry, statuses_.Find(id));
+    *list.add_jobs() = WithWaitReason(std::move(entry));
   }
   return list;
 }
@@ -204,8 +205,8 @@ absl::StatusOr<v1::Job> Tuner::Cancel(int64_t id) {
 
 absl::StatusOr<v1::Job> Tuner::Withdraw(int64_t id) {
   {
-    const std::unique_lock lock = Lock();
-    Advance();
+    const CountingLock lock(&mutex_, waiting_others_);
+    Tick();
     if (const std::shared_ptr<QueuedJob> queued = queue_.Find(id)) {
       const bool is_shared = !queued->ended() && queued->state().summary().merged() > 0;
       WHET_RETURN_IF_ERROR(is_shared ? CountSubmissions(*queued, -1) : CancelAll({queued}));
@@ -215,12 +216,13 @@ absl::StatusOr<v1::Job> Tuner::Withdraw(int64_t id) {
 }
 
 absl::StatusOr<v1::StatusResponse> Tuner::GetStatus() {
-  AdvanceUnlessBusy(std::nullopt);
+  TickUnlessBusy(std::nullopt);
   v1::StatusResponse status;
   fleet_.Describe(status);
-  WHET_ASSIGN_OR_RETURN(std::vector<JobBoard::Notice> notices, board_.Recent());
-  for (JobBoard::Notice& notice : notices) *status.add_jobs() = Explain(std::move(notice));
-  status.set_paused(board_.paused());
+  WHET_ASSIGN_OR_RETURN(std::vector<JobStatusCache::Entry> entries, statuses_.Recent());
+  for (JobStatusCache::Entry& entry : entries)
+    *status.add_jobs() = WithWaitReason(std::move(entry));
+  status.set_paused(statuses_.paused());
   return status;
 }
 

@@ -1,10 +1,9 @@
-// How the tuner keeps its queue: taking up stored jobs, loading them, and letting them go.
+// The part of Tuner that keeps the queue: it resumes, loads, unloads and removes jobs.
 #include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "database/planning/stored.h"
-#include "database/write_faults.h"
 #include "proto/log.h"
 #include "proto/status.h"
 #include "tuner/tuner.h"
@@ -26,8 +25,9 @@ std::string CannotLoad(const absl::Status& cause) {
 }  // namespace
 
 Tuner::~Tuner() {
+  const absl::MutexLock lock(&mutex_);
   const absl::Time now = options_.clock();
-  const auto store_all = [&]() -> absl::Status {
+  const auto store_all = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::Status {
     for (const auto& queued : queue_.jobs()) {
       if (!options_.durable_jobs) queued->End(v1::Job::CANCELLED, "interrupted", now);
       WHET_RETURN_IF_ERROR(database_->UpdateJob(queued->Summary(now)));
@@ -37,7 +37,7 @@ Tuner::~Tuner() {
   database_->sqlite().Transaction(store_all).IgnoreError();
 }
 
-// Takes up the stored jobs that are not in the queue, without reading their graphs. May be called
+// Enqueues the stored jobs that are not in the queue, without reading their graphs. May be called
 // again after a failure.
 absl::Status Tuner::ResumeJobs() {
   WHET_ASSIGN_OR_RETURN(std::vector<v1::Job> unfinished, database_->UnfinishedSummaries());
@@ -67,62 +67,63 @@ absl::Status Tuner::ResumeJobs() {
 std::shared_ptr<QueuedJob> Tuner::Enqueue(v1::Job summary, Capabilities needs) {
   auto queued = std::make_shared<QueuedJob>(std::move(summary), std::move(needs), options_.clock());
   queue_.Add(queued);
-  Post(*queued);
-  waiting_.WakeOneOfEachKind();
+  Publish(*queued);
+  idle_workers_.WakeOnePerGroup();
   return queued;
 }
 
-void Tuner::LoadStored(QueuedJob& queued, std::unique_lock<std::mutex>& lock) {
+void Tuner::LoadStored(QueuedJob& queued) {
   const absl::StatusOr<v1::JobSpec> spec = database_->SpecOf(queued.id());
-  Load(
-      queued, [&] { return spec.ok() ? ParseJob(*spec) : spec.status(); },
-      spec.ok() ? spec->seed() : 0, lock);
+  const auto parse = [&] { return spec.ok() ? ParseJob(*spec) : spec.status(); };
+  Load(queued, parse, spec.ok() ? spec->seed() : 0);
 }
 
-void Tuner::Load(QueuedJob& queued, const std::function<absl::StatusOr<ParsedJob>()>& parsed,
-                 uint64_t seed, std::unique_lock<std::mutex>& lock) {
-  queued.state().On(JobEvent::kWanted);
-  Post(queued);
-  lock.unlock();
-  absl::StatusOr<ParsedJob> made = parsed();
-  lock = Lock();
+void Tuner::Load(QueuedJob& queued, const std::function<absl::StatusOr<ParsedJob>()>& parse,
+                 uint64_t seed) {
+  queued.state().On(JobEvent::kLoadStarted);
+  Publish(queued);
+  mutex_.Unlock();
+  absl::StatusOr<ParsedJob> parsed = parse();
+  ++waiting_others_;
+  mutex_.Lock();
+  --waiting_others_;
   if (queued.ended()) return;
 
-  const absl::Status status = [&]() -> absl::Status {
-    WHET_RETURN_IF_ERROR(made.status());
-    const auto open = [this](const ParsedJob& of, std::span<const int> positions) {
-      auto points = points_.Open(of, positions);
-      PauseFor(points.status());
-      return points;
-    };
-    // A job that an earlier release stored has none.
-    queued.state().summary().set_identity(made->Identity());
-    WHET_ASSIGN_OR_RETURN(v1::LookupResponse known, reader_.Lookup(made->request));
-    AdoptEarlierPlan(made->alternatives, made->target, known);
-    return queued.Load(*std::move(made), known, open, seed);
+  // The job keeps this, and calls it only from calls that are made under `mutex_`.
+  const auto open = [this](const ParsedJob& job, std::span<const int> positions) {
+    mutex_.AssertHeld();
+    auto points = points_.Open(job, positions);
+    PauseIfTransient(points.status());
+    return points;
+  };
+  const absl::Status status = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::Status {
+    WHET_RETURN_IF_ERROR(parsed.status());
+    // A job that an earlier release stored has no identity yet.
+    queued.state().summary().set_identity(parsed->Identity());
+    WHET_ASSIGN_OR_RETURN(v1::LookupResponse known, reader_.Lookup(parsed->request));
+    AdoptEarlierPlan(parsed->alternatives, parsed->target, known);
+    return queued.Load(*std::move(parsed), known, open, seed);
   }();
   if (status.ok()) {
     LogInfo("loaded a job", {{"job", queued.id()}});
-  } else if (PauseFor(status)) {
-    queued.PutAway(options_.clock());
+  } else if (PauseIfTransient(status)) {
+    queued.Unload(options_.clock());
   } else {
     queued.End(v1::Job::FAILED, CannotLoad(status), options_.clock());
   }
-  Post(queued);
-  waiting_.WakeOneOfEachKind();
+  Publish(queued);
+  idle_workers_.WakeOnePerGroup();
 }
 
-// Jobs that are newly stranded have been so from `stranded_since`.
-void Tuner::Reseat(absl::Time stranded_since) {
-  Retire();
-  if (std::optional<std::vector<Crew>> crews = fleet_.TakeCrews()) {
-    queue_.SetCrews(*std::move(crews));
-  }
+// Reassigns slots and expires jobs. A newly stranded job counts as such from `stranded_since`.
+void Tuner::UpdateQueue(absl::Time stranded_since) {
+  RemoveEndedJobs();
+  if (auto groups = fleet_.TakeChangedGroups()) queue_.SetGroups(*std::move(groups));
   const absl::Time now = options_.clock();
-  for (QueuedJob* idle : queue_.Reseat(now, stranded_since)) {
-    if (!options_.durable_jobs) break;  // There is nothing to load it from.
-    idle->PutAway(now);
-    Post(*idle);
+  for (QueuedJob* idle : queue_.AssignSlots(now, stranded_since)) {
+    if (!options_.durable_jobs) break;  // Its spec is not stored, so it could not be loaded again.
+    idle->Unload(now);
+    Publish(*idle);
     LogInfo("put a job away", {{"job", idle->id()}});
   }
   for (const auto& queued : queue_.jobs()) {
@@ -132,29 +133,30 @@ void Tuner::Reseat(absl::Time stranded_since) {
                     " for a worker with ", queued->needs().ToString()),
                 now);
   }
-  Retire();
+  RemoveEndedJobs();
 }
 
-// A job's end is made known only by Retire, once it is stored.
-void Tuner::Post(QueuedJob& queued) {
+// A job's end is published only by RemoveEndedJobs, once it is stored.
+void Tuner::Publish(QueuedJob& queued) {
   if (queued.ended()) return;
-  board_.Post({queued.Summary(options_.clock()), queued.needs(), queued.deadline(),
-               queued.state().phase() == JobPhase::kStored});
+  statuses_.Put({queued.Summary(options_.clock()), queued.needs(), queued.deadline(),
+                 queued.state().phase() == JobPhase::kStored});
 }
 
-// Lets go of the jobs that have ended, and says whether there were any. While tuning is paused they
-// stay, with no leases.
-bool Tuner::Retire() {
+// Stores and removes the jobs that have ended, and returns whether it removed any. While tuning is
+// paused they only lose their leases.
+bool Tuner::RemoveEndedJobs() {
   std::vector<std::shared_ptr<QueuedJob>> ended;
   std::ranges::copy_if(queue_.jobs(), std::back_inserter(ended), &QueuedJob::ended);
   for (const auto& queued : ended) {
     if (queued->assignments_out() == 0) continue;
-    for (const Lease& lease : fleet_.Recall(*queued)) queued->Release(lease.assignment);
+    for (const Lease& lease : fleet_.RevokeLeases(*queued)) queued->Release(lease.assignment);
   }
   if (ended.empty() || paused_until_) return false;
 
   const absl::Time now = options_.clock();
   const absl::Status stored = database_->sqlite().Transaction([&]() -> absl::Status {
+    mutex_.AssertHeld();
     for (const auto& queued : ended) {
       const v1::Job summary = queued->Summary(now);
       if (const auto key = queued->loaded() ? queued->job().OutdatedPlan() : std::nullopt) {
@@ -164,18 +166,18 @@ bool Tuner::Retire() {
     }
     return absl::OkStatus();
   });
-  if (PauseFor(stored)) return false;
+  if (PauseIfTransient(stored)) return false;
   for (const auto& queued : ended) {
     const v1::Job summary = queued->Summary(now);
     if (stored.ok()) {
-      board_.Withdraw(summary.id());
+      statuses_.Erase(summary.id());
     } else {
-      board_.Post({summary});
+      statuses_.Put({summary});
     }
     LogEnd(summary);
     queue_.Remove(summary.id());
   }
-  waiting_.WakeOneOfEachKind();
+  idle_workers_.WakeOnePerGroup();
   return true;
 }
 

@@ -1,40 +1,39 @@
-// Where calls wait for work. Waking all of them for each batch would cost more than the batch, so
-// one of each kind of worker is woken, and one that finds work wakes the next.
+// The requests for work that are waiting. Waking all of them for each batch would cost more than
+// the batch, so one is woken from each group of workers, and one that finds work wakes the next.
 #pragma once
 
-#include <condition_variable>
 #include <map>
-#include <mutex>
 #include <string>
 
-#include "absl/time/time.h"
+#include "tuner/steady_clock.h"
 
 namespace whet {
 
-// Guarded by the one mutex that all waiters hold.
+// Every call requires the one mutex that is passed to WaitUntil.
 class WaitList {
  public:
-  void Wait(const std::string& kind, std::unique_lock<std::mutex>& lock, absl::Duration limit) {
-    const auto room = rooms_.try_emplace(kind).first;
-    ++room->second.waiters;
-    room->second.work.wait_for(lock, absl::ToChronoNanoseconds(limit));
-    if (--room->second.waiters == 0) rooms_.erase(room);
+  void WaitUntil(const std::string& group, absl::Mutex& mutex, absl::Time deadline)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    const auto entry = groups_.try_emplace(group).first;
+    ++entry->second.count;
+    entry->second.has_work.WaitUntil(mutex, deadline);
+    if (--entry->second.count == 0) groups_.erase(entry);
   }
 
-  void WakeOneOfEachKind() {
-    for (auto& [kind, room] : rooms_) room.work.notify_one();
+  void WakeOnePerGroup() {
+    for (auto& [group, waiters] : groups_) waiters.has_work.Signal();
   }
 
   void WakeAll() {
-    for (auto& [kind, room] : rooms_) room.work.notify_all();
+    for (auto& [group, waiters] : groups_) waiters.has_work.SignalAll();
   }
 
  private:
-  struct Room {
-    std::condition_variable work;
-    int waiters = 0;
+  struct Waiters {
+    SteadyCondVar has_work;
+    int count = 0;
   };
-  std::map<std::string, Room> rooms_;
+  std::map<std::string, Waiters> groups_;
 };
 
 }  // namespace whet

@@ -14,7 +14,7 @@ constexpr size_t kMostLibraries = 16;
 constexpr int kMostMeasurements = 4096;
 constexpr int kMostTimes = 16'384;
 
-// As `db import` demands of what is stored.
+// `db import` would refuse a database that held any other text.
 absl::Status CheckWorkerText(const char* what, const std::string& text) {
   if (text.size() <= kLongestWorkerText && std::ranges::all_of(text, absl::ascii_isprint)) {
     return absl::OkStatus();

@@ -1,4 +1,4 @@
-// Checks what a worker sends, which may hold anything.
+// Validates what a worker sends, which is not trusted.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -7,10 +7,10 @@
 
 namespace whet {
 
-// Fails if the description is not fit to be stored and shown, or is of another code generator.
+// Fails if the worker has another code generator, or text that cannot be stored and shown.
 absl::StatusOr<Capabilities> CapabilitiesOf(const v1::Worker& worker);
 
-// Bounds the counts and the texts. A time that makes no sense costs only its own trial, later.
+// Checks only counts and texts. An invalid time is found later, and drops only its own trial.
 absl::Status CheckResults(const v1::Results& results);
 
 }  // namespace whet

@@ -1,4 +1,4 @@
-// Shows ThreadSanitizer the order in which gRPC does things.
+// Shows ThreadSanitizer the order that Abseil's mutexes impose, in gRPC and in Whet.
 //
 // The system's gRPC and Abseil are not instrumented, and lock by atomics and futexes. Unaided, the
 // sanitizer would see no order between a handler and the shutdown that waited for it, and the only

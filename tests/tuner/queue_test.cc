@@ -1,4 +1,4 @@
-// A queue under pressure: equal submissions, stranded jobs, and more jobs than seats.
+// A queue under pressure: equal submissions, stranded jobs, and more jobs than slots.
 #include <set>
 
 #include "tests/full_disk.h"
@@ -50,19 +50,20 @@ class QueueTest : public TunerTest {
 };
 
 TEST(JobStateTest, TheSummaryFollowsThePhase) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
   JobState state({});
-  for (const JobEvent event : {JobEvent::kWanted, JobEvent::kLoaded}) state.On(event);
+  for (const JobEvent event : {JobEvent::kLoadStarted, JobEvent::kLoaded}) state.On(event);
   EXPECT_EQ(state.summary().state(), v1::Job::QUEUED);
-  for (const JobEvent event : {JobEvent::kAsked, JobEvent::kProbingDue}) state.On(event);
+  for (const JobEvent event : {JobEvent::kFirstRequest, JobEvent::kProbingDue}) state.On(event);
   EXPECT_EQ(state.summary().state(), v1::Job::RUNNING);
   EXPECT_EQ(state.summary().phase(), "probing");
   for (const JobEvent event : {JobEvent::kProbed, JobEvent::kRoundOut}) state.On(event);
-  EXPECT_FALSE(state.Allows(JobEvent::kPutAway));
-  for (const JobEvent event : {JobEvent::kRoundBack, JobEvent::kPutAway}) state.On(event);
+  EXPECT_DEATH(state.On(JobEvent::kUnloaded), "in phase");
+  for (const JobEvent event : {JobEvent::kRoundBack, JobEvent::kUnloaded}) state.On(event);
   EXPECT_EQ(state.summary().state(), v1::Job::QUEUED);
   state.End(v1::Job::EXPIRED, "why");
   EXPECT_EQ(state.summary().phase(), "");
-  EXPECT_FALSE(state.Allows(JobEvent::kWanted));
+  EXPECT_DEATH(state.On(JobEvent::kLoadStarted), "in phase");
 }
 
 TEST_F(QueueTest, AJobGoesThroughItsPhasesInOrder) {
@@ -125,15 +126,16 @@ TEST_F(QueueTest, ASharedJobGoesOnUntilItsLastSubmitterWithdraws) {
 TEST_F(QueueTest, AThousandJobsForAnAbsentCpuShutNobodyElseOut) {
   ASSERT_OK(tuner_->EditDatabase(
       [](Database& database) { return database.sqlite().Script("PRAGMA synchronous = OFF"); }));
-  for (int seed = 0; seed < kMostJobsOfAKind; ++seed) Submit(ForAnotherCpu(seed));
-  EXPECT_THAT(tuner_->Submit(ForAnotherCpu(kMostJobsOfAKind)), FailsWith("cancel --stranded"));
+  for (int seed = 0; seed < kMostJobsWithSameNeeds; ++seed) Submit(ForAnotherCpu(seed));
+  EXPECT_THAT(tuner_->Submit(ForAnotherCpu(kMostJobsWithSameNeeds)),
+              FailsWith("cancel --stranded"));
   EXPECT_EQ(Tune(dense_).trials(), 33);
   EXPECT_EQ(LoadedJobs(), 0);
 
   const int64_t other = Submit(dense_);
   v1::JobFilter filter;
   filter.set_stranded(true);
-  EXPECT_EQ(Cancel(filter).size(), kMostJobsOfAKind);
+  EXPECT_EQ(Cancel(filter).size(), kMostJobsWithSameNeeds);
   EXPECT_EQ(Query("SELECT id FROM jobs WHERE NOT ended"), other);
 }
 
@@ -176,7 +178,7 @@ TEST_F(QueueTest, AStrandedJobExpiresAndTheDaemonsDowntimeDoesNotCount) {
   EXPECT_EQ(Query("SELECT count(*) FROM job_specs"), 0);
 }
 
-TEST_F(QueueTest, AVisitFromASuitableWorkerPutsTheExpiryOff) {
+TEST_F(QueueTest, APollFromASuitableWorkerPostponesTheExpiry) {
   const int64_t id = Submit(dense_);
   now_ += kStrandedExpiry - absl::Hours(1);
   Work(2);
@@ -230,45 +232,45 @@ TEST_F(QueueTest, AStoredJobThatCannotBeLoadedFailsAndTheNextGoesOn) {
   EXPECT_EQ(JobNow(ids[1]).state(), v1::Job::DONE);
 }
 
-TEST_F(QueueTest, NoMoreJobsAreLoadedThanThereAreSeatsAndAllGetDone) {
+TEST_F(QueueTest, NoMoreJobsAreLoadedThanThereAreSlotsAndAllGetDone) {
   Ask(worker_);
-  const std::vector<int64_t> ids = SubmitDistinct(2 * kFewestSeats + 1, MakeJob("", 1));
+  const std::vector<int64_t> ids = SubmitDistinct(2 * kFewestSlots + 1, MakeJob("", 1));
   EXPECT_EQ(JobNow(ids.back()).message(), "waiting for its turn");
   for (size_t lease = 0; lease < ids.size(); ++lease) {
-    EXPECT_LE(LoadedJobs(), kFewestSeats);
+    EXPECT_LE(LoadedJobs(), kFewestSlots);
     Work(1);
   }
   Work();
   for (const int64_t id : ids) EXPECT_EQ(JobNow(id).state(), v1::Job::DONE);
 }
 
-TEST_F(QueueTest, AnUrgentJobTakesASeatAtOnce) {
-  const std::vector<int64_t> ids = SubmitDistinct(kFewestSeats, TimedJob(3600));
-  Work(kFewestSeats);
+TEST_F(QueueTest, AnUrgentJobTakesASlotAtOnce) {
+  const std::vector<int64_t> ids = SubmitDistinct(kFewestSlots, TimedJob(3600));
+  Work(kFewestSlots);
   dense_.set_priority(1);
   const int64_t urgent = Submit(dense_);
   Work(1);
   EXPECT_EQ(JobNow(urgent).trials(), 1);
-  EXPECT_EQ(LoadedJobs(), kFewestSeats);
-  const v1::Job unseated = JobNow(ids.back());
-  EXPECT_EQ(unseated.phase(), "stored");
-  EXPECT_EQ(unseated.trials(), 1);
+  EXPECT_EQ(LoadedJobs(), kFewestSlots);
+  const v1::Job displaced = JobNow(ids.back());
+  EXPECT_EQ(displaced.phase(), "stored");
+  EXPECT_EQ(displaced.trials(), 1);
   ASSERT_OK(tuner_->Cancel(urgent));
-  Work(kFewestSeats);
+  Work(kFewestSlots);
   EXPECT_GT(JobNow(ids.back()).trials(), 1);
 }
 
-TEST_F(QueueTest, LongJobsGiveUpTheirSeatsToOneThatWaits) {
-  SubmitDistinct(kFewestSeats, TimedJob(3600));
+TEST_F(QueueTest, LongJobsGiveUpTheirSlotsToOneThatWaits) {
+  SubmitDistinct(kFewestSlots, TimedJob(3600));
   const int64_t last = Submit(dense_);
-  Work(kFewestSeats);
+  Work(kFewestSlots);
   EXPECT_EQ(JobNow(last).trials(), 0);
   const v1::Lease lease = Ask(worker_).lease();
-  now_ += kTimeInASeat;
+  now_ += kTimeSlice;
   ASSERT_TRUE(ValueOf(Deliver(lease)));
   Work(1);
   EXPECT_EQ(JobNow(last).trials(), 1);
-  EXPECT_EQ(LoadedJobs(), kFewestSeats);
+  EXPECT_EQ(LoadedJobs(), kFewestSlots);
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ TEST_F(TunerTest, FailuresAreStoredAndDoNotEndTheJob) {
   EXPECT_EQ(Query("SELECT count(DISTINCT outcome) FROM trials"), 5);
 }
 
-TEST_F(TunerTest, AnotherScheduleStandsInForADefaultThatFails) {
+TEST_F(TunerTest, AnotherScheduleReplacesADefaultThatFails) {
   worker_.tamper = [&](const v1::Lease&, const std::string& schedule, Measurement& measured) {
     if (schedule == leases_[0].incumbent()) measured.set_outcome(Measurement::CRASH);
   };
@@ -172,7 +172,7 @@ TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {
   };
   JobState state({});
   state.summary().set_trial_limit(10);
-  state.On(JobEvent::kWanted);
+  state.On(JobEvent::kLoadStarted);
   const std::unique_ptr<Job> job = ValueOf(Job::Make(state, parsed, {}, open, 0));
   state.On(JobEvent::kLoaded);
   EXPECT_EQ(points.size(), 2);
@@ -215,7 +215,7 @@ TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
   EXPECT_EQ(BestRecord(dense_).schedule(), winner);
 }
 
-TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButDoesNotStandThere) {
+TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButIsNoRecordThere) {
   Tune(dense_);
   const v1::Record found = BestRecord(dense_);
   const Target narrower = ValueOf(ParseTarget("x86-64-v3"));

@@ -39,13 +39,13 @@ TEST_F(TunerTest, TwoWorkersGetDifferentCandidatesOfOneWorkload) {
   }
 }
 
-TEST(CrowdTest, OneBreedingServesSeveralBatchesOnlyWhileWorkersQueue) {
+TEST(WaitingWorkersTest, OneBreedingServesSeveralBatchesOnlyWhileWorkersQueue) {
   const Space space(ValueOf(ParseProgram(kDense)), {}, ValueOf(ParseTarget("x86-64-v4")));
   // A breeding draws random numbers, and handing out what was bred before does not.
-  const auto breedings = [&](int crowd) {
+  const auto breedings = [&](int waiting_workers) {
     Search search(space, std::make_shared<CostModel>(), 0);
-    search.SetCrowd(crowd);
-    Random random(crowd);
+    search.SetWaitingWorkers(waiting_workers);
+    Random random(waiting_workers);
     std::set<std::string> proposed;
     int count = 0;
     for (int batch = 0; batch < 6; ++batch) {
@@ -95,11 +95,11 @@ TEST_F(TunerTest, LostWorkersDoNotCountAgainstTheScheduleThatTheyHeld) {
   const int64_t id = Submit(dense_);
   const std::string untuned = Ask(worker_).lease().incumbent();
   for (int i = 0; i < 10; ++i) {
-    if (i % 2 == 0) tuner_->Dismiss(i == 0 ? "fake" : Cat("w", i - 1));
+    if (i % 2 == 0) tuner_->RemoveWorker(i == 0 ? "fake" : Cat("w", i - 1));
     if (i % 2 == 1) now_ += absl::Minutes(1);
     ASSERT_EQ(Ask(FakeWorker(Cat("w", i))).lease().incumbent(), untuned);
   }
-  tuner_->Dismiss("w9");
+  tuner_->RemoveWorker("w9");
   EXPECT_EQ(Status().workers_size(), 0);
   Work();
   EXPECT_EQ(JobNow(id).trials(), 33);
@@ -125,7 +125,7 @@ TEST_F(TunerTest, AWorkerThatCannotMeasureFailsAJobOnlyIfNoOtherIsLeft) {
 
   const int64_t other = Submit(MakeJob("input X: f32[64]\noutput Y[i]: f32[64] = X[i] * 2", 9));
   fail();
-  tuner_->Dismiss(worker_.description().name());
+  tuner_->RemoveWorker(worker_.description().name());
   fail();
   fail();
   EXPECT_FALSE(Ask(small).has_lease());
@@ -143,12 +143,12 @@ TEST_F(TunerTest, AskingAgainGivesUpALease) {
 
 TEST_F(TunerTest, ACallFromACutConnectionDoesNotUndoTheWorkersNextOne) {
   Fleet fleet([this] { return now_; }, absl::Seconds(10), /*sets_aside=*/true);
-  const Fleet::Visit stale = ValueOf(fleet.Arrive(worker_.description(), 0));
-  const Fleet::Visit fresh = ValueOf(fleet.Arrive(worker_.description(), 0));
+  const Fleet::Poll stale = ValueOf(fleet.BeginPoll(worker_.description(), 0));
+  const Fleet::Poll fresh = ValueOf(fleet.BeginPoll(worker_.description(), 0));
   EXPECT_FALSE(fleet.IsCurrent(stale));
-  fleet.Abandon(stale);
+  fleet.AbandonPoll(stale);
   now_ += absl::Hours(1);
-  EXPECT_FALSE(fleet.TakeLosses().workers_at.has_value());
+  EXPECT_FALSE(fleet.TakeLosses().workers_lost_at.has_value());
   EXPECT_TRUE(fleet.IsCurrent(fresh));
 }
 
@@ -259,7 +259,7 @@ TEST_F(ThrottlingTest, ALoneWorkerThatStaysSlowIsSoonTakenBackForGood) {
   EXPECT_EQ(leases_.size(), 22);
 }
 
-TEST_F(ThrottlingTest, WithAnotherToStandInASlowWorkerWaitsLonger) {
+TEST_F(ThrottlingTest, WithAnotherInItsGroupASlowWorkerWaitsLonger) {
   Throttle();
   const FakeWorker healthy("healthy");
   const uint64_t lease = Ask(healthy).lease().id();

@@ -10,4 +10,4 @@ set_source_files_properties(${embedded} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 whet_library(dashboard
   SOURCES dashboard.cc loop_nest.cc ${embedded}
-  USES whet_proto whet_schedule PRIVATE whet_database PCH grpc)
+  USES whet_proto whet_schedule PRIVATE whet_database whet_stored PCH grpc)

@@ -6,10 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "compiler/ir/text/text.h"
-#include "compiler/ir/verify.h"
 #include "compiler/schedule/space/space.h"
 #include "database/browse.h"
 #include "database/columns.h"
+#include "database/planning/stored.h"
 #include "proto/status.h"
 #include "tuner/dashboard/assets.h"
 #include "tuner/dashboard/loop_nest.h"
@@ -110,18 +110,10 @@ absl::StatusOr<json> SearchView(const std::string& database, const Query& query)
   return view;
 }
 
-// A record may have been imported, or be from another Whet, so it is checked as a worker would.
+// A record may be imported, or from another version of Whet, so its workload is verified.
 absl::StatusOr<Program> CheckedWorkload(const v1::Record& record) {
   WHET_ASSIGN_OR_RETURN(Program workload, ParseProgram(record.key()));
-  SymbolRanges ranges;
-  for (const std::string& symbol : Symbols(workload)) {
-    const auto size = record.sizes().find(symbol);
-    if (size == record.sizes().end() || size->second < 0 || size->second > INT32_MAX) {
-      return BadInput("the record has no valid size for ", symbol);
-    }
-    ranges[symbol] = {size->second, size->second};
-  }
-  WHET_RETURN_IF_ERROR(Verify(workload, ranges));
+  WHET_RETURN_IF_ERROR(VerifyWorkloadAt(workload, SizesOf(record)));
   return workload;
 }
 

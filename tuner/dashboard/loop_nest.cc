@@ -80,7 +80,7 @@ class LoopNames {
   std::vector<Var> in_order_;
 };
 
-// Follows codegen/nest.cc and codegen/tile.cc.
+// The loops must match those of compiler/codegen/nest.cc and tile.cc.
 class NestPrinter {
  public:
   NestPrinter(const Nest& nest, LoopNames names, int depth, Listing& listing)

@@ -28,7 +28,7 @@ namespace whet {
 absl::StatusOr<std::string> LoopNestText(const Program& workload, const Schedule& schedule,
                                          const Target& target);
 
-// What a workload takes at run time and gives, as in "f32[64, 13, 13] -> f32[13, 13, 256]". This
+// A workload's run-time inputs and its outputs, as in "f32[64, 13, 13] -> f32[13, 13, 256]". This
 // tells apart workloads that differ only in their layouts, and so have one label.
 std::string SignatureText(const Program& workload);
 

@@ -10,14 +10,14 @@
 namespace whet {
 namespace {
 
-// Shares of the budget. Probing waits for some tuning, which shows how much that gains.
+// These are shares of the budget. Probing starts after some tuning, which shows what tuning gains.
 constexpr double kProbingStarts = 0.1;
 constexpr double kMostProbing = 0.25;
-constexpr double kSurveyInterval = 0.05;
+constexpr double kReplanInterval = 0.05;
 constexpr double kMostForFinals = 0.3;
 
-// Leases can be lost, or come back empty.
-constexpr int kMostHeatLeases = 2;
+// A lease can be lost or come back empty, so these rounds are tried more than once.
+constexpr int kMostRescalingLeases = 2;
 constexpr int kMostFinalLeases = 5;
 constexpr int kMostMilestones = 64;
 
@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<Job>> Job::Make(JobState& state, ParsedJob parsed
                                                uint64_t seed) {
   std::unique_ptr<Job> job(
       new Job(state, std::move(parsed), EvidenceOf(known), std::move(open), seed));
-  WHET_RETURN_IF_ERROR(job->Reconsider(0, /*probing=*/false));
+  WHET_RETURN_IF_ERROR(job->Replan(0, /*probing=*/false));
   return job;
 }
 
@@ -60,7 +60,7 @@ absl::Time Job::deadline() const {
              : absl::InfiniteFuture();
 }
 
-// Of the search, which leaves time for the finals.
+// The share of the search's budget that is spent. That budget excludes the time for the finals.
 double Job::Progress(absl::Time now) const {
   return std::max({least_progress_, ShareOf(summary_.trials(), summary_.trial_limit()),
                    ShareOf(absl::ToInt64Milliseconds(Elapsed(now)),
@@ -88,7 +88,7 @@ void Job::NoteMilestone(absl::Time now) {
   auto& milestones = *summary_.mutable_milestones();
   const int64_t elapsed_ms = absl::ToInt64Milliseconds(Elapsed(now));
   if (totals.with_record < totals.points || totals.points == 0) return;
-  // Spaced so that they stay even as old ones are thinned out.
+  // The spacing grows with the time, so that it stays even when every other milestone is dropped.
   if (!milestones.empty() && !state_.ended() &&
       elapsed_ms - milestones.rbegin()->elapsed_ms() <= elapsed_ms / kMostMilestones) {
     return;
@@ -104,22 +104,23 @@ void Job::NoteMilestone(absl::Time now) {
 }
 
 // Plans again from all that is known, and shares the budget out accordingly.
-absl::Status Job::Reconsider(double progress, bool probing) {
+absl::Status Job::Replan(double progress, bool probing) {
   const Alternatives& alternatives = parsed_.alternatives;
-  surveyed_at_ = progress;
-  if (parsed_.is_contest) {
+  replanned_at_ = progress;
+  if (parsed_.only_times_rivals) {
     default_weights_ = fastest_weights_ = std::vector(alternatives.points.size(), 1.0);
-    return points_.Weigh(default_weights_, std::vector(alternatives.points.size(), 0.0));
+    return points_.SetWeights(default_weights_, std::vector(alternatives.points.size(), 0.0));
   }
   PlanEstimates estimates = EstimatePlans(alternatives, points_.Times(), probing);
   std::vector<double> required = PointWeights(alternatives, estimates.fallback);
   std::vector<double> fastest = PointWeights(alternatives, estimates.fastest);
-  std::vector<double> stakes = PointWeights(alternatives, estimates.hopeful);
-  for (size_t i = 0; i < stakes.size(); ++i) {
-    stakes[i] = progress < kDescent ? std::max(stakes[i], fastest[i]) : fastest[i];
+  std::vector<double> budget_weights = PointWeights(alternatives, estimates.hopeful);
+  for (size_t i = 0; i < budget_weights.size(); ++i) {
+    budget_weights[i] =
+        progress < kDescentStarts ? std::max(budget_weights[i], fastest[i]) : fastest[i];
   }
   WHET_RETURN_IF_ERROR(points_.Open(estimates.probes));
-  WHET_RETURN_IF_ERROR(points_.Weigh(required, stakes));
+  WHET_RETURN_IF_ERROR(points_.SetWeights(required, budget_weights));
   estimates_ = std::move(estimates);
   default_weights_ = std::move(required);
   fastest_weights_ = std::move(fastest);
@@ -131,7 +132,7 @@ absl::Status Job::Reconsider(double progress, bool probing) {
   return absl::OkStatus();
 }
 
-// Zero if there are to be none, or if some required point has no record yet.
+// Zero if the model needs no finals, or if some required point has no record yet.
 absl::Duration Job::FinalsTime() const {
   const JobPoints::Totals totals = points_.Sum(default_weights_);
   if (totals.with_record < totals.points) return absl::ZeroDuration();
@@ -140,32 +141,32 @@ absl::Duration Job::FinalsTime() const {
       parsed_.weight_bytes);
 }
 
-// A failure to open points changes nothing, and is met again when a round is stored.
-void Job::Steer(double progress) {
-  if (points_.HasRefutedRequirement()) Reconsider(progress, /*probing=*/false).IgnoreError();
-  if (!points_.AllSettled()) return;
+// A failure to open points changes nothing and is ignored here. Storing a round will meet it again.
+void Job::AdvancePhase(double progress) {
+  if (points_.RequiredLibraryHasFailed()) Replan(progress, /*probing=*/false).IgnoreError();
+  if (!points_.AllMeasuredOrFailed()) return;
   if (state_.phase() == JobPhase::kCovering && progress >= kProbingStarts) {
     state_.On(JobEvent::kProbingDue);
     probing_since_ = progress;
   }
   if (state_.phase() == JobPhase::kProbing) {
     const bool spent =
-        progress > std::min(probing_since_ + kMostProbing, kDescent) || TrialsLeft() == 0;
-    Reconsider(progress, /*probing=*/!spent).IgnoreError();
+        progress > std::min(probing_since_ + kMostProbing, kDescentStarts) || TrialsLeft() == 0;
+    Replan(progress, /*probing=*/!spent).IgnoreError();
     if (spent || estimates_.probes.empty()) state_.On(JobEvent::kProbed);
-  } else if (progress >= surveyed_at_ + kSurveyInterval) {
-    Reconsider(progress, /*probing=*/false).IgnoreError();
+  } else if (progress >= replanned_at_ + kReplanInterval) {
+    Replan(progress, /*probing=*/false).IgnoreError();
   }
 }
 
 std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Worker& worker) {
   while (true) {
     const double progress = Progress(now);
-    Steer(progress);
-    if (state_.phase() == JobPhase::kHeatDue) {
-      if (std::optional<Assignment> heat = NextHeat(now)) return heat;
-      // The budget only shrinks, so a heat that is skipped now would be skipped later too.
-      state_.On(JobEvent::kHeatOver);
+    AdvancePhase(progress);
+    if (state_.phase() == JobPhase::kRescalingDue) {
+      if (std::optional<Assignment> rescaling = NextRescaling(now)) return rescaling;
+      // The round is not retried: the time left only shrinks, so it would be skipped later too.
+      state_.On(JobEvent::kRescalingOver);
     }
     const absl::Time until = deadline() - finals_time_;
     if (std::optional<JobPoints::Work> work =
@@ -175,19 +176,19 @@ std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Work
     // Another job may be measuring what this one waits for.
     if (now < until && (batches_under_way_ > 0 || points_.IsConfirming())) return std::nullopt;
     // When a phase runs out of work, the next one starts early.
-    if (progress >= kCrossing) {
+    if (progress >= kCrossTimingStarts) {
       state_.On(JobEvent::kSearchOver);
       return std::nullopt;
     }
     least_progress_ = progress < kProbingStarts  ? kProbingStarts
                       : progress < kLayoutsFixed ? kLayoutsFixed
-                                                 : kCrossing;
+                                                 : kCrossTimingStarts;
   }
 }
 
 std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
-  if (parsed_.is_contest || ++final_leases_ > kMostFinalLeases ||
-      !Reconsider(1, /*probing=*/false).ok()) {
+  if (parsed_.only_times_rivals || ++final_leases_ > kMostFinalLeases ||
+      !Replan(1, /*probing=*/false).ok()) {
     return std::nullopt;
   }
   const absl::Duration expected = FinalsTime();
@@ -200,17 +201,18 @@ std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
   return Assignment{.finalists = finalists, .finish_by = now + std::min(2 * expected, 0.7 * left)};
 }
 
-// The records of a model that has been timed as a whole are on one scale already.
-std::optional<Job::Assignment> Job::NextHeat(absl::Time now) {
-  if (++heat_leases_ > kMostHeatLeases || finals_.had_standing_plan() ||
-      estimates_.hopeful == estimates_.fallback || Progress(now) > kDescent) {
+// A model with a stored plan needs no such round: its records are on one scale already.
+std::optional<Job::Assignment> Job::NextRescaling(absl::Time now) {
+  if (++rescaling_leases_ > kMostRescalingLeases || finals_.had_standing_plan() ||
+      estimates_.hopeful == estimates_.fallback || Progress(now) > kDescentStarts) {
     return std::nullopt;
   }
   const absl::Duration expected = FinalsTime();
   if (expected == absl::ZeroDuration() || deadline() - now < 2.5 * expected) return std::nullopt;
   const auto finalists = NextFinalists(/*untuned=*/{});
   if (finalists->size() < 2) return std::nullopt;
-  return Assignment{.finalists = finalists, .finish_by = now + 0.6 * expected, .is_heat = true};
+  return Assignment{
+      .finalists = finalists, .finish_by = now + 0.6 * expected, .is_rescaling = true};
 }
 
 std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(
@@ -223,7 +225,7 @@ std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(
 std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
   if (state_.phase() == JobPhase::kReady) {
     start_ = now - Elapsed(now);
-    state_.On(JobEvent::kAsked);
+    state_.On(JobEvent::kFirstRequest);
   }
   if (state_.phase() == JobPhase::kInFinal) return std::nullopt;
   NoteMilestone(now);
@@ -263,23 +265,24 @@ v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
   return lease;
 }
 
-void Job::Release(const Assignment& assignment, const Point::Tally& tally) {
+void Job::Release(const Assignment& assignment, const Point::TrialCounts& counts) {
   if (assignment.point != nullptr) {
     assignment.point->Release(assignment.batch);
-  } else if (state_.phase() == (assignment.is_heat ? JobPhase::kInHeat : JobPhase::kInFinal)) {
+  } else if (state_.phase() ==
+             (assignment.is_rescaling ? JobPhase::kRescaling : JobPhase::kInFinal)) {
     state_.On(JobEvent::kRoundBack);
   }
   --batches_under_way_;
   has_results_ = true;
   trials_under_way_ -= assignment.batch.new_trials;
-  summary_.set_trials(summary_.trials() + tally.new_trials);
-  summary_.set_failed_trials(summary_.failed_trials() + tally.failures);
+  summary_.set_trials(summary_.trials() + counts.new_trials);
+  summary_.set_failed_trials(summary_.failed_trials() + counts.failures);
 }
 
 FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& results,
                               double slowdown) const {
   FinalsVerdict verdict = finals_.Judge(*assignment.finalists, results, slowdown);
-  if (assignment.is_heat) verdict.round.winner.reset();
+  if (assignment.is_rescaling) verdict.round.winner.reset();
   if (!verdict.corrections.empty()) {
     verdict.round.units_us = points_.CorrectedUnits(verdict.corrections, verdict.correction);
   }
@@ -288,9 +291,9 @@ FinalsVerdict Job::JudgePlans(const Assignment& assignment, const v1::Results& r
 
 void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict) {
   points_.Rescale(verdict.round.units_us, verdict.correction);
-  if (assignment.is_heat) {
-    if (state_.phase() == JobPhase::kInHeat) state_.On(JobEvent::kHeatOver);
-    surveyed_at_ = -1;
+  if (assignment.is_rescaling) {
+    if (state_.phase() == JobPhase::kRescaling) state_.On(JobEvent::kRescalingOver);
+    replanned_at_ = -1;
     return;
   }
   finals_.Accept(*assignment.finalists, verdict);

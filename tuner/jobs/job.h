@@ -2,9 +2,9 @@
 //
 // First every point of the default cover gets a record. Then other layouts, fusions and libraries
 // are probed (plan_explorer.h), and the points of the most promising covers are tuned
-// (job_points.h). Last, the best few plans are timed as wholes (plan_finals.h). A heat, which is
-// such a round without a winner, follows the probing, so that no budget goes to an alternative that
-// only had a lucky moment.
+// (job_points.h). Last, the best few plans are timed as whole models (plan_finals.h). After the
+// probing comes a *rescaling* round: it times whole models too, but stores no winner. Its step
+// times put all records on one scale, so that no budget goes to an alternative with a lucky timing.
 #pragma once
 
 #include <cstdint>
@@ -29,8 +29,8 @@ double BudgetShare(const v1::Job& job);
 class Job {
  public:
   // `state` must outlive the job, which moves it through the phases of the search. Its summary has
-  // the limits, and any progress so far. `known` answers parsed.request. The job calls `open`
-  // here, and later from Next.
+  // the limits, and any progress so far. `known` is the response to parsed.request. The job calls
+  // `open` here, and later from Next.
   static absl::StatusOr<std::unique_ptr<Job>> Make(JobState& state, ParsedJob parsed,
                                                    const v1::LookupResponse& known,
                                                    PointOpener open, uint64_t seed);
@@ -42,27 +42,27 @@ class Job {
   bool awaits_first_results() const { return batches_under_way_ > 0 && !has_results_; }
 
   struct Assignment {
-    // A round at one point, or else, with a null `point`, a round of whole models.
+    // A round at one point, or if `point` is null, a round of whole models.
     std::shared_ptr<Point> point;
     Batch batch;
     std::shared_ptr<const std::vector<Finalist>> finalists;
     absl::Time finish_by;
-    bool is_heat = false;
+    bool is_rescaling = false;
   };
-  // Nothing if there is no work until a batch comes back, or if the job has just ended.
+  // Returns nothing if there is no work until a batch comes back, or if the job has just ended.
   std::optional<Assignment> Next(absl::Time now, const v1::Worker& worker);
-  // All of the lease but its id and its expiry.
+  // Fills in every field but the id and the expiry.
   v1::Lease LeaseFor(const Assignment& assignment, absl::Time now) const;
-  // Every assignment must be handed back, with what it added if it was measured.
-  void Release(const Assignment& assignment, const Point::Tally& tally = {});
+  // Must be called for every assignment, with the trials that it added if it was measured.
+  void Release(const Assignment& assignment, const Point::TrialCounts& counts = {});
 
-  // As Point::Judge and Point::Accept, for a round of whole models. One without entries is not to
-  // be stored, but is accepted all the same.
+  // As Point::Judge and Point::Accept, for a round of whole models. A verdict without entries must
+  // not be stored, but must still be accepted.
   FinalsVerdict JudgePlans(const Assignment& assignment, const v1::Results& results,
                            double slowdown) const;
   void AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict);
-  // The key of a plan that should no longer stand: the job has bettered its records, but ended
-  // before it could time them as a whole.
+  // The key of the model's stored plan, if that should be dropped: the job has improved on its
+  // records, but has not timed the whole model again.
   std::optional<std::string> OutdatedPlan() const;
 
   // Ends the job as done, or as failed if some point could not be measured at all.
@@ -76,12 +76,12 @@ class Job {
   double Progress(absl::Time now) const;
   int64_t TrialsLeft() const;
   absl::Duration FinalsTime() const;
-  absl::Status Reconsider(double progress, bool probing);
-  void Steer(double progress);
+  absl::Status Replan(double progress, bool probing);
+  void AdvancePhase(double progress);
   void NoteMilestone(absl::Time now);
   std::optional<Assignment> NextSearching(absl::Time now, const v1::Worker& worker);
   std::optional<Assignment> NextFinal(absl::Time now);
-  std::optional<Assignment> NextHeat(absl::Time now);
+  std::optional<Assignment> NextRescaling(absl::Time now);
   std::shared_ptr<const std::vector<Finalist>> NextFinalists(const std::vector<Record>& untuned);
 
   JobState& state_;
@@ -94,13 +94,13 @@ class Job {
   PlanEstimates estimates_;
   std::vector<double> default_weights_;  // By point, in estimates_.fallback.
   std::vector<double> fastest_weights_;  // And in estimates_.fastest.
-  double surveyed_at_ = 0;               // These two are shares of the budget.
+  double replanned_at_ = 0;              // These two are shares of the budget.
   double probing_since_ = 0;
-  absl::Duration finals_time_;  // Kept back from the search.
-  int heat_leases_ = 0;
+  absl::Duration finals_time_;  // Reserved out of the time limit.
+  int rescaling_leases_ = 0;
   int final_leases_ = 0;
 
-  absl::Time start_;  // While it is running: as if it had run without a break.
+  absl::Time start_;  // While running: when it would have started, had it never been unloaded.
   int batches_under_way_ = 0;
   bool has_results_ = false;  // Some round has come back, or was lost, since it was loaded.
   int64_t trials_under_way_ = 0;

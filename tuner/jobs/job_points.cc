@@ -11,28 +11,28 @@
 namespace whet {
 namespace {
 
-std::string TextOf(const Point::Known* known) {
+std::string TextOf(const Point::KnownSchedule* known) {
   return known == nullptr ? "" : known->schedule.ToString();
 }
 
 }  // namespace
 
-const Point::Known* JobPoints::Member::Best() const {
+const Point::KnownSchedule* JobPoints::Entry::Best() const {
   return is_library() ? point->BestCall(workload->backend) : point->Best();
 }
 
-bool JobPoints::Member::HasFailed() const {
+bool JobPoints::Entry::HasFailed() const {
   if (Best() != nullptr) return false;
-  const auto given_up = [&](const Schedule& call) { return point->HasGivenUp(call); };
-  return !point->fault().empty() || (is_library() && std::ranges::all_of(calls, given_up));
+  const auto failed = [&](const Schedule& call) { return point->HasFailedForGood(call); };
+  return !point->fault().empty() || (is_library() && std::ranges::all_of(calls, failed));
 }
 
-double JobPoints::Member::best_us() const {
+double JobPoints::Entry::best_us() const {
   return is_library() && Best() != nullptr ? Best()->cost * point->unit_us()
                                            : point->best_us(layout);
 }
 
-double JobPoints::Member::default_us() const {
+double JobPoints::Entry::default_us() const {
   if (!is_library()) return point->default_us();
   const std::vector<Record> records = point->Records(workload->backend);
   const auto untuned = std::ranges::find(records, calls.front(), &Record::schedule);
@@ -42,25 +42,25 @@ double JobPoints::Member::default_us() const {
 JobPoints::JobPoints(const ParsedJob& parsed, const Evidence& evidence, PointOpener open)
     : parsed_(parsed),
       open_(std::move(open)),
-      members_(parsed.alternatives.points.size()),
-      first_best_(members_.size()) {
+      entries_(parsed.alternatives.points.size()),
+      first_best_(entries_.size()) {
   const Alternatives& alternatives = parsed.alternatives;
   const std::vector<const Record*> best =
       BestRecords(alternatives, parsed.target, evidence.records);
-  for (size_t i = 0; i < members_.size(); ++i) {
+  for (size_t i = 0; i < entries_.size(); ++i) {
     const int workload = alternatives.points[i].workload;
-    first_members_.resize(workload + 1, i);
-    members_[i].workload = &alternatives.workloads[workload];
+    first_entries_.resize(workload + 1, i);
+    entries_[i].workload = &alternatives.workloads[workload];
     if (best[i] != nullptr && best[i]->generator_version == kGeneratorVersion) {
-      members_[i].stored = {best[i]->cost_us, std::max(best[i]->cost_us, best[i]->default_cost_us)};
+      entries_[i].stored = {best[i]->cost_us, std::max(best[i]->cost_us, best[i]->default_cost_us)};
     }
   }
-  first_members_.push_back(members_.size());
+  first_entries_.push_back(entries_.size());
 }
 
-std::span<JobPoints::Member> JobPoints::MembersOf(int workload) {
-  return std::span(members_).subspan(first_members_[workload],
-                                     first_members_[workload + 1] - first_members_[workload]);
+std::span<JobPoints::Entry> JobPoints::EntriesOf(int workload) {
+  return std::span(entries_).subspan(first_entries_[workload],
+                                     first_entries_[workload + 1] - first_entries_[workload]);
 }
 
 absl::Status JobPoints::Open(std::span<const int> workloads) {
@@ -68,9 +68,9 @@ absl::Status JobPoints::Open(std::span<const int> workloads) {
   std::vector<int> positions;
   std::set<int> seen;
   for (const int workload : workloads) {
-    if (MembersOf(workload)[0].point != nullptr || !seen.insert(workload).second) continue;
+    if (EntriesOf(workload)[0].point != nullptr || !seen.insert(workload).second) continue;
     fresh.push_back(workload);
-    for (size_t i = first_members_[workload]; i < first_members_[workload + 1]; ++i) {
+    for (size_t i = first_entries_[workload]; i < first_entries_[workload + 1]; ++i) {
       positions.push_back(static_cast<int>(i));
     }
   }
@@ -78,136 +78,135 @@ absl::Status JobPoints::Open(std::span<const int> workloads) {
   WHET_ASSIGN_OR_RETURN(const std::vector<std::shared_ptr<Point>> points,
                         open_(parsed_, positions));
   for (size_t i = 0; i < points.size(); ++i) {
-    Member& member = members_[positions[i]];
-    member.point = points[i];
-    member.leader = first_members_[parsed_.alternatives.points[positions[i]].workload];
-    member.operations = CountOperations(member.workload->program, member.point->key().sizes);
-    member.rough_us = RoughUs(member.workload->program, member.point->key().sizes);
-    if (!member.workload->IsGenerated()) {
-      member.calls = LibrarySchedules(member.workload->program, member.workload->backend);
+    Entry& entry = entries_[positions[i]];
+    entry.point = points[i];
+    entry.primary = first_entries_[parsed_.alternatives.points[positions[i]].workload];
+    entry.operations = CountOperations(entry.workload->program, entry.point->key().sizes);
+    entry.rough_us = RoughUs(entry.workload->program, entry.point->key().sizes);
+    if (!entry.workload->IsGenerated()) {
+      entry.calls = LibrarySchedules(entry.workload->program, entry.workload->backend);
     }
-    first_best_[positions[i]] = TextOf(member.Best());
+    first_best_[positions[i]] = TextOf(entry.Best());
     heaviest_first_.push_back(positions[i]);
   }
   open_workloads_.insert(open_workloads_.end(), fresh.begin(), fresh.end());
   return absl::OkStatus();
 }
 
-absl::Status JobPoints::Weigh(const std::vector<double>& required,
-                              const std::vector<double>& stakes) {
+absl::Status JobPoints::SetWeights(const std::vector<double>& required,
+                                   const std::vector<double>& budget_weights) {
   std::vector<int> needed;
-  for (size_t i = 0; i < members_.size(); ++i) {
-    if (required[i] > 0 || stakes[i] > 0) {
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    if (required[i] > 0 || budget_weights[i] > 0) {
       needed.push_back(parsed_.alternatives.points[i].workload);
     }
   }
   WHET_RETURN_IF_ERROR(Open(needed));
   for (const size_t i : heaviest_first_) {
-    members_[i].required = required[i] > 0;
-    members_[i].weight = stakes[i];
+    entries_[i].required = required[i] > 0;
+    entries_[i].weight = budget_weights[i];
   }
-  // By no measured time, so that every run of the job has the same leaders. The root lets a typical
-  // size lead rather than the largest.
+  // The order uses no measured time, so that every run of the job has the same primary points. The
+  // square root favours a typical size over the largest.
   std::ranges::stable_sort(heaviest_first_, std::greater(), [&](size_t i) {
-    return members_[i].weight * std::sqrt(members_[i].rough_us);
+    return entries_[i].weight * std::sqrt(entries_[i].rough_us);
   });
-  std::map<const Workload*, size_t> leaders;
+  std::map<const Workload*, size_t> primaries;
   for (const size_t i : heaviest_first_) {
-    members_[i].leader = leaders.try_emplace(members_[i].workload, i).first->second;
+    entries_[i].primary = primaries.try_emplace(entries_[i].workload, i).first->second;
   }
   return absl::OkStatus();
 }
 
 std::vector<PointTimes> JobPoints::Times() const {
   std::vector<PointTimes> times;
-  times.reserve(members_.size());
-  for (const Member& member : members_) {
-    if (member.point == nullptr) {
-      times.push_back(member.stored);
-    } else if (member.Best() == nullptr) {
-      times.push_back({.failed = member.HasFailed()});
+  times.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    if (entry.point == nullptr) {
+      times.push_back(entry.stored);
+    } else if (entry.Best() == nullptr) {
+      times.push_back({.failed = entry.HasFailed()});
     } else {
-      times.push_back({member.best_us(), member.default_us(), member.point->trials()});
+      times.push_back({entry.best_us(), entry.default_us(), entry.point->trials()});
     }
   }
   return times;
 }
 
-bool JobPoints::AllSettled() const {
+bool JobPoints::AllMeasuredOrFailed() const {
   return std::ranges::all_of(heaviest_first_, [&](size_t i) {
-    return members_[i].Best() != nullptr || members_[i].HasFailed();
+    return entries_[i].Best() != nullptr || entries_[i].HasFailed();
   });
 }
 
-bool JobPoints::HasRefutedRequirement() const {
+bool JobPoints::RequiredLibraryHasFailed() const {
   return std::ranges::any_of(heaviest_first_, [&](size_t i) {
-    return members_[i].required && members_[i].is_library() && members_[i].HasFailed();
+    return entries_[i].required && entries_[i].is_library() && entries_[i].HasFailed();
   });
 }
 
 bool JobPoints::IsConfirming() const {
   return std::ranges::any_of(heaviest_first_,
-                             [&](size_t i) { return members_[i].point->is_confirming(); });
+                             [&](size_t i) { return entries_[i].point->is_confirming(); });
 }
 
 bool JobPoints::AllExhausted() const {
   const auto searched = [&](size_t i) {
-    return members_[i].weight > 0 && !members_[i].is_library();
+    return entries_[i].weight > 0 && !entries_[i].is_library();
   };
   return std::ranges::any_of(heaviest_first_, searched) &&
          std::ranges::all_of(heaviest_first_,
-                             [&](size_t i) { return !searched(i) || members_[i].exhausted; });
+                             [&](size_t i) { return !searched(i) || entries_[i].exhausted; });
 }
 
 bool JobPoints::HasNewRecords() const {
   return std::ranges::any_of(heaviest_first_, [&](size_t i) {
-    return members_[i].weight > 0 && TextOf(members_[i].Best()) != first_best_[i];
+    return entries_[i].weight > 0 && TextOf(entries_[i].Best()) != first_best_[i];
   });
 }
 
 JobPoints::Totals JobPoints::Sum(const std::vector<double>& weights) const {
   Totals totals;
   for (const size_t i : heaviest_first_) {
-    const Member& member = members_[i];
+    const Entry& entry = entries_[i];
     if (weights[i] == 0) continue;
     ++totals.points;
-    if (member.Best() != nullptr) {
+    if (entry.Best() != nullptr) {
       ++totals.with_record;
-      totals.default_us += weights[i] * member.default_us();
-      totals.best_us += weights[i] * member.best_us();
-    } else if (!member.point->fault().empty()) {
-      totals.fault = Cat("cannot measure ", member.workload->label, ": ", member.point->fault());
+      totals.default_us += weights[i] * entry.default_us();
+      totals.best_us += weights[i] * entry.best_us();
+    } else if (!entry.point->fault().empty()) {
+      totals.fault = Cat("cannot measure ", entry.workload->label, ": ", entry.point->fault());
     }
   }
   return totals;
 }
 
-const JobPoints::Member& JobPoints::HeaviestOf(std::span<const Member> workload) {
+const JobPoints::Entry& JobPoints::HeaviestOf(std::span<const Entry> workload) {
   return *std::ranges::max_element(
-      workload, {}, [](const Member& member) { return member.weight * member.operations; });
+      workload, {}, [](const Entry& entry) { return entry.weight * entry.operations; });
 }
 
-// The members of each, or nothing if they cannot be opened.
-std::vector<std::span<const JobPoints::Member>> JobPoints::OpenWorkloadsOf(const Cover& cover) {
+// The entries of each workload in the cover, or nothing if they cannot be opened.
+std::vector<std::span<const JobPoints::Entry>> JobPoints::OpenWorkloadsOf(const Cover& cover) {
   std::set<int> workloads;
   for (const int option : cover) {
     if (const auto& step = parsed_.alternatives.options[option].step) {
       workloads.insert(step->workload);
     }
   }
-  std::vector<std::span<const Member>> members;
-  if (!Open(std::vector(workloads.begin(), workloads.end())).ok()) return members;
-  members.reserve(workloads.size());
-  for (const int workload : workloads) members.emplace_back(MembersOf(workload));
-  return members;
+  std::vector<std::span<const Entry>> entries;
+  if (!Open(std::vector(workloads.begin(), workloads.end())).ok()) return entries;
+  entries.reserve(workloads.size());
+  for (const int workload : workloads) entries.emplace_back(EntriesOf(workload));
+  return entries;
 }
 
 std::vector<Record> JobPoints::RecordsOf(const Cover& cover) {
   std::vector<Record> records;
-  for (const std::span<const Member> workload : OpenWorkloadsOf(cover)) {
-    for (const Member& member : workload) {
-      std::ranges::move(member.point->Records(member.workload->backend),
-                        std::back_inserter(records));
+  for (const std::span<const Entry> workload : OpenWorkloadsOf(cover)) {
+    for (const Entry& entry : workload) {
+      std::ranges::move(entry.point->Records(entry.workload->backend), std::back_inserter(records));
     }
   }
   return records;
@@ -215,11 +214,11 @@ std::vector<Record> JobPoints::RecordsOf(const Cover& cover) {
 
 std::vector<Record> JobPoints::DefaultRecordsOf(const Cover& cover) {
   std::vector<Record> records;
-  for (const std::span<const Member> workload : OpenWorkloadsOf(cover)) {
+  for (const std::span<const Entry> workload : OpenWorkloadsOf(cover)) {
     const Schedule& untuned = HeaviestOf(workload).point->search().default_schedule();
-    for (const Member& member : workload) {
-      for (Record& record : member.point->Records(member.workload->backend)) {
-        if (member.is_library() || record.schedule == untuned) records.push_back(std::move(record));
+    for (const Entry& entry : workload) {
+      for (Record& record : entry.point->Records(entry.workload->backend)) {
+        if (entry.is_library() || record.schedule == untuned) records.push_back(std::move(record));
       }
     }
   }
@@ -229,28 +228,28 @@ std::vector<Record> JobPoints::DefaultRecordsOf(const Cover& cover) {
 std::map<int64_t, double> JobPoints::CorrectedUnits(const std::map<int, double>& own,
                                                     double general) const {
   std::map<int64_t, double> units_us;
-  // A library's time at a point is a multiple of generated code's, which has the first say.
+  // Library calls share a point's scale with generated code, whose correction has precedence.
   for (const bool library : {false, true}) {
     for (const auto& [position, correction] : own) {
-      const Member& member = members_[position];
-      if (member.is_library() != library) continue;
-      units_us.try_emplace(member.point->id(), correction * member.point->unit_us());
+      const Entry& entry = entries_[position];
+      if (entry.is_library() != library) continue;
+      units_us.try_emplace(entry.point->id(), correction * entry.point->unit_us());
     }
   }
   for (const size_t i : heaviest_first_) {
-    const Point& point = *members_[i].point;
+    const Point& point = *entries_[i].point;
     if (point.unit_us() > 0) units_us.try_emplace(point.id(), general * point.unit_us());
   }
   return units_us;
 }
 
 void JobPoints::Rescale(const std::map<int64_t, double>& units_us, double general) {
-  for (Member& member : members_) {
-    member.stored.best_us *= general;
-    member.stored.untuned_us *= general;
-    if (member.point == nullptr) continue;
-    if (const auto unit = units_us.find(member.point->id()); unit != units_us.end()) {
-      member.point->SetUnit(unit->second);
+  for (Entry& entry : entries_) {
+    entry.stored.best_us *= general;
+    entry.stored.untuned_us *= general;
+    if (entry.point == nullptr) continue;
+    if (const auto unit = units_us.find(entry.point->id()); unit != units_us.end()) {
+      entry.point->SetUnit(unit->second);
     }
   }
 }

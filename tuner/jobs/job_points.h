@@ -1,12 +1,12 @@
 // The points that one job has opened, and which of them gets the next batch.
 //
-// Those that are required get a record first. After that a challenger is confirmed as soon as there
-// is one, and otherwise the batch goes to the point where a second is expected to save most.
+// The required points get a record first. After that a challenger is confirmed as soon as there is
+// one, and otherwise the batch goes to the point where a second of tuning is expected to save most.
 //
 // The variants of a workload with symbolic sizes must share one packed copy of its weights. So its
-// heaviest point, the leader, is searched alone at first. The best layouts are then tried at every
-// size, and all keep to the one that does best overall. Near the end, neighbouring sizes time each
-// other's winners, from which the planner finds where to switch between them.
+// heaviest point, the *primary*, is searched alone at first. The best layouts are then tried at
+// every size, and all sizes keep to the one that does best overall. Near the end, neighbouring
+// sizes time each other's best schedules, which tells the planner where to switch between them.
 #pragma once
 
 #include <cstdint>
@@ -28,10 +28,10 @@ namespace whet {
 
 // The shares of the budget after which each phase begins.
 inline constexpr double kLayoutsFixed = 0.3;
-inline constexpr double kDescent = 0.7;
-inline constexpr double kCrossing = 0.85;
+inline constexpr double kDescentStarts = 0.7;
+inline constexpr double kCrossTimingStarts = 0.85;
 
-// Gives the shared Point of each of these positions in parsed.alternatives.points.
+// Returns the shared Point for each of these positions in parsed.alternatives.points.
 using PointOpener = std::function<absl::StatusOr<std::vector<std::shared_ptr<Point>>>(
     const ParsedJob& parsed, std::span<const int> positions)>;
 
@@ -40,13 +40,14 @@ class JobPoints {
   // `parsed` must outlive this.
   JobPoints(const ParsedJob& parsed, const Evidence& evidence, PointOpener open);
 
-  // Opens the points of these workloads, which are then due for a record.
+  // Opens the points of these workloads. Next then gives each a first record.
   absl::Status Open(std::span<const int> workloads);
-  // Both are by point. A point with a `required` weight must get a record, and budget goes by the
-  // `stakes`. Opens what is needed.
-  absl::Status Weigh(const std::vector<double>& required, const std::vector<double>& stakes);
+  // Both are indexed by point. A point with a `required` weight must get a record, and the budget
+  // is shared out by `budget_weights`. Opens every point that has either weight.
+  absl::Status SetWeights(const std::vector<double>& required,
+                          const std::vector<double>& budget_weights);
 
-  struct Occasion {
+  struct Request {
     absl::Time now;
     absl::Time deadline;
     double progress = 0;
@@ -58,24 +59,24 @@ class JobPoints {
     Batch batch;
     absl::Time finish_by;
   };
-  std::optional<Work> Next(const Occasion& occasion, Random& random);
+  std::optional<Work> Next(const Request& request, Random& random);
 
   // Of every point, open or not.
   std::vector<PointTimes> Times() const;
   // Whether each open point has a record or cannot get one.
-  bool AllSettled() const;
-  // Whether one that is required has failed in a library, so that another cover is needed.
-  bool HasRefutedRequirement() const;
+  bool AllMeasuredOrFailed() const;
+  // Whether a required point's library cannot compute it, so that another cover is needed.
+  bool RequiredLibraryHasFailed() const;
   bool IsConfirming() const;
   bool AllExhausted() const;
   bool HasNewRecords() const;
 
   struct Totals {
-    int points = 0;  // With a weight.
+    int points = 0;  // Those with a weight above 0.
     int with_record = 0;
     double default_us = 0;
     double best_us = 0;
-    std::string fault;  // Of some point that has no record and cannot get one.
+    std::string fault;  // The error of some point that has no record and cannot get one.
   };
   Totals Sum(const std::vector<double>& weights) const;
 
@@ -83,12 +84,12 @@ class JobPoints {
   std::vector<Record> RecordsOf(const Cover& cover);
   // Of those, the ones that a build without records would use.
   std::vector<Record> DefaultRecordsOf(const Cover& cover);
-  // By the id of each open point: its scale, times its own correction or else the general one.
+  // Returns each open point's Scale::unit_us by its id, times its own correction or else `general`.
   std::map<int64_t, double> CorrectedUnits(const std::map<int, double>& own, double general) const;
   void Rescale(const std::map<int64_t, double>& units_us, double general);
 
  private:
-  struct Member {
+  struct Entry {
     std::shared_ptr<Point> point;  // Null until it is opened.
     const Workload* workload = nullptr;
     std::vector<Schedule> calls;  // If the workload is a library's: the ways to call it.
@@ -97,39 +98,39 @@ class JobPoints {
     double weight = 0;
     double operations = 0;
     double rough_us = 0;
-    size_t leader = 0;    // The position of the workload's leader.
-    LayoutFilter layout;  // That all of the workload's points keep to.
-    // Its part of the workload's time, by weight alone: a share of a small size's time matters as
-    // much to whoever runs that size.
-    double stake_us = 0;
+    size_t primary = 0;   // The position of the workload's primary point.
+    LayoutFilter layout;  // The one that all of the workload's points keep to.
+    // The workload's time, divided among its points by weight alone: a gain of 1% at a small size
+    // matters as much to whoever runs that size.
+    double weighted_us = 0;
     bool exhausted = false;
     bool implementations_tried = false;
 
     bool is_library() const { return !calls.empty(); }
-    const Point::Known* Best() const;
+    const Point::KnownSchedule* Best() const;
     bool HasFailed() const;
     double best_us() const;
-    double default_us() const;  // What it would take untuned: in a library, by the first call.
+    double default_us() const;  // The untuned time, which for a library is its first call's.
   };
 
-  std::vector<std::span<const Member>> OpenWorkloadsOf(const Cover& cover);
-  std::span<Member> MembersOf(int workload);
-  static const Member& HeaviestOf(std::span<const Member> workload);
-  static std::string ChooseLayout(std::span<const Member> workload);
+  std::vector<std::span<const Entry>> OpenWorkloadsOf(const Cover& cover);
+  std::span<Entry> EntriesOf(int workload);
+  static const Entry& HeaviestOf(std::span<const Entry> workload);
+  static std::string ChooseLayout(std::span<const Entry> workload);
   void UpdateWorkloads(double progress);
-  std::vector<Schedule> VisitorsOf(size_t position, double progress) const;
+  std::vector<Schedule> SchedulesToBorrow(size_t position, double progress) const;
   bool AwaitsOtherImplementations(size_t position) const;
-  std::vector<Schedule> ComparisonsAt(size_t position, const Occasion& occasion) const;
-  std::optional<Work> NextConfirming(const Occasion& occasion, Random& random);
-  std::optional<Work> NextScreening(const Occasion& occasion, Random& random);
+  std::vector<Schedule> ComparisonsAt(size_t position, const Request& request) const;
+  std::optional<Work> NextConfirming(const Request& request, Random& random);
+  std::optional<Work> NextScreening(const Request& request, Random& random);
 
   const ParsedJob& parsed_;
   PointOpener open_;
-  std::vector<Member> members_;        // One for each of the job's points.
-  std::vector<size_t> first_members_;  // Of each workload, and then the end.
+  std::vector<Entry> entries_;         // One for each of the job's points.
+  std::vector<size_t> first_entries_;  // The position of each workload's first, and then the end.
   std::vector<int> open_workloads_;
-  std::vector<size_t> heaviest_first_;   // The open members.
-  std::vector<std::string> first_best_;  // By member: its best schedule when it was opened.
+  std::vector<size_t> heaviest_first_;   // The positions of the open entries.
+  std::vector<std::string> first_best_;  // By entry: its best schedule when it was opened.
 };
 
 }  // namespace whet

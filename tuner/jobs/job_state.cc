@@ -12,51 +12,43 @@ namespace {
 
 struct Transition {
   JobEvent event;
-  // It leaves any phase from `first` to `last`.
+  // The row applies in any phase from `first` to `last`.
   JobPhase first;
   JobPhase last;
   JobPhase to;
 };
 
 constexpr auto kTransitions = std::to_array<Transition>({
-    {JobEvent::kWanted, JobPhase::kStored, JobPhase::kStored, JobPhase::kLoading},
+    {JobEvent::kLoadStarted, JobPhase::kStored, JobPhase::kStored, JobPhase::kLoading},
     {JobEvent::kLoaded, JobPhase::kLoading, JobPhase::kLoading, JobPhase::kReady},
-    {JobEvent::kAsked, JobPhase::kReady, JobPhase::kReady, JobPhase::kCovering},
+    {JobEvent::kFirstRequest, JobPhase::kReady, JobPhase::kReady, JobPhase::kCovering},
     {JobEvent::kProbingDue, JobPhase::kCovering, JobPhase::kCovering, JobPhase::kProbing},
-    {JobEvent::kProbed, JobPhase::kProbing, JobPhase::kProbing, JobPhase::kHeatDue},
-    {JobEvent::kRoundOut, JobPhase::kHeatDue, JobPhase::kHeatDue, JobPhase::kInHeat},
-    {JobEvent::kRoundBack, JobPhase::kInHeat, JobPhase::kInHeat, JobPhase::kHeatDue},
-    {JobEvent::kHeatOver, JobPhase::kHeatDue, JobPhase::kInHeat, JobPhase::kTuning},
+    {JobEvent::kProbed, JobPhase::kProbing, JobPhase::kProbing, JobPhase::kRescalingDue},
+    {JobEvent::kRoundOut, JobPhase::kRescalingDue, JobPhase::kRescalingDue, JobPhase::kRescaling},
+    {JobEvent::kRoundBack, JobPhase::kRescaling, JobPhase::kRescaling, JobPhase::kRescalingDue},
+    {JobEvent::kRescalingOver, JobPhase::kRescalingDue, JobPhase::kRescaling, JobPhase::kTuning},
     {JobEvent::kSearchOver, JobPhase::kCovering, JobPhase::kTuning, JobPhase::kFinalDue},
     {JobEvent::kRoundOut, JobPhase::kFinalDue, JobPhase::kFinalDue, JobPhase::kInFinal},
     {JobEvent::kRoundBack, JobPhase::kInFinal, JobPhase::kInFinal, JobPhase::kFinalDue},
-    {JobEvent::kPutAway, JobPhase::kLoading, JobPhase::kHeatDue, JobPhase::kStored},
-    {JobEvent::kPutAway, JobPhase::kTuning, JobPhase::kFinalDue, JobPhase::kStored},
+    {JobEvent::kUnloaded, JobPhase::kLoading, JobPhase::kRescalingDue, JobPhase::kStored},
+    {JobEvent::kUnloaded, JobPhase::kTuning, JobPhase::kFinalDue, JobPhase::kStored},
 });
 
-// As users see them, in the order of JobPhase.
+// The names that users see, in the order of JobPhase. The manual calls a rescaling round a heat.
 constexpr auto kPhaseNames =
     std::to_array<const char*>({"stored", "loading", "ready", "covering", "probing", "heat", "heat",
                                 "tuning", "finals", "finals", ""});
 static_assert(kPhaseNames.size() == static_cast<size_t>(JobPhase::kEnded) + 1);
 
-// Null if there is none.
-const Transition* FindTransition(JobPhase from, JobEvent event) {
-  const auto* found = std::ranges::find_if(kTransitions, [&](const Transition& row) {
-    return row.event == event && row.first <= from && from <= row.last;
-  });
-  return found == kTransitions.end() ? nullptr : found;
-}
-
 }  // namespace
 
 JobState::JobState(v1::Job summary) : summary_(std::move(summary)) { Enter(JobPhase::kStored); }
 
-bool JobState::Allows(JobEvent event) const { return FindTransition(phase_, event) != nullptr; }
-
 void JobState::On(JobEvent event) {
-  const Transition* transition = FindTransition(phase_, event);
-  WHET_CHECK(transition != nullptr, "event ", static_cast<int>(event), " in phase ",
+  const auto* transition = std::ranges::find_if(kTransitions, [&](const Transition& row) {
+    return row.event == event && row.first <= phase_ && phase_ <= row.last;
+  });
+  WHET_CHECK(transition != kTransitions.end(), "event ", static_cast<int>(event), " in phase ",
              static_cast<int>(phase_));
   Enter(transition->to);
 }

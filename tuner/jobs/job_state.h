@@ -1,11 +1,11 @@
-// Where a job is in its life. Every change of phase is a row of the table in job_state.cc.
+// A job's state machine. Every change of phase is a row of the table in job_state.cc.
 //
-//   stored <-> loading -> ready -> covering -> probing -> heat due -> tuning -> final due
-//                                                          ^     v               ^     v
-//                                                          in heat               in final
+//   stored <-> loading -> ready -> covering -> probing -> rescaling due -> tuning -> final due
+//                                                            ^     v                  ^     v
+//                                                           rescaling                 in final
 //
-// A search that runs out of budget goes to "final due" from wherever it is. A job that has no round
-// out can be put away, which makes it "stored" again, and any job can end.
+// A search that runs out of budget goes to "final due" from wherever it is. A job with no lease
+// outstanding can be unloaded, which makes it "stored" again, and any job can end.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +17,12 @@ namespace whet {
 
 enum class JobPhase : uint8_t {
   kStored,    // Only its summary is in memory. The rest is in the database.
-  kLoading,   // Some call is cutting its graph into workloads, without the tuner's lock.
+  kLoading,   // A call is cutting its graph into workloads, without the tuner's mutex.
   kReady,     // No worker has asked it for work yet.
   kCovering,  // The default cover gets its records, and some tuning.
   kProbing,   // Other layouts, fusions and libraries get their first records.
-  kHeatDue,
-  kInHeat,  // The search goes on meanwhile.
+  kRescalingDue,
+  kRescaling,  // A rescaling round (job.h) is out. The search goes on meanwhile.
   kTuning,
   kFinalDue,
   kInFinal,
@@ -30,19 +30,19 @@ enum class JobPhase : uint8_t {
 };
 
 enum class JobEvent : uint8_t {
-  kWanted,
+  kLoadStarted,
   kLoaded,
-  kAsked,
+  kFirstRequest,
   kProbingDue,
   kProbed,
   kRoundOut,   // A round of whole models has gone to a worker.
   kRoundBack,  // It has come back, or was lost.
-  kHeatOver,
+  kRescalingOver,
   kSearchOver,
-  kPutAway,
+  kUnloaded,
 };
 
-// A job's phase, with the summary that users see, whose `state` and `phase` follow it.
+// A job's phase, and the summary that users see, whose `state` and `phase` are derived from it.
 class JobState {
  public:
   // The job starts as stored. `summary` is of one that has not ended.
@@ -50,16 +50,15 @@ class JobState {
 
   JobPhase phase() const { return phase_; }
   bool ended() const { return phase_ == JobPhase::kEnded; }
-  // From the first request for work until the job is put away or ends.
+  // True from the first request for work until the job is unloaded or ends.
   bool running() const { return phase_ > JobPhase::kReady && !ended(); }
   bool in_finals() const { return phase_ == JobPhase::kFinalDue || phase_ == JobPhase::kInFinal; }
 
-  // Callers keep the progress in it, and leave its `state` and `phase` alone.
+  // Callers record progress in the summary, but must not set its `state` or `phase`.
   v1::Job& summary() { return summary_; }
   const v1::Job& summary() const { return summary_; }
 
-  bool Allows(JobEvent event) const;
-  // REQUIRES: Allows(event).
+  // REQUIRES: the table has a row for `event` in the present phase.
   void On(JobEvent event);
   // REQUIRES: !ended(), and `outcome` is a state of a job that has ended.
   void End(v1::Job::State outcome, const std::string& message);

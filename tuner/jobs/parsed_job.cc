@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "compiler/graph/describe.h"
 #include "compiler/ir/text/text.h"
-#include "compiler/ir/verify.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
 
@@ -76,25 +75,16 @@ absl::StatusOr<Alternatives> ReadGraph(const v1::JobSpec& spec, const Scope& sco
   return alternatives;
 }
 
-absl::StatusOr<Alternatives> ReadContests(const v1::JobSpec& spec) {
+absl::StatusOr<Alternatives> ReadRivalPoints(const v1::JobSpec& spec) {
   if (!spec.graph().empty()) return BadInput("a job has a graph or contests, not both");
   if (spec.contests_size() > kMostPoints) return BadInput("the job has too many contests");
   Alternatives alternatives;
-  for (const v1::JobSpec::Contest& contest : spec.contests()) {
-    WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(contest.key()));
-    const Sizes sizes(contest.sizes().begin(), contest.sizes().end());
-    SymbolRanges ranges;
-    for (const auto& [symbol, size] : sizes) {
-      if (size < 0 || size > kLargestSize) return BadInput("a contest's size is not valid");
-      ranges[symbol] = {size, size};
-    }
-    if (program.outputs.empty() ||
-        !std::ranges::equal(Symbols(program), sizes, {}, {}, &Sizes::value_type::first)) {
-      return BadInput("a contest needs an output, and one size for each of its symbols");
-    }
-    WHET_RETURN_IF_ERROR(Verify(program, ranges));
+  for (const v1::JobSpec::Contest& point : spec.contests()) {
+    WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(point.key()));
+    const Sizes sizes(point.sizes().begin(), point.sizes().end());
+    WHET_RETURN_IF_ERROR(VerifyWorkloadAt(program, sizes));
     alternatives.points.push_back({static_cast<int>(alternatives.workloads.size()), sizes});
-    alternatives.workloads.push_back({program, contest.key(), contest.family(), LabelOf(program)});
+    alternatives.workloads.push_back({program, point.key(), point.family(), LabelOf(program)});
   }
   return alternatives;
 }
@@ -114,7 +104,7 @@ PointKey ParsedJob::KeyOf(int point) const {
 
 // The plan's key covers the layouts and the implementations that the job may use.
 std::string ParsedJob::Identity() const {
-  if (is_contest) return "";
+  if (only_times_rivals) return "";
   return Cat(request.plan_key(), " ", target.ToString(), " ", absl::StrJoin(scope.backends, ","));
 }
 
@@ -129,8 +119,8 @@ absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* 
   WHET_ASSIGN_OR_RETURN(parsed.scope.without,
                         ParseWithout({spec.without().begin(), spec.without().end()}));
   if (spec.contests_size() > 0) {
-    parsed.is_contest = true;
-    WHET_ASSIGN_OR_RETURN(parsed.alternatives, ReadContests(spec));
+    parsed.only_times_rivals = true;
+    WHET_ASSIGN_OR_RETURN(parsed.alternatives, ReadRivalPoints(spec));
     parsed.alternatives.key_version = spec.key_version();
     parsed.request.set_key_version(spec.key_version());
     parsed.request.set_target(parsed.target.ToString());

@@ -1,4 +1,4 @@
-// From a job as it arrives, which may hold anything, to the points that it asks to have tuned.
+// Validates a submitted job, which is not trusted, and finds the points that it asks to have tuned.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +18,10 @@ struct ParsedJob {
 
   Target target;
   Scope scope;
-  // Of a job of contests, only the workloads and points.
+  // If `only_times_rivals`, this has only workloads and points.
   Alternatives alternatives;
-  bool is_contest = false;
-  int64_t weight_bytes = 0;  // That one run of the model reads.
+  bool only_times_rivals = false;  // The job has no graph, and only times imported records.
+  int64_t weight_bytes = 0;        // The bytes of constants that one run of the model reads.
   // Asks for the records that the job starts from, and those that may seed its searches.
   v1::LookupRequest request;
 };

@@ -19,32 +19,32 @@ constexpr size_t kMostChallengers = 3;
 constexpr int kLongestChain = 2;
 constexpr size_t kRoundsInScale = 9;
 constexpr size_t kScreenedKept = 32;
-// Rounds in a row that may measure nothing before the point is given up.
-constexpr int kMostBarrenRounds = 6;
+// The point fails after this many rounds in a row that measured nothing.
+constexpr int kMostEmptyRounds = 6;
 
-bool Passes(const LayoutFilter& layout, const Point::Known& known) {
+bool Passes(const LayoutFilter& layout, const Point::KnownSchedule& known) {
   return known.schedule.IsGenerated() && (!layout || *layout == known.weight_layout);
 }
 
 }  // namespace
 
-Point::Point(PointKey key, Search search, bool restricted, std::shared_ptr<Turns> turns,
+Point::Point(PointKey key, Search search, bool restricted, std::shared_ptr<SiblingState> siblings,
              const PointHistory& history)
     : id_(history.id),
       key_(std::move(key)),
       search_(std::move(search)),
       restricted_(restricted),
-      turns_(std::move(turns)) {
+      siblings_(std::move(siblings)) {
   Load(history);
 }
 
 void Point::Load(const PointHistory& history) {
-  rounds_known_ = turns_->confirmed_rounds;
+  rounds_known_ = siblings_->confirmed_rounds;
   scale_ = history.scale;
   recent_units_us_.clear();
   tried_.clear();
   known_.clear();
-  for (const Round& round : history.rounds) Learn(round);
+  for (const Round& round : history.rounds) ApplyRound(round);
   for (auto& [text, known] : known_) {
     const auto confirmed = history.confirmed_costs.find(text);
     known.confirmed = confirmed != history.confirmed_costs.end();
@@ -56,7 +56,7 @@ void Point::Load(const PointHistory& history) {
       known.library_version = version->second;
     }
   }
-  ForgetLosers();
+  PruneScreened();
   RankConfirmed();
   AddRivals(history.rivals);
 }
@@ -64,14 +64,14 @@ void Point::Load(const PointHistory& history) {
 void Point::AddRivals(const std::vector<std::string>& schedules) {
   for (const std::string& text : schedules) {
     absl::StatusOr<Schedule> rival = ParseSchedule(text);
-    if (rival.ok() && Suits(*rival) && std::ranges::count(rivals_, *rival) == 0) {
+    if (rival.ok() && IsValid(*rival) && std::ranges::count(rivals_, *rival) == 0) {
       rivals_.push_back(*std::move(rival));
     }
   }
 }
 
-// A worker checks a library call against the workload, as the planner does.
-bool Point::Suits(const Schedule& schedule) const {
+// Only the backend of a library call is checked here. The worker checks it against the workload.
+bool Point::IsValid(const Schedule& schedule) const {
   return schedule.IsGenerated() ? search_.space().Check(schedule).ok()
                                 : std::ranges::count(LibraryBackends(), schedule.backend) > 0;
 }
@@ -85,12 +85,12 @@ void Point::RankConfirmed() {
   for (const auto& [text, known] : known_) {
     if (known.confirmed) confirmed_.push_back(&known);
   }
-  std::ranges::stable_sort(confirmed_, {}, &Known::cost);
+  std::ranges::stable_sort(confirmed_, {}, &KnownSchedule::cost);
 }
 
-// So that neither memory nor the time to choose a batch grows with the trials. The fastest of each
-// layout stays, in case that layout comes to need a record.
-void Point::ForgetLosers() {
+// Drops the slower screened schedules, so that neither memory nor the time to choose a batch grows
+// with the trials. The fastest of each layout stays, in case that layout comes to need a record.
+void Point::PruneScreened() {
   std::vector<decltype(known_)::iterator> screened;
   for (auto entry = known_.begin(); entry != known_.end(); ++entry) {
     if (!entry->second.confirmed && entry->second.failures == 0) screened.push_back(entry);
@@ -104,27 +104,32 @@ void Point::ForgetLosers() {
   }
 }
 
-const Point::Known* Point::Best(const LayoutFilter& layout) const {
-  const auto best =
-      std::ranges::find_if(confirmed_, [&](const Known* known) { return Passes(layout, *known); });
+const Point::KnownSchedule* Point::Best(const LayoutFilter& layout) const {
+  const auto best = std::ranges::find_if(
+      confirmed_, [&](const KnownSchedule* known) { return Passes(layout, *known); });
   return best == confirmed_.end() ? nullptr : *best;
 }
 
-const Point::Known* Point::BestCall(const std::string& backend) const {
+// The best in the layout, or if that has no record, the best in any.
+const Point::KnownSchedule* Point::Incumbent(const LayoutFilter& layout) const {
+  return Best(layout) != nullptr ? Best(layout) : Best();
+}
+
+const Point::KnownSchedule* Point::BestCall(const std::string& backend) const {
   const auto best = std::ranges::find_if(
-      confirmed_, [&](const Known* known) { return known->schedule.backend == backend; });
+      confirmed_, [&](const KnownSchedule* known) { return known->schedule.backend == backend; });
   return best == confirmed_.end() ? nullptr : *best;
 }
 
 bool Point::HasRecordOf(const std::string& implementation) const {
-  return std::ranges::any_of(confirmed_, [&](const Known* known) {
+  return std::ranges::any_of(confirmed_, [&](const KnownSchedule* known) {
     return known->schedule.IsGenerated() && known->schedule.implementation == implementation;
   });
 }
 
 std::vector<Record> Point::Records(const std::string& backend) const {
   std::vector<Record> records;
-  for (const Known* known : confirmed_) {
+  for (const KnownSchedule* known : confirmed_) {
     if (known->schedule.backend != backend) continue;
     records.push_back({key_.key, key_.family, key_.sizes, key_.target, known->schedule,
                        known->weight_layout, known->cost * scale_.unit_us});
@@ -132,16 +137,16 @@ std::vector<Record> Point::Records(const std::string& backend) const {
   return records;
 }
 
-// Once may have been the machine's fault.
-bool Point::HasGivenUp(const Schedule& schedule) const {
+// A single failure may have been the machine's fault.
+bool Point::HasFailedForGood(const Schedule& schedule) const {
   const auto known = known_.find(schedule.ToString());
   return known != known_.end() && (known->second.wrong || known->second.failures >= 2);
 }
 
-bool Point::IsDue(const Schedule& schedule, const std::string& library_version) const {
+bool Point::NeedsConfirming(const Schedule& schedule, const std::string& library_version) const {
   const auto known = known_.find(schedule.ToString());
   if (known == known_.end()) return true;
-  return !HasGivenUp(schedule) &&
+  return !HasFailedForGood(schedule) &&
          (!known->second.confirmed || known->second.library_version != library_version);
 }
 
@@ -152,14 +157,14 @@ void Point::SetUnit(double unit_us) {
 
 std::set<std::string> Point::ConfirmedLayouts() const {
   std::set<std::string> layouts;
-  for (const Known* known : confirmed_) {
+  for (const KnownSchedule* known : confirmed_) {
     if (known->schedule.IsGenerated()) layouts.insert(known->weight_layout);
   }
   return layouts;
 }
 
 double Point::best_us(const LayoutFilter& layout) const {
-  const Known* best = Best(layout) != nullptr ? Best(layout) : Best();
+  const KnownSchedule* best = Incumbent(layout);
   return best != nullptr ? best->cost * scale_.unit_us
                          : 1e6 * search_.space().Estimate(search_.default_schedule());
 }
@@ -172,7 +177,7 @@ double Point::default_us() const {
   return scale_.default_cost > 0 ? scale_.default_cost * scale_.unit_us : best_us();
 }
 
-// Gains thin out as trials go on, more slowly where there have been some lately.
+// The expected gain falls with the number of trials, and rises with recent gains.
 double Point::expected_gain() const {
   const auto spent = static_cast<double>(trials() + trials_under_way_);
   return 0.2 / std::pow(8 + spent, 1.25) + 0.25 * recent_gain_;
@@ -182,43 +187,43 @@ absl::Duration Point::time_per_trial() const {
   return time_per_trial_.value_or(absl::Milliseconds(40) + 8 * absl::Microseconds(best_us()));
 }
 
-void Point::ForgetFault() {
+void Point::ClearFault() {
   fault_.clear();
-  barren_rounds_ = 0;
+  empty_rounds_ = 0;
 }
 
 std::optional<Schedule> Point::FirstIncumbent(Random& random) {
-  if (!HasGivenUp(search_.default_schedule())) return search_.default_schedule();
+  if (!HasFailedForGood(search_.default_schedule())) return search_.default_schedule();
   const std::vector<Schedule> others = search_.Propose({.count = 1}, random);
   if (others.empty()) return std::nullopt;
   search_.Withdraw(others[0]);
   return others[0];
 }
 
-// With no record in the layout, its best schedule needs only to be right.
+// If the layout has no record, its fastest schedules are challengers whatever their cost.
 std::vector<Schedule> Point::TakeChallengers(const LayoutFilter& layout) {
-  const Known* record = Best(layout);
-  std::vector<Known*> ranking;
+  const KnownSchedule* record = Best(layout);
+  std::vector<KnownSchedule*> ranking;
   for (auto& [text, known] : known_) {
     if (known.confirmed || known.failures > 0 || !Passes(layout, known)) continue;
-    if (record == nullptr || (!known.passed_over && known.cost < record->cost * kChallengerRatio)) {
+    if (record == nullptr || (!known.skipped && known.cost < record->cost * kChallengerRatio)) {
       ranking.push_back(&known);
     }
   }
-  std::ranges::stable_sort(ranking, {}, &Known::cost);
+  std::ranges::stable_sort(ranking, {}, &KnownSchedule::cost);
   std::vector<Schedule> challengers;
-  for (Known* known : ranking) {
-    known->passed_over = challengers.size() == kMostChallengers;
-    if (!known->passed_over) challengers.push_back(known->schedule);
+  for (KnownSchedule* known : ranking) {
+    known->skipped = challengers.size() == kMostChallengers;
+    if (!known->skipped) challengers.push_back(known->schedule);
   }
   return challengers;
 }
 
-std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
+std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const Schedule> borrowed,
                                     bool may_try_new, Random& random) {
   if (is_confirming() || !fault_.empty()) return std::nullopt;
   Batch batch{.confirm = true};
-  const Known* record = Best(layout) != nullptr ? Best(layout) : Best();
+  const KnownSchedule* record = Incumbent(layout);
   if (record != nullptr) {
     batch.incumbent = record->schedule;
     batch.candidates = TakeChallengers(layout);
@@ -230,31 +235,32 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
     fault_ = "every schedule has failed";
     return std::nullopt;
   }
-  std::vector<Schedule> invited(visitors.begin(), visitors.end());
-  for (const Schedule& visitor : visitors) {
-    // The first record in a layout may be the only one, and what suits another size may be poor
-    // here.
-    if (Best(layout) == nullptr && search_.space().Check(visitor).ok()) {
-      invited.push_back(search_.space().Refit(visitor));
+  std::vector<Schedule> extras(borrowed.begin(), borrowed.end());
+  for (const Schedule& schedule : borrowed) {
+    // The first record in a layout may be the only one, and a schedule from another size may be
+    // poor here. So a copy that is refitted to this size is timed too.
+    if (Best(layout) == nullptr && search_.space().Check(schedule).ok()) {
+      extras.push_back(search_.space().Refit(schedule));
     }
   }
-  if (record == nullptr) invited.insert(invited.end(), stale_.begin(), stale_.end());
-  for (const Schedule& visitor : invited) {
-    if (visitor == batch.incumbent || std::ranges::count(batch.candidates, visitor) > 0) continue;
-    const auto known = known_.find(visitor.ToString());
+  if (record == nullptr) extras.insert(extras.end(), stale_.begin(), stale_.end());
+  for (const Schedule& schedule : extras) {
+    if (schedule == batch.incumbent || std::ranges::count(batch.candidates, schedule) > 0) continue;
+    const auto known = known_.find(schedule.ToString());
     const bool due = known == known_.end()
-                         ? search_.space().Check(visitor).ok()
+                         ? search_.space().Check(schedule).ok()
                          : !known->second.confirmed && known->second.failures == 0;
-    if (due) batch.candidates.push_back(visitor);
+    if (due) batch.candidates.push_back(schedule);
   }
   if (record != nullptr && batch.candidates.empty()) return std::nullopt;
-  // Errors add up along a chain of records, so the gain over the default is measured afresh.
+  // Each cost is relative to the record before, so errors add up. The default is therefore timed
+  // again after a few new records.
   const Schedule& untuned = search_.default_schedule();
   if (records_since_default_ >= kLongestChain && scale_.default_cost > 0 &&
       batch.incumbent != untuned && std::ranges::count(batch.candidates, untuned) == 0) {
     batch.candidates.push_back(untuned);
   }
-  turns_->confirming = true;
+  siblings_->confirming = true;
   trials_under_way_ += batch.new_trials;
   return batch;
 }
@@ -267,13 +273,12 @@ std::optional<Batch> Point::Compare(std::vector<Schedule> schedules) {
       batch.candidates.push_back(std::move(schedule));
     }
   }
-  turns_->confirming = true;
+  siblings_->confirming = true;
   return batch;
 }
 
 std::optional<Batch> Point::Screen(const Search::Request& request, Random& random) {
-  const Known* record =
-      Best(request.weight_layout) != nullptr ? Best(request.weight_layout) : Best();
+  const KnownSchedule* record = Incumbent(request.weight_layout);
   Batch batch{.incumbent = record->schedule, .candidates = search_.Propose(request, random)};
   if (batch.candidates.empty()) return std::nullopt;
   batch.new_trials = static_cast<int>(batch.candidates.size());
@@ -282,24 +287,24 @@ std::optional<Batch> Point::Screen(const Search::Request& request, Random& rando
 }
 
 void Point::Release(const Batch& batch) {
-  if (batch.confirm) turns_->confirming = false;
+  if (batch.confirm) siblings_->confirming = false;
   trials_under_way_ -= batch.new_trials;
   for (const Schedule& candidate : batch.candidates) search_.Withdraw(candidate);
 }
 
-// This follows Database::AddRound, so that the records here are those on disk.
-void Point::Learn(const Round& round) {
+// This must match Database::AddRound, so that the records here are those on disk.
+void Point::ApplyRound(const Round& round) {
   if (round.unit_us > 0) recent_units_us_.push_back(round.unit_us);
   if (recent_units_us_.size() == kRoundsInScale) recent_units_us_.pop_front();
   for (const Trial& trial : round.trials) {
     auto entry = known_.find(trial.schedule);
     if (entry == known_.end()) {
       const absl::StatusOr<Schedule> schedule = ParseSchedule(trial.schedule);
-      if (!schedule.ok() || !Suits(*schedule)) continue;
-      entry = known_.emplace(trial.schedule, Known{*schedule, LayoutOf(*schedule)}).first;
+      if (!schedule.ok() || !IsValid(*schedule)) continue;
+      entry = known_.emplace(trial.schedule, KnownSchedule{*schedule, LayoutOf(*schedule)}).first;
     }
     tried_.insert(FingerprintOf(trial.schedule));
-    Known& known = entry->second;
+    KnownSchedule& known = entry->second;
     std::erase(rivals_, known.schedule);
     if (IsFailure(trial.measurement)) ++known.failures;
     if (trial.measurement.outcome() == Measurement::WRONG_RESULT) {
@@ -321,10 +326,10 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
   const bool had_record = Best() != nullptr;
   const double cost_before = had_record ? Best()->cost : 0;
   scale_ = verdict.scale;
-  if (verdict.round.confirm) rounds_known_ = ++turns_->confirmed_rounds;
+  if (verdict.round.confirm) rounds_known_ = ++siblings_->confirmed_rounds;
   recent_gain_ *= std::pow(0.92, Count(verdict.round).new_trials);
-  Learn(verdict.round);
-  ForgetLosers();
+  ApplyRound(verdict.round);
+  PruneScreened();
   RankConfirmed();
 
   if (had_record && Best() != nullptr) {
@@ -338,9 +343,10 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
     time_per_trial_ = (time_per_trial_.value_or(latest) + latest) / 2;
   }
 
-  const bool fruitful = trials.size() > 1 || (!had_record && Best() != nullptr);
-  barren_rounds_ = fruitful ? 0 : barren_rounds_ + (error.empty() ? 1 : kMostBarrenRounds / 2);
-  if (barren_rounds_ < kMostBarrenRounds) return;
+  const bool measured_something = trials.size() > 1 || (!had_record && Best() != nullptr);
+  empty_rounds_ =
+      measured_something ? 0 : empty_rounds_ + (error.empty() ? 1 : kMostEmptyRounds / 2);
+  if (empty_rounds_ < kMostEmptyRounds) return;
   if (!trials.empty() && IsFailure(trials[0].measurement)) {
     fault_ = Cat(Measurement::Outcome_Name(trials[0].measurement.outcome()), " ",
                  trials[0].measurement.message());

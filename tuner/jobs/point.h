@@ -1,11 +1,11 @@
 // One workload at one size on one target: what has been measured there, and what to measure next.
 // Jobs that need the same point share it. If they rule out different implementations, each has a
-// Point of its own, to which the other's schedules are unknown. Such *siblings* take turns to make
-// records.
+// Point of its own, which ignores the schedules that it rules out. Of such *siblings*, only one at
+// a time may have a confirming round out.
 //
 // Rounds are of two kinds. A screening round times new schedules beside the record, cheaply. Any
 // that seem faster are challengers, and a confirming round checks their whole output and times them
-// again. Only that second time can make a record, because the first was chosen for being low.
+// again. Only the second timing can make a record, because the first has a selection bias.
 #pragma once
 
 #include <cstdint>
@@ -32,65 +32,64 @@ struct Batch {
   Schedule incumbent;
   std::vector<Schedule> candidates;
   bool confirm = false;
-  // Schedules in it that were never timed. A visitor has been, at another size.
+  // How many of its schedules were never timed. One that is borrowed from another size is not new.
   int new_trials = 0;
 };
 
-// Restricts a question to one weight layout, if set.
+// If set, only schedules with this weight layout are considered.
 using LayoutFilter = std::optional<std::string>;
 
 class Point {
  public:
-  struct Known {
+  struct KnownSchedule {
     Schedule schedule;
     std::string weight_layout;
     double cost = 0;  // 0 if it failed.
     bool confirmed = false;
     int failures = 0;
-    bool passed_over = false;     // A confirming round has gone ahead without it.
+    bool skipped = false;         // It was a challenger, but a confirming round had no room for it.
     bool wrong = false;           // One of the failures was a wrong result.
-    std::string library_version;  // That a confirmed library call was timed with.
+    std::string library_version;  // The one that a confirmed library call was timed with.
   };
 
-  // What siblings share.
-  struct Turns {
+  struct SiblingState {
     bool confirming = false;  // One of them has a confirming round out.
     int64_t confirmed_rounds = 0;
   };
 
   // `restricted` says that the search rules out some implementations.
-  Point(PointKey key, Search search, bool restricted, std::shared_ptr<Turns> turns,
+  Point(PointKey key, Search search, bool restricted, std::shared_ptr<SiblingState> siblings,
         const PointHistory& history);
   Point(const Point&) = delete;
   Point& operator=(const Point&) = delete;
 
-  // Takes the stored trials in place of those that it knows. No batch may be under way that
-  // confirms.
+  // Replaces what the point knows with the stored trials. REQUIRES: !is_confirming().
   void Load(const PointHistory& history);
 
   // Whether a sibling has stored a confirming round since the point was last loaded.
-  bool is_behind() const { return rounds_known_ != turns_->confirmed_rounds; }
-  const std::shared_ptr<Turns>& turns() const { return turns_; }
+  bool needs_reload() const { return rounds_known_ != siblings_->confirmed_rounds; }
+  const std::shared_ptr<SiblingState>& siblings() const { return siblings_; }
 
   int64_t id() const { return id_; }
   const PointKey& key() const { return key_; }
   Search& search() { return search_; }
 
-  // The cheapest confirmed schedule of generated code, which is what other schedules are timed
-  // beside; null if there is none. Valid until the point learns more.
-  const Known* Best(const LayoutFilter& layout = std::nullopt) const;
-  const Known* BestCall(const std::string& backend) const;
+  // The cheapest confirmed schedule of generated code, which other schedules are timed beside; null
+  // if there is none. The pointer is valid until the next Load or Accept.
+  const KnownSchedule* Best(const LayoutFilter& layout = std::nullopt) const;
+  const KnownSchedule* BestCall(const std::string& backend) const;
   bool HasRecordOf(const std::string& implementation) const;
   // All confirmed schedules of the backend.
   std::vector<Record> Records(const std::string& backend) const;
-  // Whether the schedule has failed for good, and whether it is still to be confirmed.
-  bool HasGivenUp(const Schedule& schedule) const;
-  bool IsDue(const Schedule& schedule, const std::string& library_version) const;
+  // Whether the schedule has given a wrong result, or failed twice.
+  bool HasFailedForGood(const Schedule& schedule) const;
+  // Whether it is still to be confirmed, or was confirmed with another version of its library.
+  bool NeedsConfirming(const Schedule& schedule, const std::string& library_version) const;
   // Imported records that are still to be timed here.
   const std::vector<Schedule>& rivals() const { return rivals_; }
   void AddRivals(const std::vector<std::string>& schedules);
-  // A record of an older code generator. It takes part in the first round, since the first record
-  // of this one hides it from builds.
+  // Adds a record of an older code generator to the first round. That round makes a record of this
+  // generator, which hides the older one from builds.
   void AddStaleRecord(const Schedule& schedule) { stale_.push_back(schedule); }
   int64_t trials() const { return std::ssize(tried_); }
   double unit_us() const { return scale_.unit_us; }
@@ -104,19 +103,18 @@ class Point {
   absl::Duration time_per_trial() const;
   // Why nothing more can be measured here; empty while something can.
   const std::string& fault() const { return fault_; }
-  void ForgetFault();
-  bool is_confirming() const { return turns_->confirming; }
+  void ClearFault();
+  bool is_confirming() const { return siblings_->confirming; }
 
   // A confirming round, if one is due and none is under way: for the first record, for challengers,
-  // or for those of `visitors` that are not confirmed here yet.
-  std::optional<Batch> Confirm(const LayoutFilter& layout, std::span<const Schedule> visitors,
+  // or for those schedules of other sizes, `borrowed`, that are not confirmed here yet.
+  std::optional<Batch> Confirm(const LayoutFilter& layout, std::span<const Schedule> borrowed,
                                bool may_try_new, Random& random);
-  // A confirming round for schedules that no search proposed, unless there are none. Requires a
-  // record.
+  // A confirming round for schedules that no search proposed, if there are any. Requires a record.
   std::optional<Batch> Compare(std::vector<Schedule> schedules);
   // A screening round. Requires a record. Nothing if the search finds no untried schedule.
   std::optional<Batch> Screen(const Search::Request& request, Random& random);
-  // Every batch must be handed back, measured or not.
+  // Must be called for every batch, measured or not.
   void Release(const Batch& batch);
 
   struct Verdict {
@@ -124,23 +122,24 @@ class Point {
     Scale scale;
   };
   // Turns times into costs, and changes nothing. `slowdown` is how much slower than usual the
-  // machine was. Whatever `results` holds, a trial comes only from a measurement that makes sense.
+  // machine was. `results` is not trusted: a measurement that is not valid makes no trial.
   Verdict Judge(const Batch& batch, const v1::Results& results, double slowdown) const;
 
-  struct Tally {
+  struct TrialCounts {
     int new_trials = 0;
     int failures = 0;
   };
   // Counts the round's new trials, as Batch does.
-  Tally Count(const Round& round) const;
-  // Learns from a verdict that has been stored. `error` is the worker's, if it had one.
+  TrialCounts Count(const Round& round) const;
+  // Applies a verdict that has been stored. `error` is the worker's, if it had one.
   void Accept(const Verdict& verdict, const std::string& error, absl::Duration duration);
 
  private:
-  void Learn(const Round& round);
+  const KnownSchedule* Incumbent(const LayoutFilter& layout) const;
+  void ApplyRound(const Round& round);
   void RankConfirmed();
-  void ForgetLosers();
-  bool Suits(const Schedule& schedule) const;
+  void PruneScreened();
+  bool IsValid(const Schedule& schedule) const;
   std::string LayoutOf(const Schedule& schedule) const;
   std::optional<Schedule> FirstIncumbent(Random& random);
   std::vector<Schedule> TakeChallengers(const LayoutFilter& layout);
@@ -150,14 +149,14 @@ class Point {
   PointKey key_;
   Search search_;
   bool restricted_;
-  std::shared_ptr<Turns> turns_;
-  int64_t rounds_known_ = 0;  // Of Turns::confirmed_rounds.
+  std::shared_ptr<SiblingState> siblings_;
+  int64_t rounds_known_ = 0;  // SiblingState::confirmed_rounds, as of the last Load or Accept.
   Scale scale_;
   std::deque<double> recent_units_us_;
   absl::flat_hash_set<Fingerprint> tried_;
-  // By text. Of schedules that were only screened, the fastest few.
-  std::map<std::string, Known> known_;
-  std::vector<const Known*> confirmed_;  // Cheapest first.
+  // By the schedule's text. Of those that were only screened, only the fastest few are kept.
+  std::map<std::string, KnownSchedule> known_;
+  std::vector<const KnownSchedule*> confirmed_;  // Cheapest first.
   std::vector<Schedule> rivals_;
   std::vector<Schedule> stale_;
 
@@ -165,7 +164,7 @@ class Point {
   double recent_gain_ = 0;  // Per trial.
   std::optional<absl::Duration> time_per_trial_;
   int records_since_default_ = 0;  // Since the default schedule was last timed.
-  int barren_rounds_ = 0;
+  int empty_rounds_ = 0;
   std::string fault_;
 };
 

@@ -18,7 +18,7 @@ Trial Point::MakeTrial(const Schedule& schedule, const v1::Measurement& measurem
 Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, double slowdown) const {
   Verdict verdict{.round = {.lease = results.lease(), .confirm = batch.confirm}, .scale = scale_};
   Round& round = verdict.round;
-  // Timing is no use in a confirming round unless the whole output was checked.
+  // In a confirming round, a time counts only if the whole output was checked.
   const auto counts = [&](const v1::Measurement& measurement) {
     return IsTimed(measurement) && (measurement.fully_checked() || !batch.confirm);
   };
@@ -38,7 +38,7 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
   std::vector<double> units_us(recent_units_us_.begin(), recent_units_us_.end());
   units_us.push_back(round.unit_us);
   verdict.scale.unit_us = Median(std::move(units_us));
-  // The stored cost is that of the default among all implementations, once that has been timed.
+  // The stored cost is the unrestricted default's. A restricted point sets it only if unknown.
   const bool sets_default = !restricted_ || scale_.default_cost == 0;
   if (sets_default && batch.incumbent == search_.default_schedule())
     verdict.scale.default_cost = cost;
@@ -57,15 +57,15 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
   return verdict;
 }
 
-Point::Tally Point::Count(const Round& round) const {
-  Tally tally;
+Point::TrialCounts Point::Count(const Round& round) const {
+  TrialCounts counts;
   for (const Trial& trial : round.trials) {
     if (round.confirm && !trial.is_incumbent) continue;
     if (tried_.contains(FingerprintOf(trial.schedule))) continue;
-    ++tally.new_trials;
-    if (IsFailure(trial.measurement)) ++tally.failures;
+    ++counts.new_trials;
+    if (IsFailure(trial.measurement)) ++counts.failures;
   }
-  return tally;
+  return counts;
 }
 
 }  // namespace whet

@@ -12,8 +12,8 @@ constexpr size_t kMostSeeds = 4;
 // Beyond this many, a target's cost model is kept only while a job uses it.
 constexpr size_t kMostIdleModels = 8;
 
-// From the nearest records, the cheapest first. The nearest of all are the stale ones of the point
-// itself.
+// Seeds the search with the nearest records, the cheapest first. The nearest of all are the point's
+// own records from an older code generator.
 void Seed(Point& point, const v1::LookupResponse& similar) {
   const PointKey& key = point.key();
   std::vector<std::pair<int, const v1::Record*>> ranking;
@@ -48,7 +48,7 @@ Space SpaceOf(const ParsedJob& parsed, int position) {
           workload.without};
 }
 
-// Siblings teach the cost model under different groups.
+// Siblings give their examples to the cost model under different groups.
 int64_t GroupOf(int64_t id, const Without& without) {
   if (without.empty()) return id;
   return static_cast<int64_t>(FingerprintOf(Cat(id, " ", absl::StrJoin(without, ","))));
@@ -56,12 +56,12 @@ int64_t GroupOf(int64_t id, const Without& without) {
 
 }  // namespace
 
-std::shared_ptr<Point::Turns> PointPool::TurnsAt(int64_t id) const {
+std::shared_ptr<Point::SiblingState> PointPool::SiblingStateOf(int64_t id) const {
   for (auto entry = points_.lower_bound({id, {}});
        entry != points_.end() && entry->first.first == id; ++entry) {
-    if (const std::shared_ptr<Point> sibling = entry->second.lock()) return sibling->turns();
+    if (const std::shared_ptr<Point> sibling = entry->second.lock()) return sibling->siblings();
   }
-  return std::make_shared<Point::Turns>();
+  return std::make_shared<Point::SiblingState>();
 }
 
 std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
@@ -102,20 +102,20 @@ absl::StatusOr<std::vector<std::shared_ptr<Point>>> PointPool::Open(
     if (point == nullptr) {
       point = std::make_shared<Point>(
           keys[i], Search(SpaceOf(parsed, position), model, GroupOf(history.id, without)),
-          !without.empty(), TurnsAt(history.id), history);
+          !without.empty(), SiblingStateOf(history.id), history);
       Seed(*point, similar);
       held = point;
     }
     point->AddRivals(history.rivals);
-    point->ForgetFault();
+    point->ClearFault();
     points.push_back(std::move(point));
   }
   return points;
 }
 
-void PointPool::SetCrowd(int crowd) {
+void PointPool::SetWaitingWorkers(int count) {
   for (const auto& [name, held] : points_) {
-    if (const std::shared_ptr<Point> point = held.lock()) point->search().SetCrowd(crowd);
+    if (const std::shared_ptr<Point> point = held.lock()) point->search().SetWaitingWorkers(count);
   }
 }
 
@@ -130,7 +130,7 @@ absl::Status PointPool::Refresh() {
   for (const auto& [name, held] : points_) {
     const std::shared_ptr<Point> point = held.lock();
     if (point == nullptr || point->is_confirming()) continue;
-    if (!point->is_behind() && !outdated_.contains(name)) continue;
+    if (!point->needs_reload() && !outdated_.contains(name)) continue;
     WHET_ASSIGN_OR_RETURN(const auto histories, database_.OpenPoints({point->key()}));
     point->Load(histories[0]);
     outdated_.erase(name);

@@ -25,25 +25,25 @@ class PointPool {
   // Both must outlive this.
   PointPool(Database& database, DatabaseReader& reader) : database_(database), reader_(reader) {}
 
-  // As a PointOpener. A point that is new to the pool starts from its stored trials, and is seeded
-  // with the records of similar workloads and of other targets.
+  // Implements PointOpener. A point that is new to the pool starts from its stored trials, and is
+  // seeded with the records of similar workloads and of other targets.
   absl::StatusOr<std::vector<std::shared_ptr<Point>>> Open(const ParsedJob& parsed,
                                                            std::span<const int> positions);
 
-  // Tells every search, as Search::SetCrowd.
-  void SetCrowd(int crowd);
+  // Calls Search::SetWaitingWorkers at every point.
+  void SetWaitingWorkers(int count);
 
-  // Somebody else has written to the database. An import gives records only to points without
-  // trials, so those are to be read again; to the others it gives rivals, which Open passes on.
+  // Call this when an import or another edit writes to the database. Points without trials may get
+  // records, so Refresh will reload them. The others may get rivals, which Open passes on.
   void NoteEdit();
-  // Reads them again, and those that are behind a sibling. One with a confirming round under way
-  // waits for a later call.
+  // Reloads those points, and any whose sibling has stored a confirming round. A point with a
+  // confirming round under way is left for a later call.
   absl::Status Refresh();
 
  private:
-  using Name = std::pair<int64_t, Without>;  // The id comes first.
+  using Name = std::pair<int64_t, Without>;  // The point's id, and the implementations ruled out.
 
-  std::shared_ptr<Point::Turns> TurnsAt(int64_t id) const;
+  std::shared_ptr<Point::SiblingState> SiblingStateOf(int64_t id) const;
   std::shared_ptr<CostModel> ModelFor(const Target& target);
 
   Database& database_;

@@ -15,8 +15,7 @@ constexpr size_t kLongestMessage = 2000;
 }  // namespace
 
 bool AreTimes(const google::protobuf::RepeatedField<double>& samples) {
-  return !samples.empty() &&
-         std::ranges::all_of(samples, [](double us) { return us > 1e-6 && us < 1e12; });
+  return !samples.empty() && std::ranges::all_of(samples, IsTime);
 }
 
 bool IsTimed(const Measurement& measurement) {

@@ -1,4 +1,4 @@
-// What a worker's measurement says. It may hold anything.
+// Reads a worker's measurement, which is not trusted.
 #pragma once
 
 #include <optional>
@@ -7,6 +7,8 @@
 
 namespace whet {
 
+// Whether a number from a worker is a plausible time. NaN is not.
+inline bool IsTime(double us) { return us > 1e-6 && us < 1e12; }
 bool AreTimes(const google::protobuf::RepeatedField<double>& samples);
 bool IsTimed(const v1::Measurement& measurement);
 bool IsFailure(const v1::Measurement& measurement);
@@ -17,10 +19,10 @@ double MedianTime(const v1::Measurement& measurement);
 // confirming round adds the standard error, or noise alone would make one record after another.
 std::optional<double> RatioToIncumbent(const v1::Measurement& candidate, bool confirm);
 
-// Fit to be stored: its texts are short, and its numbers finite.
+// Returns a copy that is safe to store: its texts are short, and its numbers finite.
 v1::Measurement Tidied(v1::Measurement measurement);
 
-// Never inside a character, since a message must stay UTF-8.
+// Truncates a long message, but never inside a character, since it must stay UTF-8.
 std::string Shortened(const std::string& message);
 
 }  // namespace whet

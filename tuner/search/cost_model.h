@@ -19,7 +19,7 @@ class CostModel {
 
   struct Example {
     Features features;
-    double cost = 0;  // These two in any units that are the same within a group.
+    double cost = 0;  // This and `estimate` may have any units that are the same within a group.
     double estimate = 0;
   };
 

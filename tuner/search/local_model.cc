@@ -47,7 +47,7 @@ std::vector<float> Position(const StageSchedule& stage) {
 
 }  // namespace
 
-LocalModel::Probe::Probe(const Schedule& schedule, const std::vector<double>& stage_shares)
+LocalModel::Posterior::Posterior(const Schedule& schedule, const std::vector<double>& stage_shares)
     : implementation_(Cat(schedule.backend, " ", schedule.implementation)) {
   for (size_t i = 0; i < schedule.stages.size(); ++i) {
     stages_.push_back(
@@ -56,9 +56,9 @@ LocalModel::Probe::Probe(const Schedule& schedule, const std::vector<double>& st
   variance_ = Covariance(*this);
 }
 
-double LocalModel::Probe::deviation() const { return std::sqrt(std::max(variance_, 1e-12)); }
+double LocalModel::Posterior::deviation() const { return std::sqrt(std::max(variance_, 1e-12)); }
 
-double LocalModel::Probe::Covariance(const Probe& other) const {
+double LocalModel::Posterior::Covariance(const Posterior& other) const {
   constexpr double kCommon = kCommonDeviation * kCommonDeviation;
   if (implementation_ != other.implementation_) return kCommon;
   double stages = 0;
@@ -76,24 +76,24 @@ double LocalModel::Probe::Covariance(const Probe& other) const {
          kStageDeviation * kStageDeviation * stages;
 }
 
-void LocalModel::Update(Probe& probe) const {
-  std::vector<double>& whitened = probe.whitened_;
+void LocalModel::Update(Posterior& posterior) const {
+  std::vector<double>& whitened = posterior.whitened_;
   while (whitened.size() < observations_.size()) {
     const Observation& next = observations_[whitened.size()];
-    const double explained =
-        std::transform_reduce(whitened.begin(), whitened.end(), next.probe.whitened_.begin(), 0.0);
-    const double entry = (probe.Covariance(next.probe) - explained) / next.diagonal;
+    const double explained = std::transform_reduce(whitened.begin(), whitened.end(),
+                                                   next.posterior.whitened_.begin(), 0.0);
+    const double entry = (posterior.Covariance(next.posterior) - explained) / next.diagonal;
     whitened.push_back(entry);
-    probe.error_ += entry * next.whitened_error;
-    probe.variance_ -= entry * entry;
+    posterior.error_ += entry * next.whitened_error;
+    posterior.variance_ -= entry * entry;
   }
 }
 
-void LocalModel::Add(Probe probe, double error) {
-  Update(probe);
-  const double diagonal = std::hypot(probe.deviation(), kTimingDeviation);
-  const double whitened_error = (error - probe.error_) / diagonal;
-  observations_.push_back({std::move(probe), diagonal, whitened_error});
+void LocalModel::Add(Posterior posterior, double error) {
+  Update(posterior);
+  const double diagonal = std::hypot(posterior.deviation(), kTimingDeviation);
+  const double whitened_error = (error - posterior.error_) / diagonal;
+  observations_.push_back({std::move(posterior), diagonal, whitened_error});
 }
 
 double ExpectedImprovement(double best, double mean, double deviation) {

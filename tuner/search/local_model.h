@@ -1,11 +1,11 @@
 // What one workload's own trials say about the cost model's error there, and how sure they are.
 //
-// Ranking by predicted cost alone spends most trials on changes that the cost model calls harmless
-// and that are: they teach nothing and gain nothing. The large gains are where it is wrong. So its
-// error is modelled as a Gaussian process: a sum over stages, each weighted by its share of the
-// time, in which similar stage schedules have similar errors. That also averages out lucky timings.
+// Ranking by predicted cost alone spends most trials on small changes that the cost model predicts
+// well, which teach nothing and gain nothing. The large gains are where it is wrong. So its error
+// is modelled as a Gaussian process: a sum over stages, each weighted by its share of the time, in
+// which similar stage schedules have similar errors. That also averages out lucky timings.
 //
-// Adding n observations takes n^3 steps and a probe n^2, so keep n near a hundred.
+// Adding n observations takes n^3 steps and a posterior n^2, so keep n near a hundred.
 #pragma once
 
 #include <string>
@@ -17,10 +17,10 @@ namespace whet {
 
 class LocalModel {
  public:
-  // A schedule, and what one model believes about it. All are logarithms of cost.
-  class Probe {
+  // The distribution of the error at one schedule, in logarithms of cost, under one LocalModel.
+  class Posterior {
    public:
-    Probe(const Schedule& schedule, const std::vector<double>& stage_shares);
+    Posterior(const Schedule& schedule, const std::vector<double>& stage_shares);
 
     double error() const { return error_; }
     double deviation() const;
@@ -32,7 +32,7 @@ class LocalModel {
       int vector_axis;
       std::vector<float> position;
     };
-    double Covariance(const Probe& other) const;
+    double Covariance(const Posterior& other) const;
 
     std::string implementation_;
     std::vector<Stage> stages_;
@@ -42,13 +42,13 @@ class LocalModel {
     double variance_ = 0;
   };
 
-  // Brings `probe` up to date with the observations added since it last was.
-  void Update(Probe& probe) const;
-  void Add(Probe probe, double error);
+  // Conditions `posterior` on the observations that were added since its last update.
+  void Update(Posterior& posterior) const;
+  void Add(Posterior posterior, double error);
 
  private:
   struct Observation {
-    Probe probe;  // Its `whitened_` is its row of the Cholesky factor.
+    Posterior posterior;  // Its `whitened_` is its row of the Cholesky factor.
     double diagonal;
     double whitened_error;
   };

@@ -10,21 +10,21 @@
 namespace whet {
 namespace {
 
-constexpr size_t kLeaders = 4;
+constexpr size_t kElites = 4;
 constexpr size_t kSurvivors = 12;
 constexpr int kGenerations = 4;
 constexpr int kChildrenPerGeneration = 80;
 constexpr int kSamples = 24;
 // Trials that the local model is fitted to: half the fastest, half the latest.
-constexpr size_t kMostEvidence = 128;
+constexpr size_t kMostLocalTrials = 128;
 constexpr int kMostSpares = 56;
-// An error beyond this is a cliff, which says little about the ground around it.
+// Larger errors are clamped: they are outliers, which say little about similar schedules.
 constexpr double kLargestLogError = 0.5;
 // On a CPU that the analytic model does not know, the best may lie where it expects little. So some
 // proposals are scouts, chosen as if the predictions were this many times as uncertain.
-constexpr double kScoutsDoubt = 4;
+constexpr double kScoutDeviationScale = 4;
 constexpr size_t kProposalsPerScout = 4;
-// Descent passes over a neighbour that is expected to gain less than this share of the time.
+// Coordinate descent skips a neighbour that is expected to gain less than this share of the time.
 constexpr double kLeastGain = 0.003;
 
 CostModel::Features WithEstimate(CostModel::Features features, double relative_estimate) {
@@ -36,29 +36,30 @@ CostModel::Features WithEstimate(CostModel::Features features, double relative_e
 
 // The schedules considered for one batch, ranked by how much each is expected to gain on the best.
 // Costs here are logarithms, with that of the fastest trial as 0.
-class Search::Pool {
+class Search::Population {
  public:
-  Pool(const Search& search, const Request& request, Random& random)
+  Population(const Search& search, const Request& request, Random& random)
       : search_(search), request_(request), random_(random) {
-    const std::vector<const Observed*> evidence = search.Evidence(kMostEvidence);
-    for (const Observed* observed : evidence) Insert(observed->schedule, Kind::kMeasured);
+    const std::vector<const Observed*> trials = search.SelectTrials(kMostLocalTrials);
+    for (const Observed* observed : trials) Insert(observed->schedule, Kind::kMeasured);
     Predict();
     const auto log_cost = [&](size_t i) {
-      return std::log(evidence[i]->cost.value_or(1) / evidence[0]->cost.value_or(1));
+      return std::log(trials[i]->cost.value_or(1) / trials[0]->cost.value_or(1));
     };
-    for (size_t i = 0; i < evidence.size(); ++i) {
+    for (size_t i = 0; i < trials.size(); ++i) {
       const double usual = -members_[0].predicted;
-      local_.Add(members_[i].probe, std::clamp(log_cost(i) - members_[i].predicted,
-                                               usual - kLargestLogError, usual + kLargestLogError));
+      local_.Add(members_[i].posterior,
+                 std::clamp(log_cost(i) - members_[i].predicted, usual - kLargestLogError,
+                            usual + kLargestLogError));
     }
-    // The fastest trials lead, but how fast they really are is the local model's to say.
-    for (size_t i = 0; i < evidence.size() && leaders_.size() < kLeaders; ++i) {
-      if (!search.Suits(members_[i].schedule, request)) continue;
-      leaders_.push_back(i);
-      local_.Update(members_[i].probe);
+    // The fastest trials are the elites. Their cost is the local model's mean, which is less noisy.
+    for (size_t i = 0; i < trials.size() && elites_.size() < kElites; ++i) {
+      if (!search.MatchesLayout(members_[i].schedule, request)) continue;
+      elites_.push_back(i);
+      local_.Update(members_[i].posterior);
       best_ = std::min(best_, members_[i].mean());
     }
-    if (leaders_.empty()) {
+    if (elites_.empty()) {
       best_ = 0;
       Offer(search.default_schedule(), Kind::kBred);
     }
@@ -67,13 +68,13 @@ class Search::Pool {
   void Exclude(const Schedule& schedule) { offered_.insert(FingerprintOf(schedule.ToString())); }
 
   void AddNeighboursOfBest() {
-    if (leaders_.empty()) return;
-    for (Schedule& neighbour : search_.space_.Neighbours(members_[leaders_[0]].schedule)) {
+    if (elites_.empty()) return;
+    for (Schedule& neighbour : search_.space_.Neighbours(members_[elites_[0]].schedule)) {
       Offer(std::move(neighbour), Kind::kNeighbour);
     }
   }
 
-  void AddStrangers() {
+  void AddHintsAndSamples() {
     for (const Schedule& hint : request_.hints) {
       if (std::optional<Schedule> adapted = search_.space_.Adapt(hint)) {
         Offer(*std::move(adapted), Kind::kBred);
@@ -85,7 +86,7 @@ class Search::Pool {
   void Breed() {
     std::vector<size_t> parents = Ranking();
     parents.resize(std::min(parents.size(), kSurvivors));
-    parents.insert(parents.end(), leaders_.begin(), leaders_.end());
+    parents.insert(parents.end(), elites_.begin(), elites_.end());
     for (int i = 0; i < kChildrenPerGeneration && !parents.empty(); ++i) {
       const Member& parent = members_[parents[random_() % parents.size()]];
       Offer(search_.space_.Mutate(parent.schedule, random_), Kind::kBred);
@@ -94,11 +95,12 @@ class Search::Pool {
 
   // Fills `proposals` up to the request, as far as there are members to fill it with.
   void TakeAny(std::vector<Schedule>& proposals) {
-    Take([](const Member&) { return true; }, request_.finishing ? 1 : kScoutsDoubt, proposals);
+    Take([](const Member&) { return true; }, request_.finishing ? 1 : kScoutDeviationScale,
+         proposals);
   }
   void TakeNeighbours(std::vector<Schedule>& proposals) {
     Take([](const Member& m) { return m.kind == Kind::kNeighbour && m.gain >= kLeastGain; },
-         /*scouts_doubt=*/1, proposals);
+         /*scout_scale=*/1, proposals);
   }
 
  private:
@@ -106,22 +108,22 @@ class Search::Pool {
   struct Member {
     Schedule schedule;
     Kind kind;
-    LocalModel::Probe probe;
+    LocalModel::Posterior posterior;
     double predicted = 0;  // By the cost model.
     double gain = 0;
 
-    double mean() const { return predicted + probe.error(); }
+    double mean() const { return predicted + posterior.error(); }
   };
 
   void Insert(Schedule schedule, Kind kind) {
-    LocalModel::Probe probe(schedule, search_.space_.StageShares(schedule));
-    members_.push_back({std::move(schedule), kind, std::move(probe)});
+    LocalModel::Posterior posterior(schedule, search_.space_.StageShares(schedule));
+    members_.push_back({std::move(schedule), kind, std::move(posterior)});
   }
 
   void Offer(Schedule schedule, Kind kind) {
-    const Fingerprint print = FingerprintOf(schedule.ToString());
-    if (search_.IsUntried(print) && offered_.insert(print).second &&
-        search_.Suits(schedule, request_)) {
+    const Fingerprint fingerprint = FingerprintOf(schedule.ToString());
+    if (search_.IsUntried(fingerprint) && offered_.insert(fingerprint).second &&
+        search_.MatchesLayout(schedule, request_)) {
       Insert(std::move(schedule), kind);
     }
   }
@@ -142,31 +144,33 @@ class Search::Pool {
   }
 
   // The members that may be proposed, most promising first.
-  std::vector<size_t> Ranking(double doubt = 1) {
+  std::vector<size_t> Ranking(double deviation_scale = 1) {
     Predict();
     std::vector<size_t> ranking;
     for (size_t i = 0; i < members_.size(); ++i) {
       Member& member = members_[i];
       if (member.kind == Kind::kMeasured || member.kind == Kind::kTaken) continue;
-      local_.Update(member.probe);
-      member.gain = ExpectedImprovement(best_, member.mean(), doubt * member.probe.deviation());
+      local_.Update(member.posterior);
+      member.gain =
+          ExpectedImprovement(best_, member.mean(), deviation_scale * member.posterior.deviation());
       ranking.push_back(i);
     }
     std::ranges::stable_sort(ranking, std::greater(), [&](size_t i) { return members_[i].gain; });
     return ranking;
   }
 
-  // Each one taken is treated as measured just as expected, so the next is unlike it.
-  void Take(bool (*wanted)(const Member&), double scouts_doubt, std::vector<Schedule>& proposals) {
+  // Each proposal is added to the local model as if it had measured its mean (the "kriging
+  // believer" rule), so that the next one differs from it.
+  void Take(bool (*wanted)(const Member&), double scout_scale, std::vector<Schedule>& proposals) {
     while (std::ssize(proposals) < request_.count) {
       const bool scouts = (proposals.size() + 1) % kProposalsPerScout == 0;
-      const std::vector<size_t> ranking = Ranking(scouts ? scouts_doubt : 1);
+      const std::vector<size_t> ranking = Ranking(scouts ? scout_scale : 1);
       const auto first =
           std::ranges::find_if(ranking, [&](size_t i) { return wanted(members_[i]); });
       if (first == ranking.end()) return;
       Member& member = members_[*first];
       member.kind = Kind::kTaken;
-      local_.Add(member.probe, member.probe.error());
+      local_.Add(member.posterior, member.posterior.error());
       best_ = std::min(best_, member.mean());
       proposals.push_back(member.schedule);
     }
@@ -179,7 +183,7 @@ class Search::Pool {
   std::vector<Member> members_;
   size_t predicted_ = 0;
   absl::flat_hash_set<Fingerprint> offered_;
-  std::vector<size_t> leaders_;  // The fastest measured members that suit the request.
+  std::vector<size_t> elites_;  // The fastest measured members in the requested layout.
   double best_ = std::numeric_limits<double>::infinity();
 };
 
@@ -206,27 +210,27 @@ bool Search::IsUntried(Fingerprint schedule) const {
   return !serials_.contains(schedule) && !pending_.contains(schedule);
 }
 
-bool Search::Suits(const Schedule& schedule, const Request& request) const {
+bool Search::MatchesLayout(const Schedule& schedule, const Request& request) const {
   return !request.weight_layout || space_.WeightLayout(schedule) == request.weight_layout;
 }
 
-std::vector<const Search::Observed*> Search::Evidence(size_t most) const {
-  std::vector<const Observed*> evidence;
+std::vector<const Search::Observed*> Search::SelectTrials(size_t most) const {
+  std::vector<const Observed*> trials;
   for (const Observed& observed : observed_) {
-    if (observed.cost) evidence.push_back(&observed);
+    if (observed.cost) trials.push_back(&observed);
   }
-  std::ranges::stable_sort(evidence, {}, &Observed::cost);
-  if (evidence.size() > most) {
-    std::ranges::sort(std::span(evidence).subspan(most / 2), std::greater());
-    evidence.resize(most);
+  std::ranges::stable_sort(trials, {}, &Observed::cost);
+  if (trials.size() > most) {
+    std::ranges::sort(std::span(trials).subspan(most / 2), std::greater());
+    trials.resize(most);
   }
-  return evidence;
+  return trials;
 }
 
 // More is kept than is needed now, since one of the fastest may turn out to be slow.
-void Search::ForgetStale() {
-  if (observed_.size() < 3 * kMostEvidence / 2) return;
-  std::vector<const Observed*> kept = Evidence(5 * kMostEvidence / 4);
+void Search::PruneObserved() {
+  if (observed_.size() < 3 * kMostLocalTrials / 2) return;
+  std::vector<const Observed*> kept = SelectTrials(5 * kMostLocalTrials / 4);
   std::ranges::sort(kept);
   std::vector<Observed> rest;
   rest.reserve(kept.size());
@@ -237,21 +241,22 @@ void Search::ForgetStale() {
 std::vector<Schedule> Search::Choose(const Request& request, Random& random) const {
   std::vector<Schedule> proposals;
   for (const Schedule& seed : seeds_) {
-    const Fingerprint print = FingerprintOf(seed.ToString());
-    if (2 * std::ssize(proposals) < request.count && IsUntried(print) && Suits(seed, request)) {
+    const Fingerprint fingerprint = FingerprintOf(seed.ToString());
+    if (2 * std::ssize(proposals) < request.count && IsUntried(fingerprint) &&
+        MatchesLayout(seed, request)) {
       proposals.push_back(seed);
     }
   }
 
-  Pool pool(*this, request, random);
-  for (const Schedule& seed : proposals) pool.Exclude(seed);
-  pool.AddNeighboursOfBest();
-  if (request.finishing) pool.TakeNeighbours(proposals);
+  Population population(*this, request, random);
+  for (const Schedule& seed : proposals) population.Exclude(seed);
+  population.AddNeighboursOfBest();
+  if (request.finishing) population.TakeNeighbours(proposals);
   if (std::ssize(proposals) == request.count) return proposals;
 
-  pool.AddStrangers();
-  for (int generation = 0; generation < kGenerations; ++generation) pool.Breed();
-  pool.TakeAny(proposals);
+  population.AddHintsAndSamples();
+  for (int generation = 0; generation < kGenerations; ++generation) population.Breed();
+  population.TakeAny(proposals);
   return proposals;
 }
 
@@ -259,9 +264,9 @@ std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   if (unit_estimate_ == 0) unit_estimate_ = space_.Estimate(default_schedule());
   AdaptSeeds();
   std::erase_if(spares_, [&](const Schedule& spare) {
-    return !IsUntried(FingerprintOf(spare.ToString())) || !Suits(spare, request);
+    return !IsUntried(FingerprintOf(spare.ToString())) || !MatchesLayout(spare, request);
   });
-  const int demand = static_cast<int>(pending_.size()) + 2 * crowd_ * request.count;
+  const int demand = static_cast<int>(pending_.size()) + 2 * waiting_workers_ * request.count;
   if (demand == 0 || std::ssize(spares_) < request.count) {
     Request more = request;
     more.count += std::min(demand, kMostSpares);
@@ -275,16 +280,17 @@ std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
 }
 
 void Search::Withdraw(const Schedule& schedule) {
-  // It was more promising than any spare, and is to have its turn again.
+  // It was more promising than any spare, so the spares are dropped to let it be chosen again.
   if (pending_.erase(FingerprintOf(schedule.ToString())) > 0) spares_.clear();
 }
 
 void Search::Observe(const Schedule& schedule, std::optional<double> cost) {
   if (unit_estimate_ == 0) unit_estimate_ = space_.Estimate(schedule);
-  ForgetStale();
-  const Fingerprint print = FingerprintOf(schedule.ToString());
-  pending_.erase(print);
-  const int serial = serials_.try_emplace(print, static_cast<int>(serials_.size())).first->second;
+  PruneObserved();
+  const Fingerprint fingerprint = FingerprintOf(schedule.ToString());
+  pending_.erase(fingerprint);
+  const int serial =
+      serials_.try_emplace(fingerprint, static_cast<int>(serials_.size())).first->second;
   auto observed = std::ranges::find(observed_, serial, &Observed::serial);
   if (observed == observed_.end())
     observed = observed_.insert(observed, Observed{serial, schedule});

@@ -5,9 +5,9 @@
 // the best schedules so far by a few generations of mutation and, to finish, are the best one's
 // neighbours along each choice. Those with the highest expected improvement are proposed.
 //
-// Breeding is most of a daemon's work, so one breeding serves several batches when the next would
-// start from the same evidence, as while batches are out, or when workers are queueing for it. A
-// lone worker gets a fresh one every time.
+// Evolution is most of a daemon's work, so one run of it serves several batches when the next would
+// start from the same trials, as while batches are out, or when workers are waiting for the tuner.
+// A lone worker gets a fresh run for every batch.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@
 
 namespace whet {
 
-// Stands for a schedule's text where many are remembered. Two that collide cost one trial.
+// A hash of a schedule's text, for large sets. A collision only leaves one schedule untried.
 using Fingerprint = size_t;
 inline Fingerprint FingerprintOf(const std::string& text) { return std::hash<std::string>()(text); }
 
@@ -36,11 +36,11 @@ class Search {
     std::optional<std::string> weight_layout;
     // The budget is nearly spent: prefer coordinate descent to evolution.
     bool finishing = false;
-    // Winners elsewhere, which are adapted and then compete like any other schedule.
+    // The best schedules of other workloads, which are adapted and then compete like any other.
     std::span<const Schedule> hints;
   };
 
-  // Teaches `model` under `group`, which no other live search may use.
+  // Adds its trials to `model` under `group`, which no other live search may use.
   Search(Space space, std::shared_ptr<CostModel> model, int64_t group);
 
   const Space& space() const { return space_; }
@@ -49,14 +49,13 @@ class Search {
   const Schedule& default_schedule() const;
   bool has_found_default() const { return default_.has_value(); }
 
-  // The winner for a similar workload or another target, adapted, is among the next proposals.
+  // Takes the best schedule of a similar workload or another target, to adapt and propose next.
   void AddSeed(Schedule foreign);
 
   // How many workers are waiting for the caller, besides the one that it is serving.
-  void SetCrowd(int crowd) { crowd_ = crowd; }
+  void SetWaitingWorkers(int count) { waiting_workers_ = count; }
 
-  // Schedules that were neither observed nor proposed before. Fewer than asked for only if no more
-  // can be found.
+  // Schedules that were never observed or proposed. Fewer than asked for only if no more are found.
   std::vector<Schedule> Propose(const Request& request, Random& random);
   // Takes back a proposal that will not be measured.
   void Withdraw(const Schedule& schedule);
@@ -71,28 +70,28 @@ class Search {
     Schedule schedule;
     std::optional<double> cost;
   };
-  class Pool;
+  class Population;
 
   bool IsUntried(Fingerprint schedule) const;
-  bool Suits(const Schedule& schedule, const Request& request) const;
-  // Up to `most` timed schedules: the fastest in order, and then as many of the latest.
-  std::vector<const Observed*> Evidence(size_t most) const;
-  void ForgetStale();
+  bool MatchesLayout(const Schedule& schedule, const Request& request) const;
+  // Up to `most` timed schedules: the fastest half in order, and then the latest of the rest.
+  std::vector<const Observed*> SelectTrials(size_t most) const;
+  void PruneObserved();
   void AdaptSeeds();
   std::vector<Schedule> Choose(const Request& request, Random& random) const;
 
   Space space_;
   mutable std::optional<Schedule> default_;
-  // What the cost model sees estimates as shares of: that of the first schedule to be observed,
+  // The cost model is given estimates relative to this one: that of the first schedule observed,
   // which is the default unless that is ruled out. 0 until it is needed.
   double unit_estimate_ = 0;
   std::shared_ptr<CostModel> model_;
   int64_t group_;
-  int crowd_ = 0;
+  int waiting_workers_ = 0;
   std::vector<Schedule> foreign_seeds_;  // Not adapted yet.
   std::vector<Schedule> seeds_;
   absl::flat_hash_map<Fingerprint, int> serials_;  // Of all that were observed, in order.
-  std::vector<Observed> observed_;                 // Those that may yet be evidence, oldest first.
+  std::vector<Observed> observed_;  // Those that the local model may yet need, oldest first.
   absl::flat_hash_set<Fingerprint> pending_;
   std::vector<Schedule> spares_;  // Chosen, but not yet proposed. The most promising first.
 };

@@ -6,30 +6,30 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <mutex>
 #include <streambuf>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "compiler/graph/keys/key_history.h"
 #include "database/admin/dump.h"
 #include "database/admin/import.h"
 #include "database/admin/prune.h"
 #include "database/admin/snapshot.h"
-#include "database/sqlite/no_space.h"
+#include "database/sqlite/errors.h"
 #include "proto/admin.grpc.pb.h"
 #include "proto/chunks.h"
 #include "proto/log.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
-#include "tuner/service/admin_contests.h"
 #include "tuner/service/admin_rules.h"
+#include "tuner/service/rival_jobs.h"
 
 namespace whet {
 namespace {
 
-// In one lane. Each may hold a copy of the database on the disk.
+// The limit for each CallQueue. Each call may hold a copy of the database on the disk.
 constexpr int kMostAdminCalls = 16;
 constexpr int kMostExportedBuilds = 10'000;
 
@@ -59,7 +59,6 @@ class ChunkBuffer final : public std::streambuf {
 
  private:
   std::streamsize xsputn(const char* bytes, std::streamsize count) override {
-    constexpr size_t kChunkBytes = 1 << 20;
     std::string& data = *chunk_.mutable_data();
     for (std::string_view rest(bytes, count); !rest.empty();) {
       const std::string_view part = rest.substr(0, kChunkBytes - data.size());
@@ -93,10 +92,10 @@ absl::Status SendStream(grpc::ServerWriter<v1::Chunk>& writer,
   return out.flush() ? absl::OkStatus() : NotSent();
 }
 
-// Admits the calls of one role, so that those of another cannot shut them out.
-class CallLane {
+// Limits and serialises the calls that need one role, so that they cannot block another role's.
+class CallQueue {
  public:
-  explicit CallLane(std::string scratch) : scratch_(std::move(scratch)) { ClearScratch(); }
+  explicit CallQueue(std::string scratch) : scratch_(std::move(scratch)) { ClearScratch(); }
 
   grpc::Status Admit(const std::function<absl::Status()>& call) {
     const absl::Cleanup leave = [this] { --calls_; };
@@ -104,20 +103,22 @@ class CallLane {
     return ToGrpc(absl::ResourceExhaustedError("the daemon has too many `db` commands at once"));
   }
 
-  // Runs `work` once no other call of the lane has its turn.
-  absl::Status InTurn(grpc::ServerContext& context, const std::function<absl::Status()>& work) {
-    std::unique_lock lock(turn_, std::try_to_lock);
-    while (!lock && !lock.try_lock()) {
+  // Runs `work` under `mutex_`. It polls for that, so that a cancelled call stops waiting.
+  absl::Status RunExclusively(grpc::ServerContext& context,
+                              const std::function<absl::Status()>& work) {
+    while (!mutex_.TryLock()) {
       if (context.IsCancelled()) return absl::CancelledError("the caller has gone");
       absl::SleepFor(absl::Milliseconds(10));
     }
-    return work();
+    absl::Status status = work();
+    mutex_.Unlock();
+    return status;
   }
 
-  // Takes a turn, and gives `work` the name of a file that is removed afterwards.
-  absl::Status InScratch(grpc::ServerContext& context,
-                         const std::function<absl::Status(const std::string& path)>& work) {
-    return InTurn(context, [&]() -> absl::Status {
+  // As RunExclusively, and gives `work` the name of a file that is removed afterwards.
+  absl::Status WithScratchFile(grpc::ServerContext& context,
+                               const std::function<absl::Status(const std::string& path)>& work) {
+    return RunExclusively(context, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) -> absl::Status {
       if (mkdir(scratch_.c_str(), 0700) != 0) return ScratchFailure();
       const std::string path = scratch_ + "/file";
       const absl::Status status = work(path);
@@ -127,14 +128,14 @@ class CallLane {
   }
 
  private:
-  void ClearScratch() const {
+  void ClearScratch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     std::error_code ignored;
     std::filesystem::remove_all(scratch_, ignored);
   }
 
-  const std::string scratch_;
   std::atomic<int> calls_ = 0;
-  std::mutex turn_;
+  absl::Mutex mutex_;  // Comes before the tuner's. No call holds those of two queues.
+  const std::string scratch_ ABSL_GUARDED_BY(mutex_);  // What is guarded is the folder.
 };
 
 class AdminService final : public v1::Admin::Service {
@@ -152,9 +153,9 @@ class AdminService final : public v1::Admin::Service {
                              " lookups: give fewer models"));
     }
     return readers_.Admit([&] {
-      // The file is whole before any of it is sent, so that a slow caller holds up nobody.
+      // The file is finished before any of it is sent, so that a slow caller blocks nobody.
       std::ifstream file;
-      absl::Status made = readers_.InScratch(*context, [&](const std::string& path) {
+      absl::Status made = readers_.WithScratchFile(*context, [&](const std::string& path) {
         WHET_RETURN_IF_ERROR(WriteSnapshot(database_, *request, StemOfKey, path));
         file.open(path, std::ios::binary);
         return absl::OkStatus();
@@ -179,11 +180,11 @@ class AdminService final : public v1::Admin::Service {
       WHET_ASSIGN_OR_RETURN(*response, ImportDatabase(path, CompilerRules(), EditorFor(*context)));
       LogInfo("imported records", {{"added", response->added()}, {"rivals", response->rivals()}});
       WHET_ASSIGN_OR_RETURN(const std::vector<int64_t> jobs,
-                            QueueContests(tuner_, /*anew=*/response->rivals() > 0));
+                            QueueRivalJobs(tuner_, /*replace=*/response->rivals() > 0));
       response->mutable_jobs()->Add(jobs.begin(), jobs.end());
       return absl::OkStatus();
     };
-    return admins_.Admit([&] { return admins_.InScratch(*context, merge); });
+    return admins_.Admit([&] { return admins_.WithScratchFile(*context, merge); });
   }
 
   grpc::Status Check(grpc::ServerContext* /*context*/, const v1::CheckRequest* /*request*/,
@@ -207,11 +208,11 @@ class AdminService final : public v1::Admin::Service {
   }
 
  private:
-  // For when the database's disk is full or failing. It keeps its turn while it sends, so that
-  // memory holds one copy at most.
+  // This is for when the database's disk is full or failing. It sends under the queue's mutex, so
+  // that memory holds at most one copy.
   absl::Status ExportFromMemory(grpc::ServerContext& context, const v1::ExportRequest& request,
                                 grpc::ServerWriter<v1::Chunk>& writer) {
-    absl::Status status = readers_.InTurn(context, [&] {
+    absl::Status status = readers_.RunExclusively(context, [&] {
       return SendStream(writer, [&](std::ostream& out) {
         return StreamSnapshot(database_, request, StemOfKey, out);
       });
@@ -225,7 +226,7 @@ class AdminService final : public v1::Admin::Service {
   Editor EditorFor(grpc::ServerContext& context) {
     return [this, &context](const std::function<absl::Status(Database&)>& edit) {
       if (context.IsCancelled()) return absl::CancelledError("the caller has gone");
-      // A mutex does not take turns, and workers wait for this one.
+      // The tuner's mutex is not fair, so the pause lets waiting workers in between edits.
       absl::SleepFor(absl::Milliseconds(1));
       return tuner_.EditDatabase(edit);
     };
@@ -233,8 +234,8 @@ class AdminService final : public v1::Admin::Service {
 
   Tuner& tuner_;
   const std::string database_;
-  CallLane readers_;
-  CallLane admins_;
+  CallQueue readers_;
+  CallQueue admins_;
 };
 
 }  // namespace
@@ -242,7 +243,5 @@ class AdminService final : public v1::Admin::Service {
 std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database) {
   return std::make_unique<AdminService>(tuner, database);
 }
-
-absl::Status SubmitContests(Tuner& tuner) { return QueueContests(tuner, /*anew=*/false).status(); }
 
 }  // namespace whet

@@ -6,8 +6,8 @@
 #include "compiler/graph/keys/key_history.h"
 #include "compiler/graph/partition.h"
 #include "compiler/ir/text/text.h"
-#include "compiler/ir/verify.h"
 #include "compiler/schedule/space/space.h"
+#include "database/planning/stored.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -15,19 +15,10 @@ namespace {
 
 absl::StatusOr<Program> ProgramAt(const PointKey& point) {
   WHET_ASSIGN_OR_RETURN(Program workload, ParseProgram(point.key));
-  const bool is_respelled = point.key_version == kKeyVersion && ToString(workload) != point.key;
-  if (workload.outputs.empty() || is_respelled) {
+  if (point.key_version == kKeyVersion && ToString(workload) != point.key) {
     return BadInput("it is not the text of a workload");
   }
-  if (!std::ranges::equal(Symbols(workload), point.sizes, {}, {}, &Sizes::value_type::first)) {
-    return BadInput("the sizes are not those of its symbols");
-  }
-  SymbolRanges ranges;
-  for (const auto& [name, size] : point.sizes) {
-    if (size < 0 || size > INT32_MAX) return BadInput("the size of ", name, " is not valid");
-    ranges[name] = {size, size};
-  }
-  WHET_RETURN_IF_ERROR(Verify(workload, ranges));
+  WHET_RETURN_IF_ERROR(VerifyWorkloadAt(workload, point.sizes));
   return workload;
 }
 

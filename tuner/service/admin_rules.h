@@ -4,8 +4,8 @@
 
 namespace whet {
 
-// This compiler's: a key is a valid program at its sizes, a target is spelled out, and a schedule
-// is legal and is what its row says, unless an earlier code generator timed it.
+// This compiler's rules. A key must be a valid program at its sizes, and a target spelled out. A
+// schedule must be legal and match its row, unless an earlier code generator timed it.
 const RecordRules& CompilerRules();
 
 }  // namespace whet

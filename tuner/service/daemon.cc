@@ -13,23 +13,23 @@
 #include "proto/log.h"
 #include "proto/rpc.h"
 #include "proto/status.h"
-#include "tuner/service/access/call_shares.h"
+#include "tuner/service/access/call_quotas.h"
 #include "tuner/service/access/certificate_watch.h"
 #include "tuner/service/access/gate.h"
 #include "tuner/service/admin.h"
 #include "tuner/service/admin_rules.h"
+#include "tuner/service/handlers.h"
 #include "tuner/service/health.h"
 #include "tuner/service/metrics.h"
-#include "tuner/service/records.h"
+#include "tuner/service/rival_jobs.h"
 #include "tuner/service/site.h"
-#include "tuner/service/tuner_services.h"
 #include "tuner/tuner.h"
 
 namespace whet {
 namespace {
 
-// What is left over is for submitting, cancelling, reporting and `db` commands.
-constexpr int kMostRpcThreads = kMostWaitingWorkers + kMostSharedCalls + 256;
+// The last 256 threads are for submitting, cancelling, reporting and `db` commands.
+constexpr int kMostRpcThreads = kMostWaitingWorkers + kMostCallsWithQuota + 256;
 constexpr size_t kMostBufferedBytes = size_t{1} << 30;
 // A process may run many workers, and they share its connection.
 constexpr int kMostCallsOfAConnection = 1024;
@@ -95,8 +95,8 @@ class GrpcDaemon final : public Daemon {
 
   absl::Status Open(const DaemonOptions& options) {
     WHET_RETURN_IF_ERROR(CheckDaemonOptions(options));
-    // Calls take turns to search, each on its own thread. With a heap for every few threads, each
-    // heap would in time grow to hold a search.
+    // Calls search one after another, each on its own thread. With malloc's usual arena for every
+    // few threads, each arena would in time grow to the size of a search.
     if (!options.is_private) mallopt(M_ARENA_MAX, 1);
     if (!options.tls_key.empty()) {
       WHET_ASSIGN_OR_RETURN(tls_, LoadTlsIdentity(options.tls_certificate, options.tls_key));
@@ -105,7 +105,7 @@ class GrpcDaemon final : public Daemon {
     if (!options.tokens.empty()) {
       WHET_ASSIGN_OR_RETURN(tokens_, TokenFile::Open(options.tokens));
     }
-    // Of a file and a port that are both taken, the file says more.
+    // If both the file and the port are taken, the error about the file is the more useful.
     if (!WriterLock::Advertised(options.database).empty()) {
       WHET_RETURN_IF_ERROR(WriterLock::Take(options.database).status());
     }
@@ -117,16 +117,18 @@ class GrpcDaemon final : public Daemon {
 
     WHET_ASSIGN_OR_RETURN(std::unique_ptr<Database> database,
                           Database::Open(options.database, &CompilerRules()));
+    const WriterLock& writer_lock = database->lock();
     WHET_ASSIGN_OR_RETURN(
         tuner_, Tuner::Start(std::move(database), {.durable_jobs = !options.is_private,
                                                    .lease_expiry = options.lease_expiry,
                                                    .stranded_expiry = options.stranded_expiry}));
-    if (const absl::Status queued = options.is_private ? absl::OkStatus() : SubmitContests(*tuner_);
-        !queued.ok()) {
-      LogWarning("cannot queue imported records for timing",
-                 {{"error", std::string(queued.message())}});
+    const absl::Status queued =
+        options.is_private ? absl::OkStatus() : QueueRivalJobs(*tuner_, /*replace=*/false).status();
+    if (!queued.ok()) {
+      LogWarning("cannot queue imported records for timing", {{"error", Cat(queued.message())}});
     }
     WHET_RETURN_IF_ERROR(ServeCalls(options));
+    if (!options.is_private) writer_lock.Advertise(LocalAddress(listener_.address));
     if (http_port != nullptr) ServePages(options, std::move(http_port));
     return absl::OkStatus();
   }
@@ -165,7 +167,7 @@ class GrpcDaemon final : public Daemon {
       builder.RegisterService(&health_).RegisterCallbackGenericService(&health_.checker());
       std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> observers;
       observers.push_back(metrics_.CallObserver());
-      observers.push_back(shares_.Enforcer([this](const grpc::ServerContextBase& call) {
+      observers.push_back(quotas_.Enforcer([this](const grpc::ServerContextBase& call) {
         return RoleOf(TokenOfCall(call), Role::kRead).value_or(Role::kRead);
       }));
       builder.experimental().SetInterceptorCreators(std::move(observers));
@@ -174,7 +176,6 @@ class GrpcDaemon final : public Daemon {
         listener_,
         Listen(options.address, services,
                {GatedCredentials(tls(), std::bind_front(&GrpcDaemon::Admit, this)), adjust}));
-    tuner_->lock().Advertise(LocalAddress(listener_.address));
     return absl::OkStatus();
   }
 
@@ -187,10 +188,10 @@ class GrpcDaemon final : public Daemon {
     if (method == kHealthCheckMethod || (!needed && tokens_ == nullptr)) return absl::OkStatus();
     const absl::StatusOr<Role> role =
         needed ? RoleOf(token, *needed) : absl::UnimplementedError("no such method");
-    const absl::Status verdict = role.ok() ? shares_.CheckRoom(method, *role) : role.status();
+    const absl::Status verdict = role.ok() ? quotas_.CheckQuota(method, *role) : role.status();
     if (verdict.ok()) return verdict;
     metrics_.CountCall(method, verdict.code());
-    // At most one line a second, so that a stranger cannot fill the disk.
+    // At most one line a second, so that a caller without a token cannot fill the disk.
     const int64_t second = absl::ToUnixSeconds(absl::Now());
     if (needed && second_of_refusal_.exchange(second) != second) {
       LogWarning("refused a call",
@@ -214,7 +215,7 @@ class GrpcDaemon final : public Daemon {
   std::unique_ptr<TokenFile> tokens_;
   std::atomic<int64_t> second_of_refusal_ = 0;
   Metrics metrics_;
-  CallShares shares_;
+  CallQuotas quotas_;
   HealthService health_;
   std::unique_ptr<Tuner> tuner_;
   std::vector<std::unique_ptr<grpc::Service>> services_;

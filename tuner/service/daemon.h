@@ -22,8 +22,8 @@ struct DaemonOptions {
   bool is_private = false;
   std::string http_address;  // HOST:PORT, or empty for none.
 
-  // Paths. They guard both ports, and an address other than loopback needs all three, or
-  // `insecure`.
+  // These three are paths, and protect both ports. An address other than loopback needs all of
+  // them, or `insecure`.
   std::string tls_certificate;
   std::string tls_key;
   std::string tokens;
@@ -48,7 +48,7 @@ class Daemon {
   // As Jobs.SubmitJob, for a caller in this process that has found the job's alternatives.
   virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const Alternatives& found) = 0;
 
-  // Fails health checks and grants no more leases. Returns when those that are out have been
+  // Fails health checks and grants no more leases. Returns when the outstanding leases have been
   // reported, or after `limit`.
   virtual void Drain(absl::Duration limit) = 0;
 };

@@ -35,14 +35,22 @@ grpc::ServerGenericBidiReactor* HealthService::Checker::CreateReactor(
 }
 
 void HealthService::StopServing() {
-  if (serving()) stopping_.Notify();
+  const absl::MutexLock lock(&mutex_);
+  stopped_ = true;
+  stopped_changed_.SignalAll();
+}
+
+bool HealthService::AwaitStop(absl::Time deadline) const {
+  const absl::MutexLock lock(&mutex_);
+  if (!stopped_ && SteadyNow() < deadline) stopped_changed_.WaitUntil(mutex_, deadline);
+  return stopped_;
 }
 
 grpc::Status HealthService::Watch(grpc::ServerContext* context,
                                   const grpc::health::v1::HealthCheckRequest* /*request*/,
                                   grpc::ServerWriter<HealthCheckResponse>* writer) {
   if (serving()) writer->Write(HealthOf(true));
-  while (!stopping_.WaitForNotificationWithTimeout(absl::Seconds(1))) {
+  while (!AwaitStop(SteadyNow() + absl::Seconds(1))) {
     if (context->IsCancelled()) return grpc::Status::CANCELLED;
   }
   writer->Write(HealthOf(false));

@@ -4,8 +4,8 @@
 
 #include <grpcpp/generic/async_generic_service.h>
 
-#include "absl/synchronization/notification.h"
 #include "proto/health.grpc.pb.h"
+#include "tuner/steady_clock.h"
 
 namespace whet {
 
@@ -15,9 +15,8 @@ class HealthService final
  public:
   grpc::CallbackGenericService& checker() { return checker_; }
 
-  bool serving() const { return !stopping_.HasBeenNotified(); }
-  // For good. From one thread at a time.
-  void StopServing();
+  bool serving() const { return !AwaitStop(absl::InfinitePast()); }
+  void StopServing();  // This cannot be undone.
 
   grpc::Status Watch(grpc::ServerContext* context,
                      const grpc::health::v1::HealthCheckRequest* request,
@@ -34,7 +33,12 @@ class HealthService final
     const HealthService& health_;
   };
 
-  absl::Notification stopping_;
+  // Returns whether StopServing was called. May wait for that until `deadline`, by SteadyNow.
+  bool AwaitStop(absl::Time deadline) const;
+
+  mutable absl::Mutex mutex_;  // No other mutex is taken under it.
+  mutable SteadyCondVar stopped_changed_;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
   Checker checker_{*this};
 };
 

@@ -13,14 +13,15 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "tuner/steady_clock.h"
 
 namespace whet {
 namespace {
 
 constexpr int kHttpThreads = 32;
 constexpr size_t kLongestHead = 16 << 10;
-constexpr absl::Duration kTimeToAsk = absl::Seconds(5);
-constexpr absl::Duration kTimeToListen = absl::Seconds(30);
+constexpr absl::Duration kReadTimeout = absl::Seconds(5);
+constexpr absl::Duration kWriteTimeout = absl::Seconds(30);
 
 // Gives up at its deadline, or as soon as `listener` is shut down.
 class HttpConnection {
@@ -39,7 +40,7 @@ class HttpConnection {
 
   // The request line and the headers. Never reads much past them.
   std::optional<std::string> ReadHead() {
-    deadline_ = absl::Now() + kTimeToAsk;
+    deadline_ = SteadyNow() + kReadTimeout;
     std::string head;
     std::array<char, 4096> block;
     while (head.find("\r\n\r\n") == std::string::npos) {
@@ -48,25 +49,25 @@ class HttpConnection {
         return std::nullopt;
       }
       const int count = BIO_read(bio_, block.data(), block.size());
-      if (count <= 0 && !AwaitTurn()) return std::nullopt;
+      if (count <= 0 && !WaitToRetry()) return std::nullopt;
       head.append(block.data(), std::max(count, 0));
     }
     return head;
   }
 
   void Write(std::string_view bytes) {
-    deadline_ = absl::Now() + kTimeToListen;
+    deadline_ = SteadyNow() + kWriteTimeout;
     while (!bytes.empty()) {
       const int count = BIO_write(bio_, bytes.data(), std::min<size_t>(bytes.size(), 1 << 20));
-      if (count <= 0 && !AwaitTurn()) return;
+      if (count <= 0 && !WaitToRetry()) return;
       bytes.remove_prefix(std::max(count, 0));
     }
   }
 
  private:
-  // Whether the read or write that has just failed is worth another try.
-  bool AwaitTurn() const {
-    const int64_t left_ms = absl::ToInt64Milliseconds(deadline_ - absl::Now());
+  // Waits until the read or write that has just failed can be retried. Returns false if it cannot.
+  bool WaitToRetry() const {
+    const int64_t left_ms = absl::ToInt64Milliseconds(deadline_ - SteadyNow());
     if (!BIO_should_retry(bio_) || left_ms <= 0) return false;
     const int16_t wanted = BIO_should_write(bio_) ? POLLOUT : POLLIN;
     std::array<pollfd, 2> watched = {{{.fd = socket_, .events = wanted}, {.fd = listener_}}};
@@ -131,7 +132,7 @@ class HttpServer::Protocol final : public httplib::Server {
     HttpExchange exchange(head);
     bool closed = false;
     process_request(exchange, /*close_connection=*/true, closed, [](httplib::Request& request) {
-      // Either would let a short request cost much: the same range many times, or Brotli's best.
+      // Each lets a short request cost much: one range many times over, or Brotli's slowest level.
       request.ranges.clear();
       request.headers.erase("Accept-Encoding");
     });
@@ -143,7 +144,7 @@ HttpServer::HttpServer(std::unique_ptr<Port> port, const TlsIdentity* tls, Handl
     : port_(std::move(port)),
       tls_(tls == nullptr ? nullptr : tls->context),
       protocol_(std::make_unique<Protocol>(std::move(handler))) {
-  // Browsers open connections ahead of need. Those wait in the kernel until they say something.
+  // Browsers open connections ahead of need. Those stay in the kernel until they send something.
   const int seconds = 30;
   setsockopt(port_->socket(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
   for (int i = 0; i < kHttpThreads; ++i) {

@@ -1,4 +1,4 @@
-// An HTTP server for GET and HEAD, on which a stranger can use up very little.
+// An HTTP server for GET and HEAD, which bounds the time and memory that any caller can use.
 //
 // cpp-httplib parses and formats, but does not get the socket: it would read headers of any length
 // for any time, and queue any number of connections.
@@ -35,7 +35,7 @@ class HttpServer {
  public:
   using Handler = std::function<HttpReply(const HttpRequest&)>;
 
-  // In clear if `tls` is null.
+  // Serves plain HTTP if `tls` is null.
   HttpServer(std::unique_ptr<Port> port, const TlsIdentity* tls, Handler handler);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;

@@ -7,11 +7,11 @@
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "absl/strings/ascii.h"
 #include "proto/status.h"
 #include "tuner/service/access/roles.h"
+#include "tuner/steady_clock.h"
 
 namespace whet {
 namespace {
@@ -90,9 +90,8 @@ class Metrics::Observer final : public grpc::experimental::ServerInterceptorFact
               grpc::experimental::InterceptionHookPoints::PRE_SEND_STATUS)) {
         static const prometheus::Histogram::BucketBoundaries kSeconds = {0.001, 0.005, 0.025, 0.1,
                                                                          0.5,   2.5,   10,    60};
-        const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start_;
         metrics_.calls_->seconds.Add({{"method", MethodLabel(method_)}}, kSeconds)
-            .Observe(taken.count());
+            .Observe(absl::ToDoubleSeconds(SteadyNow() - start_));
         metrics_.CountCall(method_,
                            static_cast<absl::StatusCode>(batch->GetSendStatus().error_code()));
       }
@@ -102,7 +101,7 @@ class Metrics::Observer final : public grpc::experimental::ServerInterceptorFact
    private:
     Metrics& metrics_;
     std::string method_;
-    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+    absl::Time start_ = SteadyNow();
   };
 
   Metrics& metrics_;

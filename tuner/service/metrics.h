@@ -12,7 +12,7 @@
 
 namespace whet {
 
-// Safe to call from several threads. No label takes a value that a stranger chose.
+// Safe to call from several threads. No label takes a value that a caller chose.
 class Metrics {
  public:
   Metrics();
@@ -20,7 +20,7 @@ class Metrics {
 
   // Counts and times the calls that reach a handler. Must not outlive this object.
   std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> CallObserver();
-  // For a call that did not.
+  // Counts a call that was refused before it reached a handler.
   void CountCall(std::string_view method, absl::StatusCode code);
 
   // The calls so far, and `status`, in Prometheus's text format.

@@ -27,8 +27,8 @@ class Port {
   std::string address_;
 };
 
-// Whether a server could listen at HOST:PORT or unix:PATH now. gRPC itself would take a socket in
-// the file system away from the daemon that has it.
+// Fails unless a server could listen at HOST:PORT or unix:PATH now. gRPC itself would replace a
+// Unix socket that another daemon is using.
 absl::Status CheckAddressIsFree(const std::string& address);
 
 }  // namespace whet

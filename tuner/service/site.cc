@@ -18,8 +18,8 @@ HttpReply PlainReply(int status, absl::string_view line) {
   return {status, "text/plain; charset=utf-8", Cat(line, "\n")};
 }
 
-// A page from elsewhere can have its own name resolve to 127.0.0.1, and then read this port from
-// the user's browser. It cannot hide that name.
+// This stops DNS rebinding: a page from elsewhere can have its own name resolve to 127.0.0.1, and
+// then read this port from the user's browser. Its requests still carry that name as their host.
 bool NamesLoopback(const std::string& host) {
   const bool has_port = host.find(':') != std::string::npos && !host.ends_with(']');
   const std::string address = absl::AsciiStrToLower(has_port ? host : Cat(host, ":0"));

@@ -1,8 +1,8 @@
 // Jobs in the queue: their turns, their clocks, and the points that they share.
 #include "database/admin/import.h"
 #include "tests/tuner/tuner_fixture.h"
-#include "tuner/service/admin_contests.h"
 #include "tuner/service/admin_rules.h"
+#include "tuner/service/rival_jobs.h"
 
 namespace whet {
 namespace {
@@ -83,7 +83,7 @@ TEST_F(TunerTest, EqualPrioritiesAlternate) {
   }
 }
 
-TEST_F(TunerTest, TheClockStandsStillFromWhenTheLastWorkerWasHeard) {
+TEST_F(TunerTest, AJobsClockStopsFromWhenTheLastWorkerWasHeard) {
   const int64_t id = Submit(TimedJob(20));
   Work(3);
   ASSERT_TRUE(Ask(worker_).has_lease());
@@ -91,13 +91,13 @@ TEST_F(TunerTest, TheClockStandsStillFromWhenTheLastWorkerWasHeard) {
   EXPECT_EQ(JobNow(id).elapsed_ms(), 3000);
   EXPECT_THAT(JobNow(id).message(), HasSubstr("waiting for a worker"));
   Work(2);
-  tuner_->Dismiss(worker_.description().name());
+  tuner_->RemoveWorker(worker_.description().name());
   now_ += absl::Hours(1);
   EXPECT_EQ(JobNow(id).state(), v1::Job::RUNNING);
   EXPECT_EQ(JobNow(id).elapsed_ms(), 5000);
 }
 
-TEST_F(TunerTest, TheClockOfAJobThatIsOutrankedStandsStill) {
+TEST_F(TunerTest, TheClockOfAJobThatIsOutrankedStops) {
   const int64_t id = Submit(TimedJob(5));
   Work(2);
   v1::JobSpec urgent = TimedJob(3600);
@@ -164,10 +164,10 @@ TEST_F(ImportingTest, RecordsThatComeDuringTheFirstRoundAreNotLost) {
   EXPECT_EQ(BestRecord(dense_).schedule(), winner_);
 }
 
-TEST_F(ImportingTest, AContestSurvivesARestartAndTheBetterRecordWins) {
+TEST_F(ImportingTest, AJobThatTimesRivalsSurvivesARestartAndTheBetterRecordWins) {
   Tune(MakeJob(kDense, 1));
   EXPECT_GT(Import().rivals(), 0);
-  const std::vector<int64_t> ids = ValueOf(QueueContests(*tuner_, /*anew=*/true));
+  const std::vector<int64_t> ids = ValueOf(QueueRivalJobs(*tuner_, /*replace=*/true));
   ASSERT_EQ(ids.size(), 1);
   Restart();
   EXPECT_EQ(JobNow(ids[0]).state(), v1::Job::QUEUED);

@@ -187,7 +187,7 @@ TEST_F(PlanSearch, EachLayerKeepsTheScheduleThatIsFasterInsideTheModel) {
   EXPECT_THAT(TunedLayers(), testing::ElementsAre(testing::Truly(gains)));
 }
 
-TEST_F(PlanSearch, APlanFallsIfItsRecordsAreBetteredAndNoNewOneIsTimed) {
+TEST_F(PlanSearch, AStoredPlanIsDroppedIfItsRecordsImproveAndNoNewOneIsTimed) {
   const Slowness slowness = Favouring("last", 2);
   Tune(slowness, slowness);
   Tune(slowness, slowness, /*with_finals=*/false);

@@ -11,7 +11,7 @@
 #include "tests/temporary_folder.h"
 #include "tests/tuner/fake_worker.h"
 #include "tuner/jobs/parsed_job.h"
-#include "tuner/service/access/call_shares.h"
+#include "tuner/service/access/call_quotas.h"
 
 namespace whet {
 namespace {

@@ -14,24 +14,24 @@ constexpr absl::Duration kBetweenAlarms = absl::Hours(1);
 
 }  // namespace
 
-CertificateNews LookAtCertificate(absl::Time expiry, absl::Time now) {
+CertificateCheck CheckCertificate(absl::Time expiry, absl::Time now) {
   if (now >= expiry) return {"the certificate has expired", now + kBetweenAlarms};
   if (now < expiry - kNoticePeriod) return {"", expiry - kNoticePeriod};
   return {"the certificate expires soon", std::min(now + kBetweenNotices, expiry)};
 }
 
 CertificateWatch::CertificateWatch(const std::string& path, absl::Time expiry) {
-  const auto look = [path, expiry] {
-    const CertificateNews news = LookAtCertificate(expiry, absl::Now());
-    if (!news.warning.empty()) {
-      LogWarning(news.warning, {{"file", path},
-                                {"expires", absl::FormatTime(expiry, absl::UTCTimeZone())},
-                                {"remedy", "renew it, and restart the daemon"}});
+  const auto check = [path, expiry] {
+    const CertificateCheck result = CheckCertificate(expiry, absl::Now());
+    if (!result.warning.empty()) {
+      LogWarning(result.warning, {{"file", path},
+                                  {"expires", absl::FormatTime(expiry, absl::UTCTimeZone())},
+                                  {"remedy", "renew it, and restart the daemon"}});
     }
-    return news.next_look;
+    return result.next_check;
   };
-  thread_ = std::jthread([this, look, next = look()]() mutable {
-    while (!stopping_.WaitForNotificationWithDeadline(next)) next = look();
+  thread_ = std::jthread([this, check, next = check()]() mutable {
+    while (!stopping_.WaitForNotificationWithDeadline(next)) next = check();
   });
 }
 

@@ -1,5 +1,5 @@
-// Logs that the daemon's certificate is about to expire, or has. A client is only told that it
-// cannot trust the daemon, and the daemon never hears of such a client.
+// Logs that the daemon's certificate is about to expire, or has. Nothing else would say so: a
+// client only learns that it cannot trust the daemon, and its calls never arrive.
 #pragma once
 
 #include <string>
@@ -10,15 +10,15 @@
 
 namespace whet {
 
-struct CertificateNews {
+struct CertificateCheck {
   std::string warning;  // Empty if there is nothing to say.
-  absl::Time next_look;
+  absl::Time next_check;
 };
 
 // Warns daily for the last 30 days, and then hourly.
-CertificateNews LookAtCertificate(absl::Time expiry, absl::Time now);
+CertificateCheck CheckCertificate(absl::Time expiry, absl::Time now);
 
-// Looks at once, and then on a thread of its own until it is destroyed.
+// Checks at once, and then on a thread of its own until it is destroyed.
 class CertificateWatch {
  public:
   CertificateWatch(const std::string& path, absl::Time expiry);
@@ -27,7 +27,7 @@ class CertificateWatch {
   ~CertificateWatch() { stopping_.Notify(); }
 
  private:
-  absl::Notification stopping_;
+  absl::Notification stopping_;  // Its waits follow the wall clock, as an expiry does.
   std::jthread thread_;
 };
 

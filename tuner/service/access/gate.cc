@@ -17,8 +17,8 @@ std::string_view SliceText(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
 }
 
-void PutBeforeGate(void* gate, grpc_auth_context* /*connection*/, const grpc_metadata* headers,
-                   size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
+void AskGate(void* gate, grpc_auth_context* /*connection*/, const grpc_metadata* headers,
+             size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
   std::string_view method;
   std::string token;
   for (const grpc_metadata& header : std::span(headers, count)) {
@@ -30,7 +30,7 @@ void PutBeforeGate(void* gate, grpc_auth_context* /*connection*/, const grpc_met
        std::string(verdict.message()).c_str());
 }
 
-// On gRPC's C interface, because in C++ only credentials with TLS can be given a gate.
+// This uses gRPC's C interface, because in C++ only TLS credentials take a metadata processor.
 class GatedPort final : public grpc::ServerCredentials {
  public:
   GatedPort(const TlsIdentity* tls, Gate gate) {
@@ -42,7 +42,7 @@ class GatedPort final : public grpc::ServerCredentials {
           nullptr, &pair, 1, GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE, nullptr);
     }
     grpc_server_credentials_set_auth_metadata_processor(
-        credentials_, {.process = PutBeforeGate,
+        credentials_, {.process = AskGate,
                        .destroy = [](void* state) { delete static_cast<Gate*>(state); },
                        .state = new Gate(std::move(gate))});
   }

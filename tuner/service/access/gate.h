@@ -1,4 +1,4 @@
-// Decides on a call from its headers. A call that is refused reaches no handler, takes no thread,
+// Authorises a call from its headers. A call that is refused reaches no handler, takes no thread,
 // and has none of its messages read.
 #pragma once
 
@@ -15,10 +15,10 @@
 
 namespace whet {
 
-// Given the method and the token, which may be empty. Runs on gRPC's own threads, so must not wait.
+// Takes the method and the token, which may be empty. It runs on gRPC's threads, so must not block.
 using Gate = std::function<absl::Status(std::string_view method, std::string_view token)>;
 
-// Credentials that put every call before `gate`. In clear if `tls` is null.
+// Credentials that let a call in only if `gate` accepts it. They use no TLS if `tls` is null.
 std::shared_ptr<grpc::ServerCredentials> GatedCredentials(const TlsIdentity* tls, Gate gate);
 
 // The token that the gate was given for this call.

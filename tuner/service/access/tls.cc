@@ -32,7 +32,7 @@ absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& chain_path,
   if (context == nullptr) return absl::InternalError("cannot set up TLS");
   identity.context.reset(context, SSL_CTX_free);
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-  // Or OpenSSL would ask at the terminal.
+  // Without this, OpenSSL would ask for a key's password at the terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   if (SSL_CTX_use_certificate_chain_file(context, chain_path.c_str()) != 1) {
     return BadInput(chain_path, " holds no usable certificate in PEM form");
@@ -40,7 +40,7 @@ absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& chain_path,
   identity.expiry = ExpiryOf(SSL_CTX_get0_certificate(context));
   if (identity.expiry < absl::Now())
     return BadInput("the certificate in ", chain_path, " has expired");
-  // A client may know another way to a signer, so one that has expired is only logged.
+  // An expired signer is only logged, since a client may trust the certificate by another path.
   STACK_OF(X509)* signers = nullptr;
   SSL_CTX_get0_chain_certs(context, &signers);
   for (int i = 0; i < sk_X509_num(signers); ++i) {

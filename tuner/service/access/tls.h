@@ -16,7 +16,7 @@ struct TlsIdentity {
   std::string chain_pem;
   std::string key_pem;
   std::shared_ptr<SSL_CTX> context;
-  absl::Time expiry;  // The first of any certificate in the chain.
+  absl::Time expiry;  // The earliest of any certificate in the chain.
 };
 
 // Fails, naming the file at fault, unless both are PEM, belong together and have not expired.

@@ -162,7 +162,7 @@ absl::StatusOr<Role> TokenFile::Authorize(std::string_view token, Role needed) {
             ": give --token-file FILE, or set WHET_TOKEN. `whet token add` makes one"));
   }
   const std::string hash = HashOfToken(token);
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   WHET_RETURN_IF_ERROR(Refresh());
   const TokenEntry* holder = nullptr;
   for (const TokenEntry& entry : entries_) {

@@ -4,12 +4,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "tuner/service/access/roles.h"
 
 namespace whet {
@@ -28,7 +28,7 @@ struct TokenEntry {
 // Safe to call from several threads.
 class TokenFile {
  public:
-  // Fails on a line that cannot be understood. One that goes wrong later is logged and passed over.
+  // Fails on a line that cannot be parsed. A line that goes bad later is logged and skipped.
   static absl::StatusOr<std::unique_ptr<TokenFile>> Open(const std::string& path);
 
   // Gives the token's role. Reads the file each time, so that a change holds from the next call on.
@@ -39,13 +39,13 @@ class TokenFile {
  private:
   explicit TokenFile(std::string path) : path_(std::move(path)) {}
 
-  absl::Status Refresh();
+  absl::Status Refresh() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string path_;
-  std::mutex mutex_;
-  bool unreadable_ = false;
-  std::string text_;
-  std::vector<TokenEntry> entries_;  // Of `text_`.
+  absl::Mutex mutex_;  // No other mutex is taken under it.
+  bool unreadable_ ABSL_GUARDED_BY(mutex_) = false;
+  std::string text_ ABSL_GUARDED_BY(mutex_);
+  std::vector<TokenEntry> entries_ ABSL_GUARDED_BY(mutex_);  // Parsed from `text_`.
 };
 
 // The token in the value of an Authorization header: "Bearer TOKEN" or, as a browser sends it,

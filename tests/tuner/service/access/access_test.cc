@@ -27,7 +27,7 @@ std::map<std::string, Callers> WhoMayCall() {
   const Callers workers = {"worker", "admin"};
   const Callers admins = {"admin"};
   return {
-      {kHealthCheck, {"nobody", "stranger", "revoked", "read", "submit", "worker", "admin"}},
+      {kHealthCheck, {"nobody", "unknown", "revoked", "read", "submit", "worker", "admin"}},
       {"/grpc.health.v1.Health/Watch", readers},
       {kReflection, readers},
       {"/whet.v1.Records/Lookup", readers},
@@ -78,7 +78,7 @@ class AccessTest : public GuardedDaemonTest {
   void ExpectEveryMethodGuarded() {
     std::map<std::string, std::string> callers = tokens_;
     callers["nobody"] = "";
-    callers["stranger"] = ValueOf(AddToken(folder_ / "elsewhere", "admin", Role::kAdmin));
+    callers["unknown"] = ValueOf(AddToken(folder_ / "elsewhere", "admin", Role::kAdmin));
     callers["revoked"] = ValueOf(AddToken(options_.tokens, "revoked", Role::kAdmin));
     ASSERT_OK(RevokeToken(options_.tokens, "revoked"));
     const std::map<std::string, Callers> allowed = WhoMayCall();
@@ -161,7 +161,7 @@ TEST_F(AccessTest, RevokingATokenEndsItsWatch) {
   EXPECT_EQ(stream->Finish().error_code(), grpc::StatusCode::UNAUTHENTICATED);
 }
 
-TEST_F(AccessTest, AStrangersMessageIsNeverRead) {
+TEST_F(AccessTest, AnUnauthenticatedMessageIsNeverRead) {
   Start();
   // Had it been read, its size would be the complaint.
   const std::string huge(kMaxRequestBytes + 1, '\0');

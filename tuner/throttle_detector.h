@@ -1,8 +1,8 @@
-// How fast one worker runs, against how fast it usually does, by the fixed piece of arithmetic that
-// it times in every round.
+// Detects that a worker is throttled, from its calibration: a fixed piece of arithmetic that it
+// times in every round.
 //
-// A shared machine is often slow for a moment, and interleaved timing copes with that. So only a
-// run of slow rounds counts as throttling. A slowness that lasts becomes the usual pace.
+// A shared machine is often slow for a moment, and interleaved timing copes with that. So only
+// several slow rounds in a row count. A slowdown that lasts becomes the new baseline.
 #pragma once
 
 #include <deque>
@@ -10,10 +10,7 @@
 
 namespace whet {
 
-// Whether a worker's calibration is a time at all.
-inline bool IsCalibration(double us) { return us > 1e-6 && us < 1e12; }
-
-class Pace {
+class ThrottleDetector {
  public:
   // Notes a round's calibration, and returns how many times as long as usual it took; 1 if unknown.
   double NoteRound(int threads, double calibration_us);
@@ -23,14 +20,14 @@ class Pace {
   bool throttled() const;
   // Of the latest round.
   double slowdown() const { return slowdown_; }
-  // Ends the throttling, and sees none again until the machine has had a round at its usual pace.
-  void Tolerate() { tolerated_ = true; }
+  // Ends the throttling, and reports none again until a round has run at the usual speed.
+  void AcceptSlowdown() { slowdown_accepted_ = true; }
 
  private:
   std::map<int, std::deque<double>> calibrations_us_;  // The latest, by thread count.
   double slowdown_ = 1;
   int slow_rounds_ = 0;  // In a row.
-  bool tolerated_ = false;
+  bool slowdown_accepted_ = false;
 };
 
 }  // namespace whet

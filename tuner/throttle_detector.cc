@@ -1,6 +1,7 @@
-#include "tuner/pace.h"
+#include "tuner/throttle_detector.h"
 
 #include "proto/median.h"
+#include "tuner/jobs/point_samples.h"
 
 namespace whet {
 namespace {
@@ -11,34 +12,37 @@ constexpr double kThrottledSlowdown = 1.6;
 constexpr double kRecoveredSlowdown = 1.3;
 constexpr int kSlowRoundsOfThrottling = 4;
 
-double UsualOf(const std::deque<double>& calibrations_us) {
+double BaselineOf(const std::deque<double>& calibrations_us) {
   return Median({calibrations_us.begin(), calibrations_us.end()});
 }
 
 }  // namespace
 
-double Pace::NoteRound(int threads, double calibration_us) {
-  if (!IsCalibration(calibration_us)) return 1;
+double ThrottleDetector::NoteRound(int threads, double calibration_us) {
+  if (!IsTime(calibration_us)) return 1;
   std::deque<double>& latest = calibrations_us_[threads];
   latest.push_back(calibration_us);
   if (latest.size() > kCalibrationsKept) latest.pop_front();
-  slowdown_ = calibration_us / UsualOf(latest);
+  slowdown_ = calibration_us / BaselineOf(latest);
   slow_rounds_ = slowdown_ >= kThrottledSlowdown ? slow_rounds_ + 1 : 0;
-  if (slowdown_ <= kRecoveredSlowdown) tolerated_ = false;
+  if (slowdown_ <= kRecoveredSlowdown) slowdown_accepted_ = false;
   return slowdown_;
 }
 
-void Pace::NoteIdle(double calibration_us) {
-  if (!IsCalibration(calibration_us)) return;
+void ThrottleDetector::NoteIdle(double calibration_us) {
+  if (!IsTime(calibration_us)) return;
   std::deque<double>& latest = calibrations_us_[1];
   if (throttled()) {
-    if (!latest.empty() && calibration_us <= kRecoveredSlowdown * UsualOf(latest)) slow_rounds_ = 0;
+    if (!latest.empty() && calibration_us <= kRecoveredSlowdown * BaselineOf(latest))
+      slow_rounds_ = 0;
   } else if (latest.empty()) {
-    // A worker that is only ever given several cores at once has nothing else to recover to.
+    // A worker whose rounds all use several cores would otherwise have no baseline for one core.
     latest.push_back(calibration_us);
   }
 }
 
-bool Pace::throttled() const { return slow_rounds_ >= kSlowRoundsOfThrottling && !tolerated_; }
+bool ThrottleDetector::throttled() const {
+  return slow_rounds_ >= kSlowRoundsOfThrottling && !slowdown_accepted_;
+}
 
 }  // namespace whet

@@ -1,22 +1,20 @@
-// What a busy reader may take from other callers, and a certificate that runs out.
-#include <condition_variable>
-#include <mutex>
+// What a busy reader may take from other callers.
+#include "tuner/service/access/call_quotas.h"
+
 #include <thread>
 
 #include "proto/health.grpc.pb.h"
 #include "proto/whet.grpc.pb.h"
 #include "tests/tuner/fake_worker.h"
 #include "tests/tuner/service/guarded_daemon.h"
-#include "tuner/service/access/call_shares.h"
-#include "tuner/service/access/certificate_watch.h"
 #include "tuner/service/access/gate.h"
 
 namespace whet {
 namespace {
 
-using PressureTest = GuardedDaemonTest;
+using WatchQuotaTest = GuardedDaemonTest;
 
-TEST_F(PressureTest, AReadTokenWithAllItsWatchesOpenLeavesOthersTheirs) {
+TEST_F(WatchQuotaTest, AReadTokenWithAllItsWatchesOpenLeavesOthersTheirs) {
   StartInClear();
   const auto reader = As("read");
   const auto health = grpc::health::v1::Health::NewStub(reader);
@@ -49,35 +47,35 @@ class SlowRecords final : public v1::Records::Service {
   grpc::Status Lookup(grpc::ServerContext* context, const v1::LookupRequest* /*request*/,
                       v1::LookupResponse* /*response*/) override {
     if (TokenOfCall(*context) != "read" || context->IsCancelled()) return grpc::Status::OK;
-    std::unique_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     most_running_ = std::max(most_running_, ++running_);
-    changed_.wait(lock, [&] { return let_go_; });
+    while (!let_go_) changed_.Wait(&mutex_);
     --running_;
     return grpc::Status::OK;
   }
 
   // Gives the most that have run at once until now.
   int LetGo() {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     let_go_ = true;
-    changed_.notify_all();
+    changed_.SignalAll();
     return most_running_;
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  int running_ = 0;
-  int most_running_ = 0;
-  bool let_go_ = false;
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  int running_ ABSL_GUARDED_BY(mutex_) = 0;
+  int most_running_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool let_go_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-TEST(CallSharesTest, AFloodOfLookupsRunsAFewAtATimeAndHoldsUpNoOtherRole) {
-  CallShares shares;
+TEST(CallQuotasTest, AFloodOfLookupsRunsAFewAtATimeAndHoldsUpNoOtherRole) {
+  CallQuotas quotas;
   SlowRecords records;
   const auto adjust = [&](grpc::ServerBuilder& builder) {
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> enforcers;
-    enforcers.push_back(shares.Enforcer(
+    enforcers.push_back(quotas.Enforcer(
         [](const grpc::ServerContextBase& call) { return ValueOf(ParseRole(TokenOfCall(call))); }));
     builder.experimental().SetInterceptorCreators(std::move(enforcers));
   };
@@ -102,26 +100,12 @@ TEST(CallSharesTest, AFloodOfLookupsRunsAFewAtATimeAndHoldsUpNoOtherRole) {
   };
   EXPECT_EQ(next_answer(), grpc::StatusCode::RESOURCE_EXHAUSTED);
   constexpr char kLookup[] = "/whet.v1.Records/Lookup";
-  EXPECT_THAT(shares.CheckRoom(kLookup, Role::kRead), FailsWith("1024 queries"));
-  EXPECT_OK(shares.CheckRoom("/whet.v1.Jobs/SubmitJob", Role::kSubmit));
+  EXPECT_THAT(quotas.CheckQuota(kLookup, Role::kRead), FailsWith("1024 queries"));
+  EXPECT_OK(quotas.CheckQuota("/whet.v1.Jobs/SubmitJob", Role::kSubmit));
   EXPECT_OK(CallRaw(*Dial(listener.address, {.token = "submit"}), kLookup));
   // The handler of the refused call may have begun before it saw that.
   EXPECT_LE(records.LetGo(), MostRunningQueries() + 1);
   for (int i = 0; i < kMostQueries; ++i) EXPECT_EQ(next_answer(), grpc::StatusCode::OK);
-}
-
-TEST(CertificateTest, IsMentionedDailyInItsLastMonthAndAtTheMomentThatItExpires) {
-  const absl::Time expiry = absl::UnixEpoch() + absl::Hours(90 * 24);
-  std::vector<std::string> said;
-  for (absl::Time now = absl::UnixEpoch(); now <= expiry;) {
-    const CertificateNews news = LookAtCertificate(expiry, now);
-    said.push_back(news.warning);
-    now = news.next_look;
-  }
-  std::vector<std::string> expected(32, "the certificate expires soon");
-  expected.front() = "";
-  expected.back() = "the certificate has expired";
-  EXPECT_EQ(said, expected);
 }
 
 }  // namespace

@@ -1,11 +1,16 @@
-#include "tuner/service/tuner_services.h"
+#include "tuner/service/handlers.h"
 
 #include <algorithm>
 #include <atomic>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "compiler/graph/keys/key_history.h"
+#include "compiler/graph/partition.h"
+#include "database/planning/find_schedules.h"
+#include "database/reader_pool.h"
 #include "proto/rpc.h"
+#include "proto/schedules.grpc.pb.h"
 #include "proto/status.h"
 #include "proto/whet.grpc.pb.h"
 #include "tuner/service/access/gate.h"
@@ -15,6 +20,7 @@ namespace {
 
 constexpr absl::Duration kWatchInterval = absl::Seconds(1);
 constexpr absl::Duration kLongestLeaseWait = absl::Minutes(1);
+constexpr int kMostLookupQueries = 100'000;
 constexpr size_t kLongestLeaseRequest = 8 << 10;
 constexpr size_t kLongestResults = 4 << 20;
 
@@ -32,6 +38,46 @@ grpc::Status TooLong(const char* what, size_t limit) {
 grpc::Status TooMany(const char* who, int limit) {
   return ToGrpc(absl::ResourceExhaustedError(Cat("the daemon has ", limit, " ", who, " already")));
 }
+
+class RecordsService final : public v1::Records::Service {
+ public:
+  explicit RecordsService(std::unique_ptr<ReaderPool> readers) : readers_(std::move(readers)) {}
+
+  grpc::Status Lookup(grpc::ServerContext* /*context*/, const v1::LookupRequest* request,
+                      v1::LookupResponse* response) override {
+    if (request->queries_size() > kMostLookupQueries) {
+      return ToGrpc(BadInput("a lookup may have up to ", kMostLookupQueries, " queries"));
+    }
+    // A request that was written by hand may have no key version, and means the current one.
+    v1::LookupRequest completed;
+    if (request->key_version() == 0) {
+      completed = *request;
+      completed.set_key_version(kKeyVersion);
+      request = &completed;
+    }
+    return Respond(readers_->Lookup(*request), response);
+  }
+
+ private:
+  const std::unique_ptr<ReaderPool> readers_;
+};
+
+class SchedulesService final : public v1::Schedules::Service {
+ public:
+  explicit SchedulesService(std::unique_ptr<ReaderPool> readers) : readers_(std::move(readers)) {}
+
+  grpc::Status Find(grpc::ServerContext* context, const v1::FindRequest* request,
+                    v1::FindResponse* response) override {
+    const auto look_up = [&](const v1::LookupRequest& lookup) {
+      return context->IsCancelled() ? absl::CancelledError("the caller has gone")
+                                    : readers_->Lookup(lookup);
+    };
+    return Respond(FindSchedules(*request, look_up), response);
+  }
+
+ private:
+  const std::unique_ptr<ReaderPool> readers_;
+};
 
 class JobsService final : public v1::Jobs::Service {
  public:
@@ -93,7 +139,7 @@ class WorkService final : public v1::Work::Service {
       return TooLong("a request for a lease", kLongestLeaseRequest);
     }
     if (request->wait_ms() < 0) {  // The worker is leaving.
-      tuner_.Dismiss(request->worker().name());
+      tuner_.RemoveWorker(request->worker().name());
       return grpc::Status::OK;
     }
     const absl::Cleanup leave = [this] { --waiting_; };
@@ -124,6 +170,16 @@ class WorkService final : public v1::Work::Service {
 };
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<grpc::Service>> MakeRecordsService(const std::string& database) {
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<ReaderPool> readers, ReaderPool::Open(database, StemOfKey));
+  return std::make_unique<RecordsService>(std::move(readers));
+}
+
+absl::StatusOr<std::unique_ptr<grpc::Service>> MakeSchedulesService(const std::string& database) {
+  WHET_ASSIGN_OR_RETURN(std::unique_ptr<ReaderPool> readers, ReaderPool::Open(database, StemOfKey));
+  return std::make_unique<SchedulesService>(std::move(readers));
+}
 
 std::unique_ptr<grpc::Service> MakeJobsService(Tuner& tuner, TokenFile* tokens) {
   return std::make_unique<JobsService>(tuner, tokens);
