@@ -224,7 +224,7 @@ absl::Status Database::AddRound(int64_t point, const Round& round, const Scale& 
       WHET_RETURN_IF_ERROR(AddTrial(*sqlite_, point, id, round, trial));
       if (trial.measurement.outcome() != v1::Measurement::WRONG_RESULT) continue;
       WHET_RETURN_IF_ERROR(
-          Inheritance(*sqlite_, rules_).DeleteFromAncestors(point, trial.schedule));
+          Inheritance(*sqlite_, rules_).DeleteFromPredecessors(point, trial.schedule));
     }
     // A round that timed nothing says nothing of the scale, which an import may have set.
     if (scale.unit_us > 0) {

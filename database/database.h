@@ -68,7 +68,7 @@ struct PointHistory {
   std::map<std::string, double> confirmed_costs;  // By schedule.
   // For each library call in `confirmed_costs`, the version that it was timed with.
   std::map<std::string, std::string> library_versions;
-  // Imported records that have not yet been timed beside the point's own.
+  // Records, imported or inherited, that have not yet been timed beside the point's own.
   std::vector<std::string> rivals;
 };
 

@@ -1,4 +1,5 @@
-// Passes trials and records from ancestors (see ancestry.h) to the points of later keys.
+// Passes trials and records to a point from its *predecessors*: the points of the same target and
+// sizes that belong to an ancestor (see ancestry.h), or to an earlier code generator.
 #pragma once
 
 #include <cstdint>
@@ -17,22 +18,22 @@ class Inheritance {
   Inheritance(Sqlite& sqlite, const RecordRules& rules)
       : sqlite_(sqlite), rules_(rules), ancestry_(sqlite, rules.stem) {}
 
-  // A point's own records hide those of its ancestors, so its search must start from theirs. A
-  // point with no trials gets a copy of its first ancestor's. The records of any other ancestor
-  // become its rivals, as after an import. Schedules that are not valid for the new key are left
-  // out. Returns the number of new rivals, and changes nothing when it is repeated.
+  // A point's own records hide those of its predecessors, so its search must start from theirs. A
+  // point with no trials gets a copy of the first that has the same code generator. The records of
+  // any other become its rivals, as after an import. Schedules that are not valid for the point are
+  // left out. Returns the number of new rivals, and changes nothing when it is repeated.
   absl::StatusOr<int64_t> Inherit(const PointKey& key, int64_t point);
 
-  // Deletes a schedule that was found wrong at the point from its ancestors' records and plans too.
-  absl::Status DeleteFromAncestors(int64_t point, const std::string& schedule);
+  // Deletes a schedule that was found wrong at the point from its predecessors' records and plans.
+  absl::Status DeleteFromPredecessors(int64_t point, const std::string& schedule);
 
  private:
-  // A point of the same target and sizes.
-  struct Ancestor {
+  struct Predecessor {
     int64_t point;
     int generator_version;
   };
-  absl::StatusOr<std::vector<Ancestor>> AncestorsOf(const PointKey& key);
+  absl::StatusOr<std::vector<Predecessor>> PredecessorsOf(const PointKey& key);
+  bool IsValid(const PointKey& key, const std::vector<Trial>& trials) const;
   absl::Status DropInvalid(const PointKey& key, int64_t point);
 
   Sqlite& sqlite_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -52,6 +53,8 @@ class RecordFinder {
     int64_t point;
     std::string schedule;
     bool is_record;
+    // Set for a stale record that is listed beside a later point's: the factor for its times.
+    std::optional<double> rescale;
   };
 
   // Cheapest first. This is the view `records`, in one pass.
@@ -70,6 +73,46 @@ class RecordFinder {
       all.push_back({point, std::move(schedule), kinds.insert(std::move(kind)).second});
     }
     return absl::OkStatus();
+  }
+
+  // Appends the records of earlier code generators that are untimed rivals of `point`. One that was
+  // stored after the point's own records was imported, and counts for nothing until it is timed.
+  absl::Status AppendStale(int64_t point, const std::vector<StoredWorkload>& workloads,
+                           std::vector<Confirmed>& all) {
+    WHET_ASSIGN_OR_RETURN(const std::vector<std::string> rivals, UntimedRivals(sqlite_, point));
+    for (const std::string& schedule : rivals) {
+      for (const StoredWorkload& workload : workloads) {
+        WHET_ASSIGN_OR_RETURN(
+            const int64_t earlier,
+            sqlite_.Integer(
+                "SELECT e.id FROM points AS p CROSS JOIN points AS e "
+                "  CROSS JOIN confirmed AS c ON (c.point, c.schedule) = (e.id, ?3) "
+                "WHERE p.id = ?1 AND (e.workload, e.target, e.sizes) = (?2, p.target, p.sizes) "
+                "  AND e.generator_version < p.generator_version "
+                "  AND c.trial < (SELECT min(+trial) FROM confirmed WHERE point = ?1) "
+                "ORDER BY e.generator_version DESC LIMIT 1",
+                {point, workload.id, schedule}));
+        if (earlier == 0) continue;
+        WHET_ASSIGN_OR_RETURN(const double rescale, TimeRatio(point, earlier));
+        all.push_back({earlier, schedule, /*is_record=*/true, rescale});
+        break;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // The time of one schedule at `point` over its time at `earlier`, which another machine may have
+  // measured. That is the cheapest schedule that both have confirmed, or else their defaults.
+  absl::StatusOr<double> TimeRatio(int64_t point, int64_t earlier) {
+    double ratio = 1;
+    WHET_RETURN_IF_ERROR(sqlite_.Run(
+        "SELECT p.unit_us / e.unit_us * ifnull("
+        "  (SELECT a.cost / b.cost FROM confirmed AS a CROSS JOIN confirmed AS b USING (schedule) "
+        "   WHERE a.point = ?1 AND b.point = ?2 ORDER BY a.cost, schedule LIMIT 1), "
+        "  p.default_cost / e.default_cost) "
+        "FROM points AS p, points AS e WHERE p.id = ?1 AND e.id = ?2",
+        {point, earlier}, [&](const Row& row) { ratio = row.Real(0) > 0 ? row.Real(0) : 1; }));
+    return ratio;
   }
 
   // CROSS JOIN fixes the order of the loops.
@@ -114,6 +157,8 @@ class RecordFinder {
     v1::Record& record = *response_.add_records();
     WHET_RETURN_IF_ERROR(Read(row.point, row.schedule, record));
     if (!key.empty()) record.set_key(std::string(key));
+    record.set_cost_us(record.cost_us() * row.rescale.value_or(1));
+    record.set_default_cost_us(record.default_cost_us() * row.rescale.value_or(1));
     return absl::OkStatus();
   }
 
@@ -136,7 +181,7 @@ class RecordFinder {
     for (const StoredWorkload& workload : workloads) {
       const std::string_view listed_key = workload.is_ancestor ? std::string_view(key) : "";
       if (workload.key_version < request_.key_version()) earlier_keys_.emplace(workload.id, key);
-      WHET_RETURN_IF_ERROR(AddExact(workload.id, listed_key, answered_sizes));
+      WHET_RETURN_IF_ERROR(AddExact(workload, key, workloads, answered_sizes));
       WHET_RETURN_IF_ERROR(AddRefuted(workload.id, key));
       WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, listed_key));
     }
@@ -145,22 +190,25 @@ class RecordFinder {
 
   // Adds every confirmed trial of a schedule that is a record at some size. Costs at two points
   // cannot be compared, so only one point is used for each size.
-  absl::Status AddExact(int64_t workload, std::string_view key,
+  absl::Status AddExact(const StoredWorkload& workload, std::string_view key,
+                        const std::vector<StoredWorkload>& workloads,
                         std::set<std::string>& answered_sizes) {
     std::vector<Confirmed> rows;
     WHET_RETURN_IF_ERROR(sqlite_.ForEach(
         "SELECT point, sizes FROM lookup_index WHERE workload = ? AND target = ? ORDER BY sizes",
-        {workload, request_.target()}, [&](const Row& row) {
+        {workload.id, request_.target()}, [&](const Row& row) {
           points_.insert(row.Integer(0));
           if (!answered_sizes.insert(row.Text(1)).second) return absl::OkStatus();
-          return AppendConfirmed(row.Integer(0), rows);
+          WHET_RETURN_IF_ERROR(AppendConfirmed(row.Integer(0), rows));
+          return AppendStale(row.Integer(0), workloads, rows);
         }));
     std::set<std::string_view> winners;
     for (const Confirmed& row : rows) {
       if (row.is_record) winners.insert(row.schedule);
     }
     for (const Confirmed& row : rows) {
-      if (winners.contains(row.schedule)) WHET_RETURN_IF_ERROR(Add(row, key));
+      if (!winners.contains(row.schedule)) continue;
+      WHET_RETURN_IF_ERROR(Add(row, workload.is_ancestor || row.rescale ? key : ""));
     }
     return absl::OkStatus();
   }

@@ -12,6 +12,9 @@ namespace whet {
 // At a size where a query's key has no record of its own, the records of its first ancestor that
 // has any are returned, under the query's key.
 //
+// Likewise the latest code generator's records hide those of earlier ones, but only once they have
+// been timed again. Until then an earlier record is returned too, on the scale of the later ones.
+//
 // The near matches of a query are the records at
 //  - up to 16 points of its key on either side of the target, in the order of the targets' text,
 //    where the same CPU with other thread counts is nearest;

@@ -33,7 +33,7 @@ class DatabaseReader {
   // `stem`, no key has ancestors.
   static absl::StatusOr<DatabaseReader> Open(const std::string& path, Stemmer stem = nullptr);
 
-  // Where a point was tuned by several versions of the code generator, the latest answers.
+  // Calls FindRecords. Of several code generators, the latest that has a record answers.
   absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
 
   // These two return jobs as they were last stored.

@@ -1,8 +1,12 @@
 #include "database/admin/snapshot.h"
 
+#include <algorithm>
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "database/ancestry.h"
+#include "database/columns.h"
 #include "database/lookup.h"
 #include "database/reader.h"
 #include "database/rows.h"
@@ -73,11 +77,38 @@ class SubsetCopier {
     WHET_ASSIGN_OR_RETURN(const v1::LookupResponse answer, FindRecords(source_, build, stem_));
     for (const v1::Record& record : answer.records()) trials_.insert(record.trial());
     for (const v1::Record& record : answer.refuted()) trials_.insert(record.trial());
+    WHET_RETURN_IF_ERROR(KeepStaleRivals(answer));
     for (const v1::Plan& plan : answer.earlier_plans()) {
       WHET_RETURN_IF_ERROR(KeepPlan(plan));
       earlier_plans_targets_.insert(plan.target());
     }
     return answer.has_plan() ? KeepPlan(answer.plan()) : absl::OkStatus();
+  }
+
+  // Where an answer has records of several code generators at one size, the lookup chose and
+  // rescaled them by those points' rivals and confirmed trials. So all of these are kept.
+  absl::Status KeepStaleRivals(const v1::LookupResponse& answer) {
+    using Place = std::tuple<std::string_view, std::string_view, std::string>;
+    std::map<Place, std::map<int64_t, int>> generators_by_trial;
+    for (const v1::Record& record : answer.records()) {
+      const Place place(record.key(), record.target(),
+                        SizesText({record.sizes().begin(), record.sizes().end()}));
+      generators_by_trial[place][record.trial()] = record.generator_version();
+    }
+    for (const auto& [place, generators] : generators_by_trial) {
+      const auto same = [first = generators.begin()->second](auto& g) { return g.second == first; };
+      if (std::ranges::all_of(generators, same)) continue;
+      for (const auto& [trial, generator] : generators) {
+        WHET_RETURN_IF_ERROR(source_.Run(
+            "SELECT point, b.trial FROM confirmed AS a JOIN confirmed AS b USING (point) "
+            "WHERE a.trial = ?",
+            {trial}, [&](const Sqlite::Row& row) {
+              points_with_rivals_.insert(row.Integer(0));
+              trials_.insert(row.Integer(1));
+            }));
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status KeepPlan(const v1::Plan& plan) {
@@ -151,6 +182,7 @@ class SubsetCopier {
     WHET_RETURN_IF_ERROR(Copy("trials", "id", trials_));
     WHET_RETURN_IF_ERROR(Copy("confirmed", "trial", trials_));
     WHET_RETURN_IF_ERROR(Copy("refuted", "trial", trials_));
+    WHET_RETURN_IF_ERROR(Copy("rivals", "point", points_with_rivals_));
     WHET_RETURN_IF_ERROR(Copy("plan_rounds", "id", plan_rounds_));
     WHET_RETURN_IF_ERROR(Copy("plan_trials", "id", plan_trials_));
     WHET_RETURN_IF_ERROR(Copy("plan_records", "trial", plan_trials_));
@@ -162,6 +194,7 @@ class SubsetCopier {
   const Stemmer stem_;
   Ancestry ancestry_;
   Ids trials_;
+  Ids points_with_rivals_;
   Ids plan_trials_;
   Ids plan_rounds_;
   std::set<std::string> earlier_plans_targets_;

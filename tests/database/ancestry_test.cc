@@ -121,6 +121,21 @@ TEST_F(AncestryTest, AJobGoesOnFromItsAncestorAndLeavesThatAsItWas) {
   ExpectSound(path_);
 }
 
+TEST_F(AncestryTest, AStaleAncestorAnswersBesideNewRecordsUntilItIsTimedAndSoDoesACut) {
+  TuneAsVersion1();
+  PointKey fresh = Descendant();
+  fresh.generator_version = 2;
+  ASSERT_OK(Add({Tried("default", 2), Tried("new", 1.5)}, fresh));
+  EXPECT_THAT(Records(), ElementsAre("k' new", "k' best"));
+  EXPECT_DOUBLE_EQ(Answer().records(1).cost_us(), 100);
+  const std::string cut = Cut("cut");
+  EXPECT_EQ(AnswerIn(cut, Asking("k'")).DebugString(), Answer().DebugString());
+  ExpectSound(cut);
+
+  ASSERT_OK(Add({Tried("new", 1.5), Tried("best", 1.6)}, fresh));
+  EXPECT_THAT(Records(), ElementsAre("k' new"));
+}
+
 TEST_F(AncestryTest, AnAncestorAnswersAtTheSizesThatItsDescendantLacks) {
   PointKey old = Key();
   PointKey descendant = Descendant();

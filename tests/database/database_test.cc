@@ -89,15 +89,23 @@ TEST_F(DatabaseTest, NearMatchesAreOfOtherTargetsAndOfTheFamily) {
   EXPECT_THAT(Found("f"), UnorderedElementsAre("other target", "sibling"));
 }
 
-TEST_F(DatabaseTest, AStaleRecordIsUsedUntilTheNewGeneratorHasOne) {
+TEST_F(DatabaseTest, AStaleRecordIsUsedUntilTheNewGeneratorHasTimedIt) {
   OpenWriter();
-  ASSERT_OK(Add({Tried("old", 0.1)}));
+  ASSERT_OK(Add({Tried("default", 1), Tried("old", 0.1)}));
   PointKey fresh = Key();
   fresh.generator_version = 2;
   EXPECT_THAT(History(fresh).rounds, IsEmpty());
+  EXPECT_THAT(History(fresh).rivals, ElementsAre("old"));
   EXPECT_THAT(Found(), ElementsAre("old"));
-  ASSERT_OK(Add({Tried("new", 1)}, fresh));
-  EXPECT_THAT(Found(), ElementsAre("new"));
+
+  // The default now takes three times as long, so the stale record is taken to as well.
+  ASSERT_OK(Add({Tried("default", 3)}, fresh));
+  EXPECT_THAT(Found(), ElementsAre("default", "old"));
+  EXPECT_EQ(Lookup().records(1).generator_version(), 1);
+  EXPECT_DOUBLE_EQ(Lookup().records(1).cost_us(), 30);
+
+  ASSERT_OK(Add({Tried("default", 3), Tried("old", 4)}, fresh));
+  EXPECT_THAT(Found(), ElementsAre("default"));
 }
 
 TEST_F(DatabaseTest, ARoundIsStoredWholeOrNotAtAllAndOnlyOnce) {

@@ -73,6 +73,14 @@ class TunerTest : public testing::Test {
     return ValueOf(ValueOf(Sqlite::Open(path_, Sqlite::Mode::kRead))->Integer(sql));
   }
 
+  // As after an upgrade that brings a new code generator.
+  void MakeRecordsStale() {
+    tuner_.reset();
+    ASSERT_OK(ValueOf(Sqlite::Open(path_, Sqlite::Mode::kWrite))
+                  ->Script("UPDATE points SET generator_version = generator_version - 1"));
+    Restart();
+  }
+
   int64_t StoredTrials() { return Query("SELECT count(DISTINCT schedule) FROM trials"); }
 
   static v1::JobSpec TimedJob(int64_t seconds) {

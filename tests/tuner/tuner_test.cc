@@ -204,15 +204,31 @@ TEST_F(TunerTest, ALongJobForgetsItsLosersButTriesNoneOfThemAgain) {
 TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
   Tune(dense_);
   const std::string winner = BestRecord(dense_).schedule();
-  tuner_.reset();
-  ASSERT_OK(ValueOf(Sqlite::Open(path_, Sqlite::Mode::kWrite))
-                ->Script("UPDATE points SET generator_version = generator_version - 1"));
-  Restart();
+  MakeRecordsStale();
   EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion - 1);
   // The shortest job must not put the default in its place.
   Tune(MakeJob(kDense, 1));
   EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion);
   EXPECT_EQ(BestRecord(dense_).schedule(), winner);
+}
+
+TEST_F(TunerTest, AStaleRecordOutlastsAFirstRoundThatHadNoTimeForIt) {
+  Tune(dense_);
+  const std::string winner = BestRecord(dense_).schedule();
+  MakeRecordsStale();
+  worker_.slowdown = 0.1;
+  const int64_t id = Submit(dense_);
+  v1::Results results = worker_.Measure(Ask(worker_).lease());
+  results.clear_candidates();
+  ASSERT_TRUE(ValueOf(tuner_->Report(results)));
+  ASSERT_OK(tuner_->Cancel(id));
+  EXPECT_EQ(BestRecord(dense_).schedule(), winner);
+  EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion - 1);
+
+  Restart();
+  Tune(MakeJob(kDense, 1));
+  EXPECT_EQ(Query("SELECT count(*) FROM rivals WHERE NOT timed"), 0);
+  EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion);
 }
 
 TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButIsNoRecordThere) {

@@ -51,6 +51,22 @@ TEST_F(WithoutTest, NoLeaseHasWhatIsRuledOutAndItsRecordsAreUnharmed) {
   }
 }
 
+TEST_F(WithoutTest, StaleRecordsOfWhatIsRuledOutStayForOtherBuilds) {
+  Tune(free_);
+  const std::vector<v1::Record> before = Records(free_);
+  ASSERT_TRUE(std::ranges::any_of(before, IsWinograd, &v1::Record::schedule));
+  MakeRecordsStale();
+  worker_.slowdown = 3;
+  Tune(restricted_);
+  const std::vector<v1::Record> after = Records(free_);
+  for (const v1::Record& record : before) {
+    if (!IsWinograd(record.schedule())) continue;
+    const auto kept = std::ranges::find(after, record.trial(), &v1::Record::trial);
+    ASSERT_NE(kept, after.end());
+    EXPECT_NEAR(kept->cost_us() / record.cost_us(), 3, 1e-6);
+  }
+}
+
 TEST_F(WithoutTest, TwoJobsAtOnePointKeepToTheirOwnRulesAndToOneScale) {
   Submit(free_);
   const int64_t restricted = Submit(restricted_);

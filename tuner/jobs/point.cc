@@ -243,7 +243,9 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
       extras.push_back(search_.space().Refit(schedule));
     }
   }
-  if (record == nullptr) extras.insert(extras.end(), stale_.begin(), stale_.end());
+  if (record == nullptr) {
+    std::ranges::copy_if(rivals_, std::back_inserter(extras), &Schedule::IsGenerated);
+  }
   for (const Schedule& schedule : extras) {
     if (schedule == batch.incumbent || std::ranges::count(batch.candidates, schedule) > 0) continue;
     const auto known = known_.find(schedule.ToString());

@@ -85,12 +85,9 @@ class Point {
   bool HasFailedForGood(const Schedule& schedule) const;
   // Whether it is still to be confirmed, or was confirmed with another version of its library.
   bool NeedsConfirming(const Schedule& schedule, const std::string& library_version) const;
-  // Imported records that are still to be timed here.
+  // Imported or stale records that are still to be timed here.
   const std::vector<Schedule>& rivals() const { return rivals_; }
   void AddRivals(const std::vector<std::string>& schedules);
-  // Adds a record of an older code generator to the first round. That round makes a record of this
-  // generator, which hides the older one from builds.
-  void AddStaleRecord(const Schedule& schedule) { stale_.push_back(schedule); }
   int64_t trials() const { return std::ssize(tried_); }
   double unit_us() const { return scale_.unit_us; }
   void SetUnit(double unit_us);
@@ -158,7 +155,6 @@ class Point {
   std::map<std::string, KnownSchedule> known_;
   std::vector<const KnownSchedule*> confirmed_;  // Cheapest first.
   std::vector<Schedule> rivals_;
-  std::vector<Schedule> stale_;
 
   int64_t trials_under_way_ = 0;
   double recent_gain_ = 0;  // Per trial.

@@ -32,9 +32,7 @@ void Seed(Point& point, const v1::LookupResponse& similar) {
   ranking.resize(std::min(ranking.size(), kMostSeeds));
   for (const auto& [distance, record] : ranking) {
     const absl::StatusOr<Schedule> schedule = ParseSchedule(record->schedule());
-    if (!schedule.ok()) continue;
-    point.search().AddSeed(*schedule);
-    if (distance == 0) point.AddStaleRecord(*schedule);
+    if (schedule.ok()) point.search().AddSeed(*schedule);
   }
 }
 
