@@ -60,7 +60,9 @@ class Merger {
             return MergePoint(into, ReadPointKey(row), last);
           });
     }));
-    if (oldest_key_version_ < rules_.key_version) WHET_RETURN_IF_ERROR(AddRivalsToDescendants());
+    if (oldest_key_version_ < rules_.key_version || has_stale_points_) {
+      WHET_RETURN_IF_ERROR(AddRivalsToSuccessors());
+    }
     WHET_RETURN_IF_ERROR(source_.ForEach(
         "SELECT key, target, trial FROM plans ORDER BY trial", {}, [&](const Row& row) {
           return EditInTransaction(editor_, [&](Sqlite& into) {
@@ -83,6 +85,7 @@ class Merger {
     }
     WHET_ASSIGN_OR_RETURN(const int64_t ours, FindOrAddPoint(into, key));
     oldest_key_version_ = std::min(oldest_key_version_, key.key_version);
+    has_stale_points_ |= key.generator_version < rules_.generator_version;
     WHET_ASSIGN_OR_RETURN(const bool measured, HasTrials(into, ours));
     if (!measured) {
       WHET_RETURN_IF_ERROR(CopyPoint(source_, theirs, into, ours));
@@ -109,15 +112,17 @@ class Merger {
     return absl::OkStatus();
   }
 
-  // An imported point may be the ancestor of one that was measured here under a later key.
-  absl::Status AddRivalsToDescendants() {
+  // An imported point may be the predecessor (inherit.h) of one that was measured here, under a
+  // later key or by a later code generator.
+  absl::Status AddRivalsToSuccessors() {
     return EditInBatches(editor_, [&](Sqlite& into, int64_t& last) {
       Inheritance inheritance(into, rules_);
       return into.ForEach(
           Cat(kSelectPoints,
               "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
               "AND key_version > ? AND generator_version = ? ORDER BY points.id LIMIT ?"),
-          {last, oldest_key_version_, rules_.generator_version, kPointsInABatch},
+          {last, has_stale_points_ ? 0 : oldest_key_version_, rules_.generator_version,
+           kPointsInABatch},
           [&](const Row& row) -> absl::Status {
             last = row.Integer(kPointIdColumn);
             WHET_ASSIGN_OR_RETURN(const int64_t rivals,
@@ -187,7 +192,9 @@ class Merger {
   const RecordRules& rules_;
   const Editor& editor_;
   v1::ImportResponse counts_;
-  int oldest_key_version_ = rules_.key_version;  // Of the points merged so far.
+  // These two are of the points merged so far.
+  int oldest_key_version_ = rules_.key_version;
+  bool has_stale_points_ = false;
 };
 
 }  // namespace

@@ -260,6 +260,17 @@ TEST_F(AdminTest, AnImportDoesNotBringBackWhatWasFoundWrongOrHideOurOwnRecords) 
   EXPECT_THAT(Found(), ElementsAre("ours"));
 }
 
+TEST_F(AdminTest, AnImportedStaleRecordBecomesARivalOfTodaysOnce) {
+  ASSERT_OK(Add({Tried("default", 1), Tried("theirs", 0.001)}));
+  const std::string source = StartAnother();
+  rules_.generator_version = 2;
+  ASSERT_OK(Add({Tried("default", 1)}, {1, "k", "f", {}, "t", 2}));
+  EXPECT_EQ(ValueOf(Import(source)).rivals(), 1);
+  EXPECT_THAT(ValueOf(FindRivalPoints(*database_, rules_)).at(0).rivals, ElementsAre("theirs"));
+  EXPECT_THAT(Found(), ElementsAre("default"));
+  EXPECT_EQ(ValueOf(Import(source)).rivals(), 0);
+}
+
 TEST_F(AdminTest, RecordsImportedUnderARunningJobBecomeRivalsOfItsFirstRound) {
   ASSERT_OK(Add({Tried("default", 1), Tried("theirs", 0.5)}));
   const std::string source = StartAnother();
