@@ -108,25 +108,28 @@ class Dumper {
   Sqlite& sorted_;
 };
 
-absl::StatusOr<std::unique_ptr<Sqlite>> SortedLines(
-    Sqlite& source, absl::StatusOr<std::unique_ptr<Sqlite>> sorted) {
-  WHET_RETURN_IF_ERROR(sorted.status());
+absl::Status DumpThrough(absl::StatusOr<std::unique_ptr<Sqlite>> sorter, Sqlite& source,
+                         std::ostream& out, bool& is_sorted) {
+  WHET_RETURN_IF_ERROR(sorter.status());
+  Sqlite& sorted = **sorter;
   WHET_RETURN_IF_ERROR(source.Transaction(
-      [&] { return (*sorted)->Transaction([&] { return Dumper(source, **sorted).Dump(); }); }));
-  return sorted;
+      [&] { return sorted.Transaction([&] { return Dumper(source, sorted).Dump(); }); }));
+  is_sorted = true;
+  return sorted.Run("SELECT line FROM lines ORDER BY line", {},
+                    [&](const Sqlite::Row& row) { out << row.Text(0) << '\n'; });
 }
 
 }  // namespace
 
-absl::Status DumpDatabase(const std::string& path, std::ostream& out) {
+absl::Status DumpDatabase(const std::string& path, std::ostream& out, const DumpRunner& in_memory) {
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<Sqlite> source, OpenExisting(path));
-  auto sorted = SortedLines(*source, Sqlite::OpenPrivate("the dump"));
-  if (absl::IsResourceExhausted(sorted.status())) {
-    sorted = SortedLines(*source, Sqlite::OpenInMemory("the dump"));
-  }
-  WHET_RETURN_IF_ERROR(sorted.status());
-  return (*sorted)->Run("SELECT line FROM lines ORDER BY line", {},
-                        [&](const Sqlite::Row& row) { out << row.Text(0) << '\n'; });
+  bool is_sorted = false;
+  absl::Status status = DumpThrough(Sqlite::OpenPrivate("the dump"), *source, out, is_sorted);
+  if (is_sorted || !absl::IsResourceExhausted(status)) return status;
+  const auto dump = [&] {
+    return DumpThrough(Sqlite::OpenInMemory("the dump"), *source, out, is_sorted);
+  };
+  return in_memory != nullptr ? in_memory(dump) : dump();
 }
 
 }  // namespace whet

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <streambuf>
 
 #include "absl/cleanup/cleanup.h"
@@ -92,7 +93,7 @@ absl::Status SendStream(grpc::ServerWriter<v1::Chunk>& writer,
   return out.flush() ? absl::OkStatus() : NotSent();
 }
 
-// Limits and serialises the calls that need one role, so that they cannot block another role's.
+// Limits and serialises one kind of call from one role, so that it cannot block another role's.
 class CallQueue {
  public:
   explicit CallQueue(std::string scratch) : scratch_(std::move(scratch)) { ClearScratch(); }
@@ -140,11 +141,15 @@ class CallQueue {
 
 class AdminService final : public v1::Admin::Service {
  public:
-  AdminService(Tuner& tuner, const std::string& database)
+  AdminService(Tuner& tuner, const std::string& database, CallQuotas::RoleOfCall role_of)
       : tuner_(tuner),
         database_(database),
-        readers_(database + "-export"),
-        admins_(database + "-scratch") {}
+        role_of_(std::move(role_of)),
+        admins_(database + "-scratch") {
+    for (const Role role : {Role::kRead, Role::kSubmit, Role::kWorker, Role::kAdmin}) {
+      readers_.try_emplace(role, Cat(database, "-", RoleName(role), "-export"));
+    }
+  }
 
   grpc::Status Export(grpc::ServerContext* context, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::Chunk>* writer) override {
@@ -152,24 +157,28 @@ class AdminService final : public v1::Admin::Service {
       return ToGrpc(BadInput("an export may name up to ", kMostExportedBuilds,
                              " lookups: give fewer models"));
     }
-    return readers_.Admit([&] {
+    CallQueue& queue = readers_.at(role_of_(*context));
+    return queue.Admit([&] {
       // The file is finished before any of it is sent, so that a slow caller blocks nobody.
       std::ifstream file;
-      absl::Status made = readers_.WithScratchFile(*context, [&](const std::string& path) {
+      absl::Status made = queue.WithScratchFile(*context, [&](const std::string& path) {
         WHET_RETURN_IF_ERROR(WriteSnapshot(database_, *request, StemOfKey, path));
         file.open(path, std::ios::binary);
         return absl::OkStatus();
       });
       if (made.ok()) return SendChunks(file, *writer) ? absl::OkStatus() : NotSent();
       if (absl::IsCancelled(made) || absl::IsInvalidArgument(made)) return made;
-      return ExportFromMemory(*context, *request, *writer);
+      return ExportFromMemory(queue, *context, *request, *writer);
     });
   }
 
-  grpc::Status Dump(grpc::ServerContext* /*context*/, const v1::DumpRequest* /*request*/,
+  grpc::Status Dump(grpc::ServerContext* context, const v1::DumpRequest* /*request*/,
                     grpc::ServerWriter<v1::Chunk>* writer) override {
-    return readers_.Admit([&] {
-      return SendStream(*writer, [&](std::ostream& out) { return DumpDatabase(database_, out); });
+    CallQueue& queue = readers_.at(role_of_(*context));
+    const auto in_memory = [&](const auto& dump) { return queue.RunExclusively(*context, dump); };
+    return queue.Admit([&] {
+      return SendStream(*writer,
+                        [&](std::ostream& out) { return DumpDatabase(database_, out, in_memory); });
     });
   }
 
@@ -209,10 +218,11 @@ class AdminService final : public v1::Admin::Service {
 
  private:
   // This is for when the database's disk is full or failing. It sends under the queue's mutex, so
-  // that memory holds at most one copy.
-  absl::Status ExportFromMemory(grpc::ServerContext& context, const v1::ExportRequest& request,
+  // that memory holds at most one copy for each role.
+  absl::Status ExportFromMemory(CallQueue& queue, grpc::ServerContext& context,
+                                const v1::ExportRequest& request,
                                 grpc::ServerWriter<v1::Chunk>& writer) {
-    absl::Status status = readers_.RunExclusively(context, [&] {
+    absl::Status status = queue.RunExclusively(context, [&] {
       return SendStream(writer, [&](std::ostream& out) {
         return StreamSnapshot(database_, request, StemOfKey, out);
       });
@@ -234,14 +244,16 @@ class AdminService final : public v1::Admin::Service {
 
   Tuner& tuner_;
   const std::string database_;
-  CallQueue readers_;
-  CallQueue admins_;
+  const CallQuotas::RoleOfCall role_of_;
+  std::map<Role, CallQueue> readers_;  // For exports and dumps.
+  CallQueue admins_;                   // For the calls that only an admin may make.
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database) {
-  return std::make_unique<AdminService>(tuner, database);
+std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database,
+                                                CallQuotas::RoleOfCall role_of) {
+  return std::make_unique<AdminService>(tuner, database, std::move(role_of));
 }
 
 }  // namespace whet

@@ -153,7 +153,12 @@ class GrpcDaemon final : public Daemon {
     WHET_ASSIGN_OR_RETURN(services_.emplace_back(), MakeSchedulesService(options.database));
     services_.push_back(MakeJobsService(*tuner_, tokens_.get()));
     services_.push_back(MakeWorkService(*tuner_));
-    if (!options.is_private) services_.push_back(MakeAdminService(*tuner_, options.database));
+    const auto role_of = [this](const grpc::ServerContextBase& call) {
+      return RoleOf(TokenOfCall(call), Role::kRead).value_or(Role::kRead);
+    };
+    if (!options.is_private) {
+      services_.push_back(MakeAdminService(*tuner_, options.database, role_of));
+    }
     std::vector<grpc::Service*> services;
     for (const auto& service : services_) services.push_back(service.get());
     if (options.is_private) {
@@ -162,14 +167,12 @@ class GrpcDaemon final : public Daemon {
     }
 
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    const auto adjust = [this](grpc::ServerBuilder& builder) {
+    const auto adjust = [&](grpc::ServerBuilder& builder) {
       BoundResources(builder);
       builder.RegisterService(&health_).RegisterCallbackGenericService(&health_.checker());
       std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> observers;
       observers.push_back(metrics_.CallObserver());
-      observers.push_back(quotas_.Enforcer([this](const grpc::ServerContextBase& call) {
-        return RoleOf(TokenOfCall(call), Role::kRead).value_or(Role::kRead);
-      }));
+      observers.push_back(quotas_.Enforcer(role_of));
       builder.experimental().SetInterceptorCreators(std::move(observers));
     };
     WHET_ASSIGN_OR_RETURN(

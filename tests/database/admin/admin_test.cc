@@ -9,6 +9,7 @@
 #include "database/admin/snapshot.h"
 #include "database/lookup.h"
 #include "tests/database/database_test.h"
+#include "tests/full_disk.h"
 
 namespace whet {
 namespace {
@@ -216,6 +217,24 @@ TEST_F(AdminTest, ADumpIsSortedAndEscaped) {
   EXPECT_THAT(lines, testing::SizeIs(7));
   EXPECT_THAT(lines, Contains(testing::EndsWith("\tdense\tf\tkey version 1\ttwo\\nlines")));
   EXPECT_THAT(lines, Contains(HasSubstr("\tllvm\tdirect\tplain\t65 us\tdefault 130 us\t")));
+}
+
+TEST_F(AdminTest, OnlyADumpThatMustSortInMemoryIsPassedToItsCallerToRun) {
+  ASSERT_OK(Add({Tried("default", 1)}, {1, std::string(4 << 20, 'k'), "f", {}, "t", 1}));
+  int runs = 0;
+  const auto dump = [&] {
+    std::ostringstream text;
+    EXPECT_OK(DumpDatabase(path_, text, [&](const auto& run) {
+      ++runs;
+      return run();
+    }));
+    return text.str();
+  };
+  const std::string on_disk = dump();
+  EXPECT_EQ(runs, 0);
+  const FullDisk full;
+  EXPECT_TRUE(dump() == on_disk);
+  EXPECT_EQ(runs, 1);
 }
 
 TEST_F(AdminTest, AnImportIntoNothingLosesNothingAndASecondChangesNothing) {

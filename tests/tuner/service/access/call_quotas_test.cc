@@ -3,6 +3,8 @@
 
 #include <thread>
 
+#include "database/database.h"
+#include "proto/admin.grpc.pb.h"
 #include "proto/health.grpc.pb.h"
 #include "proto/whet.grpc.pb.h"
 #include "tests/tuner/fake_worker.h"
@@ -12,9 +14,9 @@
 namespace whet {
 namespace {
 
-using WatchQuotaTest = GuardedDaemonTest;
+using RoleQuotaTest = GuardedDaemonTest;
 
-TEST_F(WatchQuotaTest, AReadTokenWithAllItsWatchesOpenLeavesOthersTheirs) {
+TEST_F(RoleQuotaTest, AReadTokenWithAllItsWatchesOpenLeavesOthersTheirs) {
   StartInClear();
   const auto reader = As("read");
   const auto health = grpc::health::v1::Health::NewStub(reader);
@@ -39,6 +41,30 @@ TEST_F(WatchQuotaTest, AReadTokenWithAllItsWatchesOpenLeavesOthersTheirs) {
   EXPECT_OK(watch(*As("submit")));
   EXPECT_OK(watch(*As("admin")));
   EXPECT_OK(CallRaw(*reader, "/whet.v1.Jobs/GetStatus"));
+}
+
+TEST_F(RoleQuotaTest, AReadTokenWithAllItsDumpsStalledLeavesOthersTheirs) {
+  // One line of the dump is far longer than a stream's window.
+  ASSERT_OK(ValueOf(Database::Open(options_.database))
+                ->sqlite()
+                .Script("INSERT INTO workloads VALUES (1, 1, '', hex(zeroblob(1 << 20)), '');"
+                        "INSERT INTO points (workload, target, sizes, generator_version) "
+                        "VALUES (1, 't', '', 0); INSERT INTO rivals VALUES (1, 's', 0)"));
+  StartInClear();
+  grpc::ChannelArguments fixed_window;
+  fixed_window.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  const auto reader = v1::Admin::NewStub(grpc::CreateCustomChannel(
+      daemon_->address(), grpc::InsecureChannelCredentials(), fixed_window));
+  std::vector<std::unique_ptr<grpc::ClientContext>> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<v1::Chunk>>> streams;
+  for (int i = 0; i < 16; ++i) {
+    grpc::ClientContext& context = *contexts.emplace_back(CallWithin(absl::Minutes(1)));
+    context.AddMetadata("authorization", "Bearer " + tokens_.at("read"));
+    streams.emplace_back(reader->Dump(&context, {}))->WaitForInitialMetadata();
+  }
+  EXPECT_THAT(CallRaw(*As("read"), "/whet.v1.Admin/Export"), FailsWith("too many"));
+  EXPECT_OK(CallRaw(*As("admin"), "/whet.v1.Admin/Export"));
+  EXPECT_OK(CallRaw(*As("submit"), "/whet.v1.Admin/Dump"));
 }
 
 // A reader's lookups do not end until they are let go.
