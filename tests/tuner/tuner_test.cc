@@ -151,6 +151,7 @@ TEST_F(TunerTest, AJobWhoseTimeIsSpentStillGetsOneRoundAndTheShortestAtThat) {
   EXPECT_TRUE(ValueOf(Deliver(lease)));
   EXPECT_EQ(JobNow(id).state(), v1::Job::DONE);
   EXPECT_EQ(JobNow(id).trials(), 1);
+  EXPECT_EQ(JobNow(id).elapsed_ms(), 1000);
 }
 
 TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {

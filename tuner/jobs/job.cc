@@ -50,8 +50,7 @@ absl::StatusOr<std::unique_ptr<Job>> Job::Make(JobState& state, ParsedJob parsed
 }
 
 absl::Duration Job::Elapsed(absl::Time now) const {
-  return state_.running() ? std::min(now, deadline()) - start_
-                          : absl::Milliseconds(summary_.elapsed_ms());
+  return state_.running() ? now - start_ : absl::Milliseconds(summary_.elapsed_ms());
 }
 
 absl::Time Job::deadline() const {

@@ -23,7 +23,7 @@
 
 namespace whet {
 
-// How much of its time or its trials the job has used, whichever is more: from 0 to about 1.
+// The share of its time or its trials that the job has used, whichever is more. It may exceed 1.
 double BudgetShare(const v1::Job& job);
 
 class Job {
