@@ -6,6 +6,12 @@
 #include "proto/status.h"
 
 namespace whet {
+namespace {
+
+// A worker redials every two seconds, but may first finish the candidate that it is timing.
+constexpr absl::Duration kTimeToReconnect = absl::Seconds(30);
+
+}  // namespace
 
 QueuedJob::QueuedJob(v1::Job summary, Capabilities needs, absl::Time now)
     : id_(summary.id()),
@@ -44,6 +50,11 @@ void QueuedJob::End(v1::Job::State outcome, const std::string& message, absl::Ti
 
 void QueuedJob::SetStranded(bool stranded, absl::Time since) {
   stranded_since_ = stranded ? std::optional(stranded_since_.value_or(since)) : std::nullopt;
+  if (!stranded) awaits_reconnection_ = false;
+}
+
+bool QueuedJob::IsKnownStranded(absl::Time now) const {
+  return stranded_since_ && (!awaits_reconnection_ || now - *stranded_since_ >= kTimeToReconnect);
 }
 
 absl::Time QueuedJob::deadline() const {

@@ -46,6 +46,10 @@ class QueuedJob {
   // When the last worker that could take the job left. Absent while there is such a worker.
   const std::optional<absl::Time>& stranded_since() const { return stranded_since_; }
   void SetStranded(bool stranded, absl::Time since);
+  // After a restart every job is stranded until its workers reconnect. IsKnownStranded is false for
+  // a resumed job while that may be the only reason.
+  void NoteResumed() { awaits_reconnection_ = true; }
+  bool IsKnownStranded(absl::Time now) const;
 
   absl::Time JobTime(absl::Time now) const { return stopped_at_.value_or(now) - stopped_for_; }
   // When the job's time will be up, if its clock is not stopped before.
@@ -66,6 +70,7 @@ class QueuedJob {
   JobState state_;
   std::unique_ptr<Job> job_;  // Refers to `state_`.
   std::optional<absl::Time> stranded_since_;
+  bool awaits_reconnection_ = false;
   absl::Duration stopped_for_;
   std::optional<absl::Time> stopped_at_;
   absl::Time last_asked_ = absl::InfinitePast();

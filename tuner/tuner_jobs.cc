@@ -46,9 +46,9 @@ QueuedJob* FindDuplicate(const JobQueue& queue, const v1::Job& summary, bool any
   return duplicate;
 }
 
-bool Matches(const QueuedJob& queued, const v1::JobFilter& filter) {
+bool Matches(const QueuedJob& queued, const v1::JobFilter& filter, absl::Time now) {
   const v1::Job& summary = queued.state().summary();
-  return (!filter.stranded() || queued.stranded_since()) &&
+  return (!filter.stranded() || queued.IsKnownStranded(now)) &&
          (filter.target().empty() || filter.target() == summary.target()) &&
          (filter.name().empty() || filter.name() == summary.name());
 }
@@ -179,7 +179,8 @@ absl::StatusOr<v1::JobList> Tuner::Cancel(const v1::JobFilter& filter) {
     Tick();
     std::vector<std::shared_ptr<QueuedJob>> chosen;
     for (const auto& queued : queue_.jobs()) {
-      if ((named.empty() || named.contains(queued->id())) && Matches(*queued, filter)) {
+      if ((named.empty() || named.contains(queued->id())) &&
+          Matches(*queued, filter, options_.clock())) {
         chosen.push_back(queued);
         ids.insert(queued->id());
       } else {

@@ -49,7 +49,7 @@ absl::Status Tuner::ResumeJobs() {
     if (!is_orphan && !options_.durable_jobs) continue;
     absl::StatusOr<Capabilities> needs = NeedsOf(summary);
     if (!is_orphan && needs.ok()) {
-      Enqueue(std::move(summary), *std::move(needs));
+      Enqueue(std::move(summary), *std::move(needs))->NoteResumed();
       continue;
     }
     JobState state(std::move(summary));

@@ -159,6 +159,19 @@ TEST_F(QueueTest, JobsAreCancelledByNumberTargetAndName) {
   EXPECT_THAT(Cancel({}), ElementsAre(ids[1]));
 }
 
+TEST_F(QueueTest, CancellingStrandedJobsAfterARestartGivesWorkersTimeToReconnect) {
+  const int64_t old = Submit(ForAnotherCpu(0));
+  now_ += absl::Minutes(1);
+  const int64_t healthy = Submit(dense_);
+  Work(1);
+  Restart();
+  v1::JobFilter filter;
+  filter.set_stranded(true);
+  EXPECT_THAT(Cancel(filter), ElementsAre(old));
+  now_ += absl::Minutes(1);
+  EXPECT_THAT(Cancel(filter), ElementsAre(healthy));
+}
+
 TEST_F(QueueTest, CancellingManyOnAFullDiskSaysThatNoneIsStored) {
   SubmitDistinct(2, dense_);
   const FullDisk full;
