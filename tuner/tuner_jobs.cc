@@ -97,8 +97,9 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternative
   const CountingLock lock(&mutex_, waiting_others_);
   Tick();
   if (QueuedJob* duplicate = FindDuplicate(queue_, summary, spec.unless_queued())) {
-    // A caller with `unless_queued` never withdraws, or is repeating a call whose answer was lost.
-    if (!spec.unless_queued()) WHET_RETURN_IF_ERROR(CountSubmissions(*duplicate, 1));
+    // Every join counts, so that no other caller's withdrawal cancels the job. A call that repeats
+    // one whose answer was lost cannot be told apart, and its job then outlasts its withdrawal.
+    WHET_RETURN_IF_ERROR(CountSubmissions(*duplicate, 1));
     return WithWaitReason({duplicate->Summary(options_.clock()), duplicate->needs()});
   }
   WHET_RETURN_IF_ERROR(CheckQueueLimits(needs));

@@ -123,6 +123,15 @@ TEST_F(QueueTest, ASharedJobGoesOnUntilItsLastSubmitterWithdraws) {
   EXPECT_EQ(ValueOf(tuner_->Withdraw(id)).state(), v1::Job::CANCELLED);
 }
 
+TEST_F(QueueTest, AJobThatABuildHasJoinedOutlastsItsSubmittersWithdrawal) {
+  const int64_t id = Submit(dense_);
+  dense_.set_unless_queued(true);
+  dense_.set_priority(-1);
+  EXPECT_EQ(Submit(dense_), id);
+  Restart();
+  EXPECT_EQ(ValueOf(tuner_->Withdraw(id)).state(), v1::Job::QUEUED);
+}
+
 TEST_F(QueueTest, AThousandJobsForAnAbsentCpuShutNobodyElseOut) {
   ASSERT_OK(tuner_->EditDatabase(
       [](Database& database) { return database.sqlite().Script("PRAGMA synchronous = OFF"); }));
