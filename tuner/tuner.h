@@ -108,6 +108,7 @@ class Tuner {
   absl::Status CancelAll(const std::vector<std::shared_ptr<QueuedJob>>& jobs)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateQueue(absl::Time stranded_since) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StoreStrandedTimes(absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Publish(QueuedJob& queued) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool RemoveEndedJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Tick() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -145,6 +146,7 @@ class Tuner {
   WaitList idle_workers_ ABSL_GUARDED_BY(mutex_);
   Random lease_ids_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Time> paused_until_ ABSL_GUARDED_BY(mutex_);  // When to try writing again.
+  absl::Time stranded_times_stored_at_ ABSL_GUARDED_BY(mutex_) = options_.clock();
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
 
   absl::Mutex pending_mutex_;

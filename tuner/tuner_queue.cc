@@ -134,6 +134,30 @@ void Tuner::UpdateQueue(absl::Time stranded_since) {
                 now);
   }
   RemoveEndedJobs();
+  StoreStrandedTimes(now);
+}
+
+// Nothing else stores a job that only waits, so a crash would otherwise restart its expiry.
+void Tuner::StoreStrandedTimes(absl::Time now) {
+  const absl::Duration interval = std::min(options_.stranded_expiry / 16, absl::Minutes(1));
+  if (!options_.durable_jobs || paused_until_ || now - stranded_times_stored_at_ < interval) return;
+  stranded_times_stored_at_ = now;
+  std::vector<std::pair<QueuedJob*, v1::Job>> changed;
+  for (const auto& queued : queue_.jobs()) {
+    if (queued->stranded_since() || queued->state().summary().stranded_ms() > 0) {
+      changed.emplace_back(queued.get(), queued->Summary(now));
+    }
+  }
+  if (changed.empty()) return;
+  Database& database = *database_;
+  const absl::Status stored = database.sqlite().Transaction([&]() -> absl::Status {
+    for (const auto& [queued, summary] : changed) WHET_RETURN_IF_ERROR(database.UpdateJob(summary));
+    return absl::OkStatus();
+  });
+  if (PauseIfTransient(stored)) return;
+  for (const auto& [queued, summary] : changed) {
+    queued->state().summary().set_stranded_ms(summary.stranded_ms());
+  }
 }
 
 // A job's end is published only by RemoveEndedJobs, once it is stored.

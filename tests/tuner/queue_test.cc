@@ -200,6 +200,19 @@ TEST_F(QueueTest, AStrandedJobExpiresAndTheDaemonsDowntimeDoesNotCount) {
   EXPECT_EQ(Query("SELECT count(*) FROM job_specs"), 0);
 }
 
+TEST_F(QueueTest, TheTimeThatAJobIsStrandedIsStoredWhileItWaits) {
+  const int64_t id = Submit(dense_);
+  const auto stored = [&] {
+    Status();
+    return ValueOf(ValueOf(DatabaseReader::Open(path_)).FindJob(id)).stranded_ms();
+  };
+  now_ += absl::Hours(1);
+  EXPECT_EQ(stored(), 3'600'000);
+  now_ += absl::Minutes(1);
+  ASSERT_TRUE(Ask(worker_).has_lease());
+  EXPECT_EQ(stored(), 0);
+}
+
 TEST_F(QueueTest, APollFromASuitableWorkerPostponesTheExpiry) {
   const int64_t id = Submit(dense_);
   now_ += kStrandedExpiry - absl::Hours(1);
