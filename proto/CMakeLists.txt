@@ -24,7 +24,9 @@ foreach(proto ${protos})
   list(APPEND generated_sources ${stem}.pb.cc ${stem}.grpc.pb.cc)
 endforeach()
 add_custom_target(whet_proto_generated DEPENDS ${generated_sources})
-set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS "-O1;-w")
+# -O1 compiles faster, but Clang accepts the precompiled header only if that is optimised for speed too.
+set(optimised $<OR:$<CONFIG:>,$<CONFIG:Release,RelWithDebInfo>>)
+set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS "$<${optimised}:-O1>;-w")
 
 whet_precompile(grpc <grpcpp/grpcpp.h> <proto/whet.grpc.pb.h> <nlohmann/json.hpp>)
 add_dependencies(whet_pch_grpc whet_proto_generated)
