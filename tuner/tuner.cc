@@ -149,11 +149,14 @@ absl::StatusOr<v1::LeaseResponse> Tuner::TakeLease(const v1::Worker& worker, abs
   return response;
 }
 
+void Tuner::HandleTimeouts() {
+  if (!mutex_.TryLock()) return;
+  Tick();
+  mutex_.Unlock();
+}
+
 bool Tuner::RenewLease(uint64_t id) {
-  if (mutex_.TryLock()) {
-    Tick();
-    mutex_.Unlock();
-  }
+  HandleTimeouts();
   return fleet_.Renew(id);
 }
 

@@ -73,6 +73,8 @@ class Tuner {
   // Forgets a worker that is leaving, and frees its lease.
   void RemoveWorker(const std::string& name);
 
+  // Does what every call does about the passing of time, unless another call is in progress.
+  void HandleTimeouts();
   // Calls `edit` as the database's only writer. Jobs see the records that it imports.
   absl::Status EditDatabase(const std::function<absl::Status(Database&)>& edit);
 

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <optional>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -128,8 +129,13 @@ class GrpcDaemon final : public Daemon {
       LogWarning("cannot queue imported records for timing", {{"error", Cat(queued.message())}});
     }
     WHET_RETURN_IF_ERROR(ServeCalls(options));
-    if (!options.is_private) writer_lock.Advertise(LocalAddress(listener_.address));
     if (http_port != nullptr) ServePages(options, std::move(http_port));
+    if (options.is_private) return absl::OkStatus();
+    writer_lock.Advertise(LocalAddress(listener_.address));
+    // A daemon that nobody calls must still store how long its jobs have been stranded.
+    timer_ = std::jthread([this] {
+      while (!health_.AwaitStop(SteadyNow() + absl::Seconds(1))) tuner_->HandleTimeouts();
+    });
     return absl::OkStatus();
   }
 
@@ -224,6 +230,7 @@ class GrpcDaemon final : public Daemon {
   std::vector<std::unique_ptr<grpc::Service>> services_;
   Listener listener_;
   std::optional<HttpServer> http_;
+  std::jthread timer_;
 };
 
 }  // namespace

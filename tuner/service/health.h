@@ -17,6 +17,8 @@ class HealthService final
 
   bool serving() const { return !AwaitStop(absl::InfinitePast()); }
   void StopServing();  // This cannot be undone.
+  // Returns whether StopServing was called. May wait for that until `deadline`, by SteadyNow.
+  bool AwaitStop(absl::Time deadline) const;
 
   grpc::Status Watch(grpc::ServerContext* context,
                      const grpc::health::v1::HealthCheckRequest* request,
@@ -32,9 +34,6 @@ class HealthService final
    private:
     const HealthService& health_;
   };
-
-  // Returns whether StopServing was called. May wait for that until `deadline`, by SteadyNow.
-  bool AwaitStop(absl::Time deadline) const;
 
   mutable absl::Mutex mutex_;  // No other mutex is taken under it.
   mutable SteadyCondVar stopped_changed_;

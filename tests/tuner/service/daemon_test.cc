@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "client/client.h"
+#include "database/reader.h"
 #include "proto/rpc.h"
 #include "proto/whet.grpc.pb.h"
 #include "tests/status_matchers.h"
@@ -67,6 +68,21 @@ TEST_F(DaemonTest, TwoWorkersTuneAJobAndTheFileAnswersAsTheDaemonDoes) {
   daemon_.reset();
   EXPECT_EQ(ValueOf(ValueOf(RecordClient::OpenFile(path_))->Lookup(request)).DebugString(),
             served.DebugString());
+}
+
+TEST_F(DaemonTest, AStrandedJobAgesOnDiskWhileNobodyCalls) {
+  daemon_.reset();
+  daemon_ = ValueOf(Daemon::Start(
+      {.database = path_, .address = "127.0.0.1:0", .stranded_expiry = absl::Seconds(10)}));
+  v1::Job job;
+  const auto jobs = v1::Jobs::NewStub(Dial(daemon_->address()));
+  ASSERT_TRUE(jobs->SubmitJob(Call().get(), MakeJob(kDense, 1), &job).ok());
+  DatabaseReader reader = ValueOf(DatabaseReader::Open(path_));
+  for (int tries = 0; tries < 600 && job.stranded_ms() < 500; ++tries) {
+    absl::SleepFor(absl::Milliseconds(100));
+    job = ValueOf(reader.FindJob(job.id()));
+  }
+  EXPECT_GE(job.stranded_ms(), 500);
 }
 
 TEST_F(DaemonTest, ASecondDaemonOnTheSameFileOrPortIsRefused) {
