@@ -18,30 +18,6 @@ template <typename A, typename Out, typename F>
   for (int i = 0; i < n; ++i) out[i] = static_cast<Out>(f(a[i], b[i]));
 }
 
-// Calls `f` with a value of the C++ type that stores `type`. For f16 that is uint16_t.
-template <typename F>
-void WithStorage(Type type, F f) {
-  switch (type) {
-    case Type::kBool:
-    case Type::kU8:
-      return f(uint8_t{});
-    case Type::kI8:
-      return f(int8_t{});
-    case Type::kI16:
-      return f(int16_t{});
-    case Type::kI32:
-      return f(int32_t{});
-    case Type::kI64:
-      return f(int64_t{});
-    case Type::kF16:
-      return f(uint16_t{});
-    case Type::kF32:
-      return f(float{});
-    case Type::kF64:
-      return f(double{});
-  }
-}
-
 // Rounds or wraps results to their type. An f32 sum, difference, product, quotient or root that
 // was computed in double comes out exactly as IEEE has it.
 void FitToType(Lanes out, int n) {
@@ -257,13 +233,13 @@ void AtomLanes(Atom::Kind kind, const int64_t* a, const int64_t* b, int64_t* out
 
 bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active, Lanes out,
                int n) {
-  int64_t strayed = 0;
+  int64_t out_of_bounds = 0;
   const auto size = static_cast<uint64_t>(array.size());
   WithStorage(array.type(), [&]<typename T>(T) {
     const T* data = array.elements<T>().data();
     for (int i = 0; i < n; ++i) {
       if (static_cast<uint64_t>(offsets[i]) >= size) {
-        strayed |= active[i];
+        out_of_bounds |= active[i];
       } else if constexpr (std::is_same_v<T, uint16_t>) {
         out.reals[i] = HalfToFloat(data[offsets[i]]);
       } else if constexpr (std::is_floating_point_v<T>) {
@@ -274,7 +250,7 @@ bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active
     }
   });
   if (out.type == Type::kBool) CastLanes(out, out, n);
-  return strayed == 0;
+  return out_of_bounds == 0;
 }
 
 void StoreLanes(Lanes a, const Array& array, int64_t offset, int n) {
