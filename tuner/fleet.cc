@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "proto/log.h"
 #include "proto/status.h"
+#include "tuner/jobs/point_samples.h"
 #include "tuner/worker_input.h"
 
 namespace whet {
