@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -10,19 +11,16 @@
 #include "database/ancestry.h"
 #include "database/columns.h"
 #include "database/earlier_plans.h"
-#include "database/sqlite/damage.h"
+#include "database/rows.h"
+#include "database/sqlite/errors.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
 constexpr int64_t kNearPoints = 16;
-// A message cannot be much larger, and a daemon must not be made to try.
+// A message cannot be much larger than this, so a larger answer is not even built.
 constexpr size_t kLargestAnswerBytes = 200 << 20;
-
-void SetSizes(const std::string& text, v1::Record& record) {
-  for (const auto& [name, size] : ParseSizesText(text)) (*record.mutable_sizes())[name] = size;
-}
 
 class RecordFinder {
  public:
@@ -55,14 +53,9 @@ class RecordFinder {
     int64_t point;
     std::string schedule;
     bool is_record;
+    // Set for a stale record that is listed beside a later point's: the factor for its times.
+    std::optional<double> rescale;
   };
-
-  absl::StatusOr<std::vector<int64_t>> Points(const std::string& sql, Sqlite::Values values) {
-    std::vector<int64_t> points;
-    WHET_RETURN_IF_ERROR(
-        sqlite_.Run(sql, values, [&](const Row& row) { points.push_back(row.Integer(0)); }));
-    return points;
-  }
 
   // Cheapest first. This is the view `records`, in one pass.
   absl::Status AppendConfirmed(int64_t point, std::vector<Confirmed>& all) {
@@ -80,6 +73,46 @@ class RecordFinder {
       all.push_back({point, std::move(schedule), kinds.insert(std::move(kind)).second});
     }
     return absl::OkStatus();
+  }
+
+  // Appends the records of earlier code generators that are untimed rivals of `point`. One that was
+  // stored after the point's own records was imported, and counts for nothing until it is timed.
+  absl::Status AppendStale(int64_t point, const std::vector<StoredWorkload>& workloads,
+                           std::vector<Confirmed>& all) {
+    WHET_ASSIGN_OR_RETURN(const std::vector<std::string> rivals, UntimedRivals(sqlite_, point));
+    for (const std::string& schedule : rivals) {
+      for (const StoredWorkload& workload : workloads) {
+        WHET_ASSIGN_OR_RETURN(
+            const int64_t earlier,
+            sqlite_.Integer(
+                "SELECT e.id FROM points AS p CROSS JOIN points AS e "
+                "  CROSS JOIN confirmed AS c ON (c.point, c.schedule) = (e.id, ?3) "
+                "WHERE p.id = ?1 AND (e.workload, e.target, e.sizes) = (?2, p.target, p.sizes) "
+                "  AND e.generator_version < p.generator_version "
+                "  AND c.trial < (SELECT min(+trial) FROM confirmed WHERE point = ?1) "
+                "ORDER BY e.generator_version DESC LIMIT 1",
+                {point, workload.id, schedule}));
+        if (earlier == 0) continue;
+        WHET_ASSIGN_OR_RETURN(const double rescale, TimeRatio(point, earlier));
+        all.push_back({earlier, schedule, /*is_record=*/true, rescale});
+        break;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // The time of one schedule at `point` over its time at `earlier`, which another machine may have
+  // measured. That is the cheapest schedule that both have confirmed, or else their defaults.
+  absl::StatusOr<double> TimeRatio(int64_t point, int64_t earlier) {
+    double ratio = 1;
+    WHET_RETURN_IF_ERROR(sqlite_.Run(
+        "SELECT p.unit_us / e.unit_us * ifnull("
+        "  (SELECT a.cost / b.cost FROM confirmed AS a CROSS JOIN confirmed AS b USING (schedule) "
+        "   WHERE a.point = ?1 AND b.point = ?2 ORDER BY a.cost, schedule LIMIT 1), "
+        "  p.default_cost / e.default_cost) "
+        "FROM points AS p, points AS e WHERE p.id = ?1 AND e.id = ?2",
+        {point, earlier}, [&](const Row& row) { ratio = row.Real(0) > 0 ? row.Real(0) : 1; }));
+    return ratio;
   }
 
   // CROSS JOIN fixes the order of the loops.
@@ -118,12 +151,14 @@ class RecordFinder {
     return absl::ResourceExhaustedError("the answer is too large: look up fewer workloads at once");
   }
 
-  // `key` is the one that the record answers for, or empty for its own.
+  // The record is listed under `key`, or under its own if that is empty.
   absl::Status Add(const Confirmed& row, std::string_view key) {
     if (!added_.emplace(row.point, row.schedule, key).second) return absl::OkStatus();
     v1::Record& record = *response_.add_records();
     WHET_RETURN_IF_ERROR(Read(row.point, row.schedule, record));
     if (!key.empty()) record.set_key(std::string(key));
+    record.set_cost_us(record.cost_us() * row.rescale.value_or(1));
+    record.set_default_cost_us(record.default_cost_us() * row.rescale.value_or(1));
     return absl::OkStatus();
   }
 
@@ -144,33 +179,36 @@ class RecordFinder {
   absl::Status AddKey(const std::string& key, const std::vector<StoredWorkload>& workloads) {
     std::set<std::string> answered_sizes;
     for (const StoredWorkload& workload : workloads) {
-      const std::string_view heir = workload.is_ancestor ? std::string_view(key) : "";
+      const std::string_view listed_key = workload.is_ancestor ? std::string_view(key) : "";
       if (workload.key_version < request_.key_version()) earlier_keys_.emplace(workload.id, key);
-      WHET_RETURN_IF_ERROR(AddExact(workload.id, heir, answered_sizes));
+      WHET_RETURN_IF_ERROR(AddExact(workload, key, workloads, answered_sizes));
       WHET_RETURN_IF_ERROR(AddRefuted(workload.id, key));
-      WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, heir));
+      WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, listed_key));
     }
     return absl::OkStatus();
   }
 
-  // Every confirmed trial of a schedule that is a record at some size. Costs at two points cannot
-  // be compared, so only one answers for each size.
-  absl::Status AddExact(int64_t workload, std::string_view key,
+  // Adds every confirmed trial of a schedule that is a record at some size. Costs at two points
+  // cannot be compared, so only one point is used for each size.
+  absl::Status AddExact(const StoredWorkload& workload, std::string_view key,
+                        const std::vector<StoredWorkload>& workloads,
                         std::set<std::string>& answered_sizes) {
     std::vector<Confirmed> rows;
     WHET_RETURN_IF_ERROR(sqlite_.ForEach(
         "SELECT point, sizes FROM lookup_index WHERE workload = ? AND target = ? ORDER BY sizes",
-        {workload, request_.target()}, [&](const Row& row) {
+        {workload.id, request_.target()}, [&](const Row& row) {
           points_.insert(row.Integer(0));
           if (!answered_sizes.insert(row.Text(1)).second) return absl::OkStatus();
-          return AppendConfirmed(row.Integer(0), rows);
+          WHET_RETURN_IF_ERROR(AppendConfirmed(row.Integer(0), rows));
+          return AppendStale(row.Integer(0), workloads, rows);
         }));
     std::set<std::string_view> winners;
     for (const Confirmed& row : rows) {
       if (row.is_record) winners.insert(row.schedule);
     }
     for (const Confirmed& row : rows) {
-      if (winners.contains(row.schedule)) WHET_RETURN_IF_ERROR(Add(row, key));
+      if (!winners.contains(row.schedule)) continue;
+      WHET_RETURN_IF_ERROR(Add(row, workload.is_ancestor || row.rescale ? key : ""));
     }
     return absl::OkStatus();
   }
@@ -193,19 +231,20 @@ class RecordFinder {
 
   absl::Status AddOtherTargets(int64_t workload, std::string_view key) {
     const Sqlite::Values values = {workload, request_.target(), kNearPoints};
-    WHET_RETURN_IF_ERROR(
-        AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
-                            "ORDER BY target DESC, sizes DESC LIMIT ?",
-                            values),
-                     key));
-    return AddRecordsAt(Points("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
-                               "ORDER BY target, sizes LIMIT ?",
-                               values),
-                        key);
+    WHET_RETURN_IF_ERROR(AddRecordsAt(
+        sqlite_.Integers("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
+                         "ORDER BY target DESC, sizes DESC LIMIT ?",
+                         values),
+        key));
+    return AddRecordsAt(
+        sqlite_.Integers("SELECT point FROM lookup_index WHERE workload = ? AND target > ? "
+                         "ORDER BY target, sizes LIMIT ?",
+                         values),
+        key);
   }
 
   absl::Status AddFamily(const std::string& family, int key_version, int64_t own_workload) {
-    const absl::StatusOr<std::vector<int64_t>> points = Points(
+    const absl::StatusOr<std::vector<int64_t>> points = sqlite_.Integers(
         "SELECT point FROM lookup_index WHERE (key_version, family, target) = (?, ?, ?) "
         "  AND workload != ? ORDER BY workload, sizes LIMIT ?",
         {key_version, family, request_.target(), own_workload, kNearPoints});
@@ -224,15 +263,14 @@ class RecordFinder {
     static const std::string below = neighbour("max", "<");
     static const std::string above = neighbour("min", ">");
     const Sqlite::Values values = {key_version, family, request_.target(), kNearPoints / 2};
-    WHET_RETURN_IF_ERROR(AddRecordsAt(Points(below, values)));
-    return AddRecordsAt(Points(above, values));
+    WHET_RETURN_IF_ERROR(AddRecordsAt(sqlite_.Integers(below, values)));
+    return AddRecordsAt(sqlite_.Integers(above, values));
   }
 
   absl::Status AddPlans() {
-    WHET_ASSIGN_OR_RETURN(const int64_t standing,
-                          sqlite_.Integer("SELECT trial FROM plans WHERE key = ? AND target = ?",
-                                          {request_.plan_key(), request_.target()}));
-    if (standing != 0) return ReadPlan(standing, *response_.mutable_plan(), {});
+    WHET_ASSIGN_OR_RETURN(const int64_t stored,
+                          StoredPlanTrial(sqlite_, request_.plan_key(), request_.target()));
+    if (stored != 0) return ReadPlan(stored, *response_.mutable_plan(), {});
     std::set<int64_t> workloads;
     for (const auto& [workload, key] : earlier_keys_) workloads.insert(workload);
     WHET_ASSIGN_OR_RETURN(
@@ -244,7 +282,7 @@ class RecordFinder {
     return absl::OkStatus();
   }
 
-  // The record of a workload in `keys` is listed under each of the keys that it answers for.
+  // The record of a workload in `keys` is listed under each of the keys that it applies to.
   absl::Status ReadPlan(int64_t trial, v1::Plan& plan, const KeysByWorkload& keys) {
     WHET_RETURN_IF_ERROR(sqlite_.ForEach(
         "SELECT plan, key FROM plans JOIN plan_trials ON id = trial WHERE trial = ?", {trial},
@@ -277,7 +315,7 @@ class RecordFinder {
   Ancestry ancestry_;
   v1::LookupResponse response_;
   size_t bytes_ = 0;
-  // Of the workloads of earlier key versions that have answered.
+  // The workloads of earlier key versions that matched, with the keys that they matched.
   KeysByWorkload earlier_keys_;
   // What is in the response already.
   std::set<int64_t> points_;

@@ -81,7 +81,7 @@ TEST_F(DatabaseTest, NearMatchesAreOfOtherTargetsAndOfTheFamily) {
   };
   add("other target", [](PointKey& key) { key.target = "u"; });
   add("sibling", [](PointKey& key) { key.key = "k2"; });
-  add("stranger", [](PointKey& key) { key.key = key.family = "x"; });
+  add("unrelated", [](PointKey& key) { key.key = key.family = "x"; });
   add("later key", [](PointKey& key) {
     key.key = "k3";
     key.key_version = 2;
@@ -89,15 +89,23 @@ TEST_F(DatabaseTest, NearMatchesAreOfOtherTargetsAndOfTheFamily) {
   EXPECT_THAT(Found("f"), UnorderedElementsAre("other target", "sibling"));
 }
 
-TEST_F(DatabaseTest, AStaleRecordStandsUntilTheNewGeneratorHasOne) {
+TEST_F(DatabaseTest, AStaleRecordIsUsedUntilTheNewGeneratorHasTimedIt) {
   OpenWriter();
-  ASSERT_OK(Add({Tried("old", 0.1)}));
+  ASSERT_OK(Add({Tried("default", 1), Tried("old", 0.1)}));
   PointKey fresh = Key();
   fresh.generator_version = 2;
   EXPECT_THAT(History(fresh).rounds, IsEmpty());
+  EXPECT_THAT(History(fresh).rivals, ElementsAre("old"));
   EXPECT_THAT(Found(), ElementsAre("old"));
-  ASSERT_OK(Add({Tried("new", 1)}, fresh));
-  EXPECT_THAT(Found(), ElementsAre("new"));
+
+  // The default now takes three times as long, so the stale record is taken to as well.
+  ASSERT_OK(Add({Tried("default", 3)}, fresh));
+  EXPECT_THAT(Found(), ElementsAre("default", "old"));
+  EXPECT_EQ(Lookup().records(1).generator_version(), 1);
+  EXPECT_DOUBLE_EQ(Lookup().records(1).cost_us(), 30);
+
+  ASSERT_OK(Add({Tried("default", 3), Tried("old", 4)}, fresh));
+  EXPECT_THAT(Found(), ElementsAre("default"));
 }
 
 TEST_F(DatabaseTest, ARoundIsStoredWholeOrNotAtAllAndOnlyOnce) {
@@ -218,7 +226,7 @@ TEST_F(DatabaseTest, ALibrarysLatestTimingReplacesItsFirstButGeneratedCodesDoesN
   EXPECT_EQ(Lookup().records(0).library_version(), "3.1");
 }
 
-TEST_F(DatabaseTest, APlanStandsWithItsOwnRecordsEvenOnceTheyAreBeaten) {
+TEST_F(DatabaseTest, AStoredPlanKeepsItsOwnRecordsEvenOnceTheyAreBeaten) {
   OpenWriter();
   ASSERT_OK(Add({Tried("default", 1), Tried("good", 0.8)}));
   ASSERT_OK(AddPlans({"default", "good"}, 1));
@@ -233,7 +241,7 @@ TEST_F(DatabaseTest, APlanStandsWithItsOwnRecordsEvenOnceTheyAreBeaten) {
   EXPECT_EQ(plan.records(0).machine(), "machine");
 }
 
-TEST_F(DatabaseTest, APlanFallsWhenBeatenDroppedOrFoundWrong) {
+TEST_F(DatabaseTest, AStoredPlanGoesWhenBeatenDroppedOrFoundWrong) {
   OpenWriter();
   ASSERT_OK(Add({Tried("a", 1), Tried("b", 0.8)}));
   ASSERT_OK(AddPlans({"a"}, 0));

@@ -93,7 +93,7 @@ TEST_F(TunerTest, FailuresAreStoredAndDoNotEndTheJob) {
   EXPECT_EQ(Query("SELECT count(DISTINCT outcome) FROM trials"), 5);
 }
 
-TEST_F(TunerTest, AnotherScheduleStandsInForADefaultThatFails) {
+TEST_F(TunerTest, AnotherScheduleReplacesADefaultThatFails) {
   worker_.tamper = [&](const v1::Lease&, const std::string& schedule, Measurement& measured) {
     if (schedule == leases_[0].incumbent()) measured.set_outcome(Measurement::CRASH);
   };
@@ -151,6 +151,7 @@ TEST_F(TunerTest, AJobWhoseTimeIsSpentStillGetsOneRoundAndTheShortestAtThat) {
   EXPECT_TRUE(ValueOf(Deliver(lease)));
   EXPECT_EQ(JobNow(id).state(), v1::Job::DONE);
   EXPECT_EQ(JobNow(id).trials(), 1);
+  EXPECT_EQ(JobNow(id).elapsed_ms(), 1000);
 }
 
 TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {
@@ -172,7 +173,7 @@ TEST_F(TunerTest, AJobSearchesForADefaultOnlyWhereItMeasures) {
   };
   JobState state({});
   state.summary().set_trial_limit(10);
-  state.On(JobEvent::kWanted);
+  state.On(JobEvent::kLoadStarted);
   const std::unique_ptr<Job> job = ValueOf(Job::Make(state, parsed, {}, open, 0));
   state.On(JobEvent::kLoaded);
   EXPECT_EQ(points.size(), 2);
@@ -204,10 +205,7 @@ TEST_F(TunerTest, ALongJobForgetsItsLosersButTriesNoneOfThemAgain) {
 TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
   Tune(dense_);
   const std::string winner = BestRecord(dense_).schedule();
-  tuner_.reset();
-  ASSERT_OK(ValueOf(Sqlite::Open(path_, Sqlite::Mode::kWrite))
-                ->Script("UPDATE points SET generator_version = generator_version - 1"));
-  Restart();
+  MakeRecordsStale();
   EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion - 1);
   // The shortest job must not put the default in its place.
   Tune(MakeJob(kDense, 1));
@@ -215,7 +213,26 @@ TEST_F(TunerTest, AStaleRecordIsMeasuredAgain) {
   EXPECT_EQ(BestRecord(dense_).schedule(), winner);
 }
 
-TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButDoesNotStandThere) {
+TEST_F(TunerTest, AStaleRecordOutlastsAFirstRoundThatHadNoTimeForIt) {
+  Tune(dense_);
+  const std::string winner = BestRecord(dense_).schedule();
+  MakeRecordsStale();
+  worker_.slowdown = 0.1;
+  const int64_t id = Submit(dense_);
+  v1::Results results = worker_.Measure(Ask(worker_).lease());
+  results.clear_candidates();
+  ASSERT_TRUE(ValueOf(tuner_->Report(results)));
+  ASSERT_OK(tuner_->Cancel(id));
+  EXPECT_EQ(BestRecord(dense_).schedule(), winner);
+  EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion - 1);
+
+  Restart();
+  Tune(MakeJob(kDense, 1));
+  EXPECT_EQ(Query("SELECT count(*) FROM rivals WHERE NOT timed"), 0);
+  EXPECT_EQ(BestRecord(dense_).generator_version(), kGeneratorVersion);
+}
+
+TEST_F(TunerTest, ARecordSeedsTheSearchOnAnotherTargetButIsNoRecordThere) {
   Tune(dense_);
   const v1::Record found = BestRecord(dense_);
   const Target narrower = ValueOf(ParseTarget("x86-64-v3"));

@@ -6,15 +6,15 @@
 #include <memory>
 #include <string>
 
+#include "tuner/service/access/call_quotas.h"
 #include "tuner/tuner.h"
 
 namespace whet {
 
-// `database` is the file that `tuner` writes, and `tuner` must outlive the result. Files on their
-// way in are kept in the folder DATABASE-scratch, and those on their way out in DATABASE-export.
-std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database);
-
-// Queues jobs to time the rivals that imports have left. For when a daemon starts.
-absl::Status SubmitContests(Tuner& tuner);
+// `database` is the file that `tuner` writes, and `tuner` must outlive the result. Imports are
+// staged in the folder DATABASE-scratch, and exports in DATABASE-ROLE-export, by the role of their
+// caller.
+std::unique_ptr<grpc::Service> MakeAdminService(Tuner& tuner, const std::string& database,
+                                                CallQuotas::RoleOfCall role_of);
 
 }  // namespace whet

@@ -9,6 +9,7 @@
 #include "database/admin/snapshot.h"
 #include "database/lookup.h"
 #include "tests/database/database_test.h"
+#include "tests/full_disk.h"
 
 namespace whet {
 namespace {
@@ -129,7 +130,7 @@ TEST_F(AdminTest, AStreamedSnapshotAnswersAsItsSourceDoesAndHasNoLog) {
   }
 }
 
-TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrStrangers) {
+TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrUnrelatedRecords) {
   AddSomeOfEverything();
   v1::ExportRequest request;
   *request.add_builds() = Request("f");
@@ -139,10 +140,10 @@ TEST_F(AdminTest, ACutKeepsThePlanAndRefutationsButNoLosersOrStrangers) {
   EXPECT_THAT(Contents(cut), testing::Not(HasSubstr("screened")));
   EXPECT_THAT(Faults(cut), IsEmpty());
 
-  ASSERT_OK(Add({Tried("stranger", 1)}, {1, "x", "y", {}, "t", 1}));
+  ASSERT_OK(Add({Tried("unrelated", 1)}, {1, "x", "y", {}, "t", 1}));
   ASSERT_OK(Add({Tried("best", 0.5), Tried("loser", 2)}, Key(), /*confirm=*/false));
   ASSERT_OK(AddPlans({"planned"}, 0, {{History().id, 130}}));
-  EXPECT_THAT(Contents(Snapshot(request)), testing::Not(HasSubstr("stranger")));
+  EXPECT_THAT(Contents(Snapshot(request)), testing::Not(HasSubstr("unrelated")));
   EXPECT_EQ(Contents(Snapshot(request)), Contents(Snapshot(request)));
 }
 
@@ -218,6 +219,24 @@ TEST_F(AdminTest, ADumpIsSortedAndEscaped) {
   EXPECT_THAT(lines, Contains(HasSubstr("\tllvm\tdirect\tplain\t65 us\tdefault 130 us\t")));
 }
 
+TEST_F(AdminTest, OnlyADumpThatMustSortInMemoryIsPassedToItsCallerToRun) {
+  ASSERT_OK(Add({Tried("default", 1)}, {1, std::string(4 << 20, 'k'), "f", {}, "t", 1}));
+  int runs = 0;
+  const auto dump = [&] {
+    std::ostringstream text;
+    EXPECT_OK(DumpDatabase(path_, text, [&](const auto& run) {
+      ++runs;
+      return run();
+    }));
+    return text.str();
+  };
+  const std::string on_disk = dump();
+  EXPECT_EQ(runs, 0);
+  const FullDisk full;
+  EXPECT_TRUE(dump() == on_disk);
+  EXPECT_EQ(runs, 1);
+}
+
 TEST_F(AdminTest, AnImportIntoNothingLosesNothingAndASecondChangesNothing) {
   AddSomeOfEverything();
   const PointHistory theirs = History();
@@ -243,12 +262,12 @@ TEST_F(AdminTest, AnImportedRecordIsARivalUntilItIsTimedHoweverCheapItClaimsToBe
   EXPECT_EQ(ValueOf(Import(source)).ShortDebugString(), "rivals: 1");
   EXPECT_THAT(Found(), ElementsAre("ours"));
   EXPECT_THAT(History().rivals, ElementsAre("theirs"));
-  EXPECT_EQ(ValueOf(OpenContests(*database_, rules_)).at(0).point.key, "k");
+  EXPECT_EQ(ValueOf(FindRivalPoints(*database_, rules_)).at(0).point.key, "k");
 
   ASSERT_OK(Add({Tried("ours", 1), Tried("theirs", 0, v1::Measurement::CRASH)}));
   EXPECT_EQ(ValueOf(Import(source)).ShortDebugString(), "known: 1");
   EXPECT_THAT(History().rivals, IsEmpty());
-  EXPECT_THAT(ValueOf(OpenContests(*database_, rules_)), IsEmpty());
+  EXPECT_THAT(ValueOf(FindRivalPoints(*database_, rules_)), IsEmpty());
 }
 
 TEST_F(AdminTest, AnImportDoesNotBringBackWhatWasFoundWrongOrHideOurOwnRecords) {
@@ -258,6 +277,17 @@ TEST_F(AdminTest, AnImportDoesNotBringBackWhatWasFoundWrongOrHideOurOwnRecords) 
   ASSERT_OK(Add({Tried("ours", 1), Tried("racy", 0, v1::Measurement::WRONG_RESULT)}));
   EXPECT_EQ(ValueOf(Import(source)).ShortDebugString(), "known: 1 skipped: 1");
   EXPECT_THAT(Found(), ElementsAre("ours"));
+}
+
+TEST_F(AdminTest, AnImportedStaleRecordBecomesARivalOfTodaysOnce) {
+  ASSERT_OK(Add({Tried("default", 1), Tried("theirs", 0.001)}));
+  const std::string source = StartAnother();
+  rules_.generator_version = 2;
+  ASSERT_OK(Add({Tried("default", 1)}, {1, "k", "f", {}, "t", 2}));
+  EXPECT_EQ(ValueOf(Import(source)).rivals(), 1);
+  EXPECT_THAT(ValueOf(FindRivalPoints(*database_, rules_)).at(0).rivals, ElementsAre("theirs"));
+  EXPECT_THAT(Found(), ElementsAre("default"));
+  EXPECT_EQ(ValueOf(Import(source)).rivals(), 0);
 }
 
 TEST_F(AdminTest, RecordsImportedUnderARunningJobBecomeRivalsOfItsFirstRound) {
@@ -316,7 +346,7 @@ TEST_F(AdminTest, ImportRefusesTextThatCouldNotBeSentOrShown) {
   }
 }
 
-TEST_F(AdminTest, NoSpoiledPageGoesUnnoticed) {
+TEST_F(AdminTest, NoCorruptPageGoesUnnoticed) {
   AddSomeOfEverything();
   v1::ExportRequest request;
   *request.add_builds() = Request();
