@@ -18,10 +18,10 @@ constexpr double kLargestHalf = 65504;
 // A workload with fewer operations and elements than this is evaluated in about a millisecond.
 constexpr double kSmallWork = 1e5;
 
-// Changes one array.
-class Spoiler {
+// Puts hazards into one array. A `free` one need not keep to a range of values.
+class HazardWriter {
  public:
-  Spoiler(const Array& array, std::mt19937_64& random) : array_(array), random_(random) {}
+  HazardWriter(const Array& array, std::mt19937_64& random) : array_(array), random_(random) {}
 
   void Apply(Hazard hazard, bool free) {
     const bool real = free && IsFloat(array_.type());
@@ -44,7 +44,7 @@ class Spoiler {
  private:
   int64_t Below(int64_t bound) { return static_cast<int64_t>(random_() % bound); }
   // A hazard in a scalar or a short vector reaches every result, and would hide all the others.
-  bool Spares() { return array_.size() < 8 && Below(4) > 0; }
+  bool SkipsSmallArray() { return array_.size() < 8 && Below(4) > 0; }
 
   void Flatten(bool free) {
     const Type type = array_.type();
@@ -56,7 +56,7 @@ class Spoiler {
   }
 
   void ScaleBands(double factor) {
-    if (Spares()) return;
+    if (SkipsSmallArray()) return;
     const auto scale = [&](int64_t first, int64_t count) {
       for (int64_t i = first; i < first + count; ++i) {
         array_.SetReal(i, factor == 0 ? 0 : factor * array_.GetReal(i));
@@ -77,7 +77,7 @@ class Spoiler {
   }
 
   void Scatter(const std::array<double, 3>& values) {
-    if (Spares()) return;
+    if (SkipsSmallArray()) return;
     const int64_t first = Below(3);
     // A large array has room for more, in case a stride passes over some.
     const int64_t count =
@@ -115,7 +115,7 @@ Arrays WithHazards(const Reference& ordinary, std::span<const Hazard> hazards, R
                       (reach == Reach::kAllOperands && IsFloat(array.type()));
     for (const Hazard hazard : hazards) {
       if (operand.constant && hazard == Hazard::kNonFinite) continue;
-      Spoiler(array, random).Apply(hazard, free);
+      HazardWriter(array, random).Apply(hazard, free);
     }
   }
   return operands;

@@ -31,7 +31,7 @@ bool Quantises(const Expr& node) {
 
 double MiddleOf(Type type) { return type == Type::kU8 ? 128 : 0; }
 
-// Takes operands to be independent, and a choice to fall on the wider one.
+// Assumes that operands are independent, and that a select, min or max gives the wider one.
 Moments MomentsOf(const Expr& node, const Moments& a, const Moments& b) {
   switch (node->op) {
     case Op::kLiteral:

@@ -96,7 +96,7 @@ double Reference::FiniteShare() const {
 }
 
 absl::Status Reference::Check(const Arrays& outputs, double growth) {
-  // Results seldom need their growth, and then save an evaluation.
+  // Most results pass with a growth of 1, which saves evaluating the bounds again.
   if (Compare(outputs, 1).ok()) return absl::OkStatus();
   if (!errors_.contains(growth)) WHET_RETURN_IF_ERROR(Bound(growth));
   return Compare(outputs, growth);

@@ -22,10 +22,10 @@ namespace whet {
 // Values lie within Operand::values and keep lookups in range. Where the choice is free, signs are
 // mixed, 8-bit integers use their whole range, and sums come out near 1 in size. A constant scale
 // leaves its range if that does not suit a quantiser. If that gives outputs that are not finite,
-// tamer operands are tried.
+// safer operands are tried.
 absl::StatusOr<Reference> MakeTestData(const Program& program, uint64_t seed = 0);
 
-// From bold to tame, which is the order in which they are tried.
+// Kinds of values, from the most varied to the safest, which is the order in which they are tried.
 enum class Flavour : uint8_t { kMixedSigns, kPositive, kZeroIntegers };
 inline constexpr std::array kFlavours = {Flavour::kMixedSigns, Flavour::kPositive,
                                          Flavour::kZeroIntegers};

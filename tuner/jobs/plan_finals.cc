@@ -17,8 +17,8 @@ namespace {
 constexpr int kMostRounds = 2;
 constexpr size_t kMostFinalists = 6;
 constexpr size_t kMostSteps = 5000;
-// A cover whose parts add up to this much more than the fastest's has no chance.
-constexpr double kHopeless = 1.12;
+// A cover whose parts add up to this much more than the fastest's is not timed.
+constexpr double kMostSlowdown = 1.12;
 
 bool IsSamePlan(const Finalist& a, const Finalist& b) {
   const auto same_record = [](const Record& x, const Record& y) {
@@ -27,7 +27,7 @@ bool IsSamePlan(const Finalist& a, const Finalist& b) {
   return a.plan.cover == b.plan.cover && std::ranges::equal(a.records, b.records, same_record);
 }
 
-// The record that a step runs by: that of the nearest size.
+// The point whose record a step uses: that of the nearest size.
 const PlannedPoint& PointAt(const WorkloadPlan& plan, const Sizes& sizes) {
   return *std::ranges::min_element(plan.points, {}, [&](const PlannedPoint& point) {
     return SizeDistance(point.point.sizes, sizes);
@@ -81,8 +81,8 @@ Sizes Finals::SizesOf(const Step& step) const {
   return sizes;
 }
 
-std::optional<Finalist> Finals::Enter(std::string name, const Cover& cover,
-                                      const std::vector<Record>& records) const {
+std::optional<Finalist> Finals::MakeFinalist(std::string name, const Cover& cover,
+                                             const std::vector<Record>& records) const {
   Finalist finalist{std::move(name), PlanCover(alternatives_, cover, target_, records)};
   const auto& [ignored, partition, plan, standing] = finalist.plan;
   std::multimap<std::string, const Schedule*> used;
@@ -104,14 +104,14 @@ std::optional<Finalist> Finals::Enter(std::string name, const Cover& cover,
   return finalist;
 }
 
-std::vector<std::pair<std::string, Cover>> Finals::Contenders(const std::vector<double>& points_us,
-                                                              const Cover& fallback) const {
+std::vector<std::pair<std::string, Cover>> Finals::CandidateCovers(
+    const std::vector<double>& points_us, const Cover& fallback) const {
   const std::vector<double> options_us = OptionTimes(alternatives_, points_us);
   const Cover fastest = FastestCover(alternatives_, options_us, fallback);
   if (rounds_ > 0) return {{"fastest by times inside the model", fastest}};
 
-  std::vector<std::pair<std::string, Cover>> contenders = {{"default", fallback},
-                                                           {"fastest by records", fastest}};
+  std::vector<std::pair<std::string, Cover>> covers = {{"default", fallback},
+                                                       {"fastest by records", fastest}};
   // Options that do not pass count as slow, so that they are used only where nothing else will do.
   const auto add = [&](const std::string& name, const auto& passes) {
     std::vector<double> biased_us = options_us;
@@ -119,8 +119,8 @@ std::vector<std::pair<std::string, Cover>> Finals::Contenders(const std::vector<
       if (alternatives_.WorkloadOf(i) != nullptr && !passes(i)) biased_us[i] *= 4;
     }
     Cover cover = FastestCover(alternatives_, std::move(biased_us), fallback);
-    if (CostOf(cover, options_us) < kHopeless * CostOf(fastest, options_us)) {
-      contenders.emplace_back(name, std::move(cover));
+    if (CostOf(cover, options_us) < kMostSlowdown * CostOf(fastest, options_us)) {
+      covers.emplace_back(name, std::move(cover));
     }
   };
   std::set<std::string> backends;
@@ -136,7 +136,7 @@ std::vector<std::pair<std::string, Cover>> Finals::Contenders(const std::vector<
     add(Cat("layout ", LayoutName(layout), " wherever it can"),
         [&](int i) { return alternatives_.options[i].to.value_or(layout) == layout; });
   }
-  return contenders;
+  return covers;
 }
 
 std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, const Cover& fallback,
@@ -151,7 +151,7 @@ std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, co
       finalists.push_back(*std::move(finalist));
     }
   };
-  // A plan keeps its schedules, but their times are the latest.
+  // Adds an earlier plan with its own schedules, but with the latest records of them.
   const auto again = [&](const std::string& name, const Cover& cover,
                          const std::vector<Record>& own) {
     std::set<std::pair<std::string, std::string>> named;
@@ -160,7 +160,7 @@ std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, co
     std::erase_if(records, [&](const Record& record) {
       return !named.contains({record.key, record.schedule.ToString()});
     });
-    add(Enter(name, cover, records));
+    add(MakeFinalist(name, cover, records));
   };
   if (champion_) {
     again(champion_->name, champion_->plan.cover, champion_->records);
@@ -169,13 +169,13 @@ std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, co
   }
   const bool with_untuned = rounds_ == 0 && !untuned.empty();
   std::vector<Cover> seen;
-  for (const auto& [name, cover] : Contenders(points_us, fallback)) {
+  for (const auto& [name, cover] : CandidateCovers(points_us, fallback)) {
     if (finalists.size() + (with_untuned ? 1 : 0) >= kMostFinalists) break;
     if (std::ranges::count(seen, cover) > 0) continue;
     seen.push_back(cover);
-    add(Enter(name, cover, FastestInside(records_of(cover), inside_us_)));
+    add(MakeFinalist(name, cover, FastestInside(records_of(cover), inside_us_)));
   }
-  if (with_untuned) add(Enter("untuned", fallback, untuned));
+  if (with_untuned) add(MakeFinalist("untuned", fallback, untuned));
   if (rounds_ > 0 && finalists.size() < 2) finalists.clear();
   return finalists;
 }
@@ -237,8 +237,8 @@ v1::Plan Finals::Stored(const Finalist& finalist) const {
 void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<double>& totals_us,
                      FinalsVerdict& verdict) const {
   std::map<int, std::vector<double>> ratios;
-  // By point: the schedule whose times correct its records. The winner has the first say.
-  std::map<int, const Schedule*> gauges;
+  // By point: the schedule whose times correct its records. The winner's is preferred.
+  std::map<int, const Schedule*> references;
   std::vector<size_t> order(finalists.size());
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[0], order[verdict.round.winner.value_or(0)]);
@@ -268,7 +268,7 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
       }
       for (const auto& [point, weight] : option.points) {
         if (alternatives_.points[point].sizes != sizes ||
-            *gauges.try_emplace(point, &record->schedule).first->second != record->schedule) {
+            *references.try_emplace(point, &record->schedule).first->second != record->schedule) {
           continue;
         }
         ratios[point].push_back(us / record->cost_us);
@@ -288,25 +288,26 @@ FinalsVerdict Finals::Judge(const std::vector<Finalist>& finalists, const v1::Re
   std::vector<double> totals_us;
   double reference_us = 0;  // Of the first plan that ran, which the others were timed beside.
   double least = 0;
-  // Only a plan that has won before gets the benefit of the doubt. The default is merely first.
-  const bool defended = champion_ || (standing_ && standing_->cover == finalists[0].plan.cover);
+  // The first plan must be beaten by a margin only if it has won before.
+  const bool first_has_won =
+      champion_ || (standing_ && standing_->cover == finalists[0].plan.cover);
   for (int i = 0; i < finalists.size(); ++i) {
     v1::Measurement measurement = results.incumbent();
     if (i > 0) {
       measurement = i <= results.candidates_size() ? results.candidates(i - 1) : v1::Measurement();
     }
     std::optional<double> ratio = RatioToIncumbent(measurement, /*confirm=*/false);
-    std::optional<double> handicapped = RatioToIncumbent(measurement, /*confirm=*/defended);
+    std::optional<double> with_margin = RatioToIncumbent(measurement, /*confirm=*/first_has_won);
     if (reference_us == 0 && IsTimed(measurement)) {
       reference_us = MedianTime(measurement) / slowdown;
-      ratio = handicapped = 1;
+      ratio = with_margin = 1;
     }
     totals_us.push_back(reference_us * ratio.value_or(0));
     round.entries.push_back({Stored(finalists[i]), Tidied(std::move(measurement))});
     round.entries.back().plan.set_measured_us(totals_us.back());
-    if (handicapped && (!round.winner || *handicapped < least)) {
+    if (with_margin && (!round.winner || *with_margin < least)) {
       round.winner = i;
-      least = *handicapped;
+      least = *with_margin;
     }
   }
   if (!round.winner) {

@@ -1,10 +1,10 @@
 // Times the best few plans of a model as wholes, because sums of parts mislead: each part was timed
-// at its own moment, among caches that only stand in for the model's.
+// at its own moment, in caches that only imitate those inside the model.
 //
-// The first round has the plan that stands, the default cover, the fastest cover, the untuned
+// The first round has the stored plan, the default cover, the fastest cover, the untuned
 // model, and the fastest cover in each single backend and layout. Its times for each step put the
 // records on one scale, and show which of a workload's schedules is the faster inside the model. If
-// another plan is then the fastest, that meets the winner in a second round.
+// another plan is then the fastest, a second round times it beside the winner.
 #pragma once
 
 #include <cstdint>
@@ -47,7 +47,7 @@ class Finals {
   // `alternatives` must outlive this.
   Finals(const Alternatives& alternatives, Target target, std::optional<StandingPlan> standing);
 
-  // What both rounds should take. Zero if the model has no need of them.
+  // The time that both rounds should take. Zero if the model has no need of them.
   absl::Duration ExpectedTime(const Cover& cover, double latency_us, int64_t weight_bytes) const;
 
   // The plans for the next round, the incumbent first; none when the finals are over. `untuned` has
@@ -67,10 +67,10 @@ class Finals {
   bool had_standing_plan() const { return standing_.has_value(); }
 
  private:
-  std::optional<Finalist> Enter(std::string name, const Cover& cover,
-                                const std::vector<Record>& records) const;
-  std::vector<std::pair<std::string, Cover>> Contenders(const std::vector<double>& points_us,
-                                                        const Cover& fallback) const;
+  std::optional<Finalist> MakeFinalist(std::string name, const Cover& cover,
+                                       const std::vector<Record>& records) const;
+  std::vector<std::pair<std::string, Cover>> CandidateCovers(const std::vector<double>& points_us,
+                                                             const Cover& fallback) const;
   Sizes SizesOf(const Step& step) const;
   v1::Plan Stored(const Finalist& finalist) const;
   void Correct(const std::vector<Finalist>& finalists, const std::vector<double>& totals_us,
@@ -85,7 +85,8 @@ class Finals {
   std::vector<Finalist> tried_;
   InsideTimes inside_us_;
   std::optional<Finalist> champion_;
-  google::protobuf::RepeatedPtrField<v1::Plan::Rival> beaten_;  // By the champion.
+  google::protobuf::RepeatedPtrField<v1::Plan::Rival>
+      beaten_;  // The plans that the champion has beaten.
 };
 
 }  // namespace whet
