@@ -3,8 +3,8 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 whet_library(artifact
   SOURCES ${sources}
-  USES whet_backends whet_graph whet_ir whet_schedule
-  PRIVATE whet_codegen whet_runtime OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  USES whet_backends whet_codegen whet_graph whet_ir whet_schedule
+  PRIVATE whet_runtime_libraries OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(interface ${PROJECT_SOURCE_DIR}/compiler/runtime/interface.h)

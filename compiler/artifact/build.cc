@@ -9,13 +9,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "compiler/artifact/assemble.h"
 #include "compiler/artifact/describe.h"
 #include "compiler/artifact/draft_file.h"
-#include "compiler/artifact/elf_data.h"
 #include "compiler/artifact/embedded.h"
-#include "compiler/artifact/graph_hash.h"
-#include "compiler/artifact/packing.h"
 #include "compiler/artifact/plain_path.h"
 #include "compiler/codegen/link.h"
 #include "proto/status.h"
@@ -26,7 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kPageBytes = 4096;
-constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 
 bool IsIdentifierCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
@@ -37,9 +32,7 @@ std::string LibraryName(const BuildOptions& options) {
   return absl::ascii_isalpha(name[0]) ? name : "model_" + name;
 }
 
-fs::path HeaderPath(const BuildOptions& options) {
-  return fs::path(options.path).replace_extension(".h");
-}
+fs::path HeaderPath(fs::path library) { return library.replace_extension(".h"); }
 
 fs::path FolderOf(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
@@ -55,9 +48,11 @@ class LinkInputs {
     return library_.Write(contents, objects_.back());
   }
 
-  absl::Status AddKernels(const std::string& name, const Assembly& assembly) {
-    for (size_t i = 0; i < assembly.objects.size(); ++i) {
-      WHET_RETURN_IF_ERROR(AddObject(Cat(name, i), assembly.objects[i]));
+  absl::Status AddKernels(const std::string& name, const Routine& routine) {
+    int number = 0;
+    for (const Routine::Kernel& kernel : routine.kernels) {
+      if (kernel.code->library) continue;
+      WHET_RETURN_IF_ERROR(AddObject(Cat(name, number++), kernel.code->kernel.object));
     }
     return absl::OkStatus();
   }
@@ -65,7 +60,7 @@ class LinkInputs {
   absl::Status AddWeights(const Packing& packing, Arrays weights, Architecture architecture,
                           const std::string& symbol) {
     // A file can be mapped in huge pages only where offsets and addresses are aligned to them.
-    const int64_t alignment = packing.bytes() >= 4 * kHugePageBytes ? kHugePageBytes : kPageBytes;
+    const int64_t alignment = packing.WantsHugePages() ? kHugePageBytes : kPageBytes;
     const std::string head = ObjectHead(
         architecture,
         {.symbol = symbol, .bytes = packing.bytes(), .alignment = alignment, .large = true});
@@ -92,21 +87,22 @@ class LinkInputs {
   std::vector<std::string> objects_;
 };
 
-absl::Status AddRuntime(const LibraryContents& contents, bool shared, LinkInputs& inputs) {
-  const Architecture architecture = contents.target.architecture;
+absl::Status AddRuntime(const Executable& executable, const DataImage& tables, bool shared,
+                        LinkInputs& inputs) {
+  const Architecture architecture = executable.target.architecture;
   const auto rename = [&](const std::string& symbol) {
-    return RuntimeSymbol(contents.name, symbol);
+    return RuntimeSymbol(executable.name, symbol);
   };
-  WHET_ASSIGN_OR_RETURN(const std::string tables, TablesObject(contents, rename("kWhetTables")));
-  WHET_RETURN_IF_ERROR(inputs.AddObject("tables", tables));
+  WHET_RETURN_IF_ERROR(
+      inputs.AddObject("tables", tables.Object(architecture, rename("kWhetTables"))));
   if (shared) {
     // The one symbol without the name, from which a program that loads the library learns it.
     const DataSection section{
-        .symbol = "whet_model_name", .bytes = std::ssize(contents.name) + 1, .exported = true};
+        .symbol = "whet_model_name", .bytes = std::ssize(executable.name) + 1, .exported = true};
     WHET_RETURN_IF_ERROR(
-        inputs.AddObject("name", ObjectHead(architecture, section) + contents.name + '\0'));
+        inputs.AddObject("name", ObjectHead(architecture, section) + executable.name + '\0'));
   }
-  if (!contents.run.library_calls.empty()) {
+  if (!executable.run.library_calls.empty()) {
     WHET_ASSIGN_OR_RETURN(const std::string libraries,
                           RenameSymbols(LibrariesObject(architecture), rename));
     WHET_RETURN_IF_ERROR(inputs.AddObject("libraries", libraries));
@@ -114,26 +110,6 @@ absl::Status AddRuntime(const LibraryContents& contents, bool shared, LinkInputs
   WHET_ASSIGN_OR_RETURN(const std::string runtime,
                         RenameSymbols(RuntimeObject(architecture), rename));
   return inputs.AddObject("runtime", runtime);
-}
-
-bool HasAllWeights(const Model& model) {
-  return std::ranges::all_of(model.program.operands, [&](const Operand& operand) {
-    return !operand.constant || model.weights.contains(operand.tensor.name);
-  });
-}
-
-std::string ModelHash(const GraphIdentity& identity, const Arrays& weights) {
-  std::vector<std::string> digests(identity.places.size());
-  for (const auto& [name, place] : identity.places) {
-    if (const auto found = weights.find(name); found != weights.end()) {
-      const Array& array = found->second;
-      digests[place] = Digest(
-          {reinterpret_cast<const char*>(array.data()), static_cast<size_t>(array.byte_size())});
-    }
-  }
-  std::string all = identity.hash;
-  for (const std::string& digest : digests) all += digest;
-  return Digest(all);
 }
 
 }  // namespace
@@ -152,7 +128,7 @@ absl::Status CheckBuildOptions(const BuildOptions& options) {
     return BadInput("cannot write ", options.path, ": ", std::strerror(errno));
   }
   if (fs::is_directory(path, ignored)) return BadInput(options.path, " is a folder");
-  if (const fs::path header = HeaderPath(options); fs::exists(header, ignored)) {
+  if (const fs::path header = HeaderPath(path); fs::exists(header, ignored)) {
     std::string start(kHeaderBanner.size(), '\0');
     std::ifstream(header).read(start.data(), std::ssize(start));
     if (start != kHeaderBanner) {
@@ -170,57 +146,48 @@ absl::Status CheckBuildOptions(const BuildOptions& options) {
 absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partition, const Plan& plan,
                                           const Target& target, const BuildOptions& options) {
   WHET_RETURN_IF_ERROR(CheckBuildOptions(options));
+  WHET_ASSIGN_OR_RETURN(
+      Executable executable,
+      CompileExecutable(std::move(model), partition, plan, target,
+                        {LibraryName(options), options.flags, options.runtime_weights}));
+  return WriteLibrary(std::move(executable), options.path);
+}
+
+absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::string& path) {
+  WHET_RETURN_IF_ERROR(CheckBuildOptions({path, executable.name}));
+  const Target& target = executable.target;
   if (RuntimeObject(target.architecture).empty()) {
     return absl::UnimplementedError(Cat("this Whet was built without the C headers for ",
                                         target.triple(), "; install them and build it again"));
   }
-  const std::string name = LibraryName(options);
-  const bool shared = options.path.ends_with(".so");
-  const bool baked = !options.runtime_weights && HasAllWeights(model);
-  if (!baked) model.weights.clear();
-
-  const GraphIdentity identity = IdentifyGraph(model.program);
-  Packing packing(model, identity, partition.prepack, baked);
-  WHET_ASSIGN_OR_RETURN(const Assembly run,
-                        AssembleRun(model, partition, plan, target, name, packing));
-  Assembly prepack;
-  if (!baked) {
-    WHET_ASSIGN_OR_RETURN(prepack, AssemblePrepack(model, packing, target, name));
-  }
-  const LibraryContents contents{.model = model,
-                                 .target = target,
-                                 .identity = identity,
-                                 .run = run.routine,
-                                 .prepack = prepack.routine,
-                                 .name = name,
-                                 .model_hash = ModelHash(identity, model.weights),
-                                 .flags = options.flags,
-                                 .header = packing.Header(),
-                                 .baked_symbol = baked ? Cat(name, "_whet_weights") : ""};
+  const bool shared = path.ends_with(".so");
+  const Packing& packing = executable.packing;
+  WHET_ASSIGN_OR_RETURN(const DataImage tables, TablesImage(executable));
 
   const DeferredEndings deferred;
-  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> library, DraftFile::Beside(options.path));
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> library, DraftFile::Beside(path));
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> header,
-                        DraftFile::Beside(HeaderPath(options)));
+                        DraftFile::Beside(HeaderPath(path)));
   LinkInputs inputs(*library);
   // The weights come first, so that they never lie between code and its constants.
-  if (baked) {
-    WHET_RETURN_IF_ERROR(inputs.AddWeights(packing, std::move(model.weights), target.architecture,
-                                           contents.baked_symbol));
+  if (packing.baked()) {
+    WHET_RETURN_IF_ERROR(inputs.AddWeights(packing, std::move(executable.weights),
+                                           target.architecture,
+                                           RuntimeSymbol(executable.name, kBakedWeightsSymbol)));
   }
-  WHET_RETURN_IF_ERROR(inputs.AddKernels("kernel", run));
-  WHET_RETURN_IF_ERROR(inputs.AddKernels("prepack", prepack));
-  WHET_RETURN_IF_ERROR(AddRuntime(contents, shared, inputs));
+  WHET_RETURN_IF_ERROR(inputs.AddKernels("kernel", executable.run));
+  WHET_RETURN_IF_ERROR(inputs.AddKernels("prepack", executable.prepack));
+  WHET_RETURN_IF_ERROR(AddRuntime(executable, tables, shared, inputs));
   WHET_RETURN_IF_ERROR(inputs.Link(shared));
-  WHET_RETURN_IF_ERROR(header->Write(HeaderText(contents)));
+  WHET_RETURN_IF_ERROR(header->Write(HeaderText(executable)));
   WHET_RETURN_IF_ERROR(library->PutInPlace());
   WHET_RETURN_IF_ERROR(header->PutInPlace());
-  return BuiltLibrary{.name = name,
-                      .header_path = HeaderPath(options),
-                      .graph_hash = absl::BytesToHexString(identity.hash),
-                      .runtime_weights = !baked,
+  return BuiltLibrary{.name = executable.name,
+                      .header_path = HeaderPath(path),
+                      .graph_hash = absl::BytesToHexString(executable.signature.identity.hash),
+                      .runtime_weights = !packing.baked(),
                       .weight_bytes = packing.bytes(),
-                      .context_bytes = contents.context_bytes()};
+                      .context_bytes = executable.context_bytes()};
 }
 
 }  // namespace whet

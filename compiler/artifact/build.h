@@ -9,10 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/graph/partition.h"
-#include "compiler/graph/planning/plan.h"
-#include "compiler/ir/model.h"
-#include "compiler/schedule/target.h"
+#include "compiler/artifact/executable.h"
 
 namespace whet {
 
@@ -39,8 +36,12 @@ struct BuiltLibrary {
 // The faults in `options` that BuildLibrary would report. Writes nothing.
 absl::Status CheckBuildOptions(const BuildOptions& options);
 
-// Replaces each file whole, or leaves it as it was. The same arguments give the same bytes. Weights
-// that only `model` holds are freed before linking, which needs twice their size.
+// Writes the library at `path`, as in BuildOptions, and its header. Replaces each file whole, or
+// leaves it as it was. The same arguments give the same bytes. Weights that only `executable` holds
+// are freed before linking, which needs twice their size.
+absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::string& path);
+
+// CompileExecutable, and then WriteLibrary.
 absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partition, const Plan& plan,
                                           const Target& target, const BuildOptions& options);
 

@@ -4,44 +4,35 @@
 #include <limits>
 #include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/artifact/assemble.h"
 #include "compiler/artifact/element_type.h"
-#include "compiler/artifact/elf_data.h"
 #include "compiler/artifact/embedded.h"
 #include "compiler/runtime/cpu.h"
+#include "compiler/runtime/libraries/calls.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
-// The tensors that a caller passes, under the caller's names for them.
-struct Signature {
-  std::vector<Operand> inputs;
-  std::vector<Operand> outputs;
-  std::vector<Operand> weights;
-};
+// The weights that a caller passes to `prepack`.
+std::vector<Operand> CallersWeights(const Executable& executable) {
+  return executable.packing.baked() ? std::vector<Operand>() : executable.signature.weights;
+}
 
-Signature SignatureOf(const LibraryContents& contents) {
-  const Program& program = contents.model.program;
-  Signature signature;
-  for (const Operand& operand : program.operands) {
-    if (!operand.constant) {
-      signature.inputs.push_back(operand);
-    } else if (contents.baked_symbol.empty()) {
-      signature.weights.push_back(operand);
+std::string ModelHash(const GraphIdentity& identity, const Arrays& weights) {
+  std::vector<std::string> digests(identity.places.size());
+  for (const auto& [name, place] : identity.places) {
+    if (const auto found = weights.find(name); found != weights.end()) {
+      const Array& array = found->second;
+      digests[place] = Digest(
+          {reinterpret_cast<const char*>(array.data()), static_cast<size_t>(array.byte_size())});
     }
   }
-  absl::flat_hash_map<std::string, const Tensor*> tensors;
-  for (const Stage& stage : program.stages) tensors[stage.tensor.name] = &stage.tensor;
-  for (size_t i = 0; i < program.outputs.size(); ++i) {
-    const Tensor& tensor = *tensors.at(program.outputs[i]);
-    signature.outputs.push_back({{contents.model.output_names[i], tensor.type, tensor.shape}});
-  }
-  return signature;
+  std::string all = identity.hash;
+  for (const std::string& digest : digests) all += digest;
+  return Digest(all);
 }
 
 // Turns extents into the runtime's formulas, each distinct one once.
@@ -111,18 +102,18 @@ std::string DimensionName(const Extent& extent) {
 
 class TableWriter {
  public:
-  explicit TableWriter(const LibraryContents& contents)
-      : contents_(contents),
-        signature_(SignatureOf(contents)),
-        ranges_(RangesOfSymbols(contents.model)),
-        formulas_(contents.model.dimensions),
+  explicit TableWriter(const Executable& executable)
+      : executable_(executable),
+        signature_(executable.signature),
+        ranges_(signature_.Ranges()),
+        formulas_(signature_.dimensions),
         tables_(*image_.New<WhetTables>()) {
-    for (const auto& [name, dimension] : contents.model.dimensions) {
+    for (const auto& [name, dimension] : signature_.dimensions) {
       typical_[name] = TypicalSize(dimension);
     }
   }
 
-  absl::StatusOr<std::string> Write(const std::string& symbol) {
+  absl::StatusOr<DataImage> Write() && {
     whet_descriptor& descriptor = tables_.descriptor;
     WriteIdentity(descriptor);
     WHET_RETURN_IF_ERROR(
@@ -130,20 +121,20 @@ class TableWriter {
     WHET_RETURN_IF_ERROR(
         WriteTensors(signature_.outputs, descriptor.outputs, descriptor.output_count));
     WHET_RETURN_IF_ERROR(
-        WriteTensors(signature_.weights, descriptor.weights, descriptor.weight_count));
+        WriteTensors(CallersWeights(executable_), descriptor.weights, descriptor.weight_count));
     WHET_RETURN_IF_ERROR(WriteSymbols(descriptor));
     WriteStepInfos(descriptor);
-    WriteRoutine(contents_.run, tables_.run);
-    WriteRoutine(contents_.prepack, tables_.prepack);
+    WriteRoutine(executable_.run, tables_.run);
+    WriteRoutine(executable_.prepack, tables_.prepack);
     WriteLibraryCalls();
     WriteSizes();
-    tables_.header = contents_.header;
-    if (contents_.baked_symbol.empty()) {
-      descriptor.packed_bytes = contents_.header.total_bytes;
+    tables_.header = executable_.packing.Header();
+    if (executable_.packing.baked()) {
+      image_.PointToSymbol(tables_.baked, RuntimeSymbol(executable_.name, kBakedWeightsSymbol));
     } else {
-      image_.PointToSymbol(tables_.baked, contents_.baked_symbol);
+      descriptor.packed_bytes = tables_.header.total_bytes;
     }
-    return image_.Object(contents_.target.architecture, symbol);
+    return std::move(image_);
   }
 
  private:
@@ -157,21 +148,22 @@ class TableWriter {
   void WriteIdentity(whet_descriptor& descriptor) {
     descriptor.struct_size = sizeof descriptor;
     descriptor.abi_version = WHET_ABI_VERSION;
-    descriptor.threads = contents_.target.threads;
-    descriptor.context_bytes = contents_.context_bytes();
+    descriptor.threads = executable_.target.threads;
+    descriptor.context_bytes = executable_.context_bytes();
     image_.PointToText(descriptor.whet_version, WhetVersion());
-    image_.PointToText(descriptor.name, contents_.name);
-    image_.PointToText(descriptor.target, contents_.target.ToString());
-    image_.PointToText(descriptor.graph_hash, absl::BytesToHexString(contents_.identity.hash));
-    image_.PointToText(descriptor.model_hash, absl::BytesToHexString(contents_.model_hash));
-    descriptor.flag_count = contents_.flags.size();
+    image_.PointToText(descriptor.name, executable_.name);
+    image_.PointToText(descriptor.target, executable_.target.ToString());
+    image_.PointToText(descriptor.graph_hash, absl::BytesToHexString(signature_.identity.hash));
+    image_.PointToText(descriptor.model_hash,
+                       absl::BytesToHexString(ModelHash(signature_.identity, executable_.weights)));
+    descriptor.flag_count = executable_.flags.size();
     const char** flags = image_.New<const char*>(descriptor.flag_count);
     for (size_t i = 0; i < descriptor.flag_count; ++i) {
-      image_.PointToText(flags[i], contents_.flags[i]);
+      image_.PointToText(flags[i], executable_.flags[i]);
     }
     image_.Point(descriptor.flags, flags);
     for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
-      if (contents_.target.Has(WhetFeatureName(feature))) {
+      if (executable_.target.Has(WhetFeatureName(feature))) {
         tables_.cpu_features |= uint64_t{1} << feature;
       }
     }
@@ -200,7 +192,7 @@ class TableWriter {
       image_.PointToText(info.name, tensor.name);
       info.type = TypeCode(tensor.type);
       info.rank = static_cast<int32_t>(tensor.shape.size());
-      if (operand.constant) info.place = contents_.identity.places.at(tensor.name);
+      if (operand.constant) info.place = signature_.identity.places.at(tensor.name);
       WHET_ASSIGN_OR_RETURN(info.max_bytes,
                             MostBytes(ByteCount(tensor), ranges_, Cat("'", tensor.name, "'")));
       info.lowest_value = operand.values ? operand.values->lowest : -kInfinity;
@@ -252,15 +244,15 @@ class TableWriter {
 
   void WriteStepInfos(whet_descriptor& descriptor) {
     std::vector<const whet_step_info*> infos;
-    for (const Routine::Call& call : contents_.run.calls) {
+    for (const Routine::Call& call : executable_.run.calls) {
       auto& info = NewSized<whet_step_info>();
       image_.PointToText(info.label, call.label);
       info.workload = call.workload;
       info.recorded_us = WhetPredictUs(call.timings.data(), std::ssize(call.timings),
                                        call.work.Evaluate(typical_));
-      const Routine::Choice& choice = TypicalChoice(call);
-      image_.PointToText(info.backend, choice.backend);
-      image_.PointToText(info.implementation, choice.implementation);
+      const Schedule& schedule = executable_.run.kernels[TypicalChoice(call).kernel].schedule;
+      image_.PointToText(info.backend, schedule.backend);
+      image_.PointToText(info.implementation, schedule.implementation);
       infos.push_back(&info);
     }
     descriptor.step_count = infos.size();
@@ -269,9 +261,10 @@ class TableWriter {
 
   void WriteChoice(const Routine& routine, const Routine::Choice& choice, size_t size_count,
                    WhetChoice& written) {
-    image_.PointToText(written.backend, choice.backend);
-    image_.PointToText(written.implementation, choice.implementation);
-    image_.PointToSymbol(written.kernel, choice.kernel);
+    const Routine::Kernel& kernel = routine.kernels[choice.kernel];
+    image_.PointToText(written.backend, kernel.schedule.backend);
+    image_.PointToText(written.implementation, kernel.schedule.implementation);
+    image_.PointToSymbol(written.kernel, kernel.symbol);
     std::vector<int64_t> box;
     for (const Range& range : choice.box) box.insert(box.end(), {range.lowest, range.highest});
     while (!box.empty() && box.size() < 2 * size_count)
@@ -313,12 +306,14 @@ class TableWriter {
   }
 
   void WriteLibraryCalls() {
-    const std::vector<Routine::Delegation>& delegations = contents_.run.library_calls;
-    if (delegations.empty()) return;
-    image_.PointToSymbol(tables_.libraries, RuntimeSymbol(contents_.name, "kWhetLibraryFunctions"));
-    auto* calls = image_.New<WhetLibraryCall>(delegations.size());
+    const std::vector<Routine::LibraryUse>& uses = executable_.run.library_calls;
+    if (uses.empty()) return;
+    image_.PointToSymbol(tables_.libraries,
+                         RuntimeSymbol(executable_.name, kLibraryFunctionsSymbol));
+    auto* calls = image_.New<WhetLibraryCall>(uses.size());
     image_.Point(tables_.library_calls, calls);
-    for (const auto& [call, first_size, weights_offset] : delegations) {
+    for (const auto& [call, first_size, weights] : uses) {
+      const int64_t weights_offset = weights ? executable_.run.buffers[*weights].address.offset : 0;
       WhetLibraryCall& written = calls[tables_.library_call_count++];
       std::vector<int64_t> words;
       for (const auto& [word, value] : call.symbolic) words.push_back(word);
@@ -342,8 +337,8 @@ class TableWriter {
     tables_.formula_count = std::ssize(formulas_.formulas());
   }
 
-  const LibraryContents& contents_;
-  const Signature signature_;
+  const Executable& executable_;
+  const ModelSignature& signature_;
   SymbolRanges ranges_;
   Sizes typical_;
   FormulaTable formulas_;
@@ -367,25 +362,24 @@ std::string ListInComment(const std::string& title, const std::vector<Operand>& 
 
 }  // namespace
 
-absl::StatusOr<std::string> TablesObject(const LibraryContents& contents,
-                                         const std::string& symbol) {
-  return TableWriter(contents).Write(symbol);
+absl::StatusOr<DataImage> TablesImage(const Executable& executable) {
+  return TableWriter(executable).Write();
 }
 
-std::string HeaderText(const LibraryContents& contents) {
-  const Signature signature = SignatureOf(contents);
+std::string HeaderText(const Executable& executable) {
+  const ModelSignature& signature = executable.signature;
   std::string text =
-      Cat(kHeaderBanner, " ", WhetVersion(), " for ", contents.target.ToString(), ".\n",
+      Cat(kHeaderBanner, " ", WhetVersion(), " for ", executable.target.ToString(), ".\n",
           ListInComment("Inputs", signature.inputs), ListInComment("Outputs", signature.outputs),
-          ListInComment("Weights", signature.weights));
-  if (!contents.model.dimensions.empty()) text += "//\n// Sizes:\n";
-  for (const auto& [name, range] : RangesOfSymbols(contents.model)) {
+          ListInComment("Weights", CallersWeights(executable)));
+  if (!signature.dimensions.empty()) text += "//\n// Sizes:\n";
+  for (const auto& [name, range] : signature.Ranges()) {
     text += Cat("//   ", absl::CEscape(name), ": ", range.lowest, "..", range.highest, "\n");
   }
   const std::string_view interface = InterfaceSource();
   const size_t begin = interface.find("\n#ifndef");
   const std::string declarations(interface.substr(begin, interface.rfind("// NO") - begin));
-  return text + absl::StrReplaceAll(declarations, {{"MODEL_", contents.name + "_"}});
+  return text + absl::StrReplaceAll(declarations, {{"MODEL_", executable.name + "_"}});
 }
 
 }  // namespace whet

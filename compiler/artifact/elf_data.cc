@@ -131,6 +131,16 @@ std::string DataImage::Object(Architecture architecture, const std::string& symb
   return object;
 }
 
+std::vector<uint64_t> DataImage::Load(const std::map<std::string, const void*>& symbols) const {
+  std::vector<uint64_t> words;
+  for (const auto& block : blocks_) words.insert(words.end(), block.begin(), block.end());
+  for (const auto& [offset, symbol, addend] : pointers_) {
+    const void* start = symbol.empty() ? words.data() : symbols.at(symbol);
+    words[offset / sizeof(uint64_t)] = reinterpret_cast<uintptr_t>(start) + addend;
+  }
+  return words;
+}
+
 void* DataImage::Allocate(size_t bytes) {
   const size_t words = std::max<size_t>(1, (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t));
   void* block = blocks_.emplace_back(words).data();

@@ -34,7 +34,7 @@ struct DataSection {
 // All of the object but the section's contents, which come right after it.
 std::string ObjectHead(Architecture architecture, const DataSection& section);
 
-// C structs that point to each other, built in place and then written out as an object.
+// C structs that point to each other, built in place and then written out as an object or loaded.
 class DataImage {
  public:
   // Zeroed, padding included, and never moved. The first allocation is at the object's symbol.
@@ -70,6 +70,8 @@ class DataImage {
   }
 
   std::string Object(Architecture architecture, const std::string& symbol) const;
+  // A copy for this process, with the pointers set. It may be moved, but not copied.
+  std::vector<uint64_t> Load(const std::map<std::string, const void*>& symbols) const;
 
  private:
   void* Allocate(size_t bytes);

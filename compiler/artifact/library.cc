@@ -8,9 +8,11 @@
 #include <filesystem>
 #include <fstream>
 
+#include "compiler/artifact/describe.h"
 #include "compiler/artifact/element_type.h"
 #include "compiler/artifact/plain_path.h"
-#include "compiler/schedule/target.h"
+#include "compiler/runtime/frame.h"
+#include "compiler/runtime/libraries/calls.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -74,8 +76,8 @@ absl::StatusOr<Library> Library::Open(const std::string& path) {
   library.handle_.reset(handle, [plain](void* loaded) { dlclose(loaded); });
 
   const auto* name = static_cast<const char*>(dlsym(handle, "whet_model_name"));
-  const auto find = [&]<typename Function>(Function& function, const char* suffix) {
-    function = reinterpret_cast<Function>(dlsym(handle, Cat(name, suffix).c_str()));
+  const auto find = [&]<typename Function>(std::function<Function>& function, const char* suffix) {
+    function = reinterpret_cast<Function*>(dlsym(handle, Cat(name, suffix).c_str()));
     return function != nullptr;
   };
   Functions& f = library.functions_;
@@ -97,16 +99,37 @@ absl::StatusOr<Library> Library::Open(const std::string& path) {
   return library;
 }
 
-std::span<const whet_tensor_info* const> Library::inputs() const {
-  return {descriptor_->inputs, descriptor_->input_count};
-}
+absl::StatusOr<Library> Library::Load(const Executable& executable, const std::byte* baked,
+                                      const WhetShared* shared) {
+  struct Memory {
+    std::vector<LoadedKernel> code;
+    std::vector<uint64_t> tables;
+  };
+  const auto memory = std::make_shared<Memory>();
+  std::map<std::string, const void*> symbols = {
+      {RuntimeSymbol(executable.name, kBakedWeightsSymbol), baked},
+      {RuntimeSymbol(executable.name, kLibraryFunctionsSymbol), &kWhetLibraryFunctions}};
+  for (const Routine* routine : {&executable.run, &executable.prepack}) {
+    for (const Routine::Kernel& kernel : routine->kernels) {
+      LoadedKernel& loaded = memory->code.emplace_back(kernel.code->loaded);
+      if (!kernel.code->library && loaded.function() == nullptr) {
+        WHET_ASSIGN_OR_RETURN(loaded, LoadedKernel::Load(kernel.code->kernel));
+      }
+      symbols[kernel.symbol] =
+          reinterpret_cast<void*>(kernel.code->library ? WhetLibraryKernel : loaded.function());
+    }
+  }
+  WHET_ASSIGN_OR_RETURN(const DataImage image, TablesImage(executable));
+  memory->tables = image.Load(symbols);
+  const auto* tables = reinterpret_cast<const WhetTables*>(memory->tables.data());
 
-std::span<const whet_tensor_info* const> Library::outputs() const {
-  return {descriptor_->outputs, descriptor_->output_count};
-}
-
-std::span<const whet_tensor_info* const> Library::weights() const {
-  return {descriptor_->weights, descriptor_->weight_count};
+  // This does for the tables what runtime/exports.c does in a file.
+  Library library;
+  library.handle_ = memory;
+  library.descriptor_ = &tables->descriptor;
+  library.functions_ = {std::bind_front(WhetDescribe, tables), std::bind_front(WhetPrepack, tables),
+                        std::bind_front(WhetModelCreate, tables, shared)};
+  return library;
 }
 
 absl::StatusOr<Array> Library::Prepack(std::span<const Array> weights) const {
@@ -144,20 +167,44 @@ absl::StatusOr<std::vector<Array>> Session::Run(std::span<const Array> inputs) {
   WHET_RETURN_IF_ERROR(FromC(library_.functions().output_shapes(
       context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size())));
   std::vector<Array> outputs;
-  for (whet_tensor& output : outputs_) {
+  for (const whet_tensor& output : outputs_) {
     outputs.emplace_back(TypeOfCode(output.type),
                          std::vector<int64_t>(output.shape, output.shape + output.rank));
-    output.data = outputs.back().data();
   }
-  arrays_ = outputs;
-  arrays_.insert(arrays_.end(), inputs.begin(), inputs.end());
+  WHET_RETURN_IF_ERROR(Bind(inputs, outputs));
   WHET_RETURN_IF_ERROR(RunAgain());
   return outputs;
+}
+
+absl::Status Session::Bind(std::span<const Array> inputs, std::span<const Array> outputs) {
+  WHET_ASSIGN_OR_RETURN(inputs_, ToTensors(inputs));
+  WHET_ASSIGN_OR_RETURN(outputs_, ToTensors(outputs));
+  arrays_.assign(outputs.begin(), outputs.end());
+  arrays_.insert(arrays_.end(), inputs.begin(), inputs.end());
+  return absl::OkStatus();
 }
 
 absl::Status Session::RunAgain() {
   return FromC(library_.functions().run(context_.get(), inputs_.data(), inputs_.size(),
                                         outputs_.data(), outputs_.size()));
+}
+
+absl::Status Session::RunWithHook(absl::FunctionRef<absl::Status(size_t step)> hook) {
+  absl::Status status;
+  auto call = [&](int64_t step) { return (status = hook(step)).ok(); };
+  WhetFrame& frame = *WhetFrameOf(context_.get());
+  frame.hook_state = &call;
+  frame.hook = [](void* state, int64_t step) {
+    return (*static_cast<decltype(call)*>(state))(step);
+  };
+  const absl::Status ran = RunAgain();
+  frame.hook = nullptr;
+  return status.ok() ? ran : status;
+}
+
+std::byte* Session::Locate(WhetAddress address) const {
+  char* base = WhetFrameOf(context_.get())->bases[address.base];
+  return reinterpret_cast<std::byte*>(base) + address.offset;
 }
 
 absl::Status Session::Profile(std::span<int64_t> step_ns) {

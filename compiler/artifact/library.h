@@ -2,45 +2,56 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/ir/array.h"
-#include "compiler/runtime/interface.h"
+#include "compiler/runtime/entry_points.h"
 
 namespace whet {
 
-// Copies share the loaded file. Arrays of tensors are in the descriptor's order.
+struct Executable;
+
+// Copies share what is loaded. Arrays of tensors are in the descriptor's order.
 class Library {
  public:
+  using Tensors = std::span<const whet_tensor_info* const>;
+
   // Refuses a file that is no whole shared library for this architecture before loading it, and one
   // that Whet did not make after.
   static absl::StatusOr<Library> Open(const std::string& path);
+  // Makes an executable for this machine callable without a file. If its packing is baked, the
+  // caller provides the packed weights at `baked`. They and `shared` must outlive the library.
+  static absl::StatusOr<Library> Load(const Executable& executable,
+                                      const std::byte* baked = nullptr,
+                                      const WhetShared* shared = nullptr);
 
   const whet_descriptor& descriptor() const { return *descriptor_; }
-  std::span<const whet_tensor_info* const> inputs() const;
-  std::span<const whet_tensor_info* const> outputs() const;
-  std::span<const whet_tensor_info* const> weights() const;
+  Tensors inputs() const { return {descriptor_->inputs, descriptor_->input_count}; }
+  Tensors outputs() const { return {descriptor_->outputs, descriptor_->output_count}; }
+  Tensors weights() const { return {descriptor_->weights, descriptor_->weight_count}; }
 
   // Returns the packed weights, as bytes.
   absl::StatusOr<Array> Prepack(std::span<const Array> weights) const;
 
-  // The library's own functions.
+  // The file's own functions, or for a loaded executable those of the runtime in this process.
   struct Functions {
-    decltype(&MODEL_describe) describe;
-    decltype(&MODEL_prepack) prepack;
-    decltype(&MODEL_model_create) model_create;
-    decltype(&MODEL_model_destroy) model_destroy;
-    decltype(&MODEL_context_create) context_create;
-    decltype(&MODEL_context_destroy) context_destroy;
-    decltype(&MODEL_output_shapes) output_shapes;
-    decltype(&MODEL_run) run;
-    decltype(&MODEL_profile) profile;
-    decltype(&MODEL_describe_step) describe_step;
+    std::function<decltype(MODEL_describe)> describe;
+    std::function<decltype(MODEL_prepack)> prepack;
+    std::function<decltype(MODEL_model_create)> model_create;
+    std::function<decltype(MODEL_model_destroy)> model_destroy = MODEL_model_destroy;
+    std::function<decltype(MODEL_context_create)> context_create = MODEL_context_create;
+    std::function<decltype(MODEL_context_destroy)> context_destroy = MODEL_context_destroy;
+    std::function<decltype(MODEL_output_shapes)> output_shapes = MODEL_output_shapes;
+    std::function<decltype(MODEL_run)> run = MODEL_run;
+    std::function<decltype(MODEL_profile)> profile = MODEL_profile;
+    std::function<decltype(MODEL_describe_step)> describe_step = MODEL_describe_step;
   };
   const Functions& functions() const { return functions_; }
 
@@ -59,8 +70,15 @@ class Session {
 
   // Returns new arrays.
   absl::StatusOr<std::vector<Array>> Run(std::span<const Array> inputs);
-  // Runs on the inputs and the outputs of the last Run, which must have succeeded.
+  // Sets the tensors for RunAgain and RunWithHook, as a Run that succeeds also does.
+  absl::Status Bind(std::span<const Array> inputs, std::span<const Array> outputs);
   absl::Status RunAgain();
+
+  // These two require a library from Library::Load. The first calls `hook` before each step, and
+  // ends with its status if that is a failure. The second knows the caller's tensors once a run has
+  // begun.
+  absl::Status RunWithHook(absl::FunctionRef<absl::Status(size_t step)> hook);
+  std::byte* Locate(WhetAddress address) const;
 
   // Runs add each step's nanoseconds to `step_ns`, until this is called with none.
   absl::Status Profile(std::span<int64_t> step_ns);

@@ -23,28 +23,29 @@ Program CopyProgram(const Tensor& tensor) {
 
 }  // namespace
 
-Packing::Packing(const Model& model, const GraphIdentity& identity, const Program& prepack,
-                 bool baked)
+int64_t Packing::Value::bytes() const { return WholeLines(ByteCount(tensor).Evaluate({})); }
+
+Packing::Packing(const std::vector<Operand>& weights, const Arrays& arrays,
+                 const GraphIdentity& identity, const Program& prepack, bool baked)
     : baked_(baked), graph_hash_(identity.hash) {
   std::map<std::tuple<const std::byte*, Type, int64_t>, int> places_by_memory;
-  for (const Operand& operand : model.program.operands) {
-    if (!operand.constant) continue;
+  for (const Operand& operand : weights) {
     int place = identity.places.at(operand.tensor.name);
-    if (baked) {
-      const Array& array = model.weights.at(operand.tensor.name);
+    if (const auto found = arrays.find(operand.tensor.name); found != arrays.end()) {
+      const Array& array = found->second;
       place = places_by_memory.try_emplace({array.data(), array.type(), array.size()}, place)
                   .first->second;
     }
     weights_[operand.tensor.name] = {.tensor = operand.tensor, .digest = Digest(Cat(place))};
   }
-  for (const Stage& stage : prepack.stages) stages_[stage.tensor.name] = &stage;
+  for (const Stage& stage : prepack.stages) stages_.emplace(stage.tensor.name, stage);
 }
 
 bool Packing::IsConstant(const std::string& name) const {
   return weights_.contains(name) || stages_.contains(name);
 }
 
-int64_t Packing::Place(const KernelArgument& argument, const Step& step) {
+int Packing::Place(const KernelArgument& argument, const Step& step) {
   int placed = 0;
   if (argument.prepack) {
     std::vector<int> operands;
@@ -61,9 +62,9 @@ int64_t Packing::Place(const KernelArgument& argument, const Step& step) {
   Value& value = values_[placed];
   if (!value.offset) {
     value.offset = bytes_;
-    bytes_ += WholeLines(ByteCount(value.tensor).Evaluate({}));
+    bytes_ += value.bytes();
   }
-  return *value.offset;
+  return placed;
 }
 
 // Depth first, on a stack of its own, since a chain of stages can be long.
@@ -76,7 +77,7 @@ int Packing::ValueOf(const std::string& name) {
     } else if (const auto weight = weights_.find(next); weight != weights_.end()) {
       by_name_[next] = Intern(weight->second);
     } else {
-      IsolatedStage isolated = Isolate(*stages_.at(next));
+      IsolatedStage isolated = Isolate(stages_.at(next));
       std::vector<int> operands;
       for (const std::string& source : isolated.sources) {
         if (const auto known = by_name_.find(source); known != by_name_.end()) {

@@ -15,15 +15,18 @@
 #include "compiler/artifact/graph_hash.h"
 #include "compiler/codegen/kernel.h"
 #include "compiler/graph/partition.h"
-#include "compiler/ir/model.h"
 #include "compiler/runtime/tables.h"
 
 namespace whet {
+
+inline constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 
 class Packing {
  public:
   // A weight as the model has it, or the result of a program. No two are computed alike.
   struct Value {
+    int64_t bytes() const;  // In whole cache lines.
+
     Tensor tensor;
     std::optional<Program> program;
     std::vector<int> operands;      // Earlier values, one for each of the program's operands.
@@ -31,20 +34,23 @@ class Packing {
     std::string digest;             // Of how it is computed.
   };
 
-  // Keeps a pointer to `prepack`. If the weights are to be `baked`, those that share their memory
-  // count as one; if not, every value with an offset has a program.
-  Packing(const Model& model, const GraphIdentity& identity, const Program& prepack, bool baked);
+  // If the weights are to be `baked`, those whose `arrays` share memory count as one; if not, every
+  // value with an offset has a program.
+  Packing(const std::vector<Operand>& weights, const Arrays& arrays, const GraphIdentity& identity,
+          const Program& prepack, bool baked);
 
   // Whether the graph's tensor of this name is a weight or follows from weights alone.
   bool IsConstant(const std::string& name) const;
 
-  // The offset of a constant argument of a kernel for `step`. Values are laid out in the order in
-  // which they are first asked for, so a run reads the block from front to back.
-  int64_t Place(const KernelArgument& argument, const Step& step);
+  // Gives a constant argument of a kernel for `step` an offset, and returns its position in
+  // values(). Offsets rise in the order of asking, so a run reads the block from front to back.
+  int Place(const KernelArgument& argument, const Step& step);
 
   // Only those that Place needed, each just before its first use.
   const std::vector<Value>& values() const { return values_; }
   int64_t bytes() const { return bytes_; }
+  bool baked() const { return baked_; }
+  bool WantsHugePages() const { return bytes_ >= 4 * kHugePageBytes; }
   WhetPackedHeader Header() const;
 
   // Computes the values here and now, and hands over those with an offset. Frees each value, and
@@ -59,7 +65,7 @@ class Packing {
   bool baked_;
   std::string graph_hash_;
   absl::flat_hash_map<std::string, Value> weights_;
-  absl::flat_hash_map<std::string, const Stage*> stages_;
+  absl::flat_hash_map<std::string, Stage> stages_;
   absl::flat_hash_map<std::string, int> by_name_;
   absl::flat_hash_map<std::string, int> by_digest_;
   std::vector<Value> values_;

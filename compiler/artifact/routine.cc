@@ -7,19 +7,13 @@
 
 namespace whet {
 
-int Routine::AddTemporary(int64_t bytes) {
-  buffers.push_back({{kWhetArena, 0}, bytes});
-  return static_cast<int>(buffers.size()) - 1;
-}
-
-int Routine::AddFixed(WhetAddress address) {
-  buffers.push_back({address});
+int Routine::Add(const Buffer& buffer) {
+  buffers.push_back(buffer);
   return static_cast<int>(buffers.size()) - 1;
 }
 
 int Routine::AddPart(int whole, int64_t offset_bytes) {
-  buffers.push_back({{buffers[whole].address.base, offset_bytes}, 0, whole});
-  return static_cast<int>(buffers.size()) - 1;
+  return Add({.address = {buffers[whole].address.base, offset_bytes}, .whole = whole});
 }
 
 void Routine::PlanArena() {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "compiler/backends/library_call.h"
+#include "compiler/artifact/kernel_code.h"
 #include "compiler/ir/expr.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/runtime/tables.h"
@@ -15,19 +17,27 @@
 namespace whet {
 
 struct Routine {
+  struct Kernel {
+    std::string symbol;
+    int workload = -1;  // A position in the partition. Not set in a prepack.
+    Program program;
+    Schedule schedule;  // Not set in a prepack, where CompileOneOff chooses it.
+    RowStrides row_strides;
+    std::shared_ptr<const KernelCode> code;
+  };
+
   struct Buffer {
     WhetAddress address;  // In the arena, the offset is left to PlanArena.
     int64_t bytes = 0;    // Matters only there.
     // The buffer that this one lies in. Until PlanArena, the offset counts from its start.
     std::optional<int> whole;
+    std::optional<int> constant;  // The position of the Packing::Value that a run reads here.
   };
 
   struct Choice {
-    std::string kernel;        // Its symbol.
+    size_t kernel = 0;         // A position in `kernels`.
     std::vector<Range> box;    // For the first of the call's sizes; empty in the last choice.
     std::vector<int> buffers;  // One for each argument.
-    std::string backend;
-    std::string implementation;
   };
 
   struct Call {
@@ -42,24 +52,27 @@ struct Routine {
   };
 
   // What a choice has a library do. Its symbolic fields are in the model's symbols.
-  struct Delegation {
+  struct LibraryUse {
     LibraryCall call;
     int64_t first_size = 0;      // Where those fields begin among the sizes of the Call.
-    int64_t weights_offset = 0;  // In the packed weights.
+    std::optional<int> weights;  // Their buffer, if they are constant.
   };
 
   // These return the new buffer's position.
-  int AddTemporary(int64_t bytes);
-  int AddFixed(WhetAddress address);
+  int Add(const Buffer& buffer);
+  int AddTemporary(int64_t bytes) { return Add({{kWhetArena, 0}, bytes}); }
   int AddPart(int whole, int64_t offset_bytes);
 
   // Gives each temporary an offset. It lives from the first call that names it, or a part of it, to
   // the last.
   void PlanArena();
 
+  std::vector<Kernel> kernels;
   std::vector<Buffer> buffers;
+  // The buffer of each tensor that is not constant, by its name in the graph.
+  absl::flat_hash_map<std::string, int> tensors;
   std::vector<Call> calls;
-  std::vector<Delegation> library_calls;  // In the order of their slots.
+  std::vector<LibraryUse> library_calls;  // In the order of their slots.
   int64_t scratch_bytes = 0;              // Per thread, in whole cache lines.
   int64_t arena_bytes = 0;
 };

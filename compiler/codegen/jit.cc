@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <mutex>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/text/text.h"
-#include "compiler/runtime/pool.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -22,6 +22,8 @@ namespace {
 
 // Evaluating a program with this many elements and operations takes about as long as compiling it.
 constexpr double kWorkWorthCompiling = 100'000;
+// Far more than one model has, and some tens of megabytes.
+constexpr size_t kMostOneOffsKept = 1000;
 
 // Puts all sections in one mapping, code first, so that they are within reach of each other.
 class KernelMemory : public llvm::RuntimeDyld::MemoryManager {
@@ -112,11 +114,15 @@ Array Poisoned(Type type, std::vector<int64_t> shape) {
   return array;
 }
 
-absl::StatusOr<Array> GivenOperand(const Tensor& tensor, const Arrays& operands,
-                                   const Sizes& sizes) {
+absl::StatusOr<Array> GivenArgument(const KernelArgument& argument, const Arrays& operands) {
+  if (argument.prepack) {
+    WHET_ASSIGN_OR_RETURN(const Arrays packed, OneOffRunner().Run(*argument.prepack, operands));
+    return packed.begin()->second;
+  }
+  const Tensor& tensor = argument.tensor;
   const auto found = operands.find(tensor.name);
   if (found == operands.end()) return BadInput("operand ", tensor.name, " is missing");
-  const std::vector<int64_t> shape = Evaluate(tensor.shape, sizes);
+  const std::vector<int64_t> shape = Evaluate(tensor.shape, {});
   if (found->second.type() != tensor.type || found->second.shape() != shape) {
     return BadInput("operand ", tensor.name, " must be ", TypeName(tensor.type), "[",
                     absl::StrJoin(shape, ", "), "]");
@@ -124,47 +130,34 @@ absl::StatusOr<Array> GivenOperand(const Tensor& tensor, const Arrays& operands,
   return found->second;
 }
 
-absl::StatusOr<Array> MakeArgument(const Program& workload, const KernelArgument& argument,
-                                   const Arrays& operands, const Sizes& sizes) {
-  const Tensor& tensor = argument.tensor;
-  if (argument.prepack) {
-    WHET_ASSIGN_OR_RETURN(const Arrays packed, OneOffRunner().Run(*argument.prepack, operands));
-    return packed.begin()->second;
-  }
-  if (workload.IsOutput(tensor.name)) return Poisoned(tensor.type, Evaluate(tensor.shape, sizes));
-  return GivenOperand(tensor, operands, sizes);
-}
-
 absl::StatusOr<Arrays> CallKernel(const Program& workload, const Kernel& kernel,
-                                  WhetKernel function, const Arrays& operands, const Sizes& sizes,
-                                  int threads) {
-  std::vector<int64_t> symbol_values;
-  for (const std::string& symbol : Symbols(workload)) {
-    if (!sizes.contains(symbol)) return BadInput("no size is given for ", symbol);
-    symbol_values.push_back(sizes.at(symbol));
-  }
-  Arrays outputs;
-  std::vector<Array> arguments;
+                                  WhetKernel function, const Arrays& operands, Arrays outputs = {},
+                                  WhetPool* pool = nullptr, int threads = 1) {
+  const std::shared_ptr<WhetPool> own(pool ? nullptr : WhetPoolCreate(threads), WhetPoolDestroy);
+  if (pool == nullptr) pool = own.get();
+  if (pool == nullptr) return absl::ResourceExhaustedError("cannot start threads");
+  std::vector<Array> given;
   std::vector<void*> pointers;
   for (const KernelArgument& argument : kernel.arguments) {
-    WHET_ASSIGN_OR_RETURN(const Array array, MakeArgument(workload, argument, operands, sizes));
-    if (workload.IsOutput(argument.tensor.name)) outputs.emplace(argument.tensor.name, array);
-    arguments.push_back(array);
-    pointers.push_back(array.data());
+    const auto& [name, type, shape] = argument.tensor;
+    if (!argument.prepack && workload.IsOutput(name)) {
+      if (!outputs.contains(name)) outputs.emplace(name, Poisoned(type, Evaluate(shape, {})));
+      pointers.push_back(outputs.at(name).data());
+    } else {
+      WHET_ASSIGN_OR_RETURN(const Array array, GivenArgument(argument, operands));
+      pointers.push_back(given.emplace_back(array).data());
+    }
   }
 
-  const auto stride = static_cast<int64_t>(llvm::alignTo(kernel.scratch_bytes.Evaluate(sizes), 64));
+  const auto stride = static_cast<int64_t>(llvm::alignTo(kernel.scratch_bytes.Evaluate({}), 64));
   const Array scratch = Poisoned(Type::kU8, {threads, stride});
-  const Array shared = Poisoned(Type::kU8, {kernel.shared_bytes.Evaluate(sizes)});
-  WhetTeam team{WhetPoolCreate(threads), reinterpret_cast<char*>(scratch.data()), stride};
-  if (team.pool == nullptr) return absl::ResourceExhaustedError("cannot start threads");
+  const Array shared = Poisoned(Type::kU8, {kernel.shared_bytes.Evaluate({})});
+  WhetTeam team{pool, reinterpret_cast<char*>(scratch.data()), stride};
   WhetCall call{.arguments = pointers.data(),
-                .sizes = symbol_values.data(),
                 .shared = reinterpret_cast<char*>(shared.data()),
                 .parallel_for = WhetParallelFor,
                 .pool = &team};
   function(&call);
-  WhetPoolDestroy(team.pool);
   if (call.out_of_range != 0) return absl::OutOfRangeError("a lookup is out of range");
   return outputs;
 }
@@ -217,22 +210,39 @@ struct OneOffRunner::Compiled {
   LoadedKernel code;
 };
 
-absl::StatusOr<Arrays> OneOffRunner::Run(const Program& program, const Arrays& operands) {
-  if (OneOffWork(program) < kWorkWorthCompiling) return Evaluate(program, operands);
+absl::StatusOr<std::shared_ptr<OneOffRunner::Compiled>> OneOffRunner::CodeOf(
+    const Program& program) {
   std::shared_ptr<Compiled> compiled;
+  if (OneOffWork(program) < kWorkWorthCompiling) return compiled;
   {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
+    if (compiled_.size() > kMostOneOffsKept) compiled_.clear();
     compiled = compiled_.try_emplace(ToString(program), std::make_shared<Compiled>()).first->second;
   }
   std::call_once(compiled->once, [&] { compiled->status = compiled->Build(program); });
   WHET_RETURN_IF_ERROR(compiled->status);
-  return CallKernel(program, compiled->kernel, compiled->code.function(), operands, {}, 1);
+  return compiled;
+}
+
+absl::StatusOr<Arrays> OneOffRunner::Run(const Program& program, const Arrays& operands,
+                                         Arrays outputs, WhetPool* pool, int threads) {
+  WHET_ASSIGN_OR_RETURN(const std::shared_ptr<Compiled> compiled, CodeOf(program));
+  if (compiled != nullptr) {
+    return CallKernel(program, compiled->kernel, compiled->code.function(), operands,
+                      std::move(outputs), pool, threads);
+  }
+  WHET_ASSIGN_OR_RETURN(const Arrays results, Evaluate(program, operands));
+  for (const auto& [name, result] : results) {
+    const auto [output, is_new] = outputs.emplace(name, result);
+    if (!is_new) std::copy_n(result.data(), result.byte_size(), output->second.data());
+  }
+  return outputs;
 }
 
 absl::StatusOr<Arrays> RunKernel(const Program& workload, const Kernel& kernel,
-                                 const Arrays& operands, const Sizes& sizes, int threads) {
+                                 const Arrays& operands) {
   WHET_ASSIGN_OR_RETURN(const LoadedKernel code, LoadedKernel::Load(kernel));
-  return CallKernel(workload, kernel, code.function(), operands, sizes, threads);
+  return CallKernel(workload, kernel, code.function(), operands);
 }
 
 }  // namespace whet

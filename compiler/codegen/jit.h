@@ -3,14 +3,14 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "compiler/codegen/kernel.h"
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
-#include "compiler/runtime/call.h"
+#include "compiler/runtime/pool.h"
 
 namespace whet {
 
@@ -34,22 +34,29 @@ class LoadedKernel {
 };
 
 // Runs programs without symbols, such as prepack graphs, the quickest way: small ones are
-// evaluated, and large ones are compiled once and remembered. Safe to use from several threads.
+// evaluated, and large ones are compiled once and a bounded number are kept. Safe to use from
+// several threads.
 class OneOffRunner {
  public:
-  // As Evaluate.
-  absl::StatusOr<Arrays> Run(const Program& program, const Arrays& operands);
+  // As Evaluate. An output that is in `outputs` is written there. `pool` has `threads` threads.
+  absl::StatusOr<Arrays> Run(const Program& program, const Arrays& operands, Arrays outputs = {},
+                             WhetPool* pool = nullptr, int threads = 1);
+  // Compiles the program ahead of its first run, if it is large.
+  absl::Status Prepare(const Program& program) { return CodeOf(program).status(); }
 
  private:
   struct Compiled;
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Compiled>> compiled_;  // By the program's text.
+  // Null for a program that is better evaluated.
+  absl::StatusOr<std::shared_ptr<Compiled>> CodeOf(const Program& program);
+
+  absl::Mutex mutex_;
+  // By the program's text.
+  std::map<std::string, std::shared_ptr<Compiled>> compiled_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Loads `kernel`, which was compiled from `workload`, packs its constants, runs it once on exactly
-// `threads` threads and returns the outputs. Memory that the kernel should write starts as 0xff
-// bytes. Fails as Evaluate does.
+// Loads `kernel`, compiled from a `workload` without symbols, packs its constants and runs it once.
+// Memory that the kernel should write starts as 0xff bytes. Returns and fails as Evaluate does.
 absl::StatusOr<Arrays> RunKernel(const Program& workload, const Kernel& kernel,
-                                 const Arrays& operands, const Sizes& sizes = {}, int threads = 1);
+                                 const Arrays& operands);
 
 }  // namespace whet

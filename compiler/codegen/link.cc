@@ -11,8 +11,8 @@
 
 #include <deque>
 #include <filesystem>
-#include <mutex>
 
+#include "absl/synchronization/mutex.h"
 #include "proto/status.h"
 
 LLD_HAS_DRIVER(elf)
@@ -38,8 +38,8 @@ absl::Status WriteStandIn(const std::filesystem::path& path, const std::string& 
 }
 
 absl::Status RunLld(const std::vector<std::string>& words) {
-  static std::mutex mutex;  // LLD keeps its state in globals.
-  const std::lock_guard lock(mutex);
+  static absl::Mutex mutex(absl::kConstInit);  // Guards the globals in which LLD keeps its state.
+  const absl::MutexLock lock(&mutex);
   std::vector<const char*> arguments = {"ld.lld"};
   for (const std::string& word : words) arguments.push_back(word.c_str());
   std::string messages;

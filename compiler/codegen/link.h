@@ -18,8 +18,8 @@ absl::StatusOr<std::string> RenameSymbols(
 // cannot write to an `output` that has a % in it.
 //
 // A shared library takes what its objects do not define from glibc, at whatever version the loading
-// machine has. It names libm, and also libpthread and libdl, which were apart from libc until glibc
-// 2.34. Stand-ins for all four are left beside `output`.
+// machine has. It names libm, and also libpthread and libdl, which were separate from libc until
+// glibc 2.34. Stand-ins for all four are left beside `output`.
 absl::Status LinkSharedLibrary(const std::vector<std::string>& objects, const std::string& output);
 absl::Status WriteStaticLibrary(const std::vector<std::string>& objects, const std::string& output);
 

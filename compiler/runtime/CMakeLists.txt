@@ -1,9 +1,10 @@
-add_library(whet_runtime STATIC cpu.c frame.c pool.c)
+set(runtime checks.c checksum.c context.c cpu.c frame.c model.c pool.c run.c)
+add_library(whet_runtime STATIC ${runtime})
 target_compile_definitions(whet_runtime PRIVATE _GNU_SOURCE)
 target_link_libraries(whet_runtime PUBLIC Threads::Threads)
 
 set(libraries backend.c blas.c calls.c dnnl.c dnnl_activation.c dnnl_api.c dnnl_choice.c
-  dnnl_steps.c dnnl_tensors.c exact_integers.c non_finite.c piece.c)
+  dnnl_steps.c dnnl_tensors.c exact_integers.c non_finite.c piece.c support.c)
 list(TRANSFORM libraries PREPEND libraries/)
 add_library(whet_runtime_libraries STATIC ${libraries})
 target_compile_definitions(whet_runtime_libraries PRIVATE _GNU_SOURCE)
@@ -48,10 +49,8 @@ function(whet_model_object name)
   add_dependencies(whet_model_runtime whet_${name}_objects)
 endfunction()
 
-set(interface checks.c checksum.c context.c model.c run.c)
-whet_model_object(model_runtime ${interface} cpu.c frame.c pool.c)
+whet_model_object(model_runtime ${runtime} exports.c)
 whet_model_object(model_libraries ${libraries})
 
-# Only so that editors and linters know how these files are compiled.
-add_library(whet_model_runtime_sources OBJECT EXCLUDE_FROM_ALL ${interface})
-target_compile_definitions(whet_model_runtime_sources PRIVATE _GNU_SOURCE)
+# Only so that editors and linters know how this file is compiled.
+add_library(whet_model_runtime_sources OBJECT EXCLUDE_FROM_ALL exports.c)

@@ -22,24 +22,12 @@ static struct TypeFacts FactsOf(int32_t type) {
   return known ? kFacts[type] : (struct TypeFacts){"an unknown type", 1};
 }
 
-static void AppendList(whet_status* status, const char* format, va_list arguments) {
-  const size_t used = strlen(status->message);
-  vsnprintf(status->message + used, sizeof status->message - used, format, arguments);
-}
-
-__attribute__((format(printf, 2, 3))) static void Append(whet_status* status, const char* format,
-                                                         ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  AppendList(status, format, arguments);
-  va_end(arguments);
-}
-
 bool WhetFail(whet_status* status, int32_t code, const char* format, ...) {
   status->code = code;
   va_list arguments;
   va_start(arguments, format);
-  AppendList(status, format, arguments);
+  const size_t used = strlen(status->message);
+  vsnprintf(status->message + used, sizeof status->message - used, format, arguments);
   va_end(arguments);
   return false;
 }
@@ -50,7 +38,7 @@ void WhetCopyCommonFields(void* to, const void* from, uint32_t size, uint32_t ou
   memcpy(to, &common, sizeof common);
 }
 
-// Any size that ends between two fields will do. One beyond all reason was never set.
+// Accepts any size that ends between two fields. A huge one means that it was never set.
 bool WhetCheckStructSize(const char* name, uint32_t size, whet_status* status) {
   const uint32_t largest = 4096;
   return size == sizeof size || (size > 0 && size <= largest && size % sizeof(int64_t) == 0) ||
@@ -58,9 +46,11 @@ bool WhetCheckStructSize(const char* name, uint32_t size, whet_status* status) {
                   "struct_size is %" PRIu32 ", but must be sizeof(%s)", size, name);
 }
 
-bool WhetReadOptions(const whet_options* given, whet_options* options, whet_status* status) {
-  *options = (whet_options){0};
-  if (!given) return true;
+bool WhetReadOptions(const whet_options* given, int tuned_threads, whet_options* options,
+                     whet_status* status) {
+  static const whet_options kDefaults = {sizeof kDefaults};
+  *options = kDefaults;
+  if (!given) given = &kDefaults;
   if (!WhetCheckStructSize("whet_options", given->struct_size, status)) return false;
   WhetCopyCommonFields(options, given, given->struct_size, sizeof *options);
   uint64_t unknown = options->flags & ~(uint64_t)WHET_SKIP_CHECKSUM;
@@ -72,7 +62,11 @@ bool WhetReadOptions(const whet_options* given, whet_options* options, whet_stat
                     "an option is set that this library does not know; set it to zero, or compile "
                     "the model with a newer Whet");
   }
-  return options->threads >= 0 || WhetFail(status, WHET_INVALID_ARGUMENT, "`threads` is negative");
+  if (options->threads < 0) return WhetFail(status, WHET_INVALID_ARGUMENT, "`threads` is negative");
+  if (options->threads == 0) options->threads = tuned_threads;
+  const int usable = options->threads > 1 ? WhetUsableCpus() : 1;
+  if (options->threads > usable) options->threads = usable;
+  return true;
 }
 
 // How many dimensions the caller's struct has room for. Negative if it ends before them.
@@ -97,10 +91,10 @@ bool WhetCheckCpu(uint64_t needed_features, whet_status* status) {
   if (!missing) return true;
   WhetFail(status, WHET_UNSUPPORTED_CPU, "this CPU lacks");
   for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
-    if (missing >> feature & 1) Append(status, " %s", WhetFeatureName(feature));
+    if (missing >> feature & 1) WhetFail(status, status->code, " %s", WhetFeatureName(feature));
   }
-  Append(status, ", which the model was compiled to use; compile it for another --target");
-  return false;
+  return WhetFail(status, status->code,
+                  ", which the model was compiled to use; compile it for another --target");
 }
 
 // Whether it is `expected`, or would be in the version that had no checksum.
@@ -175,16 +169,15 @@ bool WhetCheckForm(const char* role, const whet_tensor_info* info, const whet_te
   if (HasFixedDimensions(info, tensor)) return true;
   WhetFail(status, WHET_WRONG_SHAPE, "%s '%.200s' has the wrong shape: [", role, info->name);
   for (int axis = 0; axis < tensor->rank && axis < ShapeRoom(tensor); ++axis) {
-    Append(status, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
+    WhetFail(status, status->code, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
   }
-  Append(status, "], but must be [");
+  WhetFail(status, status->code, "], but must be [");
   for (int axis = 0; axis < info->rank; ++axis) {
     const whet_dimension* dimension = info->dimensions[axis];
-    Append(status, "%s%s", axis ? ", " : "", dimension->name);
-    if (!*dimension->name) Append(status, "%" PRId64, dimension->lowest);
+    WhetFail(status, status->code, "%s%s", axis ? ", " : "", dimension->name);
+    if (!*dimension->name) WhetFail(status, status->code, "%" PRId64, dimension->lowest);
   }
-  Append(status, "]");
-  return false;
+  return WhetFail(status, status->code, "]");
 }
 
 bool WhetCheckData(const char* role, const whet_tensor_info* info, const whet_tensor* tensor,

@@ -1,4 +1,4 @@
-// Judges what the caller of a compiled model passes in. Inside compiled models only.
+// Validates what the caller of a compiled model passes in.
 //
 // Each check returns true, or fills `status` and returns false. `role` is "input", "output" or
 // "weight".
@@ -8,7 +8,7 @@
 
 #include "compiler/runtime/tables.h"
 
-// Returns false.
+// Sets the code, adds to the message, and returns false.
 __attribute__((format(printf, 3, 4))) bool WhetFail(whet_status* status, int32_t code,
                                                     const char* format, ...);
 
@@ -19,8 +19,10 @@ void WhetCopyCommonFields(void* to, const void* from, uint32_t size, uint32_t ou
 // That `size` can be the size of some version of the struct that is called `name`.
 bool WhetCheckStructSize(const char* name, uint32_t size, whet_status* status);
 
-// Fills `options` from the caller's, which may be null, or of an older or newer version.
-bool WhetReadOptions(const whet_options* given, whet_options* options, whet_status* status);
+// Fills `options` from the caller's, which may be null, or of an older or newer version. Its
+// threads are the caller's or else `tuned_threads`, and at most as many as can run at once.
+bool WhetReadOptions(const whet_options* given, int tuned_threads, whet_options* options,
+                     whet_status* status);
 
 // The caller's structs may be of another size than ours, so an array cannot simply be indexed.
 whet_tensor* WhetTensorAt(const whet_tensor* tensors, size_t index);

@@ -1,6 +1,7 @@
 #include "compiler/runtime/cpu.h"
 
 #include <limits.h>
+#include <math.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -94,17 +95,18 @@ static double QuotaOfGroup(const char* folder) {
   return quota < 1 || period < 1 ? INT_MAX : quota / period;
 }
 
-static bool ListsCpu(char* controllers) {
+static bool Lists(char* controllers, const char* controller) {
   for (const char* name = NULL; (name = strsep(&controllers, ","));) {
-    if (strcmp(name, "cpu") == 0) return true;
+    if (strcmp(name, controller) == 0) return true;
   }
   return false;
 }
 
-double WhetCgroupCpus(const char* membership_path, const char* root) {
+double WhetCgroupLimit(const char* membership_path, const char* root, const char* controller,
+                       double (*limit_of)(const char* folder)) {
   FILE* membership = fopen(membership_path, "re");
-  if (!membership) return INT_MAX;
-  double cpus = INT_MAX;
+  if (!membership) return INFINITY;
+  double lowest = INFINITY;
   char line[PATH_MAX];
   while (fgets(line, sizeof line, membership)) {
     char* rest = line;  // ID:CONTROLLERS:GROUP, with no controllers in version 2.
@@ -112,20 +114,24 @@ double WhetCgroupCpus(const char* membership_path, const char* root) {
     char* controllers = strsep(&rest, ":");
     const char* group = strsep(&rest, "\n");
     if (!group) continue;
-    const char* hierarchy = *controllers ? "/cpu" : "";
-    if (*controllers && !ListsCpu(controllers)) continue;
+    const char* hierarchy = *controllers ? controller : "";
+    if (*controllers && !Lists(controllers, controller)) continue;
 
     // A container may have its own group mounted as the root, so missing folders are passed over.
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s%s/", root, hierarchy, group);
-    const char* top = folder + strlen(root) + strlen(hierarchy);
+    snprintf(folder, sizeof folder, "%s/%s%s/", root, hierarchy, group);
+    const char* top = folder + strlen(root) + 1 + strlen(hierarchy);
     for (char* end = NULL; (end = strrchr(folder, '/')) && end >= top;) {
       *end = '\0';
-      cpus = Fewer(cpus, QuotaOfGroup(folder));
+      lowest = Fewer(lowest, limit_of(folder));
     }
   }
   fclose(membership);
-  return cpus;
+  return lowest;
+}
+
+double WhetCgroupCpus(const char* membership_path, const char* root) {
+  return Fewer(INT_MAX, WhetCgroupLimit(membership_path, root, "cpu", QuotaOfGroup));
 }
 
 int WhetUsableCpus(void) {

@@ -34,8 +34,12 @@ uint64_t WhetCpuFeatures(void);
 // quota, rounded up. At least 1.
 int WhetUsableCpus(void);
 
-// The tightest quota, in CPUs, of the groups that `membership_path` lists in the format
-// of /proc/self/cgroup, and of their ancestors under the mount point `root`. INT_MAX if none.
+// The lowest that `limit_of` gives for the folders of the groups that `membership_path` lists for
+// `controller`, in the format of /proc/self/cgroup, and of their ancestors under the mount point
+// `root`. Infinite if there are none.
+double WhetCgroupLimit(const char* membership_path, const char* root, const char* controller,
+                       double (*limit_of)(const char* folder));
+// That limit for the CPU quota, in CPUs. INT_MAX if there is none.
 double WhetCgroupCpus(const char* membership_path, const char* root);
 
 #ifdef __cplusplus

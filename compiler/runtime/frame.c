@@ -101,6 +101,10 @@ void WhetFrameBind(struct WhetFrame* frame, const int64_t* values) {
 const struct WhetStep* WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns) {
   int64_t then = step_ns ? WhetNanoseconds() : 0;
   for (int64_t s = 0; s < frame->routine->step_count; ++s) {
+    if (frame->hook) {
+      if (!frame->hook(frame->hook_state, s)) return &frame->routine->steps[s];
+      if (step_ns) then = WhetNanoseconds();
+    }
     struct WhetCall* call = &frame->calls[s];
     frame->kernels[s](call);
     if (call->out_of_range) {

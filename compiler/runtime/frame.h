@@ -22,6 +22,10 @@ struct WhetFrame {
   WhetKernel* kernels;
   void** arguments;
   int64_t* sizes;
+  // If set, it is called before each step, and a profile leaves its time out. If it returns false,
+  // the run ends as though that step had failed.
+  bool (*hook)(void* state, int64_t step);
+  void* hook_state;
 };
 
 // False if memory is short. Either way the frame must be released, and it must not move.

@@ -1,32 +1,30 @@
-// What the files that implement interface.h share. They work from the tables of the one model that
-// they are linked with. Inside compiled models only.
+// What the files that implement interface.h and entry_points.h share.
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
 #include "compiler/runtime/checks.h"
+#include "compiler/runtime/entry_points.h"
 #include "compiler/runtime/frame.h"
-#include "compiler/runtime/interface.h"
 
 #define WHET_EXPORTED __attribute__((visibility("default")))
 
-extern const struct WhetTables kWhetTables __attribute__((visibility("hidden")));
-static const whet_descriptor* const kDescriptor = &kWhetTables.descriptor;
+// In every version both handles begin with an address inside their own library, by which another
+// library's functions know to refuse them. It is this one.
+extern char WhetHandleOwner;
 
-// In every version both handles begin with their library's tables, by which another library's
-// functions know to refuse them.
 struct whet_model {
+  const void* owner;
   const struct WhetTables* tables;
   const char* packed;
-  struct WhetPool* pool;
-  struct WhetLibraries* libraries;
-  int threads;
+  struct WhetShared resources;
+  bool borrowed;  // The resources are the caller's, and not the model's own.
   atomic_int contexts;
 };
 
 struct whet_context {
-  const struct WhetTables* tables;
+  const void* owner;
   whet_model* model;
   struct WhetFrame frame;
   struct WhetLibraryContext* libraries;
@@ -49,9 +47,8 @@ static inline bool WhetCheckNotNull(const void* pointer, const char* name, whet_
 
 static inline bool WhetCheckHandle(const void* handle, const char* name, whet_status* status) {
   if (!WhetCheckNotNull(handle, name, status)) return false;
-  return *(const struct WhetTables* const*)handle == &kWhetTables ||
-         WhetFail(status, WHET_INVALID_ARGUMENT, "`%s` does not belong to %s", name,
-                  kDescriptor->name);
+  return *(const void* const*)handle == &WhetHandleOwner ||
+         WhetFail(status, WHET_INVALID_ARGUMENT, "`%s` belongs to another library", name);
 }
 
 static inline bool WhetRunFrame(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {

@@ -26,24 +26,25 @@ static int64_t ApplyFormula(const struct WhetFormula* formula, const int64_t* va
 }
 
 static bool ReadSymbols(whet_context* context, const whet_tensor* inputs, whet_status* status) {
-  for (uint32_t i = 0; i < kDescriptor->symbol_count; ++i) {
-    const struct WhetSymbol source = kWhetTables.symbols[i];
-    const whet_dimension* symbol = kDescriptor->symbols[i];
+  const struct WhetTables* tables = context->model->tables;
+  for (uint32_t i = 0; i < tables->descriptor.symbol_count; ++i) {
+    const struct WhetSymbol source = tables->symbols[i];
+    const whet_dimension* symbol = tables->descriptor.symbols[i];
     const int64_t size = WhetTensorAt(inputs, source.input)->shape[source.axis];
     if (size < symbol->lowest || size > symbol->highest) {
       return WhetFail(status, WHET_SIZE_OUT_OF_RANGE,
                       "%.100s is %" PRId64 " in input '%.200s', outside the range %" PRId64
                       "..%" PRId64 " that the model was compiled for",
-                      symbol->name, size, kDescriptor->inputs[source.input]->name, symbol->lowest,
-                      symbol->highest);
+                      symbol->name, size, tables->descriptor.inputs[source.input]->name,
+                      symbol->lowest, symbol->highest);
     }
     if (context->values[i] != size) context->evaluated = false;
     context->values[i] = size;
   }
   if (context->evaluated) return true;
-  int64_t* results = context->values + kDescriptor->symbol_count;
-  for (int64_t i = 0; i < kWhetTables.formula_count; ++i) {
-    results[i] = ApplyFormula(&kWhetTables.formulas[i], context->values);
+  int64_t* results = context->values + tables->descriptor.symbol_count;
+  for (int64_t i = 0; i < tables->formula_count; ++i) {
+    results[i] = ApplyFormula(&tables->formulas[i], context->values);
   }
   context->evaluated = true;
   context->bound = false;
@@ -53,23 +54,24 @@ static bool ReadSymbols(whet_context* context, const whet_tensor* inputs, whet_s
 // Checks the inputs' types and shapes, and sets those of the outputs.
 static bool Infer(whet_context* context, const whet_tensor* inputs, size_t input_count,
                   whet_tensor* outputs, size_t output_count, whet_status* status) {
-  if (!WhetCheckHandle(context, "context", status) ||
-      !WhetCheckArray("input", inputs, input_count, kDescriptor->inputs, kDescriptor->input_count,
+  if (!WhetCheckHandle(context, "context", status)) return false;
+  const whet_descriptor* descriptor = &context->model->tables->descriptor;
+  if (!WhetCheckArray("input", inputs, input_count, descriptor->inputs, descriptor->input_count,
                       status) ||
-      !WhetCheckArray("output", outputs, output_count, kDescriptor->outputs,
-                      kDescriptor->output_count, status)) {
+      !WhetCheckArray("output", outputs, output_count, descriptor->outputs,
+                      descriptor->output_count, status)) {
     return false;
   }
   for (size_t i = 0; i < input_count; ++i) {
-    if (!WhetCheckForm("input", kDescriptor->inputs[i], WhetTensorAt(inputs, i), status)) {
+    if (!WhetCheckForm("input", descriptor->inputs[i], WhetTensorAt(inputs, i), status)) {
       return false;
     }
   }
   if (!ReadSymbols(context, inputs, status)) return false;
 
-  const int32_t* dimension = kWhetTables.dimensions;
+  const int32_t* dimension = context->model->tables->dimensions;
   for (size_t i = 0; i < input_count; ++i) {
-    const whet_tensor_info* info = kDescriptor->inputs[i];
+    const whet_tensor_info* info = descriptor->inputs[i];
     const int64_t* shape = WhetTensorAt(inputs, i)->shape;
     for (int axis = 0; axis < info->rank; ++axis) {
       const int64_t expected = context->values[*dimension++];
@@ -82,8 +84,8 @@ static bool Infer(whet_context* context, const whet_tensor* inputs, size_t input
   }
   for (size_t i = 0; i < output_count; ++i) {
     whet_tensor* output = WhetTensorAt(outputs, i);
-    output->type = kDescriptor->outputs[i]->type;
-    output->rank = kDescriptor->outputs[i]->rank;
+    output->type = descriptor->outputs[i]->type;
+    output->rank = descriptor->outputs[i]->rank;
     for (int axis = 0; axis < output->rank; ++axis) {
       output->shape[axis] = context->values[*dimension++];
     }
@@ -113,10 +115,10 @@ static bool SetBases(whet_context* context, const char* role, const whet_tensor_
   return true;
 }
 
-static bool CheckDisjoint(const whet_tensor* inputs, const whet_tensor* outputs,
-                          whet_status* status) {
-  const size_t input_count = kDescriptor->input_count;
-  for (size_t i = 0; i < kDescriptor->output_count; ++i) {
+static bool CheckDisjoint(const whet_descriptor* descriptor, const whet_tensor* inputs,
+                          const whet_tensor* outputs, whet_status* status) {
+  const size_t input_count = descriptor->input_count;
+  for (size_t i = 0; i < descriptor->output_count; ++i) {
     const whet_tensor* output = WhetTensorAt(outputs, i);
     const uint64_t bytes = WhetTensorBytes(output);
     for (size_t j = 0; j < input_count + i; ++j) {
@@ -124,7 +126,7 @@ static bool CheckDisjoint(const whet_tensor* inputs, const whet_tensor* outputs,
           j < input_count ? WhetTensorAt(inputs, j) : WhetTensorAt(outputs, j - input_count);
       if (WhetOverlap(output->data, bytes, other->data, WhetTensorBytes(other))) {
         return WhetFail(status, WHET_INVALID_ARGUMENT, "output '%.200s' overlaps another tensor",
-                        kDescriptor->outputs[i]->name);
+                        descriptor->outputs[i]->name);
       }
     }
   }
@@ -135,19 +137,20 @@ WHET_EXPORTED whet_status MODEL_run(whet_context* context, const whet_tensor* in
                                     size_t input_count, whet_tensor* outputs, size_t output_count) {
   whet_status status = WhetSuccess();
   if (!Infer(context, inputs, input_count, outputs, output_count, &status)) return status;
+  const whet_descriptor* descriptor = &context->model->tables->descriptor;
   char** bases = context->frame.bases + kWhetFirstTensor;
-  if (!SetBases(context, "input", kDescriptor->inputs, inputs, input_count, bases, &status) ||
-      !SetBases(context, "output", kDescriptor->outputs, outputs, output_count, bases + input_count,
+  if (!SetBases(context, "input", descriptor->inputs, inputs, input_count, bases, &status) ||
+      !SetBases(context, "output", descriptor->outputs, outputs, output_count, bases + input_count,
                 &status)) {
     return status;
   }
   if (!context->bound) {
-    if (!CheckDisjoint(inputs, outputs, &status)) return status;
+    if (!CheckDisjoint(descriptor, inputs, outputs, &status)) return status;
     WhetFrameBind(&context->frame, context->values);
     context->bound = true;
   }
   if (!WhetRunFrame(&context->frame, context->step_ns, &status) && context->libraries) {
-    kWhetTables.libraries->failed(context->libraries, &status);
+    context->model->tables->libraries->failed(context->libraries, &status);
   }
   return status;
 }

@@ -3,9 +3,10 @@
 // every target.
 #pragma once
 
+#include <stdbool.h>  // NOLINT(modernize-deprecated-headers)
+
 #include "compiler/runtime/call.h"
 #include "compiler/runtime/interface.h"
-#include "compiler/runtime/libraries/calls.h"
 
 // NOLINTBEGIN(performance-enum-size, modernize-avoid-c-arrays)
 
@@ -109,10 +110,33 @@ struct WhetTables {
   struct WhetRoutine run;
   struct WhetRoutine prepack;
   struct WhetPackedHeader header;
-  const char* baked;                             // Null unless the weights are.
-  const struct WhetLibraryFunctions* libraries;  // Null unless there are calls of them.
-  const struct WhetLibraryCall* library_calls;
+  const char* baked;                             // Null unless the weights are baked in.
+  const struct WhetLibraryFunctions* libraries;  // Null unless a step calls a library.
+  const struct WhetLibraryCall* library_calls;   // Only the folder `libraries` looks inside.
   int64_t library_call_count;
+};
+
+// The loaded libraries, and the weights as they have laid them out. Safe to share between threads.
+struct WhetLibraries;
+// What one calling thread needs to run the calls.
+struct WhetLibraryContext;
+
+// A table, so that a model that calls no library can do without that folder. A function that fails
+// fills `status`, and those that destroy accept null.
+struct WhetLibraryFunctions {
+  struct WhetLibraries* (*create)(int threads, whet_status* status);
+  void (*destroy)(struct WhetLibraries* libraries);
+  // Loads the libraries that the tables' calls use, and has them lay out the weights that are new
+  // to them. If `lazy`, that waits for each call's first run. `constants` outlives the libraries.
+  struct WhetLibraryContext* (*create_context)(struct WhetLibraries* libraries,
+                                               const struct WhetTables* tables,
+                                               const char* constants, bool lazy,
+                                               whet_status* status);
+  void (*destroy_context)(struct WhetLibraryContext* context);
+  // An array with a pointer for each call. The address of one is that call's first argument.
+  void** (*slots)(struct WhetLibraryContext* context);
+  // If the last call failed, says why and returns true.
+  bool (*failed)(struct WhetLibraryContext* context, whet_status* status);
 };
 
 // NOLINTEND(performance-enum-size, modernize-avoid-c-arrays)

@@ -1,6 +1,5 @@
 #include "measure/harness/callable.h"
 
-#include "compiler/backends/library_call.h"
 #include "compiler/runtime/libraries/calls.h"
 #include "proto/status.h"
 
@@ -21,8 +20,10 @@ class PreparedLibraryCall {
     const int64_t weights = call_.operation.views[kWhetWeights].argument;
     const auto* constants = static_cast<char*>(weights > 0 ? arguments[weights - 1] : nullptr);
     whet_status status{};
-    libraries_ = kWhetLibraryFunctions.create(&call_, 1, constants, threads, &status);
-    if (libraries_ != nullptr) context_ = kWhetLibraryFunctions.create_context(libraries_, &status);
+    libraries_ = kWhetLibraryFunctions.create(threads, &status);
+    if (libraries_ == nullptr) return absl::FailedPreconditionError(status.message);
+    const WhetTables tables = {.library_calls = &call_, .library_call_count = 1};
+    context_ = kWhetLibraryFunctions.create_context(libraries_, &tables, constants, false, &status);
     return context_ != nullptr ? absl::OkStatus() : absl::FailedPreconditionError(status.message);
   }
 
@@ -57,30 +58,15 @@ absl::StatusOr<BuiltKernel> BuildStridedSchedule(const Program& workload, const 
                                                  const Target& target, std::string_view schedule,
                                                  const RowStrides& row_strides) {
   WHET_ASSIGN_OR_RETURN(const Schedule parsed, ParseSchedule(schedule));
-  if (parsed.IsGenerated()) {
-    WHET_RETURN_IF_ERROR(space.Check(parsed));
-    WHET_ASSIGN_OR_RETURN(Kernel kernel,
-                          CompileKernel(workload, parsed, target, "candidate", row_strides));
-    return BuiltKernel{std::move(kernel), space.ErrorGrowth(parsed)};
-  }
-  if (!row_strides.empty()) return BadInput("a library cannot take rows that lie apart");
-  WHET_ASSIGN_OR_RETURN(LibraryCall call, MakeLibraryCall(workload, parsed));
-  BuiltKernel built;
-  for (const auto& [tensor, prepack] : call.arguments) {
-    built.kernel.arguments.push_back({tensor, prepack});
-  }
-  built.library = std::make_shared<LibraryCall>(std::move(call));
-  return built;
-}
-
-absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
-                                          const Target& target, std::string_view schedule) {
-  return BuildStridedSchedule(workload, space, target, schedule, {});
+  if (parsed.IsGenerated()) WHET_RETURN_IF_ERROR(space.Check(parsed));
+  WHET_ASSIGN_OR_RETURN(KernelCode code,
+                        CompileSchedule(workload, parsed, target, "candidate", row_strides));
+  return BuiltKernel{std::move(code), parsed.IsGenerated() ? space.ErrorGrowth(parsed) : 1};
 }
 
 absl::Status BoundCall::Run(WhetTeam* team, char* shared) const {
   WhetCall call = {arguments_.data(), sizes_.data(), shared, WhetParallelFor, team, 0};
-  (library_ != nullptr ? WhetLibraryKernel : code_.function())(&call);
+  (library_ != nullptr ? WhetLibraryKernel : code_->loaded.function())(&call);
   if (call.out_of_range == 0) return absl::OkStatus();
   return library_ != nullptr ? library_->Failure() : absl::DataLossError("a valid lookup failed");
 }
@@ -97,16 +83,16 @@ std::string BoundCall::library_version() const {
 }
 
 std::vector<std::span<const std::byte>> BoundCall::library_constants() const {
-  if (library_ == nullptr) return {};
-  return library_->Weights();
+  return library_ != nullptr ? library_->Weights() : std::vector<std::span<const std::byte>>();
 }
 
 absl::StatusOr<Callable> Callable::Load(BuiltKernel built) {
-  Callable callable;
-  if (built.library == nullptr) {
-    WHET_ASSIGN_OR_RETURN(callable.code_, LoadedKernel::Load(built.kernel));
+  if (!built.code.library) {
+    WHET_ASSIGN_OR_RETURN(built.code.loaded, LoadedKernel::Load(built.code.kernel));
   }
-  callable.built_ = std::make_shared<BuiltKernel>(std::move(built));
+  Callable callable;
+  callable.code_ = std::make_shared<KernelCode>(std::move(built.code));
+  callable.error_growth_ = built.error_growth;
   return callable;
 }
 
@@ -115,8 +101,8 @@ absl::StatusOr<BoundCall> Callable::Bind(const std::vector<void*>& arguments, co
   BoundCall bound;
   bound.code_ = code_;
   for (const auto& [name, size] : sizes) bound.sizes_.push_back(size);
-  if (built_->library != nullptr) {
-    bound.library_ = std::make_shared<PreparedLibraryCall>(built_->library->At(sizes));
+  if (code_->library) {
+    bound.library_ = std::make_shared<PreparedLibraryCall>(code_->library->At(sizes));
     WHET_RETURN_IF_ERROR(bound.library_->Start(arguments, threads));
   }
   return bound.WithArguments(arguments);

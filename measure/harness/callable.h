@@ -8,21 +8,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/jit.h"
-#include "compiler/codegen/kernel.h"
+#include "compiler/artifact/kernel_code.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/schedule/space/space.h"
 
 namespace whet {
 
-struct LibraryCall;
 class PreparedLibraryCall;
 
 struct BuiltKernel {
-  Kernel kernel;
+  KernelCode code;
   double error_growth = 1;
-  // Set if a library does the work. The kernel then has arguments and nothing else.
-  std::shared_ptr<const LibraryCall> library;
 };
 
 // Parses, checks and compiles a schedule that may come from anywhere. Only generated code takes
@@ -30,9 +26,6 @@ struct BuiltKernel {
 absl::StatusOr<BuiltKernel> BuildStridedSchedule(const Program& workload, const Space& space,
                                                  const Target& target, std::string_view schedule,
                                                  const RowStrides& row_strides);
-// The same without row strides.
-absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
-                                          const Target& target, std::string_view schedule);
 
 // A Callable with its arguments and sizes. Copies share state, so only one may run at a time.
 class BoundCall {
@@ -53,7 +46,7 @@ class BoundCall {
  private:
   friend class Callable;
 
-  LoadedKernel code_;
+  std::shared_ptr<const KernelCode> code_;
   std::shared_ptr<PreparedLibraryCall> library_;
   std::vector<void*> arguments_;
   std::vector<int64_t> sizes_;
@@ -65,8 +58,9 @@ class Callable {
   static absl::StatusOr<Callable> Load(BuiltKernel built);
 
   // Says which arguments it takes, and how much shared and scratch memory.
-  const Kernel& kernel() const { return built_->kernel; }
-  double error_growth() const { return built_->error_growth; }
+  const Kernel& kernel() const { return code_->kernel; }
+  const std::shared_ptr<const KernelCode>& code() const { return code_; }
+  double error_growth() const { return error_growth_; }
 
   // Takes a pointer for each of kernel().arguments; the memory must outlive the result. Constants
   // must hold their values by now, the result of `prepack` where there is one, because this is when
@@ -75,8 +69,8 @@ class Callable {
                                  int threads) const;
 
  private:
-  std::shared_ptr<const BuiltKernel> built_;
-  LoadedKernel code_;
+  std::shared_ptr<const KernelCode> code_;
+  double error_growth_ = 1;
 };
 
 }  // namespace whet

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/artifact/memory_plan.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
 #include "measure/harness/host_memory.h"
@@ -11,8 +12,6 @@
 
 namespace whet {
 namespace {
-
-constexpr int kCacheLine = 64;
 
 std::span<const std::byte> BytesOf(const Array& array) {
   return {array.data(), static_cast<size_t>(array.byte_size())};
@@ -50,7 +49,7 @@ absl::Status CheckSizes(const Program& workload, const Sizes& sizes) {
 absl::StatusOr<Workspace> Workspace::Make(int64_t shared_bytes, int64_t scratch_bytes,
                                           int threads) {
   constexpr auto kEnd = GuardedBuffer::Edge::kEnd;
-  const int64_t stride = (scratch_bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+  const int64_t stride = WholeLines(scratch_bytes);
   WHET_ASSIGN_OR_RETURN(auto shared, GuardedBuffer::Make(shared_bytes, kEnd, kCacheLine));
   WHET_ASSIGN_OR_RETURN(auto scratch, GuardedBuffer::Make(stride * threads, kEnd, kCacheLine));
   return Workspace{std::move(shared), std::move(scratch), stride};
@@ -145,7 +144,7 @@ absl::StatusOr<Runnable> Harness::Buffers(const Kernel& kernel, Edge edge, HardC
 }
 
 absl::StatusOr<GuardedBuffer> Harness::Plain(const std::string& name, Edge edge) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   if (const auto found = plain_.find({name, edge}); found != plain_.end()) return found->second;
   const Arrays& operands = reference_.operands();
   WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
@@ -158,14 +157,15 @@ absl::StatusOr<GuardedBuffer> Harness::Plain(const std::string& name, Edge edge)
 
 absl::StatusOr<GuardedBuffer> Harness::Packed(const Program& prepack) {
   std::string text = ToString(prepack);
-  std::unique_lock lock(mutex_);
-  if (const GuardedBuffer* found = packed_.Find(text)) return *found;
-  lock.unlock();
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (const GuardedBuffer* found = packed_.Find(text)) return *found;
+  }
   WHET_ASSIGN_OR_RETURN(const Arrays packed, packer_.Run(prepack, reference_.operands()));
   const Array& array = packed.at(prepack.outputs.front());
   WHET_ASSIGN_OR_RETURN(GuardedBuffer buffer,
                         GuardedBuffer::ReadOnly(BytesOf(array), Edge::kEnd, kCacheLine));
-  lock.lock();
+  const absl::MutexLock lock(&mutex_);
   if (const GuardedBuffer* found = packed_.Find(text)) return *found;
   packed_.Insert(std::move(text), buffer, GuardedBuffer::ResidentBytes(array.byte_size()));
   packed_.Trim(packed_limit_bytes());

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/runtime/pool.h"
 #include "measure/harness/callable.h"
@@ -21,7 +21,7 @@
 
 namespace whet {
 
-// That `sizes` are those of the workload's symbols, and that it is valid with them.
+// Checks that `sizes` are those of the workload's symbols, and that it is valid with them.
 absl::Status CheckSizes(const Program& workload, const Sizes& sizes);
 
 // The memory that a kernel computes in, apart from its arguments.
@@ -78,7 +78,7 @@ class Harness {
  private:
   Harness(Program workload, Sizes sizes, Reference reference);
 
-  // Has all but its call, whose arguments it adds to `arguments`.
+  // Returns a Runnable without its call, and appends the arguments for that to `arguments`.
   absl::StatusOr<Runnable> Buffers(const Kernel& kernel, Edge edge, HardCase* hard_case,
                                    std::vector<void*>& arguments);
   // The buffer of an operand or output.
@@ -94,9 +94,9 @@ class Harness {
   std::optional<std::vector<HardCase>> hard_cases_;
   OneOffRunner packer_;
 
-  std::mutex mutex_;  // Guards the two below.
-  std::map<std::pair<std::string, Edge>, GuardedBuffer> plain_;
-  LruCache<GuardedBuffer> packed_;  // By the text of the prepack graph.
+  absl::Mutex mutex_;
+  std::map<std::pair<std::string, Edge>, GuardedBuffer> plain_ ABSL_GUARDED_BY(mutex_);
+  LruCache<GuardedBuffer> packed_ ABSL_GUARDED_BY(mutex_);  // By the text of the prepack graph.
 };
 
 }  // namespace whet

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "measure/harness/callable.h"
 #include "measure/harness/lru_cache.h"
 
@@ -20,8 +19,8 @@ using Builder = std::function<decltype(BuildStridedSchedule)>;
 // back to its best schedules, and whole models are made of them. Safe to use from several threads.
 class KernelCache {
  public:
-  struct Order {
-    // Equal for orders that give the same code, which does not depend on sizes.
+  struct Request {
+    // Equal for requests that give the same code, which does not depend on sizes.
     std::string Key() const;
 
     std::string_view text;  // Of `workload`.
@@ -34,19 +33,17 @@ class KernelCache {
 
   explicit KernelCache(Builder builder) : builder_(std::move(builder)) {}
 
-  absl::StatusOr<Callable> Build(const Order& order);
-  void Keep(const Order& order, const Callable& code) { KeepAs(order.Key(), code); }
+  absl::StatusOr<Callable> Build(const Request& request);
+  void Keep(const Request& request, const Callable& code);
 
-  // Builds and keeps a program without symbols that runs once, such as a prepack graph.
-  absl::StatusOr<Callable> BuildOneOff(const Program& program, const Target& target);
+  // Runs the prepack graphs of whole models, and keeps their code too.
+  OneOffRunner& packers() { return packers_; }
 
  private:
-  std::optional<Callable> Kept(const std::string& key);
-  void KeepAs(std::string key, const Callable& code);
-
   Builder builder_;
-  std::mutex mutex_;  // Guards the kernels.
-  LruCache<Callable> kernels_;
+  OneOffRunner packers_;
+  absl::Mutex mutex_;
+  LruCache<Callable> kernels_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace whet

@@ -2,7 +2,7 @@
 //
 // Run in a loop, a kernel finds its weights in L2, and schedules that read them many times or never
 // prefetch look as good as any. In a model, all the other layers have run in between. So before
-// each timed run their weights are stood in for by reading as many bytes, up to what empties L2; if
+// each timed run as many bytes as their weights have are read, up to what empties L2; if
 // the model overflows the last cache level too, the kernel's weights are flushed to memory; and its
 // inputs are read, since the layer before has just written them.
 #pragma once

@@ -13,12 +13,12 @@ namespace {
 
 constexpr double kCloseDistance = 1e-3;
 constexpr double kDriftMargin = 4;
-constexpr int kShakenRuns = 3;
+constexpr int kPerturbedRuns = 3;
 
 // What rounding may do to a long sum, relative to its usual size.
-constexpr double kFloatShake = 2e-4;
-constexpr double kHalfShake = 2e-3;
-constexpr uint32_t kBytesPerShakenByte = 1000;
+constexpr double kFloatError = 2e-4;
+constexpr double kHalfError = 2e-3;
+constexpr uint32_t kBytesPerPerturbedByte = 1000;
 
 double DistanceBetween(const Array& expected, const Array& got) {
   if (std::memcmp(expected.data(), got.data(), expected.byte_size()) == 0) return 0;
@@ -42,21 +42,23 @@ bool AreFiniteAlike(const Array& expected, const Array& got) {
 }
 
 // Moves values towards 0, so that none overflows. Wider integers are positions and exact sums.
-void Shake(const ModelTensor& tensor, std::byte* place, std::minstd_rand& random) {
+void Perturb(const LoadedModel& model, const std::string& name, std::minstd_rand& random) {
+  const ModelTensor& tensor = model.source->tensors.at(name);
   const bool is_quantised = IsInteger(tensor.type) && ByteSize(tensor.type) == 1;
   if (!is_quantised && !IsFloat(tensor.type)) return;
-  const bool strided = tensor.part && tensor.part->row_stride() != 0;
-  const int64_t row = strided ? tensor.part->row() : tensor.elements;
-  const int64_t row_stride = strided ? tensor.part->row_stride() : row;
-  const double most = tensor.type == Type::kF16 ? kHalfShake : kFloatShake;
+  const std::map<std::string, Part>& parts = model.source->partition.parts;
+  const bool strided = parts.contains(name) && parts.at(name).row_stride != 0;
+  const int64_t row = strided ? parts.at(name).row : tensor.elements;
+  const int64_t row_stride = strided ? parts.at(name).row_stride : row;
+  const double most = tensor.type == Type::kF16 ? kHalfError : kFloatError;
   for (int64_t r = 0; r * row < tensor.elements; ++r) {
-    Array values = ArrayAt(place + r * row_stride * ByteSize(tensor.type), tensor.type, {row});
+    Array values = model.Elements(name, r * row_stride, row);
     for (int64_t i = 0; i < row; ++i) {
       const double value = values.GetReal(i);
       if (!is_quantised) {
         const double fraction = static_cast<double>(random()) / std::minstd_rand::max();
         values.SetReal(i, value * (1 - most * fraction));
-      } else if (value != 0 && random() % kBytesPerShakenByte == 0) {
+      } else if (value != 0 && random() % kBytesPerPerturbedByte == 0) {
         values.SetReal(i, value - std::copysign(1, value));
       }
     }
@@ -79,7 +81,7 @@ absl::Status Agreement::Check(const Arrays& outputs) {
     const bool finite_alike = distance == 0 || AreFiniteAlike(expected, outputs.at(name));
     if (distance <= kCloseDistance && finite_alike) continue;
     if (drift_.empty()) MeasureDrift();
-    if (!finite_alike && !on_the_edge_.contains(name)) {
+    if (!finite_alike && !unstable_.contains(name)) {
       return absl::DataLossError(
           absl::StrFormat("'%s' differs from the first model's in which values are finite", name));
     }
@@ -93,21 +95,23 @@ absl::Status Agreement::Check(const Arrays& outputs) {
 }
 
 void Agreement::MeasureDrift() {
-  const ModelSteps& model = *first_.source;
+  const std::vector<ModelStep>& steps = first_.source->steps;
   std::minstd_rand random(1);
-  const auto shake_outputs = [&](size_t s) {
-    const ModelStep& step = model.steps[s];
-    for (const std::string& output : step.workload->sized.outputs) {
-      const std::string& name = step.tensors.at(output);
-      Shake(model.tensors.at(name), first_.places.at(name), random);
+  const auto perturb_step_before = [&](size_t next) {
+    if (next == 0) return absl::OkStatus();
+    for (const std::string& output : steps[next - 1].workload->sized.outputs) {
+      Perturb(first_, steps[next - 1].tensors.at(output), random);
     }
+    return absl::OkStatus();
   };
-  for (int run = 0; run < kShakenRuns; ++run) {
-    // A lookup that has been shaken out of its range leaves the outputs as they were.
-    first_.Run(shake_outputs).IgnoreError();
+  for (int run = 0; run < kPerturbedRuns; ++run) {
+    // A lookup that has been perturbed out of its range leaves the outputs as they were.
+    if (first_.session.RunWithHook(perturb_step_before).ok()) {
+      perturb_step_before(steps.size()).IgnoreError();
+    }
     for (const auto& [name, expected] : expected_) {
       drift_[name] = std::max(drift_[name], DistanceBetween(expected, first_.outputs.at(name)));
-      if (!AreFiniteAlike(expected, first_.outputs.at(name))) on_the_edge_.insert(name);
+      if (!AreFiniteAlike(expected, first_.outputs.at(name))) unstable_.insert(name);
     }
   }
 }

@@ -16,7 +16,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "measure/rounds/loaded_model.h"
+#include "measure/rounds/model_loader.h"
 
 namespace whet {
 
@@ -34,7 +34,7 @@ class Agreement {
   LoadedModel& first_;
   Arrays expected_;
   std::map<std::string, double> drift_;  // By output. Empty until it is needed.
-  std::set<std::string> on_the_edge_;    // Outputs in which the drift changes what is finite.
+  std::set<std::string> unstable_;       // Outputs in which the drift changes what is finite.
 };
 
 }  // namespace whet

@@ -36,7 +36,7 @@ absl::Status CheckLeaseBounds(const v1::Lease& lease) {
 }  // namespace
 
 // A workload at a size on a target.
-struct LeaseRunner::Subject {
+struct LeaseRunner::PreparedWorkload {
   std::unique_ptr<Harness> harness;
   Space space;
 };
@@ -49,7 +49,7 @@ LeaseRunner::~LeaseRunner() = default;
 v1::Results LeaseRunner::Measure(const v1::Lease& lease) {
   absl::StatusOr<v1::Results> results = Try(lease);
   if (lease.has_models()) malloc_trim(0);
-  progress_.kept_bytes = subjects_.weight();
+  progress_.kept_bytes = workloads_.weight();
   if (results.ok()) return *std::move(results);
   v1::Results failure;
   failure.set_error(MessageOf(results.status()));
@@ -67,24 +67,24 @@ absl::StatusOr<v1::Results> LeaseRunner::Try(const v1::Lease& lease) {
   WHET_ASSIGN_OR_RETURN(WhetPool * pool, PoolOf(target.threads));
   const Bench bench = {kernel_cache_, progress_, target, pool, start_ns, lease.time_limit_ms()};
   if (lease.has_models()) return MeasureModels(bench, lease.models());
-  WHET_ASSIGN_OR_RETURN(const Subject* subject, SubjectOf(lease, target));
-  return MeasureSchedules(bench, lease, *subject->harness, subject->space);
+  WHET_ASSIGN_OR_RETURN(const PreparedWorkload* prepared, PrepareWorkload(lease, target));
+  return MeasureSchedules(bench, lease, *prepared->harness, prepared->space);
 }
 
-absl::StatusOr<LeaseRunner::Subject*> LeaseRunner::SubjectOf(const v1::Lease& lease,
-                                                             const Target& target) {
+absl::StatusOr<LeaseRunner::PreparedWorkload*> LeaseRunner::PrepareWorkload(const v1::Lease& lease,
+                                                                            const Target& target) {
   const Sizes sizes(lease.sizes().begin(), lease.sizes().end());
   std::string key = Cat(lease.target(), "\n", absl::StrJoin(sizes, ",", absl::PairFormatter("=")),
                         "\n", lease.workload());
-  if (const auto* subject = subjects_.Find(key)) return subject->get();
+  if (const auto* prepared = workloads_.Find(key)) return prepared->get();
 
   absl::StatusOr<std::unique_ptr<Harness>> harness = Harness::Make(lease.workload(), sizes);
   WHET_RETURN_IF_ERROR(Annotate(harness.status(), "cannot measure the workload"));
   const int64_t bytes = (*harness)->footprint_bytes();
   const Space space((*harness)->workload(), sizes, target);
-  auto subject = std::make_unique<Subject>(Subject{*std::move(harness), space});
-  Subject* result = subjects_.Insert(std::move(key), std::move(subject), bytes).get();
-  subjects_.Trim(KeptBytesLimit());
+  auto prepared = std::make_unique<PreparedWorkload>(PreparedWorkload{*std::move(harness), space});
+  PreparedWorkload* result = workloads_.Insert(std::move(key), std::move(prepared), bytes).get();
+  workloads_.Trim(KeptBytesLimit());
   return result;
 }
 

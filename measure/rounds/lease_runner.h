@@ -23,16 +23,16 @@ class LeaseRunner {
   v1::Results Measure(const v1::Lease& lease);
 
  private:
-  struct Subject;
+  struct PreparedWorkload;
 
   absl::StatusOr<v1::Results> Try(const v1::Lease& lease);
-  absl::StatusOr<Subject*> SubjectOf(const v1::Lease& lease, const Target& target);
+  absl::StatusOr<PreparedWorkload*> PrepareWorkload(const v1::Lease& lease, const Target& target);
   absl::StatusOr<WhetPool*> PoolOf(int threads);
 
   KernelCache kernel_cache_;
   Progress& progress_;
   Target machine_;
-  LruCache<std::unique_ptr<Subject>> subjects_;
+  LruCache<std::unique_ptr<PreparedWorkload>> workloads_;
   std::map<int, std::shared_ptr<WhetPool>> pools_;  // By their number of threads.
 };
 

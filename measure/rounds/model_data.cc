@@ -30,9 +30,9 @@ ModelData::ModelData(std::span<const ModelSteps> models, Flavour flavour) {
       if (is_new) demands->second = DemandsOf(step.workload->sized, flavour);
       for (const Operand& operand : step.workload->sized.operands) {
         const std::string& name = step.tensors.at(operand.tensor.name);
-        if (model.tensors.at(name).role != ModelTensor::Role::kGiven) continue;
+        if (!model.tensors.at(name).given()) continue;
         Demand demand = demands->second.at(operand.tensor.name);
-        // Such an input is a mask as a rule, which a later step multiplies by something huge.
+        // Such an input is usually a mask, which a later step multiplies by something huge.
         const Type type = operand.tensor.type;
         if (!demand.binding && !operand.constant && IsInteger(type) && ByteSize(type) > 1) {
           demand.values = {0, std::min(demand.values.highest, 1.0)};
@@ -44,11 +44,11 @@ ModelData::ModelData(std::span<const ModelSteps> models, Flavour flavour) {
   }
 }
 
-void ModelData::Settle(const ModelStep& step, double input_size) {
+void ModelData::FixScales(const ModelStep& step, double input_size) {
   std::vector<Operand::Values*> weights;
   for (const auto& [own_name, name] : step.tensors) {
     const auto given = givens_.find(name);
-    if (given == givens_.end() || std::exchange(given->second.settled, true)) continue;
+    if (given == givens_.end() || std::exchange(given->second.fixed, true)) continue;
     Demand& demand = given->second.demand;
     if (!demand.binding && demand.terms > 0) weights.push_back(&demand.values);
   }

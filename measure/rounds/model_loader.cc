@@ -3,226 +3,213 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <set>
-#include <string>
+#include <numeric>
 
-#include "compiler/artifact/memory_plan.h"
+#include "compiler/runtime/libraries/calls.h"
 #include "measure/harness/guarded_buffer.h"
 #include "measure/harness/host_memory.h"
-#include "measure/judge/test_data.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
-// A compiled model has its arena and its weights in huge pages from these sizes on.
-constexpr int64_t kHugePageSize = 2 << 20;
-constexpr int64_t kLeastHugeArena = kHugePageSize / 4;
-constexpr int64_t kLeastHugeWeights = 4 * kHugePageSize;
+using Role = ModelTensor::Role;
 
-bool IsGivenOrPacked(const KernelArgument& argument, const ModelStep& step,
-                     const ModelSteps& model) {
-  return argument.prepack ||
-         model.tensors.at(step.tensors.at(argument.tensor.name)).role == ModelTensor::Role::kGiven;
+constexpr char kTooLarge[] = "the models are too large to measure on this machine";
+
+Array ArrayAt(std::byte* data, Type type, std::vector<int64_t> shape) {
+  return {type, std::move(shape), std::shared_ptr<std::byte>(std::shared_ptr<void>(), data)};
 }
 
-// Of the first float tensor that earlier steps have left for this one, or 0.
+// The TypicalSize of the first float tensor that `step` reads from an earlier one, or 0.
 double InputSizeOf(const ModelStep& step, const LoadedModel& loaded) {
   for (const Operand& operand : step.workload->sized.operands) {
     const std::string& name = step.tensors.at(operand.tensor.name);
     const ModelTensor& tensor = loaded.source->tensors.at(name);
-    const auto place = loaded.places.find(name);
-    if (place == loaded.places.end() || !IsFloat(tensor.type)) continue;
-    return TypicalSize(ArrayAt(place->second, tensor.type, {tensor.elements}));
+    if (tensor.given() || !IsFloat(tensor.type)) continue;
+    if (!loaded.executable.run.tensors.contains(name)) continue;  // No kernel touches it.
+    return TypicalSize(loaded.Elements(name, 0, tensor.elements));
   }
   return 0;
 }
 
-// The buffers of a model's arena, in the order in which a compiled model has them.
-struct ArenaBuffers {
-  ArenaBuffers(const ModelSteps& model, std::span<const Callable> code) {
-    for (int s = 0; s < std::ssize(model.steps); ++s) {
-      const ModelStep& step = model.steps[s];
-      const Kernel& kernel = code[s].kernel();
-      for (const KernelArgument& argument : kernel.arguments) {
-        if (!argument.prepack) Use(model, step.tensors.at(argument.tensor.name), s);
-      }
-      shared.push_back(lifetimes.size());
-      lifetimes.push_back({kernel.shared_bytes.Evaluate(step.workload->sizes), s, s});
-      scratch_bytes =
-          std::max(scratch_bytes, WholeLines(kernel.scratch_bytes.Evaluate(step.workload->sizes)));
-    }
-  }
-
-  void Use(const ModelSteps& model, const std::string& name, int step) {
-    const ModelTensor& tensor = model.tensors.at(name);
-    if (tensor.part) return Use(model, tensor.part->whole(), step);
-    if (tensor.role != ModelTensor::Role::kTemporary) return;
-    const auto [position, is_new] = tensors.emplace(name, lifetimes.size());
-    if (is_new) lifetimes.push_back({tensor.bytes(), step});
-    lifetimes[position->second].last = step;
-  }
-
-  std::vector<Lifetime> lifetimes;
-  // Positions among those: by the name of a temporary, and by step.
-  std::map<std::string, size_t> tensors;
-  std::vector<size_t> shared;
-  int64_t scratch_bytes = 0;  // For each thread.
-};
-
 }  // namespace
 
+Array LoadedModel::Elements(const std::string& name, int64_t first, int64_t count) const {
+  const Type type = source->tensors.at(name).type;
+  const WhetAddress address = executable.run.buffers[executable.run.tensors.at(name)].address;
+  return ArrayAt(session.Locate(address) + first * ByteSize(type), type, {count});
+}
+
 ModelLoader::ModelLoader(const Bench& bench, std::span<const ModelSteps> models, Flavour flavour)
-    : bench_(bench),
-      data_(models, flavour),
-      weights_(bench, data_),
-      bytes_left_(UsableMemoryBytes() / 3) {}
+    : bench_(bench), data_(models, flavour), bytes_left_(UsableMemoryBytes() / 3) {
+  whet_status status{};
+  libraries_.reset(kWhetLibraryFunctions.create(bench.target.threads, &status),
+                   kWhetLibraryFunctions.destroy);
+  WHET_CHECK(libraries_ != nullptr, status.message);
+  shared_ = {bench.pool, bench.target.threads, libraries_.get()};
+}
 
 absl::StatusOr<LoadedModel> ModelLoader::Load(const ModelSteps& model, Progress::Slot& slot) {
-  WHET_ASSIGN_OR_RETURN(const Code code, Build(model, slot));
-  LoadedModel loaded = {.source = &model};
-  WHET_RETURN_IF_ERROR(LayOutActivations(code, loaded));
-  WHET_RETURN_IF_ERROR(MakeRoomForWeights(code, loaded));
-  for (size_t s = 0; s < model.steps.size(); ++s) {
-    const ModelStep& step = model.steps[s];
-    {
-      const Progress::Activity packing(slot, Progress::Phase::kBuilding, kBuildLimit);
-      data_.Settle(step, InputSizeOf(step, loaded));
-      absl::StatusOr<BoundCall> call = Bind(step, code[s], loaded);
-      WHET_RETURN_IF_ERROR(Annotate(call.status(), Cat("step ", s)));
-      loaded.steps[s].call = *std::move(call);
-    }
-    const Progress::Activity running(slot, Progress::Phase::kRunning,
-                                     FirstRunLimit(CountOperations(step.workload->sized, {})));
-    const int64_t start_ns = WhetNanoseconds();
-    if (const absl::Status status = loaded.RunStep(s); !status.ok()) {
-      return absl::DataLossError(Annotate(status, Cat("step ", s)).message());
-    }
-    loaded.first_run_us += MicrosecondsSince(start_ns);
-  }
+  std::optional<Progress::Activity> building(std::in_place, slot, Progress::Phase::kBuilding,
+                                             kBuildLimit);
+  WHET_ASSIGN_OR_RETURN(Executable executable, Compile(model, *building));
+  building->Renew(kBuildLimit);
+  WHET_RETURN_IF_ERROR(Spend(executable.context_bytes()));
+  WHET_ASSIGN_OR_RETURN(const std::byte* packed, ShareConstants(executable));
+  WHET_ASSIGN_OR_RETURN(const Library library, Library::Load(executable, packed, &shared_));
+  WHET_ASSIGN_OR_RETURN(Session session, Session::Start(library));
+  building.reset();
+
+  std::fill_n(session.Locate({kWhetArena, 0}), executable.context_bytes(), GuardedBuffer::kPoison);
+  LoadedModel loaded = {&model, std::move(executable), std::move(session)};
+  WHET_RETURN_IF_ERROR(BindTensors(loaded));
+  WHET_RETURN_IF_ERROR(RunFirstTime(loaded, slot));
   return loaded;
 }
 
-absl::StatusOr<ModelLoader::Code> ModelLoader::Build(const ModelSteps& model,
-                                                     Progress::Slot& slot) const {
-  std::vector<KernelCache::Order> orders;
-  std::map<std::string, size_t> positions;  // Among the orders, by key.
-  std::vector<size_t> order_of_step;
-  for (const ModelStep& step : model.steps) {
-    const SizedWorkload& workload = *step.workload;
-    KernelCache::Order order = {workload.text, workload.program, workload.space,
-                                bench_.target, step.schedule,    step.row_strides};
-    const auto [position, is_new] = positions.emplace(order.Key(), orders.size());
-    if (is_new) orders.push_back(std::move(order));
-    order_of_step.push_back(position->second);
+absl::StatusOr<Executable> ModelLoader::Compile(const ModelSteps& model,
+                                                const Progress::Activity& building) {
+  ModelSignature signature;
+  for (const auto& [name, tensor] : model.tensors) {
+    const Operand flat = {{name, tensor.type, {tensor.elements}}};
+    if (tensor.role == Role::kInput) {
+      signature.inputs.push_back(flat);
+    } else if (tensor.role == Role::kConstant) {
+      signature.weights.push_back(flat);
+      signature.identity.places[name] = places_.try_emplace(name, places_.size()).first->second;
+    } else if (tensor.role == Role::kOutput) {
+      signature.outputs.push_back(flat);
+      signature.output_tensors.push_back(name);
+    }
   }
-
-  const Progress::Activity building(slot, Progress::Phase::kBuilding, kBuildLimit);
-  std::vector<absl::StatusOr<Callable>> built(orders.size());
-  bench_.BuildEach(orders.size(), [&](size_t i) {
+  const auto kernel_source = [&](int workload, const RowStrides& row_strides) -> SharedCode {
     building.Renew(kBuildLimit);
-    built[i] = bench_.kernel_cache.Build(orders[i]);
-    if (!built[i].ok()) return;
-    bench_.kernel_cache.Keep(orders[i], *built[i]);
-    if (absl::Status status = BuildPackers(bench_, built[i]->kernel()); !status.ok()) {
-      built[i] = std::move(status);
+    const ModelStep& step = model.steps[model.first_steps[workload]];
+    const KernelCache::Request request = {step.workload->text,  step.workload->program,
+                                          step.workload->space, bench_.target,
+                                          step.schedule,        row_strides};
+    WHET_ASSIGN_OR_RETURN(const Callable callable, bench_.kernel_cache.Build(request));
+    bench_.kernel_cache.Keep(request, callable);
+    for (const auto& [tensor, prepack] : callable.kernel().arguments) {
+      if (prepack) WHET_RETURN_IF_ERROR(bench_.kernel_cache.packers().Prepare(*prepack));
     }
-  });
-  Code code;
-  for (const size_t i : order_of_step) {
-    WHET_RETURN_IF_ERROR(Annotate(built[i].status(), Cat("step ", code.size())));
-    code.push_back(*built[i]);
-  }
-  return code;
+    return callable.code();
+  };
+  return CompileExecutable(std::move(signature), {}, model.partition, model.plan, bench_.target,
+                           {.kernel_source = kernel_source, .threads = bench_.BuildThreads()});
 }
 
-absl::Status ModelLoader::LayOutActivations(const Code& code, LoadedModel& loaded) {
-  const ModelSteps& model = *loaded.source;
-  const ArenaBuffers buffers(model, code);
-  const MemoryPlan plan = PlanMemory(buffers.lifetimes);
-  const int64_t bytes = plan.bytes + buffers.scratch_bytes * bench_.target.threads;
-  WHET_ASSIGN_OR_RETURN(loaded.arena, Allocate(bytes, bytes >= kLeastHugeArena));
-  std::byte* const arena = loaded.arena.get();
-  std::fill_n(arena, bytes, GuardedBuffer::kPoison);
-  loaded.team = {bench_.pool, reinterpret_cast<char*>(arena + plan.bytes), buffers.scratch_bytes};
-  for (const size_t position : buffers.shared) {
-    loaded.steps.push_back({.shared = reinterpret_cast<char*>(arena + plan.offsets[position])});
+absl::StatusOr<std::byte*> ModelLoader::ShareConstants(Executable& executable) {
+  const Packing& packing = executable.packing;
+  int64_t bytes = 0;
+  for (const Packing::Value& value : packing.values()) {
+    if (value.offset && !constants_.contains(value.digest)) bytes += value.bytes();
   }
-
-  for (const auto& [name, position] : buffers.tensors) {
-    loaded.places[name] = arena + plan.offsets[position];
-  }
-  for (const auto& [name, tensor] : model.tensors) {
-    if (tensor.role != ModelTensor::Role::kOutput) continue;
-    WHET_ASSIGN_OR_RETURN(const auto memory, Allocate(tensor.bytes(), /*huge_pages=*/false));
-    std::fill_n(memory.get(), tensor.bytes(), GuardedBuffer::kPoison);
-    loaded.outputs.emplace(name, Array(tensor.type, {tensor.elements}, memory));
-    loaded.places[name] = memory.get();
-  }
-  for (const auto& [name, tensor] : model.tensors) {
-    const auto whole = tensor.part ? loaded.places.find(tensor.part->whole()) : loaded.places.end();
-    if (whole == loaded.places.end()) continue;
-    loaded.places[name] = whole->second + tensor.part->offset() * ByteSize(tensor.type);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ModelLoader::MakeRoomForWeights(const Code& code, LoadedModel& loaded) {
-  const ModelSteps& model = *loaded.source;
-  std::set<std::string> keys;
-  int64_t new_bytes = 0;
-  for (size_t s = 0; s < model.steps.size(); ++s) {
-    for (const KernelArgument& argument : code[s].kernel().arguments) {
-      if (!IsGivenOrPacked(argument, model.steps[s], model)) continue;
-      const auto [key, is_new] = keys.insert(ModelWeights::KeyOf(argument, model.steps[s]));
-      if (!is_new) continue;
-      const int64_t bytes = ModelWeights::BytesOf(argument, model.steps[s]);
-      loaded.weight_bytes += bytes;
-      if (!weights_.Has(*key)) new_bytes += bytes;
-    }
-  }
-  WHET_ASSIGN_OR_RETURN(auto memory, Allocate(new_bytes, loaded.weight_bytes >= kLeastHugeWeights));
-  weights_.Continue(std::move(memory));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<BoundCall> ModelLoader::Bind(const ModelStep& step, const Callable& code,
-                                            const LoadedModel& loaded) {
-  std::vector<void*> arguments;
-  std::vector<void*> given;
-  for (const KernelArgument& argument : code.kernel().arguments) {
-    if (IsGivenOrPacked(argument, step, *loaded.source)) {
-      WHET_ASSIGN_OR_RETURN(arguments.emplace_back(), weights_.Place(argument, step));
-      given.push_back(arguments.back());
-    } else {
-      arguments.push_back(loaded.places.at(step.tensors.at(argument.tensor.name)));
-    }
-  }
-  const Sizes& sizes = step.workload->sizes;
-  const std::tuple key(&code.kernel(), sizes, given);
-  if (const auto known = bound_.find(key); known != bound_.end()) {
-    return known->second.second.WithArguments(arguments);
-  }
-  WHET_ASSIGN_OR_RETURN(BoundCall call, code.Bind(arguments, sizes, bench_.target.threads));
-  bound_.emplace(key, std::pair(code, call));
-  return call;
-}
-
-absl::StatusOr<std::shared_ptr<std::byte>> ModelLoader::Allocate(int64_t bytes, bool huge_pages) {
+  WHET_RETURN_IF_ERROR(Spend(bytes));
   // With room to begin and to end at the edge of a huge page.
-  const size_t mapped = bytes + 2 * kHugePageSize;
-  void* const mapping =
-      bytes < 0 || bytes > bytes_left_
-          ? MAP_FAILED
-          : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) {
-    return absl::ResourceExhaustedError("the models are too large to measure on this machine");
+  const size_t mapped = bytes + 2 * kHugePageBytes;
+  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return absl::ResourceExhaustedError(kTooLarge);
+  blocks_.emplace_back(start, [mapped](void* pages) { munmap(pages, mapped); });
+  madvise(start, mapped, packing.WantsHugePages() ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  std::byte* const block =
+      static_cast<std::byte*>(start) + -reinterpret_cast<uintptr_t>(start) % kHugePageBytes;
+
+  std::byte* next = block;
+  for (Routine::Buffer& buffer : executable.run.buffers) {
+    if (!buffer.constant) continue;
+    const Packing::Value& value = packing.values()[*buffer.constant];
+    const auto [place, is_new] = constants_.try_emplace(value.digest, next);
+    if (is_new) next += value.bytes();
+    buffer.address.offset =
+        reinterpret_cast<intptr_t>(place->second) - reinterpret_cast<intptr_t>(block);
   }
+  return block;
+}
+
+absl::Status ModelLoader::BindTensors(LoadedModel& loaded) {
+  std::vector<Array> inputs;
+  std::vector<Array> outputs;
+  for (const auto& [name, tensor] : loaded.source->tensors) {  // In the signature's order.
+    const bool is_input = tensor.role == Role::kInput;
+    if (!is_input && tensor.role != Role::kOutput) continue;
+    Arrays& arrays = is_input ? inputs_ : loaded.outputs;
+    if (!arrays.contains(name)) {
+      WHET_RETURN_IF_ERROR(Spend(tensor.bytes()));
+      arrays.emplace(name, Array(tensor.type, {tensor.elements}));
+      std::fill_n(arrays.at(name).data(), tensor.bytes(), GuardedBuffer::kPoison);
+    }
+    (is_input ? inputs : outputs).push_back(arrays.at(name));
+  }
+  return loaded.session.Bind(inputs, outputs);
+}
+
+absl::Status ModelLoader::RunFirstTime(LoadedModel& loaded, Progress::Slot& slot) {
+  const std::vector<ModelStep>& steps = loaded.source->steps;
+  std::vector<int64_t> step_ns(steps.size());
+  std::optional<Progress::Activity> activity;
+  absl::Status filled;
+  WHET_RETURN_IF_ERROR(loaded.session.Profile(step_ns));
+  const absl::Status status = loaded.session.RunWithHook([&](size_t step) {
+    activity.emplace(slot, Progress::Phase::kBuilding, kBuildLimit);
+    filled = Annotate(FillGivens(loaded, step), Cat("step ", step));
+    activity.emplace(slot, Progress::Phase::kRunning,
+                     FirstRunLimit(CountOperations(steps[step].workload->sized, {})));
+    return filled;
+  });
+  WHET_RETURN_IF_ERROR(loaded.session.Profile({}));
+  loaded.first_run_us = static_cast<double>(std::reduce(step_ns.begin(), step_ns.end()) + 1) / 1e3;
+  // The tensors are right by construction, so only their values can be invalid.
+  return filled.ok() && absl::IsInvalidArgument(status) ? absl::DataLossError(status.message())
+                                                        : status;
+}
+
+absl::Status ModelLoader::FillGivens(const LoadedModel& loaded, size_t step) {
+  const Executable& executable = loaded.executable;
+  const ModelStep& described = loaded.source->steps[step];
+  data_.FixScales(described, InputSizeOf(described, loaded));
+  for (const auto& [own_name, name] : described.tensors) {
+    if (loaded.source->tensors.at(name).role != Role::kInput) continue;
+    if (filled_.insert(inputs_.at(name).data()).second) data_.Fill(name, inputs_.at(name));
+  }
+  for (const int buffer : executable.run.calls[step].choices.front().buffers) {
+    const std::optional<int>& constant = executable.run.buffers[buffer].constant;
+    if (!constant) continue;
+    const Packing::Value& value = executable.packing.values()[*constant];
+    std::byte* const place = constants_.at(value.digest);
+    // An empty constant has the address of the next one.
+    if (value.bytes() == 0 || filled_.contains(place)) continue;
+    WHET_RETURN_IF_ERROR(Pack(executable.packing, value, place));
+    filled_.insert(place);
+  }
+  return absl::OkStatus();
+}
+
+// A round has no prepack graph, so a value is a weight or a program over weights.
+absl::Status ModelLoader::Pack(const Packing& packing, const Packing::Value& value,
+                               std::byte* place) const {
+  Array result = ArrayAt(place, value.tensor.type, Evaluate(value.tensor.shape, {}));
+  if (!value.program) {
+    data_.Fill(value.tensor.name, result);
+    return absl::OkStatus();
+  }
+  Arrays operands;
+  for (size_t i = 0; i < value.operands.size(); ++i) {
+    const auto& [name, type, shape] = value.program->operands[i].tensor;
+    data_.Fill(packing.values()[value.operands[i]].tensor.name,
+               operands.emplace(name, Array(type, Evaluate(shape, {}))).first->second);
+  }
+  OneOffRunner& packers = bench_.kernel_cache.packers();
+  const Arrays outputs = {{value.tensor.name, result}};
+  const int threads = bench_.target.threads;
+  return packers.Run(*value.program, operands, outputs, bench_.pool, threads).status();
+}
+
+absl::Status ModelLoader::Spend(int64_t bytes) {
+  if (bytes < 0 || bytes > bytes_left_) return absl::ResourceExhaustedError(kTooLarge);
   bytes_left_ -= bytes;
-  madvise(mapping, mapped, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-  const size_t padding = -reinterpret_cast<uintptr_t>(mapping) % kHugePageSize;
-  return std::shared_ptr<std::byte>(static_cast<std::byte*>(mapping) + padding,
-                                    [mapping, mapped](std::byte*) { munmap(mapping, mapped); });
+  return absl::OkStatus();
 }
 
 }  // namespace whet

@@ -1,46 +1,64 @@
+// Compiles and loads the models of a round as any executable is, but on made-up data.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
-#include <tuple>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "measure/rounds/loaded_model.h"
+#include "compiler/artifact/executable.h"
+#include "compiler/artifact/library.h"
 #include "measure/rounds/model_data.h"
-#include "measure/rounds/model_weights.h"
 #include "measure/rounds/round.h"
 
 namespace whet {
 
-// Loads the models of one round on the same made-up data. It and `models` must outlive them.
+// A model that has run once, so that its session can run again.
+struct LoadedModel {
+  // A view of `count` adjacent elements of a tensor that steps write, from element `first` on.
+  Array Elements(const std::string& name, int64_t first, int64_t count) const;
+
+  const ModelSteps* source = nullptr;
+  Executable executable;
+  Session session;
+  Arrays outputs;  // Flat.
+  double first_run_us = 0;
+};
+
+// The models share their inputs, the thread pool, and every constant that they pack alike, also in
+// a library's own layout. The loader and `models` must outlive them.
 class ModelLoader {
  public:
   ModelLoader(const Bench& bench, std::span<const ModelSteps> models, Flavour flavour);
 
-  // Builds one of the models, and runs it once on poisoned memory. Fails with DataLoss if that run
-  // does, and with ResourceExhausted if the round has used up its memory.
+  // Builds one of the models, and runs it once on poisoned memory. Fails with DataLoss if a lookup
+  // leaves its range in that run, and with ResourceExhausted if the round has used up its memory.
   absl::StatusOr<LoadedModel> Load(const ModelSteps& model, Progress::Slot& slot);
 
  private:
-  using Code = std::vector<Callable>;  // By step.
-
-  absl::StatusOr<Code> Build(const ModelSteps& model, Progress::Slot& slot) const;
-  absl::Status LayOutActivations(const Code& code, LoadedModel& loaded);
-  absl::Status MakeRoomForWeights(const Code& code, LoadedModel& loaded);
-  absl::StatusOr<BoundCall> Bind(const ModelStep& step, const Callable& code,
-                                 const LoadedModel& loaded);
-  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int64_t bytes, bool huge_pages);
+  absl::StatusOr<Executable> Compile(const ModelSteps& model, const Progress::Activity& building);
+  // Points the executable at the constants that earlier models have, and lays the others out in a
+  // new block, which it returns, in the order of their use. Their values are left to FillGivens.
+  absl::StatusOr<std::byte*> ShareConstants(Executable& executable);
+  absl::Status BindTensors(LoadedModel& loaded);
+  absl::Status RunFirstTime(LoadedModel& loaded, Progress::Slot& slot);
+  // Writes the inputs and the constants that `step` is the first to read.
+  absl::Status FillGivens(const LoadedModel& loaded, size_t step);
+  absl::Status Pack(const Packing& packing, const Packing::Value& value, std::byte* place) const;
+  absl::Status Spend(int64_t bytes);
 
   const Bench& bench_;
   ModelData data_;
-  ModelWeights weights_;
   int64_t bytes_left_;
-  // By kernel, sizes and given arguments, so that a library lays the same weights out only once.
-  std::map<std::tuple<const Kernel*, Sizes, std::vector<void*>>, std::pair<Callable, BoundCall>>
-      bound_;
+  std::map<std::string, int> places_;  // As in GraphIdentity, but the same for all the models.
+  std::vector<std::shared_ptr<void>> blocks_;
+  std::map<std::string, std::byte*> constants_;  // By Packing::Value::digest.
+  Arrays inputs_;
+  std::set<const std::byte*> filled_;  // The constants and inputs that have their values.
+  std::shared_ptr<WhetLibraries> libraries_;
+  WhetShared shared_;
 };
 
 }  // namespace whet

@@ -20,13 +20,17 @@ absl::Status CheckSameKind(const std::string& name, const ModelTensor& a, const 
   return BadInput("'", name, "' is used with two types or sizes");
 }
 
-bool FitsIn(const ModelTensor& whole, const v1::ModelRound::Part& part, int64_t elements) {
+absl::Status WrittenConstant(const std::string& name) {
+  return BadInput("the constant '", name, "' is written by a step");
+}
+
+bool FitsIn(const ModelTensor& whole, const Part& part, int64_t elements) {
   const int64_t room = whole.elements;
-  if (part.offset() < 0 || part.offset() > room) return false;
-  if (part.row() == 0 && part.row_stride() == 0) return elements <= room - part.offset();
-  if (part.row() < 1 || part.row_stride() < part.row() || elements % part.row() != 0) return false;
-  const int64_t slack = room - part.offset() - part.row();
-  return elements == 0 || (slack >= 0 && elements / part.row() - 1 <= slack / part.row_stride());
+  if (part.offset < 0 || part.offset > room) return false;
+  if (part.row == 0 && part.row_stride == 0) return elements <= room - part.offset;
+  if (part.row < 1 || part.row_stride < part.row || elements % part.row != 0) return false;
+  const int64_t slack = room - part.offset - part.row;
+  return elements == 0 || (slack >= 0 && elements / part.row - 1 <= slack / part.row_stride);
 }
 
 class ModelReader {
@@ -38,16 +42,19 @@ class ModelReader {
       return BadInput("a model must have 1 to ", kMostModelSteps, " steps");
     }
     ModelSteps model;
+    positions_.clear();
     for (const v1::ModelRound::Step& step : sent.steps()) {
-      WHET_RETURN_IF_ERROR(Annotate(AddStep(step, sent, model), Cat("step ", model.steps.size())));
+      WHET_RETURN_IF_ERROR(Annotate(AddStep(step, model), Cat("step ", model.steps.size())));
     }
     for (const auto& [name, part] : sent.parts()) {
-      if (model.tensors.contains(name)) WHET_RETURN_IF_ERROR(AddPart(name, part, sent, model));
+      if (!model.tensors.contains(name)) continue;
+      WHET_RETURN_IF_ERROR(
+          AddPart(name, {part.whole(), part.offset(), part.row(), part.row_stride()}, sent, model));
     }
     for (const std::string& name : round_.outputs()) {
       const auto output = model.tensors.find(name);
-      if (output == model.tensors.end() || output->second.role == Role::kGiven ||
-          output->second.part) {
+      if (output == model.tensors.end() || output->second.given() ||
+          model.partition.parts.contains(name)) {
         return BadInput("no step writes the output '", name, "'");
       }
       output->second.role = Role::kOutput;
@@ -57,7 +64,6 @@ class ModelReader {
       WHET_RETURN_IF_ERROR(
           CheckSameKind(name, tensor, common_.emplace(name, tensor).first->second));
     }
-    WHET_RETURN_IF_ERROR(CheckConstantsAreGiven(model));
     return model;
   }
 
@@ -79,69 +85,71 @@ class ModelReader {
     return known;
   }
 
-  absl::Status AddStep(const v1::ModelRound::Step& sent, const v1::ModelRound::Model& sent_model,
-                       ModelSteps& model) {
+  absl::Status AddStep(const v1::ModelRound::Step& sent, ModelSteps& model) {
     ModelStep step = {.schedule = sent.schedule()};
     WHET_ASSIGN_OR_RETURN(step.workload, WorkloadOf(sent));
     const auto use = [&](const Tensor& own, Role role) {
       const auto mapped = sent.tensors().find(own.name);
       if (mapped == sent.tensors().end()) return BadInput("'", own.name, "' has no tensor");
       const std::string& name = step.tensors[own.name] = mapped->second;
-      const auto part = sent_model.parts().find(name);
-      if (part != sent_model.parts().end() && part->second.row_stride() != 0) {
-        step.row_strides[own.name] = {part->second.row(), part->second.row_stride()};
-      }
       const ModelTensor tensor = {own.type, ElementCount(own.shape).Evaluate({}), role};
       if (tensor.bytes() > UsableMemoryBytes()) return BadInput("'", name, "' is too large");
       const auto [known, is_new] = model.tensors.emplace(name, tensor);
-      if (!is_new && role != Role::kGiven) return BadInput("'", name, "' is written after its use");
+      if (!is_new && !tensor.given()) return BadInput("'", name, "' is written after its use");
+      if (role == Role::kConstant && !known->second.given()) return WrittenConstant(name);
+      if (role == Role::kConstant) known->second.role = role;
       return CheckSameKind(name, tensor, known->second);
     };
     const Program& sized = step.workload->sized;
     for (const Operand& operand : sized.operands) {
-      WHET_RETURN_IF_ERROR(use(operand.tensor, Role::kGiven));
+      WHET_RETURN_IF_ERROR(use(operand.tensor, operand.constant ? Role::kConstant : Role::kInput));
     }
     for (const std::string& output : sized.outputs) {
       WHET_RETURN_IF_ERROR(use(sized.FindStage(output)->tensor, Role::kTemporary));
     }
+    const auto [position, is_new] =
+        positions_.try_emplace({sent.workload(), step.schedule}, positions_.size());
+    if (is_new) {
+      model.first_steps.push_back(model.steps.size());
+      model.partition.workloads.push_back(
+          {.program = step.workload->program, .label = Cat("workload ", sent.workload())});
+      // A schedule that is not valid fails only its own model, when that is built.
+      model.plan.workloads.push_back(
+          {.variants = {{ParseSchedule(step.schedule).value_or(Schedule())}}});
+    }
+    const Sizes& sizes = step.workload->sizes;
+    model.partition.steps.push_back({position->second, step.tensors, {sizes.begin(), sizes.end()}});
     model.steps.push_back(std::move(step));
     return absl::OkStatus();
   }
 
-  static absl::Status AddPart(const std::string& name, const v1::ModelRound::Part& part,
+  static absl::Status AddPart(const std::string& name, const Part& part,
                               const v1::ModelRound::Model& sent, ModelSteps& model) {
     ModelTensor& tensor = model.tensors.at(name);
-    const auto bytes = sent.whole_bytes().find(part.whole());
+    const auto bytes = sent.whole_bytes().find(part.whole);
     if (bytes == sent.whole_bytes().end() || bytes->second < 0 ||
-        bytes->second > UsableMemoryBytes() || sent.parts().count(part.whole()) > 0) {
+        bytes->second > UsableMemoryBytes() || sent.parts().count(part.whole) > 0) {
       return BadInput("the whole of '", name, "' has no valid size, or is itself a part");
     }
     const ModelTensor whole = {tensor.type, bytes->second / ByteSize(tensor.type),
                                Role::kTemporary};
     if (!FitsIn(whole, part, tensor.elements)) {
-      return BadInput("'", name, "' does not fit in '", part.whole(), "'");
+      return BadInput("'", name, "' does not fit in '", part.whole, "'");
     }
-    ModelTensor& known = model.tensors.emplace(part.whole(), whole).first->second;
+    ModelTensor& known = model.tensors.emplace(part.whole, whole).first->second;
+    if (tensor.role == Role::kConstant) return WrittenConstant(name);
+    if (known.role == Role::kConstant) return WrittenConstant(part.whole);
     known.role = tensor.role = Role::kTemporary;
-    tensor.part = part;
-    return CheckSameKind(part.whole(), whole, known);
-  }
-
-  static absl::Status CheckConstantsAreGiven(const ModelSteps& model) {
-    for (const ModelStep& step : model.steps) {
-      for (const Operand& operand : step.workload->sized.operands) {
-        const std::string& name = step.tensors.at(operand.tensor.name);
-        if (operand.constant && model.tensors.at(name).role != Role::kGiven) {
-          return BadInput("the constant '", name, "' is written by a step");
-        }
-      }
-    }
-    return absl::OkStatus();
+    model.partition.parts[name] = part;
+    model.partition.whole_bytes[part.whole] = bytes->second;
+    return CheckSameKind(part.whole, whole, known);
   }
 
   const v1::ModelRound& round_;
   const Target& target_;
   std::map<std::pair<int, Sizes>, std::shared_ptr<const SizedWorkload>> workloads_;
+  // Positions in the partition that is being read, by the workload as sent and its schedule.
+  std::map<std::pair<int, std::string>, int> positions_;
   std::map<std::string, ModelTensor> common_;  // The given tensors and outputs of all models.
 };
 

@@ -1,16 +1,14 @@
-// The models of a round, once they are known to make sense.
+// Checks the models of a round, and puts them in the form that the compiler takes.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/ir/program.h"
-#include "compiler/schedule/row_stride.h"
+#include "compiler/graph/planning/plan.h"
 #include "compiler/schedule/space/space.h"
 #include "proto/whet.pb.h"
 
@@ -30,24 +28,26 @@ struct ModelStep {
   std::string schedule;  // Not checked yet.
   // The model's tensor behind each of the workload's operands and outputs.
   std::map<std::string, std::string> tensors;
-  RowStrides row_strides;
 };
 
 struct ModelTensor {
-  enum class Role : uint8_t { kGiven, kTemporary, kOutput };
+  enum class Role : uint8_t { kInput, kConstant, kTemporary, kOutput };
 
+  bool given() const { return role == Role::kInput || role == Role::kConstant; }
   int64_t bytes() const { return elements * ByteSize(type); }
 
   Type type;
   int64_t elements;
   Role role;
-  // Set if it lives inside another tensor, where it is known to fit.
-  std::optional<v1::ModelRound::Part> part;
 };
 
 struct ModelSteps {
   std::vector<ModelStep> steps;
   std::map<std::string, ModelTensor> tensors;  // All that the steps name, and their wholes.
+  // The same steps. There is a workload for each pair of a program and a schedule.
+  Partition partition;
+  Plan plan;
+  std::vector<size_t> first_steps;  // By workload of the partition.
 };
 
 // Trusts nothing in `round`. In the result no step can reach outside its tensors, and given tensors

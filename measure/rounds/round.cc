@@ -1,29 +1,12 @@
 #include "measure/rounds/round.h"
 
-#include <algorithm>
-#include <atomic>
-#include <thread>
-
 #include "absl/strings/ascii.h"
-#include "compiler/runtime/cpu.h"
 
 namespace whet {
 
 bool Bench::OutOfTime(double share) const {
   return time_limit_ms > 0 &&
          MicrosecondsSince(start_ns) / 1e3 > share * static_cast<double>(time_limit_ms);
-}
-
-void Bench::BuildEach(size_t count, absl::FunctionRef<void(size_t)> build) const {
-  std::atomic<size_t> next = 0;
-  const auto build_some = [&] {
-    for (size_t i = next++; i < count; i = next++) build(i);
-  };
-  const size_t threads =
-      progress.build_one_at_a_time ? 1 : std::min<size_t>(WhetUsableCpus(), count);
-  std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < threads) helpers.emplace_back(build_some);
-  build_some();
 }
 
 std::string MessageOf(const absl::Status& status) {

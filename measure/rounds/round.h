@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "measure/harness/kernel_cache.h"
@@ -14,13 +13,12 @@
 
 namespace whet {
 
-// The means of one round.
+// What a round has to work with, and its time limit.
 struct Bench {
   // Whether `share` of the lease's time limit has passed. Never, if it has none.
   bool OutOfTime(double share = 1) const;
-  // Calls `build(i)` for each i below `count`, starting them in order, on all of the process's
-  // cores.
-  void BuildEach(size_t count, absl::FunctionRef<void(size_t)> build) const;
+  // For BuildInParallel.
+  int BuildThreads() const { return progress.build_one_at_a_time ? 1 : 0; }
 
   KernelCache& kernel_cache;
   Progress& progress;

@@ -16,7 +16,7 @@ using Edge = GuardedBuffer::Edge;
 
 constexpr std::byte kOtherPoison{0x5a};
 
-// One schedule's way through a round.
+// The state of one schedule in a round.
 struct Trial {
   bool ok() const { return result->outcome() == v1::Measurement::OK; }
 
@@ -67,9 +67,11 @@ class ScheduleRound {
     if (!incumbent().ok()) return absl::OkStatus();
     WHET_RETURN_IF_ERROR(TimeAll());
     for (Trial& trial : trials_) {
-      // The other guards, another alignment, and another poison, in case the first was right.
+      // Checks again at the other guards, with another alignment, and with another poison, in case
+      // the first poison happened to be the right output.
       if (trial.ok() && lease_.confirm()) Verify(trial, *trial.timed, kOtherPoison);
-      if (trial.ok() && MayComeBack(trial)) bench_.kernel_cache.Keep(OrderFor(trial), *trial.code);
+      if (trial.ok() && MayBeLeasedAgain(trial))
+        bench_.kernel_cache.Keep(RequestFor(trial), *trial.code);
     }
     return absl::OkStatus();
   }
@@ -77,11 +79,11 @@ class ScheduleRound {
  private:
   Trial& incumbent() { return trials_.front(); }
 
-  bool MayComeBack(const Trial& trial) {
+  bool MayBeLeasedAgain(const Trial& trial) {
     return &trial == &incumbent() || lease_.confirm() || Median(RatiosOf(*trial.result)) < 1.03;
   }
 
-  KernelCache::Order OrderFor(const Trial& trial) const {
+  KernelCache::Request RequestFor(const Trial& trial) const {
     return {lease_.workload(), harness_.workload(), space_, bench_.target, *trial.schedule};
   }
 
@@ -93,7 +95,7 @@ class ScheduleRound {
   void BuildAll() {
     // The hard data is evaluated beside the first builds.
     const size_t first = lease_.confirm() ? 1 : 0;
-    bench_.BuildEach(first + trials_.size(), [this, first](size_t task) {
+    BuildInParallel(first + trials_.size(), bench_.BuildThreads(), [this, first](size_t task) {
       if (task < first) {
         harness_.HardCases();
         return;
@@ -111,7 +113,7 @@ class ScheduleRound {
 
   absl::Status Build(Trial& trial) {
     const Progress::Activity building(*trial.slot, Progress::Phase::kBuilding, kBuildLimit);
-    WHET_ASSIGN_OR_RETURN(trial.code, bench_.kernel_cache.Build(OrderFor(trial)));
+    WHET_ASSIGN_OR_RETURN(trial.code, bench_.kernel_cache.Build(RequestFor(trial)));
     WHET_ASSIGN_OR_RETURN(trial.timed,
                           harness_.Bind(*trial.code, Edge::kStart, bench_.target.threads));
     WHET_ASSIGN_OR_RETURN(trial.checked, harness_.Rebind(*trial.code, *trial.timed, Edge::kEnd));
@@ -174,12 +176,14 @@ class ScheduleRound {
   }
 
   // Times the incumbent between two candidates, or beside one, or alone.
-  void TimeBesideIncumbent(std::span<Trial* const> rivals, const Stopwatch& stopwatch) {
-    if (!rivals.empty()) rivals[0]->result->add_samples_us(Sample(*rivals[0], stopwatch));
+  void TimeBesideIncumbent(std::span<Trial* const> candidates, const Stopwatch& stopwatch) {
+    if (!candidates.empty())
+      candidates[0]->result->add_samples_us(Sample(*candidates[0], stopwatch));
     const double incumbent_us = Sample(incumbent(), stopwatch);
-    if (rivals.size() > 1) rivals[1]->result->add_samples_us(Sample(*rivals[1], stopwatch));
+    if (candidates.size() > 1)
+      candidates[1]->result->add_samples_us(Sample(*candidates[1], stopwatch));
     incumbent().result->add_samples_us(incumbent_us);
-    for (Trial* rival : rivals) rival->result->add_incumbent_samples_us(incumbent_us);
+    for (Trial* candidate : candidates) candidate->result->add_incumbent_samples_us(incumbent_us);
     calibrations_us_.push_back(CalibrationUs());
   }
 
@@ -190,20 +194,21 @@ class ScheduleRound {
         SurroundingsIn(lease_.model_weight_bytes(), harness_.constant_bytes(), Machine(),
                        LastLevelCacheBytes())};
 
-    std::vector<Trial*> rivals;
+    std::vector<Trial*> candidates;
     for (Trial& trial : std::span(trials_).subspan(1)) {
-      if (trial.ok()) rivals.push_back(&trial);
+      if (trial.ok()) candidates.push_back(&trial);
     }
     // The first run on these buffers would be slow, and the first candidate would pay for it.
     Sample(incumbent(), stopwatch);
-    while (!rivals.empty()) {
-      for (size_t i = 0; i < rivals.size(); i += 2) {
-        TimeBesideIncumbent(std::span(rivals).subspan(i, i + 1 < rivals.size() ? 2 : 1), stopwatch);
+    while (!candidates.empty()) {
+      for (size_t i = 0; i < candidates.size(); i += 2) {
+        TimeBesideIncumbent(std::span(candidates).subspan(i, i + 1 < candidates.size() ? 2 : 1),
+                            stopwatch);
       }
-      std::erase_if(rivals, [&](const Trial* rival) {
-        return !NeedsSamples(*rival->result, lease_.confirm());
+      std::erase_if(candidates, [&](const Trial* candidate) {
+        return !NeedsSamples(*candidate->result, lease_.confirm());
       });
-      std::ranges::reverse(rivals);
+      std::ranges::reverse(candidates);
     }
     while (incumbent().result->samples_us_size() < (lease_.confirm() ? 5 : 1)) {
       TimeBesideIncumbent({}, stopwatch);

@@ -1,10 +1,8 @@
 // What each library provides: one piece of an operation, computed on the calling thread.
 #pragma once
 
-#include <stdbool.h>  // NOLINT(modernize-deprecated-headers)
-
-#include "compiler/runtime/interface.h"
 #include "compiler/runtime/libraries/piece.h"
+#include "compiler/runtime/libraries/support.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -31,17 +29,11 @@ struct WhetWeights {
   struct WhetLaidOut* laid_out;
 };
 
-// A thread's OpenMP settings as they were, and MKL's.
-struct WhetThreadCounts {
-  int openmp[2];
-  int mkl;
-};
-
 // The first member of a struct that only the backend knows.
 struct WhetBackend {
   char version[64];
-  // Between these two the library computes on the calling thread alone. So it must be for `prepare`
-  // and `run`.
+  // Between these two the library computes on the calling thread alone. `prepare` and `run` must
+  // be called between them.
   void (*confine)(const struct WhetBackend* backend, struct WhetThreadCounts* before);
   void (*unconfine)(const struct WhetBackend* backend, const struct WhetThreadCounts* before);
   // Returns what `run` needs, or null. The piece outlives that. May add to `weights`, so only one
@@ -59,40 +51,9 @@ struct WhetBackend {
 // Null, with a message that says what to install, if the library is missing or of no use.
 struct WhetBackend* WhetOpenBackend(int backend, whet_status* status);
 
-// The rest is for the backends.
-
+// It calls one of these, which the backends define.
 struct WhetBackend* WhetOpenDnnl(whet_status* status);
 struct WhetBackend* WhetOpenBlas(whet_status* status);
-
-// Returns false.
-__attribute__((format(printf, 2, 3))) bool WhetBackendFail(whet_status* status, const char* format,
-                                                           ...);
-bool WhetOutOfMemory(whet_status* status);
-
-// Aligned to a cache line, and not cleared.
-char* WhetAllocateLines(size_t bytes);
-size_t WhetWholeLines(size_t bytes);
-
-// How to find a library.
-struct WhetSearch {
-  const char* variable;      // Of the environment. If it is set, it names the only file to try.
-  const char* const* files;  // In order of preference, ending in null.
-  const char* advice;        // What is needed and how to install it.
-};
-// A handle from dlopen. The library stays loaded for good, since few can be unloaded safely.
-void* WhetLoadLibrary(const struct WhetSearch* search, whet_status* status);
-// Stores the function's address in the pointer at `field`, and says whether there is one.
-bool WhetFindFunction(void* library, const char* name, void* field);
-
-// OpenMP keeps its number of threads for each calling thread. A library calls the program's OpenMP
-// if there is one, and otherwise its own, so both are set.
-struct WhetOpenMp {
-  int (*get[2])(void);
-  void (*set[2])(int);
-};
-bool WhetFindOpenMp(void* library, struct WhetOpenMp* openmp);
-void WhetConfineOpenMp(const struct WhetOpenMp* openmp, struct WhetThreadCounts* before);
-void WhetUnconfineOpenMp(const struct WhetOpenMp* openmp, const struct WhetThreadCounts* before);
 
 #ifdef __cplusplus
 }

@@ -7,17 +7,22 @@
 
 #include "compiler/runtime/libraries/backend.h"
 
-// For each call, in each context. A size that has dropped out costs some tens of microseconds if
-// the library still has its code, and else milliseconds.
+// How many sizes stay prepared for each call in each context. Preparing one again takes some tens
+// of microseconds if the library still has its code, and else milliseconds.
 enum { kSizesKept = 64 };
 
+// Equal operations on the weights at one address share the library's copy of them.
+struct SharedWeights {
+  struct SharedWeights* next;
+  struct WhetOperation operation;
+  struct WhetWeights weights;
+};
+
 struct WhetLibraries {
-  const struct WhetLibraryCall* calls;
-  int64_t count;
   int threads;
+  pthread_mutex_t mutex;  // Guards the two below, and the weights in the list.
   struct WhetBackend* backends[kWhetBackendCount];
-  pthread_mutex_t preparing;  // Guards the weights.
-  struct WhetWeights weights[];
+  struct SharedWeights* weights;
 };
 
 // An operation at one size, ready to run.
@@ -29,26 +34,26 @@ struct Sized {
   void* prepared[];
 };
 
+// One call in one context.
 struct Slot {
   struct WhetLibraryContext* context;
-  int64_t index;
+  const struct WhetLibraryCall* call;
+  const struct WhetBackend* backend;
+  struct WhetWeights* weights;
   struct Sized* sizes;  // The most recently used first.
 };
 
 struct WhetLibraryContext {
   struct WhetLibraries* libraries;
-  void** slots;
-  // A stretch for each piece. All calls share it, so that it stays in cache.
+  int64_t count;
+  void** slots;  // Points to each of the `states`, and lies after them.
+  // Each piece has `scratch_stride` bytes of it. All calls share it, so that it stays in cache.
   char* scratch;
   size_t scratch_stride;
   atomic_bool failed;
   whet_status failure;
   struct Slot states[];
 };
-
-static const struct WhetBackend* BackendOf(const struct WhetLibraries* libraries, int64_t index) {
-  return libraries->backends[libraries->calls[index].operation.backend];
-}
 
 static void DiscardSizes(const struct WhetBackend* backend, struct Sized* sized) {
   while (sized) {
@@ -63,10 +68,10 @@ static void DiscardSizes(const struct WhetBackend* backend, struct Sized* sized)
 }
 
 // Raises `scratch_bytes` to what a piece needs.
-static struct Sized* PrepareSize(struct WhetLibraries* libraries, int64_t index,
-                                 const struct WhetOperation* operation, size_t* scratch_bytes,
-                                 whet_status* status) {
-  const struct WhetBackend* backend = BackendOf(libraries, index);
+static struct Sized* PrepareSize(const struct Slot* slot, const struct WhetOperation* operation,
+                                 size_t* scratch_bytes, whet_status* status) {
+  struct WhetLibraries* libraries = slot->context->libraries;
+  const struct WhetBackend* backend = slot->backend;
   struct Sized* sized = calloc(1, sizeof *sized + libraries->threads * sizeof *sized->prepared);
   if (sized) sized->pieces = calloc(libraries->threads, sizeof *sized->pieces);
   if (!sized || !sized->pieces) {
@@ -75,87 +80,92 @@ static struct Sized* PrepareSize(struct WhetLibraries* libraries, int64_t index,
     return NULL;
   }
   sized->operation = *operation;
-  sized->count =
-      WhetCut(operation, &libraries->calls[index].operation, libraries->threads, sized->pieces);
+  sized->count = WhetCut(operation, &slot->call->operation, libraries->threads, sized->pieces);
 
   bool ok = true;
   struct WhetThreadCounts before;
-  pthread_mutex_lock(&libraries->preparing);
+  pthread_mutex_lock(&libraries->mutex);
   backend->confine(backend, &before);
   for (int i = 0; ok && operation->terms > 0 && i < sized->count; ++i) {
     size_t bytes = 0;
     sized->prepared[i] =
-        backend->prepare(backend, &sized->pieces[i], &libraries->weights[index], &bytes, status);
+        backend->prepare(backend, &sized->pieces[i], slot->weights, &bytes, status);
     ok = sized->prepared[i] != NULL;
     bytes = WhetWholeLines(bytes) + WhetWholeLines(WhetStagedBytes(&sized->pieces[i]));
     if (bytes > *scratch_bytes) *scratch_bytes = bytes;
   }
   backend->unconfine(backend, &before);
-  pthread_mutex_unlock(&libraries->preparing);
+  pthread_mutex_unlock(&libraries->mutex);
   if (!ok) DiscardSizes(backend, sized);
   return ok ? sized : NULL;
 }
 
 static void DestroyLibraries(struct WhetLibraries* libraries) {
   if (!libraries) return;
-  for (int64_t i = 0; i < libraries->count; ++i) {
-    const struct WhetBackend* backend = BackendOf(libraries, i);
-    for (struct WhetLaidOut *next = NULL, *it = libraries->weights[i].laid_out; it; it = next) {
+  while (libraries->weights) {
+    struct SharedWeights* shared = libraries->weights;
+    const struct WhetBackend* backend = libraries->backends[shared->operation.backend];
+    for (struct WhetLaidOut *next = NULL, *it = shared->weights.laid_out; it; it = next) {
       next = it->next;
       if (it->layout) backend->forget(backend, it->layout);
       free(it->data);
       free(it);
     }
+    libraries->weights = shared->next;
+    free(shared);
   }
   for (int i = 0; i < kWhetBackendCount; ++i) {
     if (libraries->backends[i]) libraries->backends[i]->close(libraries->backends[i]);
   }
-  pthread_mutex_destroy(&libraries->preparing);
+  pthread_mutex_destroy(&libraries->mutex);
   free(libraries);
 }
 
-// Preparing the typical size is what makes a library lay the weights out.
-static bool StartCall(struct WhetLibraries* libraries, int64_t index, const char* constants,
-                      whet_status* status) {
-  const struct WhetLibraryCall* call = &libraries->calls[index];
-  struct WhetBackend** backend = &libraries->backends[call->operation.backend];
-  if (!*backend) *backend = WhetOpenBackend((int)call->operation.backend, status);
-  if (!*backend) return false;
-  if (!call->operation.constant_weights) return true;
-  libraries->weights[index].plain = constants + call->weights_offset;
-  size_t scratch_bytes = 0;
-  struct Sized* sized = PrepareSize(libraries, index, &call->operation, &scratch_bytes, status);
-  if (!sized) return false;
-  DiscardSizes(*backend, sized);
-  return true;
+// Adds them if they are new. Null if memory is short. REQUIRES: the mutex is held.
+static struct WhetWeights* FindWeights(struct WhetLibraries* libraries,
+                                       const struct WhetOperation* operation, const char* plain) {
+  for (struct SharedWeights* it = libraries->weights; it; it = it->next) {
+    if (it->weights.plain != plain) continue;
+    if (!memcmp((char*)&it->operation, (char*)operation, sizeof *operation)) return &it->weights;
+  }
+  struct SharedWeights* made = malloc(sizeof *made);
+  if (!made) return NULL;
+  *made = (struct SharedWeights){libraries->weights, *operation, {plain}};
+  libraries->weights = made;
+  return &made->weights;
 }
 
-static struct WhetLibraries* CreateLibraries(const struct WhetLibraryCall* calls, int64_t count,
-                                             const char* constants, int threads,
-                                             whet_status* status) {
-  struct WhetLibraries* made = calloc(1, sizeof *made + count * sizeof *made->weights);
+// Finds the backend and the weights for the slot's call.
+static bool OpenSlot(struct WhetLibraries* libraries, const char* constants, struct Slot* slot,
+                     whet_status* status) {
+  const struct WhetOperation* operation = &slot->call->operation;
+  const char* plain = operation->constant_weights ? constants + slot->call->weights_offset : NULL;
+  pthread_mutex_lock(&libraries->mutex);
+  struct WhetBackend** backend = &libraries->backends[operation->backend];
+  if (!*backend) *backend = WhetOpenBackend((int)operation->backend, status);
+  slot->backend = *backend;
+  slot->weights = FindWeights(libraries, operation, plain);
+  pthread_mutex_unlock(&libraries->mutex);
+  return slot->backend && (slot->weights || WhetOutOfMemory(status));
+}
+
+static struct WhetLibraries* CreateLibraries(int threads, whet_status* status) {
+  struct WhetLibraries* made = calloc(1, sizeof *made);
   if (!made) {
     WhetOutOfMemory(status);
     return NULL;
   }
-  made->calls = calls;
-  made->count = count;
   made->threads = threads;
-  pthread_mutex_init(&made->preparing, NULL);
-  for (int64_t i = 0; i < count; ++i) {
-    if (StartCall(made, i, constants, status)) continue;
-    DestroyLibraries(made);
-    return NULL;
-  }
+  pthread_mutex_init(&made->mutex, NULL);
   return made;
 }
 
 // Puts a new size first in the slot.
 static bool AddSize(struct Slot* slot, const struct WhetOperation* operation, whet_status* status) {
   struct WhetLibraryContext* context = slot->context;
-  const struct WhetBackend* backend = BackendOf(context->libraries, slot->index);
+  const struct WhetBackend* backend = slot->backend;
   size_t stride = context->scratch_stride;
-  struct Sized* sized = PrepareSize(context->libraries, slot->index, operation, &stride, status);
+  struct Sized* sized = PrepareSize(slot, operation, &stride, status);
   if (!sized) return false;
   if (stride > context->scratch_stride || !context->scratch) {
     char* scratch = WhetAllocateLines(stride * context->libraries->threads);
@@ -177,27 +187,28 @@ static bool AddSize(struct Slot* slot, const struct WhetOperation* operation, wh
 
 static void DestroyLibraryContext(struct WhetLibraryContext* context) {
   if (!context) return;
-  for (int64_t i = 0; i < context->libraries->count; ++i) {
-    DiscardSizes(BackendOf(context->libraries, i), context->states[i].sizes);
+  for (int64_t i = 0; i < context->count; ++i) {
+    DiscardSizes(context->states[i].backend, context->states[i].sizes);
   }
   free(context->scratch);
-  free((void*)context->slots);
   free(context);
 }
 
 static struct WhetLibraryContext* CreateLibraryContext(struct WhetLibraries* libraries,
+                                                       const struct WhetTables* tables,
+                                                       const char* constants, bool lazy,
                                                        whet_status* status) {
-  struct WhetLibraryContext* made =
-      calloc(1, sizeof *made + libraries->count * sizeof *made->states);
-  if (made) {
-    made->libraries = libraries;
-    made->slots = (void**)calloc(libraries->count + 1, sizeof *made->slots);
-  }
-  bool ok = (made && made->slots) || WhetOutOfMemory(status);
-  for (int64_t i = 0; ok && i < libraries->count; ++i) {
-    made->states[i] = (struct Slot){made, i, NULL};
+  const int64_t count = tables->library_call_count;
+  const size_t bytes_each = sizeof(struct Slot) + sizeof(void*);
+  struct WhetLibraryContext* made = calloc(1, sizeof *made + count * bytes_each);
+  if (made) *made = (struct WhetLibraryContext){libraries, count, (void**)&made->states[count]};
+  bool ok = made || WhetOutOfMemory(status);
+  for (int64_t i = 0; ok && i < count; ++i) {
+    made->states[i] = (struct Slot){made, &tables->library_calls[i]};
     made->slots[i] = &made->states[i];
-    ok = AddSize(&made->states[i], &libraries->calls[i].operation, status);
+    // Preparing the typical size is what makes a library lay the weights out.
+    ok = OpenSlot(libraries, constants, &made->states[i], status) &&
+         (lazy || AddSize(&made->states[i], &tables->library_calls[i].operation, status));
   }
   if (!ok) DestroyLibraryContext(made);
   return ok ? made : NULL;
@@ -227,12 +238,12 @@ static bool HasSizes(const struct Sized* sized, const struct WhetLibraryCall* ca
 
 // Puts these sizes first in the slot.
 static bool SelectSize(struct Slot* slot, const int64_t* sizes) {
-  const struct WhetLibraryCall* call = &slot->context->libraries->calls[slot->index];
-  if (HasSizes(slot->sizes, call, sizes)) return true;
-  for (struct Sized* before = slot->sizes; before->next; before = before->next) {
-    struct Sized* sized = before->next;
+  const struct WhetLibraryCall* call = slot->call;
+  for (struct Sized** link = &slot->sizes; *link; link = &(*link)->next) {
+    struct Sized* sized = *link;
     if (!HasSizes(sized, call, sizes)) continue;
-    before->next = sized->next;
+    if (sized == slot->sizes) return true;
+    *link = sized->next;
     sized->next = slot->sizes;
     slot->sizes = sized;
     return true;
@@ -265,7 +276,7 @@ static void RunPieces(struct WhetCall* call, int64_t begin, int64_t end, char* u
   (void)unused;
   const struct Slot* slot = *(struct Slot**)call->arguments[0];
   struct WhetLibraryContext* context = slot->context;
-  const struct WhetBackend* backend = BackendOf(context->libraries, slot->index);
+  const struct WhetBackend* backend = slot->backend;
   struct WhetThreadCounts before;
   backend->confine(backend, &before);
   for (int64_t i = begin; i < end; ++i) {
@@ -297,7 +308,7 @@ void WhetLibraryKernel(struct WhetCall* call) {
     call->parallel_for(call, RunPieces, slot->sizes->count);
     if (!context->failed) return;
     WhetBackendFail(&context->failure, "a call of %s failed, perhaps for lack of memory",
-                    BackendOf(context->libraries, slot->index)->version);
+                    slot->backend->version);
   }
   context->failed = true;
   call->out_of_range = 1;
@@ -310,11 +321,11 @@ const char* WhetLibraryVersion(const struct WhetLibraries* libraries, int backen
 void WhetVisitLibraryWeights(struct WhetLibraries* libraries,
                              void (*visit)(void* state, const void* data, size_t bytes),
                              void* state) {
-  pthread_mutex_lock(&libraries->preparing);
-  for (int64_t i = 0; i < libraries->count; ++i) {
-    for (const struct WhetLaidOut* it = libraries->weights[i].laid_out; it; it = it->next) {
+  pthread_mutex_lock(&libraries->mutex);
+  for (const struct SharedWeights* shared = libraries->weights; shared; shared = shared->next) {
+    for (const struct WhetLaidOut* it = shared->weights.laid_out; it; it = it->next) {
       visit(state, it->data, it->bytes);
     }
   }
-  pthread_mutex_unlock(&libraries->preparing);
+  pthread_mutex_unlock(&libraries->mutex);
 }

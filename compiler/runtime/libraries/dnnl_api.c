@@ -269,8 +269,8 @@ void WhetDnnlFreeChoice(const struct WhetDnnl* dnnl, void* choice) {
   if (choice) dnnl->api.primitive_desc_destroy(choice);
 }
 
-// Asks for the earlier role. To an earlier library the later one is that of the second post-op, and
-// it answers with garbage if that has no operand.
+// Tries the older numbering of the role. An older library takes the newer number to mean the second
+// post-op, and answers with garbage if that has no operand.
 int WhetDnnlAddendRole(const struct WhetDnnl* dnnl, const void* choice) {
   const int earlier = kDnnlEarlierPostOp | kDnnlSecondSource;
   const void* tensor = dnnl->api.primitive_desc_query_md(choice, kDnnlQueryArgument, earlier);

@@ -8,10 +8,6 @@
 
 #include "compiler/runtime/libraries/backend.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 // Equal in both versions.
 enum {
   kDnnlCpu = 1,
@@ -206,7 +202,3 @@ void WhetDnnlFreeChoice(const struct WhetDnnl* dnnl, void* choice);
 
 // The role of the addend, which `choice` must have been made with.
 int WhetDnnlAddendRole(const struct WhetDnnl* dnnl, const void* choice);
-
-#ifdef __cplusplus
-}
-#endif

@@ -1,5 +1,5 @@
 // A few of oneDNN's primitives that run one after another. All is made ahead, so that a run only
-// sets addresses. A function that returns false has left the steps fit only to be cleared.
+// sets addresses. After a function returns false, the steps may only be cleared.
 #pragma once
 
 #include "compiler/runtime/libraries/dnnl_api.h"
@@ -34,7 +34,7 @@ struct WhetDnnlPlace WhetDnnlReserve(struct WhetDnnlSteps* steps, size_t bytes);
 // `choice` is from WhetDnnlChoose, and stays the caller's.
 bool WhetDnnlAddStep(struct WhetDnnlSteps* steps, const void* choice, struct WhetDnnlPlace source,
                      struct WhetDnnlPlace result);
-// To the last step.
+// Adds an argument to the last step.
 bool WhetDnnlAddArgument(struct WhetDnnlSteps* steps, int role, const void* tensor,
                          struct WhetDnnlPlace place);
 // A step that copies from one layout to another.

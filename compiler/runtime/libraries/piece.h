@@ -6,12 +6,8 @@
 
 #include "compiler/runtime/libraries/operation.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 struct WhetPiece {
-  // An operation in its own right. Its images are in one piece, its windows start at or before the
+  // A complete operation. Its images are contiguous, its windows start at or before the
   // first input, and no padding is as wide as a window.
   struct WhetOperation operation;
   int64_t first_column;  // Of the whole operation's.
@@ -50,7 +46,3 @@ void WhetPrefill(const struct WhetOperation* operation, char* const* operands);
 
 size_t WhetStagedBytes(const struct WhetPiece* piece);
 void WhetStage(const struct WhetPiece* piece, char* const* operands, char* staged);
-
-#ifdef __cplusplus
-}
-#endif

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <thread>
 
-#include "compiler/artifact/assemble.h"
 #include "compiler/schedule/space/space.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/temporary_folder.h"
@@ -71,9 +70,8 @@ TEST_F(CompiledModel, DispatchesBetweenVariantsThatShareTheirWeights) {
     variants = {{*other, {{{symbol, {3, 7}}}, {{symbol, {20, 20}}}}}, {last}};
   }
   EXPECT_EQ(build("several.so").weight_bytes, bytes_of_one_variant);
-  Packing packing(model, IdentifyGraph(model.program), partition.prepack, /*baked=*/true);
   const std::vector<Routine::Choice> choices =
-      ValueOf(AssembleRun(model, partition, plan, target, "m", packing)).routine.calls[0].choices;
+      ValueOf(CompileExecutable(model, partition, plan, target, {})).run.calls[0].choices;
   ASSERT_EQ(choices.size(), 3);
   EXPECT_THAT(choices[0].box, testing::ElementsAre(Range{3, 7}));
   EXPECT_EQ(choices[0].kernel, choices[1].kernel);

@@ -19,8 +19,8 @@ using ::testing::HasSubstr;
 
 Callable Load(const Program& workload, const Sizes& sizes, const Schedule& schedule) {
   const Space space(workload, sizes, HostTarget());
-  return ValueOf(
-      Callable::Load(ValueOf(BuildSchedule(workload, space, HostTarget(), schedule.ToString()))));
+  return ValueOf(Callable::Load(
+      ValueOf(BuildStridedSchedule(workload, space, HostTarget(), schedule.ToString(), {}))));
 }
 
 class Patterns : public testing::Test {

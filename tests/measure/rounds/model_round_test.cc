@@ -185,6 +185,23 @@ TEST_F(ModelRoundTest, AnIndexSuitsEveryTableThatItIsUsedIn) {
   EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk));
 }
 
+TEST_F(ModelRoundTest, ANameMayBeAWeightInOneModelAndATemporaryInAnother) {
+  AddFused();
+  Model& model = *round.add_models();
+  AddStep(model, kRelu, {{"X", "in"}, {"Y", "w"}});
+  AddStep(model, kRelu, {{"X", "w"}, {"Y", "out"}});
+  AddFused();
+  EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk, v1::Measurement::WRONG_RESULT, kOk));
+}
+
+TEST_F(ModelRoundTest, AnIndexThatAStepPutsOutOfRangeIsBlamedOnTheData) {
+  Model& model = *round.add_models();
+  AddStep(model, "input X: i64[9]\noutput Y[i]: i64[9] = X[i] + 500", {{"X", "in"}, {"Y", "ids"}});
+  AddStep(model, "input X: i64[9]\nconst W: f32[3]\noutput Y[i]: f32[9] = W[X[i]]",
+          {{"X", "ids"}, {"W", "w"}, {"Y", "out"}});
+  EXPECT_THAT(Measure().error(), AllOf(HasSubstr("valid inputs"), HasSubstr("step 1")));
+}
+
 TEST_F(ModelRoundTest, TamerInputsAreTriedBeforeTheDataIsBlamed) {
   AddChain("input X: f32[99]\noutput Y[i]: f32[99] = sqrt(X[i])", 2);
   EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk));
@@ -247,6 +264,11 @@ TEST_F(ModelRoundTest, RefusesRoundsThatItCannotTrust) {
               HasSubstr("sizes"));
   EXPECT_THAT(with_tensor("X", "w"), HasSubstr("two types or sizes"));
   EXPECT_THAT(with_tensor("Y", "in"), HasSubstr("written after its use"));
+  EXPECT_THAT(error_after([&](Model& m) {
+                (*m.mutable_parts())["v"].set_whole("all");
+                (*m.mutable_whole_bytes())["all"] = 1 << 20;
+              }),
+              HasSubstr("the constant 'v' is written"));
   for (const int64_t offset : {int64_t{-1}, int64_t{385}, INT64_MAX}) {
     EXPECT_THAT(error_after([&](Model& m) { right(m).set_offset(offset); }), HasSubstr("not fit"));
   }

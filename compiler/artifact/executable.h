@@ -1,0 +1,74 @@
+// The one compiled form of a model.
+//
+//   Model + Plan + Target --CompileExecutable--> Executable --WriteLibrary--> model.so, model.a
+//                                                    |
+//                                                    +--Library::Load--> a worker's finals, tests
+//
+// Either way it becomes the same tables (runtime/tables.h), and the same C runs them.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/artifact/graph_hash.h"
+#include "compiler/artifact/packing.h"
+#include "compiler/artifact/routine.h"
+#include "compiler/graph/partition.h"
+#include "compiler/graph/planning/plan.h"
+#include "compiler/ir/model.h"
+#include "compiler/schedule/target.h"
+
+namespace whet {
+
+// What compiling needs of a model once a partition has taken the place of its stages.
+struct ModelSignature {
+  SymbolRanges Ranges() const;
+
+  std::vector<Operand> inputs;
+  std::vector<Operand> weights;
+  std::vector<Operand> outputs;             // Under the user's names.
+  std::vector<std::string> output_tensors;  // The name that steps use for each of those.
+  Dimensions dimensions;
+  GraphIdentity identity;
+};
+
+struct Executable {
+  int64_t context_bytes() const { return run.arena_bytes + target.threads * run.scratch_bytes; }
+
+  std::string name;                // Starts every symbol.
+  std::vector<std::string> flags;  // As in BuildOptions.
+  Target target;
+  ModelSignature signature;
+  Arrays weights;  // Not yet packed. Empty unless the packing is baked.
+  Packing packing;
+  Routine run;
+  Routine prepack;  // Empty if the packing is baked.
+};
+
+struct ExecutableOptions {
+  std::string name = "model";
+  std::vector<std::string> flags;
+  // Leaves the weights out, for the caller to give to `prepack`.
+  bool runtime_weights = false;
+  // Takes the place of CompileSchedule for a workload of the partition, so that a worker can use
+  // the kernels that it has. Their symbols may be any, so the result can be loaded but not written.
+  std::function<SharedCode(int workload, const RowStrides&)> kernel_source;
+  int threads = 0;  // As for BuildInParallel.
+};
+
+// A weight without a value implies `runtime_weights`. The same arguments give the same result.
+absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& partition,
+                                             const Plan& plan, const Target& target,
+                                             ExecutableOptions options);
+
+// For a model whose stages are not at hand. `weights` may lack values if whoever loads the result
+// fills the packed weights.
+absl::StatusOr<Executable> CompileExecutable(ModelSignature signature, Arrays weights,
+                                             const Partition& partition, const Plan& plan,
+                                             const Target& target,
+                                             const ExecutableOptions& options);
+
+}  // namespace whet
