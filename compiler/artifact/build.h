@@ -33,7 +33,7 @@ struct BuiltLibrary {
   int64_t context_bytes = 0;
 };
 
-// The faults in `options` that BuildLibrary would report. Writes nothing.
+// Reports the faults in `options` that BuildLibrary would. Writes nothing.
 absl::Status CheckBuildOptions(const BuildOptions& options);
 
 // Writes the library at `path`, as in BuildOptions, and its header. Replaces each file whole, or

@@ -12,7 +12,7 @@
 namespace whet {
 
 // A file that is written in a private folder beside its destination, and then takes its place. The
-// folder's name is reserved by creating it, so writers never meet, whichever hosts or containers
+// folder's name is reserved by creating it, so writers never collide, whichever hosts or containers
 // they are in. It is removed with this object.
 //
 // Failures name the destination. A full disk is ResourceExhausted.
@@ -27,7 +27,7 @@ class DraftFile {
   const std::string& destination() const { return destination_; }
   // Where to write the draft. Nothing is there at first.
   std::string path() const { return folder_ / "draft"; }
-  // Also has room for whatever goes into making it.
+  // The private folder, which may also hold intermediate files.
   const std::filesystem::path& folder() const { return folder_; }
 
   // Writes the draft, or another `file` in its folder.

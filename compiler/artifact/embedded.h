@@ -1,4 +1,4 @@
-// What was put inside Whet when it was built, so that it needs no other file to make a library.
+// Files that are embedded in Whet when it is built, so that it needs no others to make a library.
 #pragma once
 
 #include <string_view>

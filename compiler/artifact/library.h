@@ -23,8 +23,8 @@ class Library {
  public:
   using Tensors = std::span<const whet_tensor_info* const>;
 
-  // Refuses a file that is no whole shared library for this architecture before loading it, and one
-  // that Whet did not make after.
+  // Before loading the file, checks that it is a complete shared library for this architecture.
+  // After loading it, checks that Whet made it.
   static absl::StatusOr<Library> Open(const std::string& path);
   // Makes an executable for this machine callable without a file. If its packing is baked, the
   // caller provides the packed weights at `baked`. They and `shared` must outlive the library.

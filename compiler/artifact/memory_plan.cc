@@ -8,7 +8,7 @@
 namespace whet {
 namespace {
 
-// Memory that was given up earlier than this many buffers ago counts as cold.
+// Memory counts as cold once this many other buffers have been freed after it.
 constexpr int kWarmBuffers = 8;
 
 class Arena {
@@ -21,17 +21,17 @@ class Arena {
     return *offset;
   }
 
-  void GiveUp(int64_t offset) {
+  void Free(int64_t offset) {
     used_.erase(offset);
-    given_up_.push_back(offset);
+    freed_.push_back(offset);
   }
 
   int64_t size() const { return size_; }
 
  private:
   std::optional<int64_t> WarmPlace(int64_t bytes) const {
-    for (size_t age = 1; age <= std::min<size_t>(kWarmBuffers, given_up_.size()); ++age) {
-      const int64_t warm = given_up_[given_up_.size() - age];
+    for (size_t age = 1; age <= std::min<size_t>(kWarmBuffers, freed_.size()); ++age) {
+      const int64_t warm = freed_[freed_.size() - age];
       const auto next = used_.upper_bound(warm);
       const int64_t begin = next == used_.begin() ? 0 : std::prev(next)->second;
       const int64_t end = next == used_.end() ? size_ : next->first;
@@ -54,7 +54,7 @@ class Arena {
   }
 
   std::map<int64_t, int64_t> used_;  // From begin to end.
-  std::vector<int64_t> given_up_;
+  std::vector<int64_t> freed_;
   int64_t size_ = 0;
 };
 
@@ -63,7 +63,7 @@ class Arena {
 MemoryPlan PlanMemory(std::span<const Lifetime> buffers) {
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
-  // Of those that start together, the longest lived go first, so as not to strand them high up.
+  // Of those that start together, the longest lived go first, so that they get the lowest offsets.
   std::ranges::stable_sort(order, {},
                            [&](size_t i) { return std::pair(buffers[i].first, -buffers[i].last); });
 
@@ -72,7 +72,7 @@ MemoryPlan PlanMemory(std::span<const Lifetime> buffers) {
   std::multimap<int, int64_t> offsets_by_last;
   for (const size_t i : order) {
     while (!offsets_by_last.empty() && offsets_by_last.begin()->first < buffers[i].first) {
-      arena.GiveUp(offsets_by_last.extract(offsets_by_last.begin()).mapped());
+      arena.Free(offsets_by_last.extract(offsets_by_last.begin()).mapped());
     }
     if (buffers[i].bytes == 0) continue;
     plan.offsets[i] = arena.Take(WholeLines(buffers[i].bytes));

@@ -25,7 +25,7 @@ struct MemoryPlan {
 
 // Lays buffers out so that those in use at the same step do not overlap.
 //
-// A buffer goes where memory was most recently given up, which is likely still in cache, in
+// A buffer goes where memory was most recently freed, which is likely still in cache, in
 // preference to where it fits most tightly. The total grows only when no gap is large enough.
 MemoryPlan PlanMemory(std::span<const Lifetime> buffers);
 

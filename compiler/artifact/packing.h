@@ -31,7 +31,7 @@ class Packing {
     std::optional<Program> program;
     std::vector<int> operands;      // Earlier values, one for each of the program's operands.
     std::optional<int64_t> offset;  // Set if kernels read it.
-    std::string digest;             // Of how it is computed.
+    std::string digest;             // A Digest of how it is computed.
   };
 
   // If the weights are to be `baked`, those whose `arrays` share memory count as one; if not, every

@@ -55,7 +55,7 @@ struct Routine {
   struct LibraryUse {
     LibraryCall call;
     int64_t first_size = 0;      // Where those fields begin among the sizes of the Call.
-    std::optional<int> weights;  // Their buffer, if they are constant.
+    std::optional<int> weights;  // The buffer of its weights, if they are constant.
   };
 
   // These return the new buffer's position.

@@ -13,8 +13,9 @@ constexpr int64_t kOverheadBytes = 24 << 10;
 
 std::string KernelCache::Request::Key() const {
   std::string key = Cat(target.ToString(), "\n", schedule.size(), " ", schedule);
-  for (const auto& [name, rows] : row_strides)
+  for (const auto& [name, rows] : row_strides) {
     key += Cat(" ", name, " ", rows.row, " ", rows.stride);
+  }
   return Cat(key, "\n", text);
 }
 

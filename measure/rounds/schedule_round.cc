@@ -70,8 +70,7 @@ class ScheduleRound {
       // Checks again at the other guards, with another alignment, and with another poison, in case
       // the first poison happened to be the right output.
       if (trial.ok() && lease_.confirm()) Verify(trial, *trial.timed, kOtherPoison);
-      if (trial.ok() && MayBeLeasedAgain(trial))
-        bench_.kernel_cache.Keep(RequestFor(trial), *trial.code);
+      if (trial.ok() && MayRecur(trial)) bench_.kernel_cache.Keep(RequestFor(trial), *trial.code);
     }
     return absl::OkStatus();
   }
@@ -79,7 +78,7 @@ class ScheduleRound {
  private:
   Trial& incumbent() { return trials_.front(); }
 
-  bool MayBeLeasedAgain(const Trial& trial) {
+  bool MayRecur(const Trial& trial) {
     return &trial == &incumbent() || lease_.confirm() || Median(RatiosOf(*trial.result)) < 1.03;
   }
 

@@ -85,8 +85,7 @@ class Finals {
   std::vector<Finalist> tried_;
   InsideTimes inside_us_;
   std::optional<Finalist> champion_;
-  google::protobuf::RepeatedPtrField<v1::Plan::Rival>
-      beaten_;  // The plans that the champion has beaten.
+  google::protobuf::RepeatedPtrField<v1::Plan::Rival> beaten_;  // Lost to the champion.
 };
 
 }  // namespace whet
