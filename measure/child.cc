@@ -24,7 +24,7 @@
 namespace whet {
 namespace {
 
-// Where the child finds its ends.
+// The descriptors that the child is given.
 constexpr int kSocketDescriptor = 3;
 constexpr int kProgressDescriptor = 4;
 
@@ -32,8 +32,8 @@ constexpr int kProgressDescriptor = 4;
 constexpr timeval kTransferLimit = {.tv_sec = 30};
 constexpr uint32_t kMostMessageBytes = 512 << 20;
 
-// A service manager sends these to every process. The worker needs its child to drain.
-constexpr std::array kSignalsForTheWorker = {SIGHUP, SIGINT, SIGTERM};
+// A service manager sends these to every process, but a worker that drains still needs its child.
+constexpr std::array kBlockedSignals = {SIGHUP, SIGINT, SIGTERM};
 
 // Calls `move` until all bytes have gone one way or the other. False if the peer is gone.
 template <typename Move>
@@ -71,6 +71,8 @@ Progress* MapProgress(int descriptor) {
   return memory == MAP_FAILED ? nullptr : static_cast<Progress*>(memory);
 }
 
+// Leaves out WHET_TOKEN and WHET_TOKEN_FILE. A token from a flag is only in the worker's memory,
+// which the child does not inherit.
 std::vector<char*> EnvironmentWithoutToken() {
   std::vector<char*> variables;
   for (char** variable = environ; *variable != nullptr; ++variable) {
@@ -97,7 +99,7 @@ int SpawnSelf(std::array<int, 4> descriptors, pid_t& pid) {
   posix_spawnattr_init(&attributes);
   sigset_t blocked;
   sigemptyset(&blocked);
-  for (const int signal : kSignalsForTheWorker) sigaddset(&blocked, signal);
+  for (const int signal : kBlockedSignals) sigaddset(&blocked, signal);
   posix_spawnattr_setsigmask(&attributes, &blocked);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
@@ -112,7 +114,7 @@ int SpawnSelf(std::array<int, 4> descriptors, pid_t& pid) {
 }
 
 // The end of a file, as one line of ASCII.
-std::string LastWords(int file) {
+std::string OutputTail(int file) {
   constexpr off_t kMostBytes = 600;
   std::string text(kMostBytes, '\0');
   const off_t start = std::max<off_t>(lseek(file, 0, SEEK_END) - kMostBytes, 0);
@@ -217,10 +219,10 @@ Child::Death Child::End() {
   while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
   }
   pid_ = -1;
-  const std::string words = LastWords(output_);
+  const std::string output = OutputTail(output_);
   const bool signalled = WIFSIGNALED(status);
   return {Cat(signalled ? strsignal(WTERMSIG(status)) : Cat("exit status ", WEXITSTATUS(status)),
-              words.empty() ? "" : ": ", words),
+              output.empty() ? "" : ": ", output),
           signalled && WTERMSIG(status) == SIGKILL};
 }
 

@@ -19,7 +19,7 @@
 
 namespace whet {
 
-// The child's whole life: measures leases until the worker goes away. Returns an exit status if
+// The child's main function: measures leases until the worker goes away. Returns an exit status if
 // it cannot begin.
 int ServeAsChild(const Builder& builder);
 
@@ -27,8 +27,8 @@ int ServeAsChild(const Builder& builder);
 class Child {
  public:
   struct Death {
-    std::string description;    // The signal or exit status, and the child's last words.
-    bool from_outside = false;  // By SIGKILL, which is no schedule's doing.
+    std::string description;    // The signal or exit status, and the end of its output.
+    bool from_outside = false;  // By SIGKILL, which no schedule can have caused.
   };
 
   static absl::StatusOr<std::unique_ptr<Child>> Start();

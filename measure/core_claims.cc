@@ -24,10 +24,10 @@ namespace {
 
 using CoreSet = std::bitset<CPU_SETSIZE>;
 
-// The name changes with the format of a seat.
+// The name changes with the format of an entry.
 constexpr char kClaimsFile[] = "whet-cores-1";
-// Byte N of the file is locked for seat N, and byte kMostSeats + N for core N.
-constexpr int kMostSeats = 4096;
+// Byte N of the file is locked for entry N, and byte kMostEntries + N for core N.
+constexpr int kMostEntries = 4096;
 // An owner that has just been killed takes a moment to let go.
 constexpr absl::Duration kOwnerGrace = absl::Seconds(1);
 
@@ -77,20 +77,20 @@ absl::StatusOr<int> OpenClaims(const std::string& folder) {
 
 }  // namespace
 
-// As it is in the file. Any bytes are a valid one.
-struct CoreClaims::Seat {
+// One worker's entry, laid out as in the file. Any bytes make a valid one.
+struct CoreClaims::Entry {
   CoreSet cores;
   CoreSet queued_for;
   int64_t queued_ns = 0;  // By WhetNanoseconds, as is the next.
-  int64_t beat_ns = 0;
+  int64_t heartbeat_ns = 0;
   int64_t owns = 0;
   std::array<char, 104> name = {};
 };
 
 struct CoreClaims::Neighbour {
-  Seat seat;
+  Entry entry;
   int position;
-  bool awake;
+  bool alive;
 };
 
 std::string CoreClaims::DefaultFolder() {
@@ -99,10 +99,10 @@ std::string CoreClaims::DefaultFolder() {
 }
 
 CoreClaims::CoreClaims(Options options)
-    : options_(std::move(options)), seat_(std::make_unique<Seat>()) {
-  seat_->cores = SetOf(options_.cores);
-  seat_->owns = options_.own ? 1 : 0;
-  options_.name.copy(seat_->name.data(), seat_->name.size());
+    : options_(std::move(options)), entry_(std::make_unique<Entry>()) {
+  entry_->cores = SetOf(options_.cores);
+  entry_->owns = options_.own ? 1 : 0;
+  options_.name.copy(entry_->name.data(), entry_->name.size());
 }
 
 CoreClaims::~CoreClaims() {
@@ -111,19 +111,19 @@ CoreClaims::~CoreClaims() {
 
 absl::StatusOr<std::unique_ptr<CoreClaims>> CoreClaims::Join(Options options) {
   std::unique_ptr<CoreClaims> claims(new CoreClaims(std::move(options)));
-  if (const absl::Status seated = claims->TakeSeat(); !seated.ok()) {
-    LogWarning("cannot share cores with other workers", {{"error", Cat(seated.message())}});
+  if (const absl::Status claimed = claims->ClaimEntry(); !claimed.ok()) {
+    LogWarning("cannot share cores with other workers", {{"error", Cat(claimed.message())}});
   } else if (claims->options_.own) {
     WHET_RETURN_IF_ERROR(claims->OwnCores());
   }
   return claims;
 }
 
-absl::Status CoreClaims::TakeSeat() {
+absl::Status CoreClaims::ClaimEntry() {
   WHET_ASSIGN_OR_RETURN(file_, OpenClaims(options_.folder));
-  for (position_ = 0; position_ < kMostSeats; ++position_) {
+  for (position_ = 0; position_ < kMostEntries; ++position_) {
     if (!TryLockByte(file_, position_)) continue;
-    Beat();
+    Heartbeat();
     return absl::OkStatus();
   }
   close(std::exchange(file_, -1));
@@ -133,20 +133,20 @@ absl::Status CoreClaims::TakeSeat() {
 absl::Status CoreClaims::OwnCores() {
   const absl::Time until = absl::Now() + kOwnerGrace;
   for (const int core : options_.cores) {
-    while (!TryLockByte(file_, kMostSeats + core)) {
-      if (absl::Now() > until) return Refusal(core);
+    while (!TryLockByte(file_, kMostEntries + core)) {
+      if (absl::Now() > until) return CoreTakenError(core);
       absl::SleepFor(kOwnerGrace / 20);
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status CoreClaims::Refusal(int core) const {
+absl::Status CoreClaims::CoreTakenError(int core) const {
   std::string name;
   for (const Neighbour& other : Neighbours()) {
-    if (other.seat.owns == 0 || !other.seat.cores[core]) continue;
-    name.assign(other.seat.name.begin(),
-                std::ranges::find_if_not(other.seat.name, absl::ascii_isgraph));
+    if (other.entry.owns == 0 || !other.entry.cores[core]) continue;
+    name.assign(other.entry.name.begin(),
+                std::ranges::find_if_not(other.entry.name, absl::ascii_isgraph));
     break;
   }
   return absl::FailedPreconditionError(Cat("core ", core, " is taken by the worker ", name,
@@ -155,92 +155,94 @@ absl::Status CoreClaims::Refusal(int core) const {
 
 std::vector<CoreClaims::Neighbour> CoreClaims::Neighbours() const {
   std::vector<Neighbour> neighbours;
-  const int64_t awake_since_ns =
+  const int64_t alive_since_ns =
       WhetNanoseconds() - absl::ToInt64Nanoseconds(options_.longest_silence);
-  Seat seat;
-  for (int position = 0; position < kMostSeats; ++position) {
-    if (pread(file_, &seat, sizeof(seat), position * sizeof(seat)) != sizeof(seat)) break;
+  Entry entry;
+  for (int position = 0; position < kMostEntries; ++position) {
+    if (pread(file_, &entry, sizeof(entry), position * sizeof(entry)) != sizeof(entry)) break;
     if (!IsLockedByAnother(file_, position)) continue;
-    neighbours.push_back({seat, position, seat.beat_ns >= awake_since_ns});
+    neighbours.push_back({entry, position, entry.heartbeat_ns >= alive_since_ns});
   }
   return neighbours;
 }
 
 absl::StatusOr<std::vector<int>> CoreClaims::Unowned() const {
   if (options_.own) return options_.cores;
-  const CoreSet wanted = WholeCores(seat_->cores, options_.core_of);
+  const CoreSet wanted = WholeCores(entry_->cores, options_.core_of);
   std::vector<int> owned;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (wanted[cpu] && IsLockedByAnother(file_, kMostSeats + cpu)) owned.push_back(cpu);
+    if (wanted[cpu] && IsLockedByAnother(file_, kMostEntries + cpu)) owned.push_back(cpu);
   }
   const CoreSet taken = WholeCores(SetOf(owned), options_.core_of);
   std::vector<int> cores = options_.cores;
   std::erase_if(cores, [&](int core) { return taken[core]; });
-  if (cores.empty()) return Refusal(owned.front());
+  if (cores.empty()) return CoreTakenError(owned.front());
   return cores;
 }
 
 std::vector<int> CoreClaims::Share(int least) const {
   if (options_.own) return options_.cores;
-  std::vector<Neighbour> players = Neighbours();
-  players.push_back({*seat_, position_, /*awake=*/true});
-  std::ranges::sort(players, {}, &Neighbour::position);
+  std::vector<Neighbour> workers = Neighbours();
+  workers.push_back({*entry_, position_, /*alive=*/true});
+  std::ranges::sort(workers, {}, &Neighbour::position);
   CoreSet owned;
-  for (const Neighbour& player : players) {
-    if (player.seat.owns != 0) owned |= player.seat.cores;
+  for (const Neighbour& worker : workers) {
+    if (worker.entry.owns != 0) owned |= worker.entry.cores;
   }
   owned = WholeCores(owned, options_.core_of);
-  std::erase_if(players, [](const Neighbour& p) { return p.seat.owns != 0 || !p.awake; });
+  std::erase_if(workers, [](const Neighbour& p) { return p.entry.owns != 0 || !p.alive; });
 
-  // Every worker deals alike: each core to whoever can use it and has the fewest so far.
-  std::vector<int> counts(players.size());
-  CoreSet dealt;
+  // Every worker computes the same assignment: a core goes to the worker that can use it and has
+  // the fewest so far.
+  std::vector<int> counts(workers.size());
+  CoreSet assigned;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
-    int taker = -1;
-    for (int i = 0; !owned[core] && i < std::ssize(players); ++i) {
-      if (players[i].seat.cores[core] && (taker < 0 || counts[i] < counts[taker])) taker = i;
+    int chosen = -1;
+    for (int i = 0; !owned[core] && i < std::ssize(workers); ++i) {
+      if (workers[i].entry.cores[core] && (chosen < 0 || counts[i] < counts[chosen])) chosen = i;
     }
-    if (taker < 0) continue;
-    ++counts[taker];
-    dealt[core] = players[taker].position == position_;
+    if (chosen < 0) continue;
+    ++counts[chosen];
+    assigned[core] = workers[chosen].position == position_;
   }
 
   // Workers that must borrow start at different cores.
   std::vector<int> cores = options_.cores;
   std::ranges::rotate(cores, cores.begin() + position_ % std::ssize(cores));
   std::ranges::stable_sort(cores, {}, [&](int core) {
-    return dealt[core] ? 0 : owned[core] ? 2 : 1;
+    return assigned[core] ? 0 : owned[core] ? 2 : 1;
   });
-  cores.resize(std::clamp<int64_t>(std::max<int64_t>(least, dealt.count()), 1, std::ssize(cores)));
+  cores.resize(
+      std::clamp<int64_t>(std::max<int64_t>(least, assigned.count()), 1, std::ssize(cores)));
   std::ranges::sort(cores);
   return cores;
 }
 
 void CoreClaims::Queue(const std::vector<int>& cores) {
   // As in Lamport's bakery: while it reads the clock, a worker counts as the first in the queue.
-  seat_->queued_for = WholeCores(SetOf(cores), options_.core_of);
-  seat_->queued_ns = 0;
-  Beat();
-  seat_->queued_ns = WhetNanoseconds();
-  Beat();
+  entry_->queued_for = WholeCores(SetOf(cores), options_.core_of);
+  entry_->queued_ns = 0;
+  Heartbeat();
+  entry_->queued_ns = WhetNanoseconds();
+  Heartbeat();
 }
 
 bool CoreClaims::HasTurn() const {
   return std::ranges::none_of(Neighbours(), [&](const Neighbour& other) {
-    return other.awake && (other.seat.queued_for & seat_->queued_for).any() &&
-           std::tie(other.seat.queued_ns, other.position) < std::tie(seat_->queued_ns, position_);
+    return other.alive && (other.entry.queued_for & entry_->queued_for).any() &&
+           std::tie(other.entry.queued_ns, other.position) < std::tie(entry_->queued_ns, position_);
   });
 }
 
 void CoreClaims::Release() {
-  seat_->queued_for.reset();
-  Beat();
+  entry_->queued_for.reset();
+  Heartbeat();
 }
 
-void CoreClaims::Beat() {
-  seat_->beat_ns = WhetNanoseconds();
+void CoreClaims::Heartbeat() {
+  entry_->heartbeat_ns = WhetNanoseconds();
   // A worker that cannot write is passed over, like a silent one.
-  std::ignore = pwrite(file_, seat_.get(), sizeof(Seat), position_ * sizeof(Seat));
+  std::ignore = pwrite(file_, entry_.get(), sizeof(Entry), position_ * sizeof(Entry));
 }
 
 }  // namespace whet

@@ -1,15 +1,15 @@
 // How the workers of one host keep off each other's cores, whoever runs them.
 //
-// They share one file, in which each has a seat. A worker that was given its cores owns them. The
-// cores that nobody owns are dealt out among the others, so a worker that is alone has them all. A
-// lease may need more cores than its worker was dealt, and dealing changes as workers come and go,
-// so each worker also queues for the cores that it is about to use, first come first served.
+// They share one file, in which each has an entry. A worker that was given its cores owns them. The
+// cores that nobody owns are divided among the others, so a worker that is alone has them all. A
+// lease may need more cores than its worker's share, and shares change as workers come and go, so
+// each worker also queues for the cores that it is about to use, first come first served.
 //
-// Cores go by the numbers of CPUs. To own or to queue for one hardware thread of a core is to keep
+// Cores are named by CPU number. To own or to queue for one hardware thread of a core is to keep
 // others off the rest of it, except that two owners of one core's threads take turns.
 //
-// Seats and ownership are file locks, which end with their process. A worker that has shown no sign
-// of life for a few seconds, as a stopped one, is passed over in dealing and in the queue.
+// Entries and ownership are file locks, which end with their process. A worker that has sent no
+// heartbeat for a few seconds, such as a stopped one, gets no share and is skipped in the queue.
 #pragma once
 
 #include <cstdint>
@@ -48,7 +48,7 @@ class CoreClaims {
   // are none.
   absl::StatusOr<std::vector<int>> Unowned() const;
 
-  // The cores dealt to the worker, and as many of its others as it takes to make `least`.
+  // The worker's share of the cores, and as many of its others as it takes to make `least`.
   std::vector<int> Share(int least) const;
 
   // Joins the queue for `cores`, and stays in it, holding them, until Release.
@@ -56,23 +56,23 @@ class CoreClaims {
   bool HasTurn() const;
   void Release();
 
-  // A sign of life. Call it well within `longest_silence` of the last.
-  void Beat();
+  // Shows that the worker is alive. Call it well within `longest_silence` of the last.
+  void Heartbeat();
 
  private:
-  struct Seat;
+  struct Entry;
   struct Neighbour;
 
   explicit CoreClaims(Options options);
-  absl::Status TakeSeat();
+  absl::Status ClaimEntry();
   absl::Status OwnCores();
   std::vector<Neighbour> Neighbours() const;
-  absl::Status Refusal(int core) const;
+  absl::Status CoreTakenError(int core) const;
 
   Options options_;
   int file_ = -1;
   int position_ = 0;
-  std::unique_ptr<Seat> seat_;
+  std::unique_ptr<Entry> entry_;
 };
 
 }  // namespace whet

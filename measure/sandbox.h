@@ -4,9 +4,9 @@
 
 namespace whet {
 
-// For good, and for all that the process starts: it can open no socket and reach into no other
-// process, leaves no core file, and is the first that the kernel ends when memory runs out.
-// Descriptors that are open already stay usable. Call it before any thread is started.
+// Permanently restricts this process and any that it starts: it can open no socket and reach into
+// no other process, leaves no core file, and is the first that the kernel ends when memory runs
+// out. Descriptors that are open already stay usable. Call it before any thread is started.
 absl::Status EnterSandbox();
 
 }  // namespace whet

@@ -10,11 +10,11 @@
 
 namespace whet {
 
-// That generated code can be built, gives the right output, and can be timed. `wanted` is as in
-// Supervisor::Measure.
+// Checks that generated code can be built, gives the right output, and can be timed. `wanted` is as
+// in Supervisor::Measure.
 absl::Status TestSelf(Supervisor& supervisor, const std::function<bool()>& wanted);
 
-// The version of the backend's library, if it loads and computes rightly.
+// The version of the backend's library, if it loads and gives the right output.
 absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend);
 
 }  // namespace whet

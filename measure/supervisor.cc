@@ -14,10 +14,10 @@ namespace {
 constexpr absl::Duration kPollInterval = absl::Milliseconds(100);
 // A poll that takes this long shows that we were suspended, and likely the child with us.
 constexpr double kSuspendedUs = 1e6;
-// For a stall that is no schedule's, such as a reference that would take for ever.
+// Ends a stall that no schedule causes, such as a reference evaluation that would take for ever.
 constexpr double kLeaseLimitUs = 20 * 60e6;
-// More kills than this in one lease are the kernel's, for lack of memory.
-constexpr int kMostExcuses = 4;
+// More kills than this in one lease are taken to come from the kernel, for lack of memory.
+constexpr int kMostOutsideKills = 4;
 
 // The slots that are in use, or only those whose time is up.
 std::vector<int> BusySlots(const Progress& progress, bool overdue) {
@@ -31,12 +31,12 @@ std::vector<int> BusySlots(const Progress& progress, bool overdue) {
   return busy;
 }
 
-// Of the incumbent and the candidates together.
+// The entries of a lease are its models, or else its incumbent and its candidates.
 int EntryCount(const v1::Lease& lease) {
   return lease.has_models() ? lease.models().models_size() : 1 + lease.candidates_size();
 }
 
-// False if the rest cannot be measured without it.
+// Returns false if the rest cannot be measured without that entry.
 bool RemoveEntry(v1::Lease& lease, int position) {
   if (lease.has_models() ? EntryCount(lease) == 1 : position == 0) return false;
   if (lease.has_models()) {
@@ -78,18 +78,18 @@ absl::StatusOr<v1::Results> Supervisor::Measure(const v1::Lease& lease,
   v1::Lease rest = lease;
   std::vector<std::pair<int, v1::Measurement>> removed;  // From `rest`, at these positions.
   v1::Results results;
-  int excuses = 0;
-  for (bool careful = false;;) {
-    WHET_ASSIGN_OR_RETURN(Attempt attempt, Try(rest, careful, wanted));
+  int outside_kills = 0;
+  for (bool one_at_a_time = false;;) {
+    WHET_ASSIGN_OR_RETURN(Attempt attempt, Try(rest, one_at_a_time, wanted));
     if (attempt.results) {
       results = *std::move(attempt.results);
       break;
     }
     LogWarning("the measuring child has ended", {{"cause", attempt.failure.message()}});
-    if (attempt.from_outside && excuses < kMostExcuses) {
-      ++excuses;
-    } else if (!careful && (attempt.out_of_memory || !attempt.culprit)) {
-      careful = true;
+    if (attempt.from_outside && outside_kills < kMostOutsideKills) {
+      ++outside_kills;
+    } else if (!one_at_a_time && (attempt.out_of_memory || !attempt.culprit)) {
+      one_at_a_time = true;
     } else if (!attempt.culprit) {
       results.set_error(Cat("the measuring process failed: ", attempt.failure.message()));
       break;
@@ -131,7 +131,7 @@ absl::StatusOr<Supervisor::Ending> Supervisor::Watch(const Child& child,
   return Ending::kAnswerOrDeath;
 }
 
-absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool careful,
+absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool one_at_a_time,
                                                     const std::function<bool()>& wanted) {
   // Unless it is put back, the child ends with this call.
   std::unique_ptr<Child> child = std::move(child_);
@@ -141,7 +141,7 @@ absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool
     ++children_started_;
   }
   Progress& progress = child->progress();
-  progress.build_one_at_a_time = careful;
+  progress.build_one_at_a_time = one_at_a_time;
   child->Send(lease);
   WHET_ASSIGN_OR_RETURN(const Ending ending, Watch(*child, wanted));
 

@@ -13,7 +13,7 @@
 
 namespace whet {
 
-// Of a child's resident memory.
+// Limits on a child's resident memory.
 struct MemoryLimits {
   // Above this it is ended at once.
   int64_t most_bytes = UsableMemoryBytes() / 4 * 3;
@@ -36,7 +36,7 @@ class Supervisor {
   absl::StatusOr<v1::Results> Measure(const v1::Lease& lease, const std::function<bool()>& wanted);
 
   // Ends the child, which frees all that it has cached.
-  void Rest() { child_.reset(); }
+  void EndChild() { child_.reset(); }
 
   int children_started() const { return children_started_; }
 
@@ -44,7 +44,7 @@ class Supervisor {
   struct Attempt;
   enum class Ending : uint8_t;
 
-  absl::StatusOr<Attempt> Try(const v1::Lease& lease, bool careful,
+  absl::StatusOr<Attempt> Try(const v1::Lease& lease, bool one_at_a_time,
                               const std::function<bool()>& wanted);
   absl::StatusOr<Ending> Watch(const Child& child, const std::function<bool()>& wanted) const;
 

@@ -35,7 +35,7 @@ constexpr absl::Duration kSetAsidePause = absl::Seconds(1);
 // After this long without work the child's memory is given back.
 constexpr absl::Duration kLongestIdleChild = absl::Minutes(5);
 constexpr absl::Duration kTurnPoll = absl::Milliseconds(2);
-// After this the worker measures beside whoever is in its way.
+// After waiting this long for its cores, the worker measures even if another is using them.
 constexpr absl::Duration kLongestTurnWait = absl::Minutes(1);
 constexpr int kCalibrations = 5;
 
@@ -87,7 +87,7 @@ class WorkLoop {
   }
 
  private:
-  bool owns() const { return !options_.cores.empty(); }
+  bool owns_cores() const { return !options_.cores.empty(); }
 
   absl::Status Prepare() {
     WHET_RETURN_IF_ERROR(CheckAllowed(options_.cores));
@@ -97,8 +97,8 @@ class WorkLoop {
     worker.set_whet_version(WHET_VERSION);
     WHET_ASSIGN_OR_RETURN(claims_,
                           CoreClaims::Join({.name = worker.name(),
-                                            .cores = owns() ? options_.cores : supply_.cores,
-                                            .own = owns(),
+                                            .cores = owns_cores() ? options_.cores : supply_.cores,
+                                            .own = owns_cores(),
                                             .core_of = supply_.core_of}));
     if (!options_.embedded) WHET_RETURN_IF_ERROR(claims_->Unowned().status());
 
@@ -138,7 +138,7 @@ class WorkLoop {
     size_t cores = supply_.cores.size();
     if (options_.embedded) {
       cores += supply_.spares.size();
-    } else if (!owns()) {
+    } else if (!owns_cores()) {
       const absl::StatusOr<std::vector<int>> unowned = claims_->Unowned();
       cores = unowned.ok() ? unowned->size() : 1;
     }
@@ -148,7 +148,7 @@ class WorkLoop {
   // Spare CPUs come in only where the user has asked this very machine for more threads than it has
   // equal cores, as the compiled model will then have to run on them too.
   std::vector<int> CoresFor(int threads) const {
-    std::vector<int> cores = owns() ? supply_.cores : claims_->Share(threads);
+    std::vector<int> cores = owns_cores() ? supply_.cores : claims_->Share(threads);
     for (const int spare : supply_.spares) {
       if (options_.embedded && std::ssize(cores) < threads) cores.push_back(spare);
     }
@@ -159,13 +159,13 @@ class WorkLoop {
     machine_.threads = Capacity();
     request_.mutable_worker()->set_machine(machine_.ToString());
     request_.set_calibration_us(MedianCalibrationUs());
-    claims_->Beat();
+    claims_->Heartbeat();
     WHET_ASSIGN_OR_RETURN(v1::LeaseResponse response, link.TakeLease(request_, stop_));
     // The first request does not wait, so that its answer is the first contact.
     request_.set_wait_ms(absl::ToInt64Milliseconds(kLeaseWait));
-    NoteStanding(response.set_aside());
+    LogSetAside(response.set_aside());
     if (!response.has_lease()) {
-      if (absl::Now() - last_worked_ > kLongestIdleChild) supervisor_.Rest();
+      if (absl::Now() - last_worked_ > kLongestIdleChild) supervisor_.EndChild();
       MoveTo(CoresFor(1));
       Pause(set_aside_ ? kSetAsidePause : kIdlePause, stop_);
       return absl::OkStatus();
@@ -177,7 +177,7 @@ class WorkLoop {
     return absl::IsCancelled(results.status()) ? absl::OkStatus() : results.status();
   }
 
-  void NoteStanding(const std::string& reason) {
+  void LogSetAside(const std::string& reason) {
     if (set_aside_ == !reason.empty()) return;
     set_aside_ = !reason.empty();
     if (set_aside_) {
@@ -194,7 +194,7 @@ class WorkLoop {
                                                absl::Milliseconds(100), absl::Minutes(1));
     absl::Time renew_at = start + interval;
     const auto wanted = [&] {
-      claims_->Beat();
+      claims_->Heartbeat();
       if (abandon_.stop_requested()) return false;
       if (absl::Now() < renew_at) return true;
       renew_at = absl::Now() + interval;
@@ -217,7 +217,7 @@ class WorkLoop {
     WHET_ASSIGN_OR_RETURN(v1::Results results, supervisor_.Measure(lease, wanted));
     // A broken worker comes back for work sooner than any other, and would fail every job.
     if (FailedFromTheStart(results)) {
-      supervisor_.Rest();
+      supervisor_.EndChild();
       WHET_RETURN_IF_ERROR(TestSelf(supervisor_, wanted));
     }
     return results;

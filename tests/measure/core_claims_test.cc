@@ -41,7 +41,7 @@ TEST_F(CoreClaimsTest, AnOwnedCoreIsRefusedByNameUntilItsOwnerIsGone) {
   EXPECT_OK(Own("host:2", {1, 2}));
 }
 
-TEST_F(CoreClaimsTest, FreeCoresAreDealtAgainAsWorkersComeAndGo) {
+TEST_F(CoreClaimsTest, FreeCoresAreDividedAgainAsWorkersComeAndGo) {
   const auto first = Sharer();
   EXPECT_THAT(first->Share(1), ElementsAre(0, 1, 2, 3));
   auto second = Sharer();

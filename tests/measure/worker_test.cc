@@ -248,7 +248,7 @@ TEST_F(WorkerTest, WaitsItsTurnForCoresThatAnotherOwnsAndKeepsItsLease) {
   daemon.Offer(lease);
   Start();
   WaitUntil([&] {
-    owner->Beat();
+    owner->Heartbeat();
     return daemon.renewals() >= 3;
   });
   EXPECT_THAT(daemon.reports(), IsEmpty());
