@@ -25,6 +25,7 @@ IR = ("proto/status.h", "compiler/ir/")
 CPU = ("compiler/runtime/cpu.h",)
 SCHEDULE = (*IR, "compiler/schedule/")
 SEARCHABLE = (*SCHEDULE, "compiler/backends/", "compiler/graph/")
+PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/client.h")
 MAY_INCLUDE = {
     "proto/": (),
     "compiler/runtime/": (),
@@ -60,8 +61,14 @@ MAY_INCLUDE = {
     **layers("tuner/search", "tuner/jobs", "tuner", base=("proto/", "database/", *SEARCHABLE)),
     "tuner/dashboard/": ("proto/", "database/", *SEARCHABLE),
     "tuner/service/": ("proto/", "database/", "tuner/", *SEARCHABLE),
-    "client/": ("proto/", "database/", *SEARCHABLE),
-    "client/cli/": ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/"),
+    "client": ("proto/", "database/", "client/include/", *SEARCHABLE),
+    "client/include/": (),
+    "client/cmake/": (),
+    **layers("client/driver", "client/report", "client/cli", base=PROGRAM),
+    **{
+        f"client/cli/{folder}": (*PROGRAM, "client/driver", "client/cli")
+        for folder in ("db", "fleet", "run")
+    },
 }
 
 

@@ -4,17 +4,25 @@ whet_library(client
   USES whet_proto PRIVATE whet_database whet_stored whet_schedule PCH grpc)
 target_include_directories(whet_client INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
-whet_library(cli
-  SOURCES ${cli_sources}
-  USES whet_artifact whet_client whet_database whet_graph whet_measure whet_onnx whet_service
-       ${CMAKE_DL_LIBS}
-  PCH grpc)
+file(GLOB sources CONFIGURE_DEPENDS driver/*.cc)
+whet_library(driver PCH grpc
+  SOURCES ${sources}
+  USES whet_artifact whet_client whet_database whet_graph whet_measure whet_onnx whet_service)
+
+file(GLOB sources CONFIGURE_DEPENDS report/*.cc)
+whet_library(report SOURCES ${sources} USES whet_driver PCH grpc)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+whet_library(cli SOURCES ${sources} USES whet_driver whet_report PCH grpc)
 # CLI11 takes long to optimise, and runs once.
 set_source_files_properties(cli/command.cc PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS WHET_VERSION="${PROJECT_VERSION}"
   SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(whet cli/main.cc)
-target_link_libraries(whet PRIVATE whet_cli)
+foreach(folder db fleet run)
+  file(GLOB sources CONFIGURE_DEPENDS cli/${folder}/*.cc)
+  whet_library(cli_${folder} SOURCES ${sources} USES whet_cli PCH grpc)
+  target_link_libraries(whet PRIVATE whet_cli_${folder})
+endforeach()

@@ -1,8 +1,5 @@
 #include "client/client.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "compiler/graph/keys/key_history.h"
 #include "database/reader.h"
 #include "proto/rpc.h"
@@ -10,53 +7,26 @@
 #include "proto/whet.grpc.pb.h"
 
 namespace whet {
-namespace {
-
-class FileClient final : public RecordClient {
- public:
-  explicit FileClient(DatabaseReader reader) : reader_(std::move(reader)) {}
-
-  absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request) override {
-    return reader_.Lookup(request);
-  }
-
- private:
-  DatabaseReader reader_;
-};
-
-class DaemonClient final : public RecordClient {
- public:
-  DaemonClient(const std::string& address, absl::Duration timeout)
-      : address_(address), timeout_(timeout) {
-    const std::shared_ptr<grpc::Channel> channel = Dial(address);
-    AwaitConnection(*channel, std::min(timeout, kStartingDaemonWait));
-    stub_ = v1::Records::NewStub(channel);
-  }
-
-  absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request) override {
-    v1::LookupResponse response;
-    WHET_RETURN_IF_ERROR(
-        FromGrpc(stub_->Lookup(CallWithin(timeout_).get(), request, &response), address_));
-    return response;
-  }
-
- private:
-  std::string address_;
-  absl::Duration timeout_;
-  std::unique_ptr<v1::Records::Stub> stub_;
-};
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<RecordClient>> RecordClient::OpenFile(const std::string& path) {
   WHET_ASSIGN_OR_RETURN(DatabaseReader reader, DatabaseReader::Open(path, StemOfKey));
-  return std::make_unique<FileClient>(std::move(reader));
+  return std::make_unique<RecordClient>(std::bind_front(
+      &DatabaseReader::Lookup, std::make_shared<DatabaseReader>(std::move(reader))));
 }
 
-absl::StatusOr<std::unique_ptr<RecordClient>> RecordClient::Connect(const std::string& address,
-                                                                    absl::Duration timeout) {
+absl::StatusOr<std::unique_ptr<RecordClient>> RecordClient::Connect(
+    const std::string& address, const Credentials& credentials) {
   WHET_RETURN_IF_ERROR(CheckAddress(address));
-  return std::make_unique<DaemonClient>(address, timeout);
+  const std::shared_ptr<grpc::Channel> channel = Dial(address, credentials);
+  AwaitConnection(*channel, kStartingDaemonWait);
+  return std::make_unique<RecordClient>(
+      [channel, address](const v1::LookupRequest& request) -> absl::StatusOr<v1::LookupResponse> {
+        const std::unique_ptr<grpc::ClientContext> context = CallWithin(absl::Seconds(15));
+        v1::LookupResponse response;
+        WHET_RETURN_IF_ERROR(FromGrpc(
+            v1::Records::NewStub(channel)->Lookup(context.get(), request, &response), address));
+        return response;
+      });
 }
 
 }  // namespace whet

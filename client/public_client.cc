@@ -38,7 +38,7 @@ absl::StatusOr<FindCall> CallDaemon(const std::string& address, const Client::Ac
   WHET_RETURN_IF_ERROR(CheckAddress(address));
   Credentials credentials = {.ca_pem = access.ca_pem, .token = access.token};
   if (access.ca_pem.empty() && access.token.empty()) {
-    WHET_ASSIGN_OR_RETURN(credentials, CredentialsFromEnvironment());
+    WHET_ASSIGN_OR_RETURN(credentials, ReadCredentials(CredentialSourcesFromEnvironment()));
   }
   const std::shared_ptr<grpc::Channel> channel = Dial(address, credentials);
   const std::shared_ptr<v1::Schedules::Stub> stub = v1::Schedules::NewStub(channel);

@@ -1,8 +1,7 @@
 #include "measure/daemon_link.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
+#include <future>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -22,7 +21,7 @@ constexpr absl::Duration kRetryPause = absl::Milliseconds(50);
 constexpr absl::Duration kTroublePause = absl::Seconds(1);
 constexpr int kHurriedTries = 3;
 
-// gRPC says Unknown of a connection that breaks in some ways.
+// gRPC reports some broken connections as Unknown.
 bool IsOutage(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
          absl::IsCancelled(status) || absl::IsUnknown(status);
@@ -36,16 +35,16 @@ bool IsRefusal(const absl::Status& status) {
 }  // namespace
 
 bool Pause(absl::Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, absl::ToChronoNanoseconds(duration),
-                                         [] { return false; });
+  std::promise<void> stopped;
+  const std::stop_callback wake(stop, [&stopped] { stopped.set_value(); });
+  stopped.get_future().wait_for(absl::ToChronoNanoseconds(duration));
   return !stop.stop_requested();
 }
 
-DaemonLink::DaemonLink(std::string server, absl::Duration first_contact)
+DaemonLink::DaemonLink(std::string server, const Credentials& credentials,
+                       absl::Duration first_contact)
     : server_(std::move(server)),
-      channel_(Dial(server_)),
+      channel_(Dial(server_, credentials)),
       stub_(v1::Work::NewStub(channel_)),
       first_contact_by_(absl::Now() + first_contact) {}
 

@@ -7,16 +7,17 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "proto/credentials.h"
 #include "proto/whet.grpc.pb.h"
 
 namespace whet {
 
-// A worker's calls to its daemon, which last through outages. Use it from one thread.
+// A worker's calls to its daemon, which are retried through outages. Use it from one thread.
 class DaemonLink {
  public:
   // The daemon must answer within `first_contact` of now. After that it is waited for without
   // limit.
-  DaemonLink(std::string server, absl::Duration first_contact);
+  DaemonLink(std::string server, const Credentials& credentials, absl::Duration first_contact);
 
   // Fails with Cancelled once `stop` is requested, with Unavailable if there is no first contact,
   // and otherwise only if the daemon will never take this worker, as for its token or its version.
@@ -50,7 +51,7 @@ class DaemonLink {
   bool lost_ = false;
 };
 
-// Sleeps. False if that was cut short.
+// Sleeps. Returns false if `stop` cut that short.
 bool Pause(absl::Duration duration, const std::stop_token& stop);
 
 }  // namespace whet

@@ -79,7 +79,7 @@ class WorkLoop {
 
   absl::Status Run() {
     WHET_RETURN_IF_ERROR(Prepare());
-    DaemonLink link(options_.server, options_.first_contact);
+    DaemonLink link(options_.server, options_.credentials, options_.first_contact);
     absl::Status status;
     while (status.ok()) status = TakeOneLease(link);
     link.SayGoodbye(request_.worker());

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "measure/harness/cores.h"
+#include "proto/credentials.h"
 
 namespace whet {
 
@@ -22,6 +23,7 @@ int RunMeasuringChild();
 struct WorkerOptions {
   // "HOST:PORT" or "unix:PATH".
   std::string server;
+  Credentials credentials;  // They stay in this process: no measuring child gets them.
   // The CPUs to compile and time on, which no other worker may then have. If empty, the worker
   // takes its share of all that the process may use (core_claims.h). Either way it uses only whole
   // cores of one kind, and takes work for no more threads than its cgroup's quota (cores.h).

@@ -17,9 +17,7 @@ namespace {
 constexpr size_t kLongestCredentialFile = 4 << 20;
 constexpr size_t kLongestToken = 256;
 
-absl::StatusOr<std::string> TokenFromEnvironment() {
-  const std::string path = Environment("WHET_TOKEN_FILE");
-  std::string token = Environment("WHET_TOKEN");
+absl::StatusOr<std::string> ReadToken(const std::string& path, std::string token) {
   if (path.empty() && token.empty()) return token;
   if (!path.empty()) {
     const absl::StatusOr<std::string> text = ReadCredentialFile(path);
@@ -58,10 +56,14 @@ absl::StatusOr<std::string> ReadCredentialFile(const std::string& path) {
   return text;
 }
 
-absl::StatusOr<Credentials> CredentialsFromEnvironment() {
+CredentialSources CredentialSourcesFromEnvironment() {
+  return {Environment("WHET_CA"), Environment("WHET_TOKEN_FILE"), Environment("WHET_TOKEN")};
+}
+
+absl::StatusOr<Credentials> ReadCredentials(const CredentialSources& sources) {
   Credentials credentials;
-  WHET_ASSIGN_OR_RETURN(credentials.token, TokenFromEnvironment());
-  const std::string ca = Environment("WHET_CA");
+  WHET_ASSIGN_OR_RETURN(credentials.token, ReadToken(sources.token_file, sources.token));
+  const std::string& ca = sources.ca;
   credentials.allow_clear_token = ca == "none";
   if (ca.empty() || credentials.allow_clear_token) return credentials;
   WHET_ASSIGN_OR_RETURN(credentials.ca_pem, ReadCredentialFile(ca));

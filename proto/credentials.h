@@ -15,9 +15,18 @@ struct Credentials {
   bool allow_clear_token = false;  // Send the token to any address without TLS.
 };
 
-// From WHET_CA, which is a PEM file or "none" for `allow_clear_token`, and from WHET_TOKEN_FILE or
-// else WHET_TOKEN. No error holds a token.
-absl::StatusOr<Credentials> CredentialsFromEnvironment();
+// Where credentials are to be read from. Any of them may be empty.
+struct CredentialSources {
+  std::string ca;          // A PEM file, or "none" for `allow_clear_token`.
+  std::string token_file;  // Takes precedence over `token`.
+  std::string token;
+};
+
+// The values of WHET_CA, WHET_TOKEN_FILE and WHET_TOKEN.
+CredentialSources CredentialSourcesFromEnvironment();
+
+// Fails with InvalidArgument. No error message holds a token.
+absl::StatusOr<Credentials> ReadCredentials(const CredentialSources& sources);
 
 // Every token starts with this, so that one is recognised where it should not be.
 inline constexpr char kTokenPrefix[] = "whet_";

@@ -100,7 +100,8 @@ bool UsesTls(const std::string& address, const Credentials& credentials) {
 }
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
-  const absl::StatusOr<Credentials> credentials = CredentialsFromEnvironment();
+  const absl::StatusOr<Credentials> credentials =
+      ReadCredentials(CredentialSourcesFromEnvironment());
   return credentials.ok() ? Dial(address, *credentials) : grpc::CreateChannel(address, nullptr);
 }
 

@@ -41,7 +41,7 @@ struct Listener {
 };
 struct ListenOptions {
   std::shared_ptr<grpc::ServerCredentials> credentials;  // If null, anyone may call, in clear.
-  std::function<void(grpc::ServerBuilder&)> adjust;      // Has the last word on settings.
+  std::function<void(grpc::ServerBuilder&)> adjust;      // May override any setting.
 };
 // Starts serving. `services` must outlive the result.
 absl::StatusOr<Listener> Listen(const std::string& address,

@@ -4,7 +4,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cstdio>
-#include <cstdlib>
 #include <new>
 
 #include "absl/strings/cord.h"
@@ -98,14 +97,6 @@ void Command::IntegerOption(const std::string& names, int64_t& value, int64_t lo
     return true;
   };
   HiddenUnlessDescribed(app_->add_option(names, CLI::callback_t(parse), help))->type_name("N");
-}
-
-void Command::EnvironmentOption(const std::string& name, const std::string& placeholder,
-                                const std::string& variable, const std::string& help) {
-  const auto set = [variable](const CLI::results_t& given) {
-    return setenv(variable.c_str(), given.front().c_str(), 1) == 0;
-  };
-  app_->add_option(name, CLI::callback_t(set), help)->type_name(placeholder);
 }
 
 void Command::Flag(const std::string& name, bool& value, const std::string& help) {

@@ -40,9 +40,6 @@ class Command {
                       std::vector<std::string>& values, const std::string& help);
   void IntegerOption(const std::string& names, int64_t& value, int64_t lowest, int64_t highest,
                      const std::string& help);
-  // An option that sets the environment variable `variable`, for code that reads it there.
-  void EnvironmentOption(const std::string& name, const std::string& placeholder,
-                         const std::string& variable, const std::string& help);
   void Flag(const std::string& name, bool& value, const std::string& help);
   // --json.
   void JsonFlag(bool& value);

@@ -1,17 +1,10 @@
-#include "client/cli/compile.h"
-
-#include <cstdio>
-#include <filesystem>
 #include <memory>
 
 #include "absl/strings/str_format.h"
-#include "client/cli/depfile.h"
+#include "client/cli/commands.h"
 #include "client/cli/misses.h"
-#include "client/cli/output.h"
-#include "client/cli/pack.h"
 #include "client/cli/plan_output.h"
-#include "client/cli/write_file.h"
-#include "compiler/artifact/build.h"
+#include "client/cli/progress.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -19,9 +12,8 @@ namespace {
 
 struct CompileFlags {
   PlanFlags plan;
-  BuildOptions build;
+  CompileOptions options;
   std::string weights = "baked";
-  std::string depfile;
   bool json = false;
 };
 
@@ -30,52 +22,28 @@ std::string FormatBytes(int64_t bytes) {
   return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
 }
 
-// A file that does not exist is left out, or the library would always be out of date.
-absl::StatusOr<std::vector<std::string>> FilesRead(const CompileFlags& flags, const Model& model) {
-  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
-  std::vector<std::string> files = model.data_files;
-  files.insert(files.begin(), flags.plan.model_path);
-  std::error_code ignored;
-  if (std::filesystem::exists(store.db, ignored)) files.push_back(store.db);
-  if (const std::string log = store.db + "-wal";
-      std::filesystem::exists(log, ignored) && !std::filesystem::is_empty(log, ignored)) {
-    files.push_back(log);
-  }
-  for (std::string& file : files) file = std::filesystem::absolute(file, ignored);
-  return files;
-}
-
-absl::Status CompileModel(CompileFlags& flags) {
+absl::Status RunCompile(const CompileFlags& flags) {
   if (flags.weights != "baked" && flags.weights != "runtime") {
     return BadInput("--weights must be baked or runtime, not '", flags.weights, "'");
   }
-  BuildOptions& options = flags.build;
-  options.runtime_weights = flags.weights == "runtime";
-  options.flags = KeptFlags(flags.plan.model);
-  WHET_RETURN_IF_ERROR(CheckBuildOptions(options));
-  WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, options.path));
-  WHET_ASSIGN_OR_RETURN(PlannedModel planned, LoadAndPlan(flags.plan, IfUnreachable::kUseDefaults));
-  WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job, QueueMisses(flags.plan, planned));
+  CompileOptions options = flags.options;
+  options.build.runtime_weights = flags.weights == "runtime";
+  options.require_tuned = flags.plan.require_tuned;
+  options.tune_misses = flags.plan.tune_misses;
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
+  WHET_ASSIGN_OR_RETURN(const CompileResult result,
+                        CompileModel(flags.plan, store, options, PrintingObserver()));
+
+  const PlannedModel& planned = result.planned;
   Json report = flags.json ? PlanJson(planned) : Json();
-  if (job) report["job"] = *job;
+  if (planned.queued_job) report["job"] = *planned.queued_job;
   if (absl::Status misses = ReportMisses(flags.plan, planned); !misses.ok()) {
     if (flags.json) PrintJson(report);
     return misses;
   }
-  if (!flags.depfile.empty()) {
-    WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.depfile));
-    WHET_RETURN_IF_ERROR(
-        CheckSparesModel(flags.depfile, flags.plan.model_path, planned.model.data_files));
-    WHET_ASSIGN_OR_RETURN(std::vector<std::string> files, FilesRead(flags, planned.model));
-    WHET_ASSIGN_OR_RETURN(const std::string rule, DependencyRule(options.path, std::move(files)));
-    WHET_RETURN_IF_ERROR(WriteWholeFile(flags.depfile, rule));
-  }
-
-  WHET_ASSIGN_OR_RETURN(const BuiltLibrary built,
-                        BuildLibrary(std::move(planned.model), planned.partition, planned.plan,
-                                     planned.target, options));
+  const BuiltLibrary& built = result.library.value();
   if (flags.json) {
-    report["library"] = options.path;
+    report["library"] = options.build.path;
     report["header"] = built.header_path;
     report["name"] = built.name;
     report["graph_hash"] = built.graph_hash;
@@ -84,12 +52,11 @@ absl::Status CompileModel(CompileFlags& flags) {
     report["context_bytes"] = built.context_bytes;
     PrintJson(report);
   } else {
-    std::puts(Cat("Wrote ", options.path, " and ", built.header_path, ": ",
-                  Counted(std::ssize(planned.partition.steps), "step"), ", ",
-                  FormatBytes(built.weight_bytes), " of weights ",
-                  built.runtime_weights ? "to be given at run time" : "baked in", ", ",
-                  FormatBytes(built.context_bytes), " per context.")
-                  .c_str());
+    PrintLine("Wrote ", options.build.path, " and ", built.header_path, ": ",
+              Counted(std::ssize(planned.partition.steps), "step"), ", ",
+              FormatBytes(built.weight_bytes), " of weights ",
+              built.runtime_weights ? "to be given at run time" : "baked in", ", ",
+              FormatBytes(built.context_bytes), " per context.");
   }
   return absl::OkStatus();
 }
@@ -104,26 +71,17 @@ void AddCompileCommand(Command whet) {
        "whet compile dense.whet --target aarch64+dotprod -o dense.a"});
   const auto flags = std::make_shared<CompileFlags>();
   AddPlanFlags(command, flags->plan);
-  command.RequiredOption("-o,--output", "OUT.so|OUT.a", flags->build.path,
+  command.RequiredOption("-o,--output", "OUT.so|OUT.a", flags->options.build.path,
                          "The shared or static library; OUT.h is written beside it");
   AddMissFlags(command, flags->plan);
   command.Option("--weights", "baked|runtime", flags->weights,
                  "Put the weights in the library (the default), or take them from `whet pack`");
-  command.Option("--name", "NAME", flags->build.name,
+  command.Option("--name", "NAME", flags->options.build.name,
                  "What the library's symbols start with; OUT by default");
-  command.Option("--depfile", "FILE", flags->depfile,
+  command.Option("--depfile", "FILE", flags->options.depfile,
                  "Write a rule for Make or Ninja that names the files that were read");
   command.JsonFlag(flags->json);
-  command.OnRun([flags] { return CompileModel(*flags); });
-}
-
-absl::Status CheckOutputPath(const std::string& path) { return CheckBuildOptions({.path = path}); }
-
-absl::Status WriteCompiled(const PlannedModel& planned, const std::string& path,
-                           const ModelFlags& flags) {
-  return BuildLibrary(planned.model, planned.partition, planned.plan, planned.target,
-                      {.path = path, .flags = KeptFlags(flags)})
-      .status();
+  command.OnRun([flags] { return RunCompile(*flags); });
 }
 
 }  // namespace whet

@@ -4,16 +4,14 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <csignal>
 #include <ctime>
-#include <mutex>
 
 namespace whet {
 namespace {
 
 // One request may arrive twice, as `timeout` signals both a process and its group.
-constexpr int64_t kEchoMs = 200;
+constexpr int64_t kDuplicateSignalMs = 200;
 
 std::atomic<int64_t> first_signal_ms;
 sem_t signal_arrived;
@@ -45,7 +43,7 @@ void OnSignal(int number) {
   if (int64_t first_ms = 0; first_signal_ms.compare_exchange_strong(first_ms, now_ms)) {
     signal_number = number;
     sem_post(&signal_arrived);
-  } else if (now_ms - first_ms > kEchoMs) {
+  } else if (now_ms - first_ms > kDuplicateSignalMs) {
     EndBySignal(number);
   }
 }
@@ -61,7 +59,7 @@ Interrupt::Interrupt() {
   signal_number = 0;
   first_signal_ms = 0;
   HandleSignalsWith(OnSignal);
-  listener_ = std::thread([this] {
+  listener_ = std::jthread([this] {
     while (sem_wait(&signal_arrived) != 0) {
     }
     if (signal_number != 0) source_.request_stop();
@@ -71,13 +69,6 @@ Interrupt::Interrupt() {
 Interrupt::~Interrupt() {
   if (signal_number == 0) HandleSignalsWith(EndBySignal);
   sem_post(&signal_arrived);
-  listener_.join();
-}
-
-void Interrupt::Wait() const {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait(lock, token(), [] { return false; });
 }
 
 bool Interrupt::ByUser() { return signal_number == SIGINT; }

@@ -20,13 +20,14 @@ class Interrupt {
 
   // Callbacks run on an ordinary thread, not in the signal handler.
   std::stop_token token() const { return source_.get_token(); }
-  void Wait() const;
+  // Returns once a signal has come. Call it at most once.
+  void Wait() { listener_.join(); }
   // Whether it was SIGINT that came.
   static bool ByUser();
 
  private:
   std::stop_source source_;
-  std::thread listener_;
+  std::jthread listener_;
 };
 
 }  // namespace whet

@@ -1,11 +1,10 @@
-#include "client/cli/lookup.h"
-
 #include <cstdio>
 #include <memory>
 
+#include "client/cli/commands.h"
 #include "client/cli/misses.h"
-#include "client/cli/plan_explanation.h"
 #include "client/cli/plan_output.h"
+#include "client/cli/progress.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -17,13 +16,15 @@ struct LookupFlags {
   bool json = false;
 };
 
-absl::Status Lookup(const LookupFlags& flags) {
-  WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadAndPlan(flags.plan));
-  WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job, QueueMisses(flags.plan, planned));
+absl::Status RunLookup(const LookupFlags& flags) {
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
+  WHET_ASSIGN_OR_RETURN(
+      const PlannedModel planned,
+      LookUpModel(flags.plan, store, {.tune_misses = flags.plan.tune_misses}, PrintingObserver()));
   if (flags.json) {
     Json json = PlanJson(planned);
     if (flags.explain) json["groups"] = ExplanationJson(planned);
-    if (job) json["job"] = *job;
+    if (planned.queued_job) json["job"] = *planned.queued_job;
     PrintJson(json);
   } else {
     PrintPlanTable(planned);
@@ -45,7 +46,7 @@ void AddLookupCommand(Command whet) {
   command.Flag("--explain", flags->explain,
                "Also show, for each group, what was chosen, what lost, and by how much");
   command.JsonFlag(flags->json);
-  command.OnRun([flags] { return Lookup(*flags); });
+  command.OnRun([flags] { return RunLookup(*flags); });
 }
 
 }  // namespace whet

@@ -1,14 +1,5 @@
-#include "client/cli/command.h"
-#include "client/cli/compile.h"
-#include "client/cli/db.h"
-#include "client/cli/fleet.h"
+#include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
-#include "client/cli/lookup.h"
-#include "client/cli/pack.h"
-#include "client/cli/report.h"
-#include "client/cli/run.h"
-#include "client/cli/tune.h"
-#include "client/cli/worker.h"
 #include "measure/worker.h"
 
 int main(int argc, char** argv) {
@@ -21,7 +12,10 @@ int main(int argc, char** argv) {
     whet::AddPackCommand(whet);
     whet::AddRunCommand(whet);
     whet::AddReportCommand(whet);
-    whet::AddFleetCommands(whet);
+    whet::AddServeCommand(whet);
+    whet::AddTokenCommand(whet);
+    whet::AddStatusCommand(whet);
+    whet::AddJobCommand(whet);
     whet::AddWorkerCommand(whet);
     whet::AddDbCommand(whet);
   });

@@ -1,7 +1,6 @@
 #include "client/cli/plan_output.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "absl/strings/str_format.h"
 #include "database/columns.h"
@@ -55,7 +54,7 @@ int64_t ConcatenationsInPlace(const PlannedModel& planned) {
   });
 }
 
-// Generated code with channels last goes without saying.
+// The defaults, which are generated code and channels last, are left out.
 std::string HowComputed(const Workload& workload, const Schedule& schedule) {
   return Cat(
       schedule.IsGenerated() ? "" : Cat(schedule.backend, " "), schedule.implementation,
@@ -83,12 +82,12 @@ Json PlanJson(const PlannedModel& planned) {
         WorkloadJson(planned.partition.workloads[i], planned.plan.workloads[i]));
   }
   json["in_place_concatenations"] = ConcatenationsInPlace(planned);
-  if (planned.standing) {
-    Json& whole = json["whole_model"] = {{"plan", planned.standing->name()},
-                                         {"measured_us", planned.standing->measured_us()},
-                                         {"predicted_us", planned.standing->predicted_us()},
+  if (planned.stored_plan) {
+    Json& whole = json["whole_model"] = {{"plan", planned.stored_plan->name()},
+                                         {"measured_us", planned.stored_plan->measured_us()},
+                                         {"predicted_us", planned.stored_plan->predicted_us()},
                                          {"rivals", Json::array()}};
-    for (const v1::Plan::Rival& rival : planned.standing->rivals()) {
+    for (const v1::Plan::Rival& rival : planned.stored_plan->rivals()) {
       whole["rivals"].push_back(rival.failure().empty()
                                     ? Json{{"plan", rival.name()}, {"ratio", rival.ratio()}}
                                     : Json{{"plan", rival.name()}, {"failure", rival.failure()}});
@@ -133,13 +132,12 @@ void PrintPlanTable(const PlannedModel& planned) {
   }
   PrintTable(rows, "lrrrrrlll");
   if (const int64_t count = ConcatenationsInPlace(planned); count > 0) {
-    std::puts(Cat(Counted(count, "concatenation"), " in place, with no copy.").c_str());
+    PrintLine(Counted(count, "concatenation"), " in place, with no copy.");
   }
-  if (planned.standing) {
-    std::puts(Cat("Timed as a whole: ", FormatMicroseconds(planned.standing->measured_us()),
-                  ", where its records had predicted ",
-                  FormatMicroseconds(planned.standing->predicted_us()), ".")
-                  .c_str());
+  if (planned.stored_plan) {
+    PrintLine("Timed as a whole: ", FormatMicroseconds(planned.stored_plan->measured_us()),
+              ", where its records had predicted ",
+              FormatMicroseconds(planned.stored_plan->predicted_us()), ".");
   }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/output.h"
-#include "client/cli/planning.h"
+#include "client/driver/driver.h"
 
 namespace whet {
 
@@ -11,5 +11,11 @@ Json PlanJson(const PlannedModel& planned);
 
 // One row for each workload and size, and the model's total.
 void PrintPlanTable(const PlannedModel& planned);
+
+// For `lookup --explain`, in explain.cc. An array: for each group, what was chosen and what lost.
+Json ExplanationJson(const PlannedModel& planned);
+
+// The same for people, with each schedule as loops, and the plans that were timed as wholes.
+void PrintPlanExplanation(const PlannedModel& planned);
 
 }  // namespace whet

@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "database/database.h"
+#include "proto/credentials.h"
 #include "proto/status.h"
 #include "tuner/jobs/job.h"
 
@@ -39,15 +41,54 @@ std::string Findings(const v1::Job& job) {
              absl::StrFormat(" (%.2fx)", job.default_us() / job.best_us()));
 }
 
-bool CanRedraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string(terminal) != "dumb");
-}
+bool CanRedraw() { return isatty(STDERR_FILENO) != 0 && Environment("TERM") != "dumb"; }
 
 size_t TerminalWidth() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
+
+class ProgressDisplay {
+ public:
+  ~ProgressDisplay() { Erase(); }
+
+  // Prints a line that stays.
+  void Say(const std::string& line) {
+    Erase();
+    Note(line);
+  }
+
+  void Show(const v1::Job& job) {
+    if (HasEnded(job)) return Erase();
+    // A message must last two updates, as a wait for a worker that is just starting does not.
+    const bool lasting = std::exchange(last_message_, job.message()) == job.message();
+    if (lasting && std::exchange(message_said_, job.message()) != job.message() &&
+        !job.message().empty()) {
+      Say(Cat("job ", job.id(), ": ", Printable(job.message())));
+    }
+    if (CanRedraw()) {
+      std::string bar(static_cast<size_t>(std::min(1.0, BudgetShare(job)) * kBarWidth), '=');
+      bar.resize(kBarWidth, ' ');
+      const std::string line =
+          Cat("[", bar, "] ", ProgressLine(job)).substr(0, TerminalWidth() - 1);
+      std::fputs(Cat(kClearLine, line).c_str(), stderr);
+      drawn_ = true;
+    } else if (job.state() == v1::Job::RUNNING && absl::Now() - last_line_ >= kLogInterval) {
+      last_line_ = absl::Now();
+      Say(Cat("job ", job.id(), ": ", ProgressLine(job)));
+    }
+  }
+
+ private:
+  void Erase() {
+    if (std::exchange(drawn_, false)) std::fputs(kClearLine, stderr);
+  }
+
+  bool drawn_ = false;
+  absl::Time last_line_ = absl::InfinitePast();
+  std::string last_message_;
+  std::string message_said_;
+};
 
 }  // namespace
 
@@ -87,33 +128,11 @@ Json JobJson(const v1::Job& job) {
   return json;
 }
 
-ProgressDisplay::ProgressDisplay() : on_terminal_(CanRedraw()) {}
-
-ProgressDisplay::~ProgressDisplay() {
-  if (on_terminal_) std::fputs(kClearLine, stderr);
-}
-
-void ProgressDisplay::Say(const std::string& line) const {
-  Note(Cat(on_terminal_ ? kClearLine : "", line));
-}
-
-void ProgressDisplay::Show(const v1::Job& job) {
-  // A message must last two updates, as a wait for a worker that is just starting does not.
-  const bool lasting = std::exchange(last_message_, job.message()) == job.message();
-  if (lasting && std::exchange(message_said_, job.message()) != job.message() &&
-      !job.message().empty()) {
-    Say(Cat("job ", job.id(), ": ", Printable(job.message())));
-  }
-  if (on_terminal_) {
-    std::string bar(static_cast<size_t>(std::min(1.0, BudgetShare(job)) * kBarWidth), '=');
-    bar.resize(kBarWidth, ' ');
-    const std::string line = Cat("[", bar, "] ", ProgressLine(job)).substr(0, TerminalWidth() - 1);
-    std::fputs(Cat(kClearLine, line).c_str(), stderr);
-  } else if (job.state() == v1::Job::RUNNING &&
-             (!last_line_ || absl::Now() - *last_line_ >= kLogInterval)) {
-    last_line_ = absl::Now();
-    Say(Cat("job ", job.id(), ": ", ProgressLine(job)));
-  }
+Observer PrintingObserver() {
+  const auto display = std::make_shared<ProgressDisplay>();
+  return {.on_note = [display](const std::string& note) { display->Say(Cat("whet: ", note)); },
+          .on_event = [display](const std::string& event) { display->Say(event); },
+          .on_progress = [display](const v1::Job& job) { display->Show(job); }};
 }
 
 }  // namespace whet

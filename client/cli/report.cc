@@ -1,13 +1,13 @@
-#include "client/cli/report.h"
-
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 
+#include "client/cli/commands.h"
 #include "client/cli/misses.h"
 #include "client/cli/plan_output.h"
-#include "client/cli/report_page.h"
-#include "client/cli/write_file.h"
+#include "client/cli/progress.h"
+#include "client/driver/files.h"
+#include "client/report/page.h"
+#include "compiler/artifact/draft_file.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -37,9 +37,11 @@ bool IsForThisMachine(const PlannedModel& planned) {
 
 absl::Status WriteReport(const ReportFlags& flags) {
   const std::filesystem::path model = flags.plan.model_path;
-  WHET_RETURN_IF_ERROR(CheckSparesDatabase(flags.plan, flags.output));
-  WHET_ASSIGN_OR_RETURN(const PlannedModel planned, LoadAndPlan(flags.plan));
-  WHET_RETURN_IF_ERROR(CheckSparesModel(flags.output, model, planned.model.data_files));
+  WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
+  WHET_RETURN_IF_ERROR(CheckNotDatabase(flags.output, store));
+  WHET_ASSIGN_OR_RETURN(const PlannedModel planned,
+                        LookUpModel(flags.plan, store, {}, PrintingObserver()));
+  WHET_RETURN_IF_ERROR(CheckNotModelFile(flags.output, model, planned.model.data_files));
   WHET_RETURN_IF_ERROR(ReportMisses(flags.plan, planned));
   std::optional<Peak> peak;
   if (IsForThisMachine(planned)) peak = MeasurePeak(planned.target);
@@ -50,7 +52,7 @@ absl::Status WriteReport(const ReportFlags& flags) {
     json["report"] = flags.output;
     PrintJson(json);
   } else {
-    std::puts(Cat("Wrote ", flags.output, ".").c_str());
+    PrintLine("Wrote ", flags.output, ".");
   }
   return absl::OkStatus();
 }

@@ -1,2 +1,2 @@
-file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
-whet_test(client SOURCES ${sources} USES whet_cli)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
+whet_test(client SOURCES ${sources} USES whet_cli_run)

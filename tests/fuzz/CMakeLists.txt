@@ -13,9 +13,9 @@ function(whet_fuzzer name)
 endfunction()
 
 # Single sources stand in for libraries that would bring in LLVM and gRPC.
-set(cli ${PROJECT_SOURCE_DIR}/client/cli)
+set(client ${PROJECT_SOURCE_DIR}/client)
 whet_fuzzer(text USES whet_ir)
 whet_fuzzer(onnx USES whet_onnx)
-whet_fuzzer(npy SOURCES ${cli}/npy.cc ${cli}/read_file.cc
+whet_fuzzer(npy SOURCES ${client}/cli/run/npy.cc ${client}/driver/files.cc
   ${PROJECT_SOURCE_DIR}/compiler/artifact/draft_file.cc USES whet_ir)
 whet_fuzzer(packed SOURCES ${PROJECT_SOURCE_DIR}/compiler/runtime/checks.c USES whet_runtime whet_status)

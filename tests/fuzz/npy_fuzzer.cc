@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "client/cli/npy.h"
+#include "client/cli/run/npy.h"
 #include "proto/status.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

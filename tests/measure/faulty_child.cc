@@ -7,7 +7,9 @@
 #include <filesystem>
 #include <fstream>
 #include <list>
+#include <sstream>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/text/text.h"
@@ -80,8 +82,11 @@ absl::StatusOr<BuiltKernel> BuildWithFaults(const Program& workload, const Space
   if (schedule == "opens a socket" && socket(AF_INET, SOCK_STREAM, 0) < 0) {
     return absl::ErrnoToStatus(errno, "no socket");
   }
-  if (schedule == "reads the token") {
-    return BadInput("the token is '", Environment("WHET_TOKEN"), "'");
+  if (schedule == "looks for the token") {
+    std::ostringstream given;
+    given << std::ifstream("/proc/self/environ").rdbuf()
+          << std::ifstream("/proc/self/cmdline").rdbuf();
+    return BadInput(absl::StrContains(given.str(), "whet_secret") ? "a token" : "no token");
   }
   if (schedule == "lists its cores") return BadInput(absl::StrJoin(AllowedCores(), ","));
   return BuildStridedSchedule(workload, space, target,

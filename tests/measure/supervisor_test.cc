@@ -164,10 +164,12 @@ TEST_F(SupervisorTest, TheChildLeavesSigtermToItsWorker) {
 
 TEST_F(SupervisorTest, TheChildHasNoNetworkAndNoToken) {
   setenv("WHET_TOKEN", "whet_secret", 1);
-  const v1::Results results = Measure(LeaseOf({"opens a socket", "reads the token"}));
+  setenv("WHET_TOKEN_FILE", "whet_secret.token", 1);
+  const v1::Results results = Measure(LeaseOf({"opens a socket", "looks for the token"}));
   unsetenv("WHET_TOKEN");
+  unsetenv("WHET_TOKEN_FILE");
   EXPECT_THAT(results.candidates(0).message(), HasSubstr("Permission denied"));
-  EXPECT_EQ(results.candidates(1).message(), "the token is ''");
+  EXPECT_EQ(results.candidates(1).message(), "no token");
 }
 
 TEST_F(SupervisorTest, ALivingChildMovesToOtherCores) {

@@ -4,10 +4,10 @@
 
 #include <deque>
 #include <filesystem>
-#include <mutex>
 #include <set>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "compiler/backends/backends.h"
 #include "measure/core_claims.h"
 #include "proto/rpc.h"
@@ -32,25 +32,32 @@ class ScriptedDaemon : public v1::Work::Service {
     Answer(response);
   }
   void Answer(const absl::StatusOr<v1::LeaseResponse>& answer) {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     answers_.push_back(answer);
   }
   void FailOneReport() { fail_report_ = true; }
 
   std::vector<v1::LeaseRequest> requests() {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     return requests_;
   }
   std::vector<v1::Results> reports() {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     return reports_;
+  }
+  std::string authorization() {
+    const absl::MutexLock lock(&mutex_);
+    return authorization_;
   }
   int renewals() const { return renewals_; }
 
-  grpc::Status TakeLease(grpc::ServerContext* /*context*/, const v1::LeaseRequest* request,
+  grpc::Status TakeLease(grpc::ServerContext* context, const v1::LeaseRequest* request,
                          v1::LeaseResponse* response) override {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     requests_.push_back(*request);
+    for (const auto& [name, value] : context->client_metadata()) {
+      if (name == "authorization") authorization_.assign(value.data(), value.size());
+    }
     if (answers_.empty()) return grpc::Status::OK;
     const absl::StatusOr<v1::LeaseResponse> answer = answers_.front();
     answers_.pop_front();
@@ -68,16 +75,17 @@ class ScriptedDaemon : public v1::Work::Service {
   grpc::Status ReportResults(grpc::ServerContext* /*context*/, const v1::Results* results,
                              v1::ResultsResponse* /*response*/) override {
     if (fail_report_.exchange(false)) return {grpc::StatusCode::UNAVAILABLE, "not now"};
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     reports_.push_back(*results);
     return grpc::Status::OK;
   }
 
  private:
-  std::mutex mutex_;
-  std::deque<absl::StatusOr<v1::LeaseResponse>> answers_;
-  std::vector<v1::LeaseRequest> requests_;
-  std::vector<v1::Results> reports_;
+  absl::Mutex mutex_;
+  std::deque<absl::StatusOr<v1::LeaseResponse>> answers_ ABSL_GUARDED_BY(mutex_);
+  std::vector<v1::LeaseRequest> requests_ ABSL_GUARDED_BY(mutex_);
+  std::vector<v1::Results> reports_ ABSL_GUARDED_BY(mutex_);
+  std::string authorization_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> fail_report_ = false;
   std::atomic<int> renewals_ = 0;
 };
@@ -128,6 +136,14 @@ TEST_F(WorkerTest, ReportsThroughAnOutageAndWorksForTheNextDaemon) {
   WaitUntil([&] { return !second.reports().empty(); });
   EXPECT_THAT(Outcomes(second.reports().front()), ElementsAre(v1::Measurement::OK));
   worker = {};
+}
+
+TEST_F(WorkerTest, SendsItsTokenToTheDaemonAndNotToItsChild) {
+  options.credentials.token = "whet_secret";
+  daemon.Offer(LeaseOf({"looks for the token"}));
+  Start();
+  EXPECT_EQ(FirstReport().candidates(0).message(), "no token");
+  EXPECT_EQ(daemon.authorization(), "Bearer whet_secret");
 }
 
 TEST_F(WorkerTest, SaysWhichLibrariesItHas) {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "client/cli/load_model.h"
-#include "client/cli/npy.h"
+#include "client/cli/run/npy.h"
+#include "client/driver/load_model.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/graph/planning/plan.h"
 #include "compiler/schedule/implementations/implementation.h"

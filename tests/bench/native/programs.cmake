@@ -7,7 +7,7 @@ add_executable(search_duel EXCLUDE_FROM_ALL native/search_duel.cc)
 target_link_libraries(search_duel PRIVATE whet_measure whet_tuner)
 
 add_executable(fallbacks EXCLUDE_FROM_ALL native/fallbacks.cc)
-target_link_libraries(fallbacks PRIVATE whet_cli whet_codegen)
+target_link_libraries(fallbacks PRIVATE whet_cli_run whet_codegen)
 
 set_target_properties(bench_machine search_duel fallbacks PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin

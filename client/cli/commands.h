@@ -1,0 +1,22 @@
+// Each of these adds one command, and is defined in the file of that command's name.
+#pragma once
+
+#include "client/cli/command.h"
+
+namespace whet {
+
+void AddTuneCommand(Command whet);
+void AddLookupCommand(Command whet);
+void AddCompileCommand(Command whet);
+void AddPackCommand(Command whet);
+void AddRunCommand(Command whet);
+void AddReportCommand(Command whet);
+void AddServeCommand(Command whet);
+void AddTokenCommand(Command whet);
+void AddStatusCommand(Command whet);
+void AddJobCommand(Command whet);
+void AddWorkerCommand(Command whet);
+void AddDbCommand(Command whet);
+void AddExportCommand(Command db);
+
+}  // namespace whet

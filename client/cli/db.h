@@ -1,9 +1,0 @@
-#pragma once
-
-#include "client/cli/command.h"
-
-namespace whet {
-
-void AddDbCommand(Command whet);
-
-}  // namespace whet

@@ -1,0 +1,147 @@
+#include "client/cli/run/timing.h"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "absl/strings/str_format.h"
+#include "compiler/runtime/pool.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// The microseconds of each run, sorted, from at least `least_runs` runs over at least `seconds`.
+absl::StatusOr<std::vector<double>> TimeRuns(Session& session, double seconds, size_t least_runs) {
+  constexpr size_t kMostRuns = 100'000;
+  std::vector<double> times;
+  for (double total = 0;
+       times.size() < least_runs || (total < seconds * 1e6 && times.size() < kMostRuns);) {
+    const int64_t start = WhetNanoseconds();
+    WHET_RETURN_IF_ERROR(session.RunAgain());
+    total += times.emplace_back(static_cast<double>(WhetNanoseconds() - start) / 1e3);
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+absl::Status WarmUp(Session& session) { return TimeRuns(session, 0.2, 1).status(); }
+
+// The mean microseconds of each step in the middle half of a second's runs. The slowest runs hold
+// whatever else the machine did meanwhile, which the records leave out as well.
+absl::StatusOr<std::vector<double>> TimeSteps(Session& session, size_t step_count) {
+  constexpr size_t kLeastRuns = 5;
+  constexpr size_t kMostRuns = 10'000;
+  const int64_t end_ns = WhetNanoseconds() + 1'000'000'000;
+  std::vector<std::vector<int64_t>> runs_ns;
+  while (runs_ns.size() < kLeastRuns ||
+         (runs_ns.size() < kMostRuns && WhetNanoseconds() < end_ns)) {
+    WHET_RETURN_IF_ERROR(session.Profile(runs_ns.emplace_back(step_count)));
+    const absl::Status ran = session.RunAgain();
+    WHET_RETURN_IF_ERROR(session.Profile({}));
+    WHET_RETURN_IF_ERROR(ran);
+  }
+  std::ranges::sort(runs_ns, {}, [](const auto& ns) { return std::reduce(ns.begin(), ns.end()); });
+  const size_t quarter = runs_ns.size() / 4;
+  const auto usual = std::span(runs_ns).subspan(quarter, runs_ns.size() - 2 * quarter);
+  std::vector<double> steps_us(step_count);
+  for (const std::vector<int64_t>& ns : usual) {
+    for (size_t i = 0; i < step_count; ++i) {
+      steps_us[i] += static_cast<double>(ns[i]) / 1e3 / static_cast<double>(usual.size());
+    }
+  }
+  return steps_us;
+}
+
+// The steps of one workload and implementation, or all steps. Times are of all of them in one run.
+struct ProfileRow {
+  void Add(double step_us, double step_recorded_us) {
+    ++steps;
+    mean_us += step_us;
+    recorded_us += step_recorded_us;
+    if (step_recorded_us == 0) ++unrecorded_steps;
+  }
+
+  // A sum that lacks some of its terms would pass for a prediction.
+  bool is_recorded() const { return steps > 0 && unrecorded_steps == 0; }
+
+  Json ToJson() const {
+    Json json = {{"label", info.label},
+                 {"backend", info.backend},
+                 {"implementation", info.implementation},
+                 {"mean_us", mean_us}};
+    if (is_recorded()) json["recorded_us"] = recorded_us;
+    return json;
+  }
+
+  std::vector<std::string> Cells(double total_us) const {
+    return {info.label,
+            info.backend,
+            info.implementation,
+            Cat(steps),
+            FormatMicroseconds(mean_us),
+            absl::StrFormat("%.1f%%", total_us > 0 ? 100 * mean_us / total_us : 0),
+            is_recorded() ? FormatMicroseconds(recorded_us) : "-",
+            is_recorded() ? absl::StrFormat("%.2f", mean_us / recorded_us) : ""};
+  }
+
+  whet_step_info info;
+  int steps = 0;
+  int unrecorded_steps = 0;
+  double mean_us = 0;
+  double recorded_us = 0;
+};
+
+}  // namespace
+
+absl::Status ReportLatency(Session& session, int threads, bool print, Json& report) {
+  WHET_RETURN_IF_ERROR(WarmUp(session));
+  WHET_ASSIGN_OR_RETURN(const std::vector<double> times, TimeRuns(session, 1, 5));
+  const double median = times[times.size() / 2];
+  const double p99 = times[times.size() * 99 / 100];
+  report.update(
+      {{"runs", times.size()}, {"median_us", median}, {"min_us", times[0]}, {"p99_us", p99}});
+  if (!print) return absl::OkStatus();
+  PrintLine("median ", FormatMicroseconds(median), ", fastest ", FormatMicroseconds(times[0]),
+            ", 99th percentile ", FormatMicroseconds(p99), " (", Counted(std::ssize(times), "run"),
+            " on ", Counted(threads, "thread"), ")");
+  return absl::OkStatus();
+}
+
+absl::Status ReportProfile(Session& session, const whet_descriptor& descriptor, bool print,
+                           Json& report) {
+  WHET_RETURN_IF_ERROR(WarmUp(session));
+  WHET_ASSIGN_OR_RETURN(const std::vector<double> steps_us,
+                        TimeSteps(session, descriptor.step_count));
+
+  ProfileRow total{{.label = "total", .backend = "", .implementation = ""}};
+  std::vector<ProfileRow> workloads;
+  report["steps"] = Json::array();
+  for (size_t i = 0; i < steps_us.size(); ++i) {
+    WHET_ASSIGN_OR_RETURN(const whet_step_info info, session.DescribeStep(i));
+    auto workload = std::ranges::find_if(workloads, [&](const ProfileRow& row) {
+      return row.info.workload == info.workload &&
+             std::string_view(row.info.implementation) == info.implementation;
+    });
+    if (workload == workloads.end()) workload = workloads.insert(workload, {info});
+    ProfileRow step{info};
+    for (ProfileRow* row : {&step, &*workload, &total}) row->Add(steps_us[i], info.recorded_us);
+    report["steps"].push_back(step.ToJson());
+  }
+
+  std::vector<std::vector<std::string>> rows = {{"workload", "backend", "implementation", "steps",
+                                                 "in the run", "share", "recorded", "ratio"}};
+  report["workloads"] = Json::array();
+  for (const ProfileRow& workload : workloads) {
+    report["workloads"].push_back(workload.ToJson());
+    report["workloads"].back()["count"] = workload.steps;
+    rows.push_back(workload.Cells(total.mean_us));
+  }
+  rows.push_back(total.Cells(total.mean_us));
+  report["total_us"] = total.mean_us;
+  if (total.is_recorded()) report["recorded_us"] = total.recorded_us;
+  if (print) PrintTable(rows, "lllrrrrr");
+  return absl::OkStatus();
+}
+
+}  // namespace whet

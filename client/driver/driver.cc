@@ -1,0 +1,158 @@
+// The steps from a file to a library, in the order in which they run. Jobs are in tune.cc.
+#include "client/driver/driver.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/client.h"
+#include "client/driver/depfile.h"
+#include "client/driver/load_model.h"
+#include "compiler/backends/backends.h"
+#include "database/planning/stored.h"
+#include "database/reader.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// A record's default time is that of generated code. Where that is not allowed, an untuned build
+// makes the library's first call, so that is what a gain is measured from.
+void TakeDefaultsFromLibraries(PlannedModel& planned) {
+  for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
+    const Workload& workload = planned.partition.workloads[i];
+    if (workload.IsGenerated()) continue;
+    const Schedule first = LibrarySchedules(workload.program, workload.backend).front();
+    for (PlannedPoint& point : planned.plan.workloads[i].points) {
+      if (!point.record) continue;
+      Record& chosen = *point.record;
+      const auto untuned = std::ranges::find_if(planned.records, [&](const Record& record) {
+        return record.schedule == first && record.key == chosen.key &&
+               record.sizes == chosen.sizes && record.target == chosen.target;
+      });
+      chosen.default_cost_us = untuned != planned.records.end() ? untuned->cost_us : chosen.cost_us;
+    }
+  }
+}
+
+bool IsFullyTuned(const PlannedModel& planned) {
+  const auto exact = [](const WorkloadPlan& plan) { return plan.match == Match::kExact; };
+  return planned.unreachable.empty() && std::ranges::all_of(planned.plan.workloads, exact);
+}
+
+}  // namespace
+
+absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options) {
+  // The options come first, so that a mistake in them does not wait for a large file to be read.
+  PreparedModel prepared = {options};
+  WHET_ASSIGN_OR_RETURN(prepared.target, ParseTarget(options.target));
+  if (options.threads != 0) prepared.target.threads = static_cast<int>(options.threads);
+  const std::vector<std::string> backends = NamesIn(options.backends);
+  if (backends.empty()) return BadInput("--backends needs one or more of llvm, dnnl and blas");
+  absl::StatusOr<Scope> scope = MakeScope(backends, NamesIn(options.layouts), prepared.target);
+  WHET_RETURN_IF_ERROR(Annotate(scope.status(), Cat("--backends ", options.backends)));
+  prepared.scope = *std::move(scope);
+  absl::StatusOr<Without> without = ParseWithout(NamesIn(options.without));
+  WHET_RETURN_IF_ERROR(Annotate(without.status(), Cat("--without ", options.without)));
+  prepared.scope.without = *std::move(without);
+
+  // The file becomes expressions, and those become every workload that some choice of fusions,
+  // layouts and backends would run. Nothing is chosen yet, because the choice depends on records,
+  // and records are looked up by these workloads' keys.
+  WHET_ASSIGN_OR_RETURN(prepared.model, LoadModel(options.model_path, options.model));
+  WHET_ASSIGN_OR_RETURN(
+      prepared.alternatives,
+      FindAlternatives(prepared.model.program, prepared.model.dimensions, prepared.scope));
+  return prepared;
+}
+
+absl::Status CheckLibrariesInstalled(const PreparedModel& prepared) {
+  for (const std::string& backend : prepared.scope.Libraries()) {
+    WHET_RETURN_IF_ERROR(InstalledLibrary(backend).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::LookupResponse> FetchRecords(const PreparedModel& prepared, const Store& store) {
+  WHET_ASSIGN_OR_RETURN(const std::unique_ptr<RecordClient> client,
+                        store.server.empty()
+                            ? RecordClient::OpenFile(store.db)
+                            : RecordClient::Connect(store.server, store.credentials));
+  WHET_ASSIGN_OR_RETURN(v1::LookupResponse records,
+                        client->Lookup(RequestFor(prepared.alternatives, prepared.target)));
+  AdoptEarlierPlan(prepared.alternatives, prepared.target, records);
+  return records;
+}
+
+PlannedModel PlanModel(PreparedModel prepared, const v1::LookupResponse& records) {
+  PlannedModel planned = {std::move(prepared)};
+  Evidence evidence = EvidenceOf(records);
+  GraphPlan chosen = PlanGraph(planned.alternatives, planned.target, evidence);
+  planned.records = std::move(evidence.records);
+  planned.cover = std::move(chosen.cover);
+  planned.partition = std::move(chosen.partition);
+  planned.plan = std::move(chosen.plan);
+  if (chosen.standing) planned.stored_plan = records.plan();
+  if (!planned.scope.Allows(kGeneratedBackend)) TakeDefaultsFromLibraries(planned);
+  return planned;
+}
+
+absl::StatusOr<PlannedModel> LookUpModel(const PlanOptions& model, const Store& store,
+                                         const LookupOptions& options, const Observer& observer) {
+  WHET_ASSIGN_OR_RETURN(PreparedModel prepared, PrepareModel(model));
+  // A build for another machine loads that machine's libraries, so this one need not have them.
+  if (model.target == "host") WHET_RETURN_IF_ERROR(CheckLibrariesInstalled(prepared));
+
+  absl::StatusOr<v1::LookupResponse> records = FetchRecords(prepared, store);
+  std::string unreachable;
+  if (options.allow_unreachable && !store.server.empty() &&
+      (absl::IsUnavailable(records.status()) || absl::IsDeadlineExceeded(records.status()))) {
+    unreachable = Cat(records.status().message());
+    records = v1::LookupResponse();
+  }
+  WHET_RETURN_IF_ERROR(records.status());
+  if (store.server.empty() && !store.is_default && !DatabaseExists(store.db).value_or(true)) {
+    observer.on_note(Cat(store.db, " does not exist, so there are no records"));
+  }
+
+  PlannedModel planned = PlanModel(std::move(prepared), *records);
+  if (!unreachable.empty()) {
+    planned.unreachable = unreachable;
+    for (WorkloadPlan& plan : planned.plan.workloads) plan.difference = unreachable;
+  }
+  if (options.tune_misses) {
+    WHET_ASSIGN_OR_RETURN(planned.queued_job, QueueMisses(planned, store, observer));
+  }
+  return planned;
+}
+
+absl::Status CheckOutput(const BuildOptions& options, const Store& store) {
+  WHET_RETURN_IF_ERROR(CheckBuildOptions(options));
+  return CheckNotDatabase(options.path, store);
+}
+
+absl::StatusOr<BuiltLibrary> WriteLibrary(PlannedModel& planned, BuildOptions options) {
+  options.flags = KeptFlags(planned.options.model);
+  Model model = planned.model;
+  planned.model.weights.clear();
+  return BuildLibrary(std::move(model), planned.partition, planned.plan, planned.target, options);
+}
+
+absl::StatusOr<CompileResult> CompileModel(const PlanOptions& model, const Store& store,
+                                           const CompileOptions& options,
+                                           const Observer& observer) {
+  WHET_RETURN_IF_ERROR(CheckOutput(options.build, store));
+  // Misses are queued before `require_tuned` is checked, so that a later build can meet it.
+  const LookupOptions lookup = {.tune_misses = options.tune_misses, .allow_unreachable = true};
+  CompileResult result;
+  WHET_ASSIGN_OR_RETURN(result.planned, LookUpModel(model, store, lookup, observer));
+  if (options.require_tuned && !IsFullyTuned(result.planned)) return result;
+
+  // The library is written last, so that no failure leaves a new one beside an old depfile.
+  if (!options.depfile.empty()) {
+    WHET_RETURN_IF_ERROR(WriteDepfile(options.depfile, options.build.path, result.planned, store));
+  }
+  WHET_ASSIGN_OR_RETURN(result.library, WriteLibrary(result.planned, options.build));
+  return result;
+}
+
+}  // namespace whet

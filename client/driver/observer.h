@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "proto/whet.pb.h"
+
+namespace whet {
+
+// How the driver tells its caller what happens, since it prints nothing. All three are called on
+// the caller's thread, and by default do nothing.
+struct Observer {
+  // Something to know about the result, such as that the database does not exist.
+  std::function<void(const std::string&)> on_note = [](const std::string&) {};
+  // An event in the course of a job, such as a wait or a lost connection.
+  std::function<void(const std::string&)> on_event = [](const std::string&) {};
+  // Each update of a job that is being watched, including the one that says it has ended.
+  std::function<void(const v1::Job&)> on_progress = [](const v1::Job&) {};
+};
+
+}  // namespace whet

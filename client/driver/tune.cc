@@ -1,0 +1,163 @@
+// The part of the driver that submits jobs.
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <utility>
+
+#include "client/driver/driver.h"
+#include "client/driver/job_client.h"
+#include "client/driver/local_tuner.h"
+#include "client/driver/text.h"
+#include "client/driver/wrap_up_time.h"
+#include "compiler/ir/text/text.h"
+#include "database/database.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// The daemon that takes the job.
+struct JobHost {
+  Store daemon;
+  std::unique_ptr<LocalTuner> local;  // If it runs in this process.
+  absl::Duration waited;              // For another `tune` to finish with the file.
+};
+
+// A local worker that gives up requests `stop`.
+absl::StatusOr<JobHost> FindJobHost(const PreparedModel& prepared, const Store& store, bool detach,
+                                    const Observer& observer, std::stop_source& stop) {
+  if (!store.server.empty()) return JobHost{store};
+  WHET_RETURN_IF_ERROR(MakeDefaultFolder(store));
+  const absl::Time start = absl::Now();
+  for (bool first = true; !stop.stop_requested(); first = false) {
+    WHET_ASSIGN_OR_RETURN(const Store live, LiveStore(store));
+    if (!live.server.empty()) {
+      observer.on_event(Cat(store.db, " is served at ", live.server, ", so the job goes there"));
+      return JobHost{live};
+    }
+    if (detach) {
+      return BadInput("--detach needs a daemon to leave the job with: give --server HOST:PORT");
+    }
+    WHET_RETURN_IF_ERROR(CheckMeasurableHere(prepared.target, observer));
+    WHET_RETURN_IF_ERROR(CheckLibrariesInstalled(prepared));
+    const absl::Duration waited = absl::Now() - start;
+    auto local = LocalTuner::Start(
+        store.db, [stop]() mutable { stop.request_stop(); }, prepared.scope.Libraries());
+    if (local.ok()) return JobHost{{.server = (*local)->address()}, *std::move(local), waited};
+    if (!absl::IsAlreadyExists(local.status())) return local.status();
+    if (first) observer.on_event(Cat("waiting for another `whet tune` to finish with ", store.db));
+    absl::SleepFor(absl::Milliseconds(250));
+  }
+  return absl::CancelledError("interrupted");
+}
+
+// A job that tunes the model, without its limits.
+v1::JobSpec JobFor(const PreparedModel& prepared) {
+  v1::JobSpec spec;
+  spec.set_name(Printable(std::filesystem::path(prepared.options.model_path).filename()));
+  spec.set_graph(ToString(prepared.model.program));
+  for (const auto& [name, dimension] : prepared.model.dimensions) {
+    v1::Dimension& sent = (*spec.mutable_dimensions())[name];
+    sent.set_lowest(dimension.range.lowest);
+    sent.set_highest(dimension.range.highest);
+    sent.mutable_typical()->Add(dimension.typical.begin(), dimension.typical.end());
+  }
+  spec.set_target(prepared.target.ToString());
+  spec.set_key_version(kKeyVersion);
+  for (const std::string& backend : prepared.scope.backends) spec.add_backends(backend);
+  for (const std::string& name : prepared.scope.without) spec.add_without(name);
+  for (const std::string& layout : NamesIn(prepared.options.layouts)) spec.add_layouts(layout);
+  return spec;
+}
+
+v1::JobSpec JobWithLimits(const PreparedModel& prepared, const TuneOptions& options,
+                          absl::Duration waited) {
+  v1::JobSpec spec = JobFor(prepared);
+  spec.set_trial_limit(options.trials);
+  spec.set_seed(options.seed);
+  spec.set_priority(static_cast<int>(options.priority));
+  if (options.time == absl::InfiniteDuration()) return spec;
+  // The time spent is not subtracted from the limit, which must be the same for equal submissions.
+  spec.set_time_limit_ms(std::max<int64_t>(1, absl::ToInt64Milliseconds(options.time)));
+  const absl::Duration kept_back = options.detach
+                                       ? absl::ZeroDuration()
+                                       : TimeToWrapUp(prepared, options.time, options.will_compile);
+  const absl::Duration spent = absl::Now() - options.start - waited;
+  spec.set_spent_ms(std::max<int64_t>(0, absl::ToInt64Milliseconds(spent + kept_back)));
+  return spec;
+}
+
+// Watches the job until it ends, or withdraws from it once `stop` is requested.
+absl::StatusOr<v1::Job> Follow(const JobClient& client, const JobHost& host, int64_t id,
+                               const std::stop_token& stop) {
+  absl::StatusOr<v1::Job> job = client.Watch(id, stop);
+  if (!job.ok() && stop.stop_requested()) job = client.Withdraw(id);
+  if (job.ok() && !HasEnded(*job)) {
+    job->set_state(v1::Job::CANCELLED);
+    job->clear_phase();
+    job->set_message("it goes on for the others who submitted it");
+  }
+  if (host.local != nullptr) WHET_RETURN_IF_ERROR(host.local->StopWorker());
+  return job;
+}
+
+}  // namespace
+
+absl::StatusOr<TuneResult> TuneModel(PreparedModel prepared, const Store& store,
+                                     const TuneOptions& options, const Observer& observer,
+                                     const std::stop_token& stop) {
+  std::stop_source end;
+  const std::stop_callback forward(stop, [&end] { end.request_stop(); });
+  WHET_ASSIGN_OR_RETURN(JobHost host, FindJobHost(prepared, store, options.detach, observer, end));
+  const v1::JobSpec spec = JobWithLimits(prepared, options, host.waited);
+  const JobClient client(host.daemon, observer);
+  WHET_ASSIGN_OR_RETURN(v1::Job job, host.local != nullptr
+                                         ? host.local->daemon().Submit(spec, prepared.alternatives)
+                                         : client.Submit(spec, end.get_token()));
+  if (job.merged() > 0) {
+    observer.on_event(Cat("job ", job.id(), " is an equal job, so this one joins it"));
+  }
+  if (options.detach) {
+    observer.on_event(Cat("job ", job.id(), " submitted. To follow it:\n  whet job watch ",
+                          job.id(), " --server ", ShellQuote(host.daemon.server)));
+  } else {
+    WHET_ASSIGN_OR_RETURN(job, Follow(client, host, job.id(), end.get_token()));
+  }
+
+  absl::StatusOr<v1::LookupResponse> records;
+  const auto fetch = [&] { return (records = FetchRecords(prepared, host.daemon)).status(); };
+  WHET_RETURN_IF_ERROR(client.Retry(fetch, end.get_token()));
+  host.local.reset();
+  return TuneResult{std::move(job), PlanModel(std::move(prepared), *records)};
+}
+
+absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, const Store& store,
+                                                   const Observer& observer) {
+  WHET_ASSIGN_OR_RETURN(const Store daemon, LiveStore(store));
+  if (daemon.server.empty()) {
+    return BadInput("--tune-misses needs a daemon to leave the job with: give --server HOST:PORT");
+  }
+  int64_t misses = 0;
+  for (const WorkloadPlan& plan : planned.plan.workloads) {
+    if (plan.match != Match::kExact || plan.stale) misses += std::ssize(plan.points);
+  }
+  if (misses == 0) return std::nullopt;
+  if (!planned.unreachable.empty()) {
+    observer.on_note("the misses were not queued, since the daemon cannot be reached");
+    return std::nullopt;
+  }
+  v1::JobSpec spec = JobFor(planned);
+  spec.set_time_limit_ms(
+      absl::ToInt64Milliseconds(std::min(absl::Seconds(5) * (misses + 1), absl::Minutes(5))));
+  spec.set_priority(-1);  // Nobody waits for this job, so it yields to those that someone does.
+  spec.set_unless_queued(true);
+  const absl::StatusOr<v1::Job> job = JobClient(daemon, observer).Submit(spec);
+  if (!job.ok()) {
+    observer.on_note(Cat("the misses were not queued: ", job.status().message()));
+    return std::nullopt;
+  }
+  observer.on_note(Cat("the misses are queued as job ", job->id(), " at ", daemon.server));
+  return job->id();
+}
+
+}  // namespace whet

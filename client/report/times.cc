@@ -1,0 +1,196 @@
+#include "client/report/times.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+
+#include "absl/strings/str_split.h"
+#include "compiler/schedule/contraction.h"
+#include "compiler/schedule/implementations/implementation.h"
+#include "compiler/schedule/space/space.h"
+#include "proto/status.h"
+
+namespace whet {
+namespace {
+
+// The arithmetic as the workload states it, whatever the implementation makes of it.
+Timing ArithmeticOf(const Program& workload, const Sizes& sizes, const std::optional<Peak>& peak) {
+  Timing timing;
+  for (const Stage& stage : workload.stages) {
+    const double operations = CountOperations({.stages = {stage}}, sizes);
+    const std::optional<Expr> sum = MainReduction(stage.body);
+    const Type type = sum.value_or(stage.body)->type;
+    const bool bytes = sum && IsInteger(type) && (*sum)->operands[0]->op == Op::kMul;
+    timing.operations += operations;
+    if (bytes) timing.byte_operations += operations;
+    if (!peak) continue;
+    const double rate = (bytes ? peak->bytes : peak->floats).operations_per_us;
+    if (rate > 0) timing.peak_us += operations / rate * (ByteSize(type) == 8 ? 2 : 1);
+  }
+  return timing;
+}
+
+// Only reductions are compared: the transforms around them mostly fold away as code is generated.
+double SavedOperations(const Program& workload, const Schedule& schedule, const Sizes& sizes) {
+  const Implementation* implementation = FindImplementation(schedule.implementation);
+  if (!schedule.IsGenerated() || implementation == nullptr ||
+      implementation == &Implementations().front())
+    return 0;
+  const auto in_reductions = [&](const Program& program) {
+    double operations = 0;
+    for (const Stage& stage : program.stages) {
+      if (const std::optional<Expr> reduction = MainReduction(stage.body)) {
+        operations += CountOperations({.stages = {{stage.tensor, stage.axes, *reduction}}}, sizes);
+      }
+    }
+    return operations;
+  };
+  const std::optional<Rewritten> rewritten = implementation->rewrite(workload);
+  return rewritten ? std::max(in_reductions(workload) - in_reductions(rewritten->program), 0.0) : 0;
+}
+
+// One call of one workload, at any size.
+class WorkloadTimer {
+ public:
+  WorkloadTimer(const Workload& workload, const WorkloadPlan& plan, const Target& target,
+                const std::optional<Peak>& peak)
+      : workload_(workload), plan_(plan), target_(target), peak_(peak) {}
+
+  const Timing& At(const Sizes& sizes) {
+    if (!timings_.contains(sizes)) timings_[sizes] = Find(sizes);
+    return timings_.at(sizes);
+  }
+
+ private:
+  const Schedule& ScheduleFor(const Sizes& sizes) const {
+    return plan_.variants[plan_.VariantFor(sizes)].schedule;
+  }
+
+  double EstimateUs(const Sizes& sizes) const {
+    const Space space(workload_.program, sizes, target_);
+    const Schedule& schedule = ScheduleFor(sizes);
+    return 1e6 * space.Estimate(schedule.IsGenerated() ? schedule : space.Default());
+  }
+
+  // The point with a record whose sizes differ by the smallest factor; null if none has a record.
+  const PlannedPoint* NearestMeasured(const Sizes& sizes) const {
+    const auto distance = [&](const PlannedPoint& planned) {
+      double sum = planned.record ? 0 : HUGE_VAL;
+      for (const auto& [symbol, size] : planned.point.sizes) {
+        sum += std::abs(std::log1p(size) - std::log1p(sizes.at(symbol)));
+      }
+      return sum;
+    };
+    const auto nearest = std::ranges::min_element(plan_.points, {}, distance);
+    return nearest != plan_.points.end() && nearest->record ? &*nearest : nullptr;
+  }
+
+  Timing Find(const Sizes& sizes) const {
+    Timing timing = ArithmeticOf(workload_.program, sizes, peak_);
+    timing.saved_operations = SavedOperations(workload_.program, ScheduleFor(sizes), sizes);
+    const PlannedPoint* nearest = NearestMeasured(sizes);
+    if (nearest == nullptr) {
+      timing.us = timing.estimated_us = timing.default_us = EstimateUs(sizes);
+      return timing;
+    }
+    const Sizes& measured = nearest->point.sizes;
+    const double scale =
+        measured == sizes ? 1 : EstimateUs(sizes) / std::max(EstimateUs(measured), 1e-3);
+    timing.us = timing.default_us = scale * nearest->record->cost_us;
+    if (measured != sizes) timing.estimated_us = timing.us;
+    if (nearest->record->default_cost_us > 0) {
+      timing.default_us = scale * nearest->record->default_cost_us;
+      timing.compared_us = timing.us;
+    }
+    return timing;
+  }
+
+  const Workload& workload_;
+  const WorkloadPlan& plan_;
+  const Target& target_;
+  const std::optional<Peak>& peak_;
+  std::map<Sizes, Timing> timings_;
+};
+
+// A family without its type and its numbers of channels: "conv f32 3x3 64->64" is "conv 3x3".
+std::string KindOfFamily(const std::string& family) {
+  std::string kind;
+  for (const absl::string_view piece : absl::StrSplit(family, ' ')) {
+    const std::string word(piece);
+    if (ParseType(word) || word.find("->") != std::string::npos) continue;
+    kind += Cat(kind.empty() ? "" : " ", word);
+  }
+  return kind;
+}
+
+// The sizes of the whole model are those at which a step that had all its dimensions would be
+// tuned.
+std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
+                                   std::vector<WorkloadTimer>& timers) {
+  Step whole;
+  for (const auto& [name, dimension] : planned.model.dimensions) {
+    whole.sizes[name] = Index::Symbol(name);
+  }
+  std::vector<SizeTimes> by_size;
+  for (const auto& [model_sizes, weight] : SizesOfStep(whole, planned.model.dimensions)) {
+    SizeTimes& times = by_size.emplace_back(SizeTimes{model_sizes, weight});
+    for (const Step& step : planned.partition.steps) {
+      Sizes sizes;
+      for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
+      times.total.Add(timers[step.workload].At(sizes), 1);
+    }
+  }
+  if (by_size.size() == 1) by_size.clear();
+  return by_size;
+}
+
+void AddToGroup(const std::string& name, int steps, const Timing& timing,
+                std::vector<GroupTimes>& groups) {
+  auto group = std::ranges::find(groups, name, &GroupTimes::name);
+  if (group == groups.end()) group = groups.insert(group, GroupTimes{name});
+  group->steps += steps;
+  group->total.Add(timing, 1);
+}
+
+}  // namespace
+
+std::string ComputedBy(const Schedule& schedule) {
+  return Cat(schedule.backend, " ", schedule.implementation);
+}
+
+void Timing::Add(const Timing& other, double times) {
+  for (double Timing::* member :
+       {&Timing::us, &Timing::estimated_us, &Timing::default_us, &Timing::compared_us,
+        &Timing::operations, &Timing::byte_operations, &Timing::saved_operations,
+        &Timing::peak_us}) {
+    this->*member += times * other.*member;
+  }
+}
+
+ModelTimes TimesOf(const PlannedModel& planned, const std::optional<Peak>& peak) {
+  ModelTimes times;
+  std::vector<WorkloadTimer> timers;
+  for (int i = 0; i < std::ssize(planned.plan.workloads); ++i) {
+    const Workload& workload = planned.partition.workloads[i];
+    const WorkloadPlan& plan = planned.plan.workloads[i];
+    WorkloadTimer& timer = timers.emplace_back(workload, plan, planned.target, peak);
+    WorkloadTimes& own = times.workloads.emplace_back(WorkloadTimes{i});
+    for (const PlannedPoint& each : plan.points) {
+      own.total.Add(own.points.emplace_back(timer.At(each.point.sizes)), each.point.weight);
+    }
+    times.total.Add(own.total, 1);
+    const int steps = plan.points.front().point.count;
+    AddToGroup(KindOfFamily(workload.family), steps, own.total, times.kinds);
+    // A workload's variants share a weight layout, and so an implementation.
+    AddToGroup(ComputedBy(plan.variants.front().schedule), steps, own.total, times.methods);
+  }
+  const auto total_us = [](const auto& each) { return each.total.us; };
+  std::ranges::stable_sort(times.workloads, std::greater(), total_us);
+  std::ranges::stable_sort(times.kinds, std::greater(), total_us);
+  std::ranges::stable_sort(times.methods, std::greater(), total_us);
+  times.sizes = TimesBySize(planned, timers);
+  return times;
+}
+
+}  // namespace whet
