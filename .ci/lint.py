@@ -29,7 +29,8 @@ PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/cli
 MAY_INCLUDE = {
     "proto/": (),
     "compiler/runtime/": (),
-    "compiler/ir/": IR,
+    **layers("compiler/ir", "compiler/ir/text", base=("proto/status.h",)),
+    "compiler/ir/reference": ("proto/status.h", "compiler/ir"),
     "compiler/onnx/": IR,
     **layers(
         "compiler/schedule",

@@ -5,14 +5,15 @@
 #include <atomic>
 #include <iterator>
 
+#include "absl/strings/str_join.h"
 #include "compiler/ir/saturate.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
-using internal::StickyAdd;
-using internal::StickyMultiply;
+using internal::SaturatingAdd;
+using internal::SaturatingMultiply;
 using Factors = decltype(Index::Term::factors);
 
 std::strong_ordering CompareAtoms(const AtomRef& a, const AtomRef& b) {
@@ -31,14 +32,12 @@ std::strong_ordering CompareFactors(const Factors& a, const Factors& b) {
                                                 CompareAtoms);
 }
 
-bool HasOperands(const Atom& atom) { return atom.kind >= Atom::Kind::kDiv; }
-
 // Whether `test` holds for some variable or symbol in `index`.
 template <typename Test>
 bool AnyLeaf(const Index& index, const Test& test) {
   for (const Index::Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
-      if (HasOperands(*atom) ? AnyLeaf(atom->a, test) || AnyLeaf(atom->b, test) : test(atom)) {
+      if (atom->has_operands() ? AnyLeaf(atom->a, test) || AnyLeaf(atom->b, test) : test(atom)) {
         return true;
       }
     }
@@ -55,37 +54,34 @@ int64_t EvaluateAtom(const Atom& atom, const Sizes& sizes) {
   }
   const int64_t a = atom.a.Evaluate(sizes);
   const int64_t b = atom.b.Evaluate(sizes);
-  if (atom.kind == Atom::Kind::kDiv) return internal::StickyDivide(a, b);
-  if (atom.kind == Atom::Kind::kMod) return internal::StickyModulo(a, b);
+  if (atom.kind == Atom::Kind::kDiv) return internal::SaturatingDivide(a, b);
+  if (atom.kind == Atom::Kind::kMod) return internal::SaturatingModulo(a, b);
   return atom.kind == Atom::Kind::kMin ? std::min(a, b) : std::max(a, b);
 }
 
-bool IsDivision(const Atom& atom) {
-  return atom.kind == Atom::Kind::kDiv || atom.kind == Atom::Kind::kMod;
-}
-
 std::string AtomToString(const Atom& atom) {
-  if (!HasOperands(atom)) return atom.name;
-  if (!IsDivision(atom)) {
+  if (!atom.has_operands()) return atom.name;
+  if (!atom.is_division()) {
     return Cat(atom.kind == Atom::Kind::kMin ? "min(" : "max(", atom.a.ToString(), ", ",
                atom.b.ToString(), ")");
   }
   const auto operand = [](const Index& index) {
     const bool bare = index.is_constant() ? index.constant_term() >= 0
-                                          : index.AsAtom() && !IsDivision(*index.AsAtom());
+                                          : index.AsAtom() && !index.AsAtom()->is_division();
     return bare ? index.ToString() : Cat("(", index.ToString(), ")");
   };
   return Cat(operand(atom.a), atom.kind == Atom::Kind::kDiv ? " / " : " % ", operand(atom.b));
 }
 
-// Without its sign. `negated` says that a unary minus will stand before it.
+// Omits the sign. `negated` says that the caller will write a unary minus before it.
 std::string TermToString(const Index::Term& term, bool negated) {
   const int64_t magnitude = std::abs(term.coefficient);
   const bool alone = magnitude == 1 && term.factors.size() == 1 && !negated;
   std::string text = magnitude == 1 ? "" : Cat(magnitude);
   for (const AtomRef& atom : term.factors) {
     if (!text.empty()) text += " * ";
-    text += IsDivision(*atom) && !alone ? Cat("(", AtomToString(*atom), ")") : AtomToString(*atom);
+    text +=
+        atom->is_division() && !alone ? Cat("(", AtomToString(*atom), ")") : AtomToString(*atom);
   }
   return text;
 }
@@ -154,7 +150,7 @@ bool Index::overflowed() const {
   for (const Term& term : terms_) {
     if (internal::IsSaturated(term.coefficient)) return true;
     for (const AtomRef& atom : term.factors) {
-      if (HasOperands(*atom) && (atom->a.overflowed() || atom->b.overflowed())) return true;
+      if (atom->has_operands() && (atom->a.overflowed() || atom->b.overflowed())) return true;
     }
   }
   return false;
@@ -183,7 +179,7 @@ std::optional<Index> Index::StrideOf(const Var& var) const {
   for (const Term& term : terms_) {
     int uses = 0;
     for (const AtomRef& atom : term.factors) {
-      if (HasOperands(*atom) && (atom->a.Uses(var) || atom->b.Uses(var))) return std::nullopt;
+      if (atom->has_operands() && (atom->a.Uses(var) || atom->b.Uses(var))) return std::nullopt;
       if (atom->id == var.id()) ++uses;
     }
     if (uses > 1) return std::nullopt;
@@ -202,9 +198,9 @@ int64_t Index::Evaluate(const Sizes& sizes) const {
   for (const Term& term : terms_) {
     int64_t product = term.coefficient;
     for (const AtomRef& atom : term.factors) {
-      product = StickyMultiply(product, EvaluateAtom(*atom, sizes));
+      product = SaturatingMultiply(product, EvaluateAtom(*atom, sizes));
     }
-    sum = StickyAdd(sum, product);
+    sum = SaturatingAdd(sum, product);
   }
   return sum;
 }
@@ -225,7 +221,7 @@ std::string Index::ToString() const {
 }
 
 Index operator+(const Index& a, const Index& b) {
-  Index sum(StickyAdd(a.constant_, b.constant_));
+  Index sum(SaturatingAdd(a.constant_, b.constant_));
   sum.terms_.reserve(a.terms_.size() + b.terms_.size());
   auto left = a.terms_.begin();
   auto right = b.terms_.begin();
@@ -235,7 +231,7 @@ Index operator+(const Index& a, const Index& b) {
       sum.terms_.push_back(order < 0 ? *left++ : *right++);
       continue;
     }
-    const int64_t coefficient = StickyAdd(left->coefficient, right->coefficient);
+    const int64_t coefficient = SaturatingAdd(left->coefficient, right->coefficient);
     if (coefficient != 0) sum.terms_.push_back({coefficient, left->factors});
     ++left;
     ++right;
@@ -249,9 +245,9 @@ Index operator*(const Index& a, const Index& b) {
   if (b.is_constant()) {
     if (b.constant_ == 0) return 0;
     Index scaled = a;
-    scaled.constant_ = StickyMultiply(a.constant_, b.constant_);
+    scaled.constant_ = SaturatingMultiply(a.constant_, b.constant_);
     for (Index::Term& term : scaled.terms_) {
-      term.coefficient = StickyMultiply(term.coefficient, b.constant_);
+      term.coefficient = SaturatingMultiply(term.coefficient, b.constant_);
     }
     return scaled;
   }
@@ -260,7 +256,7 @@ Index operator*(const Index& a, const Index& b) {
   for (const Index::Term& right : b.terms_) {
     product = product + Index(right) * a.constant_;
     for (const Index::Term& left : a.terms_) {
-      Index::Term term{StickyMultiply(left.coefficient, right.coefficient), left.factors};
+      Index::Term term{SaturatingMultiply(left.coefficient, right.coefficient), left.factors};
       term.factors.insert(term.factors.end(), right.factors.begin(), right.factors.end());
       product = product + Index(std::move(term));
     }
@@ -293,6 +289,11 @@ Index Substitute(const Index& index, const Substitution& substitution) {
     sum = sum + product;
   }
   return sum;
+}
+
+std::string Bracketed(const std::vector<Index>& indices) {
+  const auto append = [](std::string* out, const Index& index) { *out += index.ToString(); };
+  return Cat("[", absl::StrJoin(indices, ", ", append), "]");
 }
 
 Extent ElementCount(const Shape& shape) {
