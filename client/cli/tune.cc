@@ -61,7 +61,7 @@ absl::Status RunTune(const TuneFlags& flags) {
                          (job.state() == v1::Job::CANCELLED && Interrupt::ByUser());
   if (succeeded && !options.detach) Note(OutcomeLine(job));
   if (succeeded && options.will_compile) {
-    WHET_RETURN_IF_ERROR(WriteLibrary(planned, {.path = flags.output}).status());
+    WHET_RETURN_IF_ERROR(CompilePlan(planned, {.path = flags.output}).status());
     Note(Cat("wrote ", flags.output));
   }
   PrintResult(flags, planned, job, absl::Now() - options.start);

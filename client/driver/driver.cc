@@ -130,7 +130,7 @@ absl::Status CheckOutput(const BuildOptions& options, const Store& store) {
   return CheckNotDatabase(options.path, store);
 }
 
-absl::StatusOr<BuiltLibrary> WriteLibrary(PlannedModel& planned, BuildOptions options) {
+absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options) {
   options.flags = KeptFlags(planned.options.model);
   Model model = planned.model;
   planned.model.weights.clear();
@@ -151,7 +151,7 @@ absl::StatusOr<CompileResult> CompileModel(const PlanOptions& model, const Store
   if (!options.depfile.empty()) {
     WHET_RETURN_IF_ERROR(WriteDepfile(options.depfile, options.build.path, result.planned, store));
   }
-  WHET_ASSIGN_OR_RETURN(result.library, WriteLibrary(result.planned, options.build));
+  WHET_ASSIGN_OR_RETURN(result.library, CompilePlan(result.planned, options.build));
   return result;
 }
 

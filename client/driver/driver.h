@@ -1,7 +1,7 @@
 // The path from a model's file to a library, as plain functions:
 //
-//   file --PrepareModel--> PreparedModel --PlanModel--> PlannedModel --WriteLibrary--> .so, .h
-//                                            ^ records
+//   file --PrepareModel--> PreparedModel --PlanModel--> PlannedModel --CompilePlan--> .so, .h
+//                                              ^ records
 //
 // CompileModel takes the whole path, and LookUpModel stops at the plan. TuneModel runs a job that
 // adds records before it plans. Nothing here prints or handles signals. Options mean what the flags
@@ -84,7 +84,7 @@ absl::Status CheckOutput(const BuildOptions& options, const Store& store);
 
 // Takes the weights out of `planned`, so that they are freed before linking. The library keeps the
 // model's own flags in place of `options.flags`.
-absl::StatusOr<BuiltLibrary> WriteLibrary(PlannedModel& planned, BuildOptions options);
+absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options);
 
 struct CompileOptions {
   BuildOptions build;
@@ -105,7 +105,7 @@ struct TuneOptions {
   // Wall time from `start`, apart from any wait for a worker or for the database.
   absl::Duration time = absl::InfiniteDuration();
   absl::Time start = absl::Now();
-  bool will_compile = false;  // Leave enough of `time` for WriteLibrary.
+  bool will_compile = false;  // Leave enough of `time` for CompilePlan.
   int64_t trials = 0;         // 0 for no limit. A job needs this limit or `time`.
   int64_t seed = 0;
   int64_t priority = 0;
