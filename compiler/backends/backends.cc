@@ -6,6 +6,8 @@
 #include "compiler/backends/library_call.h"
 #include "compiler/backends/patterns.h"
 #include "compiler/runtime/libraries/backend.h"
+#include "compiler/schedule/ir_queries.h"
+#include "compiler/schedule/sum_of_products.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -71,15 +73,13 @@ bool HasSumTooLongForLibraries(const Program& program, const SymbolRanges& range
   // Products are summed in blocks, and other terms in turn.
   constexpr int64_t kMostProducts = 1 << 15;
   constexpr int64_t kMostOtherTerms = 1 << 10;
-  bool found = false;
-  for (const Stage& stage : program.stages) {
-    Visit(stage.body, [&](const Expr& node) {
-      if (node->op != Op::kSum || !IsFloat(node->type)) return;
-      const int64_t terms = NumericBounds(ElementCount(ExtentsOf(node->vars)), ranges).highest;
-      found |= terms > (node->operands[0]->op == Op::kMul ? kMostProducts : kMostOtherTerms);
-    });
-  }
-  return found;
+  const auto too_long = [&](const Expr& node) {
+    return node->op == Op::kSum && IsFloat(node->type) &&
+           NumericBounds(CountOf(node->vars), ranges).highest >
+               (IsSumOfProducts(node) ? kMostProducts : kMostOtherTerms);
+  };
+  return std::ranges::any_of(program.stages,
+                             [&](const Stage& stage) { return AnyNode(stage.body, too_long); });
 }
 
 absl::StatusOr<LibraryCall> MakeLibraryCall(const Program& workload, const Schedule& schedule) {

@@ -21,10 +21,6 @@ struct Convolution {
   Extent result_block;
 };
 
-bool UsesAny(const Index& index, const Vars& vars) {
-  return std::ranges::any_of(vars, [&](const Var& var) { return index.Uses(var); });
-}
-
 bool IsKnownBlock(const Extent& block, const Extent& channels) {
   return channels.AsConstant() > 0 &&
          (block == 1 || block == 8 || block == 16 || block == channels);

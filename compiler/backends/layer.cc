@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "compiler/ir/scales.h"
+#include "compiler/schedule/contraction.h"
 
 namespace whet::patterns {
 namespace {
@@ -83,10 +84,8 @@ std::optional<Expr> ScaledReduction(const Expr& expr, double& scale) {
 }  // namespace
 
 bool IsConstant(const Program& workload, const Expr& expr) {
-  return std::ranges::all_of(Reads(expr), [&](const Expr& read) {
-    const Operand* operand = workload.FindOperand(read->tensor.name);
-    return operand != nullptr && operand->constant;
-  });
+  return std::ranges::all_of(Reads(expr),
+                             [&](const Expr& read) { return IsConstantRead(workload, read); });
 }
 
 std::optional<Expr> Beside(const Expr& expr, Op op, double literal) {
@@ -151,31 +150,20 @@ std::optional<GuardedRead> AsGuardedRead(const Expr& expr) {
 
 std::optional<Factors> FactorsOf(const Program& workload, const Layer& layer, bool integers) {
   const Expr& sum = layer.reduction;
-  const Expr& product = sum->operands[0];
-  if (sum->op != Op::kSum || sum->type != (integers ? Type::kI32 : Type::kF32) ||
-      product->op != Op::kMul || layer.divides) {
+  const std::optional<SumOfProducts> products =
+      AsSumOfProducts(sum, [&](const Expr& factor) { return IsConstant(workload, factor); });
+  if (!products || layer.divides) return std::nullopt;
+  const bool constant = products->weighted;
+  const int64_t terms = CountOf(sum->vars).AsConstant().value_or(INT64_MAX);
+  const bool supported = integers ? constant && products->on_bytes() && terms <= kMostIntegerTerms
+                                  : sum->type == Type::kF32;
+  const Expr& weights = integers ? Uncast(products->weights) : products->weights;
+  const auto source = AsGuardedRead(integers ? Uncast(products->data) : products->data);
+  if (!supported || !source || IsConstant(workload, source->read) ||
+      (!constant && weights->op != Op::kRead)) {
     return std::nullopt;
   }
-  const bool swapped = IsConstant(workload, product->operands[0]);
-  Expr source = product->operands[swapped ? 1 : 0];
-  Expr weights = product->operands[swapped ? 0 : 1];
-  const bool constant = IsConstant(workload, weights);
-  if (integers) {
-    if (!constant || source->op != Op::kCast || weights->op != Op::kCast) return std::nullopt;
-    source = source->operands[0];
-    weights = weights->operands[0];
-    Extent terms = 1;
-    for (const Var& var : sum->vars) terms = terms * var.extent();
-    if (source->type != Type::kU8 || weights->type != Type::kI8 ||
-        terms.AsConstant().value_or(INT64_MAX) > kMostIntegerTerms) {
-      return std::nullopt;
-    }
-  }
-  const std::optional<GuardedRead> read = AsGuardedRead(source);
-  if (!read || IsConstant(workload, read->read) || (!constant && weights->op != Op::kRead)) {
-    return std::nullopt;
-  }
-  return Factors{*read, weights, constant};
+  return Factors{*source, weights, constant};
 }
 
 }  // namespace whet::patterns

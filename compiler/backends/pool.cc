@@ -30,9 +30,7 @@ bool MissesInput(const Window& window) {
 
 // The library takes the mean, and any other scale multiplies that. But s / 41 * 41 is not always s.
 bool RoundsAsWritten(const Layer& sum) {
-  Extent count = 1;
-  for (const Var& var : sum.reduction->vars) count = count * var.extent();
-  const auto terms = static_cast<uint64_t>(count.AsConstant().value_or(0));
+  const auto terms = static_cast<uint64_t>(CountOf(sum.reduction->vars).AsConstant().value_or(0));
   if (terms == 0) return false;
   const auto share = static_cast<float>(1 / static_cast<double>(terms));
   return static_cast<float>(sum.call.operation.scale) == share ||

@@ -88,8 +88,8 @@ std::optional<LibraryCall> MatchSoftmax(const Program& workload) {
   const std::span<const Var> axes = stage.axes;
   for (size_t d = 0; d < axes.size(); ++d) {
     if (!patterns::SoftmaxRow(source, stage, d).IsSoftmax(body)) continue;
-    return patterns::RowsCall({}, kWhetSoftmax, {{source}}, stage, patterns::CountOf(axes.first(d)),
-                              axes[d].extent(), patterns::CountOf(axes.subspan(d + 1)));
+    return patterns::RowsCall({}, kWhetSoftmax, {{source}}, stage, CountOf(axes.first(d)),
+                              axes[d].extent(), CountOf(axes.subspan(d + 1)));
   }
   return std::nullopt;
 }

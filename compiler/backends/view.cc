@@ -16,15 +16,8 @@ bool Contains(std::span<const Var> vars, const Var& var) {
   return std::ranges::find(vars, var) != vars.end();
 }
 
-Extent CountOf(std::span<const Var> vars) {
-  Extent count = 1;
-  for (const Var& var : vars) count = count * var.extent();
-  return count;
-}
-
 std::optional<Linear> Linear::Of(const Index& index) {
-  std::set<Var> vars;
-  index.CollectVars(vars);
+  const std::set<Var> vars = VarsOf({index});
   Linear linear{index};
   for (const Var& var : vars) {
     const std::optional<Index> stride = index.StrideOf(var);
@@ -79,8 +72,7 @@ View View::OfResult(const Stage& stage) {
 std::optional<View> View::OfConstant(const Program& workload, const Expr& expr, const Vars& vars) {
   const auto is_listed = [&](const Var& var) { return Contains(vars, var); };
   if (!std::ranges::all_of(FreeVars(expr), is_listed)) return std::nullopt;
-  Stage stage{{UnusedName(workload, "plain"), expr->type}, vars, expr};
-  for (const Var& var : vars) stage.tensor.shape.push_back(var.extent());
+  const Stage stage{{UnusedName(workload, "plain"), expr->type, ExtentsOf(vars)}, vars, expr};
   Program prepack{.stages = {stage}, .outputs = {stage.tensor.name}};
   const std::vector<Expr> reads = Reads(expr);
   for (const Operand& operand : workload.operands) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/backends/library_call.h"
+#include "compiler/schedule/ir_queries.h"
 
 namespace whet::patterns {
 
@@ -14,8 +15,6 @@ using Vars = std::vector<Var>;
 
 Vars Concatenated(Vars first, const Vars& second);
 bool Contains(std::span<const Var> vars, const Var& var);
-// The product of their extents.
-Extent CountOf(std::span<const Var> vars);
 
 // offset + the sum of stride * variable.
 struct Linear {

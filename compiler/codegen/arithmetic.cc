@@ -27,7 +27,7 @@ Value* ExtremeOrNan(Builder& b, Op op, Value* x, Value* y) {
   }
   Value* extreme = b.CreateSelect(highest ? b.CreateFCmpOLT(x, y) : b.CreateFCmpOLT(y, x), y, x);
   Value* is_nan = b.CreateFCmpUNO(y, y);
-  if (b.target().Has("avx512f")) return b.CreateSelect(is_nan, y, extreme);
+  if (InstructionSetOf(b.target()).has_mask_registers) return b.CreateSelect(is_nan, y, extreme);
   // A float with every bit set is NaN, and an `or` is cheaper than a blend.
   llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(x->getType()->getScalarSizeInBits()));
   return b.CreateBitCast(b.CreateOr(b.CreateBitCast(extreme, bits), b.CreateSExt(is_nan, bits)),

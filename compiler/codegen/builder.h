@@ -16,7 +16,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "compiler/ir/index.h"
-#include "compiler/schedule/target.h"
+#include "compiler/schedule/hardware.h"
 
 namespace whet {
 

@@ -1,54 +1,34 @@
 #include "compiler/codegen/dot_product.h"
 
-#include <llvm/IR/IntrinsicsAArch64.h>
-#include <llvm/IR/IntrinsicsX86.h>
-
 namespace whet {
-namespace {
 
-// SDOT wants both sides signed, and u * w = (u - 128) * w - (-128) * w.
-Value* ArmDot(Builder& b, Value* sums, Value* bytes, Value* weights) {
-  llvm::Type* narrow = WithLanes(b.getInt8Ty(), 16);
-  Value* bias = llvm::ConstantInt::get(narrow, 0x80);
-  const auto dot = [&](Value* start, Value* left) {
-    return b.CreateIntrinsic(llvm::Intrinsic::aarch64_neon_sdot, {sums->getType(), narrow},
-                             {start, left, b.CreateBitCast(weights, narrow)});
-  };
-  Value* excess = dot(llvm::Constant::getNullValue(sums->getType()), bias);
-  return b.CreateSub(dot(sums, b.CreateXor(b.CreateBitCast(bytes, narrow), bias)), excess);
-}
-
-Value* AsPairs(Builder& b, Value* words) {
-  return b.CreateBitCast(words, WithLanes(b.getInt16Ty(), 2 * LanesOf(words)));
-}
-
-Value* PairDot(Builder& b, Value* left, Value* right) {
-  return b.CreateIntrinsic(LanesOf(left) == 32 ? llvm::Intrinsic::x86_avx512_pmaddw_d_512
-                                               : llvm::Intrinsic::x86_avx2_pmadd_wd,
-                           {}, {left, right});
-}
-
-// PMADDUBSW would be quicker, but it saturates at 16 bits. So even and odd bytes are widened first.
-Value* WideningDot(Builder& b, Value* sums, Value* bytes, Value* weights) {
-  bytes = AsPairs(b, bytes);
-  weights = AsPairs(b, weights);
-  Value* even = PairDot(b, b.CreateAnd(bytes, 0xff), b.CreateAShr(b.CreateShl(weights, 8), 8));
-  Value* odd = PairDot(b, b.CreateLShr(bytes, 8), b.CreateAShr(weights, 8));
-  return b.CreateAdd(sums, b.CreateAdd(even, odd));
-}
-
-}  // namespace
-
-Value* EmitDotProduct(Builder& b, const Target& target, Type type, Value* sums, Value* values,
+Value* EmitDotProduct(Builder& b, const DotInstruction& dot, Value* sums, Value* values,
                       Value* weights) {
-  if (type == Type::kI16) {
-    return b.CreateAdd(sums, PairDot(b, AsPairs(b, values), AsPairs(b, weights)));
+  using enum DotInstruction::Emitter;
+  const llvm::Intrinsic::ID intrinsic = llvm::Function::lookupIntrinsicID(dot.intrinsic);
+  const auto call = [&](std::initializer_list<Value*> operands) {
+    return b.CreateIntrinsic(sums->getType(), intrinsic, operands);
+  };
+  if (dot.emitter == kAccumulate) return call({sums, values, weights});
+
+  if (dot.emitter == kAccumulateSigned) {
+    // u * w = (u - 128) * w - (-128) * w.
+    llvm::Type* bytes = WithLanes(b.getInt8Ty(), 4 * dot.lanes);
+    Value* bias = llvm::ConstantInt::get(bytes, 0x80);
+    Value* zero = llvm::Constant::getNullValue(sums->getType());
+    Value* excess = call({zero, bias, b.CreateBitCast(weights, bytes)});
+    Value* shifted = b.CreateXor(b.CreateBitCast(values, bytes), bias);
+    return b.CreateSub(call({sums, shifted, b.CreateBitCast(weights, bytes)}), excess);
   }
-  if (target.architecture == Architecture::kArm) return ArmDot(b, sums, values, weights);
-  if (!target.has_byte_dot()) return WideningDot(b, sums, values, weights);
-  return b.CreateIntrinsic(LanesOf(sums) == 16 ? llvm::Intrinsic::x86_avx512_vpdpbusd_512
-                                               : llvm::Intrinsic::x86_avx512_vpdpbusd_256,
-                           {}, {sums, values, weights});
+
+  llvm::Type* pairs = WithLanes(b.getInt16Ty(), 2 * dot.lanes);
+  values = b.CreateBitCast(values, pairs);
+  weights = b.CreateBitCast(weights, pairs);
+  if (dot.emitter == kPairs) return b.CreateAdd(sums, call({values, weights}));
+  // PMADDUBSW would be quicker than widening, but it saturates at 16 bits.
+  Value* even = call({b.CreateAnd(values, 0xff), b.CreateAShr(b.CreateShl(weights, 8), 8)});
+  Value* odd = call({b.CreateLShr(values, 8), b.CreateAShr(weights, 8)});
+  return b.CreateAdd(sums, b.CreateAdd(even, odd));
 }
 
 }  // namespace whet

@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/ir_queries.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -138,9 +139,7 @@ Value* ElementEmitter::EmitReduction(const Expr& reduction) {
     EmitReductionLoops(reduction, 0, total, nullptr);
     return b_.Get(total);
   }
-  Shape trips;
-  for (const Var& var : reduction->vars) trips.push_back(var.extent());
-  CompensatedSums compensated(b_, *runs, {{total}}, trips, 1);
+  CompensatedSums compensated(b_, *runs, {{total}}, ExtentsOf(reduction->vars), 1);
   compensated.Start();
   EmitReductionLoops(reduction, 0, total, &compensated);
   compensated.Finish();

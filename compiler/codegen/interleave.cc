@@ -3,17 +3,15 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/schedule/ir_queries.h"
 
 namespace whet {
 
 bool HasLongChain(const Expr& value) {
-  bool found = false;
-  Visit(value, [&](const Expr& node) {
+  return AnyNode(value, [](const Expr& node) {
     const Op op = node->op;
-    const bool is_long = (op >= Op::kExp && op <= Op::kErfc) || op == Op::kRound;
-    found = found || (is_long && node->type == Type::kF32);
+    return node->type == Type::kF32 && ((op >= Op::kExp && op <= Op::kErfc) || op == Op::kRound);
   });
-  return found;
 }
 
 std::vector<Value*> EmitInterleaved(Builder& b, size_t count,

@@ -5,6 +5,7 @@
 #include "compiler/codegen/nest.h"
 #include "compiler/codegen/object.h"
 #include "compiler/runtime/call.h"
+#include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "proto/status.h"
 
@@ -97,7 +98,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
   Builder b(function, target);
   Value* call = function->getArg(0);
   DefineSymbols(b, call, symbols);
-  Task task{b, target, WholeTensors(b, call, lowered, pass), function->getArg(3),
+  Task task{b, WholeTensors(b, call, lowered, pass), function->getArg(3),
             b.Advance(call, offsetof(WhetCall, out_of_range), 1)};
   b.For(function->getArg(1), function->getArg(2), 1, [&](Value* item) {
     const std::vector<Value*> moved = DefineTiles(b, pass.tiles, item, function->getArg(1));
@@ -125,8 +126,7 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
       llvm::FunctionType::get(nothing, {pointer, pointer, b.getInt64Ty()}, false),
       LoadAt(b, pointer, call, offsetof(WhetCall, parallel_for)));
   for (const Pass& pass : lowered.passes) {
-    Extent items = 1;
-    for (const Var& tile : pass.tiles) items = items * tile.extent();
+    const Extent items = CountOf(pass.tiles);
     if (ElementCount(pass.nests.back().stage.tensor.shape) == 0) continue;
     b.CreateCall(parallel_for,
                  {call, EmitTask(module, lowered, pass, symbols, target), b.Emit(items)});

@@ -35,7 +35,7 @@ struct Run {
 // become an access for each lane.
 std::vector<Run> RunsOf(const Builder& b, Value* mask) {
   const auto* known = llvm::dyn_cast<llvm::Constant>(mask);
-  if (known == nullptr || b.target().Has("avx512f")) return {};
+  if (known == nullptr || InstructionSetOf(b.target()).has_mask_registers) return {};
   unsigned used = 0;
   for (unsigned lane = 0; std::cmp_less(lane, LanesOf(mask)); ++lane) {
     if (!known->getAggregateElement(lane)->isOneValue()) continue;

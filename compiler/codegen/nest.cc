@@ -67,8 +67,7 @@ class NestEmitter {
   }
 
   void EmitLoop(size_t level) {
-    if (level == pieces_.size())
-      return EmitTile(b_, emitter_, task_.target, nest_, value_, pieces_, cursors_);
+    if (level == pieces_.size()) return EmitTile(b_, emitter_, nest_, value_, pieces_, cursors_);
     const int axis = nest_.schedule.order[level];
     if (axis != nest_.cut_axis) return EmitSpan(level, nest_.region[axis]);
     for (const CutSpan& cut : nest_.cuts) {
@@ -177,7 +176,7 @@ class NestEmitter {
                    cursors_.prefetch);
     const int64_t streams = nest_.schedule.prefetch;
     const Index share = CeilDiv(StepsPerTurn(nest_) * panel.step_bytes, Max(tiles, 1) * streams);
-    cursors_.prefetch_step = b_.Emit(Min(share, 64));
+    cursors_.prefetch_step = b_.Emit(Min(share, kCacheLineBytes));
     cursors_.stream_bytes = b_.Emit(FloorDiv(steps * panel.step_bytes, streams));
   }
 

@@ -9,7 +9,6 @@ namespace whet {
 // What the code of one task has at hand.
 struct Task {
   Builder& builder;
-  const Target& target;
   Buffers buffers;
   Value* scratch;
   Value* out_of_range;  // The address of WhetCall::out_of_range.

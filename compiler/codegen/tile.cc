@@ -14,9 +14,6 @@
 namespace whet {
 namespace {
 
-// With fewer independent accumulators than this, each waits for its own last addition.
-constexpr size_t kChainsToHideLatency = 8;
-
 // Of a long epilogue. More than these spill, and gain nothing.
 constexpr size_t kInterleavedChains = 4;
 
@@ -32,8 +29,7 @@ std::optional<Expr> SkippableGuard(const Nest& nest) {
   const Expr& reduction = *nest.reduction;
   const Expr& term = reduction->operands[0];
   const Expr identity = Identity(reduction->op, reduction->type);
-  const bool product = reduction->op == Op::kSum && term->op == Op::kMul;
-  for (const Expr& part : product ? term->operands : reduction->operands) {
+  for (const Expr& part : IsSumOfProducts(reduction) ? term->operands : reduction->operands) {
     if (part->op != Op::kWhen || part->operands[1]->op != Op::kLiteral) continue;
     const Expr& fill = part->operands[1];
     if (fill->real == identity->real && fill->integer == identity->integer) return part;
@@ -43,15 +39,9 @@ std::optional<Expr> SkippableGuard(const Nest& nest) {
 
 class TileEmitter {
  public:
-  TileEmitter(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
-              const Expr& value, const std::vector<Piece>& pieces, const TileCursors& cursors)
-      : b_(b),
-        emitter_(emitter),
-        target_(target),
-        nest_(nest),
-        value_(value),
-        pieces_(pieces),
-        cursors_(cursors) {
+  TileEmitter(Builder& b, ElementEmitter& emitter, const Nest& nest, const Expr& value,
+              const std::vector<Piece>& pieces, const TileCursors& cursors)
+      : b_(b), emitter_(emitter), nest_(nest), value_(value), pieces_(pieces), cursors_(cursors) {
     ListElements();
   }
 
@@ -147,7 +137,8 @@ class TileEmitter {
   void StartAccumulators() {
     Value* identity = IdentityVector();
     accumulator_ = identity->getType();
-    const size_t chains = std::clamp<size_t>(kChainsToHideLatency / elements_.size(), 1,
+    const auto wanted = static_cast<size_t>(CoreOf(b_.target()).chains_to_hide_latency());
+    const size_t chains = std::clamp<size_t>(wanted / elements_.size(), 1,
                                              static_cast<size_t>(nest_.schedule.unroll));
     for (TileElement& element : elements_) {
       for (size_t i = 0; i < chains; ++i) {
@@ -390,11 +381,11 @@ class TileEmitter {
     const int lanes = nest_.schedule.lanes;
     if (nest_.dot) {
       Value* values = b_.Broadcast(DotValues(*nest_.dot), lanes);
-      return EmitDotProduct(b_, target_, nest_.dot->values[0]->type, sum, values,
+      return EmitDotProduct(b_, *nest_.dot->instruction, sum, values,
                             b_.Broadcast(emitter_.EmitWord(nest_.dot->weights), lanes));
     }
     const Expr& term = reduction()->operands[0];
-    if (reduction()->op != Op::kSum || term->op != Op::kMul || !IsFloat(term->type)) {
+    if (!IsSumOfProducts(reduction()) || !IsFloat(term->type)) {
       return Combine(sum, emitter_.Emit(term));
     }
     Value* left = b_.Broadcast(emitter_.Emit(term->operands[0]), lanes);
@@ -425,7 +416,6 @@ class TileEmitter {
 
   Builder& b_;
   ElementEmitter& emitter_;
-  const Target& target_;
   const Nest& nest_;
   const Expr& value_;
   const std::vector<Piece>& pieces_;
@@ -443,9 +433,9 @@ class TileEmitter {
 
 }  // namespace
 
-void EmitTile(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
-              const Expr& value, const std::vector<Piece>& pieces, const TileCursors& cursors) {
-  TileEmitter(b, emitter, target, nest, value, pieces, cursors).Run();
+void EmitTile(Builder& b, ElementEmitter& emitter, const Nest& nest, const Expr& value,
+              const std::vector<Piece>& pieces, const TileCursors& cursors) {
+  TileEmitter(b, emitter, nest, value, pieces, cursors).Run();
 }
 
 int64_t StepsPerTurn(const Nest& nest) {

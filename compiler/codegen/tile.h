@@ -25,8 +25,8 @@ struct TileCursors {
 
 // With a blocked reduction this is one block's worth, and the block's variable must be bound.
 // `value` is the body of the stage, or the part of it that the tile has.
-void EmitTile(Builder& b, ElementEmitter& emitter, const Target& target, const Nest& nest,
-              const Expr& value, const std::vector<Piece>& pieces, const TileCursors& cursors);
+void EmitTile(Builder& b, ElementEmitter& emitter, const Nest& nest, const Expr& value,
+              const std::vector<Piece>& pieces, const TileCursors& cursors);
 
 // Steps of the reduction in one turn of its innermost loop.
 int64_t StepsPerTurn(const Nest& nest);

@@ -4,21 +4,12 @@
 #include <map>
 
 #include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/sum_of_products.h"
 
 namespace whet {
 namespace {
 
-bool HasSymbol(const Index& index) {
-  std::set<std::string> symbols;
-  index.CollectSymbols(symbols);
-  return !symbols.empty();
-}
-
 bool HasVar(const Index& index) { return !VarsOf({index}).empty(); }
-
-bool UsesAny(const Index& index, const std::vector<Var>& vars) {
-  return std::ranges::any_of(vars, [&](const Var& var) { return index.Uses(var); });
-}
 
 bool ReadsTensor(const Expr& expr, const std::string& tensor) {
   return std::ranges::any_of(Reads(expr), [&](const Expr& r) { return r->tensor.name == tensor; });
@@ -32,15 +23,13 @@ std::vector<Index> ReadIndices(const Expr& expr) {
   return indices;
 }
 
-// A sum of products in which one factor is reused along some axis of the other.
-bool IsContraction(const Stage& stage, const Expr& reduction) {
-  const Expr& term = reduction->operands[0];
-  if (reduction->op != Op::kSum || term->op != Op::kMul) return false;
-  const std::set<Var> left = FreeVars(term->operands[0]);
-  const std::set<Var> right = FreeVars(term->operands[1]);
+// Whether both factors vary with the sum, and one is reused along some axis of the other.
+bool IsContraction(const Stage& stage, const Expr& sum, const SumOfProducts& products) {
+  const std::set<Var> left = FreeVars(products.data);
+  const std::set<Var> right = FreeVars(products.weights);
   const auto in_both = [&](const Var& var) { return left.contains(var) && right.contains(var); };
   const auto in_one = [&](const Var& var) { return left.contains(var) != right.contains(var); };
-  return std::ranges::any_of(reduction->vars, in_both) && std::ranges::any_of(stage.axes, in_one);
+  return std::ranges::any_of(sum->vars, in_both) && std::ranges::any_of(stage.axes, in_one);
 }
 
 std::vector<Var> ChannelsOf(const Stage& stage, const Expr& weights, const Expr& reduction) {
@@ -74,28 +63,11 @@ void FindWindow(const Stage& stage, const Expr& data, StageInfo& info, const Exp
 
 }  // namespace
 
-std::set<Var> VarsOf(const std::vector<Index>& indices) {
-  std::set<Var> vars;
-  for (const Index& index : indices) index.CollectVars(vars);
-  return vars;
-}
-
-Shape ExtentsOf(const std::vector<Var>& vars) {
-  Shape shape;
-  shape.reserve(vars.size());
-  for (const Var& var : vars) shape.push_back(var.extent());
-  return shape;
-}
-
 double NominalCount(const Shape& shape) {
   constexpr int64_t kMiddlingSize = 128;
   double count = 1;
   for (const Extent& extent : shape) {
-    std::set<std::string> symbols;
-    extent.CollectSymbols(symbols);
-    Sizes sizes;
-    for (const std::string& symbol : symbols) sizes[symbol] = kMiddlingSize;
-    count *= static_cast<double>(std::max<int64_t>(extent.Evaluate(sizes), 1));
+    count *= static_cast<double>(std::max<int64_t>(ValueWithSymbolsAt(extent, kMiddlingSize), 1));
   }
   return count;
 }
@@ -106,10 +78,17 @@ int NodeCount(const Expr& expr) {
   return count;
 }
 
-bool Contains(const Expr& expr, Op op) {
-  bool found = false;
-  Visit(expr, [&](const Expr& node) { found |= node->op == op; });
-  return found;
+NodeSet NodesOver(const Expr& expr, const std::function<bool(const Expr&)>& test) {
+  NodeSet nodes;
+  const auto is_over = [&](const Expr& operand) { return nodes.contains(operand.get()); };
+  Visit(expr, [&](const Expr& node) {
+    if (test(node) || std::ranges::any_of(node->operands, is_over)) nodes.insert(node.get());
+  });
+  return nodes;
+}
+
+NodeSet NodesOverReductions(const Expr& expr) {
+  return NodesOver(expr, [](const Expr& node) { return IsReduction(node->op); });
 }
 
 std::optional<Expr> ReductionOf(const Expr& expr) {
@@ -154,6 +133,12 @@ int CountIrregularReads(const Expr& expr) {
   }));
 }
 
+int CountIrregularReads(const Program& program) {
+  int count = 0;
+  for (const Stage& stage : program.stages) count += CountIrregularReads(stage.body);
+  return count;
+}
+
 absl::flat_hash_map<std::string, std::vector<int>> ReadersOf(const Program& program) {
   absl::flat_hash_map<std::string, std::vector<int>> readers;
   for (int i = 0; i < program.stages.size(); ++i) {
@@ -189,19 +174,15 @@ bool ReadsEachOnce(const Stage& stage, const std::string& tensor) {
   if (VarsOf(position) != std::set<Var>(loops.begin(), loops.end())) return false;
   const auto one_loop = [](const Index& i) { return !IsIrregular(i) && VarsOf({i}).size() <= 1; };
   return std::ranges::all_of(position, one_loop) ||
-         ProveNonNegative(ElementCount(reads[0]->tensor.shape) - ElementCount(ExtentsOf(loops)));
+         ProveNonNegative(ElementCount(reads[0]->tensor.shape) - CountOf(loops));
 }
 
 bool ReadsUnderGuard(const Expr& expr, const std::string& tensor) {
-  absl::flat_hash_set<const ExprNode*> reading;
-  bool guarded = false;
-  Visit(expr, [&](const Expr& node) {
-    const bool below = std::ranges::any_of(
-        node->operands, [&](const Expr& operand) { return reading.contains(operand.get()); });
-    if (below || (node->op == Op::kRead && node->tensor.name == tensor)) reading.insert(node.get());
-    guarded |= below && (node->op == Op::kWhen || node->op == Op::kLookup);
+  const NodeSet reading = NodesOver(
+      expr, [&](const Expr& node) { return node->op == Op::kRead && node->tensor.name == tensor; });
+  return std::ranges::any_of(reading, [](const ExprNode* node) {
+    return node->op == Op::kWhen || node->op == Op::kLookup;
   });
-  return guarded;
 }
 
 bool ReadsInReduction(const Expr& expr, const std::string& tensor) {
@@ -225,14 +206,12 @@ NameSet ConstantTensors(const Program& program) {
 }
 
 bool IsConstant(const Expr& expr, const NameSet& constants) {
-  bool constant = true;
-  Visit(expr, [&](const Expr& node) {
-    constant = constant && (node->op != Op::kRead || constants.contains(node->tensor.name)) &&
-               std::ranges::none_of(node->indices, HasSymbol) &&
-               std::ranges::none_of(node->tensor.shape, HasSymbol) &&
-               std::ranges::none_of(ExtentsOf(node->vars), HasSymbol);
+  return !AnyNode(expr, [&](const Expr& node) {
+    return (node->op == Op::kRead && !constants.contains(node->tensor.name)) ||
+           std::ranges::any_of(node->indices, HasSymbol) ||
+           std::ranges::any_of(node->tensor.shape, HasSymbol) ||
+           std::ranges::any_of(ExtentsOf(node->vars), HasSymbol);
   });
-  return constant;
 }
 
 bool Inflates(const Expr& expr, const Shape& shape) {
@@ -254,25 +233,23 @@ StageInfo AnalyzeStage(const Stage& stage, const NameSet& constants) {
   const std::optional<Expr> found = ReductionOf(stage.body);
   if (!found) return {};
   const Expr& reduction = *found;
-  const Expr& term = reduction->operands[0];
   StageInfo info{.role = Role::kReduction, .reduction = reduction};
-  if (!IsContraction(stage, reduction)) {
-    FindWindow(stage, term, info, reduction);
+  const std::optional<SumOfProducts> products =
+      AsSumOfProducts(reduction, [&](const Expr& factor) { return IsConstant(factor, constants); });
+  if (!products || !IsContraction(stage, reduction, *products)) {
+    FindWindow(stage, reduction->operands[0], info, reduction);
     if (info.depth.empty()) info.role = Role::kPool;
     return info;
   }
-  const bool left_constant = IsConstant(term->operands[0], constants);
-  if (left_constant == IsConstant(term->operands[1], constants)) {
+  if (!products->weighted) {
     info.role = Role::kProduct;
     info.depth = reduction->vars;
     return info;
   }
-  const Expr& weights = term->operands[left_constant ? 0 : 1];
-  const Expr& data = term->operands[left_constant ? 1 : 0];
-  info.weights = weights;
-  info.channels = ChannelsOf(stage, weights, reduction);
-  FindWindow(stage, data, info, reduction);
-  const std::vector<Index> indices = ReadIndices(data);
+  info.weights = products->weights;
+  info.channels = ChannelsOf(stage, products->weights, reduction);
+  FindWindow(stage, products->data, info, reduction);
+  const std::vector<Index> indices = ReadIndices(products->data);
   const bool separate = std::ranges::all_of(info.channels, [&](const Var& channel) {
     return std::ranges::any_of(indices, [&](const Index& i) { return i.Uses(channel); });
   });

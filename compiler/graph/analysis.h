@@ -10,22 +10,26 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/program.h"
+#include "compiler/schedule/ir_queries.h"
 
 namespace whet {
 
 using NameSet = absl::flat_hash_set<std::string>;
+using NodeSet = absl::flat_hash_set<const ExprNode*>;
+using StagesByName = absl::flat_hash_map<std::string, const Stage*>;
 
 // Inlining stops at this many nodes in a stage, which bounds the size of a kernel.
 inline constexpr int kMaxFusedNodes = 160;
 
 inline bool IsUnit(const Var& var) { return var.extent() == 1; }
-std::set<Var> VarsOf(const std::vector<Index>& indices);
-Shape ExtentsOf(const std::vector<Var>& vars);
+
 // The number of elements, taking each symbol to be of middling size. For comparisons only.
 double NominalCount(const Shape& shape);
 
 int NodeCount(const Expr& expr);
-bool Contains(const Expr& expr, Op op);
+// The nodes that pass `test`, or have one below them that does.
+NodeSet NodesOver(const Expr& expr, const std::function<bool(const Expr&)>& test);
+NodeSet NodesOverReductions(const Expr& expr);
 // The outermost reduction, or the last of several.
 std::optional<Expr> ReductionOf(const Expr& expr);
 // Roughly the vector instructions that one evaluation takes, not counting reads.
@@ -34,6 +38,7 @@ int ArithmeticCost(const Expr& expr);
 // Whether a variable is under a division, modulo, min or max.
 bool IsIrregular(const Index& index);
 int CountIrregularReads(const Expr& expr);
+int CountIrregularReads(const Program& program);
 // Whether a read is irregular even as one offset, in which X[k / 64, k % 64] is just k.
 bool HasIrregularAddress(const Expr& read);
 

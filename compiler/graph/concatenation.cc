@@ -5,16 +5,6 @@
 namespace whet {
 namespace {
 
-// False if anything but `when` lies between `expr` and its reads.
-bool CollectChoices(const Expr& expr, std::vector<Expr>& reads) {
-  bool chooses = true;
-  Visit(expr, [&](const Expr& node) {
-    if (node->op == Op::kRead) reads.push_back(node);
-    chooses &= node->op == Op::kRead || node->op == Op::kWhen;
-  });
-  return chooses;
-}
-
 // Where along `axis` of the stage the tensor starts and ends, if the read takes all of it, in the
 // stage's own order, and is shifted along that axis alone.
 std::optional<std::pair<int64_t, int64_t>> StretchOf(const Expr& read, const Stage& stage,
@@ -59,10 +49,10 @@ std::optional<Concatenation> ConcatenationAlong(const Stage& stage, const std::v
 }  // namespace
 
 std::optional<Concatenation> AsConcatenation(const Stage& stage) {
-  std::vector<Expr> reads;
-  if (stage.body->op != Op::kWhen || !CollectChoices(stage.body, reads) || reads.size() < 2) {
-    return std::nullopt;
-  }
+  const auto computes = [](const Expr& e) { return e->op != Op::kRead && e->op != Op::kWhen; };
+  if (stage.body->op != Op::kWhen || AnyNode(stage.body, computes)) return std::nullopt;
+  const std::vector<Expr> reads = Reads(stage.body);
+  if (reads.size() < 2) return std::nullopt;
   for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
     if (auto found = ConcatenationAlong(stage, reads, axis)) return found;
   }

@@ -24,9 +24,7 @@ std::string ShapeText(const Shape& shape) {
 }
 
 std::string LoopsText(const std::vector<Var>& vars) { return ShapeText(ExtentsOf(vars)); }
-std::string CountText(const std::vector<Var>& vars) {
-  return ShapeText({ElementCount(ExtentsOf(vars))});
-}
+std::string CountText(const std::vector<Var>& vars) { return ShapeText({CountOf(vars)}); }
 
 // In the order of execution.
 std::vector<DescribedStage> DescribeStages(const Program& workload) {

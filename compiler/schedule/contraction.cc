@@ -4,7 +4,6 @@
 #include <functional>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 
 namespace whet {
@@ -13,63 +12,54 @@ namespace {
 // Longer than any convolution's window.
 constexpr int64_t kLongAxis = 16;
 
-// Calls `visit` on the nodes that are evaluated whenever `expr` is, and exactly once then.
-void VisitUnguarded(const Expr& expr, const std::function<void(const Expr&)>& visit,
-                    absl::flat_hash_set<const ExprNode*>& seen) {
-  if (!seen.insert(expr.get()).second) return;
-  visit(expr);
-  if (expr->op == Op::kWhen || expr->op == Op::kLookup || IsReduction(expr->op)) return;
-  for (const Expr& operand : expr->operands) VisitUnguarded(operand, visit, seen);
-}
-
+// The nodes that are evaluated whenever `expr` is, and exactly once then.
 std::vector<Expr> UnguardedNodes(const Expr& expr) {
   std::vector<Expr> nodes;
   absl::flat_hash_set<const ExprNode*> seen;
-  VisitUnguarded(expr, [&](const Expr& node) { nodes.push_back(node); }, seen);
+  const std::function<void(const Expr&)> visit = [&](const Expr& node) {
+    if (!seen.insert(node.get()).second) return;
+    nodes.push_back(node);
+    if (node->op == Op::kWhen || node->op == Op::kLookup || IsReduction(node->op)) return;
+    std::ranges::for_each(node->operands, std::cref(visit));
+  };
+  visit(expr);
   return nodes;
 }
 
 // An extent's value if every symbol were a middling size: enough to tell long from short.
 double NominalSize(const Extent& extent) {
-  std::set<std::string> symbols;
-  extent.CollectSymbols(symbols);
-  Sizes sizes;
-  for (const std::string& symbol : symbols) sizes[symbol] = 64;
-  return static_cast<double>(extent.Evaluate(sizes));
+  return static_cast<double>(ValueWithSymbolsAt(extent, 64));
 }
 
 std::optional<Packable> AsPackable(const Program& program, const Contraction& contraction,
                                    const Expr& read) {
   const LoopSet loops = contraction.LoopsOf(read);
   if (loops >> contraction.axis_count == 0) return std::nullopt;
-  std::set<std::string> symbols;
-  for (const Index& index : read->indices) index.CollectSymbols(symbols);
+
   Extent size = 1;
   for (int loop = 0; loop < static_cast<int>(contraction.loops.size()); ++loop) {
     if (Contains(loops, loop)) size = size * contraction.loops[loop].extent();
   }
   const Extent original = ElementCount(read->tensor.shape);
   if (size == 0 || NominalSize(size) > 2 * NominalSize(original)) return std::nullopt;
-  const bool fixed = symbols.empty() && size.is_constant() && original.is_constant();
+  const bool fixed = std::ranges::none_of(read->indices, HasSymbol) && size.is_constant() &&
+                     original.is_constant();
   return Packable{read, loops, fixed && IsConstantRead(program, read)};
 }
 
 std::optional<NarrowProduct> AsNarrowProduct(const Contraction& contraction,
                                              const Expr& reduction) {
-  const Expr& term = reduction->operands[0];
-  if (reduction->op != Op::kSum || term->op != Op::kMul || term->type != Type::kI32 ||
-      term->operands[0]->op != Op::kCast || term->operands[1]->op != Op::kCast) {
-    return std::nullopt;
-  }
-  const auto [values, weights] = NarrowFactors(term);
-  const bool bytes = values->type == Type::kU8 && weights->type == Type::kI8;
-  if (!bytes && (values->type != Type::kI16 || weights->type != Type::kI16)) return std::nullopt;
-  for (int i = 0; i < static_cast<int>(contraction.packable.size()); ++i) {
-    if (contraction.packable[i].read.get() == weights.get()) {
-      return NarrowProduct{values, contraction.LoopsOf(values), i};
-    }
-  }
-  return std::nullopt;
+  const std::optional<SumOfProducts> products = DotFactors(reduction);
+  if (!products) return std::nullopt;
+  const auto dot = std::ranges::find_if(DotInstructions(), [&](const DotInstruction& each) {
+    return products->Widens(each.values, each.weights);
+  });
+  const auto weights = std::ranges::find(contraction.packable, Uncast(products->weights).get(),
+                                         [](const Packable& each) { return each.read.get(); });
+  if (dot == DotInstructions().end() || weights == contraction.packable.end()) return std::nullopt;
+  const Expr& values = Uncast(products->data);
+  return NarrowProduct{values, contraction.LoopsOf(values),
+                       static_cast<int>(weights - contraction.packable.begin()), dot->terms};
 }
 
 }  // namespace
@@ -81,10 +71,8 @@ std::optional<Expr> MainReduction(const Expr& body) {
   return std::nullopt;
 }
 
-std::pair<Expr, Expr> NarrowFactors(const Expr& term) {
-  const Expr& left = term->operands[0]->operands[0];
-  const Expr& right = term->operands[1]->operands[0];
-  return left->type == Type::kI8 ? std::pair(right, left) : std::pair(left, right);
+std::optional<SumOfProducts> DotFactors(const Expr& sum) {
+  return AsSumOfProducts(sum, [](const Expr& factor) { return Uncast(factor)->type == Type::kI8; });
 }
 
 std::vector<Var> LoopOrder(const Expr& reduction) {
@@ -122,16 +110,15 @@ bool Contraction::IsPacked(const Packable& operand, const StageSchedule& schedul
   return operand.constant || (schedule.pack && Contains(operand.loops, schedule.vector_axis));
 }
 
-bool Contraction::UsesDot(const StageSchedule& schedule, const Target& target) const {
-  if (!narrow_product || schedule.lanes * 4 != target.vector_bytes()) return false;
-  if (target.architecture == Architecture::kArm &&
-      (!target.Has("dotprod") || narrow_product->terms() != 4)) {
-    return false;
-  }
+const DotInstruction* Contraction::Dot(const StageSchedule& schedule, const Target& target) const {
+  if (!narrow_product) return nullptr;
   const Packable& weights = packable[narrow_product->weights];
-  return IsPacked(weights, schedule) && Contains(weights.loops, schedule.vector_axis) &&
-         Contains(weights.loops, static_cast<int>(loops.size()) - 1) &&
-         !Contains(narrow_product->value_loops, schedule.vector_axis);
+  const DotInstruction* dot = FindDot(target, narrow_product->values->type, weights.read->type);
+  const bool fits = dot != nullptr && schedule.lanes == dot->lanes && IsPacked(weights, schedule) &&
+                    Contains(weights.loops, schedule.vector_axis) &&
+                    Contains(weights.loops, static_cast<int>(loops.size()) - 1) &&
+                    !Contains(narrow_product->value_loops, schedule.vector_axis);
+  return fits ? dot : nullptr;
 }
 
 const Packable* Contraction::Panel(const StageSchedule& schedule) const {
@@ -160,6 +147,12 @@ StageSchedule ScalarSchedule(int axes) {
 
 int NativeLanes(Type type, const Target& target) {
   return target.vector_bytes() / std::max(4, ByteSize(type));
+}
+
+int LanesFor(const Extent& extent, int lanes) {
+  const int64_t width = extent.AsConstant().value_or(lanes);
+  while (lanes > 2 && lanes >= 2 * width) lanes /= 2;
+  return lanes;
 }
 
 Contraction AnalyzeContraction(const Program& program, const Stage& stage) {

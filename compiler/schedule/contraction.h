@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "compiler/ir/program.h"
+#include "compiler/schedule/hardware.h"
+#include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/schedule.h"
-#include "compiler/schedule/target.h"
+#include "compiler/schedule/sum_of_products.h"
 
 namespace whet {
 
@@ -36,18 +38,16 @@ struct Packable {
   bool constant;
 };
 
-// The term is i32(values) * i32(weights), of a u8 and an i8, or of two i16.
+// The term is i32(values) * i32(weights), of types that some target has a DotInstruction for.
 struct NarrowProduct {
   Expr values;
   LoopSet value_loops;
   int weights;  // In Contraction::packable.
-
-  // How many terms a dot-product instruction adds to each of its sums.
-  int terms() const { return 4 / ByteSize(values->type); }
+  int terms;    // That such an instruction adds to each of its sums.
 };
 
-// The values and the weights in the term of such a product.
-std::pair<Expr, Expr> NarrowFactors(const Expr& term);
+// The factors as a dot product takes them: one of i8 is the weights, constant or not.
+std::optional<SumOfProducts> DotFactors(const Expr& sum);
 
 struct Contraction {
   std::optional<Expr> reduction;
@@ -60,11 +60,12 @@ struct Contraction {
   LoopSet LoopsOf(const Expr& expr) const;
 
   bool IsPacked(const Packable& operand, const StageSchedule& schedule) const;
-  // Whether the innermost reduction loop takes several terms a step, by a dot-product instruction.
-  bool UsesDot(const StageSchedule& schedule, const Target& target) const;
+  // The instruction by which the innermost reduction loop takes several terms a step, or null.
+  const DotInstruction* Dot(const StageSchedule& schedule, const Target& target) const;
   // The terms in one such step, or 1.
   int TermsPerStep(const StageSchedule& schedule, const Target& target) const {
-    return UsesDot(schedule, target) ? narrow_product->terms() : 1;
+    const DotInstruction* dot = Dot(schedule, target);
+    return dot != nullptr ? dot->terms : 1;
   }
   // The packed constant that is read as vectors, which is the one worth prefetching; or null.
   const Packable* Panel(const StageSchedule& schedule) const;
@@ -79,6 +80,8 @@ StageSchedule ScalarSchedule(int axes);
 
 // Lanes of one of the target's vectors. Narrow types are computed in 32 bits.
 int NativeLanes(Type type, const Target& target);
+// The widest vector, of at most `lanes`, that `extent` fills more than half of.
+int LanesFor(const Extent& extent, int lanes);
 
 // Where vectors lie across the rows that they are stored to, this many neighbours in a register
 // tile are transposed together. That takes only shuffles within 128 bits, which every CPU has.

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/ir_queries.h"
+#include "compiler/schedule/sum_of_products.h"
 
 namespace whet {
 namespace {
@@ -41,12 +43,11 @@ int CountReusedReads(const Expr& reduction) {
 
 std::optional<SumRuns> RunsOfSum(const Expr& reduction, int lanes) {
   if (reduction->op != Op::kSum || !IsFloat(reduction->type)) return std::nullopt;
-  Extent count = 1;
-  for (const Var& var : reduction->vars) count = count * var.extent();
+  const Extent count = CountOf(reduction->vars);
   // A product of two matrices reuses both. One with a vector, or a depthwise filter, reuses one.
   const int reused = CountReusedReads(reduction);
   const Expr& term = reduction->operands[0];
-  const bool product = reused > 1 || (reused == 1 && term->op == Op::kMul &&
+  const bool product = reused > 1 || (reused == 1 && IsSumOfProducts(reduction) &&
                                       count.AsConstant().value_or(0) <= kDeepestLayer);
   const Index excess = count - (product ? kLongestPlainProduct : kLongestPlainSum) * lanes - 1;
   if (NumericBounds(excess).highest < 0) return std::nullopt;

@@ -16,9 +16,10 @@ PackedLayout LayoutFor(const Contraction& contraction, const Packable& operand,
   for (const int axis : axes) layout.push_back({axis, TileSize(schedule, axis), 0});
 
   const int last = static_cast<int>(contraction.loops.size()) - 1;
-  const bool dot = contraction.UsesDot(schedule, target) &&
-                   &operand == &contraction.packable[contraction.narrow_product->weights];
-  const int64_t step = dot ? contraction.narrow_product->terms() : 1;
+  const int terms = contraction.TermsPerStep(schedule, target);
+  const bool dot =
+      terms > 1 && &operand == &contraction.packable[contraction.narrow_product->weights];
+  const int64_t step = dot ? terms : 1;
   // With one reduction axis, blocks follow each other as it is.
   const int64_t block = contraction.step_count() > 1 ? schedule.block : 0;
   if (Contains(operand.loops, last) && block > 0) layout.push_back({last, step * block, 0});

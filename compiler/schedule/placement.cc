@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/limits.h"
+#include "compiler/schedule/ir_queries.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -32,10 +33,10 @@ void BarUnwieldyInlining(const Program& program, const std::vector<std::vector<i
   std::vector<Stage> stages = program.stages;
   for (size_t producer = 0; producer < stages.size(); ++producer) {
     if (!can_inline[producer]) continue;
-    bool affine = true;
-    Visit(stages[producer].body,
-          [&](const Expr& node) { affine &= std::ranges::all_of(node->indices, IsAffine); });
-    if (affine) continue;
+    const auto is_irregular = [](const Expr& e) {
+      return !std::ranges::all_of(e->indices, IsAffine);
+    };
+    if (!AnyNode(stages[producer].body, is_irregular)) continue;
     std::vector<Expr> bodies;
     for (const int consumer : consumers[producer]) {
       bodies.push_back(InlineStage(stages[consumer].body, stages[producer]));

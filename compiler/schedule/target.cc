@@ -13,6 +13,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+
+#include "compiler/schedule/hardware.h"
 #endif
 
 namespace whet {
@@ -23,42 +25,16 @@ constexpr int64_t kKiB = 1024;
 constexpr int64_t kSmallestCache = 4 * kKiB;
 constexpr int64_t kLargestCache = kKiB * kKiB * kKiB;
 
-const char* ArchitectureName(Architecture architecture) {
-  return architecture == Architecture::kX86 ? "x86-64" : "aarch64";
+Target GenericTarget(const InstructionSet& set) {
+  return {set.architecture, set.features, "", set.l1_kib * kKiB, set.l2_kib * kKiB};
 }
 
-// Caches are those of the smaller common CPUs of each kind.
-std::optional<Target> GenericTarget(const std::string& name) {
-  if (name == "x86-64") return Target{Architecture::kX86, {}, "", 32 * kKiB, 256 * kKiB};
-  if (name == "x86-64-v3") {
-    return Target{Architecture::kX86, {"avx2", "f16c", "fma"}, "", 32 * kKiB, 512 * kKiB};
-  }
-  if (name == "x86-64-v4") {
-    return Target{Architecture::kX86,
-                  {"avx2", "f16c", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"},
-                  "",
-                  32 * kKiB,
-                  1024 * kKiB};
-  }
-  if (name == "aarch64") return Target{Architecture::kArm, {"neon"}, "", 64 * kKiB, 1024 * kKiB};
-  return std::nullopt;
-}
-
-// The generic target with the most features that are all among `features`, plus the dot products
-// that go with it. Code is generated for these combinations alone.
+// The best generic target within `features`, with those of its optional ones that are among them.
 Target BestLevel(Architecture architecture, const std::set<std::string>& features) {
-  Target best;
-  for (const char* name : {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64"}) {
-    std::optional<Target> level = GenericTarget(name);
-    if (!level || level->architecture != architecture) continue;
-    if (architecture == Architecture::kArm || std::ranges::includes(features, level->features)) {
-      best = *std::move(level);
-    }
-  }
-  for (const auto& [extra, needs] :
-       {std::pair{"avxvnni", "avx2"}, std::pair{"avx512vnni", "avx512f"},
-        std::pair{"dotprod", "neon"}}) {
-    if (features.contains(extra) && best.Has(needs)) best.features.insert(extra);
+  const InstructionSet& set = InstructionSetOf({architecture, features});
+  Target best = GenericTarget(set);
+  for (const std::string& feature : set.optional_features) {
+    if (features.contains(feature)) best.features.insert(feature);
   }
   return best;
 }
@@ -134,14 +110,15 @@ Target DetectHost() {
 // A generic name with features after plus signs.
 std::optional<Target> ParseFeatures(const std::string& text) {
   const std::vector<std::string> parts = absl::StrSplit(text, '+');
-  std::optional<Target> target = GenericTarget(parts[0]);
-  if (!target) return std::nullopt;
+  const auto set = std::ranges::find(InstructionSets(), parts[0], &InstructionSet::name);
+  if (set == InstructionSets().end()) return std::nullopt;
+  std::set<std::string> features = set->features;
   for (size_t i = 1; i < parts.size(); ++i) {
-    const char* vnni = target->Has("avx512f") ? "avx512vnni" : "avxvnni";
-    target->features.insert(parts[i] == "vnni" ? vnni : parts[i]);
+    const char* vnni = features.contains("avx512f") ? "avx512vnni" : "avxvnni";
+    features.insert(parts[i] == "vnni" ? vnni : parts[i]);
   }
-  Target level = BestLevel(target->architecture, target->features);
-  if (level.features != target->features) return std::nullopt;
+  Target level = BestLevel(set->architecture, features);
+  if (level.features != features) return std::nullopt;
   return level;
 }
 
@@ -173,26 +150,16 @@ std::string Target::triple() const {
                                             : "aarch64-unknown-linux-gnu";
 }
 
-int Target::vector_bytes() const {
-  if (Has("avx512f")) return 64;
-  return Has("avx2") ? 32 : 16;
-}
+int Target::vector_bytes() const { return InstructionSetOf(*this).vector_bytes; }
 
-int Target::vector_registers() const {
-  return architecture == Architecture::kArm || Has("avx512f") ? 32 : 16;
-}
+int Target::vector_registers() const { return InstructionSetOf(*this).vector_registers; }
 
 std::string Target::ToString() const {
-  std::string text = ArchitectureName(architecture);
-  std::set<std::string> extras = features;
-  for (const std::string name : {"x86-64-v4", "x86-64-v3", "aarch64"}) {
-    const std::optional<Target> level = GenericTarget(name);
-    if (!level || !std::ranges::includes(features, level->features)) continue;
-    text = name;
-    for (const std::string& feature : level->features) extras.erase(feature);
-    break;
+  const InstructionSet& set = InstructionSetOf(*this);
+  std::string text = set.name;
+  for (const std::string& feature : features) {
+    if (!set.features.contains(feature)) text += Cat("+", feature);
   }
-  for (const std::string& feature : extras) text += Cat("+", feature);
   if (!cpu.empty()) text += Cat(",cpu=", cpu);
   return Cat(text, ",l1=", l1_bytes, ",l2=", l2_bytes, ",threads=", threads);
 }

@@ -1,4 +1,5 @@
-// The machine that code is tuned for and compiled for. Every hardware fact lives here.
+// The machine that code is tuned for and compiled for, as records name it. What follows from its
+// features and its CPU model is in the tables of hardware.h.
 #pragma once
 
 #include <cstdint>
@@ -26,13 +27,6 @@ struct Target {
   std::string triple() const;
   int vector_bytes() const;
   int vector_registers() const;
-  // Whether one instruction adds four products of bytes to each sum of a whole vector.
-  bool has_byte_dot() const {
-    return Has("dotprod") || Has(vector_bytes() == 64 ? "avx512vnni" : "avxvnni");
-  }
-  // Whether one core gets more from memory in several streams than in one: up to a third more on
-  // Ice Lake, and nothing on Zen 5, where prefetching what is read only once costs a third.
-  bool gains_from_streams() const { return cpu.starts_with("intel"); }
 
   // One line that says all of the above, and that ParseTarget reads. Records are stored under it.
   std::string ToString() const;

@@ -54,10 +54,7 @@ Program Reshape(Program program, const SymbolRanges& ranges) {
   const auto attempt = [&](Program reshaped) {
     if (Verify(reshaped, ranges).ok()) program = std::move(reshaped);
   };
-  const auto irregular = [](const Program& candidate) {
-    return std::ranges::any_of(candidate.stages,
-                               [](const Stage& s) { return CountIrregularReads(s.body) > 0; });
-  };
+  const auto irregular = [](const Program& each) { return CountIrregularReads(each) > 0; };
   program = DropUnitDimensions(std::move(program));
   if (irregular(program)) {
     const Program split = SplitLoops(program);

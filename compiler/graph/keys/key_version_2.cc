@@ -6,6 +6,7 @@
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
+#include "compiler/schedule/sum_of_products.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -46,12 +47,11 @@ Expr GeluByErf(const Expr& erfc) {
 // log1p(x) was log(1 + x). In LogSoftmax, log1p(f32(sum(f64(e)) - 1)) was log(sum(e)).
 Expr PlainLog(const Expr& log1p) {
   const Expr& argument = log1p->operands[0];
-  const Expr& excess = argument->op == Op::kCast ? argument->operands[0] : argument;
+  const Expr& excess = Uncast(argument);
   if (excess->op == Op::kSub && IsLiteral(excess->operands[1], 1) &&
       excess->operands[0]->op == Op::kSum) {
     const Expr& sum = excess->operands[0];
-    const Expr& term =
-        sum->operands[0]->op == Op::kCast ? sum->operands[0]->operands[0] : sum->operands[0];
+    const Expr& term = Uncast(sum->operands[0]);
     if (term->type == log1p->type) return Unary(Op::kLog, Reduce(Op::kSum, sum->vars, term));
   }
   return Unary(Op::kLog, Literal(log1p->type, 1) + argument);
@@ -99,10 +99,6 @@ class ScaleHider {
   }
 
  private:
-  static const Expr& Uncast(const Expr& expr) {
-    return expr->op == Op::kCast ? expr->operands[0] : expr;
-  }
-
   static const Expr& Wider(const Expr& a, const Expr& b) {
     return FreeVars(b).size() > FreeVars(a).size() ? b : a;
   }
@@ -150,7 +146,7 @@ class ScaleHider {
     if (Applies(value, Op::kAdd)) return Scaled(value->operands[0], scale) + value->operands[1];
     if (Applies(value, Op::kMul)) return value->operands[0] * Wider(value->operands[1], scale);
     const bool joins_weights =
-        value->op == Op::kSum && Applies(value->operands[0], Op::kMul) &&
+        IsSumOfProducts(value) && IsWeight(value->operands[0]->operands[1]) &&
         std::ranges::includes(FreeVars(value->operands[0]->operands[1]), FreeVars(scale));
     return joins_weights ? value : value * scale;
   }

@@ -56,7 +56,7 @@ bool HidesSigns(const Expr& node) {
 void CollectPositive(const Expr& body, bool positive_result, NameSet& tensors) {
   std::vector<Expr> nodes;
   Visit(body, [&](const Expr& node) { nodes.push_back(node); });
-  absl::flat_hash_set<const ExprNode*> positive;
+  NodeSet positive;
   if (positive_result) positive.insert(body.get());
   for (const Expr& node : std::views::reverse(nodes)) {
     const std::vector<Expr>& operands = node->operands;

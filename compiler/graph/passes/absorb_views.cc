@@ -31,9 +31,7 @@ bool IsPaddedElement(const Expr& expr) {
 }
 
 bool OnlyChooses(const Expr& expr) {
-  bool chooses = true;
-  Visit(expr, [&](const Expr& node) { chooses &= node->op == Op::kWhen || IsPlainElement(node); });
-  return chooses;
+  return !AnyNode(expr, [](const Expr& e) { return e->op != Op::kWhen && !IsPlainElement(e); });
 }
 
 bool IsPlainView(const Stage& stage, bool constant) {
@@ -47,9 +45,7 @@ bool IsPlainView(const Stage& stage, bool constant) {
          (cheap && !Contains(body, Op::kWhen) && Inflates(body, stage.tensor.shape));
 }
 
-using ViewsByName = absl::flat_hash_map<std::string, const Stage*>;
-
-Stage Absorb(Stage stage, const ViewsByName& known, const SymbolRanges& ranges) {
+Stage Absorb(Stage stage, const StagesByName& known, const SymbolRanges& ranges) {
   std::vector<const Stage*> views;
   NameSet seen;
   for (const Expr& read : Reads(stage.body)) {
@@ -81,7 +77,7 @@ Program AbsorbPlainViews(Program program, const SymbolRanges& ranges) {
   const NameSet constants = ConstantTensors(program);
   const NameSet outputs(program.outputs.begin(), program.outputs.end());
   absl::flat_hash_map<std::string, Tensor> shrunk;
-  ViewsByName views;
+  StagesByName views;
   for (Stage& stage : program.stages) {
     stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
       const auto small = shrunk.find(read->tensor.name);
@@ -117,8 +113,8 @@ Program AbsorbConcatenations(Program program, const SymbolRanges& ranges) {
     simple.push_back(!ReductionOf(stage.body) && CountIrregularReads(stage.body) == 0 &&
                      NodeCount(stage.body) <= kMaxFusedNodes);
   }
-  ViewsByName views;
-  ViewsByName joins;
+  StagesByName views;
+  StagesByName joins;
   for (size_t i = 0; i < program.stages.size(); ++i) {
     Stage& stage = program.stages[i];
     // Concatenations of concatenations become one, so that no part lies in another part.

@@ -13,8 +13,6 @@ namespace {
 
 constexpr double kLargestDeferredFactor = 1024;
 
-using StagesByName = absl::flat_hash_map<std::string, const Stage*>;
-
 // The body of the stage that `expr` reads, if it is a read of a stage.
 const ExprNode* DefinitionOf(const Expr& expr, const StagesByName& stages) {
   if (expr->op != Op::kRead) return nullptr;
@@ -86,8 +84,7 @@ Program DeferScales(Program program, const SymbolRanges& ranges) {
     Stage& reader = program.stages[readers[name][0]];
     const StageInfo info = AnalyzeStage(reader, constants);
     // With no terms the sum is 0, and so is the total of a softmax.
-    if (!info.is_contraction() ||
-        !ProveNonNegative(ElementCount(ExtentsOf(info.depth)) - 1, ranges) ||
+    if (!info.is_contraction() || !ProveNonNegative(CountOf(info.depth) - 1, ranges) ||
         !TryInline(reader, {&stage}, ranges)) {
       continue;
     }

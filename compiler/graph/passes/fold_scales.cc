@@ -50,27 +50,20 @@ class ConstantFacts {
 
   // Whether `expr` may be huge, tiny or infinite although the weights are not.
   bool MayBeExtreme(const Expr& expr) const {
-    bool extreme = false;
-    Visit(expr, [&](const Expr& node) {
-      if (node->op == Op::kRead) {
-        extreme |= extreme_.contains(node->tensor.name);
-      } else if (node->op == Op::kDiv && IsFloat(node->type)) {
-        extreme |= !HasReciprocal(node->operands[1]) && !IsNonzeroRoot(node->operands[1]);
-      } else {
-        extreme |=
-            IsTranscendental(node->op) || node->op == Op::kProduct || !IsModerateScale(node->real);
+    return AnyNode(expr, [&](const Expr& node) {
+      if (node->op == Op::kRead) return extreme_.contains(node->tensor.name);
+      if (node->op == Op::kDiv && IsFloat(node->type)) {
+        return !HasReciprocal(node->operands[1]) && !IsNonzeroRoot(node->operands[1]);
       }
+      return IsTranscendental(node->op) || node->op == Op::kProduct || !IsModerateScale(node->real);
     });
-    return extreme;
   }
 
   // As a batch norm's scale does, after which no result is exact in any case.
   bool InvolvesRoot(const Expr& expr) const {
-    bool found = false;
-    Visit(expr, [&](const Expr& node) {
-      found |= node->op == Op::kRead ? rooted_.contains(node->tensor.name) : IsNonzeroRoot(node);
+    return AnyNode(expr, [&](const Expr& node) {
+      return node->op == Op::kRead ? rooted_.contains(node->tensor.name) : IsNonzeroRoot(node);
     });
-    return found;
   }
 
  private:
@@ -88,13 +81,10 @@ class ScaleFolder {
         facts_(facts),
         exactness_(exactness),
         as_written_(exactness == Exactness::kDecisive && !facts.InvolvesRoot(stage.body)),
-        requantizes_(exactness == Exactness::kFree && Contains(stage.body, Op::kRound)) {
+        requantizes_(exactness == Exactness::kFree && Contains(stage.body, Op::kRound)),
+        after_sum_(NodesOverReductions(stage.body)) {
     Visit(stage.body, [&](const Expr& node) {
-      if (IsReduction(node->op)) after_sum_.insert(node.get());
-      for (const Expr& operand : node->operands) {
-        ++uses_[operand.get()];
-        if (after_sum_.contains(operand.get())) after_sum_.insert(node.get());
-      }
+      for (const Expr& operand : node->operands) ++uses_[operand.get()];
     });
   }
 
@@ -197,7 +187,7 @@ class ScaleFolder {
   // Inside a quantised network, the only place where a rounding is free. The importer has checked
   // the scale whose reciprocal it multiplies by.
   const bool requantizes_;
-  absl::flat_hash_set<const ExprNode*> after_sum_;
+  const NodeSet after_sum_;
   absl::flat_hash_map<const ExprNode*, int> uses_;
   absl::flat_hash_map<const ExprNode*, Expr> done_;
 };

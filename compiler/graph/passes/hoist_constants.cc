@@ -33,12 +33,8 @@ class ConstantHoister {
   ConstantHoister(const Stage& stage, const NameSet& constants, FreshNames& names,
                   std::vector<Stage>& stages)
       : hint_(stage.tensor.name), constants_(constants), names_(names), stages_(stages) {
-    Visit(stage.body, [&](const Expr& node) {
-      const auto varies = [&](const Expr& operand) { return varying_.contains(operand.get()); };
-      if (node->op == Op::kRead ? !constants.contains(node->tensor.name)
-                                : std::ranges::any_of(node->operands, varies)) {
-        varying_.insert(node.get());
-      }
+    varying_ = NodesOver(stage.body, [&](const Expr& node) {
+      return node->op == Op::kRead && !constants.contains(node->tensor.name);
     });
   }
 
@@ -75,7 +71,7 @@ class ConstantHoister {
   const NameSet& constants_;
   FreshNames& names_;
   std::vector<Stage>& stages_;
-  absl::flat_hash_set<const ExprNode*> varying_;
+  NodeSet varying_;
   absl::flat_hash_map<const ExprNode*, Expr> done_;
 };
 

@@ -25,7 +25,7 @@ int IrregularReadsInReduction(const Stage& stage) {
 
 std::optional<Stage> TryInline(const Stage& reader, const std::vector<const Stage*>& producers,
                                const SymbolRanges& ranges) {
-  absl::flat_hash_map<std::string, const Stage*> by_name;
+  StagesByName by_name;
   for (const Stage* producer : producers) by_name.emplace(producer->tensor.name, producer);
   std::map<std::pair<const Stage*, std::vector<Index>>, Expr> elements;
   Stage fused = reader;

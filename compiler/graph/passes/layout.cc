@@ -81,8 +81,7 @@ std::set<Var> SummedChannels(const Stage& stage, const Stage& reader, const Name
   for (const Expr& read : Reads(reader.body)) {
     if (read->tensor.name != stage.tensor.name) continue;
     for (size_t axis = 0; axis < stage.axes.size(); ++axis) {
-      const auto moves = [&](const Var& var) { return read->indices[axis].Uses(var); };
-      if (std::ranges::any_of(info.depth, moves)) channels.insert(stage.axes[axis]);
+      if (UsesAny(read->indices[axis], info.depth)) channels.insert(stage.axes[axis]);
     }
   }
   return channels;

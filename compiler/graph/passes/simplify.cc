@@ -10,7 +10,7 @@ namespace {
 
 Expr WithoutEmptyRanges(const Expr& expr) {
   return Rewrite(expr, [](const Expr& node) {
-    if (IsReduction(node->op) && ElementCount(ExtentsOf(node->vars)) == 0) {
+    if (IsReduction(node->op) && CountOf(node->vars) == 0) {
       return Identity(node->op, node->type);
     }
     // A verified program never gets as far as such a read.

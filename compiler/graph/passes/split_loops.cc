@@ -68,12 +68,6 @@ void RecordCut(const LoopCut& cut, size_t position, std::vector<Shape>& parts) {
   }
 }
 
-int IrregularReadsOf(const Program& program) {
-  int count = 0;
-  for (const Stage& stage : program.stages) count += CountIrregularReads(stage.body);
-  return count;
-}
-
 }  // namespace
 
 SplitStage SplitLoops(const Stage& stage) {
@@ -119,7 +113,7 @@ Program SplitLoops(const Program& program) {
     stage = split.stage;
     if (reshaped) splits.emplace(stage.tensor.name, std::move(split));
   }
-  return IrregularReadsOf(result) < IrregularReadsOf(program) ? result : program;
+  return CountIrregularReads(result) < CountIrregularReads(program) ? result : program;
 }
 
 }  // namespace whet

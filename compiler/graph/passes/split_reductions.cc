@@ -20,18 +20,6 @@ Expr JoinNestedReductions(const Expr& expr) {
   });
 }
 
-// The nodes that are a reduction or have one below them.
-absl::flat_hash_set<const ExprNode*> NodesOverReductions(const Expr& expr) {
-  absl::flat_hash_set<const ExprNode*> nodes;
-  Visit(expr, [&](const Expr& node) {
-    const auto over = [&](const Expr& operand) { return nodes.contains(operand.get()); };
-    if (IsReduction(node->op) || std::ranges::any_of(node->operands, over)) {
-      nodes.insert(node.get());
-    }
-  });
-  return nodes;
-}
-
 bool IsEpilogueOfReduction(const Stage& stage) {
   const std::optional<Expr> reduction = ReductionOf(stage.body);
   if (!reduction) return true;
@@ -114,7 +102,7 @@ class ReductionSplitter {
   }
 
   const Stage& stage_;
-  const absl::flat_hash_set<const ExprNode*> over_;
+  const NodeSet over_;
   FreshNames& names_;
   std::vector<Stage>& stages_;
   std::vector<Guard> guards_;

@@ -21,12 +21,6 @@
 namespace whet {
 namespace {
 
-int IrregularReadsIn(const Program& program) {
-  int count = 0;
-  for (const Stage& stage : program.stages) count += CountIrregularReads(stage.body);
-  return count;
-}
-
 class AlternativeFinder {
  public:
   AlternativeFinder(const Program& graph, const SymbolRanges& ranges, const Scope& scope,
@@ -131,8 +125,8 @@ class AlternativeFinder {
       if (!relaying.empty() && !Verify(program, ranges_).ok()) continue;
       CanonicalForm form = Canonicalize(program, ranges_);
       // Blocks that cut across groups or slices would leave divisions in the loops.
-      if (relaying.empty()) irregular = IrregularReadsIn(form.program);
-      if (IrregularReadsIn(form.program) > irregular) continue;
+      if (relaying.empty()) irregular = CountIrregularReads(form.program);
+      if (CountIrregularReads(form.program) > irregular) continue;
 
       Option option{.kind = Option::Kind::kPart, .group = fragment.group};
       if (fragment.kind == Fragment::Kind::kGroup) option.kind = Option::Kind::kWhole;

@@ -7,13 +7,12 @@
 #include "compiler/graph/concatenation.h"
 #include "compiler/graph/passes/inline.h"
 #include "compiler/graph/planning/group.h"
+#include "compiler/schedule/contraction.h"
 
 namespace whet {
 namespace {
 
 constexpr size_t kMostCutsTried = 12;
-
-using StagesByName = absl::flat_hash_map<std::string, const Stage*>;
 
 // Element-wise stages take the concatenation in. For any other it becomes a stage of the workload.
 std::optional<std::vector<Stage>> Gathering(std::vector<Stage> stages, const StagesByName& joins,
@@ -45,13 +44,10 @@ std::optional<std::vector<Stage>> Gathering(std::vector<Stage> stages, const Sta
 
 // The parts of the stage's body that hold its reduction, the largest first.
 std::vector<Expr> CutsOf(const Stage& stage) {
-  absl::flat_hash_set<const ExprNode*> reducing;
+  const NodeSet reducing = NodesOverReductions(stage.body);
   std::vector<Expr> cuts;
   Visit(stage.body, [&](const Expr& node) {
-    const auto reduces = [&](const Expr& operand) { return reducing.contains(operand.get()); };
-    if (!IsReduction(node->op) && std::ranges::none_of(node->operands, reduces)) return;
-    reducing.insert(node.get());
-    if (node.get() != stage.body.get()) cuts.push_back(node);
+    if (reducing.contains(node.get()) && node.get() != stage.body.get()) cuts.push_back(node);
   });
   // A library takes a few steps of an epilogue at most.
   if (cuts.size() > kMostCutsTried) cuts.erase(cuts.begin() + kMostCutsTried, cuts.end());
@@ -66,10 +62,8 @@ std::optional<std::pair<Stage, Stage>> CutAt(const Stage& stage, const Expr& cut
   if (!std::ranges::includes(axes, FreeVars(cut))) return std::nullopt;
   Stage head = StageOver(name, stage.axes, cut);
   Stage tail = stage;
-  tail.body = Rewrite(stage.body, [&](const Expr& node) {
-    if (node.get() != cut.get()) return node;
-    return Read(head.tensor, {stage.axes.begin(), stage.axes.end()});
-  });
+  tail.body =
+      ReplaceNode(stage.body, cut, Read(head.tensor, {stage.axes.begin(), stage.axes.end()}));
   if (ReductionOf(tail.body) || !IsVerifiable(head, ranges)) return std::nullopt;
   return std::pair(std::move(head), std::move(tail));
 }

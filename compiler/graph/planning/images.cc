@@ -50,9 +50,8 @@ void AddConvolution(const Stage& stage, const StageInfo& info, const NameSet& co
   AddImage(stage.tensor, *channel_axis, batch_axes, images);
   const std::vector<Var>& across = info.depth.empty() ? info.channels : info.depth;
   for (const Expr& read : reads) {
-    const std::optional<int> axis = OnlyPosition(read->indices, [&](const Index& index) {
-      return std::ranges::any_of(across, [&](const Var& var) { return index.Uses(var); });
-    });
+    const std::optional<int> axis =
+        OnlyPosition(read->indices, [&](const Index& index) { return UsesAny(index, across); });
     if (axis) AddImage(read->tensor, *axis, batch_axes, images);
   }
 }

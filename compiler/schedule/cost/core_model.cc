@@ -8,10 +8,6 @@
 namespace whet {
 namespace {
 
-constexpr double kOperationsPerCycle = 2;
-constexpr double kLoadsPerCycle = 2;
-constexpr double kInstructionsPerCycle = 5;
-constexpr double kAdditionCycles = 4;
 constexpr double kLoopInstructions = 3;
 constexpr double kLoopEntryCycles = 6;
 constexpr double kSparePointerRegisters = 6;
@@ -60,8 +56,9 @@ class TileModel {
   TileModel(const StageProfile& stage, const StageSchedule& schedule, const Target& target)
       : stage_(stage),
         schedule_(schedule),
-        target_(target),
-        dot_(stage.contraction.UsesDot(schedule, target)),
+        core_(CoreOf(target)),
+        vector_registers_(target.vector_registers()),
+        dot_(stage.contraction.Dot(schedule, target)),
         counts_(stage.loop_count(), 1) {
     const int last = stage.loop_count() - 1;
     for (int loop = stage.axis_count(); loop <= last; ++loop) {
@@ -92,7 +89,7 @@ class TileModel {
     }
     const double operations = Operations(false);
     cost.cycles += kTileCycles +
-                   std::max({operations / kOperationsPerCycle, loads / kLoadsPerCycle, stores}) +
+                   std::max({operations / core_.vector_ports, loads / core_.load_ports, stores}) +
                    0.1 * (operations + loads + stores);
     return cost;
   }
@@ -161,12 +158,11 @@ class TileModel {
     const bool is_read = (values->op == Op::kWhen ? values->operands[0] : values)->op == Op::kRead;
     const auto access = std::ranges::find(stage_.accesses, product.value_loops, &Access::loops);
     if (is_read && access != stage_.accesses.end() && access->strides.back() == 1 &&
-        (access->producer >= 0 || std::fmod(stage_.extents.back(), product.terms()) == 0)) {
+        (access->producer >= 0 || std::fmod(stage_.extents.back(), dot_->terms) == 0)) {
       return 0;
     }
     const auto work = std::ranges::find(stage_.work, product.value_loops, &Work::loops);
-    return product.terms() * (kOperationsPerValue + work->cost) *
-           Product(product.value_loops, counts_);
+    return dot_->terms * (kOperationsPerValue + work->cost) * Product(product.value_loops, counts_);
   }
 
   struct DotCost {
@@ -174,23 +170,21 @@ class TileModel {
     double registers;  // For operands and products.
   };
 
-  // Of the instructions that EmitDotProduct chooses, where `held` registers have the operands.
+  // `held` is the number of registers that hold operands.
   DotCost CostOfDots(double tile, double held) const {
-    const double dots = tile * window_;
-    if (target_.architecture == Architecture::kArm) return {2 * dots, 2 * held + 2};
-    const Contraction& contraction = stage_.contraction;
-    const NarrowProduct& product = *contraction.narrow_product;
-    if (product.terms() == 4 && target_.has_byte_dot()) return {dots, held};
-    // At least three ports take 256 bits of integers, where two take floats or 512 bits.
-    const double share = schedule_.lanes == 16 ? 1 : 2.0 / 3;
-    if (product.terms() == 2) return {share * 2 * dots, held + 1};
-    const double widening = 2 * Product(product.value_loops, counts_) +
-                            3 * Product(contraction.packable[product.weights].loops, counts_);
-    return {share * (4 * dots + widening), 2 * held + 2};
+    const NarrowProduct& product = *stage_.contraction.narrow_product;
+    const LoopSet weight_loops = stage_.contraction.packable[product.weights].loops;
+    const DotInstruction::Cost& cost = dot_->cost;
+    const double operations = cost.per_sum * tile * window_ +
+                              cost.per_value * Product(product.value_loops, counts_) +
+                              cost.per_weight * Product(weight_loops, counts_);
+    return {core_.vector_ports / cost.ports * operations,
+            cost.registers_per_operand * held + cost.temporaries};
   }
 
   CoreCost Reduction(double tile) const {
-    const double chains = std::clamp<double>(std::floor(8 / tile), 1, schedule_.unroll);
+    const double chains =
+        std::clamp<double>(std::floor(core_.chains_to_hide_latency() / tile), 1, schedule_.unroll);
     double loads = 0;
     double held = 0;  // Registers with operands that are used again.
     double fewest = tile;
@@ -213,13 +207,13 @@ class TileModel {
     held += fewest < tile ? fewest + 1 : 1;
     const DotCost products = dot_ ? CostOfDots(tile, held) : DotCost{tile * window_, held};
     const double registers = tile * chains + products.registers;
-    loads += 3 * window_ * std::max(0.0, registers - target_.vector_registers());
+    loads += 3 * window_ * std::max(0.0, registers - vector_registers_);
     const double operations = products.operations + (dot_ ? JoiningOperations() : Operations(true));
     const double overhead =
         (kLoopInstructions + schedule_.prefetch) / schedule_.unroll + 3 * choices;
-    const double body = std::max({operations / kOperationsPerCycle, loads / kLoadsPerCycle,
-                                  window_ * kAdditionCycles / chains,
-                                  (operations + loads + overhead) / kInstructionsPerCycle}) +
+    const double body = std::max({operations / core_.vector_ports, loads / core_.load_ports,
+                                  window_ * core_.addition_cycles / chains,
+                                  (operations + loads + overhead) / core_.issue_width}) +
                         0.06 * (loads + overhead);
     const double leftover = std::fmod(inner_trips_, schedule_.unroll);
     double cycles = bodies_ * body + bodies_ / inner_trips_ * (kLoopEntryCycles + leftover);
@@ -232,9 +226,10 @@ class TileModel {
 
   const StageProfile& stage_;
   const StageSchedule& schedule_;
-  const Target& target_;
-  const bool dot_;
-  PerLoop counts_;  // Copies of the body along each loop.
+  const Core& core_;
+  const int vector_registers_;
+  const DotInstruction* dot_;  // May be null.
+  PerLoop counts_;             // Copies of the body along each loop.
   double window_ = 1;
   double bodies_ = 1;
   double inner_trips_ = 1;
@@ -280,25 +275,25 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
   return total;
 }
 
-double PeakCycles(const StageProfile& stage) {
+double PeakCycles(const StageProfile& stage, const Target& target) {
   if (!stage.contraction.reduction) return 0;
   const double terms =
       std::accumulate(stage.extents.begin(), stage.extents.end(), 1.0, std::multiplies());
   const std::optional<NarrowProduct>& narrow = stage.contraction.narrow_product;
-  return terms / (narrow ? narrow->terms() : 1) / stage.lanes / kOperationsPerCycle;
+  return terms / (narrow ? narrow->terms : 1) / stage.lanes / CoreOf(target).vector_ports;
 }
 
 bool ReadsAlternately(const Access& access, int loop) {
   return access.strides[loop] == 2 && access.bytes >= 4 && !access.store;
 }
 
-double PackingCycles(const Access& access, const StageSchedule& schedule) {
-  constexpr double kGatherCycles = kLoadsPerGatheredLane / kLoadsPerCycle;
-  if (access.bytes < 4) return kGatherCycles;
+double PackingCycles(const Access& access, const StageSchedule& schedule, const Target& target) {
+  const double gather_cycles = kLoadsPerGatheredLane / CoreOf(target).load_ports;
+  if (access.bytes < 4) return gather_cycles;
   if (access.strides[schedule.vector_axis] == 1) return 2.0 / schedule.lanes;
   if (ReadsAlternately(access, schedule.vector_axis)) return 4.0 / schedule.lanes;
   const bool transposes = std::ranges::count(access.strides, 1) > 0;
-  return transposes ? (1 + kTransposeCycles / schedule.lanes) / kTransposedVectors : kGatherCycles;
+  return transposes ? (1 + kTransposeCycles / schedule.lanes) / kTransposedVectors : gather_cycles;
 }
 
 bool IsPacked(const StageProfile& stage, const Access& access, const StageSchedule& schedule) {

@@ -1,8 +1,5 @@
-// How many cycles a stage would take if all its data were in the L1 cache.
-//
-// The core is a generic one of today: each cycle it does two vector operations and two loads, and
-// an addition takes four. That ranks register tiles well on every CPU tried; what is left is for
-// measurement to find.
+// How many cycles a stage would take if all its data were in the L1 cache, given the
+// ports and latencies of the target's Core (hardware.h).
 #pragma once
 
 #include "compiler/schedule/cost/profile.h"
@@ -23,13 +20,13 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
                       const Target& target, const PerLoop& region);
 
 // For the whole stage, if the core did nothing but accumulate the terms of its reduction.
-double PeakCycles(const StageProfile& stage);
+double PeakCycles(const StageProfile& stage, const Target& target);
 
 // Whether vectors along `loop` take every other element, which needs no gather.
 bool ReadsAlternately(const Access& access, int loop);
 
 // Cycles to copy one element of an operand that the schedule packs at run time.
-double PackingCycles(const Access& access, const StageSchedule& schedule);
+double PackingCycles(const Access& access, const StageSchedule& schedule, const Target& target);
 
 bool IsPacked(const StageProfile& stage, const Access& access, const StageSchedule& schedule);
 

@@ -9,11 +9,7 @@
 namespace whet {
 namespace {
 
-constexpr double kCacheLine = 64;
-constexpr double kL2BytesPerCycle = 32;
-constexpr double kSharedBytesPerCycle = 16;
-constexpr double kColdBytesPerCycle = 6;  // In one stream.
-constexpr double kBetweenCoresBytesPerCycle = 6;
+constexpr double kCacheLine = kCacheLineBytes;
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
 
@@ -71,6 +67,7 @@ class PassModel {
         hosts_(hosts),
         host_(host),
         target_(target),
+        core_(CoreOf(target)),
         capacities_{static_cast<double>(target.l1_bytes), static_cast<double>(target.l2_bytes)},
         costs_(costs) {}
 
@@ -288,9 +285,9 @@ class PassModel {
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
     const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);
     // With one tile to a panel, the prefetches are no more evenly spread than the reads.
-    const double spread = tiles > 1 ? 1 - 0.3 / tiles : target_.gains_from_streams() ? 0.2 : 0;
+    const double spread = tiles > 1 ? 1 - 0.3 / tiles : core_.gains_from_streams ? 0.2 : 0;
     Prefetching result{.share = part * part * spread};
-    if (!target_.gains_from_streams()) return result;
+    if (!core_.gains_from_streams) return result;
 
     double panel_bytes =
         step_bytes * (schedule.block > 0 ? schedule.block : InnerSteps(profile, schedule, target_));
@@ -316,21 +313,21 @@ class PassModel {
       const Access& access = *stream.access;
       if (stream.packed && !access.constant) {
         cost.core.cycles += Footprint(access, true, member.region) / access.bytes *
-                            PackingRuns(stream) * PackingCycles(access, schedule);
+                            PackingRuns(stream) * PackingCycles(access, schedule, target_);
       }
       // What an earlier pass wrote lies in the caches of whichever cores wrote it.
       if (access.producer >= 0 && !stream.in_scratch) {
         exchange_cycles +=
-            stream.footprint * (1 - 1.0 / target_.threads) / kBetweenCoresBytesPerCycle;
+            stream.footprint * (1 - 1.0 / target_.threads) / core_.between_cores_bandwidth;
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
       // Weights that have left L2 come no faster the second time: the last cache is shared.
       const double cold = access.constant ? stream.traffic[1] : 0;
       // L2 cannot serve L1 while it is being filled.
-      cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / kL2BytesPerCycle;
-      cost.l2_cycles += weight * (stream.traffic[1] - cold) / kSharedBytesPerCycle;
-      cost.cold_cycles += cold / (kColdBytesPerCycle * prefetching.gain);
+      cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / core_.l2_bandwidth;
+      cost.l2_cycles += weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
+      cost.cold_cycles += cold / (core_.memory_bandwidth * prefetching.gain);
     }
     cost.prefetched = prefetching.share;
     const double core = cost.core.cycles;
@@ -350,6 +347,7 @@ class PassModel {
   const std::vector<int>& hosts_;
   const int host_;
   const Target& target_;
+  const Core& core_;
   const std::array<double, 2> capacities_;
   std::vector<StageCost>& costs_;
   std::vector<Member> members_;  // The host first, and each one after all its consumers.

@@ -45,10 +45,6 @@ double OperationCost(const ExprNode& node) {
 constexpr double kBranchCost = 8;
 constexpr double kChoiceCost = 2;
 
-bool IsPadding(const Expr& when) {
-  return when->operands[0]->op == Op::kRead && FreeVars(when->operands[1]).empty();
-}
-
 class Profiler {
  public:
   Profiler(const Program& program, int position, const StageRules& rules, const Sizes& sizes)
@@ -130,8 +126,8 @@ class Profiler {
       inner.guard_loops |= use.guard_loops | (node->op == Op::kWhen ? LoopsIn(node->indices) : 0);
     }
     if (node->op == Op::kRead) return CountRead(node, use);
-    const bool fused = reduction && (*reduction)->op == Op::kSum && node->op == Op::kMul &&
-                       IsFloat(node->type) && node.get() == (*reduction)->operands[0].get();
+    const bool fused = reduction && IsSumOfProducts(*reduction) && IsFloat(node->type) &&
+                       node.get() == (*reduction)->operands[0].get();
     if (is_main || fused) return;
     std::vector<Work>& work = profile_.work;
     auto same = std::ranges::find(work, use.loops, &Work::loops);
@@ -143,7 +139,7 @@ class Profiler {
   // Inside a reduction a choice is a branch each step. Outside, it mostly folds away or hides
   // behind other work, unless choosing is what the stage does.
   double CostOfChoice(const Expr& when, bool in_reduction) const {
-    if (IsPadding(when) || rules_.cut_axis || !rules_.pinned.empty()) return 0;
+    if (Unpadded(when)->op == Op::kRead || rules_.cut_axis || !rules_.pinned.empty()) return 0;
     if (in_reduction) return kBranchCost;
     return stage_.body->op == Op::kWhen ? kChoiceCost : 0;
   }

@@ -18,16 +18,10 @@ namespace {
 // Whether the stage sums the products of two tensors.
 bool Contracts(const Stage& stage) {
   const std::optional<Expr> sum = MainReduction(stage.body);
-  if (!sum || (*sum)->op != Op::kSum || (*sum)->operands[0]->op != Op::kMul) return false;
+  if (!sum || !IsSumOfProducts(*sum)) return false;
   const std::vector<Expr>& factors = (*sum)->operands[0]->operands;
-  return factors[0].get() != factors[1].get() && !Reads(factors[0]).empty() &&
-         !Reads(factors[1]).empty();
-}
-
-bool Exponentiates(const Stage& stage) {
-  bool found = false;
-  Visit(stage.body, [&](const Expr& node) { found = found || node->op == Op::kExp; });
-  return found;
+  return factors[0].get() != factors[1].get() && Contains(factors[0], Op::kRead) &&
+         Contains(factors[1], Op::kRead);
 }
 
 // The first contraction that reads the stage `scores` through a softmax: that is, through an
@@ -41,7 +35,7 @@ std::optional<int> WeightedSumOf(const Program& program, const StageGraph& graph
   // Consumers come later in the map, so the loop gets to them.
   for (auto& [position, path] : reached) {
     const Stage& stage = program.stages[position];
-    path.exponential = path.exponential || Exponentiates(stage);
+    path.exponential = path.exponential || Contains(stage.body, Op::kExp);
     if (position != scores && Contracts(stage)) {
       if (path.exponential && path.statistic) return position;
       continue;

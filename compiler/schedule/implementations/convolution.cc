@@ -2,20 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/schedule/contraction.h"
-
 namespace whet {
 namespace {
-
-const Expr& Uncast(const Expr& factor) {
-  return factor->op == Op::kCast ? factor->operands[0] : factor;
-}
-
-Shape JointShape(const std::vector<Var>& vars) {
-  Shape shape;
-  for (const Var& var : vars) shape.push_back(var.extent());
-  return shape;
-}
 
 // Lower for a variable that takes longer steps through the tensor.
 std::pair<int, int64_t> PlaceInRead(const Expr& read, const Var& var) {
@@ -28,19 +16,21 @@ std::pair<int, int64_t> PlaceInRead(const Expr& read, const Var& var) {
 
 }  // namespace
 
-const Expr& Unpadded(const Expr& image) {
-  return image->op == Op::kWhen && FreeVars(image->operands[1]).empty() ? image->operands[0]
-                                                                        : image;
-}
-
 std::optional<Convolution> MatchConvolution(const Program& program, const Stage& stage) {
-  const std::optional<Expr> sum = MainReduction(stage.body);
-  if (!sum || (*sum)->op != Op::kSum || (*sum)->operands[0]->op != Op::kMul) return std::nullopt;
-  const std::vector<Expr>& factors = (*sum)->operands[0]->operands;
-  const int side = IsConstantRead(program, Uncast(factors[1])) ? 1 : 0;
-  Convolution found{*sum, Uncast(factors[1 - side]), Uncast(factors[side])};
+  const Contraction contraction = AnalyzeContraction(program, stage);
+  // The weights are rearranged once, before any symbol has a value.
+  const auto is_fixed = [&](const Expr& factor) {
+    return std::ranges::any_of(contraction.packable, [&](const Packable& operand) {
+      return operand.constant && operand.read.get() == Uncast(factor).get();
+    });
+  };
+  const auto is_constant = [&](const Expr& f) { return IsConstantRead(program, Uncast(f)); };
+  const std::optional<Expr>& sum = contraction.reduction;
+  const auto products = sum ? AsSumOfProducts(*sum, is_constant) : std::nullopt;
+  if (!products || !is_fixed(products->weights)) return std::nullopt;
+  Convolution found{*sum, Uncast(products->data), Uncast(products->weights), products->on_bytes()};
   const Expr& read = Unpadded(found.image);
-  if (read->op != Op::kRead || !IsConstantRead(program, found.weight)) return std::nullopt;
+  if (read->op != Op::kRead) return std::nullopt;
 
   const std::set<Var> in_weight = FreeVars(found.weight);
   const auto slides = [&](const Var& var) {
@@ -56,22 +46,15 @@ std::optional<Convolution> MatchConvolution(const Program& program, const Stage&
     if (!in_weight.contains(var)) return std::nullopt;
     (slides(var) ? found.taps : found.channels).push_back(var);
   }
-  // The weights are rearranged once, before any symbol has a value.
-  const std::vector<Packable> operands = AnalyzeContraction(program, stage).packable;
-  const bool fixed = std::ranges::any_of(operands, [&](const Packable& operand) {
-    return operand.constant && operand.read.get() == found.weight.get();
-  });
-  return fixed ? std::optional(std::move(found)) : std::nullopt;
+  return found;
 }
 
-Extent JointExtent(const std::vector<Var>& vars) { return ElementCount(JointShape(vars)); }
-
 Index JointIndex(const std::vector<Var>& vars) {
-  return Flatten(std::vector<Index>(vars.begin(), vars.end()), JointShape(vars));
+  return Flatten(std::vector<Index>(vars.begin(), vars.end()), ExtentsOf(vars));
 }
 
 void SetJointIndex(const std::vector<Var>& vars, const Index& index, Substitution& substitution) {
-  const std::vector<Index> digits = Unflatten(index, JointShape(vars));
+  const std::vector<Index> digits = Unflatten(index, ExtentsOf(vars));
   for (size_t i = 0; i < vars.size(); ++i) substitution.vars[vars[i]] = digits[i];
 }
 

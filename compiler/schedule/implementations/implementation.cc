@@ -29,6 +29,13 @@ StageRules Rewritten::RulesOf(const Stage& stage) const {
   return found == rules.end() ? StageRules() : found->second;
 }
 
+Tensor Rewritten::AddConstant(const Tensor& source, std::vector<Stage> stages) {
+  Tensor tensor = stages.back().tensor;
+  derived[tensor.name] = {{*program.FindOperand(source.name)}, std::move(stages), {tensor.name}};
+  program.operands.push_back({tensor, true});
+  return tensor;
+}
+
 std::span<const Implementation> Implementations() { return kImplementations; }
 
 const Implementation* FindImplementation(std::string_view name) {

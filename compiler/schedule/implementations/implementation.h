@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "compiler/ir/program.h"
+#include "compiler/schedule/hardware.h"
 #include "compiler/schedule/placement.h"
-#include "compiler/schedule/target.h"
 
 namespace whet {
 
@@ -47,6 +47,8 @@ struct Rewritten {
   std::vector<Guard> guards;  // In the order of the stages.
 
   StageRules RulesOf(const Stage& stage) const;
+  // Adds the last of `stages` as an operand, which prepack computes from the constant `source`.
+  Tensor AddConstant(const Tensor& source, std::vector<Stage> stages);
 };
 
 // Gives nothing if it does not apply.
@@ -59,9 +61,11 @@ struct Implementation {
   Rewriter* rewrite;
   bool widens = false;  // Bytes to i16.
 
-  // Whether it is worth trying. It is right on every target.
+  // Whether it is worth trying, though it is right on every target. Widening bytes ahead pays only
+  // where the dot product would have to widen them in the loop.
   bool Suits(const Target& target) const {
-    return !widens || (target.architecture == Architecture::kX86 && !target.has_byte_dot());
+    const DotInstruction* dot = widens ? FindDot(target, Type::kU8, Type::kI8) : nullptr;
+    return !widens || (dot != nullptr && dot->emitter == DotInstruction::Emitter::kWidenedPairs);
   }
 };
 

@@ -12,7 +12,6 @@
 // pace.
 #include <algorithm>
 
-#include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/convolution.h"
 #include "compiler/schedule/implementations/implementation.h"
 
@@ -64,11 +63,9 @@ class MatmulRewriter {
     }
     // Rows run the way that the image is stored, so that whole vectors are copied. But a dot
     // product needs its bytes side by side.
-    const auto innermost = [&](const Var& c) {
-      return Unpadded(found_.image)->indices.back().Uses(c);
-    };
-    terms_last_ =
-        ByteSize(found_.image->type) == 1 || std::ranges::any_of(found_.channels, innermost);
+    terms_last_ = ByteSize(found_.image->type) == 1 ||
+                  (!found_.channels.empty() &&
+                   UsesAny(Unpadded(found_.image)->indices.back(), found_.channels));
   }
 
   // Does nothing where each copied element would be used once, as in a depthwise convolution.
@@ -82,7 +79,7 @@ class MatmulRewriter {
   }
 
  private:
-  int64_t TapCount() const { return JointExtent(found_.taps).constant_term(); }
+  int64_t TapCount() const { return CountOf(found_.taps).constant_term(); }
   bool CopiesByTap() const { return terms_last_ && TapCount() <= kMostCopiedTaps; }
 
   Expr Copied(const Expr& element, const Substitution& position) const {
@@ -96,8 +93,8 @@ class MatmulRewriter {
   }
 
   Tensor AddMatrix() {
-    Shape shape = {JointExtent(terms_)};
-    for (const Var& filter : filters_) shape.push_back(filter.extent());
+    Shape shape = ExtentsOf(filters_);
+    shape.insert(shape.begin(), CountOf(terms_));
     const std::string name = UnusedName(result_.program, stage_.tensor.name + "_matrix");
     const Stage matrix = MakeStage(name, shape, [&](const std::vector<Index>& at) {
       Substitution position;
@@ -105,15 +102,12 @@ class MatmulRewriter {
       for (size_t i = 0; i < filters_.size(); ++i) position.vars[filters_[i]] = at[i + 1];
       return Copied(found_.weight, position);
     });
-    const Operand& weights = *result_.program.FindOperand(found_.weight->tensor.name);
-    result_.derived[name] = {{weights}, {matrix}, {name}};
-    result_.program.operands.push_back({matrix.tensor, true});
-    return matrix.tensor;
+    return result_.AddConstant(found_.weight->tensor, {matrix});
   }
 
   // The images under the taps [first, end), concatenated along their channels.
   Expr ShiftedImages(Substitution position, const Index& term, int64_t first, int64_t end) const {
-    const Extent channels = JointExtent(found_.channels);
+    const Extent channels = CountOf(found_.channels);
     if (const int64_t middle = (first + end) / 2; middle > first) {
       return When({channels * middle - 1 - term}, ShiftedImages(position, term, first, middle),
                   ShiftedImages(position, term, middle, end));
@@ -127,7 +121,7 @@ class MatmulRewriter {
     Shape shape;
     for (const auto& [axis, group] : pixels_) shape.push_back(CeilDiv(axis.extent(), group));
     const std::string name = UnusedName(result_.program, stage_.tensor.name + "_columns");
-    return MakeStage(name, WithTerm(shape, JointExtent(terms_)), [&](const std::vector<Index>& at) {
+    return MakeStage(name, WithTerm(shape, CountOf(terms_)), [&](const std::vector<Index>& at) {
       Substitution position;
       for (size_t i = 0; i < pixels_.size(); ++i) {
         position.vars[pixels_[i].axis] = at[terms_last_ ? i : i + 1] * pixels_[i].group;
@@ -140,7 +134,7 @@ class MatmulRewriter {
   }
 
   Stage Product(const Tensor& columns, const Tensor& matrix) const {
-    const Var term("k", JointExtent(terms_));
+    const Var term("k", CountOf(terms_));
     std::vector<Index> pixel;
     for (const auto& [axis, group] : pixels_) pixel.push_back(FloorDiv(axis, group));
     std::vector<Index> weight = {term};
@@ -168,7 +162,7 @@ std::optional<Rewritten> Matmul(const Program& workload, bool widen) {
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
     const std::optional<Convolution> found = MatchConvolution(live, stage);
-    if (found && (widen ? found->on_bytes() : !found->taps.empty())) {
+    if (found && (widen ? found->on_bytes : !found->taps.empty())) {
       MatmulRewriter(result, stage, *found, widen).Run();
     }
   }

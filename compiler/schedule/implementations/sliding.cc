@@ -10,14 +10,11 @@ constexpr int kMostTaps = 32;
 constexpr int kLongestStride = 4;
 
 bool MovesWith(const Expr& image, const Var& axis, int stride, const Var& tap) {
-  bool holds = true;
-  Visit(image, [&](const Expr& node) {
-    for (const Index& index : node->indices) {
-      const std::optional<Index> along_tap = index.StrideOf(tap);
-      holds = holds && along_tap && index.StrideOf(axis) == *along_tap * stride;
-    }
-  });
-  return holds;
+  const auto differs = [&](const Index& index) {
+    const std::optional<Index> along_tap = index.StrideOf(tap);
+    return !along_tap || index.StrideOf(axis) != *along_tap * stride;
+  };
+  return !AnyNode(image, [&](const Expr& e) { return std::ranges::any_of(e->indices, differs); });
 }
 
 std::optional<Slide> FindSlide(const Stage& stage, const Expr& image, const Var& tap) {
@@ -69,7 +66,7 @@ Expr Sliding::Pixel(const std::vector<Index>& at, Substitution channels) const {
       inside.push_back(slide.Reach(stage.tensor.shape[slide.axis]) - 1 - along);
   }
   const Expr pixel = Substitute(image, position);
-  if (pixel->op != Op::kWhen || !(on_bytes() || IsLiteral(pixel->operands[1], 0))) {
+  if (pixel->op != Op::kWhen || !(on_bytes || IsLiteral(pixel->operands[1], 0))) {
     return When(inside, pixel, Literal(pixel->type, 0));
   }
   // One guard is cheaper than two, and padding mostly implies the new conditions.

@@ -16,7 +16,6 @@
 #include <span>
 #include <utility>
 
-#include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/implementations/minimal_filter.h"
 #include "compiler/schedule/implementations/sliding.h"
@@ -48,7 +47,7 @@ bool HasTypesFor(const Convolution& found, const Reach& reach) {
   // Four times the sum must fit i32. What wraps round on the way to it does no harm.
   constexpr int64_t kMostByteTerms = INT32_MAX / (4 * 255 * 128);
   if (reach.on_bytes) {
-    return found.on_bytes() && JointExtent(found.sum->vars).constant_term() <= kMostByteTerms;
+    return found.on_bytes && CountOf(found.sum->vars).constant_term() <= kMostByteTerms;
   }
   const auto is_float = [](const Expr& expr) { return expr->type == Type::kF32; };
   return is_float(found.sum) && is_float(found.image) && is_float(found.weight);
@@ -122,7 +121,7 @@ class WinogradRewriter {
     for (const Slide& slide : filtered_) output_tile[slide.axis] = slide.outputs;
 
     ReplaceStage(result_.program, {image, products, output});
-    if (!found_.on_bytes()) AddWinogradGuard(found_, image.tensor.name, result_);
+    if (!found_.on_bytes) AddWinogradGuard(found_, image.tensor.name, result_);
   }
 
  private:
@@ -134,11 +133,11 @@ class WinogradRewriter {
   // Gives the element at one offset for each filter.
   using Block = std::function<Expr(const std::vector<Index>&)>;
 
-  Extent Channels() const { return JointExtent(found_.channels); }
-  Extent Filters() const { return JointExtent(found_.filters); }
+  Extent Channels() const { return CountOf(found_.channels); }
+  Extent Filters() const { return CountOf(found_.filters); }
 
   // Of the transformed image and weights.
-  Type FactorType() const { return found_.on_bytes() ? Type::kI16 : Type::kF32; }
+  Type FactorType() const { return found_.on_bytes ? Type::kI16 : Type::kF32; }
   // What makes integers of the transformed weights.
   Expr Scale(Type type) const { return IntegerLiteral(type, int64_t{1} << filters_.size()); }
 
@@ -190,14 +189,9 @@ class WinogradRewriter {
                 return Cast(Type::kF32,
                             Read(taps.tensor, Joined({offsets, at.last(terms.size())})));
               });
-          return found_.on_bytes() ? Cast(Type::kI16, weight * Scale(Type::kF32)) : weight;
+          return found_.on_bytes ? Cast(Type::kI16, weight * Scale(Type::kF32)) : weight;
         });
-    result_.derived[weights.tensor.name] = {
-        {*result_.program.FindOperand(found_.weight->tensor.name)},
-        {taps, weights},
-        {weights.tensor.name}};
-    result_.program.operands.push_back({weights.tensor, true});
-    return weights.tensor;
+    return result_.AddConstant(found_.weight->tensor, {taps, weights});
   }
 
   // The image at `offsets` in a block.
@@ -259,7 +253,7 @@ class WinogradRewriter {
                            [&](const std::vector<Index>& point) {
                              return Read(products, Joined({block, point, filter}));
                            });
-    if (found_.on_bytes()) sum = sum / Scale(Type::kI32);
+    if (found_.on_bytes) sum = sum / Scale(Type::kI32);
     return {stage.tensor, stage.axes, ReplaceNode(stage.body, found_.sum, sum)};
   }
 

@@ -4,8 +4,6 @@
 #include <limits>
 #include <utility>
 
-#include "compiler/schedule/contraction.h"
-
 namespace whet {
 namespace {
 
@@ -59,8 +57,8 @@ class GuardMaker {
   GuardMaker(const Sliding& found, Rewritten& rewritten)
       : found_(found),
         rewritten_(rewritten),
-        channels_(JointExtent(found.channels)),
-        taps_(JointExtent(found.taps)) {}
+        channels_(CountOf(found.channels)),
+        taps_(CountOf(found.taps)) {}
 
   Guard Make(const std::string& first) {
     const Tensor heed = AddHeed();
@@ -83,17 +81,6 @@ class GuardMaker {
     return UnusedName(rewritten_.program, found_.stage.tensor.name + suffix);
   }
 
-  // Has prepack compute the last of `stages` from the weights.
-  Tensor AddConstant(std::vector<Stage> stages) {
-    const Tensor tensor = stages.back().tensor;
-    rewritten_.derived[tensor.name] = {
-        {*rewritten_.program.FindOperand(found_.weight->tensor.name)},
-        std::move(stages),
-        {tensor.name}};
-    rewritten_.program.operands.push_back({tensor, true});
-    return tensor;
-  }
-
   // A window's taps are split into two halves like the squares of a chessboard, and each half must
   // have enough signal. Otherwise one pixel could supply it all, and meet a weight that is small by
   // chance. This is 0 for the taps of `half`, and -1 for the others.
@@ -109,7 +96,7 @@ class GuardMaker {
   // filter's weights count as shares of its total. A filter of zeros has shares that are NaN, which
   // kMinOf and kMaxOf pass over.
   Tensor AddHeed() {
-    const Extent filters = JointExtent(found_.filters);
+    const Extent filters = CountOf(found_.filters);
     const Stage weights =
         MakeStage(Name("_taps"), {taps_, channels_, filters}, [&](const auto& at) {
           Substitution position;
@@ -173,7 +160,8 @@ class GuardMaker {
       const Expr of_noise = Square(bound * Read(scales.tensor, {2}));
       return When({tap}, of_tap, When({kNoise - at[0]}, of_noise, bound));
     });
-    return AddConstant({weights, sums, tap_shares, shares, bounds, scales, heed});
+    return rewritten_.AddConstant(found_.weight->tensor,
+                                  {weights, sums, tap_shares, shares, bounds, scales, heed});
   }
 
   // Makes the signal of a half kMostContrast times the noise, on flat data.
@@ -295,7 +283,7 @@ class GuardMaker {
       for (size_t i = 0; i < vars.size(); ++i) position.vars[vars[i]] = at[i + 1];
       return When({count - 1 - filter}, Substitute(found_.weight, position), F32(0));
     });
-    return Read(AddConstant({weights}), indices);
+    return Read(rewritten_.AddConstant(found_.weight->tensor, {weights}), indices);
   }
 
   const Sliding& found_;

@@ -10,14 +10,6 @@
 namespace whet {
 namespace {
 
-// The widest vector that `extent` fills more than half of.
-int LanesFor(const Extent& extent, const Target& target) {
-  int lanes = NativeLanes(Type::kF32, target);
-  const int64_t width = extent.AsConstant().value_or(lanes);
-  while (lanes > 2 && lanes >= 2 * width) lanes /= 2;
-  return lanes;
-}
-
 // The loop along which `read` is contiguous: an axis if there is one, else a step, else none.
 int ContiguousLoop(const Contraction& contraction, const Expr& read) {
   const Index offset = Flatten(read->indices, read->tensor.shape);
@@ -94,7 +86,8 @@ StageSchedule TestSchedule(const Stage& test, const Target& target) {
     schedule.registers[0] = 2;
   schedule.vector_axis = ContiguousLoop(contraction, data);
   if (schedule.vector_axis >= 0) {
-    schedule.lanes = LanesFor(contraction.loops[schedule.vector_axis].extent(), target);
+    schedule.lanes =
+        LanesFor(contraction.loops[schedule.vector_axis].extent(), NativeLanes(Type::kF32, target));
   }
   if (!contraction.reduction) return schedule;
   if (schedule.vector_axis >= axes) {
@@ -116,7 +109,7 @@ StageSchedule FallbackSchedule(const Guard& guard, const Target& target) {
   const Stage& plain = guard.plain;
   StageSchedule schedule = ScalarSchedule(static_cast<int>(plain.axes.size()));
   schedule.vector_axis = guard.vector_axis;
-  schedule.lanes = LanesFor(plain.tensor.shape[guard.vector_axis], target);
+  schedule.lanes = LanesFor(plain.tensor.shape[guard.vector_axis], NativeLanes(Type::kF32, target));
   schedule.registers[guard.vector_axis] = 2;
   const std::set<Var> tested = FreeVars(guard.fails);
   const auto rest = std::ranges::stable_partition(

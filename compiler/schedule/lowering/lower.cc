@@ -19,13 +19,10 @@ namespace {
 // Whether each `terms` values along `step` follow each other in memory and share their guard.
 bool ValuesAreAdjacent(const Program& program, const TensorStrides& strides, const Expr& values,
                        const Var& step, int terms) {
-  const bool guarded = values->op == Op::kWhen;
-  if (guarded && (!FreeVars(values->operands[1]).empty() ||
-                  std::ranges::any_of(values->indices, [&](auto& c) { return c.Uses(step); }))) {
-    return false;
-  }
-  const Expr& read = guarded ? values->operands[0] : values;
+  const Expr& read = Unpadded(values);
+  const auto uses_step = [&](const Index& index) { return index.Uses(step); };
   if (read->op != Op::kRead) return false;
+  if (values->op == Op::kWhen && std::ranges::any_of(values->indices, uses_step)) return false;
   if (program.FindOperand(read->tensor.name) != nullptr || program.IsOutput(read->tensor.name)) {
     const auto strided = strides.find(read->tensor.name);
     const Index offset = strided == strides.end()
@@ -36,7 +33,7 @@ bool ValuesAreAdjacent(const Program& program, const TensorStrides& strides, con
   // A temporary may be read past the end of a row, since the weights there are 0. But its rows may
   // have gaps between them.
   return !read->indices.empty() && read->indices.back().StrideOf(step) == 1 &&
-         std::ranges::count_if(read->indices, [&](auto& index) { return index.Uses(step); }) == 1;
+         std::ranges::count_if(read->indices, uses_step) == 1;
 }
 
 // The axis along which a copy's source is stored, if the copy would have to gather along its last.
@@ -159,15 +156,21 @@ class NestMaker {
     }
     const Substitution first{{{last, step * terms}}};
     if (nest_.panel) nest_.panel->read = Substitute(nest_.panel->read, first);
-    term = terms > 1 ? GroupTerms(term, last, step * terms, terms) : Substitute(term, first);
+    term = terms > 1 ? GroupTerms(WithOperands(reduction, {term}), last, step * terms)
+                     : Substitute(term, first);
     nest_.reduction = Reduce(reduction->op, vars, term);
     nest_.stage.body = ReplaceNode(nest_.stage.body, reduction, *nest_.reduction);
   }
 
-  // The sum of `term` over so many values of `last`, from `first` on.
-  Expr GroupTerms(const Expr& term, const Var& last, const Index& first, int terms) {
-    const auto [values, weights] = NarrowFactors(term);
-    DotTerm dot{{},
+  // The terms of `whole_sum` that one dot-product instruction takes, from `last` = `first` on.
+  Expr GroupTerms(const Expr& whole_sum, const Var& last, const Index& first) {
+    const DotInstruction* instruction = contraction_.Dot(nest_.schedule, target_);
+    const int terms = instruction->terms;
+    const SumOfProducts products = *DotFactors(whole_sum);
+    const Expr& values = Uncast(products.data);
+    const Expr& weights = Uncast(products.weights);
+    DotTerm dot{instruction,
+                {},
                 ValuesAreAdjacent(rewritten_.program, strides_, values, last, terms),
                 Substitute(weights, {{{last, first}}})};
     const bool whole = FloorMod(last.extent(), terms) == 0;
@@ -252,9 +255,7 @@ StageSchedule PlainSchedule(const Stage& stage, const Target& target) {
   StageSchedule schedule = ScalarSchedule(axes);
   if (axes == 0 || stage.tensor.shape.back() == 1) return schedule;
   schedule.vector_axis = axes - 1;
-  schedule.lanes = NativeLanes(stage.tensor.type, target);
-  const int64_t width = stage.tensor.shape.back().AsConstant().value_or(schedule.lanes);
-  while (schedule.lanes > 2 && schedule.lanes >= 2 * width) schedule.lanes /= 2;
+  schedule.lanes = LanesFor(stage.tensor.shape.back(), NativeLanes(stage.tensor.type, target));
   return schedule;
 }
 

@@ -10,9 +10,9 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/ir/program.h"
+#include "compiler/schedule/hardware.h"
 #include "compiler/schedule/row_stride.h"
 #include "compiler/schedule/schedule.h"
-#include "compiler/schedule/target.h"
 
 namespace whet {
 
@@ -34,8 +34,9 @@ struct StepLoop {
   Index count;
 };
 
-// A term that is the sum of four products of a u8 and an i8, or of two products of i16.
+// A term that is the sum of the few products that one dot-product instruction takes.
 struct DotTerm {
+  const DotInstruction* instruction;
   std::vector<Expr> values;
   bool adjacent;  // The values are a read, perhaps padded, and the elements after it.
   Expr weights;   // A read of the first weight. The others follow it.

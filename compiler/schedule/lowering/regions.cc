@@ -16,12 +16,6 @@ namespace {
 // linear in the tile's number, and their widths cancel to constants.
 using Box = std::vector<Interval>;
 
-std::set<Var> VarsOf(const Index& index) {
-  std::set<Var> vars;
-  index.CollectVars(vars);
-  return vars;
-}
-
 // Widens the boxes in `needed` by what `nest` reads while it computes `box`.
 void AddReads(const Nest& nest, const Box& box, std::map<std::string, Box>& needed) {
   std::map<Var, Interval> ranges;
@@ -48,7 +42,7 @@ void AddReads(const Nest& nest, const Box& box, std::map<std::string, Box>& need
 // A bound on `width` that holds in every tile.
 Extent Capacity(const Index& width, const Extent& extent) {
   Substitution first_tile;
-  for (const Var& var : VarsOf(width)) first_tile.vars[var] = 0;
+  for (const Var& var : VarsOf({width})) first_tile.vars[var] = 0;
   const Extent first = Substitute(width, first_tile);
   for (int slack = 0; slack < 1024; slack = 2 * slack + 1) {
     if (ProveNonNegative(first + slack - width)) return Max(Min(first + slack, extent), 0);
@@ -59,13 +53,11 @@ Extent Capacity(const Index& width, const Extent& extent) {
 // The lengths that a span takes in the various tiles, if they can be listed.
 std::optional<std::set<int64_t>> Lengths(const Index& length) {
   constexpr int64_t kMostTiles = 1 << 14;
-  std::set<std::string> symbols;
-  length.CollectSymbols(symbols);
-  if (!symbols.empty()) return std::nullopt;
+  if (HasSymbol(length)) return std::nullopt;
   Substitution as_symbols;
   Sizes counts;
   int64_t tiles = 1;
-  for (const Var& var : VarsOf(length)) {
+  for (const Var& var : VarsOf({length})) {
     const int64_t count = var.extent().AsConstant().value_or(kMostTiles + 1);
     tiles *= std::min(count, kMostTiles + 1);
     if (tiles > kMostTiles) return std::nullopt;
@@ -131,8 +123,8 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
     const Extent& extent = nest.stage.tensor.shape[axis];
     const int64_t size = TileSize(nest.schedule, axis);
     auto& [lowest, highest] = box[axis];
-    if (VarsOf(lowest).empty()) lowest = Max(lowest, 0);
-    if (VarsOf(highest).empty()) highest = Min(highest, extent - 1);
+    if (VarsOf({lowest}).empty()) lowest = Max(lowest, 0);
+    if (VarsOf({highest}).empty()) highest = Min(highest, extent - 1);
     if (Contains(packed_loops, axis)) lowest = FloorDiv(lowest, size) * size;
     const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
     Span span{Max(lowest, 0), Min(highest + 1, extent), Capacity(highest + 1 - lowest, extent)};

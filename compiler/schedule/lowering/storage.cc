@@ -9,14 +9,13 @@
 namespace whet {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
 // Room for the widest vector that may be read at the last element.
 constexpr int64_t kSlackElements = 64;
 
 // Takes whole cache lines from the end of an arena of `used` bytes.
 Extent Take(Extent& used, const Extent& bytes) {
   Extent offset = used;
-  used = used + CeilDiv(bytes, kLineBytes) * kLineBytes;
+  used = used + CeilDiv(bytes, kCacheLineBytes) * kCacheLineBytes;
   return offset;
 }
 
@@ -26,7 +25,7 @@ Temporary PlaceTemporary(const Shape& shape, Type type, bool in_scratch, Extent&
   for (size_t axis = shape.size(); axis-- > 0;) {
     // Rows a multiple of 1 KiB apart would all fall into the same few sets of the L1 cache.
     const int64_t bytes = stride.AsConstant().value_or(1) * ByteSize(type);
-    if (bytes % 1024 == 0 && shape[axis] != 1) stride = stride + kLineBytes / ByteSize(type);
+    if (bytes % 1024 == 0 && shape[axis] != 1) stride = stride + kCacheLineBytes / ByteSize(type);
     temporary.strides[axis] = stride;
     stride = stride * shape[axis];
   }

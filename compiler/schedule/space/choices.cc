@@ -87,7 +87,7 @@ double WholeCycles(const StageProfile& profile, const StageSchedule& schedule,
     double elements = 1;
     for (const Access::Dimension& dimension : access.dimensions)
       elements *= dimension.Width(profile.extents);
-    cycles += elements * PackingCycles(access, schedule);
+    cycles += elements * PackingCycles(access, schedule, target);
   }
   return cycles;
 }
@@ -151,11 +151,9 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
     if (!SuitsVectors(profile, loop) || (loop < std::ssize(pinned) && pinned[loop] > 0)) continue;
     StageSchedule vectors = plain;
     vectors.vector_axis = loop;
-    vectors.lanes = profile.lanes;
-    const bool fixed = profile.contraction.loops[loop].extent().is_constant();
-    const bool may_narrow = fixed && !profile.contraction.narrow_product;
-    while (may_narrow && vectors.lanes > 2 && vectors.lanes >= 2 * profile.extents[loop])
-      vectors.lanes /= 2;
+    vectors.lanes = profile.contraction.narrow_product
+                        ? profile.lanes
+                        : LanesFor(profile.contraction.loops[loop].extent(), profile.lanes);
     AddRegisterTiles(vectors, pinned);
   }
   if (register_tiles_.empty()) AddRegisterTiles(plain, pinned);

@@ -253,7 +253,7 @@ double Subspace::DefaultCycles() const {
 double Subspace::LeastCycles() const {
   const Schedule apart{.stages = std::vector<StageSchedule>(rewritten_.program.stages.size())};
   double cycles = 0;
-  for (const StageProfile& profile : Profiles(apart)) cycles += PeakCycles(profile);
+  for (const StageProfile& profile : Profiles(apart)) cycles += PeakCycles(profile, target_);
   return cycles / target_.threads;
 }
 
