@@ -145,11 +145,28 @@ absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& sc
   llvm::Module module("whet", context);
   EmitKernel(module, lowered, Symbols(workload), target, symbol);
   Kernel kernel{.shared_bytes = lowered.shared_bytes, .scratch_bytes = lowered.scratch_bytes};
-  WHET_ASSIGN_OR_RETURN(kernel.object, EmitObject(module, target));
+  WHET_ASSIGN_OR_RETURN(kernel.object,
+                        EmitMachineCode(module, target, llvm::CodeGenFileType::ObjectFile));
   for (LoweredArgument& argument : lowered.arguments) {
     kernel.arguments.push_back({std::move(argument.tensor), std::move(argument.prepack)});
   }
   return kernel;
+}
+
+absl::StatusOr<KernelListing> ListKernel(const Program& workload, const Schedule& schedule,
+                                         const Target& target, const std::string& symbol,
+                                         const RowStrides& row_strides) {
+  WHET_ASSIGN_OR_RETURN(const Lowered lowered, Lower(workload, schedule, target, row_strides));
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("whet", context);
+  EmitKernel(module, lowered, Symbols(workload), target, symbol);
+
+  KernelListing listing;
+  WHET_ASSIGN_OR_RETURN(listing.assembly,
+                        EmitMachineCode(module, target, llvm::CodeGenFileType::AssemblyFile));
+  llvm::raw_string_ostream(listing.llvm_ir) << module;
+  return listing;
 }
 
 absl::StatusOr<Kernel> CompileOneOff(const Program& program, const Target& target,

@@ -38,6 +38,16 @@ absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& sc
                                      const Target& target, const std::string& symbol,
                                      const RowStrides& row_strides = {});
 
+struct KernelListing {
+  std::string llvm_ir;  // As instruction selection sees it, after the few passes that precede that.
+  std::string assembly;
+};
+
+// For people: the code that CompileKernel makes of the same arguments.
+absl::StatusOr<KernelListing> ListKernel(const Program& workload, const Schedule& schedule,
+                                         const Target& target, const std::string& symbol,
+                                         const RowStrides& row_strides = {});
+
 // Compiles a program that runs once, such as a prepack graph, with a schedule chosen for a quick
 // build. No argument of the result has a `prepack`.
 absl::StatusOr<Kernel> CompileOneOff(const Program& program, const Target& target,

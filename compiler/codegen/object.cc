@@ -82,7 +82,8 @@ llvm::LLVMTargetMachine& MachineFor(const Target& target) {
 
 }  // namespace
 
-absl::StatusOr<std::string> EmitObject(llvm::Module& module, const Target& target) {
+absl::StatusOr<std::string> EmitMachineCode(llvm::Module& module, const Target& target,
+                                            llvm::CodeGenFileType format) {
   llvm::LLVMTargetMachine& machine = MachineFor(target);
   module.setTargetTriple(target.triple());
   module.setDataLayout(machine.createDataLayout());
@@ -97,8 +98,8 @@ absl::StatusOr<std::string> EmitObject(llvm::Module& module, const Target& targe
     return absl::InternalError(Cat("the generated code is not valid: ", problems));
   }
 
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
+  llvm::SmallString<0> code;
+  llvm::raw_svector_ostream stream(code);
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
   llvm::TargetPassConfig* config = machine.createPassConfig(passes);
@@ -112,8 +113,8 @@ absl::StatusOr<std::string> EmitObject(llvm::Module& module, const Target& targe
   const bool failed = config->addISelPasses();
   config->addMachinePasses();
   config->setInitialized();
-  if (failed || machine.addAsmPrinter(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile,
-                                      info->getMMI().getContext())) {
+  if (failed ||
+      machine.addAsmPrinter(passes, stream, nullptr, format, info->getMMI().getContext())) {
     return absl::InternalError(Cat("LLVM cannot emit code for ", target.triple()));
   }
   PassFilter filter(module);
@@ -121,7 +122,7 @@ absl::StatusOr<std::string> EmitObject(llvm::Module& module, const Target& targe
   module.getContext().setOptPassGate(filter);
   passes.run(module);
   module.getContext().setOptPassGate(usual);
-  return std::string(object.str());
+  return std::string(code.str());
 }
 
 }  // namespace whet

@@ -1,6 +1,10 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-whet_library(graph
-  SOURCES ${sources}
-  USES whet_backends whet_ir whet_schedule PRIVATE OpenSSL::Crypto)
+file(GLOB analysis CONFIGURE_DEPENDS *.cc)
+foreach(folder passes keys planning)
+  file(GLOB ${folder} CONFIGURE_DEPENDS ${folder}/*.cc)
+endforeach()
+whet_library(graph_analysis SOURCES ${analysis} USES whet_ir)
+whet_library(graph_passes SOURCES ${passes} USES whet_graph_analysis)
+whet_library(graph_keys SOURCES ${keys} USES whet_graph_passes)
+whet_library(graph SOURCES ${planning}
+  USES whet_backends whet_graph_keys whet_schedule PRIVATE OpenSSL::Crypto)

@@ -1,6 +1,7 @@
 #include "compiler/graph/describe.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -9,6 +10,11 @@
 
 namespace whet {
 namespace {
+
+// By Computation.
+constexpr std::array kComputationNames = {"copy", "map",     "gather",    "sum",    "product",
+                                          "max",  "min",     "depthwise", "matmul", "dense",
+                                          "conv", "softmax", "attention", "norm"};
 
 struct DescribedStage {
   const Stage* stage;
@@ -26,16 +32,6 @@ std::string ShapeText(const Shape& shape) {
 std::string LoopsText(const std::vector<Var>& vars) { return ShapeText(ExtentsOf(vars)); }
 std::string CountText(const std::vector<Var>& vars) { return ShapeText({CountOf(vars)}); }
 
-// In the order of execution.
-std::vector<DescribedStage> DescribeStages(const Program& workload) {
-  const NameSet constants = ConstantTensors(workload);
-  std::vector<DescribedStage> stages;
-  stages.reserve(workload.stages.size());
-  for (const Stage& stage : workload.stages)
-    stages.push_back({&stage, AnalyzeStage(stage, constants)});
-  return stages;
-}
-
 const DescribedStage& Heaviest(const std::vector<DescribedStage>& stages) {
   return *std::ranges::max_element(stages, {}, [](const DescribedStage& s) {
     const StageInfo& info = s.info;
@@ -45,20 +41,25 @@ const DescribedStage& Heaviest(const std::vector<DescribedStage>& stages) {
   });
 }
 
-std::string KindName(const DescribedStage& described) {
+Computation ComputationOf(const DescribedStage& described) {
+  using enum Computation;
   const StageInfo& info = described.info;
   const Expr& body = described.stage->body;
   if (!info.reduction) {
-    if (Contains(body, Op::kLookup)) return "gather";
-    return body->op == Op::kRead || body->op == Op::kWhen ? "copy" : "map";
+    if (Contains(body, Op::kLookup)) return kGather;
+    return body->op == Op::kRead || body->op == Op::kWhen ? kCopy : kMap;
   }
-  if (info.role == StageInfo::Role::kDepthwise) return "depthwise";
-  if (info.role == StageInfo::Role::kProduct) return "matmul";
-  if (info.role == StageInfo::Role::kWeighted) return info.window.empty() ? "dense" : "conv";
+  if (info.role == StageInfo::Role::kDepthwise) return kDepthwise;
+  if (info.role == StageInfo::Role::kProduct) return kMatmul;
+  if (info.role == StageInfo::Role::kWeighted) return info.window.empty() ? kDense : kConv;
   const Op op = (*info.reduction)->op;
-  const char* name = op == Op::kSum ? "sum" : "product";
-  if (TakesHighest(op) || TakesLowest(op)) name = TakesHighest(op) ? "max" : "min";
-  return Cat(name, info.role == StageInfo::Role::kPool ? " pool" : "");
+  if (TakesHighest(op) || TakesLowest(op)) return TakesHighest(op) ? kMax : kMin;
+  return op == Op::kSum ? kSum : kProduct;
+}
+
+std::string KindName(const DescribedStage& described) {
+  return Cat(kComputationNames[static_cast<size_t>(ComputationOf(described))],
+             described.info.role == StageInfo::Role::kPool ? " pool" : "");
 }
 
 std::string SizeText(const DescribedStage& described) {
@@ -82,58 +83,54 @@ std::string SizeText(const DescribedStage& described) {
              CountText(info.channels));
 }
 
-// A name for the whole, where the stages are those of a well-known one.
-std::string CompoundName(const std::vector<DescribedStage>& stages) {
+// What the stages compute together, if that is well known.
+std::optional<Computation> CompoundOf(const std::vector<DescribedStage>& stages) {
   const auto has = [&](Op op) {
     return std::ranges::any_of(
         stages, [&](const DescribedStage& s) { return Contains(s.stage->body, op); });
   };
   const auto contractions = std::ranges::count_if(
       stages, [](const DescribedStage& s) { return s.info.is_contraction(); });
-  if (stages.size() < 2 || !has(Op::kSum)) return "";
+  if (stages.size() < 2 || !has(Op::kSum)) return std::nullopt;
   if (has(Op::kExp) && (has(Op::kMaxOf) || has(Op::kMaximumOf))) {
-    if (contractions == 0) return "softmax";
-    if (contractions == 2) return "attention";
+    if (contractions == 0) return Computation::kSoftmax;
+    if (contractions == 2) return Computation::kAttention;
   }
-  return contractions == 0 && has(Op::kSqrt) ? "norm" : "";
+  return contractions == 0 && has(Op::kSqrt) ? std::optional(Computation::kNorm) : std::nullopt;
 }
 
 }  // namespace
 
-std::string LabelOf(const Program& workload) {
-  const std::vector<DescribedStage> stages = DescribeStages(workload);
+Description DescribeWorkload(const Program& workload) {
+  const NameSet constants = ConstantTensors(workload);
+  std::vector<DescribedStage> stages;
+  for (const Stage& each : workload.stages)
+    stages.push_back({&each, AnalyzeStage(each, constants)});
   const DescribedStage& heaviest = Heaviest(stages);
-  const std::optional<Expr>& reduction = heaviest.info.reduction;
-  const bool integer = reduction && heaviest.info.is_contraction() && !IsFloat((*reduction)->type);
-  const char* prefix = integer ? "integer " : "";
-  if (const std::string name = CompoundName(stages); !name.empty()) {
-    return Cat(prefix, name, " ", SizeText(heaviest));
-  }
+  const StageInfo& info = heaviest.info;
+  const std::optional<Computation> compound = CompoundOf(stages);
+  const std::string name =
+      compound ? kComputationNames[static_cast<size_t>(*compound)] : KindName(heaviest);
+  const std::string sizes = SizeText(heaviest);
+  const Type type = info.reduction.value_or(heaviest.stage->body)->type;
+
   std::vector<std::string> parts;
   for (const DescribedStage& stage : stages) {
     if (&stage == &heaviest) {
-      parts.push_back(Cat(KindName(stage), " ", SizeText(stage)));
-    } else if (stage.info.role > StageInfo::Role::kReduction) {
+      parts.push_back(Cat(name, " ", sizes));
+    } else if (!compound && stage.info.role > StageInfo::Role::kReduction) {
       parts.push_back(KindName(stage));
     }
   }
-  return Cat(prefix, absl::StrJoin(parts, " + "));
-}
+  const char* prefix = info.is_contraction() && !IsFloat(type) ? "integer " : "";
 
-std::string FamilyOf(const Program& workload) {
-  const std::vector<DescribedStage> stages = DescribeStages(workload);
-  const DescribedStage& heaviest = Heaviest(stages);
-  const StageInfo& info = heaviest.info;
-  const std::string compound = CompoundName(stages);
-  std::string family = Cat(compound.empty() ? KindName(heaviest) : compound, " ",
-                           TypeName(info.reduction.value_or(heaviest.stage->body)->type));
-  if (info.weights || info.role == StageInfo::Role::kPool) {
-    if (!info.window.empty()) family += Cat(" ", LoopsText(info.window));
+  std::string family = Cat(name, " ", TypeName(type));
+  if ((info.weights || info.role == StageInfo::Role::kPool) && !info.window.empty()) {
+    family += Cat(" ", LoopsText(info.window));
   }
-  if (info.weights) {
-    family += Cat(" ", CountText(info.depth), "->", CountText(info.channels));
-  }
-  return family;
+  if (info.weights) family += Cat(" ", CountText(info.depth), "->", CountText(info.channels));
+  return {compound.value_or(ComputationOf(heaviest)), Cat(prefix, absl::StrJoin(parts, " + ")),
+          sizes, family};
 }
 
 }  // namespace whet

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/graph/describe.h"
+#include "compiler/graph/pass_observer.h"
 #include "compiler/ir/model.h"
 #include "compiler/ir/program.h"
 #include "compiler/schedule/implementations/without.h"
@@ -34,6 +36,7 @@ struct Workload {
   // What this model may not compute it by: what the user has ruled out, and inexact implementations
   // where a step's result has to be exact. Not part of the key.
   Without without;
+  Computation computation = Computation::kMap;
 };
 
 // One use of a workload. The graph's tensors have the same bytes as the workload's, though perhaps
@@ -72,6 +75,7 @@ struct Partition {
 
 // The partition that is built from generated code when nothing was measured. Needs no weights, and
 // takes time in proportion to the size of the graph.
-absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions);
+absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions,
+                                         const PassObserver& observer = {});
 
 }  // namespace whet

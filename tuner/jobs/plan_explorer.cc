@@ -47,7 +47,7 @@ class Guesser {
  public:
   // Backend, layouts and role; and then what is computed, as in "conv" or "depthwise".
   using Style = std::tuple<std::string, std::optional<Layout>, std::optional<Layout>, bool>;
-  using Kind = std::tuple<Style, Option::Kind, std::string>;
+  using Kind = std::tuple<Style, Option::Kind, Computation>;
 
   Guesser(const Alternatives& alternatives, std::span<const double> options_us,
           const Cover& fallback)
@@ -83,7 +83,7 @@ class Guesser {
     const Workload& workload = *alternatives_.WorkloadOf(position);
     return {{workload.backend, option.from, option.to, option.kind == Option::Kind::kConversion},
             option.kind,
-            workload.family.substr(0, workload.family.find(' '))};
+            workload.computation};
   }
 
   size_t Measured(const Kind& kind) const {

@@ -1,10 +1,10 @@
 #include "compiler/graph/keys/key_history.h"
 
 #include <array>
-#include <mutex>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
 #include "compiler/graph/describe.h"
 #include "compiler/graph/keys/canonical.h"
 #include "compiler/graph/keys/key_version_2.h"
@@ -40,11 +40,12 @@ class StemCache {
  public:
   std::optional<KeyStem> Get(const std::string& key, int version) {
     std::pair entry(key, version);
-    std::unique_lock lock(mutex_);
-    if (const auto found = stems_.find(entry); found != stems_.end()) return found->second;
-    lock.unlock();
+    {
+      const absl::MutexLock lock(&mutex_);
+      if (const auto found = stems_.find(entry); found != stems_.end()) return found->second;
+    }
     std::optional<KeyStem> stem = ComputeStem(key, version);
-    lock.lock();
+    const absl::MutexLock lock(&mutex_);
     bytes_ += sizeof(entry) + sizeof(stem) + 2 * key.size();
     if (bytes_ > kRememberedBytes) {
       stems_.clear();
@@ -56,9 +57,10 @@ class StemCache {
   }
 
  private:
-  std::mutex mutex_;
-  absl::flat_hash_map<std::pair<std::string, int>, std::optional<KeyStem>> stems_;
-  size_t bytes_ = 0;
+  absl::Mutex mutex_;
+  absl::flat_hash_map<std::pair<std::string, int>, std::optional<KeyStem>> stems_
+      ABSL_GUARDED_BY(mutex_);
+  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

@@ -1,9 +1,7 @@
 #include "compiler/graph/passes/optimize.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "compiler/graph/analysis.h"
 #include "compiler/graph/passes/absorb_views.h"
 #include "compiler/graph/passes/deduplicate.h"
 #include "compiler/graph/passes/defer_scales.h"
@@ -17,39 +15,27 @@
 
 namespace whet {
 
-Program OptimizeGraph(Program graph, const SymbolRanges& ranges) {
-  graph = Simplify(std::move(graph));
-  graph = SplitReductions(std::move(graph));
-  graph = AbsorbViews(std::move(graph), ranges);
+Program OptimizeGraph(Program graph, const SymbolRanges& ranges, const PassObserver& observer) {
+  const auto run = [&](const char* name, const auto& pass, const auto&... arguments) {
+    graph = pass(std::move(graph), arguments...);
+    if (observer) observer(name, graph);
+  };
+  run("simplify", Simplify);
+  run("split_reductions", SplitReductions);
+  run("absorb_views", AbsorbViews, ranges);
   // Stages that read one tensor through different views have only now become equal. Fusion counts
   // readers, so it comes after.
-  graph = Deduplicate(std::move(graph));
-  graph = PoolFirst(std::move(graph));
-  graph = Fuse(std::move(graph), ranges);
-  graph = DeferScales(std::move(graph), ranges);
+  run("deduplicate", Deduplicate);
+  run("pool_first", PoolFirst);
+  run("fuse", Fuse, ranges);
+  run("defer_scales", DeferScales, ranges);
   // Scales fold once they are in one stage with their contraction.
-  graph = FoldScales(std::move(graph));
-  graph = HoistConstants(std::move(graph));
-  graph = Deduplicate(std::move(graph));
+  run("fold_scales", FoldScales);
+  run("hoist_constants", HoistConstants);
+  run("deduplicate", Deduplicate);
   // Last, when the tensors that are left are the ones that will be stored.
-  return ChooseLayouts(std::move(graph));
-}
-
-Program PrepackOf(const Program& graph) {
-  const NameSet constants = ConstantTensors(graph);
-  auto readers = ReadersOf(graph);
-  Program prepack;
-  for (const Operand& operand : graph.operands) {
-    if (operand.constant) prepack.operands.push_back(operand);
-  }
-  for (const Stage& stage : graph.stages) {
-    const std::string& name = stage.tensor.name;
-    if (!constants.contains(name)) continue;
-    prepack.stages.push_back(stage);
-    const auto runs = [&](int i) { return !constants.contains(graph.stages[i].tensor.name); };
-    if (std::ranges::any_of(readers[name], runs)) prepack.outputs.push_back(name);
-  }
-  return prepack;
+  run("choose_layouts", ChooseLayouts);
+  return graph;
 }
 
 }  // namespace whet

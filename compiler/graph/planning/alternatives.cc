@@ -142,9 +142,10 @@ std::string PlanKey(const Alternatives& alternatives) {
   return Cat(version == 1 ? "" : Cat(version, ":"), absl::BytesToHexString(digest));
 }
 
-absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions) {
+absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions,
+                                         const PassObserver& observer) {
   WHET_ASSIGN_OR_RETURN(const Alternatives alternatives,
-                        FindAlternatives(graph, dimensions, {.layouts = {}}));
+                        FindAlternatives(graph, dimensions, {.layouts = {}}, observer));
   return PartitionOf(alternatives, DefaultCover(alternatives));
 }
 

@@ -88,7 +88,8 @@ struct Alternatives {
 
 // Needs no weights, and takes time in proportion to the size of the graph.
 absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimensions& dimensions,
-                                              const Scope& scope);
+                                              const Scope& scope,
+                                              const PassObserver& observer = {});
 
 // What is built when nothing was measured: whole groups of generated code in their first layouts,
 // and concatenations in place. `refuted` is empty, or says of each workload whether its library has

@@ -182,13 +182,10 @@ class AlternativeFinder {
     std::string key = ToString(form.program);
     const auto [entry, is_new] = workloads_.try_emplace({key, backend}, workloads_.size());
     if (is_new) {
-      Workload workload{form.program,          std::move(key), FamilyOf(form.program),
-                        LabelOf(form.program), backend,        LayoutText(option),
-                        scope_.without};
-      if (option.kind == Option::Kind::kConversion) {
-        workload.label = Cat("convert", workload.label.substr(workload.label.find(' ')));
-      }
-      result_.workloads.push_back(std::move(workload));
+      auto [computation, label, sizes, family] = DescribeWorkload(form.program);
+      if (option.kind == Option::Kind::kConversion) label = Cat("convert ", sizes);
+      result_.workloads.push_back({form.program, std::move(key), family, label, backend,
+                                   LayoutText(option), scope_.without, computation});
     }
     option.step = Step{entry->second, form.tensors, form.sizes};
     result_.options.push_back(std::move(option));
@@ -277,6 +274,24 @@ class AlternativeFinder {
   std::set<int> joined_;
 };
 
+// The stages that depend on constants alone, with those that others read as its outputs.
+Program PrepackOf(const Program& graph) {
+  const NameSet constants = ConstantTensors(graph);
+  auto readers = ReadersOf(graph);
+  Program prepack;
+  for (const Operand& operand : graph.operands) {
+    if (operand.constant) prepack.operands.push_back(operand);
+  }
+  for (const Stage& stage : graph.stages) {
+    const std::string& name = stage.tensor.name;
+    if (!constants.contains(name)) continue;
+    prepack.stages.push_back(stage);
+    const auto runs = [&](int i) { return !constants.contains(graph.stages[i].tensor.name); };
+    if (std::ranges::any_of(readers[name], runs)) prepack.outputs.push_back(name);
+  }
+  return prepack;
+}
+
 void AddPoints(Alternatives& alternatives) {
   std::map<std::pair<int, Sizes>, int> positions;
   std::vector<WeightedSizes> samples;
@@ -302,7 +317,7 @@ void AddPoints(Alternatives& alternatives) {
 }  // namespace
 
 absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimensions& dimensions,
-                                              const Scope& scope) {
+                                              const Scope& scope, const PassObserver& observer) {
   SymbolRanges ranges;
   for (const auto& [name, dimension] : dimensions) ranges.emplace(name, dimension.range);
   for (const std::string& symbol : Symbols(graph)) {
@@ -316,7 +331,7 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
   }
   WHET_RETURN_IF_ERROR(Verify(graph, ranges));
 
-  const Program optimized = OptimizeGraph(graph, ranges);
+  const Program optimized = OptimizeGraph(graph, ranges, observer);
   Alternatives alternatives{
       .prepack = PrepackOf(optimized), .dimensions = dimensions, .without = scope.without};
   AlternativeFinder(optimized, ranges, scope, alternatives).Run();

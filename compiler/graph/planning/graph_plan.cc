@@ -28,6 +28,30 @@ bool StrikeInexactOptions(const Alternatives& alternatives, const GraphPlan& pla
   return struck;
 }
 
+// For each workload, whether its library has failed at it and has no record.
+std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
+                                   const Evidence& evidence) {
+  const std::string target_text = target.ToString();
+  absl::flat_hash_set<std::tuple<std::string, std::string, Sizes>> failures;
+  for (const Record& record : evidence.refuted) {
+    if (record.target != target_text || record.schedule.IsGenerated()) continue;
+    failures.emplace(record.key, record.schedule.backend, record.sizes);
+  }
+  for (const Record& record : evidence.records) {
+    if (failures.empty() || record.target != target_text) continue;
+    failures.erase(std::tuple(record.key, record.schedule.backend, record.sizes));
+  }
+  absl::flat_hash_set<std::pair<std::string, std::string>> failed;
+  for (const auto& [key, backend, sizes] : failures) failed.emplace(key, backend);
+  std::vector<bool> refuted;
+  refuted.reserve(alternatives.workloads.size());
+  for (const Workload& workload : alternatives.workloads) {
+    refuted.push_back(!failed.empty() &&
+                      failed.contains(std::pair(workload.key, workload.backend)));
+  }
+  return refuted;
+}
+
 }  // namespace
 
 std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,
@@ -52,29 +76,6 @@ std::vector<const Record*> BestRecords(const Alternatives& alternatives, const T
     }
   }
   return result;
-}
-
-std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
-                                   const Evidence& evidence) {
-  const std::string target_text = target.ToString();
-  absl::flat_hash_set<std::tuple<std::string, std::string, Sizes>> failures;
-  for (const Record& record : evidence.refuted) {
-    if (record.target != target_text || record.schedule.IsGenerated()) continue;
-    failures.emplace(record.key, record.schedule.backend, record.sizes);
-  }
-  for (const Record& record : evidence.records) {
-    if (failures.empty() || record.target != target_text) continue;
-    failures.erase(std::tuple(record.key, record.schedule.backend, record.sizes));
-  }
-  absl::flat_hash_set<std::pair<std::string, std::string>> failed;
-  for (const auto& [key, backend, sizes] : failures) failed.emplace(key, backend);
-  std::vector<bool> refuted;
-  refuted.reserve(alternatives.workloads.size());
-  for (const Workload& workload : alternatives.workloads) {
-    refuted.push_back(!failed.empty() &&
-                      failed.contains(std::pair(workload.key, workload.backend)));
-  }
-  return refuted;
 }
 
 std::vector<double> OptionTimes(const Alternatives& alternatives,

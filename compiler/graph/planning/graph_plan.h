@@ -44,10 +44,6 @@ GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const 
 std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,
                                        std::span<const Record> records);
 
-// For each workload, whether its library has failed at it and has no record.
-std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
-                                   const Evidence& evidence);
-
 // The time of each option in one run of the model, given that of each point. An option is
 // kUnavailable if one of its points is.
 std::vector<double> OptionTimes(const Alternatives& alternatives,

@@ -24,7 +24,7 @@ const Subspace::View& Subspace::ViewOf(const Schedule& schedule) const {
   inlined.reserve(schedule.stages.size());
   for (const StageSchedule& stage : schedule.stages)
     inlined.push_back(stage.placement == Placement::kInline);
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const auto [entry, is_new] = views_.try_emplace(inlined);
   if (is_new) {
     const Program program = InlinePlaced(rewritten_.program, schedule.stages);

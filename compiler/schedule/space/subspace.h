@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "compiler/schedule/cost/cost_model.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/placement.h"
@@ -71,8 +72,9 @@ class Subspace {
   const StageGraph graph_;
   const Sizes sizes_;
   const Target target_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::vector<bool>, View> views_;
+  mutable absl::Mutex mutex_;
+  // By which stages are inlined. Entries are never removed, so references to them stay valid.
+  mutable std::map<std::vector<bool>, View> views_ ABSL_GUARDED_BY(mutex_);
   mutable std::once_flag default_made_;
   mutable Schedule default_;
   mutable double default_cycles_ = 0;

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/schedule/hardware.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/space/space.h"
 #include "measure/judge/test_data.h"
@@ -193,8 +194,8 @@ TEST(Kernel, SumsExtremeBytesExactlyOnEveryTarget) {
   const Arrays operands = {{"X", Array(Type::kU8, {5, 64})}, {"W", Array(Type::kI8, {40, 64})}};
   std::ranges::fill(operands.at("X").elements<uint8_t>(), 255);
   std::ranges::fill(operands.at("W").elements<int8_t>(), -128);
-  for (const char* name :
-       {"x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni", "aarch64+dotprod"}) {
+  for (const char* name : {"x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni",
+                           "aarch64+dotprod"}) {
     const Target target = ValueOf(ParseTarget(name));
     const bool emulated =
         name == std::string("x86-64-v3") || target.architecture == Architecture::kArm;
@@ -208,6 +209,38 @@ TEST(Kernel, SumsExtremeBytesExactlyOnEveryTarget) {
       const std::span sums = outputs.at("Y").elements<int32_t>();
       EXPECT_EQ(std::ranges::count(sums, 64 * 255 * -128), 200) << name;
     }
+  }
+}
+
+TEST(Kernel, IsListedWithEveryDotInstructionOfTheTable) {
+  const Program program = ValueOf(ParseProgram(kByteProduct));
+  for (const DotInstruction& dot : DotInstructions()) {
+    std::string listings;
+    for (const InstructionSet& set : InstructionSets()) {
+      const bool optional = dot.feature != nullptr && set.optional_features.contains(dot.feature);
+      const Target target =
+          ValueOf(ParseTarget(optional ? Cat(set.name, "+", dot.feature) : set.name));
+      if (FindDot(target, dot.values, dot.weights) != &dot) continue;
+      for (const Schedule& schedule : Space(program, {}, target).Defaults()) {
+        if ((schedule.implementation == "direct") != (dot.values == Type::kU8)) continue;
+        listings += ValueOf(ListKernel(program, schedule, target, "product")).llvm_ir;
+      }
+    }
+    EXPECT_THAT(listings, testing::HasSubstr(dot.intrinsic));
+  }
+}
+
+TEST(Kernel, IsListedAsAssemblyUnlessTheScheduleIsWrong) {
+  const Program program = ValueOf(ParseProgram(kByteProduct));
+  for (const auto& [name, mnemonic] :
+       {std::pair{"x86-64-v4+vnni", "vpdpbusd"}, {"aarch64+dotprod", "sdot"}}) {
+    const Target target = ValueOf(ParseTarget(name));
+    const KernelListing listing =
+        ValueOf(ListKernel(program, Space(program, {}, target).Default(), target, "product"));
+    EXPECT_THAT(listing.llvm_ir, testing::HasSubstr("define void @product("));
+    EXPECT_THAT(listing.assembly, testing::HasSubstr("product:"));
+    EXPECT_THAT(listing.assembly, testing::HasSubstr(mnemonic));
+    EXPECT_THAT(ListKernel(program, {}, target, "product"), FailsWith("not one for this workload"));
   }
 }
 

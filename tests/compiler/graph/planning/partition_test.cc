@@ -55,6 +55,25 @@ TEST(Partition, EqualsTheOriginalOnRandomGraphs) {
   }
 }
 
+TEST(Partition, PassesOnAnObserverOfPasses) {
+  const Program graph = ValueOf(ParseProgram("input X: f32[3] output Y[i]: f32[3] = exp(X[i])"));
+  std::vector<std::string> passes;
+  ASSERT_OK(PartitionGraph(graph, {}, [&](std::string_view pass, const Program& /*after*/) {
+    passes.emplace_back(pass);
+  }));
+  EXPECT_THAT(passes, testing::IsSupersetOf({"simplify", "fuse", "choose_layouts"}));
+}
+
+TEST(Partition, SaysWhatAWorkloadComputes) {
+  const auto computation = [](const std::string& body) {
+    const std::string start = "input X: f32[9] const W: f32[4, 3] output Y[n, i]: f32[4, 7] = ";
+    return Cut(start + body).workloads.at(0).computation;
+  };
+  EXPECT_EQ(computation("sum(k < 3, X[i + k] * W[n, k])"), Computation::kConv);
+  EXPECT_EQ(computation("max(k < 3, X[i + k] + W[n, k])"), Computation::kMax);
+  EXPECT_EQ(computation("X[i] + W[n, 0]"), Computation::kMap);
+}
+
 // Stored records are found by these texts. If one has to change, so does kKeyVersion.
 TEST(Key, OfADenseLayer) {
   EXPECT_EQ(OnlyKey(R"(
