@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, kWhetBackendCount> kBackendNames = {"dnnl
 
 template <bool kConstantWeights>
 std::optional<LibraryCall> MatchGemmWith(const Program& workload) {
-  std::optional<LibraryCall> call = MatchGemm(workload);
+  std::optional<LibraryCall> call = patterns::MatchGemm(workload);
   return call && call->operation.constant_weights == kConstantWeights ? call : std::nullopt;
 }
 
@@ -32,7 +32,7 @@ std::optional<LibraryCall> MatchDenseUnlessBatched(const Program& workload) {
 
 // A dense layer runs on the same code at worst, and may have its weights packed.
 std::optional<LibraryCall> MatchGemmUnlessDense(const Program& workload) {
-  return MatchDense(workload) ? std::nullopt : MatchGemm(workload);
+  return patterns::MatchDense(workload) ? std::nullopt : patterns::MatchGemm(workload);
 }
 
 struct Pattern {
@@ -43,15 +43,16 @@ struct Pattern {
 
 // Where several match, the first is the default, and trials decide.
 constexpr std::array<Pattern, 11> kPatterns = {{
-    {kWhetDnnl, "dense", MatchDenseUnlessBatched<MatchDense, MatchConvolution>},
-    {kWhetDnnl, "conv", MatchConvolution},
+    {kWhetDnnl, "dense", MatchDenseUnlessBatched<patterns::MatchDense, patterns::MatchConvolution>},
+    {kWhetDnnl, "conv", patterns::MatchConvolution},
     {kWhetDnnl, "matmul", MatchGemmUnlessDense},
-    {kWhetDnnl, "dense_int8", MatchDenseUnlessBatched<MatchIntegerDense, MatchIntegerConvolution>},
-    {kWhetDnnl, "conv_int8", MatchIntegerConvolution},
-    {kWhetDnnl, "max_pool", MatchMaxPool},
-    {kWhetDnnl, "average_pool", MatchAveragePool},
-    {kWhetDnnl, "softmax", MatchSoftmax},
-    {kWhetDnnl, "activation", MatchActivation},
+    {kWhetDnnl, "dense_int8",
+     MatchDenseUnlessBatched<patterns::MatchIntegerDense, patterns::MatchIntegerConvolution>},
+    {kWhetDnnl, "conv_int8", patterns::MatchIntegerConvolution},
+    {kWhetDnnl, "max_pool", patterns::MatchMaxPool},
+    {kWhetDnnl, "average_pool", patterns::MatchAveragePool},
+    {kWhetDnnl, "softmax", patterns::MatchSoftmax},
+    {kWhetDnnl, "activation", patterns::MatchActivation},
     {kWhetBlas, "dense", MatchGemmWith<true>},
     {kWhetBlas, "matmul", MatchGemmWith<false>},
 }};

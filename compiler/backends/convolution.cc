@@ -7,8 +7,7 @@
 #include "compiler/backends/image.h"
 #include "compiler/backends/patterns.h"
 
-namespace whet {
-namespace patterns {
+namespace whet::patterns {
 namespace {
 
 struct Convolution {
@@ -189,14 +188,13 @@ std::optional<LibraryCall> MatchConvolutionOf(const Program& workload, bool inte
 }
 
 }  // namespace
-}  // namespace patterns
 
 std::optional<LibraryCall> MatchConvolution(const Program& workload) {
-  return patterns::MatchConvolutionOf(workload, /*integers=*/false);
+  return MatchConvolutionOf(workload, /*integers=*/false);
 }
 
 std::optional<LibraryCall> MatchIntegerConvolution(const Program& workload) {
-  return patterns::MatchConvolutionOf(workload, /*integers=*/true);
+  return MatchConvolutionOf(workload, /*integers=*/true);
 }
 
-}  // namespace whet
+}  // namespace whet::patterns

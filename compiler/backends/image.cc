@@ -54,7 +54,7 @@ std::optional<Image> Image::Of(const GuardedRead& source, size_t begin, size_t e
 void Image::AddTo(LibraryCall& call) const {
   call.operation.rank = std::max<int64_t>(std::ssize(windows), 2);
   WhetWindow* written = std::end(call.operation.windows) - windows.size();
-  // Libraries loop over a window's height and unroll its width, so a global one is stood upright.
+  // Libraries loop over a window's height and unroll its width, so a global one becomes a height.
   if (windows.size() == 1 && !windows[0].output) --written;
   for (const Window& window : windows) {
     *written = {.taps = window.tap ? window.tap->extent().constant_term() : 1,

@@ -1,4 +1,4 @@
-// Takes the expression of a workload apart into what libraries have names for.
+// Takes the expression of a workload apart into the operations that libraries offer.
 #pragma once
 
 #include <optional>
@@ -29,7 +29,7 @@ struct Layer {
 };
 std::optional<Layer> LayerOf(const Program& workload);
 
-// A read, and what stands for it where one of the conditions is negative.
+// A read, and the value that replaces it where one of the conditions is negative.
 struct GuardedRead {
   Expr read;
   std::vector<Index> conditions;

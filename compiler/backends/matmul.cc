@@ -10,8 +10,7 @@
 #include "compiler/backends/view.h"
 #include "compiler/ir/index_bounds.h"
 
-namespace whet {
-namespace patterns {
+namespace whet::patterns {
 namespace {
 
 struct ProductAxes {
@@ -156,18 +155,17 @@ std::optional<LibraryCall> MatchProduct(const Program& workload, WhetKind kind, 
 }
 
 }  // namespace
-}  // namespace patterns
 
 std::optional<LibraryCall> MatchGemm(const Program& workload) {
-  return patterns::MatchProduct(workload, kWhetGemm, /*integers=*/false);
+  return MatchProduct(workload, kWhetGemm, /*integers=*/false);
 }
 
 std::optional<LibraryCall> MatchDense(const Program& workload) {
-  return patterns::MatchProduct(workload, kWhetDense, /*integers=*/false);
+  return MatchProduct(workload, kWhetDense, /*integers=*/false);
 }
 
 std::optional<LibraryCall> MatchIntegerDense(const Program& workload) {
-  return patterns::MatchProduct(workload, kWhetDense, /*integers=*/true);
+  return MatchProduct(workload, kWhetDense, /*integers=*/true);
 }
 
-}  // namespace whet
+}  // namespace whet::patterns

@@ -7,7 +7,7 @@
 
 #include "compiler/backends/library_call.h"
 
-namespace whet {
+namespace whet::patterns {
 
 // Of one to three dimensions, or a dense layer seen as one; with groups, strides, dilation and
 // padding; on channels that are first, last or in blocks of 8 or 16. The weights must be constant.
@@ -32,4 +32,4 @@ std::optional<LibraryCall> MatchSoftmax(const Program& workload);
 // An activation of a tensor that keeps its layout.
 std::optional<LibraryCall> MatchActivation(const Program& workload);
 
-}  // namespace whet
+}  // namespace whet::patterns

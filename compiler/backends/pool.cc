@@ -7,11 +7,10 @@
 #include "compiler/backends/patterns.h"
 #include "compiler/ir/index_bounds.h"
 
-namespace whet {
-namespace patterns {
+namespace whet::patterns {
 namespace {
 
-// oneDNN has only reference code for dilation, and writes out the last dimension of a window.
+// oneDNN has only reference code for dilation, and unrolls the last dimension of a window.
 bool IsHopeless(const WhetOperation& operation) {
   constexpr int64_t kWidestWindow = 64;
   const auto is_dilated = [](const WhetWindow& window) { return window.dilation != 1; };
@@ -92,14 +91,13 @@ std::optional<LibraryCall> MatchPool(const Program& workload, Op op, double padd
 }
 
 }  // namespace
-}  // namespace patterns
 
 std::optional<LibraryCall> MatchMaxPool(const Program& workload) {
-  return patterns::MatchPool(workload, Op::kMaxOf, -std::numeric_limits<double>::infinity());
+  return MatchPool(workload, Op::kMaxOf, -std::numeric_limits<double>::infinity());
 }
 
 std::optional<LibraryCall> MatchAveragePool(const Program& workload) {
-  return patterns::MatchPool(workload, Op::kSum, 0);
+  return MatchPool(workload, Op::kSum, 0);
 }
 
-}  // namespace whet
+}  // namespace whet::patterns

@@ -3,8 +3,7 @@
 #include "compiler/backends/patterns.h"
 #include "compiler/backends/view.h"
 
-namespace whet {
-namespace patterns {
+namespace whet::patterns {
 namespace {
 
 LibraryCall RowsCall(LibraryCall call, WhetKind kind, const View& source, const Stage& stage,
@@ -72,7 +71,6 @@ class SoftmaxRow {
 };
 
 }  // namespace
-}  // namespace patterns
 
 std::optional<LibraryCall> MatchSoftmax(const Program& workload) {
   constexpr size_t kMostStages = 5;
@@ -87,9 +85,9 @@ std::optional<LibraryCall> MatchSoftmax(const Program& workload) {
   for (size_t i = workload.stages.size(); i-- > 0;) body = InlineStage(body, workload.stages[i]);
   const std::span<const Var> axes = stage.axes;
   for (size_t d = 0; d < axes.size(); ++d) {
-    if (!patterns::SoftmaxRow(source, stage, d).IsSoftmax(body)) continue;
-    return patterns::RowsCall({}, kWhetSoftmax, {{source}}, stage, CountOf(axes.first(d)),
-                              axes[d].extent(), CountOf(axes.subspan(d + 1)));
+    if (!SoftmaxRow(source, stage, d).IsSoftmax(body)) continue;
+    return RowsCall({}, kWhetSoftmax, {{source}}, stage, CountOf(axes.first(d)), axes[d].extent(),
+                    CountOf(axes.subspan(d + 1)));
   }
   return std::nullopt;
 }
@@ -98,13 +96,13 @@ std::optional<LibraryCall> MatchActivation(const Program& workload) {
   if (workload.stages.size() != 1) return std::nullopt;
   const Stage& stage = workload.stages[0];
   LibraryCall call;
-  const Expr read = patterns::TakeActivation(stage.body, call.operation);
+  const Expr read = TakeActivation(stage.body, call.operation);
   if (call.operation.activation == kWhetIdentity || read->op != Op::kRead) return std::nullopt;
-  const std::optional<patterns::View> source = patterns::View::OfRead(read);
-  if (!source || source->address.strides != patterns::View::OfResult(stage).address.strides) {
+  const std::optional<View> source = View::OfRead(read);
+  if (!source || source->address.strides != View::OfResult(stage).address.strides) {
     return std::nullopt;
   }
-  return patterns::RowsCall(call, kWhetMap, *source, stage, ElementCount(stage.tensor.shape), 1);
+  return RowsCall(call, kWhetMap, *source, stage, ElementCount(stage.tensor.shape), 1);
 }
 
-}  // namespace whet
+}  // namespace whet::patterns

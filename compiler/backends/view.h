@@ -22,7 +22,7 @@ struct Linear {
 
   // 0 for a variable that it does not use.
   Extent StrideOf(const Var& var) const;
-  // Whether `outer` takes over where `inner` ends, so that the two act as one variable.
+  // Whether one step of `outer` spans all of `inner`, so that the two act as one variable.
   bool Continues(const Var& outer, const Var& inner) const;
 
   Extent offset;

@@ -2,8 +2,6 @@
 
 #include <llvm/IR/Module.h>
 
-#include <cmath>
-
 #include "compiler/codegen/vector_math.h"
 #include "proto/status.h"
 

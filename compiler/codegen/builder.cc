@@ -143,7 +143,6 @@ void Builder::MatchLanes(std::initializer_list<Value**> values) {
 
 llvm::Constant* Builder::Ramp(llvm::Type* type, int lanes, int64_t step) {
   std::vector<llvm::Constant*> values;
-  values.reserve(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
     values.push_back(llvm::ConstantInt::getSigned(type, lane * step));
   }

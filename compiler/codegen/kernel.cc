@@ -114,6 +114,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
 
 void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std::string>& symbols,
                 const Target& target, const std::string& name) {
+  module.getContext().setDiscardValueNames(true);
   llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
   llvm::Type* nothing = llvm::Type::getVoidTy(module.getContext());
   llvm::Function* function =
@@ -141,7 +142,6 @@ absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& sc
                                      const RowStrides& row_strides) {
   WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target, row_strides));
   llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
   llvm::Module module("whet", context);
   EmitKernel(module, lowered, Symbols(workload), target, symbol);
   Kernel kernel{.shared_bytes = lowered.shared_bytes, .scratch_bytes = lowered.scratch_bytes};
@@ -158,7 +158,6 @@ absl::StatusOr<KernelListing> ListKernel(const Program& workload, const Schedule
                                          const RowStrides& row_strides) {
   WHET_ASSIGN_OR_RETURN(const Lowered lowered, Lower(workload, schedule, target, row_strides));
   llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
   llvm::Module module("whet", context);
   EmitKernel(module, lowered, Symbols(workload), target, symbol);
 

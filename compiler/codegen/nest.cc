@@ -1,6 +1,5 @@
 #include "compiler/codegen/nest.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "compiler/codegen/element.h"

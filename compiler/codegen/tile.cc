@@ -71,9 +71,7 @@ class TileEmitter {
     return {lanes, lane->second, count < lanes ? LanesBefore(b_, lanes, 0, count) : mask};
   }
 
-  int64_t Stride(int axis) const {
-    return axis == nest_.schedule.vector_axis ? nest_.schedule.lanes : 1;
-  }
+  int64_t Stride(int axis) const { return LanesAlong(nest_.schedule, axis); }
   int64_t Count(int axis) const { return (pieces_[axis].size + Stride(axis) - 1) / Stride(axis); }
 
   // By axis: the most values that one step of the reduction takes from a read that moves along it.
@@ -165,7 +163,6 @@ class TileEmitter {
     for (size_t i = 0; i < LoopCount(); ++i) trips.push_back(nest_.steps[i].var.extent());
     trips.back() = CeilDiv(trips.back(), int64_t{StepLanes()} * nest_.schedule.unroll);
     std::vector<CompensatedSums::Chains> sums;
-    sums.reserve(elements_.size());
     for (const TileElement& element : elements_) sums.push_back(element.chains);
     Value* totals =
         nest_.block ? PartialSum(b_.Get(cursors_.partial_sums), elements_.size()) : nullptr;
@@ -219,8 +216,8 @@ class TileEmitter {
     return emitter_.Emit(value_);
   }
 
-  // The axis along which the tensor is stored, if the tile's vectors lie across it and it has
-  // several of them side by side.
+  // The axis along which the tensor is stored, if that is not the vector axis and the tile has
+  // several vectors along it.
   std::optional<int> RowAxis() const {
     const int across = nest_.schedule.vector_axis;
     const Stage& stage = nest_.stage;

@@ -1,7 +1,6 @@
 #include "compiler/graph/analysis.h"
 
 #include <algorithm>
-#include <map>
 
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/sum_of_products.h"
@@ -91,6 +90,10 @@ NodeSet NodesOverReductions(const Expr& expr) {
   return NodesOver(expr, [](const Expr& node) { return IsReduction(node->op); });
 }
 
+const Expr& Unwidened(const Expr& expr) {
+  return ByteSize(Uncast(expr)->type) < ByteSize(expr->type) ? Unwidened(Uncast(expr)) : expr;
+}
+
 std::optional<Expr> ReductionOf(const Expr& expr) {
   std::optional<Expr> found;
   Visit(expr, [&](const Expr& node) {
@@ -152,7 +155,6 @@ absl::flat_hash_map<std::string, std::vector<int>> ReadersOf(const Program& prog
 
 std::vector<bool> SmallStages(const Program& program) {
   std::vector<bool> small;
-  small.reserve(program.stages.size());
   for (const Stage& stage : program.stages) small.push_back(NodeCount(stage.body) < kMaxFusedNodes);
   return small;
 }

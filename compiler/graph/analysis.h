@@ -23,13 +23,15 @@ inline constexpr int kMaxFusedNodes = 160;
 
 inline bool IsUnit(const Var& var) { return var.extent() == 1; }
 
-// The number of elements, taking each symbol to be of middling size. For comparisons only.
+// The number of elements, taking each symbol to be of medium size. For comparisons only.
 double NominalCount(const Shape& shape);
 
 int NodeCount(const Expr& expr);
 // The nodes that pass `test`, or have one below them that does.
 NodeSet NodesOver(const Expr& expr, const std::function<bool(const Expr&)>& test);
 NodeSet NodesOverReductions(const Expr& expr);
+// `expr` without the casts around it that widen.
+const Expr& Unwidened(const Expr& expr);
 // The outermost reduction, or the last of several.
 std::optional<Expr> ReductionOf(const Expr& expr);
 // Roughly the vector instructions that one evaluation takes, not counting reads.

@@ -21,8 +21,8 @@ std::optional<std::pair<int64_t, int64_t>> StretchOf(const Expr& read, const Sta
   return std::pair(*start, *start + *length);
 }
 
-// The conditions need no look. Each read is in range only on its own stretch, so if the stretches
-// tile the axis, a verified stage can choose in only one way.
+// The conditions need not be examined. Each read is in bounds only on its own range, so if the
+// ranges tile the axis, a verified stage can choose in only one way.
 std::optional<Concatenation> ConcatenationAlong(const Stage& stage, const std::vector<Expr>& reads,
                                                 size_t axis) {
   const Shape& shape = stage.tensor.shape;

@@ -9,8 +9,8 @@
 
 namespace whet {
 
-// A stage that only lays whole tensors side by side, in a way that is the same at all sizes: the
-// stage is rows of `row_stride` elements, and each piece fills the same stretch of every row.
+// A stage that only concatenates whole tensors, in a way that is the same at all sizes: the stage
+// is rows of `row_stride` elements, and each piece fills the same range of every row.
 struct Concatenation {
   struct Piece {
     Tensor tensor;

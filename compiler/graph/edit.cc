@@ -78,7 +78,6 @@ bool IsVerifiable(const Stage& stage, const SymbolRanges& ranges) {
 Expr Interner::Intern(const Expr& expr) {
   return Rewrite(expr, [&](const Expr& node) {
     std::vector<const ExprNode*> operands;
-    operands.reserve(node->operands.size());
     for (const Expr& operand : node->operands) operands.push_back(operand.get());
     const int64_t bits = IsFloat(node->type) ? std::bit_cast<int64_t>(node->real) : node->integer;
     Key key{node->op,          node->type,    bits,      std::move(operands),

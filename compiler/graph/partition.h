@@ -1,4 +1,4 @@
-// A model cut into workloads, in one of the ways that alternatives.h lists.
+// A model cut into workloads, in one of the ways that planning/alternatives.h lists.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@
 
 namespace whet {
 
-// Rises whenever the same computation may get another key. key_history.cc says how it did.
+// Rises whenever the same computation may get another key. keys/key_history.cc says how it did.
 inline constexpr int kKeyVersion = 2;
 
 // One fused computation in canonical form: names, unit dimensions and graph order are gone.
@@ -31,10 +31,10 @@ struct Workload {
   std::string label;
   // What computes it. Not part of the key.
   std::string backend = kGeneratedBackend;
-  // For people: how its images lie, as in "blocked" or "first to last". Empty if it has none.
+  // For people: its images' layout, as in "blocked" or "first to last". Empty if it has none.
   std::string layout;
-  // What this model may not compute it by: what the user has ruled out, and inexact implementations
-  // where a step's result has to be exact. Not part of the key.
+  // The implementations that this model may not use for it: those that the user has ruled out, and
+  // inexact ones where a step's result has to be exact. Not part of the key.
   Without without;
   Computation computation = Computation::kMap;
 };

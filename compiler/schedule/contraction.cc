@@ -26,14 +26,14 @@ std::vector<Expr> UnguardedNodes(const Expr& expr) {
   return nodes;
 }
 
-// An extent's value if every symbol were a middling size: enough to tell long from short.
+// An extent's value if every symbol had a medium size, which is enough to tell long from short.
 double NominalSize(const Extent& extent) {
   return static_cast<double>(ValueWithSymbolsAt(extent, 64));
 }
 
 std::optional<Packable> AsPackable(const Program& program, const Contraction& contraction,
                                    const Expr& read) {
-  const LoopSet loops = contraction.LoopsOf(read);
+  const LoopSet loops = contraction.LoopsOf(FreeVars(read));
   if (loops >> contraction.axis_count == 0) return std::nullopt;
 
   Extent size = 1;
@@ -58,7 +58,7 @@ std::optional<NarrowProduct> AsNarrowProduct(const Contraction& contraction,
                                          [](const Packable& each) { return each.read.get(); });
   if (dot == DotInstructions().end() || weights == contraction.packable.end()) return std::nullopt;
   const Expr& values = Uncast(products->data);
-  return NarrowProduct{values, contraction.LoopsOf(values),
+  return NarrowProduct{values, contraction.LoopsOf(FreeVars(values)),
                        static_cast<int>(weights - contraction.packable.begin()), dot->terms};
 }
 
@@ -96,8 +96,7 @@ Expr ReplaceNode(const Expr& body, const Expr& old, const Expr& replacement) {
                  [&](const Expr& node) { return node.get() == old.get() ? replacement : node; });
 }
 
-LoopSet Contraction::LoopsOf(const Expr& expr) const {
-  const std::set<Var> used = FreeVars(expr);
+LoopSet Contraction::LoopsOf(const std::set<Var>& used) const {
   LoopSet set = 0;
   for (size_t loop = 0; loop < loops.size(); ++loop) {
     if (used.contains(loops[loop])) set |= LoopSet{1} << loop;

@@ -57,7 +57,7 @@ struct Contraction {
   std::optional<NarrowProduct> narrow_product;
 
   int step_count() const { return static_cast<int>(loops.size()) - axis_count; }
-  LoopSet LoopsOf(const Expr& expr) const;
+  LoopSet LoopsOf(const std::set<Var>& used) const;
 
   bool IsPacked(const Packable& operand, const StageSchedule& schedule) const;
   // The instruction by which the innermost reduction loop takes several terms a step, or null.
@@ -83,13 +83,16 @@ int NativeLanes(Type type, const Target& target);
 // The widest vector, of at most `lanes`, that `extent` fills more than half of.
 int LanesFor(const Extent& extent, int lanes);
 
-// Where vectors lie across the rows that they are stored to, this many neighbours in a register
-// tile are transposed together. That takes only shuffles within 128 bits, which every CPU has.
+// Where the vector axis is not the one along which the result is stored, this many neighbouring
+// vectors are transposed together. That takes only shuffles within 128 bits, which every CPU has.
 inline constexpr int kTransposedVectors = 4;
 
+inline int LanesAlong(const StageSchedule& schedule, int axis) {
+  return axis == schedule.vector_axis ? schedule.lanes : 1;
+}
 // Elements of one register tile along an axis.
 inline int64_t TileSize(const StageSchedule& schedule, int axis) {
-  return int64_t{schedule.registers[axis]} * (axis == schedule.vector_axis ? schedule.lanes : 1);
+  return int64_t{schedule.registers[axis]} * LanesAlong(schedule, axis);
 }
 
 }  // namespace whet

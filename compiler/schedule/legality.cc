@@ -1,6 +1,5 @@
 #include "compiler/schedule/legality.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "proto/status.h"

@@ -6,7 +6,7 @@
 
 namespace whet {
 
-// Whether right code of a bounded size can be generated for a stage that is not inlined. Says
+// Whether correct code of a bounded size can be generated for a stage that is not inlined. Says
 // nothing about speed.
 absl::Status CheckStage(const Contraction& contraction, const StageSchedule& schedule);
 

@@ -24,7 +24,7 @@ constexpr int64_t kShortRun = 16;
 // terms add up exactly.
 constexpr int64_t kMeanRun = 4;
 
-// How many of the reads that move with the terms serve several results for each value of another.
+// Counts the reads that vary with the sum and are reused: they lack an axis that another one has.
 int CountReusedReads(const Expr& reduction) {
   std::vector<std::set<Var>> axes;
   for (const Expr& read : Reads(reduction)) {

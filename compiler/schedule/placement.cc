@@ -1,7 +1,6 @@
 #include "compiler/schedule/placement.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/limits.h"
@@ -25,10 +24,10 @@ bool IsAffine(const Index& index) {
   });
 }
 
-// Indices with divisions multiply in length and magnitude when one is put into another. Bars the
-// inlining of each stage that would take a reader's past the limits, were all before it inlined.
-void BarUnwieldyInlining(const Program& program, const std::vector<std::vector<int>>& consumers,
-                         std::vector<bool>& can_inline) {
+// Indices with divisions grow fast when one is substituted into another. So a stage may not be
+// inlined if, with all earlier ones inlined too, a reader's indices would exceed the limits.
+void ForbidUnwieldyInlining(const Program& program, const std::vector<std::vector<int>>& consumers,
+                            std::vector<bool>& can_inline) {
   constexpr int kMostTerms = 64;
   std::vector<Stage> stages = program.stages;
   for (size_t producer = 0; producer < stages.size(); ++producer) {
@@ -74,7 +73,7 @@ StageGraph::StageGraph(const Program& program, std::vector<Bond> bonds)
     is_output.push_back(program.IsOutput(stage.tensor.name));
     can_inline.push_back(plain && !is_output.back() && nodes <= kMostInlinedNodes);
   }
-  BarUnwieldyInlining(program, consumers, can_inline);
+  ForbidUnwieldyInlining(program, consumers, can_inline);
 }
 
 absl::StatusOr<std::vector<int>> StageGraph::Hosts(const std::vector<StageSchedule>& stages) const {

@@ -17,7 +17,7 @@ struct Bond {
   bool together;
 };
 
-// Who reads whom.
+// Which stages read which, and what that allows.
 struct StageGraph {
   explicit StageGraph(const Program& program, std::vector<Bond> bonds = {});
 
@@ -26,8 +26,8 @@ struct StageGraph {
   std::vector<bool> can_inline;
   std::vector<Bond> bonds;
 
-  // For each stage the one, placed on its own, in whose tiles it runs: itself if it is such a one,
-  // and -1 if it is inlined. Fails if the placements are not possible.
+  // The host of each stage: the stage, placed on its own, in whose tiles it runs. That may be
+  // itself, and is -1 if it is inlined. Fails if the placements are not possible.
   absl::StatusOr<std::vector<int>> Hosts(const std::vector<StageSchedule>& stages) const;
 
   // Placements alone: each stage inside its consumers' tiles if it can be, and else on its own.

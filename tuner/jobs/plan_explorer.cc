@@ -20,8 +20,8 @@ constexpr double kOptimism = 0.15;
 constexpr double kFoldingPenalty = 0.1;
 constexpr double kWorthProbing = 0.995;
 
-std::vector<double> HopedTimes(const Alternatives& alternatives, std::span<const PointTimes> times,
-                               const Cover& fallback) {
+std::vector<double> TimesAfterTuning(const Alternatives& alternatives,
+                                     std::span<const PointTimes> times, const Cover& fallback) {
   const std::vector<double> weights = PointWeights(alternatives, fallback);
   double best_us = 1e-9;
   double untuned_us = 1e-9;
@@ -30,27 +30,27 @@ std::vector<double> HopedTimes(const Alternatives& alternatives, std::span<const
     untuned_us += weights[i] * times[i].untuned_us;
   }
   const double usual_gain = 0.97 * std::min(1.0, best_us / untuned_us);
-  std::vector<double> hoped = BestTimes(times);
+  std::vector<double> tuned_us = BestTimes(times);
   for (size_t i = 0; i < times.size(); ++i) {
-    if (hoped[i] == kUnavailable ||
+    if (tuned_us[i] == kUnavailable ||
         !alternatives.workloads[alternatives.points[i].workload].IsGenerated()) {
       continue;
     }
     const double left = std::max(0.0, 1 - static_cast<double>(times[i].trials) / kSettlingTrials);
-    hoped[i] -= left * std::max(0.0, hoped[i] - usual_gain * times[i].untuned_us);
+    tuned_us[i] -= left * std::max(0.0, tuned_us[i] - usual_gain * times[i].untuned_us);
   }
-  return hoped;
+  return tuned_us;
 }
 
-// Guesses the times of options from those that were measured.
-class Guesser {
+// Predicts the times of options from those that were measured.
+class TimePredictor {
  public:
-  // Backend, layouts and role; and then what is computed, as in "conv" or "depthwise".
+  // A style is a backend, two layouts, and whether the option converts between them.
   using Style = std::tuple<std::string, std::optional<Layout>, std::optional<Layout>, bool>;
   using Kind = std::tuple<Style, Option::Kind, Computation>;
 
-  Guesser(const Alternatives& alternatives, std::span<const double> options_us,
-          const Cover& fallback)
+  TimePredictor(const Alternatives& alternatives, std::span<const double> options_us,
+                const Cover& fallback)
       : alternatives_(alternatives) {
     std::vector<double> points_us;
     for (const TuningPoint& point : alternatives.points) {
@@ -91,14 +91,15 @@ class Guesser {
     return found == errors_.end() ? 0 : found->second.size();
   }
 
-  double Guess(int position) const {
+  double Predict(int position) const {
     const Kind kind = KindOf(position);
     if (const auto found = errors_.find(kind); found != errors_.end()) {
       const auto [mean, deviation] = Spread(found->second);
       return Expected(position) *
              std::exp(mean - (kOptimism + deviation) / std::sqrt(found->second.size() + 1));
     }
-    // A layout that is bad for one kind is likely poor for others. A library has no such habit.
+    // A layout that is slow for one kind is likely slow for others. That does not hold of
+    // libraries.
     const auto& [backend, from, to, converts] = std::get<Style>(kind);
     const auto style = styles_.find(std::get<Style>(kind));
     double mean = from && to && from != to && !converts ? kFoldingPenalty : 0;
@@ -119,7 +120,7 @@ class Guesser {
     return {mean, std::sqrt(std::max(0.0, square - mean * mean))};
   }
 
-  // At the rate of the default option for the same stages.
+  // The rough time, scaled as the default option for the same stages turned out to need.
   double Expected(int position) const {
     const Option& option = alternatives_.options[position];
     const auto group = groups_.find(option.group);
@@ -137,34 +138,34 @@ class Guesser {
 };
 
 std::vector<int> ChooseProbes(const Alternatives& alternatives, std::span<const PointTimes> times,
-                              const std::vector<double>& hoped_us, const PlanEstimates& estimates) {
-  const Guesser guesser(alternatives, hoped_us, estimates.fallback);
-  std::vector<double> guessed_us = hoped_us;
-  for (int i = 0; i < guessed_us.size(); ++i) {
+                              const std::vector<double>& tuned_us, const PlanEstimates& estimates) {
+  const TimePredictor predictor(alternatives, tuned_us, estimates.fallback);
+  std::vector<double> predicted_us = tuned_us;
+  for (int i = 0; i < predicted_us.size(); ++i) {
     const auto failed = [&](const auto& point) { return times[point.first].failed; };
-    if (hoped_us[i] == kUnavailable &&
+    if (tuned_us[i] == kUnavailable &&
         std::ranges::none_of(alternatives.options[i].points, failed)) {
-      guessed_us[i] = guesser.Guess(i);
+      predicted_us[i] = predictor.Predict(i);
     }
   }
-  const Cover dream = FastestCover(alternatives, guessed_us, estimates.fallback);
-  if (CostOf(dream, guessed_us) > kWorthProbing * CostOf(estimates.hopeful, hoped_us)) return {};
+  const Cover optimistic = FastestCover(alternatives, predicted_us, estimates.fallback);
+  if (CostOf(optimistic, predicted_us) > kWorthProbing * CostOf(estimates.hopeful, tuned_us))
+    return {};
 
   std::map<int, std::pair<double, int>> stakes;  // By workload: its time, and one of its options.
-  for (const int i : dream) {
+  for (const int i : optimistic) {
     const std::optional<Step>& step = alternatives.options[i].step;
-    if (!step || hoped_us[i] != kUnavailable || guessed_us[i] == kUnavailable) continue;
-    stakes[step->workload] = {stakes[step->workload].first + guessed_us[i], i};
+    if (!step || tuned_us[i] != kUnavailable || predicted_us[i] == kUnavailable) continue;
+    stakes[step->workload] = {stakes[step->workload].first + predicted_us[i], i};
   }
   std::vector<std::pair<std::pair<double, int>, int>> ranking;
-  ranking.reserve(stakes.size());
   for (const auto& [workload, stake] : stakes) ranking.emplace_back(stake, workload);
   std::ranges::sort(ranking, std::greater());
-  std::map<Guesser::Kind, size_t> taken;
+  std::map<TimePredictor::Kind, size_t> taken;
   std::vector<int> probes;
   for (const auto& [stake, workload] : ranking) {
-    const Guesser::Kind kind = guesser.KindOf(stake.second);
-    if (++taken[kind] <= std::max<size_t>(1, guesser.Measured(kind))) probes.push_back(workload);
+    const TimePredictor::Kind kind = predictor.KindOf(stake.second);
+    if (++taken[kind] <= std::max<size_t>(1, predictor.Measured(kind))) probes.push_back(workload);
   }
   return probes;
 }
@@ -183,7 +184,6 @@ std::vector<double> PointWeights(const Alternatives& alternatives, const Cover& 
 
 std::vector<double> BestTimes(std::span<const PointTimes> times) {
   std::vector<double> best_us;
-  best_us.reserve(times.size());
   for (const PointTimes& point : times) {
     best_us.push_back(point.best_us > 0 ? point.best_us : kUnavailable);
   }
@@ -217,10 +217,10 @@ PlanEstimates EstimatePlans(const Alternatives& alternatives, std::span<const Po
     return estimates;
   }
   estimates.fastest = FastestCover(alternatives, best_us, estimates.fallback);
-  const std::vector<double> hoped_us =
-      OptionTimes(alternatives, HopedTimes(alternatives, times, estimates.fallback));
-  estimates.hopeful = FastestCover(alternatives, hoped_us, estimates.fallback);
-  if (probing) estimates.probes = ChooseProbes(alternatives, times, hoped_us, estimates);
+  const std::vector<double> tuned_us =
+      OptionTimes(alternatives, TimesAfterTuning(alternatives, times, estimates.fallback));
+  estimates.hopeful = FastestCover(alternatives, tuned_us, estimates.fallback);
+  if (probing) estimates.probes = ChooseProbes(alternatives, times, tuned_us, estimates);
   return estimates;
 }
 

@@ -1,10 +1,10 @@
 // Says which of a model's alternatives are worth a first measurement, and which are worth tuning.
 //
-// A model has some ten times as many workloads as any one plan, and most are losers. So each that
-// has no time gets a hopeful guess, and only those in the plan that would then be the fastest are
-// measured, one of a kind at first. What a kind turns out to cost, against the same stages as they
-// are by default, corrects the guesses for all of its kind. A losing layout or library is thus
-// dropped after a probe or two, and a winning one spreads.
+// A model has some ten times as many workloads as any one plan, and most are too slow to be used.
+// So each unmeasured one gets an optimistic estimate, and only those in the plan that would then be
+// the fastest are measured, one of each kind at first. A kind's measured cost, relative to the
+// default for the same stages, corrects the estimates for all of that kind. A slow layout or
+// library is thus dropped after a probe or two, and a fast one is tried everywhere.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ struct PointTimes {
 struct PlanEstimates {
   Cover fallback;  // The default cover.
   Cover fastest;   // By the records.
-  Cover hopeful;   // Allowing for what tuning may yet do for workloads that have had little.
+  Cover hopeful;   // The fastest if workloads with few trials gain as much as the others have.
   // Workloads to measure next, the most promising first. Empty once none may gain anything.
   std::vector<int> probes;
 };

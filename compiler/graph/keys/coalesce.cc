@@ -85,7 +85,7 @@ bool Straddles(const Expr& read, size_t d, const Var& outer, const Var& inner) {
 }
 
 // A pair of loops can merge only if the seams that it straddles close, and a seam can close only if
-// every read straddles it with such a pair. Starts from all of both, and strikes out.
+// every read straddles it with such a pair. Starts with all of both, and prunes to a fixed point.
 class Coalescer {
  public:
   explicit Coalescer(const Program& program) : program_(program) {
@@ -98,7 +98,7 @@ class Coalescer {
     }
     for (bool changed = true; changed;) {
       changed = false;
-      for (size_t i = 0; i < pairs_.size(); ++i) changed |= Strike(program.stages[i], pairs_[i]);
+      for (size_t i = 0; i < pairs_.size(); ++i) changed |= Prune(program.stages[i], pairs_[i]);
     }
   }
 
@@ -144,7 +144,7 @@ class Coalescer {
     return true;
   }
 
-  bool Strike(const Stage& stage, Pairs& pairs) {
+  bool Prune(const Stage& stage, Pairs& pairs) {
     const size_t before = seams_.size() + pairs.size();
     Visit(stage.body, [&](const Expr& node) {
       std::erase_if(pairs, [&](const auto& p) { return !Allows(node, p.first, p.second); });

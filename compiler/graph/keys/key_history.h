@@ -16,7 +16,7 @@
 
 namespace whet {
 
-// A Stemmer. It remembers its latest answers, so that a daemon need not parse a key at each lookup.
+// A Stemmer. It caches its latest answers, so that a daemon need not parse a key at each lookup.
 std::optional<KeyStem> StemOfKey(const std::string& key, int version);
 
 }  // namespace whet

@@ -39,7 +39,6 @@ double Magnitude(const Expr& expr, const ValueRanges& known) {
   absl::flat_hash_map<const ExprNode*, double> magnitudes;
   Visit(expr, [&](const Expr& node) {
     std::vector<double> operands;
-    operands.reserve(node->operands.size());
     for (const Expr& operand : node->operands) operands.push_back(magnitudes.at(operand.get()));
     magnitudes[node.get()] = MagnitudeOf(node, operands, known);
   });

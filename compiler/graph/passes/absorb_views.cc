@@ -16,11 +16,8 @@ constexpr int kMaxViewCost = 6;
 constexpr int kMaxSeparateTries = 8;
 
 bool IsPlainElement(const Expr& expr) {
-  if (expr->op == Op::kCast) {
-    const Expr& from = expr->operands[0];
-    return ByteSize(expr->type) > ByteSize(from->type) && IsPlainElement(from);
-  }
-  return expr->op == Op::kRead || expr->op == Op::kLiteral;
+  const Op op = Unwidened(expr)->op;
+  return op == Op::kRead || op == Op::kLiteral;
 }
 
 // One tensor with a value around it.
@@ -108,7 +105,6 @@ Program AbsorbConcatenations(Program program, const SymbolRanges& ranges) {
   const NameSet given = GivenTensors(program);
   auto readers = ReadersOf(program);
   std::vector<bool> simple;
-  simple.reserve(program.stages.size());
   for (const Stage& stage : program.stages) {
     simple.push_back(!ReductionOf(stage.body) && CountIrregularReads(stage.body) == 0 &&
                      NodeCount(stage.body) <= kMaxFusedNodes);

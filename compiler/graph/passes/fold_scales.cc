@@ -15,7 +15,7 @@ struct ScaleAndShift {
   std::optional<Expr> scale;
   std::optional<Expr> shift;
 
-  // Follows with `op` and the constant `by`. `checked` is the same, for what it multiplies.
+  // Appends `op` with the constant `by`. `checked` is that constant with its range check.
   void Apply(Op op, const Expr& by, const Expr& checked) {
     if (op == Op::kAdd || op == Op::kSub) {
       const Expr alone = op == Op::kAdd ? by : Unary(Op::kNeg, by);
@@ -59,7 +59,7 @@ class ConstantFacts {
     });
   }
 
-  // As a batch norm's scale does, after which no result is exact in any case.
+  // Whether `expr` has such a root, as a batch norm's scale does. No result is exact after one.
   bool InvolvesRoot(const Expr& expr) const {
     return AnyNode(expr, [&](const Expr& node) {
       return node->op == Op::kRead ? rooted_.contains(node->tensor.name) : IsNonzeroRoot(node);
@@ -117,7 +117,6 @@ class ScaleFolder {
 
   Expr FoldOperands(const Expr& expr) {
     std::vector<Expr> operands;
-    operands.reserve(expr->operands.size());
     for (const Expr& operand : expr->operands) operands.push_back(Fold(operand));
     const auto inverts = exactness_ == Exactness::kFree ? HasReciprocal : HasExactReciprocal;
     if (expr->op == Op::kDiv && inverts(operands[1])) {
@@ -126,8 +125,8 @@ class ScaleFolder {
     return WithOperands(expr, std::move(operands));
   }
 
-  // `scale`, which now fails prepack if it is so large that what it multiplies would overflow. The
-  // importer has seen a model's own weights, but not those that replace them.
+  // `scale`, with a check that fails prepack if it is so large that what it multiplies would
+  // overflow. The importer has seen a model's own weights, but not those that replace them.
   Expr Checked(const Expr& scale) const {
     if (!IsFloat(scale->type) || facts_.InvolvesRoot(scale)) return scale;
     const Expr huge = Binary(Op::kLt, Literal(scale->type, 0x1p100), Unary(Op::kAbs, scale));
@@ -183,7 +182,7 @@ class ScaleFolder {
   const NameSet& constants_;
   const ConstantFacts& facts_;
   const Exactness exactness_;
-  const bool as_written_;  // Its floats.
+  const bool as_written_;  // Whether float arithmetic must stay as it is.
   // Inside a quantised network, the only place where a rounding is free. The importer has checked
   // the scale whose reciprocal it multiplies by.
   const bool requantizes_;

@@ -123,7 +123,6 @@ Program Fuse(Program program, const SymbolRanges& ranges) {
   const NameSet constants = ConstantTensors(program);
   // A stage that widens, such as dequantisation, belongs with its reader: what is stored is narrow.
   std::vector<bool> widens;
-  widens.reserve(program.stages.size());
   for (const Stage& stage : program.stages) {
     const int bytes = ReductionOf(stage.body) ? 0 : BytesRead(stage);
     widens.push_back(bytes > 0 && bytes < ByteSize(stage.tensor.type));

@@ -22,11 +22,7 @@ std::vector<Var> AxesFor(const Expr& expr, const std::vector<Expr>& reads) {
 }
 
 // A load can widen its value at no cost, and integer contractions are recognised by these casts.
-bool IsJustLoad(const Expr& expr) {
-  if (expr->op != Op::kCast) return expr->op == Op::kRead;
-  const Expr& from = expr->operands[0];
-  return ByteSize(from->type) < ByteSize(expr->type) && IsJustLoad(from);
-}
+bool IsJustLoad(const Expr& expr) { return Unwidened(expr)->op == Op::kRead; }
 
 class ConstantHoister {
  public:

@@ -19,7 +19,6 @@ using StorageOrders = absl::flat_hash_map<std::string, StorageOrder>;
 template <typename T>
 std::vector<T> Permuted(const std::vector<T>& items, const std::vector<int>& order) {
   std::vector<T> permuted;
-  permuted.reserve(order.size());
   for (const int position : order) permuted.push_back(items[position]);
   return permuted;
 }
@@ -31,7 +30,7 @@ std::vector<int> SortedByRank(const std::vector<int>& ranks) {
   return order;
 }
 
-// The variables that index only the channels of the tensors read. Broadcast tensors have no say.
+// The variables that index only the channels of the tensors read. Broadcast tensors are ignored.
 std::set<Var> InheritedChannels(const Stage& stage, const NameSet& constants,
                                 const StorageOrders& orders) {
   std::set<Var> channels;
@@ -89,7 +88,6 @@ std::set<Var> SummedChannels(const Stage& stage, const Stage& reader, const Name
 
 StorageOrder ChannelsLast(const Stage& stage, const std::set<Var>& channels) {
   std::vector<int> ranks;
-  ranks.reserve(stage.axes.size());
   for (const Var& axis : stage.axes) ranks.push_back(channels.contains(axis) ? 1 : 0);
   return {.axes = SortedByRank(ranks), .channels = std::reduce(ranks.begin(), ranks.end())};
 }

@@ -1,7 +1,5 @@
 #include "compiler/graph/passes/simplify.h"
 
-#include <algorithm>
-
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
 

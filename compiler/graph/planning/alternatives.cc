@@ -12,15 +12,15 @@
 namespace whet {
 namespace {
 
-// In steps: what the default cover holds against an option.
+// The cost of an option when nothing was measured, in steps.
 double DefaultCost(const Option& option, const Workload* workload) {
-  if (option.last_resort) return 1000 + 3 * option.relaid;
+  if (option.last_resort) return 1000 + 3 * option.misplaced;
   double steps = option.kind == Option::Kind::kGathering ? 1.5 : 1;
   if (workload == nullptr) steps = 0;
   if (workload != nullptr && !workload->IsGenerated()) steps = 1.125;
   // Of two libraries, "blas" comes first by name but has no epilogues.
   if (workload != nullptr && workload->backend == "blas") steps = 1.25;
-  return steps + 3 * option.relaid;
+  return steps + 3 * option.misplaced;
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ Partition PartitionOf(const Alternatives& alternatives, const Cover& cover) {
       partition.whole_bytes.emplace(part.whole, option.whole_bytes);
     }
   }
-  // A whole that is copied together is another tensor than the one that holds these parts.
+  // If a step also copies the concatenation together, the tensor that holds the parts is renamed.
   std::map<std::string, std::string> renamed;
   for (const int position : cover) {
     const std::string& name = alternatives.names[alternatives.problem.options[position].output];

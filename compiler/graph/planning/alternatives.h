@@ -55,12 +55,12 @@ struct Option {
   // Of the images that it reads and writes, if it has any.
   std::optional<Layout> from;
   std::optional<Layout> to;
-  // How many of those are not as ChooseLayouts had them.
-  int relaid = 0;
+  // How many of those images are in another layout than the default cover would give them.
+  int misplaced = 0;
   // Outside the scope, and there only so that a cover exists if a library fails or a layout cannot
   // be had.
   bool last_resort = false;
-  // For kInPlace: where its pieces lie, and it too unless it is a whole.
+  // For kInPlace: the locations of its pieces, and its own if it is part of a larger one.
   std::map<std::string, Part> parts;
   Extent whole_bytes;
 };
@@ -72,7 +72,7 @@ struct Alternatives {
   // Null for an option without a step.
   const Workload* WorkloadOf(int option) const;
 
-  // Of the Whet that wrote the graph, which is an earlier one for a job that has outlived it.
+  // Of the release that wrote the graph. A job that was resumed after an upgrade has an older one.
   int key_version = kKeyVersion;
   Program prepack;
   Dimensions dimensions;

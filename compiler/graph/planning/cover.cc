@@ -192,7 +192,7 @@ class CoverSearch {
 
 std::optional<Cover> CheapestCover(const CoverProblem& problem, std::span<const double> costs) {
   if (std::optional<Cover> cover = CoverSearch(problem, costs).Run()) return cover;
-  // Only marks lead into dead ends, and the states that were kept may all have had them.
+  // Only strided forms lead to dead ends, and all the states that were kept may have had them.
   std::vector<double> unstrided(costs.begin(), costs.end());
   for (size_t i = 0; i < unstrided.size(); ++i) {
     if (!problem.options[i].strided.empty()) unstrided[i] = kUnavailable;
@@ -202,7 +202,6 @@ std::optional<Cover> CheapestCover(const CoverProblem& problem, std::span<const 
 
 bool IsCover(const CoverProblem& problem, const Cover& cover) {
   std::vector<bool> made;
-  made.reserve(problem.forms.size());
   for (const CoverProblem::Form& form : problem.forms) made.push_back(form.given);
   std::vector<uint8_t> marks(problem.forms.size());
   const auto is_made = [&](int form) { return static_cast<bool>(made[form]); };
@@ -217,8 +216,10 @@ bool IsCover(const CoverProblem& problem, const Cover& cover) {
     if ((marks[option.inputs[0]] & kConverted) != 0) return false;
     marks[option.output] |= kConverted;
   }
-  const auto torn = [](uint8_t mark) { return (mark & kStrided) != 0 && (mark & kDense) != 0; };
-  return std::ranges::all_of(problem.wanted, is_made) && std::ranges::none_of(marks, torn);
+  const auto conflicts = [](uint8_t mark) {
+    return (mark & kStrided) != 0 && (mark & kDense) != 0;
+  };
+  return std::ranges::all_of(problem.wanted, is_made) && std::ranges::none_of(marks, conflicts);
 }
 
 double CostOf(const Cover& cover, std::span<const double> costs) {

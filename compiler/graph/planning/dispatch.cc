@@ -38,7 +38,7 @@ struct SizeCut {
   int64_t last_below = 0;
 };
 
-// Cuts between the closest two landmarks that disagree, along the symbol in which they differ most.
+// Cuts between the closest landmarks with different variants, along the symbol that differs most.
 std::optional<SizeCut> ChooseSizeCut(const Landmarks& landmarks) {
   const Landmark* a = nullptr;
   const Landmark* b = nullptr;

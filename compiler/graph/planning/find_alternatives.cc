@@ -1,7 +1,6 @@
 // Each fragment of the graph, in each pairing of layouts and with each backend that can compute it.
 #include <algorithm>
 #include <set>
-#include <tuple>
 
 #include "compiler/backends/backends.h"
 #include "compiler/graph/analysis.h"
@@ -64,7 +63,7 @@ class AlternativeFinder {
     int group;
   };
 
-  // Ranks below 0 are for what no step computes. Each stage has a few, for its heads.
+  // Ranks below 0 are for what no step computes. Each stage reserves a few ranks for its heads.
   void NoteOutput(const Fragment& fragment) {
     const int per_stage = static_cast<int>(scope_.backends.size()) + 1;
     const Tensor& tensor = fragment.stages.back().tensor;
@@ -76,10 +75,10 @@ class AlternativeFinder {
     origins_.try_emplace(tensor.name, Origin{rank, fragment.group});
   }
 
-  int FormOf(const std::string& tensor, const Relaying& relaying = {}) {
-    const auto relaid = relaying.find(tensor);
+  int FormOf(const std::string& tensor, const LayoutChanges& changes = {}) {
+    const auto changed = changes.find(tensor);
     const std::optional<Layout> layout =
-        relaid == relaying.end() ? std::nullopt : std::optional(relaid->second);
+        changed == changes.end() ? std::nullopt : std::optional(changed->second);
     const auto [entry, is_new] = forms_.try_emplace({tensor, layout}, forms_.size());
     if (!is_new) return entry->second;
     const int rank =
@@ -110,7 +109,7 @@ class AlternativeFinder {
     return RequirePositiveOperands(std::move(program));
   }
 
-  // A head has a name of its own, and so goes by the stage that it is cut from.
+  // A head has a name of its own, so the stage that it is cut from decides for it.
   bool IsDecisive(const Fragment& fragment) const {
     const auto decisive = [&](const Stage& stage) { return decisive_.contains(stage.tensor.name); };
     return decisive(graph_.stages[fragment.position]) ||
@@ -120,37 +119,37 @@ class AlternativeFinder {
   void AddFragment(const Fragment& fragment) {
     const std::string& output = fragment.stages.back().tensor.name;
     int irregular = 0;
-    for (const Relaying& relaying : layouts_.RelayingsOf(fragment)) {
-      const Program program = ProgramOf(layouts_.Relay(fragment.stages, relaying));
-      if (!relaying.empty() && !Verify(program, ranges_).ok()) continue;
+    for (const LayoutChanges& changes : layouts_.ChangesOf(fragment)) {
+      const Program program = ProgramOf(layouts_.Apply(fragment.stages, changes));
+      if (!changes.empty() && !Verify(program, ranges_).ok()) continue;
       CanonicalForm form = Canonicalize(program, ranges_);
       // Blocks that cut across groups or slices would leave divisions in the loops.
-      if (relaying.empty()) irregular = CountIrregularReads(form.program);
+      if (changes.empty()) irregular = CountIrregularReads(form.program);
       if (CountIrregularReads(form.program) > irregular) continue;
 
       Option option{.kind = Option::Kind::kPart, .group = fragment.group};
       if (fragment.kind == Fragment::Kind::kGroup) option.kind = Option::Kind::kWhole;
       if (fragment.kind == Fragment::Kind::kGathering) option.kind = Option::Kind::kGathering;
-      option.to = layouts_.LayoutOf(output, relaying);
-      option.relaid = layouts_.Misplaced(output, relaying);
-      option.last_resort = !layouts_.InScope(output, relaying);
-      CoverProblem::Option wiring{FormOf(output, relaying)};
+      option.to = layouts_.LayoutOf(output, changes);
+      option.misplaced = layouts_.Misplaced(output, changes);
+      option.last_resort = !layouts_.InScope(output, changes);
+      CoverProblem::Option wiring{FormOf(output, changes)};
       std::map<std::string, std::string> stored = {{output, result_.names[wiring.output]}};
       for (const Operand& operand : program.operands) {
         const std::string& name = operand.tensor.name;
         if (operand.constant) continue;
-        wiring.inputs.push_back(FormOf(name, relaying));
+        wiring.inputs.push_back(FormOf(name, changes));
         stored[name] = result_.names[wiring.inputs.back()];
-        option.relaid += layouts_.Misplaced(name, relaying);
-        option.last_resort |= !layouts_.InScope(name, relaying);
-        // An input that lies otherwise than the output says more about the option.
-        const std::optional<Layout> layout = layouts_.LayoutOf(name, relaying);
+        option.misplaced += layouts_.Misplaced(name, changes);
+        option.last_resort |= !layouts_.InScope(name, changes);
+        // An input in another layout than the output says more about the option.
+        const std::optional<Layout> layout = layouts_.LayoutOf(name, changes);
         if (layout && (!option.from || option.from == option.to)) option.from = layout;
       }
       for (auto& [own_name, name] : form.tensors) {
         if (const auto found = stored.find(name); found != stored.end()) name = found->second;
       }
-      if (program.stages.size() == 1) NoteJoin(program.stages[0], relaying, option);
+      if (program.stages.size() == 1) NoteJoin(program.stages[0], changes, option);
       generated_.emplace_back(result_.options.size(), &fragment);
       Workload& generated = AddOption(form, option, wiring, kGeneratedBackend);
       if (IsDecisive(fragment)) generated.without.merge(InexactImplementations());
@@ -164,14 +163,14 @@ class AlternativeFinder {
     }
   }
 
-  void NoteJoin(const Stage& stage, const Relaying& relaying, Option option) {
+  void NoteJoin(const Stage& stage, const LayoutChanges& changes, Option option) {
     std::optional<Concatenation> found = AsConcatenation(stage);
     if (!found) return;
     option.kind = Option::Kind::kInPlace;
-    Join join{*std::move(found), stage.tensor.type, FormOf(stage.tensor.name, relaying)};
+    Join join{*std::move(found), stage.tensor.type, FormOf(stage.tensor.name, changes)};
     for (const Concatenation::Piece& piece : join.concatenation.pieces) {
       if (constants_.contains(piece.tensor.name)) return;
-      join.pieces.push_back(FormOf(piece.tensor.name, relaying));
+      join.pieces.push_back(FormOf(piece.tensor.name, changes));
     }
     join.option = std::move(option);
     if (joined_.insert(join.output).second) joins_.push_back(std::move(join));
@@ -195,11 +194,10 @@ class AlternativeFinder {
 
   void AddConversion(const std::string& tensor, Layout from, Layout to) {
     const Image& image = *layouts_.Find(tensor);
-    const auto relaying = [&](Layout layout) {
-      return layout == image.layout ? Relaying() : Relaying{{tensor, layout}};
+    const auto changes = [&](Layout layout) {
+      return layout == image.layout ? LayoutChanges() : LayoutChanges{{tensor, layout}};
     };
-    const CoverProblem::Option wiring{FormOf(tensor, relaying(to)),
-                                      {FormOf(tensor, relaying(from))}};
+    const CoverProblem::Option wiring{FormOf(tensor, changes(to)), {FormOf(tensor, changes(from))}};
     if (result_.problem.forms[wiring.output].given) return;
     Tensor source = image.StoredAs(from, scope_.block);
     source.name = result_.names[wiring.inputs[0]];
@@ -213,10 +211,10 @@ class AlternativeFinder {
                         .group = origins_.at(tensor).group,
                         .from = from,
                         .to = to,
-                        .relaid = layouts_.Misplaced(tensor, relaying(from)) +
-                                  layouts_.Misplaced(tensor, relaying(to)),
-                        .last_resort = !layouts_.InScope(tensor, relaying(from)) ||
-                                       !layouts_.InScope(tensor, relaying(to))};
+                        .misplaced = layouts_.Misplaced(tensor, changes(from)) +
+                                     layouts_.Misplaced(tensor, changes(to)),
+                        .last_resort = !layouts_.InScope(tensor, changes(from)) ||
+                                       !layouts_.InScope(tensor, changes(to))};
     AddOption(Canonicalize(program, ranges_), option, wiring, kGeneratedBackend);
   }
 
@@ -237,7 +235,7 @@ class AlternativeFinder {
     }
   }
 
-  // Generated code yields wherever it would compute a stage that a library can, or the head of one.
+  // Generated code is a last resort for any stage, or head of one, that a library can compute.
   void MarkLastResorts() {
     NameSet offered;
     for (const Fragment* fragment : offered_) {

@@ -16,16 +16,16 @@ constexpr double kUnmeasuredUs = 1e10;
 
 // An option may have a record at every size, and yet no one weight layout or library call that has
 // them all. It then counts as unmeasured. Says whether there was such an option.
-bool StrikeInexactOptions(const Alternatives& alternatives, const GraphPlan& planned,
-                          std::vector<double>& options_us) {
-  bool struck = false;
+bool RuleOutInexactOptions(const Alternatives& alternatives, const GraphPlan& planned,
+                           std::vector<double>& options_us) {
+  bool changed = false;
   auto step = planned.partition.steps.begin();
   for (const int option : planned.cover) {
     if (!alternatives.options[option].step) continue;
     if (planned.plan.workloads[(step++)->workload].match == Match::kExact) continue;
-    struck |= std::exchange(options_us[option], kUnavailable) != kUnavailable;
+    changed |= std::exchange(options_us[option], kUnavailable) != kUnavailable;
   }
-  return struck;
+  return changed;
 }
 
 // For each workload, whether its library has failed at it and has no record.
@@ -44,7 +44,6 @@ std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Targe
   absl::flat_hash_set<std::pair<std::string, std::string>> failed;
   for (const auto& [key, backend, sizes] : failures) failed.emplace(key, backend);
   std::vector<bool> refuted;
-  refuted.reserve(alternatives.workloads.size());
   for (const Workload& workload : alternatives.workloads) {
     refuted.push_back(!failed.empty() &&
                       failed.contains(std::pair(workload.key, workload.backend)));
@@ -81,7 +80,6 @@ std::vector<const Record*> BestRecords(const Alternatives& alternatives, const T
 std::vector<double> OptionTimes(const Alternatives& alternatives,
                                 std::span<const double> points_us) {
   std::vector<double> times;
-  times.reserve(alternatives.options.size());
   for (const Option& option : alternatives.options) {
     double& us = times.emplace_back(0);
     for (const auto& [point, weight] : option.points) {
@@ -138,7 +136,7 @@ GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
   while (true) {
     GraphPlan planned = PlanCover(alternatives, FastestCover(alternatives, options_us, fallback),
                                   target, evidence.records);
-    if (!StrikeInexactOptions(alternatives, planned, options_us)) return planned;
+    if (!RuleOutInexactOptions(alternatives, planned, options_us)) return planned;
   }
 }
 

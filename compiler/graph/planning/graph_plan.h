@@ -10,7 +10,7 @@
 
 namespace whet {
 
-// A plan that has won a round of whole models.
+// A stored plan, which was the fastest when whole models were timed against each other.
 struct StandingPlan {
   Cover cover;
   std::vector<Record> records;  // The only ones that it uses.
@@ -28,10 +28,10 @@ struct GraphPlan {
   Cover cover;
   Partition partition;
   Plan plan;
-  bool standing = false;  // It is Evidence::standing.
+  bool standing = false;  // Whether it is the stored plan, Evidence::standing.
 };
 
-// The standing plan, if it suits the alternatives. Otherwise the cover with the fewest steps that
+// The stored plan, if it suits the alternatives. Otherwise the cover with the fewest steps that
 // have no record, and then the least time. A pure function, whatever the order of the records.
 GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
                     const Evidence& evidence);
@@ -50,8 +50,8 @@ std::vector<double> OptionTimes(const Alternatives& alternatives,
                                 std::span<const double> points_us);
 
 // The cover of least time. Times of different workloads are taken at different moments, so an
-// option that is not in `fallback` must win by a margin. One that is may have no time, and is then
-// chosen only where nothing else will do.
+// option that is not in `fallback` must win by a margin. An option in `fallback` may be unmeasured,
+// and is then chosen only if nothing else will do.
 Cover FastestCover(const Alternatives& alternatives, std::vector<double> options_us,
                    const Cover& fallback);
 

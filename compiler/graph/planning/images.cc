@@ -8,7 +8,7 @@
 namespace whet {
 namespace {
 
-// Notes the tensor, unless its channels lie elsewhere or all layouts would give the same bytes.
+// Adds the tensor if its channels are first or last, unless all layouts would give the same bytes.
 void AddImage(const Tensor& tensor, int channel_axis, int batch_axes, Images& images) {
   const int rank = static_cast<int>(tensor.shape.size());
   if (channel_axis != rank - 1 && channel_axis != batch_axes) return;

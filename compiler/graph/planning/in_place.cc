@@ -8,33 +8,33 @@
 namespace whet {
 namespace {
 
-// Where a form lies if it lies in a whole.
-struct Home {
+// Where a form is stored inside a concatenation.
+struct Location {
   const Join* whole;
   int64_t offset;
   int64_t row;
 };
-using Homes = std::map<int, Home>;
+using Locations = std::map<int, Location>;
 
-// Where the join itself lies, if its pieces can be or already are side by side.
-std::optional<Home> Settle(const Join& join, Homes& homes) {
+// The location of the join itself, if its pieces can be made adjacent or already are.
+std::optional<Location> Locate(const Join& join, Locations& locations) {
   const auto& pieces = join.concatenation.pieces;
-  const auto housed = [&](int form) { return homes.contains(form); };
-  if (std::ranges::none_of(join.pieces, housed)) {
+  const auto located = [&](int form) { return locations.contains(form); };
+  if (std::ranges::none_of(join.pieces, located)) {
     for (size_t i = 0; i < pieces.size(); ++i) {
-      homes[join.pieces[i]] = {&join, pieces[i].offset, pieces[i].row};
+      locations[join.pieces[i]] = {&join, pieces[i].offset, pieces[i].row};
     }
   }
-  if (!std::ranges::all_of(join.pieces, housed)) return std::nullopt;
-  const Home& first = homes.at(join.pieces[0]);
+  if (!std::ranges::all_of(join.pieces, located)) return std::nullopt;
+  const Location& first = locations.at(join.pieces[0]);
   for (size_t i = 0; i < pieces.size(); ++i) {
-    const Home& home = homes.at(join.pieces[i]);
-    if (home.whole != first.whole || home.offset != first.offset + pieces[i].offset ||
-        home.row != pieces[i].row) {
+    const Location& location = locations.at(join.pieces[i]);
+    if (location.whole != first.whole || location.offset != first.offset + pieces[i].offset ||
+        location.row != pieces[i].row) {
       return std::nullopt;
     }
   }
-  return Home{first.whole, first.offset, join.concatenation.row_stride};
+  return Location{first.whole, first.offset, join.concatenation.row_stride};
 }
 
 bool HasRowsOf(const Tensor& tensor, int64_t row) {
@@ -71,7 +71,7 @@ void MarkDenseForms(const std::map<std::string, std::pair<int, int64_t>>& rows,
 
 void AddInPlaceOptions(std::vector<Join> joins, FreshNames& names, Alternatives& alternatives) {
   CoverProblem& problem = alternatives.problem;
-  // The caller's tensors are where the caller has them, and parts do not nest.
+  // The caller's inputs and outputs cannot be moved, and parts do not nest.
   std::set<int> fixed(problem.wanted.begin(), problem.wanted.end());
   const std::set<int> wanted = fixed;
   for (const Join& join : joins) fixed.insert(join.output);
@@ -81,25 +81,25 @@ void AddInPlaceOptions(std::vector<Join> joins, FreshNames& names, Alternatives&
   });
   std::ranges::stable_sort(joins, std::greater(), [](const Join& j) { return j.pieces.size(); });
 
-  Homes homes;
+  Locations locations;
   std::map<std::string, std::pair<int, int64_t>> strided_rows;
   for (const Join& join : joins) {
-    const std::optional<Home> own = Settle(join, homes);
+    const std::optional<Location> own = Locate(join, locations);
     if (!own || (own->whole != &join && wanted.contains(join.output))) continue;
     const Concatenation& whole = own->whole->concatenation;
     const std::string& whole_name = alternatives.names[own->whole->output];
     Option option = join.option;
     option.whole_bytes = whole.rows * whole.row_stride * ByteSize(join.type);
     CoverProblem::Option wiring{join.output, join.pieces};
-    const auto place = [&](int form, const Home& home) {
-      Part& part = option.parts[alternatives.names[form]] = {whole_name, home.offset};
-      if (whole.rows == 1 || home.row == whole.row_stride) return;
-      part.row = home.row;
+    const auto place = [&](int form, const Location& location) {
+      Part& part = option.parts[alternatives.names[form]] = {whole_name, location.offset};
+      if (whole.rows == 1 || location.row == whole.row_stride) return;
+      part.row = location.row;
       part.row_stride = whole.row_stride;
       wiring.strided.push_back(form);
-      strided_rows[alternatives.names[form]] = {form, home.row};
+      strided_rows[alternatives.names[form]] = {form, location.row};
     };
-    for (const int form : join.pieces) place(form, homes.at(form));
+    for (const int form : join.pieces) place(form, locations.at(form));
     if (own->whole != &join) {
       place(join.output, *own);
     } else {

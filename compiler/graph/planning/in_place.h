@@ -20,8 +20,8 @@ struct Join {
 // Adds a kInPlace option for each join whose pieces can live inside it, and marks the forms that
 // the other options need in one piece.
 //
-// A tensor can live in only one place, so the largest joins choose first. A smaller one whose
-// pieces already lie side by side is then a stretch of the larger: all of a DenseNet block's
+// A tensor can be stored in only one place, so the largest joins choose first. A smaller one whose
+// pieces are already adjacent is then a range of the larger: all of a DenseNet block's
 // concatenations share one buffer.
 void AddInPlaceOptions(std::vector<Join> joins, FreshNames& names, Alternatives& alternatives);
 

@@ -29,17 +29,17 @@ bool LayoutChoices::CanHave(const Image& image, Layout layout) const {
   return layout != Layout::kBlocked || image.HasBlocks(scope_.block);
 }
 
-// What an epilogue reads lies like the output, and all else like the input. With `at_boundary`
+// What an epilogue reads gets the output's layout, and all else the input's. With `at_boundary`
 // false, the model's own inputs and outputs stay as they are.
-Relaying LayoutChoices::RelayingFor(const Fragment& fragment, Layout from, Layout to,
-                                    bool at_boundary) const {
-  Relaying relaying;
+LayoutChanges LayoutChoices::ChangesFor(const Fragment& fragment, Layout from, Layout to,
+                                        bool at_boundary) const {
+  LayoutChanges changes;
   NameSet decided;
   const auto decide = [&](const std::string& tensor, std::optional<Layout> layout) {
     const Image* image = Find(tensor);
     if (!decided.insert(tensor).second || image == nullptr || !layout) return;
     if (*layout == image->layout || (!at_boundary && boundary_.contains(tensor))) return;
-    if (CanHave(*image, *layout)) relaying[tensor] = *layout;
+    if (CanHave(*image, *layout)) changes[tensor] = *layout;
   };
   const Stage& last = fragment.stages.back();
   decide(last.tensor.name, to);
@@ -49,12 +49,12 @@ Relaying LayoutChoices::RelayingFor(const Fragment& fragment, Layout from, Layou
     for (const Expr& read : Reads(reduction.value_or(stage.body))) decide(read->tensor.name, from);
   }
   for (const Expr& read : Reads(last.body)) decide(read->tensor.name, to);
-  return relaying;
+  return changes;
 }
 
-std::vector<Relaying> LayoutChoices::RelayingsOf(const Fragment& fragment) const {
-  std::vector<Relaying> relayings = {{}};
-  if (images_.empty()) return relayings;
+std::vector<LayoutChanges> LayoutChoices::ChangesOf(const Fragment& fragment) const {
+  std::vector<LayoutChanges> all = {{}};
+  if (images_.empty()) return all;
   for (const Layout from : scope_.layouts) {
     for (const Layout to : scope_.layouts) {
       // Conversions are folded in only to and from channels last, and only into whole groups.
@@ -62,25 +62,26 @@ std::vector<Relaying> LayoutChoices::RelayingsOf(const Fragment& fragment) const
           (from == Layout::kLast || to == Layout::kLast) && fragment.kind == Fragment::Kind::kGroup;
       if (from != to && !folds) continue;
       for (const bool at_boundary : {false, true}) {
-        Relaying relaying = RelayingFor(fragment, from, to, at_boundary);
-        if (std::ranges::count(relayings, relaying) == 0) relayings.push_back(std::move(relaying));
+        LayoutChanges changes = ChangesFor(fragment, from, to, at_boundary);
+        if (std::ranges::count(all, changes) == 0) all.push_back(std::move(changes));
       }
     }
   }
-  return relayings;
+  return all;
 }
 
-std::vector<Stage> LayoutChoices::Relay(std::vector<Stage> stages, const Relaying& relaying) const {
-  if (relaying.empty()) return stages;
+std::vector<Stage> LayoutChoices::Apply(std::vector<Stage> stages,
+                                        const LayoutChanges& changes) const {
+  if (changes.empty()) return stages;
   for (Stage& stage : stages) {
     stage.body = ReplaceReads(stage.body, [&](const Expr& read) {
-      const auto layout = relaying.find(read->tensor.name);
-      if (layout == relaying.end()) return read;
+      const auto layout = changes.find(read->tensor.name);
+      if (layout == changes.end()) return read;
       const Image& image = images_.at(layout->first);
       return Read(image.StoredAs(layout->second, scope_.block),
                   image.PositionIn(layout->second, scope_.block, read->indices));
     });
-    if (const auto layout = relaying.find(stage.tensor.name); layout != relaying.end()) {
+    if (const auto layout = changes.find(stage.tensor.name); layout != changes.end()) {
       stage = images_.at(layout->first).Storing(stage, layout->second, scope_.block);
     }
   }
@@ -88,25 +89,25 @@ std::vector<Stage> LayoutChoices::Relay(std::vector<Stage> stages, const Relayin
 }
 
 std::optional<Layout> LayoutChoices::LayoutOf(const std::string& tensor,
-                                              const Relaying& relaying) const {
-  if (const auto found = relaying.find(tensor); found != relaying.end()) return found->second;
+                                              const LayoutChanges& changes) const {
+  if (const auto found = changes.find(tensor); found != changes.end()) return found->second;
   const Image* image = Find(tensor);
   return image == nullptr ? std::nullopt : std::optional(image->layout);
 }
 
-int LayoutChoices::Misplaced(const std::string& tensor, const Relaying& relaying) const {
+int LayoutChoices::Misplaced(const std::string& tensor, const LayoutChanges& changes) const {
   const Image* image = Find(tensor);
   if (image == nullptr) return 0;
   const auto first =
       std::ranges::find_if(scope_.layouts, [&](Layout layout) { return CanHave(*image, layout); });
   const bool stays = boundary_.contains(tensor) || first == scope_.layouts.end() ||
                      std::ranges::count(scope_.layouts, image->layout) > 0;
-  return LayoutOf(tensor, relaying) != (stays ? image->layout : *first) ? 1 : 0;
+  return LayoutOf(tensor, changes) != (stays ? image->layout : *first) ? 1 : 0;
 }
 
-bool LayoutChoices::InScope(const std::string& tensor, const Relaying& relaying) const {
-  return Misplaced(tensor, relaying) == 0 ||
-         std::ranges::count(scope_.layouts, LayoutOf(tensor, relaying)) > 0;
+bool LayoutChoices::InScope(const std::string& tensor, const LayoutChanges& changes) const {
+  return Misplaced(tensor, changes) == 0 ||
+         std::ranges::count(scope_.layouts, LayoutOf(tensor, changes)) > 0;
 }
 
 }  // namespace whet

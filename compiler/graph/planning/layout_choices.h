@@ -14,7 +14,7 @@
 namespace whet {
 
 // The images of a fragment that are not in the graph's own layout.
-using Relaying = std::map<std::string, Layout>;
+using LayoutChanges = std::map<std::string, Layout>;
 
 class LayoutChoices {
  public:
@@ -27,17 +27,18 @@ class LayoutChoices {
   void AddLike(const Tensor& tensor, const std::string& original);
 
   // The graph's own layouts come first, even outside the scope, so that there is always a cover.
-  std::vector<Relaying> RelayingsOf(const Fragment& fragment) const;
-  std::vector<Stage> Relay(std::vector<Stage> stages, const Relaying& relaying) const;
+  std::vector<LayoutChanges> ChangesOf(const Fragment& fragment) const;
+  std::vector<Stage> Apply(std::vector<Stage> stages, const LayoutChanges& changes) const;
 
-  std::optional<Layout> LayoutOf(const std::string& tensor, const Relaying& relaying) const;
-  // 1 if the tensor is not where the scope's default cover would have it, and otherwise 0.
-  int Misplaced(const std::string& tensor, const Relaying& relaying) const;
-  bool InScope(const std::string& tensor, const Relaying& relaying) const;
+  std::optional<Layout> LayoutOf(const std::string& tensor, const LayoutChanges& changes) const;
+  // 1 if the tensor has another layout than in the scope's default cover, and otherwise 0.
+  int Misplaced(const std::string& tensor, const LayoutChanges& changes) const;
+  bool InScope(const std::string& tensor, const LayoutChanges& changes) const;
 
  private:
   bool CanHave(const Image& image, Layout layout) const;
-  Relaying RelayingFor(const Fragment& fragment, Layout from, Layout to, bool at_boundary) const;
+  LayoutChanges ChangesFor(const Fragment& fragment, Layout from, Layout to,
+                           bool at_boundary) const;
 
   const Scope& scope_;
   Images images_;

@@ -1,4 +1,4 @@
-// What a plan passed over, for people.
+// The options that a plan did not choose, for people.
 #pragma once
 
 #include <span>
@@ -12,9 +12,9 @@ namespace whet {
 struct Loser {
   int option = 0;
   double own_us = 0;  // Of its step; 0 if it has none.
-  // What the whole model would take more with it, conversions and all. Below 0 if the records
-  // favour it, but by too little, or against a timing of the whole model. kUnavailable if the
-  // steps that it needs around it were not measured.
+  // How much longer the whole model would take with it, conversions included. Below 0 if the
+  // records favour it, but by too little or against a timing of the whole model. kUnavailable if
+  // the steps that it needs around it were not measured.
   double extra_us = 0;
 };
 

@@ -80,7 +80,6 @@ std::vector<const Record*> NearMatches::Rank(const Workload& workload, const Siz
   }
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
   std::vector<const Record*> nearest;
-  nearest.reserve(ranked.size());
   for (const auto& [distance, record] : ranked) nearest.push_back(record);
   return nearest;
 }

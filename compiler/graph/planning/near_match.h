@@ -11,7 +11,7 @@
 
 namespace whet {
 
-// Ranks records by how well their schedules should carry over, and words what sets them apart.
+// Ranks records by how well their schedules should carry over, and describes how they differ.
 // Parses each key once, so one object should serve a whole plan.
 class NearMatches {
  public:

@@ -92,8 +92,8 @@ class WorkloadPlanner {
     });
   }
 
-  // The weight of the points without a record, whether the heaviest bars the layout, and the
-  // slowdown against the best of any layout.
+  // Ranks a weight layout by the weight of the points without a record, whether kBarredSlowdown
+  // rules it out, and its slowdown against the best of any layout.
   std::tuple<double, bool, double> Regret(const RecordsBySize& records) const {
     const TuningPoint& heaviest = Heaviest();
     double unmeasured = 0;

@@ -55,8 +55,8 @@ Sizes CommonestSizes(const Dimensions& dimensions);
 std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions);
 
 // A workload's heaviest point has the most operations, times its weight. Without records it decides
-// the weight layout, which all sizes share. With them it bars any layout that takes this many times
-// as long there as the best, so that tuning for small sizes does not spoil the large ones.
+// the weight layout, which all sizes share. With records, a layout is ruled out if it takes this
+// many times as long there as the best, so that tuning small sizes does not spoil the large ones.
 inline constexpr double kBarredSlowdown = 1.25;
 
 enum class Match : uint8_t {

@@ -2,7 +2,6 @@
 // however many ranges the model has.
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "compiler/graph/planning/plan.h"
@@ -44,7 +43,6 @@ std::vector<Sizes> Ladder(const Dimensions& dimensions, size_t workload_symbols)
   const int wanted = 1 + static_cast<int>(std::ceil(top * std::log(span) / std::log(kRungRatio)));
   const int rungs = std::clamp(wanted, 2, corners ? 3 : kMaxRungs);
   std::vector<Sizes> ladder;
-  ladder.reserve(rungs + dimensions.size());
   for (int i = 0; i < rungs; ++i) ladder.push_back(RungOfAll(dimensions, top * i / (rungs - 1)));
   // One size large and the others small, like a decoder's long past and single new token.
   for (const auto& [name, dimension] : dimensions) {

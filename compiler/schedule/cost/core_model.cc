@@ -99,7 +99,7 @@ class TileModel {
     return DistinctLoads(access, counts_, schedule_.vector_axis);
   }
 
-  // Vectors that lie across the rows of the tensor are transposed a few at a time.
+  // Vectors along another axis than the contiguous one are transposed a few at a time.
   double StoreCost(const Access& store) const {
     const double plain = LoadCost(stage_, store, schedule_);
     const int across = schedule_.vector_axis;
@@ -135,7 +135,7 @@ class TileModel {
     return all - inner;
   }
 
-  // Whether a tile's rows lie such a round distance apart that they evict each other from L1.
+  // Whether a tile's rows map to so few sets of L1 that they evict each other.
   bool RowsCollide(const Access& access) const {
     constexpr int64_t kWayBytes = 4096;
     constexpr double kSpareWays = 8;  // The weights need the others.
@@ -246,8 +246,7 @@ void AddTiles(TileModel& model, const StageSchedule& schedule, const PerLoop& re
       total = {total.cycles, cost.registers, cost.loads_per_operation};
     return;
   }
-  const int lanes = std::cmp_equal(axis, schedule.vector_axis) ? schedule.lanes : 1;
-  const double length = std::ceil(region[axis] / lanes);
+  const double length = std::ceil(region[axis] / LanesAlong(schedule, static_cast<int>(axis)));
   const double full = std::floor(length / schedule.registers[axis]);
   const double rest = length - full * schedule.registers[axis];
   for (const auto& [count, size] :

@@ -151,7 +151,7 @@ class PassModel {
     }
   }
 
-  // Goes out through a loop of `trips` turns, after which the loops cover `cover`.
+  // Accounts for the next loop outwards, of `trips` turns, with which the loops cover `cover`.
   void WalkLoop(Member& member, const PerLoop& cover, double trips) const {
     if (trips <= 1) return;
     double turn_bytes = 0;

@@ -101,13 +101,7 @@ class Profiler {
   }
 
   LoopSet LoopsIn(const std::vector<Index>& indices) const {
-    LoopSet set = 0;
-    for (const Index& index : indices) {
-      for (size_t loop = 0; loop < loops().size(); ++loop) {
-        if (index.Uses(loops()[loop])) set |= LoopSet{1} << loop;
-      }
-    }
-    return set;
+    return profile_.contraction.LoopsOf(VarsOf(indices));
   }
 
   // Requires that all the node's users have been counted.
@@ -148,7 +142,7 @@ class Profiler {
 
   void CountRead(const Expr& read, const Use& use) {
     Access access = Describe(read->tensor, read->indices);
-    // A pinned tile takes every way through its conditions.
+    // A pinned register tile evaluates every branch of its conditions.
     access.copies = rules_.pinned.empty() ? use.times : std::max(use.times, 1.0);
     access.guard_loops = use.guard_loops;
     access.in_reduction = InReduction(access.loops);

@@ -1,4 +1,4 @@
-// A stage boiled down to numbers, at one size: all that the cost model needs, and quick to consult.
+// A stage summarised in numbers, at one size: all that the cost model needs, and quick to consult.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +17,12 @@ namespace whet {
 // One number for each loop of a stage.
 using PerLoop = absl::InlinedVector<double, 10>;
 
-// The stage's store, or those of its reads of one tensor that move alike.
+// The stage's store, or its reads of one tensor that are a fixed distance apart.
 struct Access {
   // How one index moves with the loops.
   struct Dimension {
     double extent;
-    double spread = 0;  // Between its least and greatest value while the loops stand still.
+    double spread = 0;  // Between its least and greatest value within one iteration.
     absl::InlinedVector<std::pair<int, double>, 2> slopes;  // By loop.
 
     // The number of values it takes while each loop takes `cover` values.

@@ -7,7 +7,6 @@
 //
 // Both forms have the same stages and differ in where the scores may be placed, so between them
 // they have every schedule of those stages, and none twice.
-#include <algorithm>
 
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/implementation.h"

@@ -14,7 +14,8 @@
 
 namespace whet {
 
-// What makes the conditions in one stage fold away. A stage that has rules is not worth inlining.
+// Constraints on a stage's schedule that make its conditions fold away. A stage that has them is
+// not worth inlining.
 struct StageRules {
   // The register tile, with 0 on the axes left free. Empty if all are.
   std::vector<int> pinned;
@@ -22,15 +23,15 @@ struct StageRules {
   std::optional<int> cut_axis;
 };
 
-// Watches over a rewrite that is accurate on most data but not on all. Tests at run time find the
+// Checks a rewrite that is accurate on most data but not on all. Tests at run time find the
 // elements of one stage that may be too far off, and those are computed again as the workload wrote
-// them. A schedule says nothing about any of this: guard_nests.h chooses the loops.
+// them. A schedule says nothing about any of this: lowering/guard_nests.h chooses the loops.
 struct Guard {
   // The first of the stages that the rewrite put in. The tests read what it reads.
   std::string first;
   // Each reads the one before it or the workload's tensors. They are not in Rewritten::program.
   std::vector<Stage> tests;
-  // Has the tensor of the stage that is watched over, and reads constants that need no packing.
+  // Recomputes the guarded stage's tensor, and reads constants that need no packing.
   Stage plain;
   int vector_axis;  // Of `plain`.
   // A read of the last test, in terms of plain's axes other than that one.

@@ -10,7 +10,6 @@
 // and widening each byte once here takes a third of the instructions out of the inner loop. That
 // pays for a dense layer too, unless it has so few rows that fetching the doubled weights sets its
 // pace.
-#include <algorithm>
 
 #include "compiler/schedule/implementations/convolution.h"
 #include "compiler/schedule/implementations/implementation.h"
@@ -18,7 +17,7 @@
 namespace whet {
 namespace {
 
-// Each gets loops of its own. Beyond this the code would be too long, and positions are divided.
+// Each tap gets its own loops. With more the code would be too long, so divisions find the tap.
 constexpr int64_t kMostCopiedTaps = 64;
 
 // An axis of the stage on which the image depends, through axis / group alone.
@@ -61,8 +60,8 @@ class MatmulRewriter {
       reused_ =
           reused_ || (in_image.contains(axis) ? pixels_.back().group > 1 : axis.extent() != 1);
     }
-    // Rows run the way that the image is stored, so that whole vectors are copied. But a dot
-    // product needs its bytes side by side.
+    // The copy is stored in the image's order, so that whole vectors are copied. But a dot product
+    // needs its bytes side by side.
     terms_last_ = ByteSize(found_.image->type) == 1 ||
                   (!found_.channels.empty() &&
                    UsesAny(Unpadded(found_.image)->indices.back(), found_.channels));

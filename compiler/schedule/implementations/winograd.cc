@@ -7,7 +7,7 @@
 // rounding error, and weights 1.8 or 4 times as large. So it stops paying on small images with many
 // channels, where fetching the weights takes longer than using them.
 //
-// In f32 the transforms mix the neighbours in a block, so winograd_guard.h watches over them.
+// In f32 the transforms mix the neighbours in a block, so winograd_guard.h checks their error.
 //
 // On bytes, the transforms for m = 2 fit i16, once the weights are doubled along each dimension.
 // The sums are then a power of two times the direct form's, exactly.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 namespace whet {
 namespace {
@@ -12,17 +11,17 @@ namespace {
 constexpr double kMostContrast = 24;
 // Filters differ, so on flat data the signal is below the noise: by a factor of 4 with random
 // weights, and of 10 to 50 with trained ones. Up to this factor is made up for. Beyond it, as when
-// some filters ignore the channels that others heed, fewer blocks pass, and in the end none.
+// some filters ignore the channels that others use, fewer blocks pass, and in the end none.
 constexpr double kMostSpread = 64;
 // Some weight of a channel is always small by chance. One that is this many times smaller than its
 // place suggests lowers the channel's signal, so an exact zero takes the channel out of it.
 constexpr double kChanceSmallness = 4096;
-// The noise is summed as |x| * (|x| * (heed * kNoiseUnit)^2 + 1), so that no value is too small to
-// count. The 1 outweighs the square for values under about 1e-13, whose blocks then fail.
+// The noise is summed as |x| * (|x| * (sensitivity * kNoiseUnit)^2 + 1), so that no value is too
+// small to count. The 1 outweighs the square for values under about 1e-13, whose blocks then fail.
 constexpr double kNoiseUnit = 0x1p30;
 // With these three, nothing overflows in the transforms or the products of a block that passes.
 constexpr double kMostNoise = 0x1p63;
-constexpr double kLeastHeed = 0x1p-64;
+constexpr double kLeastSensitivity = 0x1p-64;
 constexpr double kMostWeight = 0x1p50;
 // Weights that are all multiples of one over this were made by hand, as for counting the pixels of
 // a mask. Their plain sums are often exact, so no block passes.
@@ -61,10 +60,10 @@ class GuardMaker {
         taps_(CountOf(found.taps)) {}
 
   Guard Make(const std::string& first) {
-    const Tensor heed = AddHeed();
-    const Stage pixels = Pixels(heed);
+    const Tensor sensitivity = AddSensitivity();
+    const Stage pixels = Pixels(sensitivity);
     const Stage noise = Noise(pixels.tensor);
-    const Stage signal = Signal(pixels.tensor, heed);
+    const Stage signal = Signal(pixels.tensor, sensitivity);
     const Stage fails = Fails(noise.tensor, signal.tensor);
     const Stage& stage = found_.stage;
     const Var across = VectorFilter();
@@ -95,7 +94,7 @@ class GuardMaker {
   // [kNoise or kSignal, channel] weighs the pixels, and [half, channels + tap] the windows. A
   // filter's weights count as shares of its total. A filter of zeros has shares that are NaN, which
   // kMinOf and kMaxOf pass over.
-  Tensor AddHeed() {
+  Tensor AddSensitivity() {
     const Extent filters = CountOf(found_.filters);
     const Stage weights =
         MakeStage(Name("_taps"), {taps_, channels_, filters}, [&](const auto& at) {
@@ -138,10 +137,11 @@ class GuardMaker {
     });
     const Stage bounds = MakeStage(Name("_bounds"), {2, channels_}, [&](const auto& at) {
       const auto share = [&](const Index& f) { return Read(shares.tensor, {at[0], at[1], f}); };
-      return When({kNoise - at[0]}, AtLeast(Over(Op::kMaxOf, filters, share), F32(kLeastHeed)),
+      return When({kNoise - at[0]},
+                  AtLeast(Over(Op::kMaxOf, filters, share), F32(kLeastSensitivity)),
                   AtMost(Over(Op::kMinOf, filters, share), F32(1)));
     });
-    // What multiplies the heed of the noise's channels, and that of each half's taps.
+    // The factors of the sensitivity: for each half's taps, and then for the noise's channels.
     const Stage scales = MakeStage(Name("_scales"), {3}, [&](const auto& at) {
       const auto all = [&](int kind) {
         return Over(Op::kSum, filters, [&](const Index& filter) { return total(kind, filter); });
@@ -151,7 +151,7 @@ class GuardMaker {
       return When({at[0] - 2}, Select(suits, F32(kNoiseUnit), Infinite()),
                   SignalScale(bounds.tensor, tap_shares.tensor, at[0]));
     });
-    const Stage heed = MakeStage(Name("_heed"), {2, channels_ + taps_}, [&](const auto& at) {
+    const Stage sensitivity = MakeStage(Name("_heed"), {2, channels_ + taps_}, [&](const auto& at) {
       const Index tap = at[1] - channels_;
       const Expr of_tap =
           When({InHalf(at[0], tap)}, Read(tap_shares.tensor, {tap}) * Read(scales.tensor, {at[0]}),
@@ -161,7 +161,7 @@ class GuardMaker {
       return When({tap}, of_tap, When({kNoise - at[0]}, of_noise, bound));
     });
     return rewritten_.AddConstant(found_.weight->tensor,
-                                  {weights, sums, tap_shares, shares, bounds, scales, heed});
+                                  {weights, sums, tap_shares, shares, bounds, scales, sensitivity});
   }
 
   // Makes the signal of a half kMostContrast times the noise, on flat data.
@@ -195,14 +195,14 @@ class GuardMaker {
   }
 
   // [kNoise or kSignal, position in the padded image]
-  Stage Pixels(const Tensor& heed) const {
+  Stage Pixels(const Tensor& sensitivity) const {
     Shape shape = Outputs();
     for (const Slide& slide : found_.slides) {
       shape[found_.PlaceOf(slide)] = slide.Reach(shape[found_.PlaceOf(slide)]);
     }
     return MakeStage(Name("_pixels"), After(2, shape), [&](const std::vector<Index>& at) {
       const Expr pixel = Magnitude(found_.Pixel({at.begin() + 1, at.end()}, {}));
-      const Expr weight = Read(heed, {at[0], JointIndex(found_.channels)});
+      const Expr weight = Read(sensitivity, {at[0], JointIndex(found_.channels)});
       return Reduce(Op::kSum, found_.channels,
                     pixel * When({kNoise - at[0]}, pixel * weight + F32(1), weight));
     });
@@ -222,7 +222,7 @@ class GuardMaker {
   }
 
   // [half, output]. It is infinite for the outputs that only fill up a block.
-  Stage Signal(const Tensor& pixels, const Tensor& heed) const {
+  Stage Signal(const Tensor& pixels, const Tensor& sensitivity) const {
     return MakeStage(Name("_signal"), After(2, Outputs()), [&](const std::vector<Index>& at) {
       std::vector<Index> pixel(at.begin() + 1, at.end());
       std::vector<Index> exists;
@@ -231,7 +231,7 @@ class GuardMaker {
         exists.push_back(found_.stage.tensor.shape[slide.axis] - 1 - along);
         along = along * slide.stride + slide.tap;
       }
-      const Expr of_tap = Read(heed, {at[0], channels_ + JointIndex(found_.taps)});
+      const Expr of_tap = Read(sensitivity, {at[0], channels_ + JointIndex(found_.taps)});
       return Reduce(Op::kSum, found_.taps, Read(pixels, After(kSignal, pixel)) * of_tap) +
              When(exists, F32(0), Infinite());
     });

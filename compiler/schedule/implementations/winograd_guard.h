@@ -6,9 +6,9 @@
 // guard compares
 //
 //   noise   the root of the sum of squares over the block, each channel weighed as by the filter
-//           that heeds it most, with
+//           that depends on it most, with
 //   signal  the sum of |pixel| over each output's window, each channel and tap weighed as by the
-//           filter that heeds it least.
+//           filter that depends on it least.
 //
 // A block passes if no signal is far below the noise. Sums over all channels are steady where
 // single values are not, so ReLU's zeros pass. Squares are how rounding errors add up, and make one

@@ -80,7 +80,7 @@ StageSchedule TestSchedule(const Stage& test, const Target& target) {
   const std::vector<Expr> reads = Reads(contraction.reduction.value_or(test.body));
   if (reads.empty()) return schedule;
 
-  // The first read is of the data. An axis that it lacks has the few sums that share each load.
+  // The first read is of the data. If it lacks the first axis, that axis's sums share each load.
   const Expr& data = reads[0];
   if (!FreeVars(data).contains(test.axes[0]) && test.tensor.shape[0] == 2)
     schedule.registers[0] = 2;

@@ -9,11 +9,11 @@
 
 namespace whet {
 
-// Fails if a stage that a guard watches over is inlined, and so has no elements to replace.
+// Fails if a guarded stage is inlined, and so has no elements to replace.
 absl::Status CheckGuards(const Rewritten& rewritten, const std::vector<StageSchedule>& stages);
 
-// `stages`, with those on their own whose results a guard needs after their cache tile is gone.
-// Requires placements that are possible.
+// `stages`, changed so that a stage is computed whole if a guard needs its result after its cache
+// tile is gone. Requires placements that are possible.
 std::vector<StageSchedule> KeepInputsOfGuards(const Rewritten& rewritten,
                                               std::vector<StageSchedule> stages);
 
@@ -21,7 +21,7 @@ std::vector<StageSchedule> KeepInputsOfGuards(const Rewritten& rewritten,
 Guard InlineIntoGuard(Guard guard, const std::vector<Stage>& inlined,
                       const std::vector<StageSchedule>& stages);
 
-// Has cache tiles, which count only for a last test that runs on its own.
+// Its cache tiles matter only for a last test that runs as a parallel loop of its own.
 StageSchedule TestSchedule(const Stage& test, const Target& target);
 
 // Its loops over the axes that Guard::fails uses come first.

@@ -192,7 +192,7 @@ class NestMaker {
   Nest nest_;
 };
 
-// A nest that reads every operand as it lies.
+// Appends a nest that packs none of its operands.
 absl::Status AppendUnpacked(const Stage& stage, const StageSchedule& schedule, const Target& target,
                             std::vector<UnplacedNest>& nests) {
   Rewritten without_constants;

@@ -78,9 +78,11 @@ std::optional<std::set<int64_t>> Lengths(const Index& length) {
   return lengths;
 }
 
-// A few known remainders each get a tile of just their size. Otherwise powers of two make up any.
-void ChooseTileSizes(Span& span, int64_t size, int64_t lanes) {
+// A few known remainders each get a tile of just their size. Others are covered by powers of two.
+void ChooseTileSizes(Span& span, const StageSchedule& schedule, int axis) {
   constexpr size_t kMostExactSizes = 3;
+  const int64_t size = TileSize(schedule, axis);
+  const int64_t lanes = LanesAlong(schedule, axis);
   if (size == 1) {
     span.sizes = {1};
     return;
@@ -126,36 +128,33 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
     if (VarsOf({lowest}).empty()) lowest = Max(lowest, 0);
     if (VarsOf({highest}).empty()) highest = Min(highest, extent - 1);
     if (Contains(packed_loops, axis)) lowest = FloorDiv(lowest, size) * size;
-    const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
     Span span{Max(lowest, 0), Min(highest + 1, extent), Capacity(highest + 1 - lowest, extent)};
-    ChooseTileSizes(span, size, lanes);
+    ChooseTileSizes(span, nest.schedule, axis);
     // Tiles at the borders would each need code of their own. Sliding them inwards costs less.
-    if (span.sizes.size() > 2 && lanes == 1 && !Contains(packed_loops, axis) &&
-        extent.is_constant() && span.capacity.is_constant()) {
+    if (span.sizes.size() > 2 && LanesAlong(nest.schedule, axis) == 1 &&
+        !Contains(packed_loops, axis) && extent.is_constant() && span.capacity.is_constant()) {
       lowest = Min(span.begin, extent - span.capacity);
       highest = lowest + span.capacity - 1;
       span = {lowest, highest + 1, span.capacity};
-      ChooseTileSizes(span, size, lanes);
+      ChooseTileSizes(span, nest.schedule, axis);
     }
     nest.region.push_back(std::move(span));
   }
 }
 
 void ShareRegion(const Nest& nest, Nest& fallback) {
-  const StageSchedule& schedule = fallback.schedule;
   for (int axis = 0; axis < std::ssize(nest.region); ++axis) {
     const Span& span = nest.region[axis];
     ChooseTileSizes(fallback.region.emplace_back(span.begin, span.end, span.capacity),
-                    TileSize(schedule, axis), axis == schedule.vector_axis ? schedule.lanes : 1);
+                    fallback.schedule, axis);
   }
 }
 
 void CutRegion(Nest& nest, int axis) {
   const Span& whole = nest.region[axis];
-  const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
   for (const auto& [begin, end, value] : Segments(nest.stage, axis)) {
     Span span{Max(whole.begin, begin), Min(whole.end, end), Min(whole.capacity, end - begin)};
-    ChooseTileSizes(span, TileSize(nest.schedule, axis), lanes);
+    ChooseTileSizes(span, nest.schedule, axis);
     nest.cuts.push_back({std::move(span), value});
   }
 }

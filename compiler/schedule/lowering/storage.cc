@@ -1,6 +1,5 @@
 #include "compiler/schedule/lowering/storage.h"
 
-#include <algorithm>
 #include <set>
 
 #include "compiler/schedule/contraction.h"

@@ -64,7 +64,7 @@ std::vector<StageSchedule> Vary(const StageSchedule& schedule, T StageSchedule::
   return varied;
 }
 
-// Loops of a single turn go first, in rising order, since their place is of no account.
+// Loops of a single turn go first, in rising order, since their position makes no difference.
 void SortIdleFirst(std::vector<int>& order, const std::function<bool(int)>& idle) {
   const auto busy = std::stable_partition(order.begin(), order.end(), idle);
   std::sort(order.begin(), busy);
@@ -165,7 +165,7 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
   }
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
   register_tiles_.clear();
-  // Many tiles differ little. Keep the best few of each width, and none that is hopeless.
+  // Many tiles differ little. Keep the best few of each width, and none that is far slower.
   constexpr int kKeptPerWidth = 6;
   std::map<std::pair<int, int>, int> kept;
   for (auto& [cycles, tile] : ranked) {

@@ -76,9 +76,9 @@ class Space::Impl {
     return within;
   }
 
-  const Subspace& PickHopeful(Random& random) const {
-    const std::vector<const Subspace*> hopeful = Within(kHopelessFactor);
-    return *hopeful[Below(hopeful.size(), random)];
+  const Subspace& PickPromising(Random& random) const {
+    const std::vector<const Subspace*> promising = Within(kHopelessFactor);
+    return *promising[Below(promising.size(), random)];
   }
 
  private:
@@ -121,7 +121,7 @@ std::vector<Schedule> Space::Defaults() const {
 }
 
 Schedule Space::Sample(Random& random) const {
-  return Resample(impl_->PickHopeful(random).Default(), random);
+  return Resample(impl_->PickPromising(random).Default(), random);
 }
 
 Schedule Space::Resample(const Schedule& schedule, Random& random) const {
@@ -139,7 +139,7 @@ Schedule Space::Mutate(const Schedule& schedule, Random& random) const {
   constexpr int kAttempts = 32;
   const Subspace& subspace = *impl_->Find(schedule);
   if (Below(16, random) == 0) {
-    const Subspace& other = impl_->PickHopeful(random);
+    const Subspace& other = impl_->PickPromising(random);
     if (&other != &subspace) return other.Default();
   }
   const std::vector<Subspace::Choice> choices = subspace.Choices(schedule);

@@ -35,7 +35,7 @@ class Space {
   Schedule Default() const;
   // The default of each implementation that applies: Default(), then by rising Estimate.
   std::vector<Schedule> Defaults() const;
-  // Sample and Mutate move to no implementation whose default is hopeless beside the best.
+  // Sample and Mutate choose no implementation whose default is far slower than the best.
   Schedule Sample(Random& random) const;
   // A sample with the implementation of `schedule`.
   Schedule Resample(const Schedule& schedule, Random& random) const;

@@ -93,7 +93,7 @@ std::string Subspace::WeightLayout(const Schedule& schedule) const {
   return parts.empty() ? "plain" : absl::StrJoin(parts, " ");
 }
 
-bool Subspace::Settle(Schedule& schedule) const {
+bool Subspace::Canonicalize(Schedule& schedule) const {
   if (!graph_.Hosts(schedule.stages).ok()) return false;
   const std::vector<StageChoices>& choices = ChoicesOf(schedule);
   for (size_t i = 0; i < choices.size(); ++i) {
@@ -126,7 +126,7 @@ std::vector<StageSchedule> Subspace::Placements(const Schedule& schedule, int st
   StageSchedule moved = current.placement == Placement::kInline ? choices.Initial() : current;
   moved.placement = Placement::kInside;
   std::vector<StageSchedule> placements = {moved};
-  // On its own it needs tiles to share among the threads.
+  // A stage that is computed whole needs cache tiles to share among the threads.
   moved.placement = Placement::kOwn;
   if (current.placement != Placement::kOwn) {
     placements.push_back(choices.SharedAmongThreads(moved));
@@ -151,7 +151,7 @@ std::vector<Schedule> Subspace::Alternatives(const Schedule& schedule, Choice ch
     if (alternatives.size() == most) break;
     Schedule other = schedule;
     other.stages[choice.stage] = std::move(option);
-    if (Settle(other) && other != schedule && std::ranges::count(alternatives, other) == 0) {
+    if (Canonicalize(other) && other != schedule && std::ranges::count(alternatives, other) == 0) {
       alternatives.push_back(std::move(other));
     }
   }
@@ -174,7 +174,7 @@ Schedule Subspace::Start(const std::vector<StageSchedule>& placements,
     stage.placement = placements[i].placement;
     if (stage.placement == Placement::kOwn) stage = choices[i].SharedAmongThreads(stage);
   }
-  WHET_CHECK(Settle(schedule), schedule.ToString());
+  WHET_CHECK(Canonicalize(schedule), schedule.ToString());
   return schedule;
 }
 
@@ -201,7 +201,7 @@ std::optional<Schedule> Subspace::WithTilesInL2(Schedule schedule) const {
     if (halved.empty()) return std::nullopt;
     schedule = std::ranges::min(halved, {}, [&](const Schedule& each) { return Cycles(each); });
   }
-  return Settle(schedule) ? std::optional(schedule) : std::nullopt;
+  return Canonicalize(schedule) ? std::optional(schedule) : std::nullopt;
 }
 
 Schedule Subspace::Descend(Schedule schedule, Layout layout) const {
@@ -272,7 +272,7 @@ std::optional<Schedule> Subspace::Adapt(const Schedule& foreign) const {
         stage, usual.placement == Placement::kInline ? choices[i].Initial() : usual);
     schedule.stages[i].placement = stage.placement;
   }
-  return Settle(schedule) ? std::optional(schedule) : std::nullopt;
+  return Canonicalize(schedule) ? std::optional(schedule) : std::nullopt;
 }
 
 }  // namespace whet

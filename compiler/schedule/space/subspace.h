@@ -61,7 +61,7 @@ class Subspace {
   const View& ViewOf(const Schedule& schedule) const;
   const std::vector<StageChoices>& ChoicesOf(const Schedule& schedule) const;
   // Makes `schedule` canonical, and says whether it is legal.
-  bool Settle(Schedule& schedule) const;
+  bool Canonicalize(Schedule& schedule) const;
   std::vector<StageSchedule> Placements(const Schedule& schedule, int stage) const;
   Schedule Start(const std::vector<StageSchedule>& placements, bool weights_outermost) const;
   // For several stages that share cache tiles too large for L2: the same with tiles that fit.
