@@ -14,22 +14,64 @@ using enum Type;
 // The first whose prefix matches applies. The ports and latencies are those of a generic core of
 // today. They rank register tiles well on every CPU tried, and measurement finds the rest.
 constexpr auto kCores = std::to_array<Core>({
+    // CPU, vector and load ports, issue width, latency, four bandwidths, gains from streams.
     {"intel", 2, 2, 5, 4, 32, 16, 6, 6, true},
     {"", 2, 2, 5, 4, 32, 16, 6, 6, false},
 });
 
-// The best come first. At least three ports take 256 bits of integers, where two take 512.
-// clang-format off
+// The best come first. At least three ports take pair products of up to 256 bits, where two take
+// floats or 512 bits.
 constexpr auto kDotInstructions = std::to_array<DotInstruction>({
-  {kX86, "avx512vnni", kU8,  kI8,  16, 4, {2, 1, 0, 0, 1, 0}, kAccumulate,       "llvm.x86.avx512.vpdpbusd.512"},
-  {kX86, "avxvnni",    kU8,  kI8,  8,  4, {2, 1, 0, 0, 1, 0}, kAccumulate,       "llvm.x86.avx512.vpdpbusd.256"},
-  {kX86, "avx512bw",   kU8,  kI8,  16, 4, {2, 4, 2, 3, 2, 2}, kWidenedPairs,     "llvm.x86.avx512.pmaddw.d.512"},
-  {kX86, "avx2",       kU8,  kI8,  8,  4, {3, 4, 2, 3, 2, 2}, kWidenedPairs,     "llvm.x86.avx2.pmadd.wd"},
-  {kX86, nullptr,      kU8,  kI8,  4,  4, {3, 4, 2, 3, 2, 2}, kWidenedPairs,     "llvm.x86.sse2.pmadd.wd"},
-  {kX86, "avx512bw",   kI16, kI16, 16, 2, {2, 2, 0, 0, 1, 1}, kPairs,            "llvm.x86.avx512.pmaddw.d.512"},
-  {kX86, "avx2",       kI16, kI16, 8,  2, {3, 2, 0, 0, 1, 1}, kPairs,            "llvm.x86.avx2.pmadd.wd"},
-  {kX86, nullptr,      kI16, kI16, 4,  2, {3, 2, 0, 0, 1, 1}, kPairs,            "llvm.x86.sse2.pmadd.wd"},
-  {kArm, "dotprod",    kU8,  kI8,  4,  4, {2, 2, 0, 0, 2, 2}, kAccumulateSigned, "llvm.aarch64.neon.sdot"},
+    // Architecture, feature, values, weights, lanes, terms, cost, emitter, intrinsic.
+    {kX86,
+     "avx512vnni",
+     kU8,
+     kI8,
+     16,
+     4,
+     {2, 1, 0, 0, 1, 0},
+     kAccumulate,
+     "llvm.x86.avx512.vpdpbusd.512"},
+    {kX86,
+     "avxvnni",
+     kU8,
+     kI8,
+     8,
+     4,
+     {2, 1, 0, 0, 1, 0},
+     kAccumulate,
+     "llvm.x86.avx512.vpdpbusd.256"},
+    {kX86,
+     "avx512bw",
+     kU8,
+     kI8,
+     16,
+     4,
+     {2, 4, 2, 3, 2, 2},
+     kWidenedPairs,
+     "llvm.x86.avx512.pmaddw.d.512"},
+    {kX86, "avx2", kU8, kI8, 8, 4, {3, 4, 2, 3, 2, 2}, kWidenedPairs, "llvm.x86.avx2.pmadd.wd"},
+    {kX86, nullptr, kU8, kI8, 4, 4, {3, 4, 2, 3, 2, 2}, kWidenedPairs, "llvm.x86.sse2.pmadd.wd"},
+    {kX86,
+     "avx512bw",
+     kI16,
+     kI16,
+     16,
+     2,
+     {2, 2, 0, 0, 1, 1},
+     kPairs,
+     "llvm.x86.avx512.pmaddw.d.512"},
+    {kX86, "avx2", kI16, kI16, 8, 2, {3, 2, 0, 0, 1, 1}, kPairs, "llvm.x86.avx2.pmadd.wd"},
+    {kX86, nullptr, kI16, kI16, 4, 2, {3, 2, 0, 0, 1, 1}, kPairs, "llvm.x86.sse2.pmadd.wd"},
+    {kArm,
+     "dotprod",
+     kU8,
+     kI8,
+     4,
+     4,
+     {2, 2, 0, 0, 2, 2},
+     kAccumulateSigned,
+     "llvm.aarch64.neon.sdot"},
 });
 // clang-format on
 
@@ -38,6 +80,7 @@ constexpr auto kDotInstructions = std::to_array<DotInstruction>({
 std::span<const InstructionSet> InstructionSets() {
   // clang-format off
   static const auto& sets = *new std::vector<InstructionSet>{
+    // Name, architecture, features, optional ones, vector bytes and registers, masks, L1, L2.
     {"x86-64",    kX86, {},                      {},          16, 16, false, 32, 256},
     {"x86-64-v3", kX86, {"avx2", "f16c", "fma"}, {"avxvnni"}, 32, 16, false, 32, 512},
     {"x86-64-v4", kX86, {"avx2", "f16c", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"},

@@ -9,7 +9,6 @@
 namespace whet {
 namespace {
 
-constexpr double kCacheLine = kCacheLineBytes;
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
 
@@ -31,7 +30,7 @@ double Footprint(const Access& access, bool packed, const PerLoop& cover) {
     const double width = dimension.Width(cover);
     bytes *= width;
     if (unbroken && width < dimension.extent) {
-      bytes = std::ceil(bytes / kCacheLine) * kCacheLine;
+      bytes = std::ceil(bytes / kCacheLineBytes) * kCacheLineBytes;
       unbroken = false;
     }
   }
@@ -283,7 +282,7 @@ class PassModel {
     double turn_bytes = step_bytes * schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
-    const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);
+    const double part = std::min(1.0, kCacheLineBytes * schedule.prefetch * tiles / turn_bytes);
     // With one tile to a panel, the prefetches are no more evenly spread than the reads.
     const double spread = tiles > 1 ? 1 - 0.3 / tiles : core_.gains_from_streams ? 0.2 : 0;
     Prefetching result{.share = part * part * spread};
