@@ -6,6 +6,8 @@
 #include "compiler/backends/library_call.h"
 #include "compiler/backends/patterns.h"
 #include "compiler/runtime/libraries/backend.h"
+#include "compiler/schedule/ir_queries.h"
+#include "compiler/schedule/sum_of_products.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -16,7 +18,7 @@ constexpr std::array<std::string_view, kWhetBackendCount> kBackendNames = {"dnnl
 
 template <bool kConstantWeights>
 std::optional<LibraryCall> MatchGemmWith(const Program& workload) {
-  std::optional<LibraryCall> call = MatchGemm(workload);
+  std::optional<LibraryCall> call = patterns::MatchGemm(workload);
   return call && call->operation.constant_weights == kConstantWeights ? call : std::nullopt;
 }
 
@@ -30,7 +32,7 @@ std::optional<LibraryCall> MatchDenseUnlessBatched(const Program& workload) {
 
 // A dense layer runs on the same code at worst, and may have its weights packed.
 std::optional<LibraryCall> MatchGemmUnlessDense(const Program& workload) {
-  return MatchDense(workload) ? std::nullopt : MatchGemm(workload);
+  return patterns::MatchDense(workload) ? std::nullopt : patterns::MatchGemm(workload);
 }
 
 struct Pattern {
@@ -41,15 +43,16 @@ struct Pattern {
 
 // Where several match, the first is the default, and trials decide.
 constexpr std::array<Pattern, 11> kPatterns = {{
-    {kWhetDnnl, "dense", MatchDenseUnlessBatched<MatchDense, MatchConvolution>},
-    {kWhetDnnl, "conv", MatchConvolution},
+    {kWhetDnnl, "dense", MatchDenseUnlessBatched<patterns::MatchDense, patterns::MatchConvolution>},
+    {kWhetDnnl, "conv", patterns::MatchConvolution},
     {kWhetDnnl, "matmul", MatchGemmUnlessDense},
-    {kWhetDnnl, "dense_int8", MatchDenseUnlessBatched<MatchIntegerDense, MatchIntegerConvolution>},
-    {kWhetDnnl, "conv_int8", MatchIntegerConvolution},
-    {kWhetDnnl, "max_pool", MatchMaxPool},
-    {kWhetDnnl, "average_pool", MatchAveragePool},
-    {kWhetDnnl, "softmax", MatchSoftmax},
-    {kWhetDnnl, "activation", MatchActivation},
+    {kWhetDnnl, "dense_int8",
+     MatchDenseUnlessBatched<patterns::MatchIntegerDense, patterns::MatchIntegerConvolution>},
+    {kWhetDnnl, "conv_int8", patterns::MatchIntegerConvolution},
+    {kWhetDnnl, "max_pool", patterns::MatchMaxPool},
+    {kWhetDnnl, "average_pool", patterns::MatchAveragePool},
+    {kWhetDnnl, "softmax", patterns::MatchSoftmax},
+    {kWhetDnnl, "activation", patterns::MatchActivation},
     {kWhetBlas, "dense", MatchGemmWith<true>},
     {kWhetBlas, "matmul", MatchGemmWith<false>},
 }};
@@ -71,17 +74,13 @@ bool HasSumTooLongForLibraries(const Program& program, const SymbolRanges& range
   // Products are summed in blocks, and other terms in turn.
   constexpr int64_t kMostProducts = 1 << 15;
   constexpr int64_t kMostOtherTerms = 1 << 10;
-  bool found = false;
-  for (const Stage& stage : program.stages) {
-    Visit(stage.body, [&](const Expr& node) {
-      if (node->op != Op::kSum || !IsFloat(node->type)) return;
-      Extent count = 1;
-      for (const Var& var : node->vars) count = count * var.extent();
-      const int64_t terms = NumericBounds(count, ranges).highest;
-      found |= terms > (node->operands[0]->op == Op::kMul ? kMostProducts : kMostOtherTerms);
-    });
-  }
-  return found;
+  const auto too_long = [&](const Expr& node) {
+    return node->op == Op::kSum && IsFloat(node->type) &&
+           NumericBounds(CountOf(node->vars), ranges).highest >
+               (IsSumOfProducts(node) ? kMostProducts : kMostOtherTerms);
+  };
+  return std::ranges::any_of(program.stages,
+                             [&](const Stage& stage) { return AnyNode(stage.body, too_long); });
 }
 
 absl::StatusOr<LibraryCall> MakeLibraryCall(const Program& workload, const Schedule& schedule) {

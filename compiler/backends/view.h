@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/backends/library_call.h"
+#include "compiler/schedule/ir_queries.h"
 
 namespace whet::patterns {
 
@@ -14,8 +15,6 @@ using Vars = std::vector<Var>;
 
 Vars Concatenated(Vars first, const Vars& second);
 bool Contains(std::span<const Var> vars, const Var& var);
-// The product of their extents.
-Extent CountOf(std::span<const Var> vars);
 
 // offset + the sum of stride * variable.
 struct Linear {
@@ -23,7 +22,7 @@ struct Linear {
 
   // 0 for a variable that it does not use.
   Extent StrideOf(const Var& var) const;
-  // Whether `outer` takes over where `inner` ends, so that the two act as one variable.
+  // Whether one step of `outer` spans all of `inner`, so that the two act as one variable.
   bool Continues(const Var& outer, const Var& inner) const;
 
   Extent offset;

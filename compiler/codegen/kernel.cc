@@ -5,6 +5,7 @@
 #include "compiler/codegen/nest.h"
 #include "compiler/codegen/object.h"
 #include "compiler/runtime/call.h"
+#include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "proto/status.h"
 
@@ -97,7 +98,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
   Builder b(function, target);
   Value* call = function->getArg(0);
   DefineSymbols(b, call, symbols);
-  Task task{b, target, WholeTensors(b, call, lowered, pass), function->getArg(3),
+  Task task{b, WholeTensors(b, call, lowered, pass), function->getArg(3),
             b.Advance(call, offsetof(WhetCall, out_of_range), 1)};
   b.For(function->getArg(1), function->getArg(2), 1, [&](Value* item) {
     const std::vector<Value*> moved = DefineTiles(b, pass.tiles, item, function->getArg(1));
@@ -113,6 +114,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
 
 void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std::string>& symbols,
                 const Target& target, const std::string& name) {
+  module.getContext().setDiscardValueNames(true);
   llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
   llvm::Type* nothing = llvm::Type::getVoidTy(module.getContext());
   llvm::Function* function =
@@ -125,8 +127,7 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
       llvm::FunctionType::get(nothing, {pointer, pointer, b.getInt64Ty()}, false),
       LoadAt(b, pointer, call, offsetof(WhetCall, parallel_for)));
   for (const Pass& pass : lowered.passes) {
-    Extent items = 1;
-    for (const Var& tile : pass.tiles) items = items * tile.extent();
+    const Extent items = CountOf(pass.tiles);
     if (ElementCount(pass.nests.back().stage.tensor.shape) == 0) continue;
     b.CreateCall(parallel_for,
                  {call, EmitTask(module, lowered, pass, symbols, target), b.Emit(items)});
@@ -141,15 +142,30 @@ absl::StatusOr<Kernel> CompileKernel(const Program& workload, const Schedule& sc
                                      const RowStrides& row_strides) {
   WHET_ASSIGN_OR_RETURN(Lowered lowered, Lower(workload, schedule, target, row_strides));
   llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
   llvm::Module module("whet", context);
   EmitKernel(module, lowered, Symbols(workload), target, symbol);
   Kernel kernel{.shared_bytes = lowered.shared_bytes, .scratch_bytes = lowered.scratch_bytes};
-  WHET_ASSIGN_OR_RETURN(kernel.object, EmitObject(module, target));
+  WHET_ASSIGN_OR_RETURN(kernel.object,
+                        EmitMachineCode(module, target, llvm::CodeGenFileType::ObjectFile));
   for (LoweredArgument& argument : lowered.arguments) {
     kernel.arguments.push_back({std::move(argument.tensor), std::move(argument.prepack)});
   }
   return kernel;
+}
+
+absl::StatusOr<KernelListing> ListKernel(const Program& workload, const Schedule& schedule,
+                                         const Target& target, const std::string& symbol,
+                                         const RowStrides& row_strides) {
+  WHET_ASSIGN_OR_RETURN(const Lowered lowered, Lower(workload, schedule, target, row_strides));
+  llvm::LLVMContext context;
+  llvm::Module module("whet", context);
+  EmitKernel(module, lowered, Symbols(workload), target, symbol);
+
+  KernelListing listing;
+  WHET_ASSIGN_OR_RETURN(listing.assembly,
+                        EmitMachineCode(module, target, llvm::CodeGenFileType::AssemblyFile));
+  llvm::raw_string_ostream(listing.llvm_ir) << module;
+  return listing;
 }
 
 absl::StatusOr<Kernel> CompileOneOff(const Program& program, const Target& target,

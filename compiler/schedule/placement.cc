@@ -1,10 +1,10 @@
 #include "compiler/schedule/placement.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/ir/limits.h"
+#include "compiler/schedule/ir_queries.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -24,18 +24,18 @@ bool IsAffine(const Index& index) {
   });
 }
 
-// Indices with divisions multiply in length and magnitude when one is put into another. Bars the
-// inlining of each stage that would take a reader's past the limits, were all before it inlined.
-void BarUnwieldyInlining(const Program& program, const std::vector<std::vector<int>>& consumers,
-                         std::vector<bool>& can_inline) {
+// Indices with divisions grow fast when one is substituted into another. So a stage may not be
+// inlined if, with all earlier ones inlined too, a reader's indices would exceed the limits.
+void ForbidUnwieldyInlining(const Program& program, const std::vector<std::vector<int>>& consumers,
+                            std::vector<bool>& can_inline) {
   constexpr int kMostTerms = 64;
   std::vector<Stage> stages = program.stages;
   for (size_t producer = 0; producer < stages.size(); ++producer) {
     if (!can_inline[producer]) continue;
-    bool affine = true;
-    Visit(stages[producer].body,
-          [&](const Expr& node) { affine &= std::ranges::all_of(node->indices, IsAffine); });
-    if (affine) continue;
+    const auto is_irregular = [](const Expr& e) {
+      return !std::ranges::all_of(e->indices, IsAffine);
+    };
+    if (!AnyNode(stages[producer].body, is_irregular)) continue;
     std::vector<Expr> bodies;
     for (const int consumer : consumers[producer]) {
       bodies.push_back(InlineStage(stages[consumer].body, stages[producer]));
@@ -73,7 +73,7 @@ StageGraph::StageGraph(const Program& program, std::vector<Bond> bonds)
     is_output.push_back(program.IsOutput(stage.tensor.name));
     can_inline.push_back(plain && !is_output.back() && nodes <= kMostInlinedNodes);
   }
-  BarUnwieldyInlining(program, consumers, can_inline);
+  ForbidUnwieldyInlining(program, consumers, can_inline);
 }
 
 absl::StatusOr<std::vector<int>> StageGraph::Hosts(const std::vector<StageSchedule>& stages) const {

@@ -39,7 +39,6 @@ double Magnitude(const Expr& expr, const ValueRanges& known) {
   absl::flat_hash_map<const ExprNode*, double> magnitudes;
   Visit(expr, [&](const Expr& node) {
     std::vector<double> operands;
-    operands.reserve(node->operands.size());
     for (const Expr& operand : node->operands) operands.push_back(magnitudes.at(operand.get()));
     magnitudes[node.get()] = MagnitudeOf(node, operands, known);
   });
@@ -56,7 +55,7 @@ bool HidesSigns(const Expr& node) {
 void CollectPositive(const Expr& body, bool positive_result, NameSet& tensors) {
   std::vector<Expr> nodes;
   Visit(body, [&](const Expr& node) { nodes.push_back(node); });
-  absl::flat_hash_set<const ExprNode*> positive;
+  NodeSet positive;
   if (positive_result) positive.insert(body.get());
   for (const Expr& node : std::views::reverse(nodes)) {
     const std::vector<Expr>& operands = node->operands;

@@ -15,7 +15,7 @@ struct ScaleAndShift {
   std::optional<Expr> scale;
   std::optional<Expr> shift;
 
-  // Follows with `op` and the constant `by`. `checked` is the same, for what it multiplies.
+  // Appends `op` with the constant `by`. `checked` is that constant with its range check.
   void Apply(Op op, const Expr& by, const Expr& checked) {
     if (op == Op::kAdd || op == Op::kSub) {
       const Expr alone = op == Op::kAdd ? by : Unary(Op::kNeg, by);
@@ -50,27 +50,20 @@ class ConstantFacts {
 
   // Whether `expr` may be huge, tiny or infinite although the weights are not.
   bool MayBeExtreme(const Expr& expr) const {
-    bool extreme = false;
-    Visit(expr, [&](const Expr& node) {
-      if (node->op == Op::kRead) {
-        extreme |= extreme_.contains(node->tensor.name);
-      } else if (node->op == Op::kDiv && IsFloat(node->type)) {
-        extreme |= !HasReciprocal(node->operands[1]) && !IsNonzeroRoot(node->operands[1]);
-      } else {
-        extreme |=
-            IsTranscendental(node->op) || node->op == Op::kProduct || !IsModerateScale(node->real);
+    return AnyNode(expr, [&](const Expr& node) {
+      if (node->op == Op::kRead) return extreme_.contains(node->tensor.name);
+      if (node->op == Op::kDiv && IsFloat(node->type)) {
+        return !HasReciprocal(node->operands[1]) && !IsNonzeroRoot(node->operands[1]);
       }
+      return IsTranscendental(node->op) || node->op == Op::kProduct || !IsModerateScale(node->real);
     });
-    return extreme;
   }
 
-  // As a batch norm's scale does, after which no result is exact in any case.
+  // Whether `expr` has such a root, as a batch norm's scale does. No result is exact after one.
   bool InvolvesRoot(const Expr& expr) const {
-    bool found = false;
-    Visit(expr, [&](const Expr& node) {
-      found |= node->op == Op::kRead ? rooted_.contains(node->tensor.name) : IsNonzeroRoot(node);
+    return AnyNode(expr, [&](const Expr& node) {
+      return node->op == Op::kRead ? rooted_.contains(node->tensor.name) : IsNonzeroRoot(node);
     });
-    return found;
   }
 
  private:
@@ -88,13 +81,10 @@ class ScaleFolder {
         facts_(facts),
         exactness_(exactness),
         as_written_(exactness == Exactness::kDecisive && !facts.InvolvesRoot(stage.body)),
-        requantizes_(exactness == Exactness::kFree && Contains(stage.body, Op::kRound)) {
+        requantizes_(exactness == Exactness::kFree && Contains(stage.body, Op::kRound)),
+        after_sum_(NodesOverReductions(stage.body)) {
     Visit(stage.body, [&](const Expr& node) {
-      if (IsReduction(node->op)) after_sum_.insert(node.get());
-      for (const Expr& operand : node->operands) {
-        ++uses_[operand.get()];
-        if (after_sum_.contains(operand.get())) after_sum_.insert(node.get());
-      }
+      for (const Expr& operand : node->operands) ++uses_[operand.get()];
     });
   }
 
@@ -127,7 +117,6 @@ class ScaleFolder {
 
   Expr FoldOperands(const Expr& expr) {
     std::vector<Expr> operands;
-    operands.reserve(expr->operands.size());
     for (const Expr& operand : expr->operands) operands.push_back(Fold(operand));
     const auto inverts = exactness_ == Exactness::kFree ? HasReciprocal : HasExactReciprocal;
     if (expr->op == Op::kDiv && inverts(operands[1])) {
@@ -136,8 +125,8 @@ class ScaleFolder {
     return WithOperands(expr, std::move(operands));
   }
 
-  // `scale`, which now fails prepack if it is so large that what it multiplies would overflow. The
-  // importer has seen a model's own weights, but not those that replace them.
+  // `scale`, with a check that fails prepack if it is so large that what it multiplies would
+  // overflow. The importer has seen a model's own weights, but not those that replace them.
   Expr Checked(const Expr& scale) const {
     if (!IsFloat(scale->type) || facts_.InvolvesRoot(scale)) return scale;
     const Expr huge = Binary(Op::kLt, Literal(scale->type, 0x1p100), Unary(Op::kAbs, scale));
@@ -193,11 +182,11 @@ class ScaleFolder {
   const NameSet& constants_;
   const ConstantFacts& facts_;
   const Exactness exactness_;
-  const bool as_written_;  // Its floats.
+  const bool as_written_;  // Whether float arithmetic must stay as it is.
   // Inside a quantised network, the only place where a rounding is free. The importer has checked
   // the scale whose reciprocal it multiplies by.
   const bool requantizes_;
-  absl::flat_hash_set<const ExprNode*> after_sum_;
+  const NodeSet after_sum_;
   absl::flat_hash_map<const ExprNode*, int> uses_;
   absl::flat_hash_map<const ExprNode*, Expr> done_;
 };

@@ -22,23 +22,15 @@ std::vector<Var> AxesFor(const Expr& expr, const std::vector<Expr>& reads) {
 }
 
 // A load can widen its value at no cost, and integer contractions are recognised by these casts.
-bool IsJustLoad(const Expr& expr) {
-  if (expr->op != Op::kCast) return expr->op == Op::kRead;
-  const Expr& from = expr->operands[0];
-  return ByteSize(from->type) < ByteSize(expr->type) && IsJustLoad(from);
-}
+bool IsJustLoad(const Expr& expr) { return Unwidened(expr)->op == Op::kRead; }
 
 class ConstantHoister {
  public:
   ConstantHoister(const Stage& stage, const NameSet& constants, FreshNames& names,
                   std::vector<Stage>& stages)
       : hint_(stage.tensor.name), constants_(constants), names_(names), stages_(stages) {
-    Visit(stage.body, [&](const Expr& node) {
-      const auto varies = [&](const Expr& operand) { return varying_.contains(operand.get()); };
-      if (node->op == Op::kRead ? !constants.contains(node->tensor.name)
-                                : std::ranges::any_of(node->operands, varies)) {
-        varying_.insert(node.get());
-      }
+    varying_ = NodesOver(stage.body, [&](const Expr& node) {
+      return node->op == Op::kRead && !constants.contains(node->tensor.name);
     });
   }
 
@@ -75,7 +67,7 @@ class ConstantHoister {
   const NameSet& constants_;
   FreshNames& names_;
   std::vector<Stage>& stages_;
-  absl::flat_hash_set<const ExprNode*> varying_;
+  NodeSet varying_;
   absl::flat_hash_map<const ExprNode*, Expr> done_;
 };
 

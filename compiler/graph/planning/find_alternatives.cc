@@ -1,7 +1,6 @@
 // Each fragment of the graph, in each pairing of layouts and with each backend that can compute it.
 #include <algorithm>
 #include <set>
-#include <tuple>
 
 #include "compiler/backends/backends.h"
 #include "compiler/graph/analysis.h"
@@ -20,12 +19,6 @@
 
 namespace whet {
 namespace {
-
-int IrregularReadsIn(const Program& program) {
-  int count = 0;
-  for (const Stage& stage : program.stages) count += CountIrregularReads(stage.body);
-  return count;
-}
 
 class AlternativeFinder {
  public:
@@ -70,7 +63,7 @@ class AlternativeFinder {
     int group;
   };
 
-  // Ranks below 0 are for what no step computes. Each stage has a few, for its heads.
+  // Ranks below 0 are for what no step computes. Each stage reserves a few ranks for its heads.
   void NoteOutput(const Fragment& fragment) {
     const int per_stage = static_cast<int>(scope_.backends.size()) + 1;
     const Tensor& tensor = fragment.stages.back().tensor;
@@ -82,10 +75,10 @@ class AlternativeFinder {
     origins_.try_emplace(tensor.name, Origin{rank, fragment.group});
   }
 
-  int FormOf(const std::string& tensor, const Relaying& relaying = {}) {
-    const auto relaid = relaying.find(tensor);
+  int FormOf(const std::string& tensor, const LayoutChanges& changes = {}) {
+    const auto changed = changes.find(tensor);
     const std::optional<Layout> layout =
-        relaid == relaying.end() ? std::nullopt : std::optional(relaid->second);
+        changed == changes.end() ? std::nullopt : std::optional(changed->second);
     const auto [entry, is_new] = forms_.try_emplace({tensor, layout}, forms_.size());
     if (!is_new) return entry->second;
     const int rank =
@@ -116,7 +109,7 @@ class AlternativeFinder {
     return RequirePositiveOperands(std::move(program));
   }
 
-  // A head has a name of its own, and so goes by the stage that it is cut from.
+  // A head has a name of its own, so the stage that it is cut from decides for it.
   bool IsDecisive(const Fragment& fragment) const {
     const auto decisive = [&](const Stage& stage) { return decisive_.contains(stage.tensor.name); };
     return decisive(graph_.stages[fragment.position]) ||
@@ -126,37 +119,37 @@ class AlternativeFinder {
   void AddFragment(const Fragment& fragment) {
     const std::string& output = fragment.stages.back().tensor.name;
     int irregular = 0;
-    for (const Relaying& relaying : layouts_.RelayingsOf(fragment)) {
-      const Program program = ProgramOf(layouts_.Relay(fragment.stages, relaying));
-      if (!relaying.empty() && !Verify(program, ranges_).ok()) continue;
+    for (const LayoutChanges& changes : layouts_.ChangesOf(fragment)) {
+      const Program program = ProgramOf(layouts_.Apply(fragment.stages, changes));
+      if (!changes.empty() && !Verify(program, ranges_).ok()) continue;
       CanonicalForm form = Canonicalize(program, ranges_);
       // Blocks that cut across groups or slices would leave divisions in the loops.
-      if (relaying.empty()) irregular = IrregularReadsIn(form.program);
-      if (IrregularReadsIn(form.program) > irregular) continue;
+      if (changes.empty()) irregular = CountIrregularReads(form.program);
+      if (CountIrregularReads(form.program) > irregular) continue;
 
       Option option{.kind = Option::Kind::kPart, .group = fragment.group};
       if (fragment.kind == Fragment::Kind::kGroup) option.kind = Option::Kind::kWhole;
       if (fragment.kind == Fragment::Kind::kGathering) option.kind = Option::Kind::kGathering;
-      option.to = layouts_.LayoutOf(output, relaying);
-      option.relaid = layouts_.Misplaced(output, relaying);
-      option.last_resort = !layouts_.InScope(output, relaying);
-      CoverProblem::Option wiring{FormOf(output, relaying)};
+      option.to = layouts_.LayoutOf(output, changes);
+      option.misplaced = layouts_.Misplaced(output, changes);
+      option.last_resort = !layouts_.InScope(output, changes);
+      CoverProblem::Option wiring{FormOf(output, changes)};
       std::map<std::string, std::string> stored = {{output, result_.names[wiring.output]}};
       for (const Operand& operand : program.operands) {
         const std::string& name = operand.tensor.name;
         if (operand.constant) continue;
-        wiring.inputs.push_back(FormOf(name, relaying));
+        wiring.inputs.push_back(FormOf(name, changes));
         stored[name] = result_.names[wiring.inputs.back()];
-        option.relaid += layouts_.Misplaced(name, relaying);
-        option.last_resort |= !layouts_.InScope(name, relaying);
-        // An input that lies otherwise than the output says more about the option.
-        const std::optional<Layout> layout = layouts_.LayoutOf(name, relaying);
+        option.misplaced += layouts_.Misplaced(name, changes);
+        option.last_resort |= !layouts_.InScope(name, changes);
+        // An input in another layout than the output says more about the option.
+        const std::optional<Layout> layout = layouts_.LayoutOf(name, changes);
         if (layout && (!option.from || option.from == option.to)) option.from = layout;
       }
       for (auto& [own_name, name] : form.tensors) {
         if (const auto found = stored.find(name); found != stored.end()) name = found->second;
       }
-      if (program.stages.size() == 1) NoteJoin(program.stages[0], relaying, option);
+      if (program.stages.size() == 1) NoteJoin(program.stages[0], changes, option);
       generated_.emplace_back(result_.options.size(), &fragment);
       Workload& generated = AddOption(form, option, wiring, kGeneratedBackend);
       if (IsDecisive(fragment)) generated.without.merge(InexactImplementations());
@@ -170,14 +163,14 @@ class AlternativeFinder {
     }
   }
 
-  void NoteJoin(const Stage& stage, const Relaying& relaying, Option option) {
+  void NoteJoin(const Stage& stage, const LayoutChanges& changes, Option option) {
     std::optional<Concatenation> found = AsConcatenation(stage);
     if (!found) return;
     option.kind = Option::Kind::kInPlace;
-    Join join{*std::move(found), stage.tensor.type, FormOf(stage.tensor.name, relaying)};
+    Join join{*std::move(found), stage.tensor.type, FormOf(stage.tensor.name, changes)};
     for (const Concatenation::Piece& piece : join.concatenation.pieces) {
       if (constants_.contains(piece.tensor.name)) return;
-      join.pieces.push_back(FormOf(piece.tensor.name, relaying));
+      join.pieces.push_back(FormOf(piece.tensor.name, changes));
     }
     join.option = std::move(option);
     if (joined_.insert(join.output).second) joins_.push_back(std::move(join));
@@ -188,13 +181,10 @@ class AlternativeFinder {
     std::string key = ToString(form.program);
     const auto [entry, is_new] = workloads_.try_emplace({key, backend}, workloads_.size());
     if (is_new) {
-      Workload workload{form.program,          std::move(key), FamilyOf(form.program),
-                        LabelOf(form.program), backend,        LayoutText(option),
-                        scope_.without};
-      if (option.kind == Option::Kind::kConversion) {
-        workload.label = Cat("convert", workload.label.substr(workload.label.find(' ')));
-      }
-      result_.workloads.push_back(std::move(workload));
+      auto [computation, label, sizes, family] = DescribeWorkload(form.program);
+      if (option.kind == Option::Kind::kConversion) label = Cat("convert ", sizes);
+      result_.workloads.push_back({form.program, std::move(key), family, label, backend,
+                                   LayoutText(option), scope_.without, computation});
     }
     option.step = Step{entry->second, form.tensors, form.sizes};
     result_.options.push_back(std::move(option));
@@ -204,11 +194,10 @@ class AlternativeFinder {
 
   void AddConversion(const std::string& tensor, Layout from, Layout to) {
     const Image& image = *layouts_.Find(tensor);
-    const auto relaying = [&](Layout layout) {
-      return layout == image.layout ? Relaying() : Relaying{{tensor, layout}};
+    const auto changes = [&](Layout layout) {
+      return layout == image.layout ? LayoutChanges() : LayoutChanges{{tensor, layout}};
     };
-    const CoverProblem::Option wiring{FormOf(tensor, relaying(to)),
-                                      {FormOf(tensor, relaying(from))}};
+    const CoverProblem::Option wiring{FormOf(tensor, changes(to)), {FormOf(tensor, changes(from))}};
     if (result_.problem.forms[wiring.output].given) return;
     Tensor source = image.StoredAs(from, scope_.block);
     source.name = result_.names[wiring.inputs[0]];
@@ -222,10 +211,10 @@ class AlternativeFinder {
                         .group = origins_.at(tensor).group,
                         .from = from,
                         .to = to,
-                        .relaid = layouts_.Misplaced(tensor, relaying(from)) +
-                                  layouts_.Misplaced(tensor, relaying(to)),
-                        .last_resort = !layouts_.InScope(tensor, relaying(from)) ||
-                                       !layouts_.InScope(tensor, relaying(to))};
+                        .misplaced = layouts_.Misplaced(tensor, changes(from)) +
+                                     layouts_.Misplaced(tensor, changes(to)),
+                        .last_resort = !layouts_.InScope(tensor, changes(from)) ||
+                                       !layouts_.InScope(tensor, changes(to))};
     AddOption(Canonicalize(program, ranges_), option, wiring, kGeneratedBackend);
   }
 
@@ -246,7 +235,7 @@ class AlternativeFinder {
     }
   }
 
-  // Generated code yields wherever it would compute a stage that a library can, or the head of one.
+  // Generated code is a last resort for any stage, or head of one, that a library can compute.
   void MarkLastResorts() {
     NameSet offered;
     for (const Fragment* fragment : offered_) {
@@ -283,6 +272,24 @@ class AlternativeFinder {
   std::set<int> joined_;
 };
 
+// The stages that depend on constants alone, with those that others read as its outputs.
+Program PrepackOf(const Program& graph) {
+  const NameSet constants = ConstantTensors(graph);
+  auto readers = ReadersOf(graph);
+  Program prepack;
+  for (const Operand& operand : graph.operands) {
+    if (operand.constant) prepack.operands.push_back(operand);
+  }
+  for (const Stage& stage : graph.stages) {
+    const std::string& name = stage.tensor.name;
+    if (!constants.contains(name)) continue;
+    prepack.stages.push_back(stage);
+    const auto runs = [&](int i) { return !constants.contains(graph.stages[i].tensor.name); };
+    if (std::ranges::any_of(readers[name], runs)) prepack.outputs.push_back(name);
+  }
+  return prepack;
+}
+
 void AddPoints(Alternatives& alternatives) {
   std::map<std::pair<int, Sizes>, int> positions;
   std::vector<WeightedSizes> samples;
@@ -308,7 +315,7 @@ void AddPoints(Alternatives& alternatives) {
 }  // namespace
 
 absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimensions& dimensions,
-                                              const Scope& scope) {
+                                              const Scope& scope, const PassObserver& observer) {
   SymbolRanges ranges;
   for (const auto& [name, dimension] : dimensions) ranges.emplace(name, dimension.range);
   for (const std::string& symbol : Symbols(graph)) {
@@ -322,7 +329,7 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
   }
   WHET_RETURN_IF_ERROR(Verify(graph, ranges));
 
-  const Program optimized = OptimizeGraph(graph, ranges);
+  const Program optimized = OptimizeGraph(graph, ranges, observer);
   Alternatives alternatives{
       .prepack = PrepackOf(optimized), .dimensions = dimensions, .without = scope.without};
   AlternativeFinder(optimized, ranges, scope, alternatives).Run();

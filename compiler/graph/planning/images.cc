@@ -8,7 +8,7 @@
 namespace whet {
 namespace {
 
-// Notes the tensor, unless its channels lie elsewhere or all layouts would give the same bytes.
+// Adds the tensor if its channels are first or last, unless all layouts would give the same bytes.
 void AddImage(const Tensor& tensor, int channel_axis, int batch_axes, Images& images) {
   const int rank = static_cast<int>(tensor.shape.size());
   if (channel_axis != rank - 1 && channel_axis != batch_axes) return;
@@ -50,9 +50,8 @@ void AddConvolution(const Stage& stage, const StageInfo& info, const NameSet& co
   AddImage(stage.tensor, *channel_axis, batch_axes, images);
   const std::vector<Var>& across = info.depth.empty() ? info.channels : info.depth;
   for (const Expr& read : reads) {
-    const std::optional<int> axis = OnlyPosition(read->indices, [&](const Index& index) {
-      return std::ranges::any_of(across, [&](const Var& var) { return index.Uses(var); });
-    });
+    const std::optional<int> axis =
+        OnlyPosition(read->indices, [&](const Index& index) { return UsesAny(index, across); });
     if (axis) AddImage(read->tensor, *axis, batch_axes, images);
   }
 }

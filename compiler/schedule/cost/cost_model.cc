@@ -9,11 +9,6 @@
 namespace whet {
 namespace {
 
-constexpr double kCacheLine = 64;
-constexpr double kL2BytesPerCycle = 32;
-constexpr double kSharedBytesPerCycle = 16;
-constexpr double kColdBytesPerCycle = 6;  // In one stream.
-constexpr double kBetweenCoresBytesPerCycle = 6;
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
 
@@ -35,7 +30,7 @@ double Footprint(const Access& access, bool packed, const PerLoop& cover) {
     const double width = dimension.Width(cover);
     bytes *= width;
     if (unbroken && width < dimension.extent) {
-      bytes = std::ceil(bytes / kCacheLine) * kCacheLine;
+      bytes = std::ceil(bytes / kCacheLineBytes) * kCacheLineBytes;
       unbroken = false;
     }
   }
@@ -71,6 +66,7 @@ class PassModel {
         hosts_(hosts),
         host_(host),
         target_(target),
+        core_(CoreOf(target)),
         capacities_{static_cast<double>(target.l1_bytes), static_cast<double>(target.l2_bytes)},
         costs_(costs) {}
 
@@ -154,7 +150,7 @@ class PassModel {
     }
   }
 
-  // Goes out through a loop of `trips` turns, after which the loops cover `cover`.
+  // Accounts for the next loop outwards, of `trips` turns, with which the loops cover `cover`.
   void WalkLoop(Member& member, const PerLoop& cover, double trips) const {
     if (trips <= 1) return;
     double turn_bytes = 0;
@@ -286,11 +282,11 @@ class PassModel {
     double turn_bytes = step_bytes * schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
-    const double part = std::min(1.0, kCacheLine * schedule.prefetch * tiles / turn_bytes);
+    const double part = std::min(1.0, kCacheLineBytes * schedule.prefetch * tiles / turn_bytes);
     // With one tile to a panel, the prefetches are no more evenly spread than the reads.
-    const double spread = tiles > 1 ? 1 - 0.3 / tiles : target_.gains_from_streams() ? 0.2 : 0;
+    const double spread = tiles > 1 ? 1 - 0.3 / tiles : core_.gains_from_streams ? 0.2 : 0;
     Prefetching result{.share = part * part * spread};
-    if (!target_.gains_from_streams()) return result;
+    if (!core_.gains_from_streams) return result;
 
     double panel_bytes =
         step_bytes * (schedule.block > 0 ? schedule.block : InnerSteps(profile, schedule, target_));
@@ -316,21 +312,21 @@ class PassModel {
       const Access& access = *stream.access;
       if (stream.packed && !access.constant) {
         cost.core.cycles += Footprint(access, true, member.region) / access.bytes *
-                            PackingRuns(stream) * PackingCycles(access, schedule);
+                            PackingRuns(stream) * PackingCycles(access, schedule, target_);
       }
       // What an earlier pass wrote lies in the caches of whichever cores wrote it.
       if (access.producer >= 0 && !stream.in_scratch) {
         exchange_cycles +=
-            stream.footprint * (1 - 1.0 / target_.threads) / kBetweenCoresBytesPerCycle;
+            stream.footprint * (1 - 1.0 / target_.threads) / core_.between_cores_bandwidth;
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
       // Weights that have left L2 come no faster the second time: the last cache is shared.
       const double cold = access.constant ? stream.traffic[1] : 0;
       // L2 cannot serve L1 while it is being filled.
-      cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / kL2BytesPerCycle;
-      cost.l2_cycles += weight * (stream.traffic[1] - cold) / kSharedBytesPerCycle;
-      cost.cold_cycles += cold / (kColdBytesPerCycle * prefetching.gain);
+      cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / core_.l2_bandwidth;
+      cost.l2_cycles += weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
+      cost.cold_cycles += cold / (core_.memory_bandwidth * prefetching.gain);
     }
     cost.prefetched = prefetching.share;
     const double core = cost.core.cycles;
@@ -350,6 +346,7 @@ class PassModel {
   const std::vector<int>& hosts_;
   const int host_;
   const Target& target_;
+  const Core& core_;
   const std::array<double, 2> capacities_;
   std::vector<StageCost>& costs_;
   std::vector<Member> members_;  // The host first, and each one after all its consumers.

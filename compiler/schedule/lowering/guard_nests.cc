@@ -10,14 +10,6 @@
 namespace whet {
 namespace {
 
-// The widest vector that `extent` fills more than half of.
-int LanesFor(const Extent& extent, const Target& target) {
-  int lanes = NativeLanes(Type::kF32, target);
-  const int64_t width = extent.AsConstant().value_or(lanes);
-  while (lanes > 2 && lanes >= 2 * width) lanes /= 2;
-  return lanes;
-}
-
 // The loop along which `read` is contiguous: an axis if there is one, else a step, else none.
 int ContiguousLoop(const Contraction& contraction, const Expr& read) {
   const Index offset = Flatten(read->indices, read->tensor.shape);
@@ -88,13 +80,14 @@ StageSchedule TestSchedule(const Stage& test, const Target& target) {
   const std::vector<Expr> reads = Reads(contraction.reduction.value_or(test.body));
   if (reads.empty()) return schedule;
 
-  // The first read is of the data. An axis that it lacks has the few sums that share each load.
+  // The first read is of the data. If it lacks the first axis, that axis's sums share each load.
   const Expr& data = reads[0];
   if (!FreeVars(data).contains(test.axes[0]) && test.tensor.shape[0] == 2)
     schedule.registers[0] = 2;
   schedule.vector_axis = ContiguousLoop(contraction, data);
   if (schedule.vector_axis >= 0) {
-    schedule.lanes = LanesFor(contraction.loops[schedule.vector_axis].extent(), target);
+    schedule.lanes =
+        LanesFor(contraction.loops[schedule.vector_axis].extent(), NativeLanes(Type::kF32, target));
   }
   if (!contraction.reduction) return schedule;
   if (schedule.vector_axis >= axes) {
@@ -116,7 +109,7 @@ StageSchedule FallbackSchedule(const Guard& guard, const Target& target) {
   const Stage& plain = guard.plain;
   StageSchedule schedule = ScalarSchedule(static_cast<int>(plain.axes.size()));
   schedule.vector_axis = guard.vector_axis;
-  schedule.lanes = LanesFor(plain.tensor.shape[guard.vector_axis], target);
+  schedule.lanes = LanesFor(plain.tensor.shape[guard.vector_axis], NativeLanes(Type::kF32, target));
   schedule.registers[guard.vector_axis] = 2;
   const std::set<Var> tested = FreeVars(guard.fails);
   const auto rest = std::ranges::stable_partition(

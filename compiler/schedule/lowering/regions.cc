@@ -16,12 +16,6 @@ namespace {
 // linear in the tile's number, and their widths cancel to constants.
 using Box = std::vector<Interval>;
 
-std::set<Var> VarsOf(const Index& index) {
-  std::set<Var> vars;
-  index.CollectVars(vars);
-  return vars;
-}
-
 // Widens the boxes in `needed` by what `nest` reads while it computes `box`.
 void AddReads(const Nest& nest, const Box& box, std::map<std::string, Box>& needed) {
   std::map<Var, Interval> ranges;
@@ -48,7 +42,7 @@ void AddReads(const Nest& nest, const Box& box, std::map<std::string, Box>& need
 // A bound on `width` that holds in every tile.
 Extent Capacity(const Index& width, const Extent& extent) {
   Substitution first_tile;
-  for (const Var& var : VarsOf(width)) first_tile.vars[var] = 0;
+  for (const Var& var : VarsOf({width})) first_tile.vars[var] = 0;
   const Extent first = Substitute(width, first_tile);
   for (int slack = 0; slack < 1024; slack = 2 * slack + 1) {
     if (ProveNonNegative(first + slack - width)) return Max(Min(first + slack, extent), 0);
@@ -59,13 +53,11 @@ Extent Capacity(const Index& width, const Extent& extent) {
 // The lengths that a span takes in the various tiles, if they can be listed.
 std::optional<std::set<int64_t>> Lengths(const Index& length) {
   constexpr int64_t kMostTiles = 1 << 14;
-  std::set<std::string> symbols;
-  length.CollectSymbols(symbols);
-  if (!symbols.empty()) return std::nullopt;
+  if (HasSymbol(length)) return std::nullopt;
   Substitution as_symbols;
   Sizes counts;
   int64_t tiles = 1;
-  for (const Var& var : VarsOf(length)) {
+  for (const Var& var : VarsOf({length})) {
     const int64_t count = var.extent().AsConstant().value_or(kMostTiles + 1);
     tiles *= std::min(count, kMostTiles + 1);
     if (tiles > kMostTiles) return std::nullopt;
@@ -86,9 +78,11 @@ std::optional<std::set<int64_t>> Lengths(const Index& length) {
   return lengths;
 }
 
-// A few known remainders each get a tile of just their size. Otherwise powers of two make up any.
-void ChooseTileSizes(Span& span, int64_t size, int64_t lanes) {
+// A few known remainders each get a tile of just their size. Others are covered by powers of two.
+void ChooseTileSizes(Span& span, const StageSchedule& schedule, int axis) {
   constexpr size_t kMostExactSizes = 3;
+  const int64_t size = TileSize(schedule, axis);
+  const int64_t lanes = LanesAlong(schedule, axis);
   if (size == 1) {
     span.sizes = {1};
     return;
@@ -131,39 +125,36 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
     const Extent& extent = nest.stage.tensor.shape[axis];
     const int64_t size = TileSize(nest.schedule, axis);
     auto& [lowest, highest] = box[axis];
-    if (VarsOf(lowest).empty()) lowest = Max(lowest, 0);
-    if (VarsOf(highest).empty()) highest = Min(highest, extent - 1);
+    if (VarsOf({lowest}).empty()) lowest = Max(lowest, 0);
+    if (VarsOf({highest}).empty()) highest = Min(highest, extent - 1);
     if (Contains(packed_loops, axis)) lowest = FloorDiv(lowest, size) * size;
-    const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
     Span span{Max(lowest, 0), Min(highest + 1, extent), Capacity(highest + 1 - lowest, extent)};
-    ChooseTileSizes(span, size, lanes);
+    ChooseTileSizes(span, nest.schedule, axis);
     // Tiles at the borders would each need code of their own. Sliding them inwards costs less.
-    if (span.sizes.size() > 2 && lanes == 1 && !Contains(packed_loops, axis) &&
-        extent.is_constant() && span.capacity.is_constant()) {
+    if (span.sizes.size() > 2 && LanesAlong(nest.schedule, axis) == 1 &&
+        !Contains(packed_loops, axis) && extent.is_constant() && span.capacity.is_constant()) {
       lowest = Min(span.begin, extent - span.capacity);
       highest = lowest + span.capacity - 1;
       span = {lowest, highest + 1, span.capacity};
-      ChooseTileSizes(span, size, lanes);
+      ChooseTileSizes(span, nest.schedule, axis);
     }
     nest.region.push_back(std::move(span));
   }
 }
 
 void ShareRegion(const Nest& nest, Nest& fallback) {
-  const StageSchedule& schedule = fallback.schedule;
   for (int axis = 0; axis < std::ssize(nest.region); ++axis) {
     const Span& span = nest.region[axis];
     ChooseTileSizes(fallback.region.emplace_back(span.begin, span.end, span.capacity),
-                    TileSize(schedule, axis), axis == schedule.vector_axis ? schedule.lanes : 1);
+                    fallback.schedule, axis);
   }
 }
 
 void CutRegion(Nest& nest, int axis) {
   const Span& whole = nest.region[axis];
-  const int64_t lanes = axis == nest.schedule.vector_axis ? nest.schedule.lanes : 1;
   for (const auto& [begin, end, value] : Segments(nest.stage, axis)) {
     Span span{Max(whole.begin, begin), Min(whole.end, end), Min(whole.capacity, end - begin)};
-    ChooseTileSizes(span, TileSize(nest.schedule, axis), lanes);
+    ChooseTileSizes(span, nest.schedule, axis);
     nest.cuts.push_back({std::move(span), value});
   }
 }

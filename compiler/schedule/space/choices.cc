@@ -64,7 +64,7 @@ std::vector<StageSchedule> Vary(const StageSchedule& schedule, T StageSchedule::
   return varied;
 }
 
-// Loops of a single turn go first, in rising order, since their place is of no account.
+// Loops of a single turn go first, in rising order, since their position makes no difference.
 void SortIdleFirst(std::vector<int>& order, const std::function<bool(int)>& idle) {
   const auto busy = std::stable_partition(order.begin(), order.end(), idle);
   std::sort(order.begin(), busy);
@@ -87,7 +87,7 @@ double WholeCycles(const StageProfile& profile, const StageSchedule& schedule,
     double elements = 1;
     for (const Access::Dimension& dimension : access.dimensions)
       elements *= dimension.Width(profile.extents);
-    cycles += elements * PackingCycles(access, schedule);
+    cycles += elements * PackingCycles(access, schedule, target);
   }
   return cycles;
 }
@@ -151,11 +151,9 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
     if (!SuitsVectors(profile, loop) || (loop < std::ssize(pinned) && pinned[loop] > 0)) continue;
     StageSchedule vectors = plain;
     vectors.vector_axis = loop;
-    vectors.lanes = profile.lanes;
-    const bool fixed = profile.contraction.loops[loop].extent().is_constant();
-    const bool may_narrow = fixed && !profile.contraction.narrow_product;
-    while (may_narrow && vectors.lanes > 2 && vectors.lanes >= 2 * profile.extents[loop])
-      vectors.lanes /= 2;
+    vectors.lanes = profile.contraction.narrow_product
+                        ? profile.lanes
+                        : LanesFor(profile.contraction.loops[loop].extent(), profile.lanes);
     AddRegisterTiles(vectors, pinned);
   }
   if (register_tiles_.empty()) AddRegisterTiles(plain, pinned);
@@ -167,7 +165,7 @@ StageChoices::StageChoices(const StageProfile& profile, const Target& target,
   }
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
   register_tiles_.clear();
-  // Many tiles differ little. Keep the best few of each width, and none that is hopeless.
+  // Many tiles differ little. Keep the best few of each width, and none that is far slower.
   constexpr int kKeptPerWidth = 6;
   std::map<std::pair<int, int>, int> kept;
   for (auto& [cycles, tile] : ranked) {

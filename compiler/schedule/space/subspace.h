@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "compiler/schedule/cost/cost_model.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/placement.h"
@@ -60,7 +61,7 @@ class Subspace {
   const View& ViewOf(const Schedule& schedule) const;
   const std::vector<StageChoices>& ChoicesOf(const Schedule& schedule) const;
   // Makes `schedule` canonical, and says whether it is legal.
-  bool Settle(Schedule& schedule) const;
+  bool Canonicalize(Schedule& schedule) const;
   std::vector<StageSchedule> Placements(const Schedule& schedule, int stage) const;
   Schedule Start(const std::vector<StageSchedule>& placements, bool weights_outermost) const;
   // For several stages that share cache tiles too large for L2: the same with tiles that fit.
@@ -71,8 +72,9 @@ class Subspace {
   const StageGraph graph_;
   const Sizes sizes_;
   const Target target_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::vector<bool>, View> views_;
+  mutable absl::Mutex mutex_;
+  // By which stages are inlined. Entries are never removed, so references to them stay valid.
+  mutable std::map<std::vector<bool>, View> views_ ABSL_GUARDED_BY(mutex_);
   mutable std::once_flag default_made_;
   mutable Schedule default_;
   mutable double default_cycles_ = 0;
