@@ -28,7 +28,7 @@ SEARCHABLE = (*SCHEDULE, "compiler/backends/", "compiler/graph/")
 PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/client.h")
 MAY_INCLUDE = {
     "proto/": (),
-    "compiler/runtime/": (),
+    **layers("compiler/runtime", "compiler/runtime/libraries", base=()),
     **layers("compiler/ir", "compiler/ir/text", base=("proto/status.h",)),
     "compiler/ir/reference": ("proto/status.h", "compiler/ir"),
     "compiler/onnx/": IR,

@@ -51,10 +51,10 @@ constexpr Invariant kInvariants[] = {
      "SELECT trial FROM refuted AS f JOIN trials AS t ON t.id = trial "
      "JOIN rounds AS r ON r.id = round "
      "WHERE outcome = 'OK' OR (f.point, f.schedule) != (r.point, t.schedule)"},
-    {"plan trial", "it stands, but uses a schedule that is not confirmed",
+    {"plan trial", "it is the stored plan, but uses a schedule that is not confirmed",
      "SELECT DISTINCT plans.trial FROM plans JOIN plan_records USING (trial) "
      "LEFT JOIN confirmed USING (point, schedule) WHERE cost IS NULL"},
-    {"plan trial", "it stands under another key or target than it was timed for",
+    {"plan trial", "it is stored under another key or target than it was timed for",
      "SELECT trial FROM plans JOIN plan_trials AS t ON t.id = trial "
      "JOIN plan_rounds AS r ON r.id = round WHERE (plans.key, plans.target) != (r.key, r.target)"},
     {"point", "its records are missing from lookup_index",

@@ -253,7 +253,7 @@ class WorkLoop {
 
 int RunMeasuringChild() {
   WhetAllowAffinityCalls();  // The worker has made such calls under any filter that is inherited.
-  return ServeAsChild(BuildStridedSchedule);
+  return ServeAsChild(BuildSchedule);
 }
 
 absl::Status RunWorker(const WorkerOptions& options, const std::stop_token& stop) {

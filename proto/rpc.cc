@@ -99,12 +99,6 @@ bool UsesTls(const std::string& address, const Credentials& credentials) {
          (!credentials.token.empty() && !IsLoopback(address) && !credentials.allow_clear_token);
 }
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
-  const absl::StatusOr<Credentials> credentials =
-      ReadCredentials(CredentialSourcesFromEnvironment());
-  return credentials.ok() ? Dial(address, *credentials) : grpc::CreateChannel(address, nullptr);
-}
-
 std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Credentials& credentials) {
   SilenceGrpc();
   grpc::ChannelArguments arguments;

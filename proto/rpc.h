@@ -18,9 +18,8 @@ namespace whet {
 inline constexpr int kMaxMessageBytes = 256 << 20;
 
 // `address` is HOST:PORT or unix:PATH. Connects on first use, and again after a failure.
-std::shared_ptr<grpc::Channel> Dial(const std::string& address, const Credentials& credentials);
-// With the environment's credentials. If they cannot be read, every call fails and nothing is sent.
-std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+std::shared_ptr<grpc::Channel> Dial(const std::string& address,
+                                    const Credentials& credentials = {});
 
 // Whether Dial would use TLS.
 bool UsesTls(const std::string& address, const Credentials& credentials);

@@ -49,7 +49,8 @@ QueuedJob* FindDuplicate(const JobQueue& queue, const v1::Job& summary, bool any
 bool Matches(const QueuedJob& queued, const v1::JobFilter& filter, absl::Time now) {
   const v1::Job& summary = queued.state().summary();
   return (!filter.stranded() || queued.IsKnownStranded(now)) &&
-         (filter.target().empty() || filter.target() == summary.target()) &&
+         (filter.target().empty() || filter.target() == summary.target() ||
+          summary.target().starts_with(filter.target() + ",threads=")) &&
          (filter.name().empty() || filter.name() == summary.name());
 }
 

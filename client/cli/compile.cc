@@ -80,6 +80,9 @@ void AddCompileCommand(Command whet) {
                  "What the library's symbols start with; OUT by default");
   command.Option("--depfile", "FILE", flags->options.depfile,
                  "Write a rule for Make or Ninja that names the files that were read");
+  command.Option(
+      "--dump", "DIR", flags->options.dump,
+      "Write the graph after each pass, the plan, and each kernel's loops, IR and assembly");
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return RunCompile(*flags); });
 }

@@ -73,4 +73,6 @@ Interrupt::~Interrupt() {
 
 bool Interrupt::ByUser() { return signal_number == SIGINT; }
 
+void Interrupt::EndProcess() { EndBySignal(signal_number); }
+
 }  // namespace whet

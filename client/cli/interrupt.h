@@ -24,6 +24,8 @@ class Interrupt {
   void Wait() { listener_.join(); }
   // Whether it was SIGINT that came.
   static bool ByUser();
+  // Ends the process as the signal that came would have.
+  static void EndProcess();
 
  private:
   std::stop_source source_;

@@ -41,7 +41,7 @@ bool IsFullyTuned(const PlannedModel& planned) {
 
 }  // namespace
 
-absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options) {
+absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options, const Observer& observer) {
   // The options come first, so that a mistake in them does not wait for a large file to be read.
   PreparedModel prepared = {options};
   WHET_ASSIGN_OR_RETURN(prepared.target, ParseTarget(options.target));
@@ -59,9 +59,10 @@ absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options) {
   // layouts and backends would run. Nothing is chosen yet, because the choice depends on records,
   // and records are looked up by these workloads' keys.
   WHET_ASSIGN_OR_RETURN(prepared.model, LoadModel(options.model_path, options.model));
-  WHET_ASSIGN_OR_RETURN(
-      prepared.alternatives,
-      FindAlternatives(prepared.model.program, prepared.model.dimensions, prepared.scope));
+  observer.on_pass("import", prepared.model.program);
+  WHET_ASSIGN_OR_RETURN(prepared.alternatives,
+                        FindAlternatives(prepared.model.program, prepared.model.dimensions,
+                                         prepared.scope, observer.on_pass));
   return prepared;
 }
 
@@ -91,14 +92,14 @@ PlannedModel PlanModel(PreparedModel prepared, const v1::LookupResponse& records
   planned.cover = std::move(chosen.cover);
   planned.partition = std::move(chosen.partition);
   planned.plan = std::move(chosen.plan);
-  if (chosen.standing) planned.stored_plan = records.plan();
+  if (chosen.is_stored) planned.stored_plan = records.plan();
   if (!planned.scope.Allows(kGeneratedBackend)) TakeDefaultsFromLibraries(planned);
   return planned;
 }
 
 absl::StatusOr<PlannedModel> LookUpModel(const PlanOptions& model, const Store& store,
                                          const LookupOptions& options, const Observer& observer) {
-  WHET_ASSIGN_OR_RETURN(PreparedModel prepared, PrepareModel(model));
+  WHET_ASSIGN_OR_RETURN(PreparedModel prepared, PrepareModel(model, observer));
   // A build for another machine loads that machine's libraries, so this one need not have them.
   if (model.target == "host") WHET_RETURN_IF_ERROR(CheckLibrariesInstalled(prepared));
 
@@ -130,28 +131,39 @@ absl::Status CheckOutput(const BuildOptions& options, const Store& store) {
   return CheckNotDatabase(options.path, store);
 }
 
-absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options) {
+absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options,
+                                         const std::optional<Dump>& dump) {
   options.flags = KeptFlags(planned.options.model);
   Model model = planned.model;
   planned.model.weights.clear();
-  return BuildLibrary(std::move(model), planned.partition, planned.plan, planned.target, options);
+  WHET_ASSIGN_OR_RETURN(Executable executable,
+                        CompileExecutable(std::move(model), planned.partition, planned.plan,
+                                          planned.target, options.ForExecutable()));
+  if (dump) WHET_RETURN_IF_ERROR(dump->WriteKernels(executable));
+  return WriteLibrary(std::move(executable), options.path);
 }
 
 absl::StatusOr<CompileResult> CompileModel(const PlanOptions& model, const Store& store,
-                                           const CompileOptions& options,
-                                           const Observer& observer) {
+                                           const CompileOptions& options, Observer observer) {
   WHET_RETURN_IF_ERROR(CheckOutput(options.build, store));
+  std::optional<Dump> dump;
+  if (!options.dump.empty()) {
+    WHET_ASSIGN_OR_RETURN(dump, Dump::Start(options.dump, model.model_path));
+    observer.on_pass = std::bind_front(&Dump::WriteGraph, &*dump);
+  }
   // Misses are queued before `require_tuned` is checked, so that a later build can meet it.
   const LookupOptions lookup = {.tune_misses = options.tune_misses, .allow_unreachable = true};
   CompileResult result;
   WHET_ASSIGN_OR_RETURN(result.planned, LookUpModel(model, store, lookup, observer));
-  if (options.require_tuned && !IsFullyTuned(result.planned)) return result;
+  const PlannedModel& planned = result.planned;
+  if (dump) WHET_RETURN_IF_ERROR(dump->WritePlan(planned.partition, planned.plan, planned.target));
+  if (options.require_tuned && !IsFullyTuned(planned)) return result;
 
   // The library is written last, so that no failure leaves a new one beside an old depfile.
   if (!options.depfile.empty()) {
-    WHET_RETURN_IF_ERROR(WriteDepfile(options.depfile, options.build.path, result.planned, store));
+    WHET_RETURN_IF_ERROR(WriteDepfile(options.depfile, options.build.path, planned, store));
   }
-  WHET_ASSIGN_OR_RETURN(result.library, CompilePlan(result.planned, options.build));
+  WHET_ASSIGN_OR_RETURN(result.library, CompilePlan(result.planned, options.build, dump));
   return result;
 }
 

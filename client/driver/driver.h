@@ -16,6 +16,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/clock.h"
+#include "client/driver/dump.h"
 #include "client/driver/model_flags.h"
 #include "client/driver/observer.h"
 #include "client/driver/store.h"
@@ -55,7 +56,8 @@ struct PlannedModel : PreparedModel {
   std::optional<int64_t> queued_job;  // The job that `tune_misses` left with the daemon.
 };
 
-absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options);
+absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options,
+                                           const Observer& observer = {});
 
 // Fails, saying what to install, if this machine lacks the library of one of the model's backends.
 absl::Status CheckLibrariesInstalled(const PreparedModel& prepared);
@@ -84,11 +86,13 @@ absl::Status CheckOutput(const BuildOptions& options, const Store& store);
 
 // Takes the weights out of `planned`, so that they are freed before linking. The library keeps the
 // model's own flags in place of `options.flags`.
-absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options);
+absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options,
+                                         const std::optional<Dump>& dump = {});
 
 struct CompileOptions {
   BuildOptions build;
   std::string depfile;         // If not empty, where to write a rule for Make or Ninja.
+  std::string dump;            // If not empty, the folder for a Dump.
   bool require_tuned = false;  // Write nothing unless every workload has a record of its own.
   bool tune_misses = false;
 };
@@ -98,8 +102,7 @@ struct CompileResult {
 };
 // A daemon that cannot be reached is no failure: see PlannedModel::unreachable.
 absl::StatusOr<CompileResult> CompileModel(const PlanOptions& model, const Store& store,
-                                           const CompileOptions& options,
-                                           const Observer& observer = {});
+                                           const CompileOptions& options, Observer observer = {});
 
 struct TuneOptions {
   // Wall time from `start`, apart from any wait for a worker or for the database.

@@ -19,7 +19,8 @@ namespace {
 
 constexpr size_t kMostGroups = 8;
 
-constexpr char kWhyNotTheFastest[] = "A plan stands until another beats it by more than the noise.";
+constexpr char kWhyNotTheFastest[] =
+    "A stored plan is kept until another beats it by more than the noise.";
 
 constexpr char kHead[] = R"html(<!doctype html>
 <html lang="en">

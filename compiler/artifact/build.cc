@@ -114,6 +114,10 @@ absl::Status AddRuntime(const Executable& executable, const DataImage& tables, b
 
 }  // namespace
 
+ExecutableOptions BuildOptions::ForExecutable() const {
+  return {LibraryName(*this), flags, runtime_weights};
+}
+
 absl::Status CheckBuildOptions(const BuildOptions& options) {
   const fs::path path = options.path;
   std::error_code ignored;
@@ -141,16 +145,6 @@ absl::Status CheckBuildOptions(const BuildOptions& options) {
     return BadInput("the name '", name, "' must be a letter followed by letters, digits or _");
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partition, const Plan& plan,
-                                          const Target& target, const BuildOptions& options) {
-  WHET_RETURN_IF_ERROR(CheckBuildOptions(options));
-  WHET_ASSIGN_OR_RETURN(
-      Executable executable,
-      CompileExecutable(std::move(model), partition, plan, target,
-                        {LibraryName(options), options.flags, options.runtime_weights}));
-  return WriteLibrary(std::move(executable), options.path);
 }
 
 absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::string& path) {

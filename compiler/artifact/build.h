@@ -14,6 +14,8 @@
 namespace whet {
 
 struct BuildOptions {
+  ExecutableOptions ForExecutable() const;
+
   // Ends in ".so" or ".a". The header goes beside it, ending in ".h".
   std::string path;
   // Starts every symbol. If empty, it is made from the file's name.
@@ -33,16 +35,12 @@ struct BuiltLibrary {
   int64_t context_bytes = 0;
 };
 
-// Reports the faults in `options` that BuildLibrary would. Writes nothing.
+// Reports the faults in `options` that WriteLibrary would. Writes nothing.
 absl::Status CheckBuildOptions(const BuildOptions& options);
 
 // Writes the library at `path`, as in BuildOptions, and its header. Replaces each file whole, or
 // leaves it as it was. The same arguments give the same bytes. Weights that only `executable` holds
 // are freed before linking, which needs twice their size.
 absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::string& path);
-
-// CompileExecutable, and then WriteLibrary.
-absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partition, const Plan& plan,
-                                          const Target& target, const BuildOptions& options);
 
 }  // namespace whet

@@ -10,7 +10,7 @@
 namespace whet {
 namespace {
 
-StandingPlan StandingPlanOf(const v1::Plan& plan) {
+StoredPlan StoredPlanOf(const v1::Plan& plan) {
   return {{plan.options().begin(), plan.options().end()}, UsableRecords(plan.records())};
 }
 
@@ -62,7 +62,7 @@ void AdoptEarlierPlan(const Alternatives& alternatives, const Target& target,
   if (response.earlier_plans().empty()) return;
   std::vector<EarlierPlan> plans;
   for (const v1::Plan& plan : response.earlier_plans()) {
-    plans.push_back({plan.key(), StandingPlanOf(plan)});
+    plans.push_back({plan.key(), StoredPlanOf(plan)});
   }
   const auto found = RecognizePlan(alternatives, target, plans);
   if (!found) return;
@@ -86,7 +86,7 @@ absl::Status VerifyWorkloadAt(const Program& workload, const Sizes& sizes) {
 
 Evidence EvidenceOf(const v1::LookupResponse& response) {
   Evidence evidence{UsableRecords(response.records()), UsableRecords(response.refuted())};
-  if (response.has_plan()) evidence.standing = StandingPlanOf(response.plan());
+  if (response.has_plan()) evidence.stored_plan = StoredPlanOf(response.plan());
   return evidence;
 }
 

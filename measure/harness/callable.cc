@@ -54,9 +54,9 @@ class PreparedLibraryCall {
   WhetLibraryContext* context_ = nullptr;
 };
 
-absl::StatusOr<BuiltKernel> BuildStridedSchedule(const Program& workload, const Space& space,
-                                                 const Target& target, std::string_view schedule,
-                                                 const RowStrides& row_strides) {
+absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
+                                          const Target& target, std::string_view schedule,
+                                          const RowStrides& row_strides) {
   WHET_ASSIGN_OR_RETURN(const Schedule parsed, ParseSchedule(schedule));
   if (parsed.IsGenerated()) WHET_RETURN_IF_ERROR(space.Check(parsed));
   WHET_ASSIGN_OR_RETURN(KernelCode code,

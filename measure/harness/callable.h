@@ -23,9 +23,9 @@ struct BuiltKernel {
 
 // Parses, checks and compiles a schedule that may come from anywhere. Only generated code takes
 // row strides. Safe to call from several threads.
-absl::StatusOr<BuiltKernel> BuildStridedSchedule(const Program& workload, const Space& space,
-                                                 const Target& target, std::string_view schedule,
-                                                 const RowStrides& row_strides);
+absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& space,
+                                          const Target& target, std::string_view schedule,
+                                          const RowStrides& row_strides);
 
 // A Callable with its arguments and sizes. Copies share state, so only one may run at a time.
 class BoundCall {

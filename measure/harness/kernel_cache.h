@@ -11,9 +11,9 @@
 
 namespace whet {
 
-// BuildStridedSchedule, or a test's stand-in that makes faulty kernels. Called from several
+// BuildSchedule, or a test's stand-in that makes faulty kernels. Called from several
 // threads.
-using Builder = std::function<decltype(BuildStridedSchedule)>;
+using Builder = std::function<decltype(BuildSchedule)>;
 
 // Builds kernels, and keeps a bounded number of those that will be asked for again: a search comes
 // back to its best schedules, and whole models are made of them. Safe to use from several threads.

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -12,7 +14,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import whet as package
-from tests.cli import command, peer_session, relative_error, run_peer, whet
+from tests.cli import background, command, peer_session, relative_error, run_peer, whet
 from tests.graphs import dense_layer
 
 ODD = "-%s%% $LIB ${ORIGIN}@#?*[a]=b:c;d,e&f|'\"`\\<(é)>\t\n~"
@@ -155,3 +157,15 @@ def test_outputs_may_name_tensors_with_commas(flag, numbers):
     whet("pack", "m.so", "m.onnx", "-o", "m.pack")
     said = whet("run", "m.so", "--packed", "m.pack", "--input", "x=x.npy", "--output-dir", "out")
     assert [np.load(output["file"])[0] for output in said["outputs"]] == numbers
+
+
+def test_an_interrupted_export_leaves_nothing_behind():
+    Path("out").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        arguments = ("db", "export", "out/x.db", "--server", address)
+        with background(Path("log"), *arguments) as export, silent.accept()[0]:
+            assert os.listdir("out")
+            export.send_signal(signal.SIGINT)
+            assert export.wait(10) == -signal.SIGINT
+    assert not os.listdir("out")

@@ -92,7 +92,7 @@ def test_jobs_are_cancelled_in_bulk(layer, server):
     def cancelled(*flags):
         return [job["job"] for job in whet("job", "cancel", *flags, *server)["jobs"]]
 
-    targets = ["host"] * 3 + ["aarch64"] * 2
+    targets = ["host"] * 3 + ["aarch64", "aarch64,threads=2", "aarch64,threads=4"]
     jobs = [
         submit(layer, *server, "--trials", 4, "--seed", seed, "--target", target)
         for seed, target in enumerate(targets)
@@ -100,7 +100,8 @@ def test_jobs_are_cancelled_in_bulk(layer, server):
     for unclear in ((), (jobs[0], "--all"), ("--stranded", "--threads", 2)):
         assert attempt("job", "cancel", *unclear, *server).returncode == 2
     assert cancelled(*jobs[:2]) == jobs[:2]
-    assert cancelled("--target", "aarch64", "--name", layer.name) == jobs[3:]
+    assert cancelled("--target", "aarch64", "--threads", 4) == jobs[5:]
+    assert cancelled("--target", "aarch64", "--name", layer.name) == jobs[3:5]
     assert cancelled("--stranded") == [jobs[2]]
     assert cancelled("--all") == []
 

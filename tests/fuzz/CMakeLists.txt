@@ -18,4 +18,4 @@ whet_fuzzer(text USES whet_ir)
 whet_fuzzer(onnx USES whet_onnx)
 whet_fuzzer(npy SOURCES ${client}/cli/run/npy.cc ${client}/driver/files.cc
   ${PROJECT_SOURCE_DIR}/compiler/artifact/draft_file.cc USES whet_ir)
-whet_fuzzer(packed SOURCES ${PROJECT_SOURCE_DIR}/compiler/runtime/checks.c USES whet_runtime whet_status)
+whet_fuzzer(packed USES whet_runtime whet_status)

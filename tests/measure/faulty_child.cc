@@ -89,9 +89,8 @@ absl::StatusOr<BuiltKernel> BuildWithFaults(const Program& workload, const Space
     return BadInput(absl::StrContains(given.str(), "whet_secret") ? "a token" : "no token");
   }
   if (schedule == "lists its cores") return BadInput(absl::StrJoin(AllowedCores(), ","));
-  return BuildStridedSchedule(workload, space, target,
-                              ActOut(schedule) ? space.Default().ToString() : Cat(schedule),
-                              row_strides);
+  return BuildSchedule(workload, space, target,
+                       ActOut(schedule) ? space.Default().ToString() : Cat(schedule), row_strides);
 }
 
 v1::Lease LeaseOf(const std::vector<std::string>& candidates, int threads) {

@@ -37,7 +37,7 @@ Job::Job(JobState& state, ParsedJob parsed, Evidence evidence, PointOpener open,
       summary_(state.summary()),
       parsed_(std::move(parsed)),
       points_(parsed_, evidence, std::move(open)),
-      finals_(parsed_.alternatives, parsed_.target, std::move(evidence.standing)),
+      finals_(parsed_.alternatives, parsed_.target, std::move(evidence.stored_plan)),
       random_(seed) {}
 
 absl::StatusOr<std::unique_ptr<Job>> Job::Make(JobState& state, ParsedJob parsed,
@@ -202,7 +202,7 @@ std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
 
 // A model with a stored plan needs no such round: its records are on one scale already.
 std::optional<Job::Assignment> Job::NextRescaling(absl::Time now) {
-  if (++rescaling_leases_ > kMostRescalingLeases || finals_.had_standing_plan() ||
+  if (++rescaling_leases_ > kMostRescalingLeases || finals_.had_stored_plan() ||
       estimates_.hopeful == estimates_.fallback || Progress(now) > kDescentStarts) {
     return std::nullopt;
   }
@@ -302,8 +302,7 @@ void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict
 }
 
 std::optional<std::string> Job::OutdatedPlan() const {
-  const bool outdated =
-      finals_.had_standing_plan() && !finals_.champion() && points_.HasNewRecords();
+  const bool outdated = finals_.had_stored_plan() && !finals_.champion() && points_.HasNewRecords();
   return outdated ? std::optional(finals_.key()) : std::nullopt;
 }
 

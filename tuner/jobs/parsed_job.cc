@@ -76,10 +76,10 @@ absl::StatusOr<Alternatives> ReadGraph(const v1::JobSpec& spec, const Scope& sco
 }
 
 absl::StatusOr<Alternatives> ReadRivalPoints(const v1::JobSpec& spec) {
-  if (!spec.graph().empty()) return BadInput("a job has a graph or contests, not both");
-  if (spec.contests_size() > kMostPoints) return BadInput("the job has too many contests");
+  if (!spec.graph().empty()) return BadInput("a job has a graph or rival points, not both");
+  if (spec.rival_points_size() > kMostPoints) return BadInput("the job has too many rival points");
   Alternatives alternatives;
-  for (const v1::JobSpec::Contest& point : spec.contests()) {
+  for (const v1::JobSpec::RivalPoint& point : spec.rival_points()) {
     WHET_ASSIGN_OR_RETURN(const Program program, ParseProgram(point.key()));
     const Sizes sizes(point.sizes().begin(), point.sizes().end());
     WHET_RETURN_IF_ERROR(VerifyWorkloadAt(program, sizes));
@@ -118,7 +118,7 @@ absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* 
                                   {spec.layouts().begin(), spec.layouts().end()}, parsed.target));
   WHET_ASSIGN_OR_RETURN(parsed.scope.without,
                         ParseWithout({spec.without().begin(), spec.without().end()}));
-  if (spec.contests_size() > 0) {
+  if (spec.rival_points_size() > 0) {
     parsed.only_times_rivals = true;
     WHET_ASSIGN_OR_RETURN(parsed.alternatives, ReadRivalPoints(spec));
     parsed.alternatives.key_version = spec.key_version();

@@ -54,13 +54,13 @@ std::vector<Record> FastestInside(std::vector<Record> records, const InsideTimes
 }  // namespace
 
 Finals::Finals(const Alternatives& alternatives, Target target,
-               std::optional<StandingPlan> standing)
+               std::optional<StoredPlan> stored_plan)
     : alternatives_(alternatives),
       target_(std::move(target)),
-      standing_(std::move(standing)),
+      stored_plan_(std::move(stored_plan)),
       key_(PlanKey(alternatives)),
       sizes_(CommonestSizes(alternatives.dimensions)) {
-  if (standing_ && !IsCover(alternatives.problem, standing_->cover)) standing_.reset();
+  if (stored_plan_ && !IsCover(alternatives.problem, stored_plan_->cover)) stored_plan_.reset();
 }
 
 absl::Duration Finals::ExpectedTime(const Cover& cover, double latency_us,
@@ -84,7 +84,7 @@ Sizes Finals::SizesOf(const Step& step) const {
 std::optional<Finalist> Finals::MakeFinalist(std::string name, const Cover& cover,
                                              const std::vector<Record>& records) const {
   Finalist finalist{std::move(name), PlanCover(alternatives_, cover, target_, records)};
-  const auto& [ignored, partition, plan, standing] = finalist.plan;
+  const auto& [ignored, partition, plan, is_stored] = finalist.plan;
   std::multimap<std::string, const Schedule*> used;
   for (size_t i = 0; i < plan.workloads.size(); ++i) {
     if (plan.workloads[i].match != Match::kExact) return std::nullopt;
@@ -164,8 +164,8 @@ std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, co
   };
   if (champion_) {
     again(champion_->name, champion_->plan.cover, champion_->records);
-  } else if (standing_) {
-    again("from an earlier job", standing_->cover, standing_->records);
+  } else if (stored_plan_) {
+    again("from an earlier job", stored_plan_->cover, stored_plan_->records);
   }
   const bool with_untuned = rounds_ == 0 && !untuned.empty();
   std::vector<Cover> seen;
@@ -290,7 +290,7 @@ FinalsVerdict Finals::Judge(const std::vector<Finalist>& finalists, const v1::Re
   double least = 0;
   // The first plan must be beaten by a margin only if it has won before.
   const bool first_has_won =
-      champion_ || (standing_ && standing_->cover == finalists[0].plan.cover);
+      champion_ || (stored_plan_ && stored_plan_->cover == finalists[0].plan.cover);
   for (int i = 0; i < finalists.size(); ++i) {
     v1::Measurement measurement = results.incumbent();
     if (i > 0) {

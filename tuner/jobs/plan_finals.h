@@ -45,7 +45,7 @@ class Finals {
   using RecordSource = std::function<std::vector<Record>(const Cover&)>;
 
   // `alternatives` must outlive this.
-  Finals(const Alternatives& alternatives, Target target, std::optional<StandingPlan> standing);
+  Finals(const Alternatives& alternatives, Target target, std::optional<StoredPlan> stored_plan);
 
   // The time that both rounds should take. Zero if the model has no need of them.
   absl::Duration ExpectedTime(const Cover& cover, double latency_us, int64_t weight_bytes) const;
@@ -64,7 +64,7 @@ class Finals {
   const std::string& key() const { return key_; }
   int rounds() const { return rounds_; }
   const std::optional<Finalist>& champion() const { return champion_; }
-  bool had_standing_plan() const { return standing_.has_value(); }
+  bool had_stored_plan() const { return stored_plan_.has_value(); }
 
  private:
   std::optional<Finalist> MakeFinalist(std::string name, const Cover& cover,
@@ -78,7 +78,7 @@ class Finals {
 
   const Alternatives& alternatives_;
   Target target_;
-  std::optional<StandingPlan> standing_;
+  std::optional<StoredPlan> stored_plan_;
   std::string key_;
   Sizes sizes_;  // Of the model's symbols, in the rounds.
   int rounds_ = 0;

@@ -30,7 +30,7 @@ std::vector<v1::JobSpec> RivalJobs(const std::vector<RivalPoint>& points) {
       }
     }
     const auto [entry, is_new] = latest.try_emplace({point.target, backends});
-    if (is_new || jobs[entry->second].contests_size() == kMostPointsInAJob) {
+    if (is_new || jobs[entry->second].rival_points_size() == kMostPointsInAJob) {
       entry->second = jobs.size();
       v1::JobSpec& job = jobs.emplace_back();
       job.set_name(kRivalJobName);
@@ -40,7 +40,7 @@ std::vector<v1::JobSpec> RivalJobs(const std::vector<RivalPoint>& points) {
     }
     v1::JobSpec& job = jobs[entry->second];
     job.set_time_limit_ms(job.time_limit_ms() + kMillisecondsForAPoint);
-    v1::JobSpec::Contest& added = *job.add_contests();
+    v1::JobSpec::RivalPoint& added = *job.add_rival_points();
     added.set_key(point.key);
     added.set_family(point.family);
     added.mutable_sizes()->insert(point.sizes.begin(), point.sizes.end());
@@ -65,14 +65,14 @@ absl::StatusOr<std::vector<int64_t>> QueueRivalJobs(Tuner& tuner, bool replace) 
   }));
   std::vector<int64_t> ids;
   for (const auto& [id, spec] : unfinished) {
-    if (spec.contests().empty()) continue;
+    if (spec.rival_points().empty()) continue;
     if (replace) {
       WHET_RETURN_IF_ERROR(tuner.Cancel(id).status());
       continue;
     }
     ids.push_back(id);
     std::set<std::pair<std::string, Sizes>> covered;
-    for (const auto& point : spec.contests()) {
+    for (const auto& point : spec.rival_points()) {
       covered.emplace(point.key(), Sizes(point.sizes().begin(), point.sizes().end()));
     }
     std::erase_if(points, [&, &target = spec.target()](const RivalPoint& each) {

@@ -6,6 +6,7 @@
 #include "client/cli/db/cut.h"
 #include "client/cli/db/snapshot_file.h"
 #include "client/cli/flags.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/output.h"
 #include "client/driver/files.h"
 #include "compiler/graph/keys/key_history.h"
@@ -73,7 +74,14 @@ absl::Status RunExport(const ExportFlags& flags) {
   }
   WHET_RETURN_IF_ERROR(CheckReplaceable(flags.output));
   WHET_ASSIGN_OR_RETURN(const Cut cut, ChooseCut(flags));
+  // An export may take minutes, so a signal is not made to wait for it.
+  const Interrupt interrupt;
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> draft, DraftSnapshot(flags.output));
+  const std::stop_callback discard(interrupt.token(), [&] {
+    std::error_code ignored;
+    std::filesystem::remove_all(draft->folder(), ignored);
+    Interrupt::EndProcess();
+  });
   const absl::Status written = DatabaseAdmin::ForReading(store)->Export(cut.request, draft->path());
   if (absl::IsResourceExhausted(written) && store.server.empty()) {
     return absl::ResourceExhaustedError(Cat("cannot write ", flags.output, ": the disk is full"));

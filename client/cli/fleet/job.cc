@@ -77,7 +77,10 @@ absl::StatusOr<v1::JobFilter> FilterOf(const CancelFlags& flags) {
   if (!flags.target.empty()) {
     WHET_ASSIGN_OR_RETURN(Target target, ParseTarget(flags.target));
     if (flags.threads != 0) target.threads = static_cast<int>(flags.threads);
-    filter.set_target(target.ToString());
+    const std::string text = target.ToString();
+    const bool has_threads =
+        flags.threads != 0 || flags.target.find("threads=") != std::string::npos;
+    filter.set_target(has_threads ? text : text.substr(0, text.rfind(",threads=")));
   } else if (flags.threads != 0) {
     return BadInput("--threads goes with --target");
   }

@@ -17,7 +17,7 @@ std::string_view HashOf(std::string_view plan_key) {
 
 class PlanMatcher {
  public:
-  PlanMatcher(const Alternatives& alternatives, const StandingPlan& plan)
+  PlanMatcher(const Alternatives& alternatives, const StoredPlan& plan)
       : alternatives_(alternatives), plan_(plan) {
     for (const Record& record : plan.records) {
       trials_[{record.key, record.schedule.backend}].insert(record.trial);
@@ -62,7 +62,7 @@ class PlanMatcher {
   }
 
   const Alternatives& alternatives_;
-  const StandingPlan& plan_;
+  const StoredPlan& plan_;
   // By key and backend.
   std::map<std::pair<std::string_view, std::string_view>, std::set<int64_t>> trials_;
 };
@@ -76,7 +76,7 @@ std::optional<std::pair<int, Cover>> RecognizePlan(const Alternatives& alternati
   std::optional<Likeness> closest;
   std::optional<std::pair<int, Cover>> found;
   for (int i = 0; i < std::ssize(plans); ++i) {
-    const StandingPlan& plan = plans[i].plan;
+    const StoredPlan& plan = plans[i].plan;
     const auto match = PlanMatcher(alternatives, plan).Match(HashOf(plans[i].key) == HashOf(key));
     if (!match || (closest && *closest <= match->first)) continue;
     const Plan planned = PlanCover(alternatives, match->second, target, plan.records).plan;

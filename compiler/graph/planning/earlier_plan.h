@@ -13,7 +13,7 @@ namespace whet {
 struct EarlierPlan {
   std::string key;
   // Its records have today's keys. Its cover has the positions that the options had then.
-  StandingPlan plan;
+  StoredPlan plan;
 };
 
 // The position of the plan that is for this model, and its cover among today's options.

@@ -116,12 +116,12 @@ GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const 
 
 GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
                     const Evidence& evidence) {
-  if (evidence.standing && IsCover(alternatives.problem, evidence.standing->cover)) {
-    GraphPlan standing =
-        PlanCover(alternatives, evidence.standing->cover, target, evidence.standing->records);
-    standing.standing = std::ranges::all_of(
-        standing.plan.workloads, [](const WorkloadPlan& w) { return w.match == Match::kExact; });
-    if (standing.standing) return standing;
+  if (evidence.stored_plan && IsCover(alternatives.problem, evidence.stored_plan->cover)) {
+    GraphPlan stored =
+        PlanCover(alternatives, evidence.stored_plan->cover, target, evidence.stored_plan->records);
+    stored.is_stored = std::ranges::all_of(
+        stored.plan.workloads, [](const WorkloadPlan& w) { return w.match == Match::kExact; });
+    if (stored.is_stored) return stored;
   }
   const std::vector<bool> refuted = RefutedWorkloads(alternatives, target, evidence);
   const Cover fallback = DefaultCover(alternatives, refuted);

@@ -11,7 +11,7 @@
 namespace whet {
 
 // A stored plan, which was the fastest when whole models were timed against each other.
-struct StandingPlan {
+struct StoredPlan {
   Cover cover;
   std::vector<Record> records;  // The only ones that it uses.
 };
@@ -21,14 +21,14 @@ struct Evidence {
   std::vector<Record> records;
   // Library calls that have failed, without costs.
   std::vector<Record> refuted;
-  std::optional<StandingPlan> standing;
+  std::optional<StoredPlan> stored_plan;
 };
 
 struct GraphPlan {
   Cover cover;
   Partition partition;
   Plan plan;
-  bool standing = false;  // Whether it is the stored plan, Evidence::standing.
+  bool is_stored = false;  // Whether it is the stored plan, Evidence::stored_plan.
 };
 
 // The stored plan, if it suits the alternatives. Otherwise the cover with the fewest steps that

@@ -132,7 +132,7 @@ class Duel {
   int trials_;
   Random random_;
   Progress progress_;
-  LeaseRunner runner_{BuildStridedSchedule, progress_};
+  LeaseRunner runner_{BuildSchedule, progress_};
 };
 
 absl::Status PrintDuel(const char* text, int trials, uint64_t seed) {

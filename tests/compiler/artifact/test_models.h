@@ -11,6 +11,7 @@
 #include "compiler/artifact/build.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/text/text.h"
+#include "tests/compiler/artifact/build_library.h"
 #include "tests/status_matchers.h"
 
 namespace whet {

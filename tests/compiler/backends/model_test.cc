@@ -12,6 +12,7 @@
 #include "compiler/artifact/library.h"
 #include "compiler/backends/backends.h"
 #include "compiler/runtime/cpu.h"
+#include "tests/compiler/artifact/build_library.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/temporary_folder.h"
 

@@ -20,7 +20,7 @@ using ::testing::HasSubstr;
 Callable Load(const Program& workload, const Sizes& sizes, const Schedule& schedule) {
   const Space space(workload, sizes, HostTarget());
   return ValueOf(Callable::Load(
-      ValueOf(BuildStridedSchedule(workload, space, HostTarget(), schedule.ToString(), {}))));
+      ValueOf(BuildSchedule(workload, space, HostTarget(), schedule.ToString(), {}))));
 }
 
 class Patterns : public testing::Test {

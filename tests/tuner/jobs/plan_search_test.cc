@@ -139,7 +139,7 @@ class PlanSearch : public testing::Test {
 TEST_F(PlanSearch, ALayoutThatWinsSpreadsOverTheModel) {
   Tune(Favouring("blocked", 1.4), Favouring("blocked", 1.4));
   EXPECT_EQ(LayersIn("blocked"), kChainLength);
-  EXPECT_TRUE(Planned().standing);
+  EXPECT_TRUE(Planned().is_stored);
   const v1::Plan plan = Stored().plan();
   EXPECT_NEAR(plan.predicted_us() / plan.measured_us(), 1, 1e-6);
   ASSERT_GE(plan.rivals_size(), 1);
@@ -159,21 +159,21 @@ TEST_F(PlanSearch, LayoutsThatLoseAreDroppedAfterAFewProbes) {
 TEST_F(PlanSearch, TheWholeModelOverrulesTheSumOfItsParts) {
   Tune(Favouring("blocked", 1.3), Favouring("last", 1.3));
   EXPECT_EQ(LayersIn("blocked"), 0);
-  EXPECT_TRUE(Planned().standing);
+  EXPECT_TRUE(Planned().is_stored);
 }
 
 TEST_F(PlanSearch, NoiseDoesNotHandTheFinalsToTheDefault) {
   model_noise_ = 2;
   Tune(Favouring("blocked", 1.4), Favouring("blocked", 1.4));
   EXPECT_EQ(LayersIn("blocked"), kChainLength);
-  EXPECT_TRUE(Planned().standing);
+  EXPECT_TRUE(Planned().is_stored);
 }
 
 TEST_F(PlanSearch, SchedulesThatWinOnlyAloneLeaveTheModelUntuned) {
   candidate_ratio_ = 0.9;
   tuned_ratio_inside_ = [](const auto&) { return 1.2; };
   Tune(Favouring("last", 1), Favouring("last", 1));
-  EXPECT_TRUE(Planned().standing);
+  EXPECT_TRUE(Planned().is_stored);
   EXPECT_EQ(Stored().plan().name(), "untuned");
   EXPECT_THAT(TunedLayers(), testing::IsEmpty());
 }
@@ -183,7 +183,7 @@ TEST_F(PlanSearch, EachLayerKeepsTheScheduleThatIsFasterInsideTheModel) {
   candidate_ratio_ = 0.9;
   tuned_ratio_inside_ = [&](const std::string& key) { return gains(key) ? 0.5 : 1.2; };
   Tune(Favouring("last", 1), Favouring("last", 1));
-  EXPECT_TRUE(Planned().standing);
+  EXPECT_TRUE(Planned().is_stored);
   EXPECT_THAT(TunedLayers(), testing::ElementsAre(testing::Truly(gains)));
 }
 
@@ -191,10 +191,10 @@ TEST_F(PlanSearch, AStoredPlanIsDroppedIfItsRecordsImproveAndNoNewOneIsTimed) {
   const Slowness slowness = Favouring("last", 2);
   Tune(slowness, slowness);
   Tune(slowness, slowness, /*with_finals=*/false);
-  EXPECT_TRUE(Planned().standing);
+  EXPECT_TRUE(Planned().is_stored);
   candidate_ratio_ = 0.9;
   Tune(slowness, slowness, /*with_finals=*/false);
-  EXPECT_FALSE(Planned().standing);
+  EXPECT_FALSE(Planned().is_stored);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "compiler/schedule/implementations/implementation.h"
 #include "measure/judge/hard_data.h"
 #include "measure/judge/test_data.h"
+#include "tests/compiler/artifact/build_library.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/compiler/graph/random_network.h"
 #include "tests/seeds.h"

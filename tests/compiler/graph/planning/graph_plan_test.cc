@@ -170,18 +170,18 @@ TEST_F(GraphPlanning, GivesALibraryAsMuchOfAnEpilogueAsItTakes) {
   EXPECT_TRUE(ComputesTheSame(graph_, partition));
 }
 
-TEST_F(GraphPlanning, AStandingPlanHoldsAgainstCheaperRecordsUnlessItIsBroken) {
+TEST_F(GraphPlanning, AStoredPlanHoldsAgainstCheaperRecordsUnlessItIsBroken) {
   Load(kTwoConvolutions);
   Evidence evidence = MadeUp([&](const Workload& workload, const Schedule& schedule) {
     return workload.layout == "first" && schedule.implementation == "matmul"
                ? 1
                : Usual(workload, schedule);
   });
-  evidence.standing = {DefaultCover(alternatives_), MadeUp(Usual).records};
+  evidence.stored_plan = {DefaultCover(alternatives_), MadeUp(Usual).records};
   EXPECT_EQ(Choices(evidence), Choices(MadeUp(Usual)));
-  evidence.standing->cover.push_back(1 << 20);
+  evidence.stored_plan->cover.push_back(1 << 20);
   EXPECT_THAT(Choices(evidence), Each("llvm matmul first"));
-  evidence.standing = {DefaultCover(alternatives_), {}};
+  evidence.stored_plan = {DefaultCover(alternatives_), {}};
   EXPECT_THAT(Choices(evidence), Each("llvm matmul first"));
 }
 

@@ -244,15 +244,5 @@ TEST(CredentialsTest, ATokenLeavesTheMachineInClearOnlyIfTheUserSaysSo) {
   EXPECT_FALSE(UsesTls("unix:/s", {.ca_pem = "c", .token = "t"}));
 }
 
-TEST(CredentialsTest, AClientWithoutTheCaThatItWasToUseSendsNothing) {
-  const TemporaryFolder folder;
-  const auto daemon =
-      ValueOf(Daemon::Start({.database = folder / "records.db", .address = "127.0.0.1:0"}));
-  setenv("WHET_CA", (folder / "missing").c_str(), 1);
-  const auto channel = Dial(daemon->address());
-  unsetenv("WHET_CA");
-  EXPECT_THAT(CallRaw(*channel, kGetStatus), FailsWith("Invalid credentials"));
-}
-
 }  // namespace
 }  // namespace whet
