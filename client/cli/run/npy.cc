@@ -12,7 +12,7 @@
 #include "client/driver/files.h"
 #include "compiler/artifact/draft_file.h"
 #include "compiler/ir/limits.h"
-#include "compiler/ir/text/lexer.h"
+#include "compiler/ir/names.h"
 #include "proto/status.h"
 
 namespace whet {
