@@ -120,7 +120,7 @@ int ArithmeticCost(const Expr& expr) {
 bool IsIrregular(const Index& index) {
   return std::ranges::any_of(index.terms(), [](const Index::Term& term) {
     return std::ranges::any_of(term.factors, [](const AtomRef& atom) {
-      return atom->kind >= Atom::Kind::kDiv && (HasVar(atom->a) || HasVar(atom->b));
+      return atom->has_operands() && (HasVar(atom->a) || HasVar(atom->b));
     });
   });
 }

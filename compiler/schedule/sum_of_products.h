@@ -7,10 +7,6 @@
 
 namespace whet {
 
-inline bool IsSumOfProducts(const Expr& expr) {
-  return expr->op == Op::kSum && expr->operands[0]->op == Op::kMul;
-}
-
 inline const Expr& Uncast(const Expr& factor) {
   return factor->op == Op::kCast ? factor->operands[0] : factor;
 }
