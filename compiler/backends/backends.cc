@@ -7,7 +7,6 @@
 #include "compiler/backends/patterns.h"
 #include "compiler/runtime/libraries/backend.h"
 #include "compiler/schedule/ir_queries.h"
-#include "compiler/schedule/sum_of_products.h"
 #include "proto/status.h"
 
 namespace whet {

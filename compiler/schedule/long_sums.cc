@@ -6,7 +6,6 @@
 
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/ir_queries.h"
-#include "compiler/schedule/sum_of_products.h"
 
 namespace whet {
 namespace {

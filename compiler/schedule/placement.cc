@@ -19,8 +19,7 @@ int CommonHost(const std::vector<int>& consumers, const std::vector<int>& hosts)
 
 bool IsAffine(const Index& index) {
   return std::ranges::all_of(index.terms(), [](const Index::Term& term) {
-    return std::ranges::all_of(term.factors,
-                               [](const AtomRef& atom) { return atom->kind < Atom::Kind::kDiv; });
+    return std::ranges::none_of(term.factors, &Atom::has_operands);
   });
 }
 

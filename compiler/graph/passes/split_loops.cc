@@ -28,7 +28,7 @@ std::optional<Extent> ProperQuotient(const Extent& a, const Extent& b) {
 std::optional<LoopCut> FindCut(const Index& index, const std::vector<Var>& loops) {
   for (const Index::Term& term : index.terms()) {
     for (const AtomRef& atom : term.factors) {
-      if (atom->kind != Atom::Kind::kDiv && atom->kind != Atom::Kind::kMod) continue;
+      if (!atom->is_division()) continue;
       if (auto nested = FindCut(atom->a, loops)) return nested;
       if (!VarsOf({atom->b}).empty()) continue;
       for (const Var& var : loops) {
