@@ -1,12 +1,14 @@
-"""The manual's links lead somewhere, and its commands use flags that exist."""
+"""The manual's links lead somewhere, its flags exist, and its worked example is real."""
 
 import functools
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.cli import attempt
+from tests.cli import attempt, whet
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,3 +49,17 @@ def test_commands_use_flags_that_exist():
     assert lines
     for command, rest in lines:
         assert set(re.findall(r" (--[a-z-]+)", rest)) <= flags_of(*command.split()), command
+
+
+def test_the_walkthrough_shows_what_a_dump_holds():
+    page = (ROOT / "docs/walkthrough.md").read_text()
+    script = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    subprocess.run([sys.executable, "-c", script], check=True)
+    whet(*re.search(r"^whet (compile .*)", page, re.MULTILINE)[1].split())
+
+    excerpts = re.findall(r"`(dump/[^`]+)`[^`]*```\w*\n(.*?)```", page, re.DOTALL)
+    assert len(excerpts) == page.count("`dump/")
+    for file, excerpt in excerpts:
+        # Registers and offsets may change.
+        ignored = r"[\s\d-]+" if file.endswith((".ll", ".s")) else r"\s+"
+        assert re.sub(ignored, "", excerpt) in re.sub(ignored, "", Path(file).read_text()), file
