@@ -6,6 +6,7 @@
 #include <map>
 
 #include "absl/strings/str_split.h"
+#include "compiler/graph/describe.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/space/space.h"
@@ -113,17 +114,6 @@ class WorkloadTimer {
   std::map<Sizes, Timing> timings_;
 };
 
-// A family without its type and its numbers of channels: "conv f32 3x3 64->64" is "conv 3x3".
-std::string KindOfFamily(const std::string& family) {
-  std::string kind;
-  for (const absl::string_view piece : absl::StrSplit(family, ' ')) {
-    const std::string word(piece);
-    if (ParseType(word) || word.find("->") != std::string::npos) continue;
-    kind += Cat(kind.empty() ? "" : " ", word);
-  }
-  return kind;
-}
-
 // The sizes of the whole model are those at which a step that had all its dimensions would be
 // tuned.
 std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
@@ -181,7 +171,7 @@ ModelTimes TimesOf(const PlannedModel& planned, const std::optional<Peak>& peak)
     }
     times.total.Add(own.total, 1);
     const int steps = plan.points.front().point.count;
-    AddToGroup(KindOfFamily(workload.family), steps, own.total, times.kinds);
+    AddToGroup(DescribeWorkload(workload.program).kind, steps, own.total, times.kinds);
     // A workload's variants share a weight layout, and so an implementation.
     AddToGroup(ComputedBy(plan.variants.front().schedule), steps, own.total, times.methods);
   }

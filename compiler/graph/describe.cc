@@ -124,13 +124,12 @@ Description DescribeWorkload(const Program& workload) {
   }
   const char* prefix = info.is_contraction() && !IsFloat(type) ? "integer " : "";
 
-  std::string family = Cat(name, " ", TypeName(type));
-  if ((info.weights || info.role == StageInfo::Role::kPool) && !info.window.empty()) {
-    family += Cat(" ", LoopsText(info.window));
-  }
+  const bool slides = (info.weights || info.role == StageInfo::Role::kPool) && !info.window.empty();
+  const std::string window = slides ? Cat(" ", LoopsText(info.window)) : "";
+  std::string family = Cat(name, " ", TypeName(type), window);
   if (info.weights) family += Cat(" ", CountText(info.depth), "->", CountText(info.channels));
   return {compound.value_or(ComputationOf(heaviest)), Cat(prefix, absl::StrJoin(parts, " + ")),
-          sizes, family};
+          sizes, family, name + window};
 }
 
 }  // namespace whet

@@ -22,6 +22,7 @@ struct Description {
   // The kind of the workload's heaviest stage, its type, its window and the shape of its weights.
   // The epilogue, the layouts and the number of rows or pixels are left out.
   std::string family;
+  std::string kind;  // The family without its type and channels: "conv 3x3".
 };
 
 Description DescribeWorkload(const Program& workload);

@@ -17,9 +17,11 @@ def names(folder):
     return sorted(file.name for file in Path(folder).iterdir())
 
 
-def machine_code(file):
-    subprocess.run(["llvm-objcopy-19", "-O", "binary", "-j", ".text", file, "text"], check=True)
-    return Path("text").read_bytes()
+def instructions(file):
+    """Without padding, for which each assembler has its own choice."""
+    flags = ["-d", "--no-show-raw-insn", "--no-leading-addr"]
+    listing = subprocess.check_output(["llvm-objdump-19", *flags, file], text=True)
+    return [line for line in listing.splitlines() if line.startswith(" ") and "nop" not in line]
 
 
 def test_a_dump_has_every_pass_and_kernel_and_leaves_the_library_alone():
@@ -52,7 +54,7 @@ def test_the_assembly_is_the_code_in_the_library(layer):
     whet("compile", layer, *PORTABLE, "-o", "m.a", "--dump", "dump")
     subprocess.run(["ar", "x", "m.a", "kernel0.o"], check=True)
     subprocess.run(["clang-19", "-c", "dump/kernels/kernel_0.s", "-o", "again.o"], check=True)
-    assert machine_code("again.o") == machine_code("kernel0.o") != b""
+    assert instructions("again.o") == instructions("kernel0.o") != []
 
 
 def test_a_dump_replaces_an_earlier_one_and_nothing_else(layer):

@@ -92,9 +92,9 @@ def test_jobs_are_cancelled_in_bulk(layer, server):
     def cancelled(*flags):
         return [job["job"] for job in whet("job", "cancel", *flags, *server)["jobs"]]
 
-    targets = ["host"] * 3 + ["aarch64", "aarch64,threads=2", "aarch64,threads=4"]
+    targets = [("host",)] * 3 + [("aarch64", "--threads", threads) for threads in (1, 2, 4)]
     jobs = [
-        submit(layer, *server, "--trials", 4, "--seed", seed, "--target", target)
+        submit(layer, *server, "--trials", 4, "--seed", seed, "--target", *target)
         for seed, target in enumerate(targets)
     ]
     for unclear in ((), (jobs[0], "--all"), ("--stranded", "--threads", 2)):
