@@ -87,7 +87,9 @@ def passes(*command: str) -> bool:
 
 
 def lies_in(file: str, place: str) -> bool:
-    return file.startswith(place) if place.endswith("/") else place in (file, os.path.dirname(file))
+    if place.endswith("/"):
+        return file.startswith(place)
+    return place in (file, str(Path(file).parent))
 
 
 def includes_respect_layers(file: str) -> bool:

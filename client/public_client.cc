@@ -2,7 +2,6 @@
 #include <functional>
 #include <utility>
 
-#include "absl/time/clock.h"
 #include "client/include/whet/client.h"
 #include "compiler/graph/keys/key_history.h"
 #include "compiler/schedule/target.h"

@@ -61,6 +61,12 @@ absl::Status CopyPoint(Sqlite& source, int64_t theirs, Sqlite& into, int64_t our
             "UPDATE points SET unit_us = ?, default_cost = ?, imported = 1 WHERE id = ?",
             {row.Real(0), row.Real(1), ours});
       }));
+  // A rival that has lost or failed must not become one again.
+  WHET_RETURN_IF_ERROR(source.ForEach("SELECT schedule FROM rivals WHERE point = ? AND timed",
+                                      {theirs}, [&](const Sqlite::Row& row) {
+                                        return into.Run("REPLACE INTO rivals VALUES (?, ?, 1)",
+                                                        {ours, row.Text(0)});
+                                      }));
   return source.ForEach(
       Cat("SELECT r.id, worker, unix_ms, confirm, calibration_us, ", kRoundUnit,
           " FROM points JOIN rounds AS r ON point = points.id WHERE points.id = ? ORDER BY r.id"),

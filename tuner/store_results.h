@@ -3,7 +3,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"

@@ -50,6 +50,9 @@ std::string StepsText(const Partition& partition) {
       text += Cat("  ", argument, " = ", SpellName(tensor));
       if (const auto part = partition.parts.find(tensor); part != partition.parts.end()) {
         text += Cat(", inside ", SpellName(part->second.whole), " at ", part->second.offset);
+        if (const Part& rows = part->second; rows.row_stride != 0) {
+          text += Cat(", in rows of ", rows.row, " with a stride of ", rows.row_stride);
+        }
       }
       text += "\n";
     }
@@ -66,6 +69,13 @@ std::string WorkloadText(const Workload& workload, const WorkloadPlan& plan) {
   if (!plan.weight_layout.empty()) text += Cat("  weight layout: ", plan.weight_layout, "\n");
   for (size_t i = 0; i < plan.variants.size(); ++i) {
     text += Cat("  schedule ", i, ": ", plan.variants[i].schedule.ToString(), "\n");
+    for (const SymbolRanges& region : plan.variants[i].regions) {
+      text += "    for";
+      for (const auto& [symbol, range] : region) {
+        text += Cat(" ", symbol, "=", range.lowest, "..", range.highest);
+      }
+      text += "\n";
+    }
   }
   for (const auto& [point, variant, record] : plan.points) {
     if (point.sizes.empty() && !record) continue;

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 
-#include "absl/strings/str_split.h"
 #include "compiler/graph/describe.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/implementation.h"

@@ -130,38 +130,6 @@ absl::StatusOr<Array> GivenArgument(const KernelArgument& argument, const Arrays
   return found->second;
 }
 
-absl::StatusOr<Arrays> CallKernel(const Program& workload, const Kernel& kernel,
-                                  WhetKernel function, const Arrays& operands, Arrays outputs = {},
-                                  WhetPool* pool = nullptr, int threads = 1) {
-  const std::shared_ptr<WhetPool> own(pool ? nullptr : WhetPoolCreate(threads), WhetPoolDestroy);
-  if (pool == nullptr) pool = own.get();
-  if (pool == nullptr) return absl::ResourceExhaustedError("cannot start threads");
-  std::vector<Array> given;
-  std::vector<void*> pointers;
-  for (const KernelArgument& argument : kernel.arguments) {
-    const auto& [name, type, shape] = argument.tensor;
-    if (!argument.prepack && workload.IsOutput(name)) {
-      if (!outputs.contains(name)) outputs.emplace(name, Poisoned(type, Evaluate(shape, {})));
-      pointers.push_back(outputs.at(name).data());
-    } else {
-      WHET_ASSIGN_OR_RETURN(const Array array, GivenArgument(argument, operands));
-      pointers.push_back(given.emplace_back(array).data());
-    }
-  }
-
-  const auto stride = static_cast<int64_t>(llvm::alignTo(kernel.scratch_bytes.Evaluate({}), 64));
-  const Array scratch = Poisoned(Type::kU8, {threads, stride});
-  const Array shared = Poisoned(Type::kU8, {kernel.shared_bytes.Evaluate({})});
-  WhetTeam team{pool, reinterpret_cast<char*>(scratch.data()), stride};
-  WhetCall call{.arguments = pointers.data(),
-                .shared = reinterpret_cast<char*>(shared.data()),
-                .parallel_for = WhetParallelFor,
-                .pool = &team};
-  function(&call);
-  if (call.out_of_range != 0) return absl::OutOfRangeError("a lookup is out of range");
-  return outputs;
-}
-
 double OneOffWork(const Program& program) {
   double work = CountOperations(program, {});
   for (const Stage& stage : program.stages) {
@@ -197,6 +165,38 @@ absl::StatusOr<LoadedKernel> LoadedKernel::Load(const Kernel& kernel) {
   return loaded;
 }
 
+absl::StatusOr<Arrays> CallKernel(const Program& workload, const Kernel& kernel,
+                                  const LoadedKernel& code, const Arrays& operands, Arrays outputs,
+                                  WhetPool* pool, int threads) {
+  const std::shared_ptr<WhetPool> own(pool ? nullptr : WhetPoolCreate(threads), WhetPoolDestroy);
+  if (pool == nullptr) pool = own.get();
+  if (pool == nullptr) return absl::ResourceExhaustedError("cannot start threads");
+  std::vector<Array> given;
+  std::vector<void*> pointers;
+  for (const KernelArgument& argument : kernel.arguments) {
+    const auto& [name, type, shape] = argument.tensor;
+    if (!argument.prepack && workload.IsOutput(name)) {
+      if (!outputs.contains(name)) outputs.emplace(name, Poisoned(type, Evaluate(shape, {})));
+      pointers.push_back(outputs.at(name).data());
+    } else {
+      WHET_ASSIGN_OR_RETURN(const Array array, GivenArgument(argument, operands));
+      pointers.push_back(given.emplace_back(array).data());
+    }
+  }
+
+  const auto stride = static_cast<int64_t>(llvm::alignTo(kernel.scratch_bytes.Evaluate({}), 64));
+  const Array scratch = Poisoned(Type::kU8, {threads, stride});
+  const Array shared = Poisoned(Type::kU8, {kernel.shared_bytes.Evaluate({})});
+  WhetTeam team{pool, reinterpret_cast<char*>(scratch.data()), stride};
+  WhetCall call{.arguments = pointers.data(),
+                .shared = reinterpret_cast<char*>(shared.data()),
+                .parallel_for = WhetParallelFor,
+                .pool = &team};
+  code.function()(&call);
+  if (call.out_of_range != 0) return absl::OutOfRangeError("a lookup is out of range");
+  return outputs;
+}
+
 struct OneOffRunner::Compiled {
   absl::Status Build(const Program& program) {
     WHET_ASSIGN_OR_RETURN(kernel, CompileOneOff(program, HostTarget(), "one_off"));
@@ -228,8 +228,8 @@ absl::StatusOr<Arrays> OneOffRunner::Run(const Program& program, const Arrays& o
                                          Arrays outputs, WhetPool* pool, int threads) {
   WHET_ASSIGN_OR_RETURN(const std::shared_ptr<Compiled> compiled, CodeOf(program));
   if (compiled != nullptr) {
-    return CallKernel(program, compiled->kernel, compiled->code.function(), operands,
-                      std::move(outputs), pool, threads);
+    return CallKernel(program, compiled->kernel, compiled->code, operands, std::move(outputs), pool,
+                      threads);
   }
   WHET_ASSIGN_OR_RETURN(const Arrays results, Evaluate(program, operands));
   for (const auto& [name, result] : results) {
@@ -237,12 +237,6 @@ absl::StatusOr<Arrays> OneOffRunner::Run(const Program& program, const Arrays& o
     if (!is_new) std::copy_n(result.data(), result.byte_size(), output->second.data());
   }
   return outputs;
-}
-
-absl::StatusOr<Arrays> RunKernel(const Program& workload, const Kernel& kernel,
-                                 const Arrays& operands) {
-  WHET_ASSIGN_OR_RETURN(const LoadedKernel code, LoadedKernel::Load(kernel));
-  return CallKernel(workload, kernel, code.function(), operands);
 }
 
 }  // namespace whet

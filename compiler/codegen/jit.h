@@ -33,6 +33,12 @@ class LoadedKernel {
   WhetKernel function_ = nullptr;
 };
 
+// Packs the constants of a `workload` without symbols and runs it once, as OneOffRunner::Run does.
+// Memory that the kernel should write starts as 0xff bytes.
+absl::StatusOr<Arrays> CallKernel(const Program& workload, const Kernel& kernel,
+                                  const LoadedKernel& code, const Arrays& operands,
+                                  Arrays outputs = {}, WhetPool* pool = nullptr, int threads = 1);
+
 // Runs programs without symbols, such as prepack graphs, the quickest way: small ones are
 // evaluated, and large ones are compiled once and a bounded number are kept. Safe to use from
 // several threads.
@@ -53,10 +59,5 @@ class OneOffRunner {
   // By the program's text.
   std::map<std::string, std::shared_ptr<Compiled>> compiled_ ABSL_GUARDED_BY(mutex_);
 };
-
-// Loads `kernel`, compiled from a `workload` without symbols, packs its constants and runs it once.
-// Memory that the kernel should write starts as 0xff bytes. Returns and fails as Evaluate does.
-absl::StatusOr<Arrays> RunKernel(const Program& workload, const Kernel& kernel,
-                                 const Arrays& operands);
 
 }  // namespace whet

@@ -7,9 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -50,7 +48,7 @@ enum class Op : uint8_t {
   kMaximumOf,  // NaN if any term is, as is kMinimumOf. Floats only.
   kMinimumOf,
 
-  kNeg,
+  kNeg,  // No pass cancels a pair: the importer writes -(-x * f) to keep an extreme f unmerged.
   kAbs,
   kNot,  // bool only.
   // Floats only, from here to kCos.

@@ -8,7 +8,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "compiler/ir/text/text.h"
-#include "compiler/onnx/shapes.h"
 #include "proto/status.h"
 
 namespace whet::importer {

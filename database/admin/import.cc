@@ -51,13 +51,14 @@ class Merger {
 
   absl::StatusOr<v1::ImportResponse> Merge() {
     WHET_RETURN_IF_ERROR(EditInBatches(editor_, [&](Sqlite& into, int64_t& last) {
+      Inheritance inheritance(into, rules_);
       return source_.ForEach(
           Cat(kSelectPoints,
               "WHERE points.id > ? AND EXISTS (SELECT 1 FROM confirmed WHERE point = points.id) "
               "ORDER BY points.id LIMIT ?"),
           {last, kPointsInABatch}, [&](const Row& row) {
             last = row.Integer(kPointIdColumn);
-            return MergePoint(into, ReadPointKey(row), last);
+            return MergePoint(into, inheritance, ReadPointKey(row), last);
           });
     }));
     if (oldest_key_version_ < rules_.key_version || has_stale_points_) {
@@ -75,7 +76,8 @@ class Merger {
  private:
   using Row = Sqlite::Row;
 
-  absl::Status MergePoint(Sqlite& into, const PointKey& key, int64_t theirs) {
+  absl::Status MergePoint(Sqlite& into, Inheritance& inheritance, const PointKey& key,
+                          int64_t theirs) {
     WHET_ASSIGN_OR_RETURN(
         const int64_t records,
         source_.Integer("SELECT count(*) FROM records WHERE point = ?", {theirs}));
@@ -91,11 +93,20 @@ class Merger {
       WHET_RETURN_IF_ERROR(CopyPoint(source_, theirs, into, ours));
       counts_.set_added(counts_.added() + records);
     }
-    return source_.ForEach(
-        "SELECT schedule FROM records WHERE point = ?1 AND ?2 UNION "
-        "SELECT schedule FROM rivals WHERE point = ?1 AND NOT timed",
-        {theirs, int64_t{measured}},
-        [&](const Row& row) { return AddRival(into, key, ours, row.Text(0)); });
+    WHET_RETURN_IF_ERROR(
+        source_.ForEach("SELECT schedule FROM records WHERE point = ?1 AND ?2 UNION "
+                        "SELECT schedule FROM rivals WHERE point = ?1 AND NOT timed",
+                        {theirs, int64_t{measured}},
+                        [&](const Row& row) { return AddRival(into, key, ours, row.Text(0)); }));
+    // The copied records would otherwise hide those that the point's predecessors have here.
+    const bool is_current = key.generator_version == rules_.generator_version;
+    return !measured && is_current ? Inherit(inheritance, key, ours) : absl::OkStatus();
+  }
+
+  absl::Status Inherit(Inheritance& inheritance, const PointKey& key, int64_t point) {
+    WHET_ASSIGN_OR_RETURN(const int64_t rivals, inheritance.Inherit(key, point));
+    counts_.set_rivals(counts_.rivals() + rivals);
+    return absl::OkStatus();
   }
 
   absl::Status AddRival(Sqlite& into, const PointKey& key, int64_t point,
@@ -123,12 +134,9 @@ class Merger {
               "AND key_version > ? AND generator_version = ? ORDER BY points.id LIMIT ?"),
           {last, has_stale_points_ ? 0 : oldest_key_version_, rules_.generator_version,
            kPointsInABatch},
-          [&](const Row& row) -> absl::Status {
+          [&](const Row& row) {
             last = row.Integer(kPointIdColumn);
-            WHET_ASSIGN_OR_RETURN(const int64_t rivals,
-                                  inheritance.Inherit(ReadPointKey(row), last));
-            counts_.set_rivals(counts_.rivals() + rivals);
-            return absl::OkStatus();
+            return Inherit(inheritance, ReadPointKey(row), last);
           });
     });
   }

@@ -165,7 +165,7 @@ def test_an_interrupted_export_leaves_nothing_behind():
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         arguments = ("db", "export", "out/x.db", "--server", address)
         with background(Path("log"), *arguments) as export, silent.accept()[0]:
-            assert os.listdir("out")
+            assert any(Path("out").iterdir())
             export.send_signal(signal.SIGINT)
             assert export.wait(10) == -signal.SIGINT
-    assert not os.listdir("out")
+    assert not any(Path("out").iterdir())

@@ -128,6 +128,7 @@ SCALED = {"w": f32([[1, 1, 1e10], [-1, 2, 1e10]]), "b": f32([-0.5, 0.5, 0])}
         ("y = Mul(c, s)", [3e38, 1, 1], [1.5e38, 4.5, 3e10]),
         ("t = Mul(s, c) u = Mul(t, c) y = Div(u, c)", [1, 1, 1e-25], [0.5, 4.5, 3e-15]),
         ("t = Mul(s, c) u = Mul(t, c) y = Mul(u, c)", [1e11, 1, 1], [0.5e33, 4.5, 3e10]),
+        ("t = Mul(s, c) y = Mul(t, c)", [2.5e19, 1, 1], [3.125e38, 4.5, 3e10]),
     ],
 )
 def test_an_extreme_scale_after_a_product_gives_what_it_would_alone(scaling, c, want):

@@ -34,7 +34,7 @@ constexpr auto kTransitions = std::to_array<Transition>({
     {JobEvent::kUnloaded, JobPhase::kTuning, JobPhase::kFinalDue, JobPhase::kStored},
 });
 
-// The names that users see, in the order of JobPhase. The manual calls a rescaling round a heat.
+// The names that users see, in the order of JobPhase. "heat" is a rescaling round.
 constexpr auto kPhaseNames =
     std::to_array<const char*>({"stored", "loading", "ready", "covering", "probing", "heat", "heat",
                                 "tuning", "finals", "finals", ""});

@@ -1,7 +1,6 @@
 #include "tuner/jobs/parsed_job.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "compiler/graph/describe.h"

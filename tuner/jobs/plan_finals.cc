@@ -1,13 +1,11 @@
 #include "tuner/jobs/plan_finals.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <set>
 #include <utility>
 
 #include "compiler/graph/planning/dispatch.h"
-#include "proto/median.h"
 #include "proto/status.h"
 #include "tuner/jobs/point_samples.h"
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compiler/graph/analysis.h"
+#include "compiler/schedule/ir_queries.h"
 
 namespace whet {
 namespace {

@@ -181,7 +181,7 @@ class AlternativeFinder {
     std::string key = ToString(form.program);
     const auto [entry, is_new] = workloads_.try_emplace({key, backend}, workloads_.size());
     if (is_new) {
-      auto [computation, label, sizes, family] = DescribeWorkload(form.program);
+      auto [computation, label, sizes, family, kind] = DescribeWorkload(form.program);
       if (option.kind == Option::Kind::kConversion) label = Cat("convert ", sizes);
       result_.workloads.push_back({form.program, std::move(key), family, label, backend,
                                    LayoutText(option), scope_.without, computation});

@@ -1,6 +1,5 @@
 // Normalisations and softmax. Each statistic is a stage, and whatever is computed once for a row
 // (a root, a reciprocal) is too, so that the last stage only multiplies and adds.
-#include <utility>
 
 #include "compiler/onnx/operators/axes.h"
 #include "compiler/onnx/operators/operators.h"

@@ -1,5 +1,4 @@
 // Pooling over a sliding window.
-#include <algorithm>
 
 #include "compiler/ir/scales.h"
 #include "compiler/onnx/operators/extremes.h"

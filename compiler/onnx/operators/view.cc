@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
-#include <utility>
 
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/rearrange.h"

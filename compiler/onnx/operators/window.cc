@@ -1,7 +1,5 @@
 #include "compiler/onnx/operators/window.h"
 
-#include <algorithm>
-
 #include "compiler/ir/limits.h"
 
 namespace whet::importer {

@@ -7,6 +7,7 @@
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/space/space.h"
 #include "tests/compiler/codegen/failing_blocks.h"
+#include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/status_matchers.h"
 
 namespace whet {

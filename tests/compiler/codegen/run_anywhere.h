@@ -4,11 +4,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/codegen/jit.h"
 #include "compiler/ir/array.h"
 #include "compiler/ir/program.h"
 #include "compiler/schedule/row_stride.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
+#include "proto/status.h"
 
 namespace whet {
 
@@ -26,5 +28,12 @@ absl::StatusOr<std::vector<Arrays>> RunEachAnywhere(const Program& workload,
                                                     std::span<const Arrays> operand_sets,
                                                     const Sizes& sizes, bool guard_at_end,
                                                     const RowStrides& row_strides);
+
+// Runs a kernel for the host in this process.
+inline absl::StatusOr<Arrays> RunKernel(const Program& workload, const Kernel& kernel,
+                                        const Arrays& operands) {
+  WHET_ASSIGN_OR_RETURN(const LoadedKernel code, LoadedKernel::Load(kernel));
+  return CallKernel(workload, kernel, code, operands);
+}
 
 }  // namespace whet

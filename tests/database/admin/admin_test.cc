@@ -290,6 +290,28 @@ TEST_F(AdminTest, AnImportedStaleRecordBecomesARivalOfTodaysOnce) {
   EXPECT_EQ(ValueOf(Import(source)).rivals(), 0);
 }
 
+TEST_F(AdminTest, ImportedRecordsOfTodayDoNotHideOurStaleOnes) {
+  rules_.generator_version = 2;
+  ASSERT_OK(Add({Tried("default", 1)}, {1, "k", "f", {}, "t", 2}));
+  const std::string source = StartAnother();
+  ASSERT_OK(Add({Tried("default", 1), Tried("ours", 0.5)}));
+  EXPECT_EQ(ValueOf(Import(source)).rivals(), 1);
+  EXPECT_THAT(ValueOf(FindRivalPoints(*database_, rules_)).at(0).rivals, ElementsAre("ours"));
+}
+
+TEST_F(AdminTest, AStaleRecordThatHasFailedStaysOutAfterAnImport) {
+  ASSERT_OK(Add({Tried("default", 1), Tried("stale", 0.5)}));
+  const std::string old = StartAnother();
+  rules_.generator_version = 2;
+  const PointKey today = {1, "k", "f", {}, "t", 2};
+  ASSERT_OK(Add({Tried("default", 1)}, today));
+  ASSERT_EQ(ValueOf(Import(old)).rivals(), 1);
+  ASSERT_OK(Add({Tried("default", 1), Tried("stale", 0, v1::Measurement::CRASH)}, today));
+  ASSERT_OK(Import(StartAnother()));
+  EXPECT_THAT(ValueOf(FindRivalPoints(*database_, rules_)), testing::IsEmpty());
+  EXPECT_THAT(Found(), ElementsAre("default"));
+}
+
 TEST_F(AdminTest, RecordsImportedUnderARunningJobBecomeRivalsOfItsFirstRound) {
   ASSERT_OK(Add({Tried("default", 1), Tried("theirs", 0.5)}));
   const std::string source = StartAnother();

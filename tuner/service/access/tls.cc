@@ -42,7 +42,7 @@ absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& chain_path,
     return BadInput("the certificate in ", chain_path, " has expired");
   // An expired signer is only logged, since a client may trust the certificate by another path.
   STACK_OF(X509)* signers = nullptr;
-  SSL_CTX_get0_chain_certs(context, &signers);
+  SSL_CTX_get0_chain_certs(context, static_cast<void*>(&signers));
   for (int i = 0; i < sk_X509_num(signers); ++i) {
     identity.expiry = std::min(identity.expiry, ExpiryOf(sk_X509_value(signers, i)));
   }
