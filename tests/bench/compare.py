@@ -78,7 +78,7 @@ def fastest(ways: Mapping[str, Runner]) -> tuple[str, Runner]:
     return best, ways[best]
 
 
-def compare(*sides: Runner) -> Comparison:
+def compare(*sides: Runner, fewest_rounds: int = FEWEST_ROUNDS) -> Comparison:
     turns = [*sides, sides[0]]
     times: list[list[float]] = [[] for _ in turns]
 
@@ -89,7 +89,7 @@ def compare(*sides: Runner) -> Comparison:
         for turn in range(len(turns))[:: 1 if number % 2 else -1]:
             times[turn].append(take_turn(turns[turn]))
         control = statistics.median(ratios(-1))
-        if number >= FEWEST_ROUNDS and abs(control - 1) <= 0.02:
+        if number >= fewest_rounds and abs(control - 1) <= 0.02:
             break
     quartiles = [statistics.quantiles(ratios(side)) for side in range(1, len(sides))]
     return Comparison(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.bench.catalog import MODELS
-from tests.bench.compare import compare
+from tests.bench.compare import MOST_ROUNDS, compare
 from tests.bench.environment import PROGRAMS
 from tests.bench.pictures import page, photograph
 from tests.bench.runners import whet_runner
@@ -52,8 +52,10 @@ def guard(session: Session) -> None:
                 inputs = make()
                 sides = [whet_runner(library, inputs) for library in libraries]
                 error = relative_error(sides[0].outputs, run_peer(peer_session(model), inputs))
+                # The differences are as small as the noise of a few rounds.
+                comparison = compare(*sides, fewest_rounds=MOST_ROUNDS)
                 session.row(
-                    *(name, picture, threads, *compare(*sides).cells()),
+                    *(name, picture, threads, *comparison.cells()),
                     share_that_falls_back(session, model, inputs) if threads == 1 else "",
                     session.judge(f"{name} on the {picture}", error),
                 )
