@@ -73,8 +73,14 @@ std::vector<StageCost> Subspace::Costs(const Schedule& schedule) const {
 
 double Subspace::Cycles(const Schedule& schedule) const {
   constexpr double kCallCycles = 100;
+  // A guard's tests read what its first stage reads, and are repeated wherever that stage is.
+  constexpr double kGuardShare = 0.25;
+  const std::vector<StageCost> costs = Costs(schedule);
   double cycles = kCallCycles;
-  for (const StageCost& cost : Costs(schedule)) cycles += cost.cycles;
+  for (const StageCost& cost : costs) cycles += cost.cycles;
+  for (const Guard& guard : rewritten_.guards) {
+    cycles += kGuardShare * costs[PositionOf(rewritten_.program, guard.first)].cycles;
+  }
   return cycles;
 }
 
@@ -180,16 +186,18 @@ Schedule Subspace::Start(const std::vector<StageSchedule>& placements,
 
 // Descent does not find such tiles by itself: halving one that is far too large gains nothing.
 std::optional<Schedule> Subspace::WithTilesInL2(Schedule schedule) const {
-  const auto overflows = [&] {
+  // Nearer to L2 than this, descent's own tiles are faster than these, though estimated slower.
+  constexpr int kFarTooLarge = 8;
+  const auto overflows = [&](int times) {
     double bytes = 0;
     for (const StageCost& cost : Costs(schedule)) bytes += cost.tile_bytes;
-    return bytes > static_cast<double>(target_.l2_bytes);
+    return bytes > static_cast<double>(times * target_.l2_bytes);
   };
   const std::vector<int> hosts = *graph_.Hosts(schedule.stages);
   const int host = hosts.back();
-  if (hosts.size() == 1 || hosts.front() != host || !overflows()) return std::nullopt;
+  if (hosts.size() == 1 || hosts.front() != host || !overflows(kFarTooLarge)) return std::nullopt;
   const StageProfile& profile = Profiles(schedule)[host];
-  while (overflows()) {
+  while (overflows(1)) {
     std::vector<Schedule> halved;
     for (int axis = 0; axis < profile.axis_count(); ++axis) {
       const StageSchedule& stage = schedule.stages[host];
