@@ -71,6 +71,8 @@ struct Partition {
   std::map<std::string, Part> parts;
   // The size of each of those wholes, in the model's symbols.
   std::map<std::string, Extent> whole_bytes;
+  // For each concatenation that no step computes, the tensors that make it up.
+  std::map<std::string, std::vector<std::string>> pieces;
 };
 
 // The partition that is built from generated code when nothing was measured. Needs no weights, and

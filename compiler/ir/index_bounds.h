@@ -17,6 +17,11 @@ struct Interval {
 };
 
 struct Range {
+  // The upper end of a range that has none.
+  static constexpr int64_t kOpen = Index::kLimit;
+
+  bool open() const { return highest >= kOpen; }
+
   int64_t lowest = 0;
   int64_t highest = 0;
   friend bool operator==(const Range&, const Range&) = default;

@@ -27,6 +27,9 @@ struct Operand {
   // The range that test data must have for the program to make sense (a scale, a variance, a token
   // id). Code generation never relies on it.
   std::optional<Values> values;
+  // For an operand that a model's flow defines: the outputs that its values come from, so that they
+  // are computed as exactly as its readers need.
+  std::vector<std::string> sources;
 };
 
 // tensor[axes...] = body. The axes' extents are the tensor's shape, and they are the body's only

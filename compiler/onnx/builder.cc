@@ -12,9 +12,11 @@
 
 namespace whet::importer {
 
-Builder::Builder(const Dimensions& dimensions) {
-  for (const auto& [name, dimension] : dimensions) ranges_[name] = dimension.range;
-}
+Builder::Builder(Dimensions dimensions, SizeRules* rules)
+    : dimensions_(std::move(dimensions)),
+      rules_(rules),
+      ranges_(RangesOf(dimensions_)),
+      blocks_(1) {}
 
 absl::StatusOr<Tensor> Builder::AddInput(const std::string& name, Type type, const Shape& shape) {
   WHET_RETURN_IF_ERROR(CheckShape(shape));
@@ -37,7 +39,7 @@ absl::StatusOr<Tensor> Builder::AddStage(const std::string& name, Type type, con
   Stage stage = MakeStage(UnusedName(name), shape, [&](const Indices& at) {
     return IsEmpty(shape) ? Literal(type, 0) : Cast(type, body(Aligned(shape, at)));
   });
-  Entry entry{.facts = {.constant = true}, .stage = stages_.size()};
+  Entry entry{.facts = {.constant = true}, .stage = stages_.size(), .depth = depth()};
   for (const Expr& read : Reads(stage.body)) {
     Entry& operand = entries_.at(read->tensor.name);
     operand.read = true;
@@ -53,6 +55,7 @@ absl::StatusOr<Tensor> Builder::AddStage(const std::string& name, Type type, con
         ranges_);
   }
   entries_[stage.tensor.name] = std::move(entry);
+  if (!node_.empty()) nodes_[stage.tensor.name] = node_;
   return stages_.emplace_back(std::move(stage)).tensor;
 }
 
@@ -94,6 +97,9 @@ void Builder::LimitValues(const Tensor& tensor, Operand::Values values) {
     values = {std::max(values.lowest, limits->lowest), std::min(values.highest, limits->highest)};
   }
   if (values.lowest <= values.highest) limits = values;
+  if (const std::string& viewed = entries_.at(source).viewed; !viewed.empty()) {
+    LimitValues({viewed}, values);
+  }
 }
 
 absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
@@ -109,13 +115,30 @@ absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
     listed.insert(output.name);
     model.program.outputs.push_back(output.name);
   }
+  model.output_names = model.program.outputs;
   model.program.stages = std::move(stages_);
-  model.program = WidenHalves(RemoveDeadStages(TakeShortcuts(std::move(model.program))),
-                              [this](const Tensor& tensor) { return facts(tensor).rounds; });
-
+  model.dimensions = dimensions_;
+  model.conditions = std::move(conditions_);
+  model.flow = std::move(blocks_.front().block);
+  model.nodes = std::move(nodes_);
   for (const Tensor& input : inputs_) {
     model.program.operands.push_back({input, false, entries_.at(input.name).values});
   }
+  const Footprint footprint = FootprintOf(model.flow);
+  for (const Tensor& result : footprint.defines) {
+    model.program.operands.push_back({result, false, entries_.at(result.name).values});
+  }
+  for (const Tensor& read : footprint.reads) {
+    const bool is_stage = entries_.at(read.name).stage.has_value();
+    if (is_stage && listed.insert(read.name).second) model.program.outputs.push_back(read.name);
+  }
+  // A shortcut may read what the stage that it replaces does not, so it comes before any is dropped.
+  NoteSources(model);
+  model.program = TakeShortcuts(std::move(model.program));
+  model = RemoveDeadFlow(std::move(model));
+  model.program = WidenHalves(std::move(model.program),
+                              [this](const Tensor& tensor) { return facts(tensor).rounds; });
+
   for (const Stage& stage : model.program.stages) {
     for (const Expr& read : Reads(stage.body)) {
       const Entry& entry = entries_.at(read->tensor.name);
@@ -157,7 +180,9 @@ absl::Status Builder::CheckShape(const Shape& shape) const {
       return BadInput("the shape ", Bracketed(shape), extent.is_constant() ? " has" : " may have",
                       " a negative dimension");
     }
-    most = most * std::max<int64_t>(NumericBounds(extent, ranges_).highest, 1);
+    // Each run checks the sizes that have no bound.
+    const Range range = NumericBounds(extent, ranges_);
+    most = most * std::max<int64_t>(range.open() ? range.lowest : range.highest, 1);
   }
   if (most.constant_term() > kMaxTensorElements) {
     return BadInput("the shape ", Bracketed(shape), " is over the limit of ", kMaxTensorElements,

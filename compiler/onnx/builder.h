@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,11 +56,20 @@ struct Facts {
   std::optional<Stage> shortcut;
 };
 
+class SizeRules;
+
 class Builder {
  public:
-  explicit Builder(const Dimensions& dimensions);
+  // `rules` are what conditions.h works with. They outlive the builder.
+  explicit Builder(Dimensions dimensions, SizeRules* rules = nullptr);
 
   const SymbolRanges& ranges() const { return ranges_; }
+  const Dimensions& dimensions() const { return dimensions_; }
+  SizeRules* rules() const { return rules_; }
+
+  // Says which of the file's nodes the stages and actions from now on come from.
+  void SetNode(std::string name) { node_ = std::move(name); }
+  const std::string& node() const { return node_; }
 
   // These three name the tensor `name`, with a suffix if that name is in use.
   absl::StatusOr<Tensor> AddInput(const std::string& name, Type type, const Shape& shape);
@@ -84,6 +95,40 @@ class Builder {
   // is a rearranged copy of.
   void LimitValues(const Tensor& tensor, Operand::Values values);
 
+  // The flow. Actions go to the end of the innermost open block.
+
+  // A new symbol, for an action to define unless `dimension` has a definition. Users see `name` in
+  // messages, with a suffix if it is in use.
+  Extent AddSymbol(const std::string& name, Dimension dimension);
+  // Whether the extent is known only during a run.
+  bool IsComputed(const Extent& extent) const;
+  // Checks `condition` at this point of the run, or at its start if that comes to the same.
+  void AddCondition(Condition condition);
+  // A new symbol with the value of `tensor`, which has one integer or bool. A value outside the
+  // range fails the run.
+  absl::StatusOr<Extent> SizeFrom(const Tensor& tensor, const std::string& name,
+                                  Dimension dimension);
+  // The first elements of `tensor`, as a new operand. REQUIRES: it has that many.
+  absl::StatusOr<Tensor> ViewOf(const Tensor& tensor, const std::string& name, const Shape& shape);
+  // Adds the call, whose arguments may be any tensors and whose results' names are only hints.
+  // Returns the results.
+  absl::StatusOr<std::vector<Tensor>> Call(OpaqueCall call);
+
+  // The parts from which loops and branches are made.
+  void OpenBlock();
+  // A block that is then dropped leaves no trace in the model.
+  Block CloseBlock();
+  int depth() const { return static_cast<int>(blocks_.size()) - 1; }
+  // `tensor` as a stage of this block may read it. One from an outer block is viewed there, unless
+  // it is constant, so that no pass moves its computation in here.
+  absl::StatusOr<Tensor> Capture(const Tensor& tensor);
+  // `tensor` as an action may read it. With `as_stage`, even an operand is copied.
+  absl::StatusOr<Tensor> Export(const Tensor& tensor, bool as_stage = false);
+  // An operand for an action to define.
+  absl::StatusOr<Tensor> AddResult(const std::string& name, Type type, const Shape& shape);
+  // REQUIRES: what it reads came from Export, and what it defines from AddResult and AddSymbol.
+  void Add(Action action);
+
   // Keeps what `outputs` depend on, and every input. Nothing can be added afterwards.
   absl::StatusOr<Model> Finish(const std::vector<Tensor>& outputs);
 
@@ -94,14 +139,30 @@ class Builder {
     std::string source;  // The operand that every element comes from, if there is one.
     std::optional<Operand::Values> values;
     bool read = false;
+    int depth = 0;       // Of the block that it was made in.
+    std::string viewed;  // The tensor that it is a view of, if it is one.
   };
+  struct Scope {
+    Block block;
+    absl::flat_hash_map<std::string, Tensor> captured;  // By the names that they have outside.
+  };
+
+  absl::StatusOr<Tensor> AddView(const Tensor& tensor, const std::string& name, const Shape& shape,
+                                 int depth);
 
   std::optional<Expr> Definition(const Tensor& tensor, const Indices& at) const;
   Program TakeShortcuts(Program program) const;
   absl::Status CheckShape(const Shape& shape) const;
   std::string UnusedName(const std::string& name);
 
+  Dimensions dimensions_;
+  SizeRules* rules_;
   SymbolRanges ranges_;
+  std::set<std::string> computed_;  // Symbols.
+  std::string node_;
+  std::map<std::string, std::string> nodes_;
+  std::vector<Condition> conditions_;
+  std::vector<Scope> blocks_;    // The model's own comes first.
   std::vector<Tensor> inputs_;
   std::vector<Stage> stages_;
   absl::node_hash_map<std::string, Entry> entries_;

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/builder.h"
+#include "compiler/onnx/compose.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/inputs.h"
 #include "compiler/onnx/operators/operators.h"
@@ -69,20 +70,14 @@ class Translator {
 
   // The node's operator is supported, and the nodes that it reads have been added.
   absl::Status AddNode(const FileNode& description) {
-    const Operator& op = *FindOperator(description.op);
-    std::vector<std::optional<Tensor>> inputs;
-    for (const std::string& name : description.inputs) {
-      std::optional<Tensor> input;
-      if (!name.empty()) {
-        WHET_ASSIGN_OR_RETURN(const Tensor tensor, Find(name));
-        input = builder_.Use(tensor, inputs);
-      }
-      inputs.push_back(std::move(input));
+    Inputs inputs(description.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (description.inputs[i].empty()) continue;
+      WHET_ASSIGN_OR_RETURN(inputs[i], Find(description.inputs[i]));
     }
-    WHET_RETURN_IF_ERROR(CheckSignature(op, inputs));
-    if (description.outputs[0].empty()) return BadInput("its first output has no name");
-    Node node(description, file_.opset, std::move(inputs), builder_);
-    WHET_ASSIGN_OR_RETURN(const auto outputs, node.Finish(op.import(node)));
+    builder_.SetNode(description.name.empty() ? description.outputs[0] : description.name);
+    WHET_ASSIGN_OR_RETURN(const Inputs outputs,
+                          ImportNode(description, file_.opset, inputs, builder_));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (const std::optional<Tensor>& output = outputs[i]) {
         tensors_[description.outputs[i]] = *output;
@@ -132,7 +127,6 @@ absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
   WHET_ASSIGN_OR_RETURN(Model model, translator.Finish(outputs));
   model.output_names = outputs;
   model.data_files = file.data_files;
-  model.dimensions = inputs.dimensions;
   WHET_RETURN_IF_ERROR(Verify(model.program, translator.ranges()));
   return model;
 }

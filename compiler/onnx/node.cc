@@ -8,6 +8,13 @@
 #include "compiler/onnx/fold.h"
 
 namespace whet::importer {
+namespace {
+
+const std::string& FirstOutput(const FileNode& node) {
+  return *std::ranges::find_if_not(node.outputs, &std::string::empty);
+}
+
+}  // namespace
 
 Node::Node(const FileNode& node, int64_t opset, std::vector<std::optional<Tensor>> inputs,
            Builder& builder)
@@ -16,6 +23,12 @@ Node::Node(const FileNode& node, int64_t opset, std::vector<std::optional<Tensor
       inputs_(std::move(inputs)),
       outputs_(node.outputs.size()),
       builder_(builder) {}
+
+const std::string& Node::name() const { return node_.name.empty() ? FirstOutput(node_) : node_.name; }
+
+std::string Node::PartName(std::string_view role) const {
+  return Cat(FirstOutput(node_), "/", role);
+}
 
 bool Node::has_input(int position) const {
   return position < std::ssize(inputs_) && inputs_[position].has_value();
@@ -121,7 +134,7 @@ absl::StatusOr<int> Node::Axis(int rank, std::optional<int64_t> fallback) {
 }
 
 Tensor Node::Stage(std::string_view role, Type type, const Shape& shape, const Body& body) {
-  const std::string name = Cat(node_.outputs[0], "/", role);
+  const std::string name = PartName(role);
   if (failure_.ok()) {
     absl::StatusOr<Tensor> stage = builder_.AddStage(name, type, shape, body);
     if (stage.ok()) return *std::move(stage);

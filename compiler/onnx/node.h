@@ -21,10 +21,15 @@ namespace whet::importer {
 
 class Node {
  public:
-  // `inputs` fit the operator's signature, and the first output has a name.
+  // `inputs` fit the operator's signature, and some output has a name.
   Node(const FileNode& node, int64_t opset, std::vector<std::optional<Tensor>> inputs,
        Builder& builder);
 
+  const FileNode& description() const { return node_; }
+  // The name that users know it by: its own, or else that of its first output.
+  const std::string& name() const;
+  // A name for a tensor or a symbol that plays this role in it.
+  std::string PartName(std::string_view role) const;
   int64_t opset() const { return opset_; }
   Builder& builder() const { return builder_; }
   const SymbolRanges& ranges() const { return builder_.ranges(); }
@@ -33,6 +38,8 @@ class Node {
   bool has_input(int position) const;
   const Tensor& input(int position) const;
   std::vector<Tensor> inputs() const;
+  // From now on the input is this one, such as conditions.h makes of it.
+  void ReplaceInput(int position, Tensor tensor) { inputs_.at(position) = std::move(tensor); }
 
   // The elements of an input that must be known when compiling.
   absl::StatusOr<std::vector<Expr>> Known(int position) const;
@@ -68,6 +75,7 @@ class Node {
 
   // Whether something has failed, after which new stages are only placeholders.
   bool failed() const { return !failure_.ok(); }
+  const absl::Status& failure() const { return failure_; }
 
   // Outputs. One that the node does not ask for is dropped.
   int output_count() const { return static_cast<int>(node_.outputs.size()); }

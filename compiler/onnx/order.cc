@@ -103,7 +103,7 @@ absl::Status CheckOperators(const std::vector<const FileNode*>& order, const Pro
     const bool reachable = std::ranges::none_of(node->inputs, [&](const std::string& input) {
       return unreachable.contains(producer(input));
     });
-    const bool supported = node->domain.empty() && FindOperator(node->op) != nullptr;
+    const bool supported = FindOperator(*node) != nullptr;
     if (!reachable || !supported) unreachable.insert(node);
     if (supported) continue;
     const std::string name = node->domain.empty() ? node->op : Cat(node->domain, ".", node->op);

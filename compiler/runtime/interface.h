@@ -18,12 +18,14 @@ enum {
   WHET_INVALID_ARGUMENT = 1,    // A null pointer, a wrong count, a misaligned or small buffer.
   WHET_WRONG_TYPE = 2,          // Of an input or a weight.
   WHET_WRONG_SHAPE = 3,         // A rank or a fixed dimension is wrong, or two inputs disagree.
-  WHET_SIZE_OUT_OF_RANGE = 4,   // A dimension is outside the range that was compiled for.
+  WHET_SIZE_OUT_OF_RANGE = 4,   // A size is outside its range, or breaks a condition of the model.
   WHET_INDEX_OUT_OF_RANGE = 5,  // A value used as an index, such as a token id, left its table.
   WHET_WRONG_WEIGHTS = 6,       // Packed weights are missing, damaged or for another library.
   WHET_UNSUPPORTED_CPU = 7,
   WHET_OUT_OF_RESOURCES = 8,  // Memory or threads.
-  WHET_BACKEND_FAILED = 9     // A library that the model calls is not installed, or has failed.
+  WHET_BACKEND_FAILED = 9,    // A library that the model calls is not installed, or has failed.
+  WHET_TOO_MANY_TURNS = 10,   // Loops went past `max_turns`.
+  WHET_OUTPUT_TOO_SMALL = 11  // See MODEL_run.
 };
 
 // What every function returns. It owns nothing, and its size is fixed.
@@ -33,16 +35,22 @@ typedef struct whet_status {
   char message[504];  // One line, ended by a zero byte. Empty for WHET_OK.
 } whet_status;
 
-// The numbers are those of ONNX. A bool is one byte, 0 or 1; f16 is IEEE binary16.
+// The numbers are those of ONNX. A bool is one byte, 0 or 1; f16 is IEEE binary16, and bf16 the
+// upper half of an f32.
 enum {
   WHET_F32 = 1,
   WHET_U8 = 2,
   WHET_I8 = 3,
+  WHET_U16 = 4,
+  WHET_I16 = 5,
   WHET_I32 = 6,
   WHET_I64 = 7,
   WHET_BOOL = 9,
   WHET_F16 = 10,
-  WHET_F64 = 11
+  WHET_F64 = 11,
+  WHET_U32 = 12,
+  WHET_U64 = 13,
+  WHET_BF16 = 16
 };
 
 #define WHET_MAX_RANK 16
@@ -62,8 +70,9 @@ typedef struct whet_dimension {
   uint32_t struct_size;
   const char* name;  // A symbol, a formula such as "past + seq", or "" for a fixed size.
   int64_t lowest;
-  int64_t highest;
+  int64_t highest;  // INT64_MAX if there is no upper end.
   int64_t typical;  // The typical sizes of all dimensions agree with each other.
+  int64_t step;     // Every so many sizes from the lowest are allowed, at most.
 } whet_dimension;
 
 typedef struct whet_tensor_info {
@@ -74,10 +83,11 @@ typedef struct whet_tensor_info {
   // Of a weight: its place in the graph, which is the same in every export of one architecture.
   int32_t place;
   const whet_dimension* const* dimensions;
-  uint64_t max_bytes;  // Enough for any size in range.
+  uint64_t max_bytes;  // Enough for any size in range, or 0 if there is no such bound.
   // Values that are safe as test data. Both are infinite if the model does not say.
   double lowest_value;
   double highest_value;
+  int64_t sized_by_run;  // 1 for an output whose shape depends on the inputs' values, and else 0.
 } whet_tensor_info;
 
 typedef struct whet_step_info {
@@ -87,6 +97,7 @@ typedef struct whet_step_info {
   const char* backend;
   const char* implementation;
   int32_t workload;  // Equal for steps that do the same computation.
+  const char* nodes;  // The names of the model's nodes that it computes, separated by line breaks.
 } whet_step_info;
 
 // It, and all that it points to, lasts as long as the library.
@@ -99,8 +110,9 @@ typedef struct whet_descriptor {
   const char* graph_hash;  // SHA-256 of the computation, without tensor names or weight values.
   const char* model_hash;  // SHA-256 of the graph's hash and the baked weights.
   uint64_t packed_bytes;   // The size of packed weights; 0 if they are baked in.
-  uint64_t context_bytes;  // The most that a context holds, with the tuned number of threads.
-  int32_t threads;         // That number.
+  // The most that a context holds with the tuned number of threads, or 0 if its memory grows.
+  uint64_t context_bytes;
+  int32_t threads;  // That number.
   uint32_t input_count;
   uint32_t output_count;
   uint32_t weight_count;  // 0 if they are baked in.
@@ -130,6 +142,10 @@ typedef struct whet_options {
   const void* packed;
   uint64_t packed_bytes;
   uint64_t flags;  // WHET_SKIP_CHECKSUM, or 0.
+  // The most turns in one run, over all loops whose length depends on values. 0 for 10,000,000.
+  uint64_t max_turns;
+  // How far a context's memory may grow. 0 for half of what the machine or the cgroup has.
+  uint64_t max_context_bytes;
 } whet_options;
 
 // Weights and threads. Any number of threads may use one at once.
@@ -168,15 +184,24 @@ whet_status MODEL_context_create(whet_model* model, whet_context** context);
 whet_status MODEL_context_destroy(whet_context* context);
 
 // Sets each output's `type`, `rank`, `shape` and `bytes` from the inputs' types and shapes. No
-// `data` is read or changed.
+// `data` is read or changed. Of an output that is `sized_by_run`, the dimensions that are not known
+// yet are -1, and `bytes` is its `max_bytes`.
 whet_status MODEL_output_shapes(whet_context* context, const whet_tensor* inputs,
                                 size_t input_count, whet_tensor* outputs, size_t output_count);
 
 // Writes each output to its `data`, which overlaps no other tensor, and sets its `type`, `rank` and
-// `shape`. Allocates nothing, though a library that it calls may. After a failure the outputs mean
-// nothing, and the context is usable.
+// `shape`. Allocates nothing unless the descriptor's `context_bytes` is 0, though a library that it
+// calls may. After a failure the outputs mean nothing, and the context is usable.
+//
+// An output that is `sized_by_run` may have null `data`. Its `bytes` is then set too, and it is left
+// for MODEL_fetch_output. So is one whose `data` proves too small; the run then returns
+// WHET_OUTPUT_TOO_SMALL, which is the one failure after which the other outputs are good.
 whet_status MODEL_run(whet_context* context, const whet_tensor* inputs, size_t input_count,
                       whet_tensor* outputs, size_t output_count);
+
+// Copies an output that is `sized_by_run` from the context's last run to `output`, and sets its
+// `type`, `rank` and `shape`.
+whet_status MODEL_fetch_output(whet_context* context, size_t position, whet_tensor* output);
 
 // From now on, each run adds the nanoseconds that step i took to `step_ns[i]`. Null turns it off.
 whet_status MODEL_profile(whet_context* context, int64_t* step_ns, size_t step_count);

@@ -92,6 +92,10 @@ Partition PartitionOf(const Alternatives& alternatives, const Cover& cover) {
       if (is_new) partition.workloads.push_back(alternatives.workloads[entry->first]);
       partition.steps.push_back(*option.step);
       partition.steps.back().workload = entry->second;
+    } else {
+      const CoverProblem::Option& wiring = alternatives.problem.options[position];
+      std::vector<std::string>& pieces = partition.pieces[alternatives.names[wiring.output]];
+      for (const int form : wiring.inputs) pieces.push_back(alternatives.names[form]);
     }
     for (const auto& [name, part] : option.parts) {
       partition.parts.emplace(name, part);

@@ -35,7 +35,7 @@ const char* UnmetRequirement(char letter, Type type) {
 std::map<std::string_view, Operator> AllOperators() {
   std::map<std::string_view, Operator> all;
   for (const auto part :
-       {ConvolutionOperators, ElementwiseOperators, GatherOperators, GeneratorOperators,
+       {AttentionOperators, MicrosoftOperators, OpaqueOperators, RecurrentOperators, SamplingOperators, ConvolutionOperators, ElementwiseOperators, GatherOperators, GeneratorOperators,
         MatMulOperators, NormalizationOperators, PoolOperators, QuantizeOperators,
         ReductionOperators, ResizeOperators, ViewOperators}) {
     for (const Operator& op : part()) all.emplace(op.name, op);
@@ -45,9 +45,9 @@ std::map<std::string_view, Operator> AllOperators() {
 
 }  // namespace
 
-const Operator* FindOperator(std::string_view name) {
+const Operator* FindOperator(const FileNode& node) {
   static const std::map<std::string_view, Operator> kOperators = AllOperators();
-  const auto found = kOperators.find(name);
+  const auto found = kOperators.find(node.domain.empty() ? node.op : Cat(node.domain, ".", node.op));
   return found == kOperators.end() ? nullptr : &found->second;
 }
 

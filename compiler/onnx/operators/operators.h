@@ -12,7 +12,7 @@
 namespace whet::importer {
 
 struct Operator {
-  std::string_view name;
+  std::string_view name;  // After its domain and a dot, unless it is a standard operator.
   // A letter for the type of each input. Inputs with a capital all have one type.
   //   a anything   n a number   f a float   s a float or i32   b bool
   //   i i32 or i64   q i8 or u8   z i8, u8 or i32
@@ -23,21 +23,26 @@ struct Operator {
 };
 
 // Null if it is not supported.
-const Operator* FindOperator(std::string_view name);
+const Operator* FindOperator(const FileNode& node);
 
 absl::Status CheckSignature(const Operator& op, const std::vector<std::optional<Tensor>>& inputs);
 
-// The parts of the table, each in the file of that name.
+// The parts of the table, each in the file or folder of that name.
+std::vector<Operator> AttentionOperators();
 std::vector<Operator> ConvolutionOperators();
 std::vector<Operator> ElementwiseOperators();
 std::vector<Operator> GatherOperators();
 std::vector<Operator> GeneratorOperators();
 std::vector<Operator> MatMulOperators();
+std::vector<Operator> MicrosoftOperators();
 std::vector<Operator> NormalizationOperators();
+std::vector<Operator> OpaqueOperators();
 std::vector<Operator> PoolOperators();
 std::vector<Operator> QuantizeOperators();
+std::vector<Operator> RecurrentOperators();
 std::vector<Operator> ReductionOperators();
 std::vector<Operator> ResizeOperators();
+std::vector<Operator> SamplingOperators();
 std::vector<Operator> ViewOperators();
 
 }  // namespace whet::importer

@@ -1,0 +1,119 @@
+// The part of Builder that makes a model's flow.
+#include <algorithm>
+#include <utility>
+
+#include "compiler/onnx/builder.h"
+#include "proto/status.h"
+
+namespace whet::importer {
+
+Extent Builder::AddSymbol(const std::string& name, Dimension dimension) {
+  std::string unused = name;
+  while (dimensions_.contains(unused)) unused = Cat(name, "#", ++copies_[name] + 1);
+  if (!dimension.definition || IsComputed(*dimension.definition)) computed_.insert(unused);
+  ranges_[unused] = dimension.range;
+  dimensions_[unused] = std::move(dimension);
+  return Index::Symbol(unused);
+}
+
+bool Builder::IsComputed(const Extent& extent) const {
+  std::set<std::string> symbols;
+  extent.CollectSymbols(symbols);
+  return std::ranges::any_of(symbols, [&](const std::string& s) { return computed_.contains(s); });
+}
+
+void Builder::AddCondition(Condition condition) {
+  const auto computed = [&](const auto& subject) { return IsComputed(subject.second); };
+  if (depth() > 0 || IsComputed(condition.slack) ||
+      std::ranges::any_of(condition.subjects, computed)) {
+    Add({std::move(condition)});
+  } else if (std::ranges::count(conditions_, condition.slack, &Condition::slack) == 0) {
+    conditions_.push_back(std::move(condition));
+  }
+}
+
+absl::StatusOr<Extent> Builder::SizeFrom(const Tensor& tensor, const std::string& name,
+                                         Dimension dimension) {
+  WHET_ASSIGN_OR_RETURN(Tensor from, Capture(tensor));
+  if (from.type != Type::kI64 && from.type != Type::kBool) {
+    const Expr value = Load(from, Indices(from.shape.size()));
+    WHET_ASSIGN_OR_RETURN(from, AddStage(Cat(from.name, "/size"), Type::kI64, {},
+                                         [&](const Indices&) { return value; }));
+  }
+  WHET_ASSIGN_OR_RETURN(from, Export(from));
+  const Extent size = AddSymbol(name, std::move(dimension));
+  Add({ReadSize{from, size.AsAtom()->name}});
+  return size;
+}
+
+absl::StatusOr<Tensor> Builder::ViewOf(const Tensor& tensor, const std::string& name,
+                                       const Shape& shape) {
+  WHET_ASSIGN_OR_RETURN(const Tensor captured, Capture(tensor));
+  return AddView(captured, name, shape, depth());
+}
+
+absl::StatusOr<std::vector<Tensor>> Builder::Call(OpaqueCall call) {
+  for (Tensor& argument : call.arguments) {
+    WHET_ASSIGN_OR_RETURN(argument, Capture(argument));
+    WHET_ASSIGN_OR_RETURN(argument, Export(argument));
+  }
+  for (Tensor& result : call.results) {
+    WHET_ASSIGN_OR_RETURN(result, AddResult(result.name, result.type, result.shape));
+  }
+  std::vector<Tensor> results = call.results;
+  Add({std::move(call)});
+  return results;
+}
+
+void Builder::OpenBlock() { blocks_.emplace_back(); }
+
+Block Builder::CloseBlock() {
+  WHET_CHECK(depth() > 0, "no block is open");
+  Block block = std::move(blocks_.back().block);
+  blocks_.pop_back();
+  return block;
+}
+
+absl::StatusOr<Tensor> Builder::Capture(const Tensor& tensor) {
+  const Entry& entry = entries_.at(tensor.name);
+  if (entry.facts.constant || entry.depth >= depth()) return tensor;
+  auto& captured = blocks_.back().captured;
+  if (const auto known = captured.find(tensor.name); known != captured.end()) return known->second;
+  WHET_ASSIGN_OR_RETURN(const Tensor view,
+                        AddView(tensor, Cat(tensor.name, "/captured"), tensor.shape, entry.depth));
+  return captured[tensor.name] = view;
+}
+
+absl::StatusOr<Tensor> Builder::Export(const Tensor& tensor, bool as_stage) {
+  const Entry& entry = entries_.at(tensor.name);
+  // Each run writes an output, so a constant that became one would no longer be prepacked.
+  if (!entry.facts.constant && (entry.stage || !as_stage)) return tensor;
+  const Tensor original = Use(tensor, {});
+  return AddStage(Cat(tensor.name, "/copy"), tensor.type, tensor.shape,
+                  [&](const Indices& at) { return Read(original, at); });
+}
+
+absl::StatusOr<Tensor> Builder::AddResult(const std::string& name, Type type, const Shape& shape) {
+  WHET_RETURN_IF_ERROR(CheckShape(shape));
+  Tensor tensor{UnusedName(name), type, shape};
+  entries_[tensor.name] = {.source = tensor.name, .depth = depth()};
+  return tensor;
+}
+
+void Builder::Add(Action action) {
+  if (action.node.empty()) action.node = node_;
+  blocks_.back().block.push_back(std::move(action));
+}
+
+absl::StatusOr<Tensor> Builder::AddView(const Tensor& tensor, const std::string& name,
+                                        const Shape& shape, int depth) {
+  WHET_ASSIGN_OR_RETURN(const Tensor from, Export(tensor));
+  WHET_ASSIGN_OR_RETURN(const Tensor to, AddResult(name, from.type, shape));
+  Entry& entry = entries_.at(to.name);
+  entry.viewed = from.name;
+  entry.facts.approximate = facts(from).approximate;
+  blocks_[depth].block.push_back({View{from, to}, node_});
+  return to;
+}
+
+}  // namespace whet::importer

@@ -1,0 +1,18 @@
+// The routines that no expression can stand for. Each is a WhetKernel whose arguments are those of
+// its OpaqueCall and then the results, whose sizes are the call's, and whose `shared` memory is the
+// workspace. compiler/ir/opaque.h says what they compute.
+#pragma once
+
+#include "compiler/runtime/call.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The routine that an OpaqueCall names "TopK" has the symbol WhetOpaqueTopK. Returns that symbol's
+// function, or null. Compiled models link to the symbols, and do not have this.
+WhetKernel WhetFindOpaque(const char* routine);
+
+#ifdef __cplusplus
+}
+#endif
