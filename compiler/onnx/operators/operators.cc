@@ -35,7 +35,7 @@ const char* UnmetRequirement(char letter, Type type) {
 std::map<std::string_view, Operator> AllOperators() {
   std::map<std::string_view, Operator> all;
   for (const auto part :
-       {AttentionOperators, MicrosoftOperators, OpaqueOperators, RecurrentOperators, SamplingOperators, ConvolutionOperators, ElementwiseOperators, GatherOperators, GeneratorOperators,
+       {AttentionOperators, MicrosoftOperators, OpaqueOperators, RecurrentOperators, SamplingOperators, ConvolutionOperators, EinsumOperators, ElementwiseOperators, GatherOperators, GeneratorOperators,
         MatMulOperators, NormalizationOperators, PoolOperators, QuantizeOperators,
         ReductionOperators, ResizeOperators, ViewOperators}) {
     for (const Operator& op : part()) all.emplace(op.name, op);

@@ -30,6 +30,7 @@ absl::Status CheckSignature(const Operator& op, const std::vector<std::optional<
 // The parts of the table, each in the file or folder of that name.
 std::vector<Operator> AttentionOperators();
 std::vector<Operator> ConvolutionOperators();
+std::vector<Operator> EinsumOperators();
 std::vector<Operator> ElementwiseOperators();
 std::vector<Operator> GatherOperators();
 std::vector<Operator> GeneratorOperators();
