@@ -47,6 +47,8 @@ struct Step {
   std::map<std::string, std::string> tensors;
   // Each of the workload's symbols in terms of the model's.
   std::map<std::string, Extent> sizes;
+  // How often it runs in a typical run of the model: the turns of the loops around it.
+  double turns = 1;
 };
 
 // A tensor that lives inside another, so that concatenating copies nothing. Its element at flat

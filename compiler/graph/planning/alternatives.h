@@ -47,7 +47,7 @@ struct Option {
 
   Kind kind = Kind::kWhole;
   std::optional<Step> step;
-  // Positions in Alternatives::points, and how much of one run of the step each stands for.
+  // Positions in Alternatives::points, and how many of the step's turns each stands for.
   std::vector<std::pair<int, double>> points;
   // Options that compute parts of one fused group share this. -1 for the conversion of an input.
   int group = -1;

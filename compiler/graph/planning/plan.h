@@ -39,11 +39,11 @@ struct TuningPoint {
   Sizes sizes;       // Of the workload's symbols.
   int count = 0;     // Steps of the model that use the workload.
   // How often it runs at about this size in one run of the model, on average. The weights of a
-  // workload's points add up to `count`.
+  // workload's points add up to the Step::turns of those steps.
   double weight = 0;
 };
 
-// Sizes of a workload's symbols, and the share of a step's runs that each stands for.
+// Sizes of a workload's symbols, and how many of a step's turns each stands for.
 using WeightedSizes = std::map<Sizes, double>;
 WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions);
 
@@ -51,7 +51,8 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions);
 Sizes CommonestSizes(const Dimensions& dimensions);
 
 // A workload without symbols has one point. Otherwise the typical sizes have most of the weight,
-// and a short geometric ladder over the ranges has the rest. Ordered by workload, then by sizes.
+// and a short geometric ladder over the ranges has the rest. An open range has no top, so its
+// ladder is laid around its typical sizes. Ordered by workload, then by sizes.
 std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions);
 
 // A workload's heaviest point has the most operations, times its weight. Without records it decides

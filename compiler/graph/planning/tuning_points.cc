@@ -110,7 +110,7 @@ WeightedSizes SampleSizes(const Dimensions& dimensions, size_t workload_symbols)
 }  // namespace
 
 WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
-  if (step.sizes.empty()) return {{Sizes(), 1}};
+  if (step.sizes.empty()) return {{Sizes(), step.turns}};
   std::set<std::string> symbols;
   for (const auto& [name, extent] : step.sizes) extent.CollectSymbols(symbols);
   Dimensions varying;
@@ -129,7 +129,7 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
     model_sizes.insert(sample.begin(), sample.end());
     Sizes sizes;
     for (const auto& [name, extent] : step.sizes) sizes[name] = extent.Evaluate(model_sizes);
-    result[sizes] += weight;
+    result[sizes] += weight * step.turns;
   }
   return result;
 }
