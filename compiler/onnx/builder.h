@@ -113,6 +113,8 @@ class Builder {
   // Adds the call, whose arguments may be any tensors and whose results' names are only hints.
   // Returns the results.
   absl::StatusOr<std::vector<Tensor>> Call(OpaqueCall call);
+  // Numbers the model's streams of random values, from 0.
+  int64_t NewStream() { return streams_++; }
 
   // The parts from which loops and branches are made.
   void OpenBlock();
@@ -167,6 +169,7 @@ class Builder {
   std::vector<Stage> stages_;
   absl::node_hash_map<std::string, Entry> entries_;
   absl::flat_hash_map<std::string, int> copies_;
+  int64_t streams_ = 0;
 };
 
 }  // namespace whet::importer

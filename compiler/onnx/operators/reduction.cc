@@ -76,28 +76,12 @@ absl::Status PositionOfBest(Node& node, Op op) {
   });
 }
 
-absl::Status ImportCumSum(Node& node) {
-  const Tensor& x = node.input(0);
-  WHET_ASSIGN_OR_RETURN(const Shape given, node.Extents(1));
-  if (given.size() != 1) return BadInput("the axis must be a scalar");
-  WHET_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(given[0], Rank(x)));
-  const int gap = node.Flag("exclusive") ? 1 : 0;
-  const int direction = node.Flag("reverse") ? -1 : 1;
-  return node.Result(x.type, x.shape, [&](const Indices& at) {
-    return Axes(x.shape, {axis}).Reduce(Op::kSum, at, [&](const Indices& position) {
-      const Expr value = Load(x, position);
-      return When({(at[axis] - position[axis]) * direction - gap}, value, Like(value, 0));
-    });
-  });
-}
-
 }  // namespace
 
 std::vector<Operator> ReductionOperators() {
   return {
       {"ArgMax", "n", [](Node& node) { return PositionOfBest(node, Op::kMaxOf); }},
       {"ArgMin", "n", [](Node& node) { return PositionOfBest(node, Op::kMinOf); }},
-      {"CumSum", "ni", ImportCumSum},
       {"GlobalAveragePool", "f", GlobalPool(MeanOf)},
       {"GlobalMaxPool", "f", GlobalPool(Plain(Op::kMaxOf))},
       {"ReduceL2", "n|i", Reducing(NormOf)},
