@@ -11,8 +11,9 @@
 namespace whet {
 
 // In the order of Type.
-inline constexpr std::array<int32_t, 8> kTypeCodes = {WHET_BOOL, WHET_I8,  WHET_U8,  WHET_I32,
-                                                      WHET_I64,  WHET_F16, WHET_F32, WHET_F64};
+inline constexpr std::array<int32_t, kTypeCount> kTypeCodes = {
+    WHET_BOOL, WHET_I8,  WHET_U8,  WHET_I16,  WHET_U16, WHET_I32, WHET_U32,
+    WHET_I64,  WHET_U64, WHET_F16, WHET_BF16, WHET_F32, WHET_F64};
 
 inline int32_t TypeCode(Type type) { return kTypeCodes.at(static_cast<size_t>(type)); }
 

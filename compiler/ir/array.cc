@@ -28,8 +28,8 @@ std::shared_ptr<std::byte> AllocateZeros(size_t bytes) {
 template <typename T>
 T GetElement(const Array& array, int64_t offset) {
   return WithStorage(array.type(), [&]<typename Stored>(Stored) {
-    if constexpr (std::is_same_v<Stored, uint16_t>) {
-      return static_cast<T>(HalfToFloat(array.elements<Stored>()[offset]));
+    if constexpr (std::is_class_v<Stored>) {
+      return static_cast<T>(static_cast<double>(array.elements<Stored>()[offset]));
     } else {
       return static_cast<T>(array.elements<Stored>()[offset]);
     }
@@ -40,8 +40,8 @@ template <typename T>
 void SetElement(Array& array, int64_t offset, T value) {
   if (array.type() == Type::kBool) value = value != 0 ? 1 : 0;
   WithStorage(array.type(), [&]<typename Stored>(Stored) {
-    if constexpr (std::is_same_v<Stored, uint16_t>) {
-      array.elements<Stored>()[offset] = HalfFromDouble(static_cast<double>(value));
+    if constexpr (std::is_class_v<Stored>) {
+      array.elements<Stored>()[offset] = Stored(static_cast<double>(value));
     } else {
       array.elements<Stored>()[offset] = static_cast<Stored>(value);
     }

@@ -12,13 +12,6 @@
 namespace whet {
 namespace {
 
-int64_t SaturatingCast(Type type, double value) {
-  if (std::isnan(value)) return 0;
-  if (value <= static_cast<double>(LowestInteger(type))) return LowestInteger(type);
-  if (value >= static_cast<double>(HighestInteger(type))) return HighestInteger(type);
-  return static_cast<int64_t>(value);
-}
-
 void VisitOnce(const Expr& expr, const std::function<void(const Expr&)>& visit,
                absl::flat_hash_set<const ExprNode*>& seen) {
   if (!seen.insert(expr.get()).second) return;
@@ -33,7 +26,8 @@ bool SameNodes(const std::vector<Expr>& a, const std::vector<Expr>& b) {
 }  // namespace
 
 bool Accepts(Op op, Type type) {
-  if (type == Type::kF16) return false;
+  if (IsHalfFloat(type)) return false;
+  if (IsBitwise(op)) return IsInteger(type);
   if (op == Op::kNot || op == Op::kAnd || op == Op::kOr) return type == Type::kBool;
   if ((op >= Op::kFloor && op <= Op::kCos) || (op >= Op::kMinimum && op <= Op::kPow) ||
       op == Op::kMaximumOf || op == Op::kMinimumOf) {
@@ -49,21 +43,14 @@ Expr::Expr(ExprNode node) : node_(std::make_shared<const ExprNode>(std::move(nod
 
 Expr Literal(Type type, double value) {
   if (type == Type::kBool) return IntegerLiteral(type, value != 0 ? 1 : 0);
-  if (!IsFloat(type)) return IntegerLiteral(type, SaturatingCast(type, value));
-  if (type == Type::kF32) value = static_cast<float>(value);
-  if (type == Type::kF16) value = HalfToFloat(HalfFromDouble(value));
-  return Expr({.op = Op::kLiteral, .type = type, .real = value});
+  if (!IsFloat(type)) return IntegerLiteral(type, SaturateReal(type, value));
+  return Expr({.op = Op::kLiteral, .type = type, .real = RoundReal(type, value)});
 }
 
 Expr IntegerLiteral(Type type, int64_t value) {
-  if (type == Type::kF32) return Literal(type, static_cast<float>(value));
-  if (IsFloat(type)) return Literal(type, static_cast<double>(value));
+  if (IsFloat(type)) return Literal(type, RoundInteger(Type::kI64, type, value));
   if (type == Type::kBool) value = value != 0 ? 1 : 0;
-  if (type == Type::kI8) value = ((value & 0xff) ^ 0x80) - 0x80;
-  if (type == Type::kU8) value &= 0xff;
-  if (type == Type::kI16) value = static_cast<int16_t>(value);
-  if (type == Type::kI32) value = static_cast<int32_t>(value);
-  return Expr({.op = Op::kLiteral, .type = type, .integer = value});
+  return Expr({.op = Op::kLiteral, .type = type, .integer = WrapInteger(type, value)});
 }
 
 Expr IndexValue(Index index) {
@@ -90,7 +77,9 @@ Expr PaddedRead(const Tensor& tensor, const std::vector<Index>& indices, Expr fi
 Expr Cast(Type type, Expr value) {
   if (value->type == type) return value;
   if (value->op == Op::kLiteral) {
-    return IsFloat(value->type) ? Literal(type, value->real) : IntegerLiteral(type, value->integer);
+    if (IsFloat(value->type)) return Literal(type, value->real);
+    if (IsFloat(type)) return Literal(type, RoundInteger(value->type, type, value->integer));
+    return IntegerLiteral(type, value->integer);
   }
   return Expr({.op = Op::kCast, .type = type, .operands = {std::move(value)}});
 }
@@ -154,8 +143,8 @@ Expr Identity(Op reduction, Type type) {
   if (reduction == Op::kProduct) return Literal(type, 1);
   const bool lowest = TakesHighest(reduction);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (IsFloat(type)) return Literal(type, lowest ? -kInfinity : kInfinity);
-  return IntegerLiteral(type, lowest ? LowestInteger(type) : HighestInteger(type));
+  if (type == Type::kBool) return IntegerLiteral(type, lowest ? 0 : 1);
+  return Literal(type, lowest ? -kInfinity : kInfinity);
 }
 
 Op Combiner(Op reduction) {
@@ -175,8 +164,9 @@ Op KeepingNan(Op op, Type type) {
 }
 
 bool IsLiteral(const Expr& expr, double value) {
-  return expr->op == Op::kLiteral &&
-         (IsFloat(expr->type) ? expr->real : static_cast<double>(expr->integer)) == value;
+  if (expr->op != Op::kLiteral) return false;
+  if (IsFloat(expr->type)) return expr->real == value;
+  return RoundInteger(expr->type, Type::kF64, expr->integer) == value;
 }
 
 bool IsSumOfProducts(const Expr& expr) {

@@ -61,8 +61,10 @@ enum class Op : uint8_t {
   kLog,
   kLog1p,  // log(1 + x).
   kTanh,
+  kAtan,
   kErf,
   kErfc,  // 1 - erf(x).
+  kTan,
   kSin,
   kCos,
 
@@ -81,11 +83,18 @@ enum class Op : uint8_t {
   kLe,
   kAnd,  // bool only, as is kOr.
   kOr,
+  kBitAnd,  // Integers only, from here on.
+  kBitOr,
+  kBitXor,
+  // Both shifts fill with zeros. A count that is negative, or no less than the width, gives 0.
+  kShiftLeft,
+  kShiftRight,
 };
 
 inline bool IsReduction(Op op) { return op >= Op::kSum && op <= Op::kMinimumOf; }
 inline bool IsUnary(Op op) { return op >= Op::kNeg && op <= Op::kCos; }
 inline bool IsBinary(Op op) { return op >= Op::kAdd; }
+inline bool IsBitwise(Op op) { return op >= Op::kBitAnd; }
 inline bool IsTranscendental(Op op) { return (op >= Op::kExp && op <= Op::kCos) || op == Op::kPow; }
 // Whether `op` is a reduction to the highest or the lowest term, however it treats NaN.
 inline bool TakesHighest(Op op) { return op == Op::kMaxOf || op == Op::kMaximumOf; }
@@ -116,7 +125,7 @@ struct ExprNode {
   std::vector<Var> vars;  // Bound by this node.
   Tensor tensor;          // kRead.
   double real = 0;        // kLiteral of a float type, already rounded to it.
-  int64_t integer = 0;    // kLiteral of any other type.
+  int64_t integer = 0;    // kLiteral of any other type. Of a u64, the bits.
 };
 
 // `value` converted to `type` as kCast would.

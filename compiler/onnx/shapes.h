@@ -48,7 +48,7 @@ Indices Aligned(const Shape& shape, const Indices& at);
 Indices Reshaped(const Shape& from, const Shape& to, const Indices& at);
 
 // The type that arithmetic on `type` is done in.
-inline Type Computed(Type type) { return type == Type::kF16 ? Type::kF32 : type; }
+inline Type Computed(Type type) { return IsHalfFloat(type) ? Type::kF32 : type; }
 // A broadcasting read, ready for arithmetic.
 Expr Load(const Tensor& tensor, const Indices& at);
 // A literal of the type of `like`.

@@ -21,19 +21,14 @@ template <typename A, typename Out, typename F>
 // Rounds or wraps results to their type. An f32 sum, difference, product, quotient or root that
 // was computed in double comes out exactly as IEEE has it.
 void FitToType(Lanes out, int n) {
-  if (out.type == Type::kF16) {
-    MapLanes(out.reals, out.reals, n, [](double x) { return HalfToFloat(HalfFromDouble(x)); });
-  } else if (out.type == Type::kF32) {
-    MapLanes(out.reals, out.reals, n, [](double x) { return static_cast<float>(x); });
-  } else if (out.type == Type::kI32) {
-    MapLanes(out.integers, out.integers, n, [](int64_t x) { return static_cast<int32_t>(x); });
-  } else if (out.type == Type::kI16) {
-    MapLanes(out.integers, out.integers, n, [](int64_t x) { return static_cast<int16_t>(x); });
-  } else if (out.type == Type::kI8) {
-    MapLanes(out.integers, out.integers, n, [](int64_t x) { return ((x & 0xFF) ^ 0x80) - 0x80; });
-  } else if (out.type == Type::kU8) {
-    MapLanes(out.integers, out.integers, n, [](int64_t x) { return x & 0xFF; });
-  }
+  if (out.type == Type::kBool || ByteSize(out.type) == 8) return;
+  WithStorage(out.type, [&]<typename T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      MapLanes(out.integers, out.integers, n, [](int64_t x) { return static_cast<T>(x); });
+    } else {
+      MapLanes(out.reals, out.reals, n, [](double x) { return static_cast<T>(x); });
+    }
+  });
 }
 
 int64_t WrappingNegate(int64_t x) { return static_cast<int64_t>(-static_cast<uint64_t>(x)); }
@@ -62,6 +57,10 @@ void RealUnaryLanes(Op op, const double* a, double* out, int n) {
       return MapLanes(a, out, n, [](double x) { return std::log1p(x); });
     case Op::kTanh:
       return MapLanes(a, out, n, [](double x) { return std::tanh(x); });
+    case Op::kAtan:
+      return MapLanes(a, out, n, [](double x) { return std::atan(x); });
+    case Op::kTan:
+      return MapLanes(a, out, n, [](double x) { return std::tan(x); });
     case Op::kErf:
       return MapLanes(a, out, n, [](double x) { return std::erf(x); });
     case Op::kErfc:
@@ -74,8 +73,9 @@ void RealUnaryLanes(Op op, const double* a, double* out, int n) {
 }
 
 // The operators that are written alike for floats and integers. Returns false for any other.
-template <typename T>
-bool OrderLanes(Op op, const T* a, const T* b, T* out, int64_t* truth, int n) {
+// Values are compared as T.
+template <typename T, typename Held>
+bool OrderLanes(Op op, const Held* a, const Held* b, Held* out, int64_t* truth, int n) {
   if (op == Op::kMin) ZipLanes(a, b, out, n, [](T x, T y) { return y < x ? y : x; });
   if (op == Op::kMax) ZipLanes(a, b, out, n, [](T x, T y) { return x < y ? y : x; });
   if (op == Op::kEq) ZipLanes(a, b, truth, n, [](T x, T y) { return x == y; });
@@ -130,6 +130,34 @@ void IntegerBinaryLanes(Op op, const int64_t* a, const int64_t* b, int64_t* out,
   }
 }
 
+void UnsignedBinaryLanes(Op op, const int64_t* a, const int64_t* b, int64_t* out, int n) {
+  switch (op) {
+    case Op::kDiv:
+      return ZipLanes(a, b, out, n, [](uint64_t x, uint64_t y) { return y == 0 ? 0 : x / y; });
+    case Op::kRem:
+      return ZipLanes(a, b, out, n, [](uint64_t x, uint64_t y) { return y == 0 ? 0 : x % y; });
+    default:
+      return IntegerBinaryLanes(op, a, b, out, n);
+  }
+}
+
+void BitwiseLanes(Op op, uint64_t width, const int64_t* a, const int64_t* b, int64_t* out, int n) {
+  const uint64_t mask = UINT64_MAX >> (64 - width);
+  switch (op) {
+    case Op::kBitAnd:
+      return ZipLanes(a, b, out, n, std::bit_and());
+    case Op::kBitOr:
+      return ZipLanes(a, b, out, n, std::bit_or());
+    case Op::kBitXor:
+      return ZipLanes(a, b, out, n, std::bit_xor());
+    case Op::kShiftLeft:
+      return ZipLanes(a, b, out, n, [=](uint64_t x, uint64_t y) { return y < width ? x << y : 0; });
+    default:
+      return ZipLanes(a, b, out, n,
+                      [=](uint64_t x, uint64_t y) { return y < width ? (x & mask) >> y : 0; });
+  }
+}
+
 WHET_FOR_EACH_CPU void MultiplyAddWide(const int64_t* a, uint64_t scale, const int64_t* b,
                                        int64_t* out, int n) {
   ZipLanes(a, b, out, n, [scale](uint64_t x, uint64_t y) { return x + scale * y; });
@@ -149,14 +177,11 @@ void CastLanes(Lanes a, Lanes out, int n) {
   } else if (IsFloat(a.type) && IsFloat(out.type)) {
     MapLanes(a.reals, out.reals, n, std::identity());
   } else if (IsFloat(a.type)) {
-    const int64_t lowest = LowestInteger(out.type);
-    const int64_t highest = HighestInteger(out.type);
-    MapLanes(a.reals, out.integers, n, [=](double x) {
-      if (x <= static_cast<double>(lowest)) return lowest;
-      if (x >= static_cast<double>(highest)) return highest;
-      return std::isnan(x) ? 0 : static_cast<int64_t>(x);
-    });
-  } else if (out.type == Type::kF32) {
+    MapLanes(a.reals, out.integers, n, [&](double x) { return SaturateReal(out.type, x); });
+  } else if (IsFloat(out.type) && a.type == Type::kU64) {
+    MapLanes(a.integers, out.reals, n,
+             [&](int64_t x) { return RoundInteger(a.type, out.type, x); });
+  } else if (IsFloat(out.type) && out.type != Type::kF64) {
     MapLanes(a.integers, out.reals, n, [](int64_t x) { return static_cast<float>(x); });
   } else if (IsFloat(out.type)) {
     MapLanes(a.integers, out.reals, n, std::identity());
@@ -172,18 +197,25 @@ void UnaryLanes(Op op, Lanes a, Lanes out, int n) {
   } else if (op == Op::kNot) {
     MapLanes(a.integers, out.integers, n, [](int64_t x) { return x == 0; });
   } else {
-    MapLanes(a.integers, out.integers, n,
-             [op](int64_t x) { return op == Op::kNeg || x < 0 ? WrappingNegate(x) : x; });
+    const bool is_signed = IsSigned(a.type);
+    MapLanes(a.integers, out.integers, n, [=](int64_t x) {
+      return op == Op::kNeg || (is_signed && x < 0) ? WrappingNegate(x) : x;
+    });
   }
   FitToType(out, n);
 }
 
 void BinaryLanes(Op op, Lanes a, Lanes b, Lanes out, int n) {
   if (IsFloat(a.type)) {
-    if (OrderLanes(op, a.reals, b.reals, out.reals, out.integers, n)) return;
+    if (OrderLanes<double>(op, a.reals, b.reals, out.reals, out.integers, n)) return;
     RealBinaryLanes(op, a.reals, b.reals, out.reals, n);
+  } else if (IsBitwise(op)) {
+    BitwiseLanes(op, 8 * ByteSize(a.type), a.integers, b.integers, out.integers, n);
+  } else if (a.type == Type::kU64) {
+    if (OrderLanes<uint64_t>(op, a.integers, b.integers, out.integers, out.integers, n)) return;
+    UnsignedBinaryLanes(op, a.integers, b.integers, out.integers, n);
   } else {
-    if (OrderLanes(op, a.integers, b.integers, out.integers, out.integers, n)) return;
+    if (OrderLanes<int64_t>(op, a.integers, b.integers, out.integers, out.integers, n)) return;
     IntegerBinaryLanes(op, a.integers, b.integers, out.integers, n);
   }
   FitToType(out, n);
@@ -218,7 +250,7 @@ void NarrowMask(const int64_t* mask, const int64_t* a, int64_t* out, int n) {
 
 void AtomLanes(Atom::Kind kind, const int64_t* a, const int64_t* b, int64_t* out, int n) {
   if (kind == Atom::Kind::kMin || kind == Atom::Kind::kMax) {
-    OrderLanes(kind == Atom::Kind::kMin ? Op::kMin : Op::kMax, a, b, out, out, n);
+    OrderLanes<int64_t>(kind == Atom::Kind::kMin ? Op::kMin : Op::kMax, a, b, out, out, n);
     return;
   }
   const bool quotient = kind == Atom::Kind::kDiv;
@@ -240,12 +272,12 @@ bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active
     for (int i = 0; i < n; ++i) {
       if (static_cast<uint64_t>(offsets[i]) >= size) {
         out_of_bounds |= active[i];
-      } else if constexpr (std::is_same_v<T, uint16_t>) {
-        out.reals[i] = HalfToFloat(data[offsets[i]]);
-      } else if constexpr (std::is_floating_point_v<T>) {
-        out.reals[i] = data[offsets[i]];
-      } else {
+      } else if constexpr (std::is_same_v<T, uint64_t>) {
+        out.integers[i] = static_cast<int64_t>(data[offsets[i]]);
+      } else if constexpr (std::is_integral_v<T>) {
         out.integers[i] = int64_t{data[offsets[i]]};
+      } else {
+        out.reals[i] = static_cast<double>(data[offsets[i]]);
       }
     }
   });
@@ -256,12 +288,10 @@ bool LoadLanes(const Array& array, const int64_t* offsets, const int64_t* active
 void StoreLanes(Lanes a, const Array& array, int64_t offset, int n) {
   WithStorage(array.type(), [&]<typename T>(T) {
     T* data = array.elements<T>().data() + offset;
-    if constexpr (std::is_same_v<T, uint16_t>) {
-      MapLanes(a.reals, data, n, HalfFromDouble);
-    } else if constexpr (std::is_floating_point_v<T>) {
-      MapLanes(a.reals, data, n, std::identity());
-    } else {
+    if constexpr (std::is_integral_v<T>) {
       MapLanes(a.integers, data, n, std::identity());
+    } else {
+      MapLanes(a.reals, data, n, std::identity());
     }
   });
 }

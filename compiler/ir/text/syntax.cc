@@ -45,7 +45,14 @@ constexpr std::pair<Op, std::string_view> kSpellings[] = {{Op::kSum, "sum"},
                                                           {Op::kMaximumOf, "maximum"},
                                                           {Op::kMinimumOf, "minimum"},
                                                           {Op::kMaximum, "maximum"},
-                                                          {Op::kMinimum, "minimum"}};
+                                                          {Op::kMinimum, "minimum"},
+                                                          {Op::kTan, "tan"},
+                                                          {Op::kAtan, "atan"},
+                                                          {Op::kBitAnd, "bit_and"},
+                                                          {Op::kBitOr, "bit_or"},
+                                                          {Op::kBitXor, "bit_xor"},
+                                                          {Op::kShiftLeft, "shift_left"},
+                                                          {Op::kShiftRight, "shift_right"}};
 
 constexpr std::pair<Statement::Kind, std::string_view> kKeywords[] = {
     {Statement::Kind::kInput, "input"}, {Statement::Kind::kConst, "const"},
