@@ -56,6 +56,12 @@ struct Facts {
   std::optional<Stage> shortcut;
 };
 
+// What the body of a loop knows of the symbol that counts its turns.
+struct Turn {
+  Extent symbol;
+  std::optional<Extent> most_turns;  // The symbol is below this.
+};
+
 class SizeRules;
 
 class Builder {
@@ -124,6 +130,15 @@ class Builder {
   // `tensor` as a stage of this block may read it. One from an outer block is viewed there, unless
   // it is constant, so that no pass moves its computation in here.
   absl::StatusOr<Tensor> Capture(const Tensor& tensor);
+  // The tensor of an outer block that Capture made `tensor` from, if it did.
+  std::optional<Tensor> Uncaptured(const Tensor& tensor) const;
+  // Says that the innermost block is the body of a loop.
+  void SetTurn(Turn turn) { blocks_.back().turn = std::move(turn); }
+  // Those of the loops that are open, outermost first.
+  std::vector<Turn> Turns() const;
+  // Keeps an extent under `key` until the innermost block is closed.
+  void Remember(const std::string& key, Extent extent);
+  std::optional<Extent> Recall(const std::string& key) const;
   // `tensor` as an action may read it. With `as_stage`, even an operand is copied.
   absl::StatusOr<Tensor> Export(const Tensor& tensor, bool as_stage = false);
   // An operand for an action to define.
@@ -147,6 +162,8 @@ class Builder {
   struct Scope {
     Block block;
     absl::flat_hash_map<std::string, Tensor> captured;  // By the names that they have outside.
+    absl::flat_hash_map<std::string, Extent> remembered;
+    std::optional<Turn> turn;
   };
 
   absl::StatusOr<Tensor> AddView(const Tensor& tensor, const std::string& name, const Shape& shape,

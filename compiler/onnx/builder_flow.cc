@@ -84,6 +84,36 @@ absl::StatusOr<Tensor> Builder::Capture(const Tensor& tensor) {
   return captured[tensor.name] = view;
 }
 
+std::optional<Tensor> Builder::Uncaptured(const Tensor& tensor) const {
+  const std::string& viewed = entries_.at(tensor.name).viewed;
+  const auto made_it = [&](const Scope& scope) {
+    const auto found = scope.captured.find(viewed);
+    return found != scope.captured.end() && found->second.name == tensor.name;
+  };
+  if (std::ranges::none_of(blocks_, made_it)) return std::nullopt;
+  return Tensor{viewed, tensor.type, tensor.shape};
+}
+
+std::vector<Turn> Builder::Turns() const {
+  std::vector<Turn> turns;
+  for (const Scope& scope : blocks_) {
+    if (scope.turn) turns.push_back(*scope.turn);
+  }
+  return turns;
+}
+
+void Builder::Remember(const std::string& key, Extent extent) {
+  blocks_.back().remembered.insert_or_assign(key, std::move(extent));
+}
+
+std::optional<Extent> Builder::Recall(const std::string& key) const {
+  for (auto scope = blocks_.rbegin(); scope != blocks_.rend(); ++scope) {
+    const auto found = scope->remembered.find(key);
+    if (found != scope->remembered.end()) return found->second;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<Tensor> Builder::Export(const Tensor& tensor, bool as_stage) {
   const Entry& entry = entries_.at(tensor.name);
   // Each run writes an output, so a constant that became one would no longer be prepacked.

@@ -69,7 +69,9 @@ absl::StatusOr<std::vector<Expr>> Node::Known(int position) const {
                   "it a constant, or cut the model before this node with --outputs");
 }
 
-absl::StatusOr<Shape> Node::Extents(int position) const {
+absl::StatusOr<Shape> Node::Extents(int position) const { return Integers(position); }
+
+absl::StatusOr<Shape> Node::Integers(int position) const {
   WHET_ASSIGN_OR_RETURN(const std::vector<Expr> elements, Known(position));
   Shape extents;
   for (const Expr& element : elements) {

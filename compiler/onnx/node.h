@@ -43,9 +43,13 @@ class Node {
 
   // The elements of an input that must be known when compiling.
   absl::StatusOr<std::vector<Expr>> Known(int position) const;
-  absl::StatusOr<Shape> Extents(int position) const;
   absl::StatusOr<std::vector<double>> Reals(int position) const;
-  // A list that was an attribute before opset `since` and is an input from then on.
+  // The elements of an input that decides a shape. Those that only a run can work out are given as
+  // formulas of computed symbols, and the run fails if one of those elements is negative.
+  absl::StatusOr<Shape> Extents(int position) const;
+  // The same where any element may be negative.
+  absl::StatusOr<Shape> Integers(int position) const;
+  // Integers that were an attribute before opset `since` and are an input from then on.
   absl::StatusOr<std::optional<Shape>> List(const std::string& attribute, int position, int since);
 
   // Attributes. Asking for one is what marks it as understood.
