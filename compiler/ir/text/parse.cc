@@ -45,6 +45,7 @@ class ProgramReader {
       if (!statement.values.empty()) {
         WHET_ASSIGN_OR_RETURN(operand.values, ToValues(statement.values));
       }
+      for (const Token& source : statement.names) operand.sources.push_back(source.text);
     } else {
       WHET_RETURN_IF_ERROR(AddStage(statement, tensor, elaborator));
     }

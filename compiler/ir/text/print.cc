@@ -407,7 +407,7 @@ std::string ToString(const Program& program) {
       text += Cat(" in ", FormatReal(operand.values->lowest, Type::kF64), "..",
                   FormatReal(operand.values->highest, Type::kF64));
     }
-    text += '\n';
+    text += operand.sources.empty() ? "\n" : NameList(" from", operand.sources);
   }
   std::vector<std::string> undeclared;
   std::ranges::set_difference(symbols, declared, std::back_inserter(undeclared));

@@ -192,6 +192,9 @@ absl::StatusOr<Statement> SyntaxReader::ReadStatement() {
       WHET_RETURN_IF_ERROR(Expect(".."));
       WHET_ASSIGN_OR_RETURN(statement.values.emplace_back(), ReadOperand());
     }
+    if (statement.kind == Kind::kInput && Accept("from")) {
+      WHET_ASSIGN_OR_RETURN(statement.names, ReadNames());
+    }
   } else {
     WHET_ASSIGN_OR_RETURN(statement.name, ReadName());
     if (Accept("[") && !Accept("]")) {

@@ -40,7 +40,7 @@ struct Statement {
 
   Kind kind = Kind::kInput;
   Token name;
-  std::vector<Token> names;  // A stage's axes, or the list after `dim` or `outputs`.
+  std::vector<Token> names;  // A stage's axes, or the list after `dim`, `outputs` or `from`.
   Type type = Type::kF32;
   std::vector<Syntax> shape;
   std::vector<Syntax> values;  // Empty, or the two numbers after `in`.
