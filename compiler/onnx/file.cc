@@ -1,7 +1,9 @@
 #include "compiler/onnx/file.h"
 
 #include <fcntl.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +22,8 @@
 #include "absl/strings/escaping.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/external_data.h"
+#include "compiler/onnx/functions.h"
+#include "compiler/onnx/sparse.h"
 #include "proto/status.h"
 
 namespace whet::importer {
@@ -32,6 +36,10 @@ using onnx::TensorProto;
 
 // The most that protobuf parses.
 constexpr int64_t kMaxFileBytes = INT_MAX;
+
+constexpr int kNodeOverloadField = 8;
+constexpr int kFunctionDefaultsField = 11;
+constexpr int kFunctionOverloadField = 13;
 
 absl::Status NotAModel(std::string_view start) {
   if (start.empty()) return BadInput("the file is empty");
@@ -117,45 +125,7 @@ StoredTensor TakeTensor(TensorProto& proto, ExternalData& external) {
   return FromField(type, shape, count, *proto.mutable_int32_data());
 }
 
-Attribute TakeAttribute(AttributeProto& proto, ExternalData& external) {
-  switch (proto.type()) {
-    case AttributeProto::INT:
-      return proto.i();
-    case AttributeProto::FLOAT:
-      return double{proto.f()};
-    case AttributeProto::STRING:
-      return proto.s();
-    case AttributeProto::INTS:
-      return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
-    case AttributeProto::FLOATS:
-      return std::vector<double>(proto.floats().begin(), proto.floats().end());
-    case AttributeProto::TENSOR:
-      return TakeTensor(*proto.mutable_t(), external);
-    default:
-      return std::monostate();
-  }
-}
-
 bool IsStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-absl::StatusOr<FileNode> TakeNode(onnx::NodeProto& proto, ExternalData& external) {
-  FileNode node{.name = proto.name(),
-                .domain = IsStandardDomain(proto.domain()) ? "" : proto.domain(),
-                .op = proto.op_type(),
-                .inputs = {proto.input().begin(), proto.input().end()},
-                .outputs = {proto.output().begin(), proto.output().end()}};
-  if (std::max(proto.input_size(), proto.output_size()) > kMaxNodeArity) {
-    return BadInput("node ", Quoted(node.name), " is over the limit of ", kMaxNodeArity,
-                    " inputs or outputs");
-  }
-  for (AttributeProto& attribute : *proto.mutable_attribute()) {
-    if (!node.attributes.emplace(attribute.name(), TakeAttribute(attribute, external)).second) {
-      return BadInput("node ", Quoted(node.name), " has two attributes named ",
-                      Quoted(attribute.name()));
-    }
-  }
-  return node;
-}
 
 FileInput DescribeInput(const onnx::ValueInfoProto& proto) {
   if (!proto.type().has_tensor_type()) return {proto.name(), BadInput("it is not a tensor")};
@@ -174,33 +144,197 @@ FileInput DescribeInput(const onnx::ValueInfoProto& proto) {
   return input;
 }
 
-absl::StatusOr<File> TakeModel(onnx::ModelProto& model, ExternalData& external) {
-  File file;
-  for (const auto& opset : model.opset_import()) {
-    if (IsStandardDomain(opset.domain())) file.opset = opset.version();
+// The values of a field of bytes that is newer than the ONNX headers that Whet may be built with.
+std::vector<std::string> NewerField(const google::protobuf::Message& message, int number) {
+  std::vector<std::string> values;
+  google::protobuf::UnknownFieldSet reread;
+  const google::protobuf::UnknownFieldSet* fields =
+      &message.GetReflection()->GetUnknownFields(message);
+  if (const auto* known = message.GetDescriptor()->FindFieldByNumber(number)) {
+    if (!known->is_repeated()) return {message.GetReflection()->GetString(message, known)};
+    reread.ParseFromString(message.SerializeAsString());
+    fields = &reread;
   }
-  onnx::GraphProto& graph = *model.mutable_graph();
-  if (graph.node_size() > kMaxNodes) {
-    return BadInput("the model has ", graph.node_size(), " nodes; the limit is ", kMaxNodes);
-  }
-  for (TensorProto& tensor : *graph.mutable_initializer()) {
-    if (!file.initializers.emplace(tensor.name(), TakeTensor(tensor, external)).second) {
-      return BadInput("two initializers are named ", Quoted(tensor.name()));
+  for (int i = 0; i < fields->field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields->field(i);
+    if (field.number() == number && field.type() == field.TYPE_LENGTH_DELIMITED) {
+      values.emplace_back(field.length_delimited());
     }
   }
-  for (const auto& sparse : graph.sparse_initializer()) {
-    file.initializers.insert_or_assign(sparse.values().name(),
-                                       BadInput("sparse tensors are not supported"));
+  return values;
+}
+
+std::string OverloadOf(const google::protobuf::Message& message, int number) {
+  const std::vector<std::string> values = NewerField(message, number);
+  return values.empty() ? "" : values.back();
+}
+
+template <typename Proto>
+int64_t StandardOpset(const Proto& proto, int64_t fallback) {
+  for (const auto& opset : proto.opset_import()) {
+    if (IsStandardDomain(opset.domain())) fallback = opset.version();
   }
-  for (const auto& input : graph.input()) {
-    if (!file.initializers.contains(input.name())) file.inputs.push_back(DescribeInput(input));
+  return fallback;
+}
+
+// Moves graphs and functions out of their messages.
+class GraphTaker {
+ public:
+  GraphTaker(ExternalData& external, int64_t opset) : external_(external), opset_(opset) {}
+
+  absl::StatusOr<FileGraph> TakeGraph(onnx::GraphProto& proto) {
+    FileGraph graph;
+    for (TensorProto& tensor : *proto.mutable_initializer()) {
+      if (!graph.initializers.emplace(tensor.name(), TakeTensor(tensor, external_)).second) {
+        return BadInput("two initializers are named ", Quoted(tensor.name()));
+      }
+    }
+    for (onnx::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
+      graph.initializers.insert_or_assign(sparse.values().name(), TakeSparse(sparse));
+    }
+    for (const auto& input : proto.input()) graph.inputs.push_back(DescribeInput(input));
+    for (const auto& output : proto.output()) {
+      graph.outputs.push_back(output.name());
+      graph.declared_outputs.push_back(DescribeInput(output));
+    }
+    WHET_ASSIGN_OR_RETURN(graph.nodes, TakeNodes(*proto.mutable_node()));
+    return graph;
   }
-  for (const auto& output : graph.output()) file.outputs.push_back(output.name());
-  for (onnx::NodeProto& proto : *graph.mutable_node()) {
-    WHET_ASSIGN_OR_RETURN(FileNode node, TakeNode(proto, external));
-    file.nodes.push_back(std::move(node));
+
+  absl::StatusOr<FileFunction> TakeFunction(onnx::FunctionProto& proto, int64_t model_opset) {
+    opset_ = StandardOpset(proto, model_opset);
+    FileFunction function{.domain = IsStandardDomain(proto.domain()) ? "" : proto.domain(),
+                          .name = proto.name(),
+                          .overload = OverloadOf(proto, kFunctionOverloadField),
+                          .inputs = {proto.input().begin(), proto.input().end()},
+                          .outputs = {proto.output().begin(), proto.output().end()}};
+    for (const std::string& bytes : NewerField(proto, kFunctionDefaultsField)) {
+      AttributeProto attribute;
+      if (!attribute.ParseFromString(bytes)) return BadInput("a default attribute is damaged");
+      WHET_ASSIGN_OR_RETURN(function.defaults[attribute.name()], TakeAttribute(attribute));
+    }
+    WHET_ASSIGN_OR_RETURN(function.nodes, TakeNodes(*proto.mutable_node()));
+    return function;
   }
-  return file;
+
+ private:
+  StoredTensor TakeSparse(onnx::SparseTensorProto& proto) {
+    WHET_ASSIGN_OR_RETURN(const Array values, TakeTensor(*proto.mutable_values(), external_));
+    WHET_ASSIGN_OR_RETURN(const Array indices, TakeTensor(*proto.mutable_indices(), external_));
+    return Densify(values, indices, {proto.dims().begin(), proto.dims().end()}, dense_bytes_left_);
+  }
+
+  absl::StatusOr<Attribute> TakeAttribute(AttributeProto& proto) {
+    if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
+    switch (proto.type()) {
+      case AttributeProto::INT:
+        return Attribute(proto.i());
+      case AttributeProto::FLOAT:
+        return Attribute(double{proto.f()});
+      case AttributeProto::STRING:
+        return Attribute(proto.s());
+      case AttributeProto::INTS:
+        return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
+      case AttributeProto::FLOATS:
+        return std::vector<double>(proto.floats().begin(), proto.floats().end());
+      case AttributeProto::STRINGS:
+        return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+      case AttributeProto::TENSOR:
+        return Attribute(TakeTensor(*proto.mutable_t(), external_));
+      case AttributeProto::SPARSE_TENSOR:
+        return Attribute(TakeSparse(*proto.mutable_sparse_tensor()));
+      case AttributeProto::GRAPH: {
+        WHET_ASSIGN_OR_RETURN(FileGraph graph, TakeGraph(*proto.mutable_g()));
+        return Attribute(std::make_shared<const FileGraph>(std::move(graph)));
+      }
+      default:
+        return Attribute();
+    }
+  }
+
+  absl::StatusOr<FileNode> TakeNode(onnx::NodeProto& proto) {
+    FileNode node{.name = proto.name(),
+                  .domain = IsStandardDomain(proto.domain()) ? "" : proto.domain(),
+                  .op = proto.op_type(),
+                  .inputs = {proto.input().begin(), proto.input().end()},
+                  .outputs = {proto.output().begin(), proto.output().end()},
+                  .opset = opset_,
+                  .overload = OverloadOf(proto, kNodeOverloadField)};
+    if (std::max(proto.input_size(), proto.output_size()) > kMaxNodeArity) {
+      return BadInput("node ", Quoted(node.name), " is over the limit of ", kMaxNodeArity,
+                      " inputs or outputs");
+    }
+    for (AttributeProto& attribute : *proto.mutable_attribute()) {
+      WHET_ASSIGN_OR_RETURN(Attribute value, TakeAttribute(attribute));
+      if (!node.attributes.emplace(attribute.name(), std::move(value)).second) {
+        return BadInput("node ", Quoted(node.name), " has two attributes named ",
+                        Quoted(attribute.name()));
+      }
+    }
+    return node;
+  }
+
+  absl::StatusOr<std::vector<FileNode>> TakeNodes(
+      google::protobuf::RepeatedPtrField<onnx::NodeProto>& protos) {
+    node_count_ += protos.size();
+    if (node_count_ > kMaxNodes) {
+      return BadInput("the model has ", node_count_, " nodes; the limit is ", kMaxNodes);
+    }
+    std::vector<FileNode> nodes;
+    for (onnx::NodeProto& proto : protos) {
+      WHET_ASSIGN_OR_RETURN(nodes.emplace_back(), TakeNode(proto));
+    }
+    return nodes;
+  }
+
+  ExternalData& external_;
+  int64_t opset_;
+  int64_t node_count_ = 0;
+  int64_t dense_bytes_left_ = kMaxFileBytes;
+};
+
+FileMetadata DescribeModel(const onnx::ModelProto& model) {
+  FileMetadata metadata{.ir_version = model.ir_version(),
+                        .producer = Cat(model.producer_name(), " ", model.producer_version()),
+                        .doc = model.doc_string()};
+  absl::StripAsciiWhitespace(&metadata.producer);
+  for (const auto& entry : model.metadata_props()) {
+    metadata.properties.emplace_back(entry.key(), entry.value());
+  }
+  for (const auto& opset : model.opset_import()) {
+    metadata.opsets[IsStandardDomain(opset.domain()) ? "" : opset.domain()] = opset.version();
+  }
+  for (const auto& function : model.functions()) {
+    metadata.functions.push_back(Cat(function.domain(), ".", function.name()));
+  }
+  return metadata;
+}
+
+absl::StatusOr<File> TakeModel(onnx::ModelProto& model, ExternalData& external) {
+  const int64_t opset = StandardOpset(model, 0);
+  GraphTaker taker(external, opset);
+  WHET_ASSIGN_OR_RETURN(FileGraph graph, taker.TakeGraph(*model.mutable_graph()));
+  std::erase_if(graph.inputs,
+                [&](const FileInput& input) { return graph.initializers.contains(input.name); });
+  std::vector<FileFunction> functions;
+  for (onnx::FunctionProto& proto : *model.mutable_functions()) {
+    WHET_ASSIGN_OR_RETURN(functions.emplace_back(), taker.TakeFunction(proto, opset));
+  }
+  if (!functions.empty()) {
+    WHET_ASSIGN_OR_RETURN(graph.nodes, ExpandFunctions(graph, functions));
+  }
+  return File{std::move(graph), opset, {}, DescribeModel(model)};
+}
+
+bool ParseModel(int descriptor, onnx::ModelProto& model) {
+  // As a stream, so that the file's bytes and the parsed weights are never both in memory.
+  constexpr int kBlockBytes = 1 << 18;
+  google::protobuf::io::FileInputStream file(descriptor, kBlockBytes);
+  google::protobuf::io::CodedInputStream stream(&file);
+  // A subgraph is three messages deep. One that is nested too deeply should parse, to be named.
+  stream.SetRecursionLimit(12 * kMaxFlowDepth);
+  return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage() &&
+         model.has_graph() && model.opset_import_size() > 0;
 }
 
 }  // namespace
@@ -217,12 +351,8 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
     return BadInput("an ONNX file cannot exceed 2 GB; save the model with external data");
   }
 
-  // As a stream, so that the file's bytes and the parsed weights are never both in memory.
-  constexpr int kBlockBytes = 1 << 18;
-  google::protobuf::io::FileInputStream stream(descriptor, kBlockBytes);
   onnx::ModelProto model;
-  if (!model.ParseFromZeroCopyStream(&stream) || !model.has_graph() ||
-      model.opset_import_size() == 0) {
+  if (!ParseModel(descriptor, model)) {
     std::array<char, 32> start{};
     const ssize_t length = pread(descriptor, start.data(), start.size(), 0);
     if (length < 0) return BadInput("cannot read the file: ", std::strerror(errno));

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -25,9 +27,18 @@ inline constexpr std::string_view kLfsPointerPrefix = "version https://git-lfs";
 // A tensor that cannot be read is an error only if the model uses it.
 using StoredTensor = absl::StatusOr<Array>;
 
-// std::monostate stands for the kinds that no supported operator has, such as graphs.
+struct FileGraph;
+using Subgraph = std::shared_ptr<const FileGraph>;  // Never null.
+
+// In the body of a function, stands for an attribute of the call. ReadFile leaves none.
+struct AttributeReference {
+  std::string name;
+};
+
+// std::monostate stands for the kinds that no supported operator reads, such as types.
 using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
-                               std::vector<double>, StoredTensor>;
+                               std::vector<double>, StoredTensor, std::vector<std::string>,
+                               Subgraph, AttributeReference>;
 
 struct FileNode {
   std::string name;
@@ -36,6 +47,8 @@ struct FileNode {
   std::vector<std::string> inputs;  // An empty name leaves out an optional one.
   std::vector<std::string> outputs;
   std::map<std::string, Attribute> attributes;
+  int64_t opset = 0;     // Of the standard operators, in the model or function that it is from.
+  std::string overload;  // Chooses among functions of one name.
 };
 
 struct FileDimension {
@@ -49,16 +62,34 @@ struct FileInput {
   std::optional<std::vector<FileDimension>> shape;
 };
 
-struct File {
-  int64_t opset = 0;              // Of the standard operators; 0 if it imports only others.
-  std::vector<FileInput> inputs;  // Without those that are initializers.
+// The model's own graph, an arm of a branch or the body of a loop. Those may read the tensors of
+// the graphs around them, unless they define the same names.
+struct FileGraph {
+  std::vector<FileInput> inputs;  // In the model's own, without those that are initializers.
   std::vector<std::string> outputs;
+  std::vector<FileInput> declared_outputs;  // What the file says of each of `outputs`.
   absl::flat_hash_map<std::string, StoredTensor> initializers;
   std::vector<FileNode> nodes;
-  std::vector<std::string> data_files;  // The paths of its external data.
 };
 
-// Holds one copy of the weights in the file, and maps external ones.
+// What a file says about itself. None of it changes what the model computes.
+struct FileMetadata {
+  int64_t ir_version = 0;
+  std::string producer;  // Its name and version.
+  std::string doc;
+  std::vector<std::pair<std::string, std::string>> properties;
+  std::map<std::string, int64_t> opsets;  // By domain, which is empty for the standard operators.
+  std::vector<std::string> functions;     // The model's own, each after its domain and a dot.
+};
+
+struct File : FileGraph {
+  int64_t opset = 0;                    // Of the standard operators; 0 if it imports only others.
+  std::vector<std::string> data_files;  // The paths of its external data.
+  FileMetadata metadata;
+};
+
+// Holds one copy of the weights in the file, and maps external ones. Calls of the model's own
+// functions are replaced by their bodies.
 absl::StatusOr<File> ReadFile(const std::filesystem::path& path);
 
 // From a TensorProto.DataType.

@@ -77,7 +77,7 @@ class Translator {
     }
     builder_.SetNode(description.name.empty() ? description.outputs[0] : description.name);
     WHET_ASSIGN_OR_RETURN(const Inputs outputs,
-                          ImportNode(description, file_.opset, inputs, builder_));
+                          ImportNode(description, description.opset, inputs, builder_));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (const std::optional<Tensor>& output = outputs[i]) {
         tensors_[description.outputs[i]] = *output;
