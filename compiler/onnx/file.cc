@@ -80,10 +80,10 @@ StoredTensor FromField(Type type, const std::vector<int64_t>& shape, int64_t cou
   for (int i = 0; i < count; ++i) {
     if constexpr (std::is_floating_point_v<T>) {
       array.elements<T>()[i] = values[i];
-    } else if (type == Type::kF16) {
+    } else if (IsHalfFloat(type)) {
       array.elements<uint16_t>()[i] = static_cast<uint16_t>(values[i]);
     } else {
-      array.SetInteger(i, values[i]);
+      array.SetInteger(i, static_cast<int64_t>(values[i]));
     }
   }
   return array;
@@ -122,6 +122,9 @@ StoredTensor TakeTensor(TensorProto& proto, ExternalData& external) {
   if (type == Type::kF32) return FromField(type, shape, count, *proto.mutable_float_data());
   if (type == Type::kF64) return FromField(type, shape, count, *proto.mutable_double_data());
   if (type == Type::kI64) return FromField(type, shape, count, *proto.mutable_int64_data());
+  if (type == Type::kU32 || type == Type::kU64) {
+    return FromField(type, shape, count, *proto.mutable_uint64_data());
+  }
   return FromField(type, shape, count, *proto.mutable_int32_data());
 }
 
@@ -374,6 +377,16 @@ absl::StatusOr<Type> ElementType(int64_t code) {
       return Type::kI8;
     case TensorProto::UINT8:
       return Type::kU8;
+    case TensorProto::INT16:
+      return Type::kI16;
+    case TensorProto::UINT16:
+      return Type::kU16;
+    case TensorProto::UINT32:
+      return Type::kU32;
+    case TensorProto::UINT64:
+      return Type::kU64;
+    case TensorProto::BFLOAT16:
+      return Type::kBF16;
     case TensorProto::INT32:
       return Type::kI32;
     case TensorProto::INT64:
@@ -391,7 +404,8 @@ absl::StatusOr<Type> ElementType(int64_t code) {
   return BadInput(
       "the element type ",
       named ? absl::AsciiStrToLower(TensorProto::DataType_Name(static_cast<int>(code))) : Cat(code),
-      " is not supported; the supported ones are f16, f32, f64, i8, u8, i32, i64 and bool");
+      " is not supported; the supported ones are f16, bf16, f32, f64, bool, and signed and "
+      "unsigned integers of 8 to 64 bits");
 }
 
 std::string Escaped(std::string_view name) {

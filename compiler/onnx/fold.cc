@@ -34,6 +34,7 @@ std::optional<Ratio> RatioOfReal(double value) {
 // The inverse of FromRatio.
 std::optional<Ratio> AsRatio(const Expr& known) {
   if (known->op == Op::kLiteral) {
+    if (known->type == Type::kU64 && known->integer < 0) return std::nullopt;
     return IsFloat(known->type) ? RatioOfReal(known->real) : Ratio{known->integer};
   }
   if (known->op == Op::kIndex) return Ratio{known->indices[0]};
@@ -49,6 +50,7 @@ Folded FromRatio(Type type, const Ratio& ratio) {
   if (!wide || !IsTractable(ratio.numerator) || ratio.denominator > kLargestDenominator) {
     return std::nullopt;
   }
+  if (!IsSigned(type) && !ProveNonNegative(ratio.numerator)) return std::nullopt;
   if (ratio.denominator == 1) return Number(type, ratio.numerator);
   const auto denominator = static_cast<double>(ratio.denominator);
   if (ratio.numerator.is_constant()) {
@@ -121,6 +123,8 @@ Folded FoldIntegers(Op op, const Expr& a, const Expr& b) {
   const int64_t y = b->integer;
   const auto u = static_cast<uint64_t>(x);
   const auto v = static_cast<uint64_t>(y);
+  const bool is_signed = IsSigned(a->type);
+  const auto width = static_cast<uint64_t>(8) * ByteSize(a->type);
   const auto wrap = [&](uint64_t bits) {
     return IntegerLiteral(a->type, static_cast<int64_t>(bits));
   };
@@ -128,13 +132,21 @@ Folded FoldIntegers(Op op, const Expr& a, const Expr& b) {
     case Op::kNeg:
       return wrap(-u);
     case Op::kAbs:
-      return wrap(x < 0 ? -u : u);
+      return wrap(x < 0 && is_signed ? -u : u);
     case Op::kNot:
       return BoolLiteral(x == 0);
     case Op::kAnd:
+    case Op::kBitAnd:
       return wrap(u & v);
     case Op::kOr:
+    case Op::kBitOr:
       return wrap(u | v);
+    case Op::kBitXor:
+      return wrap(u ^ v);
+    case Op::kShiftLeft:
+      return wrap(v < width ? u << v : 0);
+    case Op::kShiftRight:
+      return wrap(v < width ? (u & (UINT64_MAX >> (64 - width))) >> v : 0);
     case Op::kAdd:
       return wrap(u + v);
     case Op::kSub:
@@ -142,11 +154,13 @@ Folded FoldIntegers(Op op, const Expr& a, const Expr& b) {
     case Op::kMul:
       return wrap(u * v);
     case Op::kDiv:
+      if (!is_signed) return wrap(v == 0 ? 0 : u / v);
       return y == 0 || y == -1 ? wrap(u * v) : wrap(x / y);
     case Op::kRem:
+      if (!is_signed) return wrap(v == 0 ? 0 : u % v);
       return y == 0 || y == -1 ? wrap(0) : wrap(x % y);
     default:
-      return FoldOrdering(op, a, b, x, y);
+      return is_signed ? FoldOrdering(op, a, b, x, y) : FoldOrdering(op, a, b, u, v);
   }
 }
 

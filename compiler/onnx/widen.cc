@@ -9,21 +9,21 @@
 namespace whet::importer {
 namespace {
 
-bool IsRounding(const Expr& expr) { return expr->op == Op::kCast && expr->type == Type::kF16; }
+bool IsRounding(const Expr& expr) { return expr->op == Op::kCast && IsHalfFloat(expr->type); }
 
 Expr Unrounded(const Expr& half) {
   return Cast(Type::kF32, IsRounding(half) ? half->operands[0] : half);
 }
 
-// `node` with the rounding of its operands moved to its result, or gone if that is not f16.
+// `node` with the rounding of its operands moved to its result, or gone if that is no half float.
 Expr RoundAfter(const Expr& node) {
   if (std::ranges::none_of(node->operands, IsRounding)) return node;
   if (node->op == Op::kCast) return Cast(node->type, Unrounded(node->operands[0]));
   ExprNode wide = *node;
   for (Expr& operand : wide.operands) {
-    if (operand->type == Type::kF16) operand = Unrounded(operand);
+    if (IsHalfFloat(operand->type)) operand = Unrounded(operand);
   }
-  if (wide.type == Type::kF16) wide.type = Type::kF32;
+  if (IsHalfFloat(wide.type)) wide.type = Type::kF32;
   return Cast(node->type, Expr(std::move(wide)));
 }
 
@@ -38,7 +38,7 @@ Program WidenHalves(Program program, const std::function<bool(const Tensor&)>& r
       if (node->op != Op::kRead) return exact ? node : RoundAfter(node);
       const Tensor& tensor = node->tensor;
       if (!widened.contains(tensor.name)) return node;
-      return Cast(Type::kF16, Read({tensor.name, Type::kF32, tensor.shape}, node->indices));
+      return Cast(tensor.type, Read({tensor.name, Type::kF32, tensor.shape}, node->indices));
     });
     if (exact || !IsRounding(stage.body) || outputs.contains(stage.tensor.name)) continue;
     stage.body = Unrounded(stage.body);

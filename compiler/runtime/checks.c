@@ -14,9 +14,11 @@ struct TypeFacts {
 
 static struct TypeFacts FactsOf(int32_t type) {
   static const struct TypeFacts kFacts[] = {
-      [WHET_F32] = {"f32", 4}, [WHET_U8] = {"u8", 1},   [WHET_I8] = {"i8", 1},
-      [WHET_I32] = {"i32", 4}, [WHET_I64] = {"i64", 8}, [WHET_BOOL] = {"bool", 1},
-      [WHET_F16] = {"f16", 2}, [WHET_F64] = {"f64", 8},
+      [WHET_F32] = {"f32", 4},   [WHET_U8] = {"u8", 1},   [WHET_I8] = {"i8", 1},
+      [WHET_I32] = {"i32", 4},   [WHET_I64] = {"i64", 8}, [WHET_BOOL] = {"bool", 1},
+      [WHET_F16] = {"f16", 2},   [WHET_F64] = {"f64", 8}, [WHET_I16] = {"i16", 2},
+      [WHET_U16] = {"u16", 2},   [WHET_U32] = {"u32", 4}, [WHET_U64] = {"u64", 8},
+      [WHET_BF16] = {"bf16", 2},
   };
   const bool known = (uint32_t)type < sizeof kFacts / sizeof *kFacts && kFacts[type].name;
   return known ? kFacts[type] : (struct TypeFacts){"an unknown type", 1};

@@ -35,7 +35,7 @@ double MiddleOf(Type type) { return type == Type::kU8 ? 128 : 0; }
 Moments MomentsOf(const Expr& node, const Moments& a, const Moments& b) {
   switch (node->op) {
     case Op::kLiteral:
-      return {IsFloat(node->type) ? node->real : static_cast<double>(node->integer)};
+      return {Cast(Type::kF64, node)->real};
     case Op::kAdd:
       return {a.mean + b.mean, a.variance + b.variance};
     case Op::kSub:

@@ -52,7 +52,7 @@ class Uses {
     if (flavour == Flavour::kZeroIntegers) return Within({0, 0}, allowed);
     if (ByteSize(type) == 1 || operand.values) return allowed;
     if (flavour == Flavour::kPositive) return Within({0, 1}, allowed);
-    return positions_.contains(name) ? allowed : Values{-100, 100};
+    return positions_.contains(name) ? allowed : Within({-100, 100}, allowed);
   }
 
   Demand DemandOn(const Operand& operand, Flavour flavour) const {

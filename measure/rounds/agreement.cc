@@ -18,6 +18,7 @@ constexpr int kPerturbedRuns = 3;
 // What rounding may do to a long sum, relative to its usual size.
 constexpr double kFloatError = 2e-4;
 constexpr double kHalfError = 2e-3;
+constexpr double kBfloatError = 1.6e-2;
 constexpr uint32_t kBytesPerPerturbedByte = 1000;
 
 double DistanceBetween(const Array& expected, const Array& got) {
@@ -50,7 +51,9 @@ void Perturb(const LoadedModel& model, const std::string& name, std::minstd_rand
   const bool strided = parts.contains(name) && parts.at(name).row_stride != 0;
   const int64_t row = strided ? parts.at(name).row : tensor.elements;
   const int64_t row_stride = strided ? parts.at(name).row_stride : row;
-  const double most = tensor.type == Type::kF16 ? kHalfError : kFloatError;
+  const double most = tensor.type == Type::kF16    ? kHalfError
+                      : tensor.type == Type::kBF16 ? kBfloatError
+                                                   : kFloatError;
   for (int64_t r = 0; r * row < tensor.elements; ++r) {
     Array values = model.Elements(name, r * row_stride, row);
     for (int64_t i = 0; i < row; ++i) {

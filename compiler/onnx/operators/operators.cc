@@ -23,6 +23,8 @@ const char* UnmetRequirement(char letter, Type type) {
       return type == Type::kBool ? nullptr : "bool";
     case 'i':
       return type == Type::kI32 || type == Type::kI64 ? nullptr : "i32 or i64";
+    case 'w':
+      return IsInteger(type) ? nullptr : "an integer";
     case 'q':
       return byte ? nullptr : "i8 or u8";
     case 'z':
@@ -35,9 +37,10 @@ const char* UnmetRequirement(char letter, Type type) {
 std::map<std::string_view, Operator> AllOperators() {
   std::map<std::string_view, Operator> all;
   for (const auto part :
-       {AttentionOperators, MicrosoftOperators, OpaqueOperators, RecurrentOperators, SamplingOperators, ConvolutionOperators, EinsumOperators, ElementwiseOperators, GatherOperators, GeneratorOperators,
-        MatMulOperators, NormalizationOperators, PoolOperators, QuantizeOperators,
-        ReductionOperators, ResizeOperators, ViewOperators}) {
+       {AttentionOperators, MicrosoftOperators, OpaqueOperators, RecurrentOperators,
+        SamplingOperators, ConvolutionOperators, EinsumOperators, ElementwiseOperators,
+        GatherOperators, GeneratorOperators, MatMulOperators, NormalizationOperators, PoolOperators,
+        QuantizeOperators, ReductionOperators, ResizeOperators, ViewOperators}) {
     for (const Operator& op : part()) all.emplace(op.name, op);
   }
   return all;
@@ -47,7 +50,8 @@ std::map<std::string_view, Operator> AllOperators() {
 
 const Operator* FindOperator(const FileNode& node) {
   static const std::map<std::string_view, Operator> kOperators = AllOperators();
-  const auto found = kOperators.find(node.domain.empty() ? node.op : Cat(node.domain, ".", node.op));
+  const auto found =
+      kOperators.find(node.domain.empty() ? node.op : Cat(node.domain, ".", node.op));
   return found == kOperators.end() ? nullptr : &found->second;
 }
 

@@ -15,7 +15,7 @@ struct Operator {
   std::string_view name;  // After its domain and a dot, unless it is a standard operator.
   // A letter for the type of each input. Inputs with a capital all have one type.
   //   a anything   n a number   f a float   s a float or i32   b bool
-  //   i i32 or i64   q i8 or u8   z i8, u8 or i32
+  //   i i32 or i64   q i8 or u8   z i8, u8 or i32   w any integer
   // Those after a '|' are optional, and a final '*' repeats the last.
   std::string_view signature;
   // Sets the node's outputs. It checks shapes and attributes itself.

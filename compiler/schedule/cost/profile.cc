@@ -29,9 +29,11 @@ double OperationCost(const ExprNode& node) {
     case Op::kLog:
     case Op::kLog1p:
     case Op::kTanh:
+    case Op::kAtan:
     case Op::kErf:
     case Op::kErfc:
       return node.type == Type::kF32 ? 18 : kCallPerVector;
+    case Op::kTan:
     case Op::kSin:
     case Op::kCos:
     case Op::kPow:
