@@ -23,6 +23,9 @@ struct Dimension {
   // Set if the symbol stands for a formula of others, as k may for height / 32. The conditions keep
   // its value inside the range.
   std::optional<Extent> definition;
+  // Set if the upper end is the model's and not the user's, as the length of a table of positions
+  // is. Memory then follows the sizes that are run, as it does for an open range.
+  bool capped = false;
 };
 using Dimensions = std::map<std::string, Dimension>;
 

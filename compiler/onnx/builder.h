@@ -72,6 +72,10 @@ class Builder {
   const SymbolRanges& ranges() const { return ranges_; }
   const Dimensions& dimensions() const { return dimensions_; }
   SizeRules* rules() const { return rules_; }
+  // REQUIRES: a condition that is checked before anything runs keeps `symbol` inside `range`.
+  void Narrow(const std::string& symbol, Range range) {
+    dimensions_.at(symbol).range = ranges_.at(symbol) = range;
+  }
 
   // Says which of the file's nodes the stages and actions from now on come from.
   void SetNode(std::string name) { node_ = std::move(name); }
