@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <cmath>
+
 #include "compiler/codegen/vector_math.h"
 #include "proto/status.h"
 
@@ -50,7 +52,7 @@ Value* CallLibm(Builder& b, const std::string& name, llvm::ArrayRef<Value*> oper
   return b.Get(result);
 }
 
-// Rounds to odd, after which rounding to f16 gives what it would have in one step.
+// Rounds to odd, after which rounding to a half float gives what it would have in one step.
 Value* NarrowToOdd(Builder& b, Value* x) {
   llvm::Type* single = x->getType()->getWithNewType(b.getFloatTy());
   llvm::Type* integer = single->getWithNewType(b.getInt32Ty());
@@ -64,23 +66,50 @@ Value* NarrowToOdd(Builder& b, Value* x) {
   return b.CreateBitCast(b.CreateOr(truncated, inexact), single);
 }
 
+// From f32. LLVM's own conversion calls a library, or flushes subnormal numbers to zero.
+Value* RoundToBfloat(Builder& b, Value* x) {
+  llvm::Type* integer = x->getType()->getWithNewType(b.getInt32Ty());
+  Value* bits = b.CreateBitCast(x, integer);
+  Value* bias =
+      b.CreateAdd(b.CreateAnd(b.CreateLShr(bits, 16), 1), llvm::ConstantInt::get(integer, 0x7fff));
+  Value* quiet = b.CreateOr(bits, 0x400000);
+  Value* rounded = b.CreateSelect(b.CreateFCmpUNO(x, x), quiet, b.CreateAdd(bits, bias));
+  return b.CreateTrunc(b.CreateLShr(rounded, 16), integer->getWithNewType(b.getInt16Ty()));
+}
+
+// To f32.
+Value* WidenHalf(Builder& b, Type from, Value* x) {
+  const auto like_x = [&](llvm::Type* element) { return x->getType()->getWithNewType(element); };
+  llvm::Type* single = like_x(b.getFloatTy());
+  if (from == Type::kF16) return b.CreateFPExt(b.CreateBitCast(x, like_x(b.getHalfTy())), single);
+  return b.CreateBitCast(b.CreateShl(b.CreateZExt(x, like_x(b.getInt32Ty())), 16), single);
+}
+
 // llvm.fptosi.sat means the same, but on x86 it is done one lane at a time.
 Value* FloatToInteger(Builder& b, Type to, Value* x) {
   llvm::Type* result = x->getType()->getWithNewType(RegisterType(b, to));
   const auto real = [&](int64_t v) {
-    return llvm::ConstantFP::get(x->getType(), static_cast<double>(v));
+    return llvm::ConstantFP::get(x->getType(), RoundInteger(to, Type::kF64, v));
   };
+  const int64_t most = SaturateReal(to, INFINITY);
   Value* lowest = real(LowestInteger(to));
-  Value* highest = real(HighestInteger(to));
+  Value* highest = real(most);
   if (LowestInteger(to) != 0) x = b.CreateSelect(b.CreateFCmpORD(x, x), x, real(0));
   x = b.CreateSelect(b.CreateFCmpOGT(x, lowest), x, lowest);
   Value* fits = b.CreateFCmpOLT(x, highest);
-  if (ByteSize(to) == 1) {
+  if (ByteSize(to) < 4) {
     llvm::Type* wide = result->getWithNewType(b.getInt32Ty());
     return b.CreateTrunc(b.CreateFPToSI(b.CreateSelect(fits, x, highest), wide), result);
   }
-  return b.CreateSelect(fits, b.CreateFPToSI(x, result),
-                        llvm::ConstantInt::get(result, HighestInteger(to)));
+  return b.CreateSelect(fits, IsSigned(to) ? b.CreateFPToSI(x, result) : b.CreateFPToUI(x, result),
+                        llvm::ConstantInt::get(result, most));
+}
+
+Value* Shift(Builder& b, Op op, Value* x, Value* count) {
+  llvm::Type* type = x->getType();
+  Value* fits = b.CreateICmpULT(count, llvm::ConstantInt::get(type, type->getScalarSizeInBits()));
+  return b.CreateSelect(fits, op == Op::kShiftLeft ? b.CreateShl(x, count) : b.CreateLShr(x, count),
+                        llvm::Constant::getNullValue(type));
 }
 
 Value* DivideIntegers(Builder& b, Op op, Type type, Value* x, Value* y) {
@@ -109,6 +138,7 @@ llvm::Type* RegisterType(Builder& b, Type type) {
 Value* EmitLiteral(Builder& b, const Expr& literal) {
   llvm::Type* type = RegisterType(b, literal->type);
   if (literal->type == Type::kF16) return b.getInt16(HalfFromDouble(literal->real));
+  if (literal->type == Type::kBF16) return b.getInt16(BfloatFromDouble(literal->real));
   if (IsFloat(literal->type)) return llvm::ConstantFP::get(type, literal->real);
   return llvm::ConstantInt::get(type, literal->integer, IsSigned(literal->type));
 }
@@ -116,14 +146,11 @@ Value* EmitLiteral(Builder& b, const Expr& literal) {
 Value* EmitCast(Builder& b, Type from, Type to, Value* x) {
   if (from == to) return x;
   const auto like_x = [&](llvm::Type* element) { return x->getType()->getWithNewType(element); };
-  if (from == Type::kF16) {
-    Value* single =
-        b.CreateFPExt(b.CreateBitCast(x, like_x(b.getHalfTy())), like_x(b.getFloatTy()));
-    return EmitCast(b, Type::kF32, to, single);
-  }
+  if (IsHalfFloat(from)) return EmitCast(b, Type::kF32, to, WidenHalf(b, from, x));
   llvm::Type* result = like_x(RegisterType(b, to));
-  if (to == Type::kF16) {
+  if (IsHalfFloat(to)) {
     Value* single = from == Type::kF64 ? NarrowToOdd(b, x) : EmitCast(b, from, Type::kF32, x);
+    if (to == Type::kBF16) return RoundToBfloat(b, single);
     return b.CreateBitCast(b.CreateFPTrunc(single, like_x(b.getHalfTy())), result);
   }
   if (to == Type::kBool) {
@@ -163,6 +190,10 @@ Value* EmitUnary(Builder& b, Op op, Type type, Value* x) {
       return single ? EmitLog1p(b, x) : CallLibm(b, "log1p", x);
     case Op::kTanh:
       return single ? EmitTanh(b, x) : CallLibm(b, "tanh", x);
+    case Op::kAtan:
+      return single ? EmitAtan(b, x) : CallLibm(b, "atan", x);
+    case Op::kTan:
+      return CallLibm(b, "tan", x);
     case Op::kErf:
       return single ? EmitErf(b, x) : CallLibm(b, "erf", x);
     case Op::kErfc:
@@ -203,9 +234,15 @@ Value* EmitBinary(Builder& b, Op op, Type type, Value* x, Value* y) {
     case Op::kLe:
       return real ? b.CreateFCmpOLE(x, y) : b.CreateNot(Less(b, type, y, x));
     case Op::kAnd:
+    case Op::kBitAnd:
       return b.CreateAnd(x, y);
+    case Op::kBitXor:
+      return b.CreateXor(x, y);
+    case Op::kShiftLeft:
+    case Op::kShiftRight:
+      return Shift(b, op, x, y);
     default:
-      WHET_CHECK(op == Op::kOr, "not a binary operator");
+      WHET_CHECK(op == Op::kOr || op == Op::kBitOr, "not a binary operator");
       return b.CreateOr(x, y);
   }
 }

@@ -154,6 +154,19 @@ Value* EmitTanh(Builder& b, Value* x) {
                     {1, 4.673378883e-1, 2.596490266e-2, 3.323651801e-4, 7.996549435e-7});
 }
 
+// z P(z^2) for z = |x| up to 1. Above that, atan |x| is pi / 2 - atan(1 / |x|).
+Value* EmitAtan(Builder& b, Value* x) {
+  Value* a = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  Value* large = b.CreateFCmpOGT(a, Real(x, 1));
+  Value* z = b.CreateSelect(large, b.CreateFDiv(Real(x, 1), a), a);
+  Value* angle = b.CreateFMul(
+      z, Polynomial(b, b.CreateFMul(z, z),
+                    {1, -3.333239159e-1, 1.997421386e-1, -1.404132609e-1, 9.968467658e-2,
+                     -6.020304218e-2, 2.473399397e-2, -4.822512997e-3}));
+  angle = b.CreateSelect(large, b.CreateFSub(Real(x, std::numbers::pi / 2), angle), angle);
+  return b.CreateBinaryIntrinsic(llvm::Intrinsic::copysign, angle, x);
+}
+
 Value* EmitErf(Builder& b, Value* x) {
   return OddSigmoid(
       b, x, 3.9, {1.128378870, 3.104531494e-1, 6.692647256e-2, 8.396960309e-3, 3.002292670e-4},

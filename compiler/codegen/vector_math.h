@@ -14,6 +14,7 @@ Value* EmitExpm1(Builder& b, Value* x);
 Value* EmitLog(Builder& b, Value* x);
 Value* EmitLog1p(Builder& b, Value* x);
 Value* EmitTanh(Builder& b, Value* x);
+Value* EmitAtan(Builder& b, Value* x);
 Value* EmitErf(Builder& b, Value* x);
 
 }  // namespace whet

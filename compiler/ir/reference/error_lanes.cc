@@ -155,6 +155,9 @@ WHET_FOR_EACH_CPU void BoundFloats(const Rounding rounding, const Ranges& a, con
 
 bool HasPoleOrJump(Op op, double x, double x_error, double y, double y_error) {
   if (op == Op::kPow) return x_error > 0 && std::abs(x) <= x_error;
+  if (op == Op::kTan) {  // It rises between its poles.
+    return x_error > 1 || std::tan(x - x_error) > std::tan(x + x_error);
+  }
   if (y_error > 0 && std::abs(y) <= y_error) return true;
   return op == Op::kRem && x_error + y_error > 0 &&
          std::trunc((std::abs(x) - x_error) / (std::abs(y) + y_error)) <
@@ -176,7 +179,7 @@ void BoundOperator(const Rounding& rounding, BoundedLanes a_lanes, BoundedLanes 
     return BoundComparison(a, nullptr, out.errors, n);
   }
   const bool divides = op == Op::kDiv || op == Op::kRem;
-  if (rounding.type == Type::kBool || (divides && !IsFloat(from))) {
+  if (rounding.type == Type::kBool || (divides && !IsFloat(from)) || IsBitwise(op)) {
     const double most = rounding.type == Type::kBool ? 1 : kUnbounded;
     for (int i = 0; i < n; ++i) out.errors[i] = a.errors[i] + b.errors[i] > 0 ? most : 0;
     return;
@@ -196,7 +199,7 @@ void BoundOperator(const Rounding& rounding, BoundedLanes a_lanes, BoundedLanes 
     return;
   }
   BoundFloats(rounding, a, b, result.values, range, out.errors, n);
-  for (int i = 0; i < n && (divides || op == Op::kPow); ++i) {
+  for (int i = 0; i < n && (divides || op == Op::kPow || op == Op::kTan); ++i) {
     if (HasPoleOrJump(op, a.values[i], a.errors[i], b.values[i], b.errors[i])) {
       out.errors[i] = kUnbounded;
     }

@@ -330,7 +330,7 @@ void Interpreter::CompileReduction(const Expr& expr, BoundedLanes& out) {
   }
   // The total is kept in the widest type, and rounded or wrapped once.
   Lanes total = out.values;
-  total.type = IsFloat(total.type) ? Type::kF64 : Type::kI64;
+  if (total.type != Type::kU64) total.type = IsFloat(total.type) ? Type::kF64 : Type::kI64;
   Emit([=, this, code = CloseBlock(node.vars), identity = Identity(node.op, node.type),
         combine = Combiner(node.op), count = CountPoints(node.vars, environment_.sizes)](int n) {
     FillLanes(*identity, total, n);

@@ -44,8 +44,7 @@ absl::StatusOr<Expr> NumberAs(const Syntax& number, Type type) {
   } else if (!IsWholeNumber(number.text)) {
     return ErrorAt(number.position, number.text, " is not a whole number, and is used as ",
                    TypeName(type), "; cast the other operand, as in f32(x)");
-  } else if (const auto value = ParseWholeNumber(number.text);
-             value && *value >= LowestInteger(type) && *value <= HighestInteger(type)) {
+  } else if (const auto value = ParseInteger(number.text, type)) {
     return IntegerLiteral(type, *value);
   }
   return ErrorAt(number.position, number.text, " does not fit in ", TypeName(type));
@@ -55,7 +54,11 @@ absl::Status CheckAccepts(const Syntax& syntax, Op op, Type type) {
   if (Accepts(op, type)) return absl::OkStatus();
   const bool logical = op == Op::kNot || op == Op::kAnd || op == Op::kOr;
   return ErrorAt(syntax.position, "'", syntax.text, "' is not defined on ", TypeName(type),
-                 "; cast first, as in ", logical ? "bool" : "f32", "(x)");
+                 "; cast first, as in ",
+                 logical         ? "bool"
+                 : IsBitwise(op) ? "i32"
+                                 : "f32",
+                 "(x)");
 }
 
 absl::Status CheckArguments(const Syntax& call, size_t count, std::string_view form) {
@@ -471,7 +474,8 @@ absl::StatusOr<Expr> Elaborator::Call(const Syntax& call, Type wanted) {
   return ErrorAt(call.position, "unknown function ", SpellName(name),
                  "; there are sum, prod, max, min, maximum, minimum, pad, when, select, lookup, "
                  "abs, floor, ceil, round, sqrt, exp, expm1, log, log1p, tanh, erf, erfc, sin, "
-                 "cos, pow, and casts such as f32(x)");
+                 "cos, tan, atan, pow, bit_and, bit_or, bit_xor, shift_left, shift_right, and "
+                 "casts such as f32(x)");
 }
 
 absl::StatusOr<Expr> Elaborator::CastCall(const Syntax& argument, Type type) {

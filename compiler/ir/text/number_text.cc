@@ -53,7 +53,7 @@ std::optional<double> ParseReal(std::string_view text, Type type) {
   if (type == Type::kF32) return FromChars<float>(text);
   const std::optional<double> value = FromChars<double>(text);
   if (!value || type == Type::kF64) return value;
-  const double half = HalfToFloat(HalfFromDouble(*value));
+  const double half = RoundReal(type, *value);
   if (std::isinf(half) && !std::isinf(*value)) return std::nullopt;
   return half;
 }
@@ -64,5 +64,16 @@ bool IsWholeNumber(std::string_view text) {
 }
 
 std::optional<int64_t> ParseWholeNumber(std::string_view text) { return FromChars<int64_t>(text); }
+
+std::string FormatInteger(int64_t value, Type type) {
+  return type == Type::kU64 ? Cat(static_cast<uint64_t>(value)) : Cat(value);
+}
+
+std::optional<int64_t> ParseInteger(std::string_view text, Type type) {
+  if (type == Type::kU64 && !text.starts_with('-')) return FromChars<uint64_t>(text);
+  const std::optional<int64_t> value = FromChars<int64_t>(text);
+  const bool fits = value && *value >= LowestInteger(type) && *value <= HighestInteger(type);
+  return fits ? value : std::nullopt;
+}
 
 }  // namespace whet

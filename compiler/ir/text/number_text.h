@@ -22,4 +22,8 @@ bool IsWholeNumber(std::string_view text);
 // Empty unless `text` is a whole number that fits.
 std::optional<int64_t> ParseWholeNumber(std::string_view text);
 
+// An element of an integer type. Parsing gives nothing unless the number is in the type's range.
+std::string FormatInteger(int64_t value, Type type);
+std::optional<int64_t> ParseInteger(std::string_view text, Type type);
+
 }  // namespace whet

@@ -140,7 +140,8 @@ std::string TypeText(const Tensor& tensor) {
 
 std::string LiteralText(const ExprNode& node) {
   if (node.type == Type::kBool) return node.integer != 0 ? "true" : "false";
-  return IsFloat(node.type) ? FormatReal(node.real, node.type) : Cat(node.integer);
+  return IsFloat(node.type) ? FormatReal(node.real, node.type)
+                            : FormatInteger(node.integer, node.type);
 }
 
 // Whether `when` is what PaddedRead makes.
