@@ -1,5 +1,6 @@
 """The benchmark's models: how each is read, and what it is fed. make_models.py writes them."""
 
+import functools
 import subprocess
 import sys
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.bench import feeds, pictures
 from tests.bench.environment import CACHE
 from tests.cli import ROOT, Arrays
 
@@ -64,11 +66,85 @@ class Model:
         return self.file().with_suffix(".txt").read_text().strip()
 
 
-def sentences() -> list[Arrays]:
-    return [sentence(length) for length in (1, 16, 77, 384)]
+@functools.cache
+def speech() -> feeds.Samples:
+    return feeds.spoken(Model("piper").file())
 
 
-MINILM_DIMS = ("batch_size=1", "sequence_length=1..512@7,16,77,128,384")
+def shipped(
+    name: str,
+    feed: Callable[..., Arrays],
+    *sizes: tuple[object, ...],
+    float_model: str | None = None,
+) -> Model:
+    """Takes no flags. Its cases are `feed` of each of the sizes."""
+    return Model(name, (), lambda: [feed(*size) for size in sizes], float_model)
+
+
+def minilm(name: str, float_model: str | None = None) -> Model:
+    return shipped(name, feeds.tokens, (9, 3, 7), (48,), (480,), float_model=float_model)
+
+
+def print_in(batch: int, height: int, width: int, font_size: int) -> Arrays:
+    picture = pictures.printed(height, width, font_size)
+    return {"x": np.concatenate([np.roll(picture, 40 * i, axis=3) for i in range(batch)])}
+
+
+def photograph_as(name: str) -> Callable[..., Arrays]:
+    return lambda *size: {name: pictures.scene(*size)}
+
+
+def silero(batch: int, rate: int = feeds.RATE) -> Arrays:
+    return feeds.for_silero(speech(), batch, rate)
+
+
+def yolo_of_one_size(name: str) -> Model:
+    return shipped(name, photograph_as("images"), *((640, 640, s) for s in pictures.SCENES))
+
+
+SOURCES = ("README.md", "dev", "CMakeLists.txt", "tests/cli.py", "compiler/ir/model.h")
+# Models as applications ship them. Each has three cases: a small one, one of the usual size, and
+# one of ten times as many elements, as far as the model allows.
+SHIPPED = {
+    model.name: model
+    for model in (
+        shipped("ocr_detector", print_in, (1, 64, 96, 16), (1, 640, 480, 18), (1, 2016, 1536, 30)),
+        shipped("ocr_recogniser", print_in, (3, 48, 75, 34), (1, 48, 320, 34), (1, 48, 3200, 34)),
+        shipped("ocr_classifier", print_in, (3, 48, 75, 34), (1, 48, 192, 34), (10, 48, 192, 34)),
+        shipped("silero_vad", silero, (1, 8000), (1,), (10,)),
+        shipped("silero_vad_op15", silero, (2,), (1,), (10,)),
+        shipped(
+            "silero_vad_sequence",
+            lambda count: feeds.for_silero_sequence(speech(), count),
+            *((1,), (100,), (1000,)),
+        ),
+        shipped("magika", feeds.file_ends, ("ruff.toml",), SOURCES[:1], SOURCES * 2),
+        shipped("piper", lambda n: feeds.for_piper(Model("piper").file(), n), (6,), (51,), (510,)),
+        yolo_of_one_size("yolo11n"),
+        shipped("yolo11n_dynamic", photograph_as("images"), (64, 96), (640, 640), (2016, 2048)),
+        yolo_of_one_size("yolo11n_nms"),
+        *map(minilm, ("minilm", "minilm_fused", "minilm_extended", "minilm_opset23")),
+        *(minilm(name, "minilm") for name in ("minilm_int8", "minilm_int8_extended")),
+        shipped(
+            "whisper_encoder",
+            lambda n: {"input_features": feeds.log_mel(speech(), n, 3000).swapaxes(1, 2).copy()},
+            *((2,), (1,), (10,)),
+        ),
+        shipped(
+            "lstm", lambda *size: {"x": feeds.log_mel(speech(), *size)}, (3, 1), (1, 100), (1, 1000)
+        ),
+        shipped("unet_free", photograph_as("x"), (8, 24), (256, 256), (800, 824)),
+        shipped(
+            "kokoro", lambda n: feeds.for_kokoro(Model("kokoro").file(), n), (5,), (13,), (130,)
+        ),
+        shipped(
+            "wav2vec2",
+            lambda *size: {"input_values": feeds.windows(speech(), *size)},
+            *((2, 1234), (1, 32000), (1, 320000)),
+        ),
+        shipped("detr", photograph_as("pixel_values"), (67, 90), (320, 427), (1012, 1350)),
+    )
+}
 BERT_DIMS = ("batch=1", "seq=128")
 MODELS = {
     model.name: model
@@ -85,8 +161,6 @@ MODELS = {
         Model("r3d18", cases=lambda: [noise(1, 3, 8, 56, 56)]),
         Model("resnet50_qdq", float_model="resnet50"),
         Model("resnet50_qoperator", float_model="resnet50"),
-        Model("minilm", MINILM_DIMS, sentences),
-        Model("minilm_int8", MINILM_DIMS, sentences, float_model="minilm"),
         Model("bert_torchscript", BERT_DIMS, lambda: [sentence(128)]),
         Model("bert_dynamo", BERT_DIMS, lambda: [sentence(128)]),
         Model(
@@ -95,4 +169,4 @@ MODELS = {
             lambda: [decoder_step(1, 9, 0), decoder_step(2, 1, 33), decoder_step(2, 16, 64)],
         ),
     )
-}
+} | SHIPPED

@@ -16,7 +16,8 @@ from tests.cli import peer_session, relative_error, run_peer
 def lengths(session: Session) -> None:
     """MiniLM for 1 to 512 tokens, tuned for 100 s, against libraries for one length, 20 s each."""
     model = MODELS["minilm"]
-    dynamic = session.tuned("lengths-all", 100, model.file(), *model.flags)
+    ranges = ("--dim=batch_size=1", "--dim=sequence_length=1..512@7,16,77,128,384")
+    dynamic = session.tuned("lengths-all", 100, model.file(), *ranges)
     peer = peer_session(model.file(), max(session.threads))
     session.table(
         "One MiniLM library for all lengths against one for each",
