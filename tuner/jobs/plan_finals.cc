@@ -81,7 +81,8 @@ Sizes Finals::SizesOf(const Step& step) const {
 
 std::optional<Finalist> Finals::MakeFinalist(std::string name, const Cover& cover,
                                              const std::vector<Record>& records) const {
-  Finalist finalist{std::move(name), PlanCover(alternatives_, cover, target_, records)};
+  Finalist finalist{std::move(name),
+                    PlanCover(alternatives_, cover, target_, records, FastAt::kTuningPoints)};
   const auto& [ignored, partition, plan, is_stored] = finalist.plan;
   std::multimap<std::string, const Schedule*> used;
   for (size_t i = 0; i < plan.workloads.size(); ++i) {

@@ -108,9 +108,9 @@ Cover FastestCover(const Alternatives& alternatives, std::vector<double> options
 }
 
 GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const Target& target,
-                    std::span<const Record> records) {
+                    std::span<const Record> records, FastAt fast_at) {
   GraphPlan result{cover, PartitionOf(alternatives, cover)};
-  result.plan = MakePlan(result.partition, alternatives.dimensions, target, records);
+  result.plan = MakePlan(result.partition, alternatives.dimensions, target, records, fast_at);
   return result;
 }
 

@@ -38,7 +38,7 @@ GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
 
 // The schedules for one cover.
 GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const Target& target,
-                    std::span<const Record> records);
+                    std::span<const Record> records, FastAt fast_at = FastAt::kAllSizes);
 
 // For each point, its cheapest record in the workload's backend. Null if it has none.
 std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,

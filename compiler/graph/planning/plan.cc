@@ -285,7 +285,7 @@ int WorkloadPlan::VariantFor(const Sizes& sizes) const {
 }
 
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
-              std::span<const Record> records) {
+              std::span<const Record> records, FastAt /*fast_at*/) {
   const size_t count = partition.workloads.size();
   absl::flat_hash_map<std::string, std::vector<int>> by_key;
   absl::flat_hash_map<std::string, std::vector<int>> by_family;

@@ -51,8 +51,8 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions);
 Sizes CommonestSizes(const Dimensions& dimensions);
 
 // A workload without symbols has one point. Otherwise the typical sizes have most of the weight,
-// and a short geometric ladder over the ranges has the rest. An open range has no top, so its
-// ladder is laid around its typical sizes. Ordered by workload, then by sizes.
+// and a short geometric ladder over the ranges has the rest. An open range has no top, so a step
+// that depends on one is tuned at typical sizes alone. Ordered by workload, then by sizes.
 std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions);
 
 // A workload's heaviest point has the most operations, times its weight. Without records it decides
@@ -103,6 +103,12 @@ struct Plan {
   std::vector<WorkloadPlan> workloads;  // One for each of Partition::workloads.
 };
 
+// The sizes that a plan must be fast at. It is right at all.
+enum class FastAt : uint8_t {
+  kAllSizes,      // Open ranges get variants for sizes far from the typical, where those pay.
+  kTuningPoints,  // Quicker to plan.
+};
+
 // A pure function, whatever the order of `records`. Those of use have the key or the family of a
 // workload, at any size and for any target; the rest are ignored, as is a schedule that fails
 // Space::Check or is of another backend than the workload.
@@ -111,6 +117,6 @@ struct Plan {
 // were each measured at the other's size too, the boundary is where their costs cross; otherwise it
 // is at the geometric mean of the two sizes.
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
-              std::span<const Record> records);
+              std::span<const Record> records, FastAt fast_at = FastAt::kAllSizes);
 
 }  // namespace whet
