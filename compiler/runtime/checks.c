@@ -84,7 +84,9 @@ whet_tensor* WhetTensorAt(const whet_tensor* tensors, size_t index) {
 
 uint64_t WhetTensorBytes(const whet_tensor* tensor) {
   uint64_t bytes = FactsOf(tensor->type).bytes;
-  for (int axis = 0; axis < tensor->rank; ++axis) bytes *= tensor->shape[axis];
+  for (int axis = 0; axis < tensor->rank; ++axis) {
+    if (__builtin_mul_overflow(bytes, tensor->shape[axis], &bytes)) bytes = UINT64_MAX;
+  }
   return bytes;
 }
 

@@ -27,6 +27,7 @@ bool WhetReadOptions(const whet_options* given, int tuned_threads, whet_options*
 // The caller's structs may be of another size than ours, so an array cannot simply be indexed.
 whet_tensor* WhetTensorAt(const whet_tensor* tensors, size_t index);
 
+// UINT64_MAX if they are too many to count.
 uint64_t WhetTensorBytes(const whet_tensor* tensor);
 
 bool WhetCheckCpu(uint64_t needed_features, whet_status* status);

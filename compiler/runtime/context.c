@@ -12,15 +12,14 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
   if (!WhetCheckHandle(model, "model", &status)) return status;
   const struct WhetTables* tables = model->tables;
   const size_t value_count = tables->descriptor.symbol_count + tables->formula_count;
-  const size_t tensor_count = tables->descriptor.input_count + tables->descriptor.output_count;
   whet_context* made = calloc(1, sizeof *made + value_count * sizeof *made->values);
-  if (!made || !WhetFrameInit(&made->frame, &tables->run, tensor_count, model->resources.pool,
+  if (!made || !WhetFrameInit(&made->frame, &tables->run, model->resources.pool,
                               model->resources.threads)) {
     if (made) WhetFrameRelease(&made->frame);
     free(made);
     WhetFail(&status, WHET_OUT_OF_RESOURCES,
-             "cannot reserve the %" PRIu64 " bytes that the model's largest sizes need",
-             tables->descriptor.context_bytes);
+             "cannot reserve the %" PRId64 " bytes that the model's largest sizes need",
+             tables->run.arena_bytes + model->resources.threads * tables->run.scratch_bytes);
     return status;
   }
   if (tables->libraries) {
@@ -35,6 +34,9 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
   }
   made->owner = &WhetHandleOwner;
   made->model = model;
+  made->frame.tables = tables;
+  made->frame.values = made->values;
+  made->frame.limits = model->limits;
   made->frame.bases[kWhetPacked] = (char*)model->packed;
   atomic_fetch_add(&model->contexts, 1);
   *context = made;
@@ -79,8 +81,8 @@ WHET_EXPORTED whet_status MODEL_describe_step(whet_context* context, size_t step
     return status;
   }
   whet_step_info full = *tables->descriptor.steps[step];
-  if (context->evaluated) {
-    const struct WhetStep* own = &tables->run.steps[step];
+  const struct WhetStep* own = &tables->run.steps[step];
+  if (context->evaluated && own->kind == kWhetCallStep) {
     const struct WhetChoice* choice = WhetChoose(own, context->values);
     full.backend = choice->backend;
     full.implementation = choice->implementation;

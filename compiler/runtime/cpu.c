@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -140,4 +141,17 @@ int WhetUsableCpus(void) {
   const double cpus = Fewer(CPU_COUNT_S(sizeof allowed, allowed),
                             WhetCgroupCpus("/proc/self/cgroup", "/sys/fs/cgroup"));
   return (int)cpus + ((int)cpus < cpus);
+}
+
+static double MemoryOfGroup(const char* folder) {
+  double bytes = 0;
+  ReadNumbers(folder, "memory.max", &bytes, NULL);
+  ReadNumbers(folder, "memory.limit_in_bytes", &bytes, NULL);
+  return bytes < 1 ? INFINITY : bytes;
+}
+
+int64_t WhetUsableMemoryBytes(void) {
+  return (int64_t)Fewer(
+      (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE),
+      WhetCgroupLimit("/proc/self/cgroup", "/sys/fs/cgroup", "memory", MemoryOfGroup));
 }

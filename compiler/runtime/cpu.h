@@ -33,6 +33,8 @@ uint64_t WhetCpuFeatures(void);
 // How many threads can run at once, given the calling thread's affinity and the cgroup's CPU
 // quota, rounded up. At least 1.
 int WhetUsableCpus(void);
+// The machine's memory, or the cgroup's limit if that is less.
+int64_t WhetUsableMemoryBytes(void);
 
 // The lowest that `limit_of` gives for the folders of the groups that `membership_path` lists for
 // `controller`, in the format of /proc/self/cgroup, and of their ancestors under the mount point

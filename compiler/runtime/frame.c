@@ -1,66 +1,119 @@
 #include "compiler/runtime/frame.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-enum {
-  kHugePage = 2 << 20,
-  // Below this, a few TLB entries cover the memory anyway.
-  kWorthHugePages = kHugePage / 4,
-};
+#include "compiler/runtime/checks.h"
 
-static size_t PaddingToHugePage(uintptr_t offset) { return -offset % kHugePage; }
-
-void WhetAdviseHugePages(const char* start, size_t bytes) {
-  const size_t skipped = PaddingToHugePage((uintptr_t)start);
-  if (bytes < skipped + kHugePage) return;
-  madvise((void*)(start + skipped), (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+static int64_t FirstSegment(const struct WhetRoutine* routine) {
+  return kWhetFirstTensor + routine->tensor_count;
 }
 
-// Memory is planned for the largest sizes, but only the pages that a run touches become resident.
-static char* MapWorkspace(struct WhetFrame* frame, size_t bytes) {
-  const bool huge = bytes >= kWorthHugePages;
-  if (huge) bytes += PaddingToHugePage(bytes);
-  const size_t room = bytes + (huge ? kHugePage : 1);
-  char* start =
-      mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) return NULL;
-  frame->mapping = start;
-  frame->mapping_bytes = room;
-  if (!huge) return start;
-  start += PaddingToHugePage((uintptr_t)start);
-  WhetAdviseHugePages(start, bytes);
-  return start;
+// Gives back all that has grown. An empty segment has the arena's address, so none is ever null.
+static void ResetSegments(struct WhetFrame* frame) {
+  const struct WhetRoutine* routine = frame->routine;
+  for (int64_t i = 0; i <= routine->segment_count; ++i) {
+    WhetMappingRelease(&frame->segments[i]);
+    frame->bases[FirstSegment(routine) + i] = frame->arena.data;
+  }
+  frame->team.scratch = frame->arena.data + routine->arena_bytes;
+  frame->team.scratch_stride = routine->scratch_bytes;
+  frame->segment_bytes = 0;
+  ++frame->epoch;
 }
 
-bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine, size_t tensor_count,
+bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine,
                    struct WhetPool* pool, int threads) {
   // One more of each, since calloc may return null for none.
+  size_t argument_count = 1;
+  size_t size_count = 1;
+  for (int64_t s = 0; s < routine->step_count; ++s) {
+    argument_count += routine->steps[s].argument_count;
+    size_count += routine->steps[s].size_count;
+  }
+  const size_t base_count = FirstSegment(routine) + routine->segment_count + 1;
   *frame = (struct WhetFrame){
       .routine = routine,
-      .bases = (char**)calloc(kWhetFirstTensor + tensor_count, sizeof *frame->bases),
-      .calls = calloc(routine->step_count + 1, sizeof *frame->calls),
-      .kernels = (WhetKernel*)calloc(routine->step_count + 1, sizeof *frame->kernels),
-      .arguments = (void**)calloc(routine->argument_count + 1, sizeof *frame->arguments),
-      .sizes = calloc(routine->size_count + 1, sizeof *frame->sizes),
+      .team = {pool},
+      .threads = threads,
+      .bases = (char**)calloc(base_count, sizeof *frame->bases),
+      .segments = calloc(routine->segment_count + 1, sizeof *frame->segments),
+      .bindings = calloc(routine->step_count + 1, sizeof *frame->bindings),
+      .arguments = (void**)calloc(argument_count, sizeof *frame->arguments),
+      .sizes = calloc(size_count, sizeof *frame->sizes),
   };
-  char* arena = MapWorkspace(frame, routine->arena_bytes + threads * routine->scratch_bytes);
-  if (!arena || !frame->bases || !frame->calls || !frame->kernels || !frame->arguments ||
-      !frame->sizes) {
+  const size_t bytes = routine->arena_bytes + threads * routine->scratch_bytes;
+  if (!frame->bases || !frame->segments || !frame->bindings || !frame->arguments || !frame->sizes ||
+      !WhetMappingGrow(&frame->arena, bytes, /*keep=*/false, 0)) {
     return false;
   }
-  frame->bases[kWhetArena] = arena;
-  frame->team = (struct WhetTeam){pool, arena + routine->arena_bytes, routine->scratch_bytes};
+  frame->bases[kWhetArena] = frame->arena.data;
+  ResetSegments(frame);
+  void** arguments = frame->arguments;
+  int64_t* sizes = frame->sizes;
+  for (int64_t s = 0; s < routine->step_count; ++s) {
+    frame->bindings[s].call = (struct WhetCall){
+        .arguments = arguments, .sizes = sizes, .parallel_for = WhetParallelFor, .pool = &frame->team};
+    arguments += routine->steps[s].argument_count;
+    sizes += routine->steps[s].size_count;
+  }
   return true;
 }
 
 void WhetFrameRelease(struct WhetFrame* frame) {
-  if (frame->mapping) munmap(frame->mapping, frame->mapping_bytes);
+  if (frame->arena.data) ResetSegments(frame);
+  WhetMappingRelease(&frame->arena);
   free((void*)frame->bases);
-  free(frame->calls);
-  free((void*)frame->kernels);
+  free(frame->segments);
+  free(frame->bindings);
   free((void*)frame->arguments);
   free(frame->sizes);
+}
+
+static bool FailForSize(const struct WhetStep* step, whet_status* status) {
+  return WhetFail(status, WHET_SIZE_OUT_OF_RANGE,
+                  "at these sizes a tensor would be over the limit of 1 TiB, in %s",
+                  step->description);
+}
+
+static bool GrowSegment(struct WhetFrame* frame, const struct WhetStep* step, int64_t number,
+                        uint64_t bytes, bool keep, whet_status* status) {
+  struct WhetMapping* segment = &frame->segments[number];
+  const uint64_t others = frame->segment_bytes - segment->bytes;
+  if (others + bytes > frame->limits.bytes) {
+    return WhetFail(status, WHET_OUT_OF_RESOURCES,
+                    "at these sizes the run needs %" PRIu64 " bytes or more, and the limit "
+                    "`max_context_bytes` is %" PRIu64 ", in %s",
+                    others + bytes, frame->limits.bytes, step->description);
+  }
+  // Sizes that creep up must not move it every time. Pages that are not touched cost nothing.
+  const uint64_t ample = segment->bytes + segment->bytes / 2;
+  if (ample > bytes && others + ample <= frame->limits.bytes / 2) bytes = ample;
+  if (!WhetMappingGrow(segment, bytes, keep, number + 1)) {
+    return WhetFail(status, WHET_OUT_OF_RESOURCES, "cannot reserve %" PRIu64 " bytes for %s", bytes,
+                    step->description);
+  }
+  frame->segment_bytes = others + bytes;
+  frame->bases[FirstSegment(frame->routine) + number] = segment->data;
+  ++frame->epoch;
+  return true;
+}
+
+bool WhetFrameReserve(struct WhetFrame* frame, const struct WhetStep* step, int64_t base,
+                      int64_t bytes, bool keep, whet_status* status) {
+  if (bytes > WHET_MAX_TENSOR_BYTES) return FailForSize(step, status);
+  if (base == kWhetScratch) {
+    if (bytes <= frame->team.scratch_stride) return true;
+    const int64_t number = frame->routine->segment_count;
+    const int64_t stride = (bytes + 63) / 64 * 64;
+    if (!GrowSegment(frame, step, number, frame->threads * stride, keep, status)) return false;
+    frame->team.scratch = frame->segments[number].data;
+    frame->team.scratch_stride = (int64_t)frame->segments[number].bytes / frame->threads / 64 * 64;
+    return true;
+  }
+  const int64_t number = base - FirstSegment(frame->routine);
+  return number < 0 || bytes <= (int64_t)frame->segments[number].bytes ||
+         GrowSegment(frame, step, number, bytes, keep, status);
 }
 
 static bool BoxHolds(const int64_t* box, const struct WhetStep* step, const int64_t* values) {
@@ -77,45 +130,76 @@ const struct WhetChoice* WhetChoose(const struct WhetStep* step, const int64_t* 
   return choice;
 }
 
-void WhetFrameBind(struct WhetFrame* frame, const int64_t* values) {
-  void** arguments = frame->arguments;
-  int64_t* sizes = frame->sizes;
-  for (int64_t s = 0; s < frame->routine->step_count; ++s) {
-    const struct WhetStep* step = &frame->routine->steps[s];
-    for (int64_t i = 0; i < step->size_count; ++i) sizes[i] = values[step->sizes[i]];
-    const struct WhetChoice* choice = WhetChoose(step, values);
-    for (int64_t i = 0; i < choice->argument_count; ++i) {
-      arguments[i] = frame->bases[choice->arguments[i].base] + choice->arguments[i].offset;
-    }
-    frame->kernels[s] = choice->kernel;
-    frame->calls[s] = (struct WhetCall){.arguments = arguments,
-                                        .sizes = sizes,
-                                        .shared = frame->bases[kWhetArena] + step->shared_offset,
-                                        .parallel_for = WhetParallelFor,
-                                        .pool = &frame->team};
-    arguments += choice->argument_count;
-    sizes += step->size_count;
+// Chooses the step's kernel, and makes room for what it writes.
+static bool Bind(struct WhetFrame* frame, const struct WhetStep* step, struct WhetBinding* binding,
+                 whet_status* status) {
+  int64_t* sizes = frame->sizes + (binding->call.sizes - frame->sizes);
+  for (int64_t i = 0; i < step->size_count; ++i) {
+    sizes[i] = frame->values[step->sizes[i]];
+    if (sizes[i] == WHET_OVERFLOW) return FailForSize(step, status);
   }
+  const struct WhetChoice* choice = WhetChoose(step, frame->values);
+  for (int64_t i = 0; i < choice->room_count; ++i) {
+    const struct WhetRoom room = choice->rooms[i];
+    if (!WhetFrameReserve(frame, step, room.base, frame->values[room.bytes], false, status)) {
+      return false;
+    }
+  }
+  void** arguments = frame->arguments + (binding->call.arguments - frame->arguments);
+  for (int64_t i = 0; i < choice->argument_count; ++i) {
+    arguments[i] = frame->bases[choice->arguments[i].base] + choice->arguments[i].offset;
+  }
+  binding->call.shared = frame->bases[step->shared.base] + step->shared.offset;
+  binding->kernel = choice->kernel;
+  binding->epoch = frame->epoch;
+  return true;
 }
 
-const struct WhetStep* WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns) {
+static bool FailForIndex(const struct WhetStep* step, whet_status* status) {
+  return WhetFail(status, WHET_INDEX_OUT_OF_RANGE, "an index is out of range in %s",
+                  step->description);
+}
+
+static bool RunCall(struct WhetFrame* frame, int64_t number, whet_status* status) {
+  const struct WhetStep* step = &frame->routine->steps[number];
+  struct WhetBinding* binding = &frame->bindings[number];
+  if (binding->epoch != frame->epoch && !Bind(frame, step, binding, status)) return false;
+  binding->kernel(&binding->call);
+  if (!binding->call.out_of_range) return true;
+  binding->call.out_of_range = 0;
+  return FailForIndex(step, status);
+}
+
+static bool RunSteps(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {
   int64_t then = step_ns ? WhetNanoseconds() : 0;
-  for (int64_t s = 0; s < frame->routine->step_count; ++s) {
+  uint64_t turns = 0;
+  for (int64_t next = 0; next < frame->routine->step_count;) {
+    const int64_t number = next++;
+    const struct WhetStep* step = &frame->routine->steps[number];
     if (frame->hook) {
-      if (!frame->hook(frame->hook_state, s)) return &frame->routine->steps[s];
+      if (!frame->hook(frame->hook_state, number)) return FailForIndex(step, status);
       if (step_ns) then = WhetNanoseconds();
     }
-    struct WhetCall* call = &frame->calls[s];
-    frame->kernels[s](call);
-    if (call->out_of_range) {
-      call->out_of_range = 0;
-      return &frame->routine->steps[s];
+    if (!(step->kind == kWhetCallStep ? RunCall(frame, number, status)
+                                      : WhetRunControl(frame, step, &next, &turns, status))) {
+      return false;
     }
     if (step_ns) {
       const int64_t now = WhetNanoseconds();
-      step_ns[s] += now - then;
+      step_ns[number] += now - then;
       then = now;
     }
   }
-  return NULL;
+  return true;
+}
+
+bool WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {
+  const bool had_grown = frame->segment_bytes > 0;
+  if (RunSteps(frame, step_ns, status)) return true;
+  // A run that went astray must not leave the context holding all the memory that it may have.
+  if (frame->segment_bytes > 0) ResetSegments(frame);
+  if (status->code != WHET_OUT_OF_RESOURCES || !had_grown) return false;
+  // Earlier runs may have grown other segments than this one needs.
+  *status = (whet_status){.struct_size = sizeof *status};
+  return WhetFrameRun(frame, step_ns, status);
 }

@@ -1,8 +1,12 @@
 // The memory and the bound calls with which one thread runs a routine.
+//
+// A step's call is bound when the step is about to run, and stays bound until some size or address
+// changes. So a size may be set in the middle of a run, and a steady state does no such work.
 #pragma once
 
 #include <stdbool.h>  // NOLINT(modernize-deprecated-headers)
 
+#include "compiler/runtime/memory.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/runtime/tables.h"
 
@@ -10,16 +14,34 @@
 extern "C" {
 #endif
 
+struct WhetLimits {
+  uint64_t turns;  // In one run.
+  uint64_t bytes;  // Of all segments together.
+};
+
+// Each step has a call of its own, so that in a steady state nothing here is written and the pool's
+// threads keep it in their caches.
+struct WhetBinding {
+  struct WhetCall call;
+  WhetKernel kernel;
+  uint64_t epoch;  // The frame's, when this was made.
+};
+
 struct WhetFrame {
+  // The owner sets these three, if the routine has any sizes.
+  const struct WhetTables* tables;
+  int64_t* values;
+  struct WhetLimits limits;
+
   const struct WhetRoutine* routine;
   struct WhetTeam team;
-  char* mapping;
-  size_t mapping_bytes;
-  char** bases;  // By WhetBase. The owner sets all but the arena.
-  // Each step has a call of its own, so that in a steady state nothing here is written and the
-  // pool's threads keep it in their caches.
-  struct WhetCall* calls;
-  WhetKernel* kernels;
+  int threads;
+  char** bases;    // By WhetBase. The owner sets the packed weights, the slots and the tensors.
+  uint64_t epoch;  // Whoever changes a value or a base adds 1.
+  struct WhetMapping arena;
+  struct WhetMapping* segments;  // One more than the routine's, for scratch that outgrows the arena.
+  uint64_t segment_bytes;
+  struct WhetBinding* bindings;
   void** arguments;
   int64_t* sizes;
   // If set, it is called before each step, and a profile leaves its time out. If it returns false,
@@ -29,22 +51,27 @@ struct WhetFrame {
 };
 
 // False if memory is short. Either way the frame must be released, and it must not move.
-bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine, size_t tensor_count,
+bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine,
                    struct WhetPool* pool, int threads);
 void WhetFrameRelease(struct WhetFrame* frame);
 
 // The choice that serves the step at these values.
 const struct WhetChoice* WhetChoose(const struct WhetStep* step, const int64_t* values);
 
-// Chooses each step's kernel and arguments. Needed again once `values` or a base has changed.
-void WhetFrameBind(struct WhetFrame* frame, const int64_t* values);
+// These return true, or fill `status` and return false.
 
-// Returns null, or the step at which a lookup left its range or a library failed. `step_ns` may be
-// null.
-const struct WhetStep* WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns);
+// `step_ns` may be null. A library's failure is reported as an index out of range.
+bool WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns, whet_status* status);
 
-// Asks for huge pages for those that lie wholly in the range. The system is free to refuse.
-void WhetAdviseHugePages(const char* start, size_t bytes);
+// Sees that `base`, if it is a segment or the scratch, has room for `bytes`. Unless `keep` is set,
+// what is there may be lost.
+bool WhetFrameReserve(struct WhetFrame* frame, const struct WhetStep* step, int64_t base,
+                      int64_t bytes, bool keep, whet_status* status);
+
+// Does a step that is not a call. `next` is the number of the step after it, and a jump changes it.
+// `turns` are those of this run so far.
+bool WhetRunControl(struct WhetFrame* frame, const struct WhetStep* step, int64_t* next,
+                    uint64_t* turns, whet_status* status);
 
 #ifdef __cplusplus
 }

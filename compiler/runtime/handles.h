@@ -21,6 +21,7 @@ struct whet_model {
   struct WhetShared resources;
   bool borrowed;  // The resources are the caller's, and not the model's own.
   atomic_int contexts;
+  struct WhetLimits limits;
 };
 
 struct whet_context {
@@ -29,8 +30,9 @@ struct whet_context {
   struct WhetFrame frame;
   struct WhetLibraryContext* libraries;
   int64_t* step_ns;
-  bool evaluated;  // The formulas' values follow from the symbols'.
-  bool bound;      // The frame follows from the values and the bases.
+  bool evaluated;    // The formulas' values follow from the symbols', which are allowed.
+  bool disjoint;     // The outputs, at these sizes and addresses, overlap nothing.
+  bool has_results;  // The memory and the values are as a complete run left them.
   int64_t values[];
 };
 
@@ -49,10 +51,4 @@ static inline bool WhetCheckHandle(const void* handle, const char* name, whet_st
   if (!WhetCheckNotNull(handle, name, status)) return false;
   return *(const void* const*)handle == &WhetHandleOwner ||
          WhetFail(status, WHET_INVALID_ARGUMENT, "`%s` belongs to another library", name);
-}
-
-static inline bool WhetRunFrame(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {
-  const struct WhetStep* failed = WhetFrameRun(frame, step_ns);
-  return !failed || WhetFail(status, WHET_INDEX_OUT_OF_RANGE, "an index is out of range in %s",
-                             failed->description);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/runtime/checksum.h"
+#include "compiler/runtime/cpu.h"
 #include "compiler/runtime/handles.h"
 
 char WhetHandleOwner;
@@ -65,16 +66,15 @@ whet_status WhetPrepack(const struct WhetTables* tables, const whet_options* opt
   }
   struct WhetPool* pool = WhetPoolCreate(chosen.threads);
   struct WhetFrame frame;
-  if (WhetFrameInit(&frame, &tables->prepack, weight_count, pool, chosen.threads) && pool) {
+  if (WhetFrameInit(&frame, &tables->prepack, pool, chosen.threads) && pool) {
     frame.bases[kWhetPacked] = packed;
     for (size_t i = 0; i < weight_count; ++i) {
       frame.bases[kWhetFirstTensor + i] = WhetTensorAt(weights, i)->data;
     }
-    WhetFrameBind(&frame, NULL);
     // Gaps are cleared so that equal weights give equal bytes. The header comes last, so that
     // nothing half packed is ever accepted.
     memset(packed, 0, tables->descriptor.packed_bytes);
-    if (WhetRunFrame(&frame, NULL, &status)) {
+    if (WhetFrameRun(&frame, NULL, &status)) {
       struct WhetPackedHeader header = tables->header;
       header.checksum = ChecksumOf(tables, packed, pool);
       *(struct WhetPackedHeader*)packed = header;
@@ -128,6 +128,16 @@ static bool StartResources(whet_model* model, const whet_options* options, whet_
   return status->code == WHET_OK;
 }
 
+static struct WhetLimits LimitsOf(const struct WhetTables* tables, const whet_options* options) {
+  enum { kDefaultTurns = 10000000 };
+  struct WhetLimits limits = {options->max_turns, options->max_context_bytes};
+  if (limits.turns == 0) limits.turns = kDefaultTurns;
+  if (limits.bytes == 0 && tables->descriptor.context_bytes == 0) {
+    limits.bytes = WhetUsableMemoryBytes() / 2;
+  }
+  return limits;
+}
+
 whet_status WhetModelCreate(const struct WhetTables* tables, const struct WhetShared* shared,
                             const whet_options* options, whet_model** model) {
   whet_status status = WhetSuccess();
@@ -144,6 +154,7 @@ whet_status WhetModelCreate(const struct WhetTables* tables, const struct WhetSh
     return status;
   }
   *made = (whet_model){&WhetHandleOwner, tables, tables->baked ? tables->baked : chosen.packed};
+  made->limits = LimitsOf(tables, &chosen);
   if (shared) {
     made->resources = *shared;
     made->borrowed = true;

@@ -10,8 +10,22 @@
 
 // NOLINTBEGIN(performance-enum-size, modernize-avoid-c-arrays)
 
-// Sizes are computed into an array of values: first the symbols, then one for each formula.
-enum WhetOperator { kWhetConstant, kWhetAdd, kWhetMul, kWhetDiv, kWhetMod, kWhetMin, kWhetMax };
+// Sizes are computed into an array of values: first the symbols that the inputs give, then one for
+// each formula. A variable keeps its value until a step sets it.
+enum WhetOperator {
+  kWhetConstant,
+  kWhetVariable,
+  kWhetAdd,
+  kWhetMul,
+  kWhetDiv,
+  kWhetMod,
+  kWhetMin,
+  kWhetMax
+};
+
+// The value of a formula that overflows, and of all that are computed from it.
+#define WHET_OVERFLOW INT64_MAX
+#define WHET_MAX_TENSOR_BYTES (INT64_C(1) << 40)
 
 struct WhetFormula {
   int64_t op;
@@ -26,13 +40,67 @@ struct WhetSymbol {
 };
 
 // What offsets count from. The caller's tensors are numbered from kWhetFirstTensor on: the inputs
-// and then the outputs of a run, or the weights of a prepack.
-enum WhetBase { kWhetArena, kWhetPacked, kWhetLibrarySlots, kWhetFirstTensor };
+// and then the outputs of a run, or the weights of a prepack. After them come the routine's
+// segments, which are blocks of memory that grow on demand.
+enum WhetBase { kWhetArena, kWhetPacked, kWhetLibrarySlots, kWhetScratch, kWhetFirstTensor };
 
 struct WhetAddress {
   int64_t base;
   int64_t offset;
 };
+
+// The memory that a step needs in a segment, or in each thread's scratch.
+struct WhetRoom {
+  int64_t base;
+  int64_t bytes;  // The position of a value.
+};
+
+struct WhetSubject {
+  const char* name;
+  int64_t value;  // A position.
+};
+
+// As Condition in compiler/ir/flow.h.
+struct WhetCondition {
+  int64_t slack;  // The position of a value.
+  const struct WhetSubject* subjects;
+  int64_t subject_count;
+  const char* requirement;
+};
+
+// The steps that loops and branches are made of. Unless it says otherwise, each number is the
+// position of a value.
+
+struct WhetCopy {
+  struct WhetAddress to;
+  struct WhetAddress from;
+  int64_t to_offset;  // What lies before it is kept if `to` has to grow.
+  int64_t from_offset;
+  int64_t bytes;
+  int64_t room;  // That `to` needs, if it is in a segment.
+};
+
+// Sets a variable, and works out again the formulas that depend on it.
+struct WhetSet {
+  int64_t variable;
+  int64_t value;
+  int64_t load_bytes;  // If this count is not 0, an integer so wide at `from` replaces `value`.
+  struct WhetAddress from;
+  int64_t lowest;  // These two are the ends themselves.
+  int64_t highest;
+  const char* name;
+  const int32_t* dependents;  // Rising.
+  int64_t dependent_count;
+  int64_t rebinds;  // 1 if the call of some kernel depends on the variable.
+};
+
+struct WhetJump {
+  int64_t unless;   // It is taken unless this is above 0.
+  int64_t target;   // The number of a step.
+  int64_t limited;  // 1 if, when it is not taken, a turn begins that counts against the limit.
+};
+
+enum WhetStepKind { kWhetCallStep, kWhetCopyStep, kWhetSetStep, kWhetJumpStep, kWhetCheckStep };
 
 struct WhetChoice {
   WhetKernel kernel;
@@ -42,6 +110,8 @@ struct WhetChoice {
   int64_t argument_count;
   const char* backend;
   const char* implementation;
+  const struct WhetRoom* rooms;
+  int64_t room_count;
 };
 
 // A record's time, and how much arithmetic there is at the size where it was measured.
@@ -64,12 +134,15 @@ static inline double WhetPredictUs(const struct WhetTiming* timings, int64_t cou
 }
 
 struct WhetStep {
-  const char* description;  // For a message about a lookup.
+  int64_t kind;
+  const char* description;  // For messages.
+  const void* control;      // The struct for its kind. Only a call has the fields below.
   const int32_t* sizes;     // Positions of values.
   int64_t size_count;
   const struct WhetChoice* choices;  // The first whose box holds the sizes is taken.
-  int64_t shared_offset;             // In the arena.
-  int64_t work;                      // The position of a value.
+  int64_t argument_count;            // Of the choice with the most.
+  struct WhetAddress shared;
+  int64_t work;  // The position of a value.
   const struct WhetTiming* timings;
   int64_t timing_count;
 };
@@ -77,9 +150,8 @@ struct WhetStep {
 struct WhetRoutine {
   const struct WhetStep* steps;
   int64_t step_count;
-  // Summed over the steps, taking the choice with the most.
-  int64_t argument_count;
-  int64_t size_count;
+  int64_t tensor_count;  // The caller's.
+  int64_t segment_count;
   // Both are multiples of 64.
   int64_t arena_bytes;
   int64_t scratch_bytes;
@@ -107,6 +179,11 @@ struct WhetTables {
   int64_t formula_count;
   // Positions of values: the dimensions of each input, and then of each output, end to end.
   const int32_t* dimensions;
+  const int32_t* computed;  // For each of those, 1 if it is known only after a run.
+  // Where a run leaves each output. For one that is not `sized_by_run`, that is the caller's tensor.
+  const struct WhetAddress* results;
+  const struct WhetCondition* conditions;  // On the inputs' sizes.
+  int64_t condition_count;
   struct WhetRoutine run;
   struct WhetRoutine prepack;
   struct WhetPackedHeader header;
