@@ -107,6 +107,12 @@ absl::Status AddRuntime(const Executable& executable, const DataImage& tables, b
                           RenameSymbols(LibrariesObject(architecture), rename));
     WHET_RETURN_IF_ERROR(inputs.AddObject("libraries", libraries));
   }
+  const auto is_opaque = [](const Routine::Call& call) { return !call.opaque.empty(); };
+  if (std::ranges::any_of(executable.run.calls, is_opaque)) {
+    WHET_ASSIGN_OR_RETURN(const std::string opaque,
+                          RenameSymbols(OpaqueObject(architecture), rename));
+    WHET_RETURN_IF_ERROR(inputs.AddObject("opaque", opaque));
+  }
   WHET_ASSIGN_OR_RETURN(const std::string runtime,
                         RenameSymbols(RuntimeObject(architecture), rename));
   return inputs.AddObject("runtime", runtime);

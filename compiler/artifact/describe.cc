@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/artifact/assemble/temporaries.h"
 #include "compiler/artifact/element_type.h"
 #include "compiler/artifact/embedded.h"
+#include "compiler/artifact/tables/steps.h"
+#include "compiler/ir/limits.h"
 #include "compiler/runtime/cpu.h"
 #include "compiler/runtime/libraries/calls.h"
 #include "proto/status.h"
@@ -35,67 +38,16 @@ std::string ModelHash(const GraphIdentity& identity, const Arrays& weights) {
   return Digest(all);
 }
 
-// Turns extents into the runtime's formulas, each distinct one once.
-class FormulaTable {
- public:
-  explicit FormulaTable(const Dimensions& symbols) : symbol_count_(symbols.size()) {
-    for (const auto& [name, unused] : symbols) {
-      positions_.emplace(Index::Symbol(name), positions_.size());
-    }
+// In the symbols that users know. One alone keeps its name as it is, where the text form might
+// quote it.
+std::string DimensionName(Extent extent, const Dimensions& dimensions) {
+  Substitution definitions;
+  for (const auto& [name, dimension] : dimensions) {
+    if (dimension.definition) definitions.symbols[name] = *dimension.definition;
   }
-
-  int32_t PositionOf(const Extent& extent) {
-    if (const auto known = positions_.find(extent); known != positions_.end()) return known->second;
-    const int32_t position = Compute(extent);
-    return positions_[extent] = position;
+  for (Extent before; before != extent;) {
+    before = std::exchange(extent, Substitute(extent, definitions));
   }
-
-  const std::vector<WhetFormula>& formulas() const { return formulas_; }
-
- private:
-  int32_t Compute(const Extent& extent) {
-    if (extent.is_constant()) return Add({kWhetConstant, extent.constant_term()});
-    if (const Atom* atom = extent.AsAtom()) {
-      return Add({OperatorOf(*atom), PositionOf(atom->a), PositionOf(atom->b)});
-    }
-    int32_t sum = PositionOf(extent.constant_term());
-    for (const Index::Term& term : extent.terms()) {
-      int32_t product = PositionOf(term.coefficient);
-      for (const AtomRef& factor : term.factors) {
-        product = Add({kWhetMul, product, PositionOf(Index(factor))});
-      }
-      sum = Add({kWhetAdd, sum, product});
-    }
-    return sum;
-  }
-
-  static WhetOperator OperatorOf(const Atom& atom) {
-    if (atom.kind == Atom::Kind::kDiv) return kWhetDiv;
-    if (atom.kind == Atom::Kind::kMod) return kWhetMod;
-    if (atom.kind == Atom::Kind::kMin) return kWhetMin;
-    WHET_CHECK(atom.kind == Atom::Kind::kMax, atom.name, " is not one of the model's dimensions");
-    return kWhetMax;
-  }
-
-  int32_t Add(WhetFormula formula) {
-    formulas_.push_back(formula);
-    return static_cast<int32_t>(symbol_count_ + formulas_.size() - 1);
-  }
-
-  size_t symbol_count_;
-  std::map<Extent, int32_t> positions_;
-  std::vector<WhetFormula> formulas_;
-};
-
-// The middle one of those that the user named, or else a size that is neither tiny nor huge.
-int64_t TypicalSize(const Dimension& dimension) {
-  constexpr int64_t kModerate = 128;
-  if (!dimension.typical.empty()) return dimension.typical[(dimension.typical.size() - 1) / 2];
-  return std::clamp(kModerate, dimension.range.lowest, dimension.range.highest);
-}
-
-// Symbols keep their names as they are, where the text form would quote some.
-std::string DimensionName(const Extent& extent) {
   const Atom* atom = extent.AsAtom();
   return atom != nullptr && atom->kind == Atom::Kind::kSymbol ? atom->name : extent.ToString();
 }
@@ -105,13 +57,10 @@ class TableWriter {
   explicit TableWriter(const Executable& executable)
       : executable_(executable),
         signature_(executable.signature),
-        ranges_(signature_.Ranges()),
-        formulas_(signature_.dimensions),
-        tables_(*image_.New<WhetTables>()) {
-    for (const auto& [name, dimension] : signature_.dimensions) {
-      typical_[name] = TypicalSize(dimension);
-    }
-  }
+        ranges_(RangesOf(signature_.dimensions)),
+        typical_(signature_.TypicalSizes()),
+        formulas_(signature_.InputSymbols(), signature_.dimensions),
+        tables_(*image_.New<WhetTables>()) {}
 
   absl::StatusOr<DataImage> Write() && {
     whet_descriptor& descriptor = tables_.descriptor;
@@ -124,8 +73,6 @@ class TableWriter {
         WriteTensors(CallersWeights(executable_), descriptor.weights, descriptor.weight_count));
     WHET_RETURN_IF_ERROR(WriteSymbols(descriptor));
     WriteStepInfos(descriptor);
-    WriteRoutine(executable_.run, tables_.run);
-    WriteRoutine(executable_.prepack, tables_.prepack);
     WriteLibraryCalls();
     WriteSizes();
     tables_.header = executable_.packing.Header();
@@ -171,10 +118,14 @@ class TableWriter {
 
   const whet_dimension* NewDimension(const Extent& extent) {
     auto& dimension = NewSized<whet_dimension>();
-    image_.PointToText(dimension.name, extent.is_constant() ? "" : DimensionName(extent));
+    image_.PointToText(dimension.name,
+                       extent.is_constant() ? "" : DimensionName(extent, signature_.dimensions));
     const Range range = NumericBounds(extent, ranges_);
     dimension.lowest = std::max<int64_t>(range.lowest, 0);
-    dimension.highest = range.highest;
+    dimension.highest = range.highest > kMaxTensorElements ? INT64_MAX : range.highest;
+    const Atom* atom = extent.AsAtom();
+    const bool is_symbol = atom != nullptr && atom->kind == Atom::Kind::kSymbol;
+    dimension.step = is_symbol ? signature_.dimensions.at(atom->name).step : 1;
     dimension.typical = extent.Evaluate(typical_);
     return &dimension;
   }
@@ -193,8 +144,11 @@ class TableWriter {
       info.type = TypeCode(tensor.type);
       info.rank = static_cast<int32_t>(tensor.shape.size());
       if (operand.constant) info.place = signature_.identity.places.at(tensor.name);
-      WHET_ASSIGN_OR_RETURN(info.max_bytes,
-                            MostBytes(ByteCount(tensor), ranges_, Cat("'", tensor.name, "'")));
+      WHET_ASSIGN_OR_RETURN(
+          const std::optional<int64_t> most,
+          BoundOf(ByteCount(tensor), signature_, ranges_, Cat("'", tensor.name, "'")));
+      info.max_bytes = most.value_or(0);
+      info.sized_by_run = signature_.IsSizedByRun(tensor) ? 1 : 0;
       info.lowest_value = operand.values ? operand.values->lowest : -kInfinity;
       info.highest_value = operand.values ? operand.values->highest : kInfinity;
       std::vector<const whet_dimension*> dimensions;
@@ -222,7 +176,7 @@ class TableWriter {
   absl::Status WriteSymbols(whet_descriptor& descriptor) {
     std::vector<const whet_dimension*> symbols;
     std::vector<WhetSymbol> sources;
-    for (const auto& [name, unused] : ranges_) {
+    for (const std::string& name : signature_.InputSymbols()) {
       symbols.push_back(NewDimension(Index::Symbol(name)));
       WHET_ASSIGN_OR_RETURN(sources.emplace_back(), SourceOf(name));
     }
@@ -248,61 +202,17 @@ class TableWriter {
       auto& info = NewSized<whet_step_info>();
       image_.PointToText(info.label, call.label);
       info.workload = call.workload;
+      image_.PointToText(info.nodes, call.nodes);
       info.recorded_us = WhetPredictUs(call.timings.data(), std::ssize(call.timings),
                                        call.work.Evaluate(typical_));
-      const Schedule& schedule = executable_.run.kernels[TypicalChoice(call).kernel].schedule;
+      const Schedule schedule = ScheduleOf(
+          executable_.run, call, call.choices.empty() ? Routine::Choice() : TypicalChoice(call));
       image_.PointToText(info.backend, schedule.backend);
       image_.PointToText(info.implementation, schedule.implementation);
       infos.push_back(&info);
     }
     descriptor.step_count = infos.size();
     image_.PointToEach(descriptor.steps, infos);
-  }
-
-  void WriteChoice(const Routine& routine, const Routine::Choice& choice, size_t size_count,
-                   WhetChoice& written) {
-    const Routine::Kernel& kernel = routine.kernels[choice.kernel];
-    image_.PointToText(written.backend, kernel.schedule.backend);
-    image_.PointToText(written.implementation, kernel.schedule.implementation);
-    image_.PointToSymbol(written.kernel, kernel.symbol);
-    std::vector<int64_t> box;
-    for (const Range& range : choice.box) box.insert(box.end(), {range.lowest, range.highest});
-    while (!box.empty() && box.size() < 2 * size_count)
-      box.insert(box.end(), {INT64_MIN, INT64_MAX});
-    if (!box.empty()) image_.PointToCopy(written.box, box);
-    std::vector<WhetAddress> arguments;
-    for (const int buffer : choice.buffers) arguments.push_back(routine.buffers[buffer].address);
-    image_.PointToCopy(written.arguments, arguments);
-    written.argument_count = std::ssize(arguments);
-  }
-
-  void WriteRoutine(const Routine& routine, WhetRoutine& written) {
-    written.arena_bytes = routine.arena_bytes;
-    written.scratch_bytes = routine.scratch_bytes;
-    auto* steps = image_.New<WhetStep>(routine.calls.size());
-    image_.Point(written.steps, steps);
-    for (const Routine::Call& call : routine.calls) {
-      WhetStep& step = steps[written.step_count++];
-      image_.PointToText(step.description, call.description);
-      step.shared_offset = routine.buffers[call.shared].address.offset;
-      step.work = formulas_.PositionOf(call.work);
-      image_.PointToCopy(step.timings, call.timings);
-      step.timing_count = std::ssize(call.timings);
-      std::vector<int32_t> sizes;
-      for (const Extent& size : call.sizes) sizes.push_back(formulas_.PositionOf(size));
-      image_.PointToCopy(step.sizes, sizes);
-      step.size_count = std::ssize(sizes);
-      written.size_count += step.size_count;
-
-      auto* choices = image_.New<WhetChoice>(call.choices.size());
-      image_.Point(step.choices, choices);
-      int64_t most_arguments = 0;
-      for (size_t i = 0; i < call.choices.size(); ++i) {
-        WriteChoice(routine, call.choices[i], sizes.size(), choices[i]);
-        most_arguments = std::max(most_arguments, choices[i].argument_count);
-      }
-      written.argument_count += most_arguments;
-    }
   }
 
   void WriteLibraryCalls() {
@@ -322,17 +232,33 @@ class TableWriter {
     }
   }
 
-  // Comes after the routines, which add formulas too.
+  // All that has formulas. The run comes last, since it notes which of them each variable affects.
   void WriteSizes() {
     std::vector<int32_t> dimensions;
+    std::vector<int32_t> computed;
     for (const std::vector<Operand>* operands : {&signature_.inputs, &signature_.outputs}) {
       for (const Operand& operand : *operands) {
         for (const Extent& extent : operand.tensor.shape) {
           dimensions.push_back(formulas_.PositionOf(extent));
+          computed.push_back(signature_.IsComputed(extent) ? 1 : 0);
         }
       }
     }
     image_.PointToCopy(tables_.dimensions, dimensions);
+    image_.PointToCopy(tables_.computed, computed);
+    std::vector<WhetAddress> results;
+    for (const int buffer : executable_.run.results) {
+      results.push_back(executable_.run.buffers[buffer].address);
+    }
+    image_.PointToCopy(tables_.results, results);
+
+    auto* conditions = image_.New<WhetCondition>(signature_.conditions.size());
+    image_.Point(tables_.conditions, conditions);
+    for (const Condition& condition : signature_.conditions) {
+      WriteCondition(condition, formulas_, image_, conditions[tables_.condition_count++]);
+    }
+    WriteRoutine(executable_.prepack, executable_.name, formulas_, image_, tables_.prepack);
+    WriteRoutine(executable_.run, executable_.name, formulas_, image_, tables_.run);
     image_.PointToCopy(tables_.formulas, formulas_.formulas());
     tables_.formula_count = std::ssize(formulas_.formulas());
   }
@@ -347,15 +273,19 @@ class TableWriter {
 };
 
 // Names come from the user's file, and must not be able to end the comment.
-std::string ListInComment(const std::string& title, const std::vector<Operand>& operands) {
+std::string ListInComment(const std::string& title, const std::vector<Operand>& operands,
+                          const ModelSignature& signature) {
   if (operands.empty()) return "";
   std::string text = Cat("//\n// ", title, ":\n");
   for (size_t i = 0; i < operands.size(); ++i) {
     const Tensor& tensor = operands[i].tensor;
     std::vector<std::string> shape;
-    for (const Extent& extent : tensor.shape) shape.push_back(DimensionName(extent));
+    for (const Extent& extent : tensor.shape) {
+      shape.push_back(DimensionName(extent, signature.dimensions));
+    }
     text += Cat("//   ", i, "  ", absl::CEscape(tensor.name), ": ", TypeName(tensor.type), "[",
-                absl::CEscape(absl::StrJoin(shape, ", ")), "]\n");
+                absl::CEscape(absl::StrJoin(shape, ", ")), "]",
+                signature.IsSizedByRun(tensor) ? ", sized by the run" : "", "\n");
   }
   return text;
 }
@@ -368,13 +298,20 @@ absl::StatusOr<DataImage> TablesImage(const Executable& executable) {
 
 std::string HeaderText(const Executable& executable) {
   const ModelSignature& signature = executable.signature;
-  std::string text =
-      Cat(kHeaderBanner, " ", WhetVersion(), " for ", executable.target.ToString(), ".\n",
-          ListInComment("Inputs", signature.inputs), ListInComment("Outputs", signature.outputs),
-          ListInComment("Weights", CallersWeights(executable)));
-  if (!signature.dimensions.empty()) text += "//\n// Sizes:\n";
-  for (const auto& [name, range] : signature.Ranges()) {
-    text += Cat("//   ", absl::CEscape(name), ": ", range.lowest, "..", range.highest, "\n");
+  std::string text = Cat(kHeaderBanner, " ", WhetVersion(), " for ", executable.target.ToString(),
+                         ".\n", ListInComment("Inputs", signature.inputs, signature),
+                         ListInComment("Outputs", signature.outputs, signature),
+                         ListInComment("Weights", CallersWeights(executable), signature));
+  const std::vector<std::string> symbols = signature.InputSymbols();
+  if (!symbols.empty()) text += "//\n// Sizes:\n";
+  for (const std::string& name : symbols) {
+    const Range& range = signature.dimensions.at(name).range;
+    text += Cat("//   ", absl::CEscape(name), ": ", range.lowest, "..",
+                range.open() ? "" : Cat(range.highest), "\n");
+  }
+  // The full stop keeps a backslash from ending the line.
+  for (const Condition& condition : signature.conditions) {
+    text += Cat("//   ", absl::CEscape(ToString(condition)), ".\n");
   }
   const std::string_view interface = InterfaceSource();
   const size_t begin = interface.find("\n#ifndef");

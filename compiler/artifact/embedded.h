@@ -13,6 +13,8 @@ const char* WhetVersion();
 // them for the architecture.
 std::string_view RuntimeObject(Architecture architecture);
 std::string_view LibrariesObject(Architecture architecture);
+// And of compiler/runtime/opaque.
+std::string_view OpaqueObject(Architecture architecture);
 
 // The text of compiler/runtime/interface.h.
 std::string_view InterfaceSource();

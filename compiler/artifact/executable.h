@@ -8,6 +8,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,13 @@ namespace whet {
 
 // What compiling needs of a model once a partition has taken the place of its stages.
 struct ModelSignature {
-  SymbolRanges Ranges() const;
+  // Whether an extent is known only during a run.
+  bool IsComputed(const Extent& extent) const;
+  bool IsSizedByRun(const Tensor& output) const;
+  // The symbols that a run reads from the shapes of its inputs.
+  std::vector<std::string> InputSymbols() const;
+  // A value for every symbol, as in a run at the middle typical sizes.
+  Sizes TypicalSizes() const;
 
   std::vector<Operand> inputs;
   std::vector<Operand> weights;
@@ -32,10 +39,17 @@ struct ModelSignature {
   std::vector<std::string> output_tensors;  // The name that steps use for each of those.
   Dimensions dimensions;
   GraphIdentity identity;
+  std::vector<Condition> conditions;
+  Block flow;
+  std::set<std::string> computed;       // As Model::ComputedSymbols.
+  std::vector<std::string> step_nodes;  // As whet_step_info::nodes, for each step. May be empty.
 };
 
 struct Executable {
-  int64_t context_bytes() const { return run.arena_bytes + target.threads * run.scratch_bytes; }
+  // 0 if a context's memory grows.
+  int64_t context_bytes() const {
+    return run.Grows() ? 0 : run.arena_bytes + target.threads * run.scratch_bytes;
+  }
 
   std::string name;                // Starts every symbol.
   std::vector<std::string> flags;  // As in BuildOptions.

@@ -45,7 +45,7 @@ IsolatedStage Isolate(const Stage& stage) {
   return isolated;
 }
 
-GraphIdentity IdentifyGraph(const Program& graph) {
+GraphIdentity IdentifyGraph(const Program& graph, const Block& flow) {
   absl::flat_hash_map<std::string, const Stage*> stages;
   absl::flat_hash_map<std::string, const Operand*> operands;
   for (const Stage& stage : graph.stages) stages[stage.tensor.name] = &stage;
@@ -87,6 +87,7 @@ GraphIdentity IdentifyGraph(const Program& graph) {
   describe_all_met();
   for (const Operand& unread : graph.operands) number(unread.tensor.name);
   describe_all_met();
+  text += ToString(flow, [&](const std::string& name) { return Cat(number(name)); });
   identity.hash = Digest(text);
   return identity;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/ir/flow.h"
 #include "compiler/ir/program.h"
 
 namespace whet {
@@ -27,6 +28,6 @@ struct GraphIdentity {
   // same part.
   std::map<std::string, int> places;
 };
-GraphIdentity IdentifyGraph(const Program& graph);
+GraphIdentity IdentifyGraph(const Program& graph, const Block& flow = {});
 
 }  // namespace whet

@@ -13,6 +13,7 @@
 #include "compiler/artifact/plain_path.h"
 #include "compiler/runtime/frame.h"
 #include "compiler/runtime/libraries/calls.h"
+#include "compiler/runtime/opaque/opaque.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -63,6 +64,10 @@ absl::StatusOr<std::vector<whet_tensor>> ToTensors(std::span<const Array> arrays
   return tensors;
 }
 
+Array ArrayLike(const whet_tensor& tensor) {
+  return {TypeOfCode(tensor.type), std::vector<int64_t>(tensor.shape, tensor.shape + tensor.rank)};
+}
+
 }  // namespace
 
 absl::StatusOr<Library> Library::Open(const std::string& path) {
@@ -88,6 +93,7 @@ absl::StatusOr<Library> Library::Open(const std::string& path) {
       find(f.output_shapes, "_output_shapes") && find(f.run, "_run") &&
       find(f.profile, "_profile") && find(f.describe_step, "_describe_step");
   if (!complete) return BadInput(path, " is not a model that Whet compiled");
+  find(f.fetch_output, "_fetch_output");
   WHET_RETURN_IF_ERROR(FromC(f.describe(&library.descriptor_)));
   const auto is_known = [](const whet_tensor_info* info) { return IsTypeCode(info->type); };
   if (library.descriptor().abi_version != WHET_ABI_VERSION ||
@@ -119,6 +125,11 @@ absl::StatusOr<Library> Library::Load(const Executable& executable, const std::b
           reinterpret_cast<void*>(kernel.code->library ? WhetLibraryKernel : loaded.function());
     }
   }
+  for (const Routine::Call& call : executable.run.calls) {
+    if (call.opaque.empty()) continue;
+    symbols[OpaqueSymbol(executable.name, call.opaque)] =
+        reinterpret_cast<void*>(WhetFindOpaque(call.opaque.c_str()));
+  }
   WHET_ASSIGN_OR_RETURN(const DataImage image, TablesImage(executable));
   memory->tables = image.Load(symbols);
   const auto* tables = reinterpret_cast<const WhetTables*>(memory->tables.data());
@@ -141,10 +152,10 @@ absl::StatusOr<Array> Library::Prepack(std::span<const Array> weights) const {
 }
 
 absl::StatusOr<Session> Session::Start(const Library& library, int threads,
-                                       const std::optional<Array>& packed) {
+                                       const std::optional<Array>& packed, uint64_t max_turns) {
   Session session;
   session.library_ = library;
-  whet_options options{.struct_size = sizeof options, .threads = threads};
+  whet_options options{.struct_size = sizeof options, .threads = threads, .max_turns = max_turns};
   if (packed) {
     options.packed = packed->data();
     options.packed_bytes = packed->byte_size();
@@ -167,12 +178,22 @@ absl::StatusOr<std::vector<Array>> Session::Run(std::span<const Array> inputs) {
   WHET_RETURN_IF_ERROR(FromC(library_.functions().output_shapes(
       context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size())));
   std::vector<Array> outputs;
+  std::vector<size_t> late;
   for (const whet_tensor& output : outputs_) {
-    outputs.emplace_back(TypeOfCode(output.type),
-                         std::vector<int64_t>(output.shape, output.shape + output.rank));
+    const bool sized_by_run = IsSizedByRun(*library_.outputs()[outputs.size()]);
+    if (sized_by_run) late.push_back(outputs.size());
+    const std::vector<int64_t> no_elements(output.rank, 0);
+    outputs.push_back(sized_by_run ? Array(TypeOfCode(output.type), no_elements, nullptr)
+                                   : ArrayLike(output));
   }
   WHET_RETURN_IF_ERROR(Bind(inputs, outputs));
   WHET_RETURN_IF_ERROR(RunAgain());
+  for (const size_t position : late) {
+    outputs[position] = ArrayLike(outputs_[position]);
+    whet_tensor tensor = ToTensor(outputs[position]);
+    WHET_RETURN_IF_ERROR(
+        FromC(library_.functions().fetch_output(context_.get(), position, &tensor)));
+  }
   return outputs;
 }
 
@@ -216,6 +237,10 @@ absl::StatusOr<whet_step_info> Session::DescribeStep(size_t step) const {
   whet_step_info info{.struct_size = sizeof info};
   WHET_RETURN_IF_ERROR(FromC(library_.functions().describe_step(context_.get(), step, &info)));
   return info;
+}
+
+bool IsSizedByRun(const whet_tensor_info& output) {
+  return output.struct_size > offsetof(whet_tensor_info, sized_by_run) && output.sized_by_run != 0;
 }
 
 whet_tensor ToTensor(const Array& array) {

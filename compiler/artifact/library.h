@@ -52,6 +52,8 @@ class Library {
     std::function<decltype(MODEL_run)> run = MODEL_run;
     std::function<decltype(MODEL_profile)> profile = MODEL_profile;
     std::function<decltype(MODEL_describe_step)> describe_step = MODEL_describe_step;
+    // Empty for a library of a release without outputs that are sized by the run.
+    std::function<decltype(MODEL_fetch_output)> fetch_output = MODEL_fetch_output;
   };
   const Functions& functions() const { return functions_; }
 
@@ -64,9 +66,10 @@ class Library {
 // A model and one context of it, for one thread at a time.
 class Session {
  public:
-  // `threads` is 0 for the number that was tuned for.
+  // `threads` is 0 for the number that was tuned for, and `max_turns` 0 for the default.
   static absl::StatusOr<Session> Start(const Library& library, int threads = 0,
-                                       const std::optional<Array>& packed = std::nullopt);
+                                       const std::optional<Array>& packed = std::nullopt,
+                                       uint64_t max_turns = 0);
 
   // Returns new arrays.
   absl::StatusOr<std::vector<Array>> Run(std::span<const Array> inputs);
@@ -92,6 +95,9 @@ class Session {
   std::vector<whet_tensor> inputs_;
   std::vector<whet_tensor> outputs_;
 };
+
+// Safe on the descriptors of every release.
+bool IsSizedByRun(const whet_tensor_info& output);
 
 // The rank must be at most WHET_MAX_RANK.
 whet_tensor ToTensor(const Array& array);

@@ -58,19 +58,35 @@ class Arena {
   int64_t size_ = 0;
 };
 
-}  // namespace
-
-MemoryPlan PlanMemory(std::span<const Lifetime> buffers) {
+std::vector<size_t> InOrderOfFirstUse(std::span<const Lifetime> buffers) {
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   // Of those that start together, the longest lived go first, so that they get the lowest offsets.
   std::ranges::stable_sort(order, {},
                            [&](size_t i) { return std::pair(buffers[i].first, -buffers[i].last); });
+  return order;
+}
 
+// A position in `free`, which lists segments in the order in which they were freed. It is the
+// warmest that is large enough and not twice too large, or else the largest that is too small.
+std::optional<size_t> ChooseSegment(const std::vector<int>& free, const std::vector<int64_t>& sizes,
+                                    int64_t bytes) {
+  std::optional<size_t> smaller;
+  for (size_t i = free.size(); i-- > 0;) {
+    const int64_t size = sizes[free[i]];
+    if (size >= bytes && size / 2 <= bytes) return i;
+    if (size < bytes && (!smaller || size > sizes[free[*smaller]])) smaller = i;
+  }
+  return smaller;
+}
+
+}  // namespace
+
+MemoryPlan PlanMemory(std::span<const Lifetime> buffers) {
   MemoryPlan plan{.offsets = std::vector<int64_t>(buffers.size())};
   Arena arena;
   std::multimap<int, int64_t> offsets_by_last;
-  for (const size_t i : order) {
+  for (const size_t i : InOrderOfFirstUse(buffers)) {
     while (!offsets_by_last.empty() && offsets_by_last.begin()->first < buffers[i].first) {
       arena.Free(offsets_by_last.extract(offsets_by_last.begin()).mapped());
     }
@@ -79,6 +95,30 @@ MemoryPlan PlanMemory(std::span<const Lifetime> buffers) {
     offsets_by_last.emplace(buffers[i].last, plan.offsets[i]);
   }
   plan.bytes = arena.size();
+  return plan;
+}
+
+SegmentPlan PlanSegments(std::span<const Lifetime> buffers) {
+  SegmentPlan plan{.segments = std::vector<int>(buffers.size())};
+  std::vector<int64_t> sizes;
+  std::vector<int> free;
+  std::multimap<int, int> segments_by_last;
+  for (const size_t i : InOrderOfFirstUse(buffers)) {
+    while (!segments_by_last.empty() && segments_by_last.begin()->first < buffers[i].first) {
+      free.push_back(segments_by_last.extract(segments_by_last.begin()).mapped());
+    }
+    if (buffers[i].bytes == 0) continue;
+    int& segment = plan.segments[i];
+    if (const std::optional<size_t> chosen = ChooseSegment(free, sizes, buffers[i].bytes)) {
+      segment = free[*chosen];
+      free.erase(free.begin() + static_cast<std::ptrdiff_t>(*chosen));
+    } else {
+      segment = plan.count++;
+      sizes.push_back(0);
+    }
+    sizes[segment] = std::max(sizes[segment], buffers[i].bytes);
+    segments_by_last.emplace(buffers[i].last, segment);
+  }
   return plan;
 }
 

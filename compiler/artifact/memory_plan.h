@@ -29,4 +29,14 @@ struct MemoryPlan {
 // preference to where it fits most tightly. The total grows only when no gap is large enough.
 MemoryPlan PlanMemory(std::span<const Lifetime> buffers);
 
+struct SegmentPlan {
+  std::vector<int> segments;  // One for each buffer.
+  int count = 0;
+};
+
+// For buffers whose sizes are not known: each gets a segment to itself for as long as it is in use,
+// so that a run can grow that without moving anything else. Buffers that follow each other in one
+// segment are of about the same `bytes`, which are those of a typical run.
+SegmentPlan PlanSegments(std::span<const Lifetime> buffers);
+
 }  // namespace whet

@@ -91,9 +91,8 @@ class FlowPrinter {
   }
 
   std::string Names(const std::vector<Tensor>& tensors) const {
-    return absl::StrJoin(tensors, ", ", [&](std::string* text, const Tensor& tensor) {
-      *text += Name(tensor);
-    });
+    return absl::StrJoin(tensors, ", ",
+                         [&](std::string* text, const Tensor& tensor) { *text += Name(tensor); });
   }
 
   void Print(const Condition& condition) {
@@ -101,7 +100,9 @@ class FlowPrinter {
          name_ ? "" : Cat("  # ", SpellName(ToString(condition))));
   }
 
-  void Print(const ReadSize& read) { Line("size ", SpellName(read.symbol), " = ", Name(read.from)); }
+  void Print(const ReadSize& read) {
+    Line("size ", SpellName(read.symbol), " = ", Name(read.from));
+  }
 
   void Print(const View& view) { Line(Name(view.to), " = view of ", Name(view.from)); }
 

@@ -84,7 +84,8 @@ class Liveness {
       parents_[&action] = parent;
       const Footprint footprint = FootprintOf(action);
       for (const Tensor& tensor : footprint.defines) tensor_definers_[tensor.name] = &action;
-      for (const std::string& symbol : footprint.symbols_defined) symbol_definers_[symbol] = &action;
+      for (const std::string& symbol : footprint.symbols_defined)
+        symbol_definers_[symbol] = &action;
       if (std::holds_alternative<Condition>(action.what)) MarkAction(&action);
       if (const auto* loop = std::get_if<Loop>(&action.what)) AddBlock(loop->body, &action);
       if (const auto* branch = std::get_if<Branch>(&action.what)) {
@@ -173,7 +174,8 @@ std::vector<Tensor> Model::Outputs() const {
   absl::flat_hash_map<std::string, const Tensor*> tensors;
   for (const Stage& stage : program.stages) tensors[stage.tensor.name] = &stage.tensor;
   std::vector<Tensor> outputs;
-  for (size_t i = 0; i < output_names.size(); ++i) outputs.push_back(*tensors.at(program.outputs[i]));
+  for (size_t i = 0; i < output_names.size(); ++i)
+    outputs.push_back(*tensors.at(program.outputs[i]));
   return outputs;
 }
 

@@ -13,6 +13,12 @@ target_compile_definitions(whet_runtime_libraries PRIVATE _GNU_SOURCE)
 target_compile_options(whet_runtime_libraries PRIVATE -O2 -ftree-vectorize)
 target_link_libraries(whet_runtime_libraries PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB opaque CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} opaque/*.c)
+add_library(whet_runtime_opaque STATIC ${opaque})
+target_compile_definitions(whet_runtime_opaque PRIVATE _GNU_SOURCE)
+target_link_libraries(whet_runtime_opaque PUBLIC whet_runtime m)
+list(REMOVE_ITEM opaque opaque/find.c)
+
 find_program(WHET_CLANG NAMES clang-19 clang REQUIRED)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 add_custom_target(whet_model_runtime)
@@ -52,6 +58,7 @@ endfunction()
 
 whet_model_object(model_runtime ${runtime} exports.c)
 whet_model_object(model_libraries ${libraries})
+whet_model_object(model_opaque ${opaque})
 
 # Only so that editors and linters know how this file is compiled.
 add_library(whet_model_runtime_sources OBJECT EXCLUDE_FROM_ALL exports.c)

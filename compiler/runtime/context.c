@@ -13,8 +13,8 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
   const struct WhetTables* tables = model->tables;
   const size_t value_count = tables->descriptor.symbol_count + tables->formula_count;
   whet_context* made = calloc(1, sizeof *made + value_count * sizeof *made->values);
-  if (!made || !WhetFrameInit(&made->frame, &tables->run, model->resources.pool,
-                              model->resources.threads)) {
+  if (!made ||
+      !WhetFrameInit(&made->frame, &tables->run, model->resources.pool, model->resources.threads)) {
     if (made) WhetFrameRelease(&made->frame);
     free(made);
     WhetFail(&status, WHET_OUT_OF_RESOURCES,

@@ -52,8 +52,10 @@ bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine,
   void** arguments = frame->arguments;
   int64_t* sizes = frame->sizes;
   for (int64_t s = 0; s < routine->step_count; ++s) {
-    frame->bindings[s].call = (struct WhetCall){
-        .arguments = arguments, .sizes = sizes, .parallel_for = WhetParallelFor, .pool = &frame->team};
+    frame->bindings[s].call = (struct WhetCall){.arguments = arguments,
+                                                .sizes = sizes,
+                                                .parallel_for = WhetParallelFor,
+                                                .pool = &frame->team};
     arguments += routine->steps[s].argument_count;
     sizes += routine->steps[s].size_count;
   }
@@ -82,7 +84,8 @@ static bool GrowSegment(struct WhetFrame* frame, const struct WhetStep* step, in
   const uint64_t others = frame->segment_bytes - segment->bytes;
   if (others + bytes > frame->limits.bytes) {
     return WhetFail(status, WHET_OUT_OF_RESOURCES,
-                    "at these sizes the run needs %" PRIu64 " bytes or more, and the limit "
+                    "at these sizes the run needs %" PRIu64
+                    " bytes or more, and the limit "
                     "`max_context_bytes` is %" PRIu64 ", in %s",
                     others + bytes, frame->limits.bytes, step->description);
   }

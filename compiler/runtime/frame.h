@@ -39,7 +39,8 @@ struct WhetFrame {
   char** bases;    // By WhetBase. The owner sets the packed weights, the slots and the tensors.
   uint64_t epoch;  // Whoever changes a value or a base adds 1.
   struct WhetMapping arena;
-  struct WhetMapping* segments;  // One more than the routine's, for scratch that outgrows the arena.
+  struct WhetMapping*
+      segments;  // One more than the routine's, for scratch that outgrows the arena.
   uint64_t segment_bytes;
   struct WhetBinding* bindings;
   void** arguments;

@@ -96,7 +96,7 @@ typedef struct whet_step_info {
   double recorded_us;  // The time that its records predict; 0 if it was not tuned.
   const char* backend;
   const char* implementation;
-  int32_t workload;  // Equal for steps that do the same computation.
+  int32_t workload;   // Equal for steps that do the same computation.
   const char* nodes;  // The names of the model's nodes that it computes, separated by line breaks.
 } whet_step_info;
 
@@ -193,8 +193,8 @@ whet_status MODEL_output_shapes(whet_context* context, const whet_tensor* inputs
 // `shape`. Allocates nothing unless the descriptor's `context_bytes` is 0, though a library that it
 // calls may. After a failure the outputs mean nothing, and the context is usable.
 //
-// An output that is `sized_by_run` may have null `data`. Its `bytes` is then set too, and it is left
-// for MODEL_fetch_output. So is one whose `data` proves too small; the run then returns
+// An output that is `sized_by_run` may have null `data`. Its `bytes` is then set too, and it is
+// left for MODEL_fetch_output. So is one whose `data` proves too small; the run then returns
 // WHET_OUTPUT_TOO_SMALL, which is the one failure after which the other outputs are good.
 whet_status MODEL_run(whet_context* context, const whet_tensor* inputs, size_t input_count,
                       whet_tensor* outputs, size_t output_count);

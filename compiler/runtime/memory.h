@@ -16,9 +16,9 @@ struct WhetMapping {
   size_t page_bytes;
 };
 
-// Makes room for `bytes`. With `keep`, what is there moves along, and otherwise it is lost. Mappings
-// of different `number` start in different cache sets. If memory is short, returns false and
-// changes nothing.
+// Makes room for `bytes`. With `keep`, what is there moves along, and otherwise it is lost.
+// Mappings of different `number` start in different cache sets. If memory is short, returns false
+// and changes nothing.
 bool WhetMappingGrow(struct WhetMapping* mapping, size_t bytes, bool keep, size_t number);
 void WhetMappingRelease(struct WhetMapping* mapping);
 

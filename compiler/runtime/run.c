@@ -17,8 +17,9 @@ static bool CheckRange(const struct WhetTables* tables, uint32_t number, int64_t
          WhetFail(status, WHET_SIZE_OUT_OF_RANGE,
                   "%.100s is %" PRId64 " in input '%.200s', outside the range %" PRId64 "..%" PRId64
                   " that %s",
-                  symbol->name, size, tables->descriptor.inputs[tables->symbols[number].input]->name,
-                  symbol->lowest, highest, open ? "Whet allows" : "the model was compiled for");
+                  symbol->name, size,
+                  tables->descriptor.inputs[tables->symbols[number].input]->name, symbol->lowest,
+                  highest, open ? "Whet allows" : "the model was compiled for");
 }
 
 // The model's conditions come before the ranges, since they also say why.
@@ -233,9 +234,10 @@ WHET_EXPORTED whet_status MODEL_fetch_output(whet_context* context, size_t posit
     WhetFail(&status, WHET_INVALID_ARGUMENT, "the model has no output %zu that is sized by the run",
              position);
   } else if (!context->has_results) {
-    WhetFail(&status, WHET_INVALID_ARGUMENT,
-             "there is nothing to fetch: the context has not run, or has failed or been given other "
-             "sizes since");
+    WhetFail(
+        &status, WHET_INVALID_ARGUMENT,
+        "there is nothing to fetch: the context has not run, or has failed or been given other "
+        "sizes since");
   } else if (WhetCheckArray("output", output, 1, descriptor->outputs + position, 1, &status)) {
     SetForm(context, position, FirstDimensionOf(descriptor, position), /*after_run=*/true, output);
     if (WhetCheckData("output", descriptor->outputs[position], output, &status)) {

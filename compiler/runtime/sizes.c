@@ -43,5 +43,6 @@ bool WhetCheckCondition(const struct WhetCondition* condition, const int64_t* va
              subject->name, values[subject->value]);
   }
   return WhetFail(status, WHET_SIZE_OUT_OF_RANGE, ", %s %s",
-                  slack < 0 ? "but" : "which is too large to check that it", condition->requirement);
+                  slack < 0 ? "but" : "which is too large to check that it",
+                  condition->requirement);
 }

@@ -180,7 +180,8 @@ struct WhetTables {
   // Positions of values: the dimensions of each input, and then of each output, end to end.
   const int32_t* dimensions;
   const int32_t* computed;  // For each of those, 1 if it is known only after a run.
-  // Where a run leaves each output. For one that is not `sized_by_run`, that is the caller's tensor.
+  // Where a run leaves each output. For one that is not `sized_by_run`, that is the caller's
+  // tensor.
   const struct WhetAddress* results;
   const struct WhetCondition* conditions;  // On the inputs' sizes.
   int64_t condition_count;

@@ -46,7 +46,7 @@ absl::StatusOr<std::vector<Array>> MatchWeights(const PackFlags& flags, const Li
   WHET_ASSIGN_OR_RETURN(const Model model,
                         LoadModel(flags.model_path, WithKeptFlags(flags.model, kept)));
   WHET_RETURN_IF_ERROR(CheckNotModelFile(flags.output, flags.model_path, model.data_files));
-  const GraphIdentity identity = IdentifyGraph(model.program);
+  const GraphIdentity identity = IdentifyGraph(model.program, model.flow);
   if (absl::BytesToHexString(identity.hash) != library.descriptor().graph_hash) {
     if (HasSameMatrices(model.program, library)) {
       return BadInput(flags.model_path, " has weight matrices like those in ", flags.library,

@@ -219,7 +219,8 @@ class ModelEvaluator {
       const int64_t count = whole.shape()[0];
       const int64_t position = loop.scanned[i].reverse ? count - 1 - turn : turn;
       const Tensor& slice = loop.scanned[i].slice;
-      WHET_RETURN_IF_ERROR(Define(slice, Piece(slice, whole, whole.byte_size() / count * position)));
+      WHET_RETURN_IF_ERROR(
+          Define(slice, Piece(slice, whole, whole.byte_size() / count * position)));
     }
     for (const Loop::Collected& collected : loop.collected) wanted.push_back(collected.piece);
     WHET_ASSIGN_OR_RETURN(const std::vector<Array> results, DoInside(loop.body, wanted));

@@ -203,15 +203,18 @@ TEST(Frame, RunsTheChoiceWhoseBoxHoldsTheSizes) {
                                               {WriteNumber<2>, narrow.data(), &output, 1},
                                               {WriteNumber<3>, nullptr, &output, 1}}};
   const std::array<int32_t, 2> sizes = {0, 1};
-  const WhetStep step{.sizes = sizes.data(), .size_count = 2, .choices = choices.data()};
-  const WhetRoutine routine{.steps = &step, .step_count = 1, .argument_count = 1, .size_count = 2};
+  const WhetStep step{
+      .sizes = sizes.data(), .size_count = 2, .choices = choices.data(), .argument_count = 1};
+  const WhetRoutine routine{.steps = &step, .step_count = 1, .tensor_count = 1};
   WhetFrame frame;
-  ASSERT_TRUE(WhetFrameInit(&frame, &routine, 1, nullptr, 1));
-  const auto chosen = [&](const std::array<int64_t, 2>& values) {
+  ASSERT_TRUE(WhetFrameInit(&frame, &routine, nullptr, 1));
+  const auto chosen = [&](std::array<int64_t, 2> values) {
     int number = 0;
     frame.bases[kWhetFirstTensor] = reinterpret_cast<char*>(&number);
-    WhetFrameBind(&frame, values.data());
-    EXPECT_EQ(WhetFrameRun(&frame, nullptr), nullptr);
+    frame.values = values.data();
+    ++frame.epoch;
+    whet_status status{};
+    EXPECT_TRUE(WhetFrameRun(&frame, nullptr, &status));
     return number;
   };
   EXPECT_EQ(chosen({7, 3}), 1);
