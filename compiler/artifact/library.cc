@@ -172,11 +172,15 @@ absl::StatusOr<Session> Session::Start(const Library& library, int threads,
   return session;
 }
 
+absl::Status Session::CheckShapes(std::span<const whet_tensor> inputs) {
+  outputs_.assign(library_.outputs().size(), {.struct_size = sizeof(whet_tensor)});
+  return FromC(library_.functions().output_shapes(context_.get(), inputs.data(), inputs.size(),
+                                                  outputs_.data(), outputs_.size()));
+}
+
 absl::StatusOr<std::vector<Array>> Session::Run(std::span<const Array> inputs) {
   WHET_ASSIGN_OR_RETURN(inputs_, ToTensors(inputs));
-  outputs_.assign(library_.outputs().size(), {.struct_size = sizeof(whet_tensor)});
-  WHET_RETURN_IF_ERROR(FromC(library_.functions().output_shapes(
-      context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size())));
+  WHET_RETURN_IF_ERROR(CheckShapes(inputs_));
   std::vector<Array> outputs;
   std::vector<size_t> late;
   for (const whet_tensor& output : outputs_) {

@@ -71,6 +71,9 @@ class Session {
                                        const std::optional<Array>& packed = std::nullopt,
                                        uint64_t max_turns = 0);
 
+  // Whether the model allows inputs of these types and shapes. Their data is not read. RunAgain
+  // needs a new Run or Bind afterwards.
+  absl::Status CheckShapes(std::span<const whet_tensor> inputs);
   // Returns new arrays.
   absl::StatusOr<std::vector<Array>> Run(std::span<const Array> inputs);
   // Sets the tensors for RunAgain and RunWithHook, as a Run that succeeds also does.

@@ -12,7 +12,8 @@ constexpr int64_t kMostBytesForComputedSizes = int64_t{1} << 30;
 
 bool HasOpenInput(const ModelSignature& signature) {
   return std::ranges::any_of(signature.InputSymbols(), [&](const std::string& symbol) {
-    return signature.dimensions.at(symbol).range.open();
+    const Dimension& dimension = signature.dimensions.at(symbol);
+    return dimension.range.open() || dimension.capped;
   });
 }
 
@@ -21,12 +22,12 @@ bool HasOpenInput(const ModelSignature& signature) {
 absl::StatusOr<std::optional<int64_t>> BoundOf(const Extent& bytes, const ModelSignature& signature,
                                                const SymbolRanges& ranges,
                                                const std::string& what) {
+  if (!bytes.is_constant() && HasOpenInput(signature)) return std::optional<int64_t>();
   absl::StatusOr<int64_t> most = MostBytes(bytes, ranges, what);
   if (signature.IsComputed(bytes)) {
     return most.ok() && *most <= kMostBytesForComputedSizes ? std::optional(*most) : std::nullopt;
   }
   if (most.ok()) return std::optional(*most);
-  if (!bytes.is_constant() && HasOpenInput(signature)) return std::optional<int64_t>();
   return most.status();
 }
 
@@ -36,13 +37,12 @@ Temporaries::Temporaries(const ModelSignature& signature, const Partition& parti
       partition_(partition),
       routine_(routine),
       ranges_(RangesOf(signature.dimensions)),
-      typical_(signature.TypicalSizes()),
-      has_open_input_(HasOpenInput(signature)) {}
+      typical_(signature.TypicalSizes()) {}
 
 absl::StatusOr<Room> Temporaries::RoomFor(const Extent& bytes, const std::string& what) const {
   WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> most,
                         BoundOf(bytes, signature_, ranges_, what));
-  if (most && (bytes.is_constant() || !has_open_input_)) return Room{*most};
+  if (most) return Room{*most};
   return Room{std::max<int64_t>(bytes.Evaluate(typical_), 1), /*grows=*/true};
 }
 

@@ -42,7 +42,6 @@ class Temporaries {
   Routine& routine_;
   SymbolRanges ranges_;
   Sizes typical_;
-  bool has_open_input_;
 };
 
 }  // namespace whet
