@@ -121,10 +121,13 @@ std::string ListNodes(const std::vector<const FileNode*>& nodes) {
 }
 
 std::string Advice(const FileNode& node) {
+  // The order of their weights depends on a vector width that the file does not record.
+  if (node.domain == "com.microsoft.nchwc") {
+    return "ONNX Runtime saved this file for one kind of CPU. Use the original, or save it with "
+           "graph_optimization_level = ORT_ENABLE_EXTENDED.";
+  }
   if (node.domain == "com.microsoft") {
-    return node.op.starts_with("Q") || node.op.find("Quantize") != std::string::npos
-               ? "Quantise the model in the QDQ format, which uses only standard operators."
-               : "Use the file as it was exported, before ONNX Runtime optimised it.";
+    return "Use the file as it was exported, before ONNX Runtime's tools changed it.";
   }
   return node.domain.empty() ? "" : "Export with standard operators only.";
 }

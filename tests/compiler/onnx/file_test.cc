@@ -64,11 +64,11 @@ TEST(File, ListsEveryUnsupportedOperatorWithTheWayOut) {
                               .Node("Relu", {"x"}, {"r"})
                               .Node("NonZero", {"r"}, {"a"})
                               .Node("NonZero", {"a"}, {"b"})
-                              .Node("com.microsoft:QLinearAdd", {"b"}, {"y"})
+                              .Node("com.microsoft:BeamSearch", {"b"}, {"y"})
                               .Output("y");
   EXPECT_THAT(model.Import(), AllOf(FailsWith("NonZero, in nodes 'make_a', 'make_b'"),
-                                    FailsWith("com.microsoft.QLinearAdd, in node 'make_y'"),
-                                    FailsWith("QDQ"), FailsWith("--outputs r")));
+                                    FailsWith("com.microsoft.BeamSearch, in node 'make_y'"),
+                                    FailsWith("as it was exported"), FailsWith("--outputs r")));
   EXPECT_THAT(ValueOf(model.Import({.outputs = {"r"}})).output_names, ElementsAre("r"));
   EXPECT_THAT(model.Import({.outputs = {"q"}}), FailsWith("no tensor 'q'"));
 }
