@@ -164,7 +164,7 @@ absl::Status SyntaxReader::ReadTensorType(Statement& statement) {
   if (!Accept(":")) return Unexpected("':' and a type, such as f32[8, 16]");
   const std::optional<Type> type =
       token_.kind == Token::Kind::kName ? ParseType(token_.text) : std::nullopt;
-  if (!type) return Unexpected("a type (f16, f32, f64, i8, u8, i32, i64 or bool)");
+  if (!type) return Unexpected("a type (f16, bf16, f32, f64, i8 to i64, u8 to u64, or bool)");
   Advance();
   statement.type = *type;
   if (Accept("[")) {

@@ -25,6 +25,12 @@ class Axes {
     return shape;
   }
   Extent count() const { return ElementCount(extents_); }
+  // Where `position` comes among those that differ from it only along the axes.
+  Index Offset(const Indices& position) const {
+    Indices along;
+    for (const int axis : axes_) along.push_back(position[axis]);
+    return Flatten(along, extents_);
+  }
 
   // Reduces `term` over the positions that differ from `at` only along the axes.
   Expr Reduce(Op op, const Indices& at, const Body& term) const {

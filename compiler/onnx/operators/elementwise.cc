@@ -1,12 +1,16 @@
 // Operators that compute each element from the elements at the same, broadcast, position.
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numbers>
 #include <utility>
 
 #include "compiler/ir/scales.h"
+#include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/extremes.h"
+#include "compiler/onnx/operators/functions.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/shortcut.h"
 
@@ -36,11 +40,17 @@ Body OfInputs(const Node& node, Formula formula) {
   };
 }
 
+// Returns the inputs' common shape, at any position of which they can then be loaded.
+absl::StatusOr<Shape> BroadcastInputs(Node& node) {
+  std::vector<Tensor> inputs = node.inputs();
+  WHET_ASSIGN_OR_RETURN(Shape shape, BroadcastTogether(node, inputs));
+  WHET_RETURN_IF_ERROR(node.failure());
+  for (int i = 0; i < std::ssize(inputs); ++i) node.ReplaceInput(i, inputs[i]);
+  return shape;
+}
+
 absl::Status MapTo(Type type, Node& node, const Formula& formula) {
-  Shape shape;
-  for (const Tensor& input : node.inputs()) {
-    WHET_ASSIGN_OR_RETURN(shape, Broadcast(shape, input.shape));
-  }
+  WHET_ASSIGN_OR_RETURN(const Shape shape, BroadcastInputs(node));
   return node.Result(type, shape, OfInputs(node, formula));
 }
 
@@ -68,9 +78,6 @@ auto Comparison(Op op, bool swapped = false) {
   };
 }
 
-Expr IsNegative(const Expr& x) { return Binary(Op::kLt, x, Like(x, 0)); }
-Expr IsPositive(const Expr& x) { return Binary(Op::kLt, Like(x, 0), x); }
-
 // ONNX's Min and Max keep a NaN from either side, and ours only from the left.
 Expr Arithmetic(Op op, Expr a, Expr b) {
   if ((op != Op::kMin && op != Op::kMax) || !IsFloat(a->type)) return Binary(op, a, b);
@@ -87,20 +94,31 @@ auto Combining(Op op) {
   };
 }
 
-Expr Reciprocal(const Expr& x) { return Like(x, 1) / x; }
-Expr Relu(const Expr& x) { return Binary(Op::kMax, x, Like(x, 0)); }
-Expr Sigmoid(const Expr& x) { return Reciprocal(Like(x, 1) + Unary(Op::kExp, Unary(Op::kNeg, x))); }
-Expr Softplus(const Expr& x) {
-  const Expr small = Unary(Op::kExp, Unary(Op::kNeg, Unary(Op::kAbs, x)));
-  return Relu(x) + Unary(Op::kLog1p, small);
+// Each term is scaled by a power of two, which is exact, so that their sum cannot overflow.
+absl::Status ImportMean(Node& node) {
+  return MapTo(node.input(0).type, node, [](Elements x) {
+    const double scale = 1 / static_cast<double>(std::bit_ceil(x.size()));
+    for (Expr& term : x) term = term * Like(term, scale);
+    const Expr sum = Combine(x, std::plus());
+    return std::has_single_bit(x.size()) ? sum
+                                         : sum / Like(sum, static_cast<double>(x.size()) * scale);
+  });
 }
-Expr Ramp(const Expr& x, double slope, double offset) {
-  return Binary(Op::kMin, Relu(x * Like(x, slope) + Like(x, offset)), Like(x, 1));
+
+absl::Status ImportBitShift(Node& node) {
+  const std::string_view direction = node.Choice("direction", {"", "LEFT", "RIGHT"});
+  if (direction.empty()) return BadInput("direction must be LEFT or RIGHT");
+  return MapTo(node.input(0).type, node, [&](const Elements& x) {
+    if (direction == "LEFT") return Binary(Op::kShiftLeft, x[0], x[1]);
+    if (!IsSigned(x[0]->type)) return Binary(Op::kShiftRight, x[0], x[1]);
+    // Inverted before and after, a negative number is filled with ones.
+    const Expr sign = Select(IsBelowZero(x[0]), Like(x[0], -1), Like(x[0], 0));
+    const Expr shifted = Binary(Op::kShiftRight, Binary(Op::kBitXor, x[0], sign), x[1]);
+    return Binary(Op::kBitXor, shifted, sign);
+  });
 }
-Expr HardSwish(const Expr& x) { return x * Ramp(x, 1.0 / 6, 0.5); }
-Expr Sign(const Expr& x) {
-  return Select(IsPositive(x), Like(x, 1), Select(IsNegative(x), Like(x, -1), x));
-}
+
+Expr InvertedBits(const Expr& x) { return Binary(Op::kBitXor, x, IntegerLiteral(x->type, -1)); }
 
 absl::Status ImportMul(Node& node) {
   const Builder& builder = node.builder();
@@ -118,16 +136,16 @@ absl::Status ImportMul(Node& node) {
 }
 
 absl::Status ImportDiv(Node& node) {
+  WHET_ASSIGN_OR_RETURN(const Shape shape, BroadcastInputs(node));
   const Tensor& x = node.input(0);
   const Tensor& divisor = node.input(1);
   // A normalisation written out as primitives divides a whole row by one root, whose reciprocal
   // cannot overflow.
   const Stage* producer = node.builder().Producer(divisor);
   if (producer != nullptr && producer->body->op == Op::kSqrt && divisor.shape != x.shape &&
-      CheckBroadcasts(divisor, x.shape).ok() && Rank(divisor) <= Rank(x) &&
-      !node.builder().facts(divisor).constant) {
+      shape == x.shape && !node.builder().facts(divisor).constant) {
     const Tensor inverse = node.Stage("inverse", x.type, divisor.shape, [&](const Indices& at) {
-      return Reciprocal(Load(divisor, at));
+      return ReciprocalOf(Load(divisor, at));
     });
     return ResultWithShortcut(
         node, x.type, x.shape, [&](const Indices& at) { return Load(x, at) / Load(divisor, at); },
@@ -141,9 +159,8 @@ absl::Status ImportDiv(Node& node) {
   // The last bit of a matrix product, such as attention's scores, mostly depends on the schedule.
   const Stage* dividend = node.builder().Producer(x);
   if (dividend == nullptr || !IsSumOfProducts(dividend->body)) {
-    return MapTo(x.type, node, quotient(HasExactReciprocal));
+    return node.Result(x.type, shape, OfInputs(node, quotient(HasExactReciprocal)));
   }
-  WHET_ASSIGN_OR_RETURN(const Shape shape, Broadcast(x.shape, divisor.shape));
   return ResultWithShortcut(node, x.type, shape, OfInputs(node, quotient(HasExactReciprocal)),
                             OfInputs(node, quotient(HasReciprocal)));
 }
@@ -168,45 +185,16 @@ absl::Status ImportMod(Node& node) {
   return MapTo(node.input(0).type, node, [&](const Elements& x) {
     Expr rest = Binary(Op::kRem, x[0], x[1]);
     if (truncating || !IsSigned(rest->type)) return rest;
-    const Expr opposed = Select(IsNegative(x[1]), IsPositive(rest), IsNegative(rest));
+    const Expr opposed = Select(IsBelowZero(x[1]), IsAboveZero(rest), IsBelowZero(rest));
     return Select(opposed, rest + x[1], rest);
   });
-}
-
-// Powers that need no logarithm.
-std::optional<Expr> SimplePower(const Expr& x, const Expr& exponent) {
-  if (IsLiteral(exponent, 1)) return x;
-  if (IsLiteral(exponent, 2)) return x * x;
-  if (IsLiteral(exponent, 3)) return x * x * x;
-  if (!IsFloat(x->type)) return std::nullopt;
-  if (IsLiteral(exponent, -1)) return Reciprocal(x);
-  if (IsLiteral(exponent, 0.5)) return Unary(Op::kSqrt, x);
-  if (IsLiteral(exponent, -0.5)) return Reciprocal(Unary(Op::kSqrt, x));
-  return std::nullopt;
-}
-
-// By squaring, since a float cannot hold every i64. From the 64th power up only the bases -1, 0 and
-// 1 do not overflow, and for those the parity is enough.
-Expr IntegerPower(const Expr& base, const Expr& exponent) {
-  const Expr magnitude = Unary(Op::kAbs, exponent);
-  const Expr two = Like(exponent, 2);
-  const Expr parity = Binary(Op::kRem, magnitude, two);
-  const Expr bits = Binary(Op::kMin, magnitude, Like(exponent, 62) + parity);
-  Expr power = Like(base, 1);
-  Expr square = base;
-  for (int bit = 1; bit < 64; bit *= 2) {
-    const Expr set = IsPositive(Binary(Op::kRem, bits / Like(bits, bit), two));
-    power = power * Select(set, square, Like(base, 1));
-    square = square * square;
-  }
-  const Expr whole = Binary(Op::kEq, Unary(Op::kAbs, base), Like(base, 1));
-  return Select(IsNegative(exponent), Select(whole, power, Like(base, 0)), power);
 }
 
 absl::Status ImportPow(Node& node) {
   const std::optional<Expr> known = node.builder().KnownSingle(node.input(1));
   return MapTo(node.input(0).type, node, [&](const Elements& x) {
-    if (std::optional<Expr> simple = SimplePower(x[0], known.value_or(x[1]))) return *simple;
+    const bool unsigned_base = IsUnsigned(node.builder(), x[0]);
+    if (auto simple = SimplePower(x[0], known.value_or(x[1]), unsigned_base)) return *simple;
     if (IsFloat(x[0]->type)) return Binary(Op::kPow, x[0], Cast(x[0]->type, x[1]));
     Expr exact = IntegerPower(x[0], Cast(Type::kI64, x[1]));
     if (!IsFloat(x[1]->type)) return exact;
@@ -244,7 +232,42 @@ absl::Status ImportClip(Node& node) {
 absl::Status ImportElu(Node& node) {
   const double alpha = node.Real("alpha", 1);
   return MapOne(node, [&](const Expr& x) {
-    return Select(IsNegative(x), Unary(Op::kExpm1, x) * Like(x, alpha), x);
+    return Select(IsBelowZero(x), Unary(Op::kExpm1, x) * Like(x, alpha), x);
+  });
+}
+
+absl::Status ImportCelu(Node& node) {
+  const double alpha = node.Real("alpha", 1);
+  if (alpha == 0) return BadInput("alpha cannot be 0");
+  return MapOne(node, [&](const Expr& x) {
+    return Select(IsBelowZero(x), Unary(Op::kExpm1, x / Like(x, alpha)) * Like(x, alpha), x);
+  });
+}
+
+absl::Status ImportSelu(Node& node) {
+  const double alpha = node.Real("alpha", 1.67326324F);
+  const double gamma = node.Real("gamma", 1.05070102F);
+  return MapOne(node, [&](const Expr& x) {
+    return Select(IsBelowZero(x), Unary(Op::kExpm1, x) * Like(x, alpha * gamma),
+                  x * Like(x, gamma));
+  });
+}
+
+absl::Status ImportShrink(Node& node) {
+  const double bias = node.Real("bias", 0);
+  const double threshold = node.Real("lambd", 0.5F);
+  return MapOne(node, [&](const Expr& given) {
+    const Expr x = IsFloat(given->type) ? given : Cast(Type::kF64, given);
+    const Expr above =
+        Select(Binary(Op::kLt, Like(x, threshold), x), x - Like(x, bias), Like(x, 0));
+    return Select(Binary(Op::kLt, x, Like(x, -threshold)), x + Like(x, bias), above);
+  });
+}
+
+absl::Status ImportThresholdedRelu(Node& node) {
+  const double alpha = node.Real("alpha", 1);
+  return MapOne(node, [&](const Expr& x) {
+    return Select(Binary(Op::kLt, Like(x, alpha), x), x, Like(x, 0));
   });
 }
 
@@ -263,27 +286,26 @@ absl::Status ImportGelu(Node& node) {
 absl::Status ImportHardSigmoid(Node& node) {
   const double alpha = node.Real("alpha", 0.2F);
   const double beta = node.Real("beta", 0.5F);
-  return MapOne(node, [&](const Expr& x) { return Ramp(x, alpha, beta); });
+  return MapOne(node, [&](const Expr& x) { return RampOf(x, alpha, beta); });
 }
 
 absl::Status ImportLeakyRelu(Node& node) {
   const double alpha = node.Real("alpha", 0.01F);
-  return MapOne(node, [&](const Expr& x) { return Select(IsNegative(x), x * Like(x, alpha), x); });
+  return MapOne(node, [&](const Expr& x) { return Select(IsBelowZero(x), x * Like(x, alpha), x); });
 }
 
 absl::Status ImportSwish(Node& node) {
   const double alpha = node.Real("alpha", 1);
   return MapOne(node,
-                [&](const Expr& x) { return x * Sigmoid(alpha == 1 ? x : x * Like(x, alpha)); });
+                [&](const Expr& x) { return x * SigmoidOf(alpha == 1 ? x : x * Like(x, alpha)); });
 }
 
 absl::Status ImportPRelu(Node& node) {
   const Tensor& x = node.input(0);
-  const Tensor& slope = node.input(1);
-  WHET_RETURN_IF_ERROR(CheckBroadcasts(slope, x.shape));
+  WHET_ASSIGN_OR_RETURN(const Tensor slope, BroadcastTo(node, node.input(1), x.shape));
   return node.Result(x.type, x.shape, [&](const Indices& at) {
     const Expr value = Load(x, at);
-    return Select(IsNegative(value), value * Load(slope, at), value);
+    return Select(IsBelowZero(value), value * Load(slope, at), value);
   });
 }
 
@@ -310,7 +332,7 @@ absl::Status ConvertTo(Type type, Node& node) {
   const Tensor& x = node.input(0);
   if (x.type == type) return node.Forward(x);
   WHET_RETURN_IF_ERROR(node.Result(type, x.shape, [&](const Indices& at) { return Read(x, at); }));
-  node.result_facts().rounds = type == Type::kF16;
+  node.result_facts().rounds = IsHalfFloat(type);
   return absl::OkStatus();
 }
 
@@ -343,13 +365,26 @@ absl::Status ImportDropout(Node& node) {
 std::vector<Operator> ElementwiseOperators() {
   return {
       {"Abs", "n", Mapping(Op::kAbs)},
+      {"Acos", "f", Mapping(AcosOf)},
+      {"Acosh", "f", Mapping(AcoshOf)},
       {"Add", "NN", Combining(Op::kAdd)},
       {"And", "bb", Combining(Op::kAnd)},
+      {"Asin", "f", Mapping(AsinOf)},
+      {"Asinh", "f", Mapping(AsinhOf)},
+      {"Atan", "f", Mapping(Op::kAtan)},
+      {"Atanh", "f", Mapping(AtanhOf)},
+      {"BitShift", "WW", ImportBitShift},
+      {"BitwiseAnd", "WW", Combining(Op::kBitAnd)},
+      {"BitwiseNot", "w", Mapping(InvertedBits)},
+      {"BitwiseOr", "WW", Combining(Op::kBitOr)},
+      {"BitwiseXor", "WW", Combining(Op::kBitXor)},
       {"Cast", "a", ImportCast},
       {"CastLike", "aa", [](Node& node) { return ConvertTo(node.input(1).type, node); }},
       {"Ceil", "f", Mapping(Op::kCeil)},
+      {"Celu", "f", ImportCelu},
       {"Clip", "N|NN", ImportClip},
       {"Cos", "f", Mapping(Op::kCos)},
+      {"Cosh", "f", Mapping(CoshOf)},
       {"Div", "NN", ImportDiv},
       {"Dropout", "f|fb", ImportDropout},
       {"Elu", "f", ImportElu},
@@ -361,7 +396,7 @@ std::vector<Operator> ElementwiseOperators() {
       {"Greater", "NN", Comparison(Op::kLt, /*swapped=*/true)},
       {"GreaterOrEqual", "NN", Comparison(Op::kLe, /*swapped=*/true)},
       {"HardSigmoid", "f", ImportHardSigmoid},
-      {"HardSwish", "f", Mapping(HardSwish)},
+      {"HardSwish", "f", Mapping(HardSwishOf)},
       {"Identity", "a", [](Node& node) { return node.Forward(node.input(0)); }},
       {"IsInf", "f", ImportIsInf},
       {"IsNaN", "f", Predicate([](const Elements& x) { return IsNan(x[0]); })},
@@ -370,7 +405,9 @@ std::vector<Operator> ElementwiseOperators() {
       {"LessOrEqual", "NN", Comparison(Op::kLe)},
       {"Log", "f", Mapping(Op::kLog)},
       {"Max", "N*", Combining(Op::kMax)},
+      {"Mean", "F*", ImportMean},
       {"Min", "N*", Combining(Op::kMin)},
+      {"Mish", "f", Mapping(MishOf)},
       {"Mod", "NN", ImportMod},
       {"Mul", "NN", ImportMul},
       {"Neg", "n", Mapping(Op::kNeg)},
@@ -378,18 +415,24 @@ std::vector<Operator> ElementwiseOperators() {
       {"Or", "bb", Combining(Op::kOr)},
       {"PRelu", "NN", ImportPRelu},
       {"Pow", "nn", ImportPow},
-      {"Reciprocal", "f", Mapping(Reciprocal)},
-      {"Relu", "n", Mapping(Relu)},
+      {"Reciprocal", "f", Mapping(ReciprocalOf)},
+      {"Relu", "n", Mapping(ReluOf)},
       {"Round", "f", Mapping(Op::kRound)},
-      {"Sigmoid", "f", Mapping(Sigmoid)},
-      {"Sign", "n", Mapping(Sign)},
+      {"Selu", "f", ImportSelu},
+      {"Shrink", "n", ImportShrink},
+      {"Sigmoid", "f", Mapping(SigmoidOf)},
+      {"Sign", "n", Mapping(SignOf)},
       {"Sin", "f", Mapping(Op::kSin)},
-      {"Softplus", "f", Mapping(Softplus)},
+      {"Sinh", "f", Mapping(SinhOf)},
+      {"Softplus", "f", Mapping(SoftplusOf)},
+      {"Softsign", "f", Mapping(SoftsignOf)},
       {"Sqrt", "f", Mapping(Op::kSqrt)},
       {"Sub", "NN", Combining(Op::kSub)},
       {"Sum", "N*", Combining(Op::kAdd)},
       {"Swish", "f", ImportSwish},
+      {"Tan", "f", Mapping(Op::kTan)},
       {"Tanh", "f", Mapping(Op::kTanh)},
+      {"ThresholdedRelu", "f", ImportThresholdedRelu},
       {"Where", "bAA", ImportWhere},
       {"Xor", "bb",
        Predicate([](const Elements& x) { return Unary(Op::kNot, Binary(Op::kEq, x[0], x[1])); })},
