@@ -28,7 +28,7 @@ struct RoiPooling {
   Tensor image;
   Shape bins;     // How many a box has along each axis.
   bool highest;   // Otherwise the mean.
-  bool adaptive;  // The counts are at most twice the sizes, and may be 0.
+  bool adaptive;  // Whether the counts follow the sizes.
 };
 
 absl::StatusOr<BoxBins> ReadBoxBins(Node& node, const Shape& bins, int64_t ratio) {
