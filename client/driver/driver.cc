@@ -8,6 +8,7 @@
 #include "client/driver/depfile.h"
 #include "client/driver/load_model.h"
 #include "compiler/backends/backends.h"
+#include "compiler/graph/planning/turns.h"
 #include "database/planning/stored.h"
 #include "database/reader.h"
 #include "proto/status.h"
@@ -61,8 +62,7 @@ absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options, const Obs
   WHET_ASSIGN_OR_RETURN(prepared.model, LoadModel(options.model_path, options.model));
   observer.on_pass("import", prepared.model.program);
   WHET_ASSIGN_OR_RETURN(prepared.alternatives,
-                        FindAlternatives(prepared.model.program, prepared.model.dimensions,
-                                         prepared.scope, observer.on_pass));
+                        FindAlternatives(prepared.model, prepared.scope, observer.on_pass));
   return prepared;
 }
 

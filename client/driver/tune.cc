@@ -9,6 +9,7 @@
 #include "client/driver/local_tuner.h"
 #include "client/driver/text.h"
 #include "client/driver/wrap_up_time.h"
+#include "compiler/graph/planning/turns.h"
 #include "compiler/ir/text/text.h"
 #include "database/database.h"
 #include "proto/status.h"
@@ -56,12 +57,15 @@ v1::JobSpec JobFor(const PreparedModel& prepared) {
   v1::JobSpec spec;
   spec.set_name(Printable(std::filesystem::path(prepared.options.model_path).filename()));
   spec.set_graph(ToString(prepared.model.program));
-  for (const auto& [name, dimension] : prepared.model.dimensions) {
+  for (const auto& [name, dimension] : prepared.alternatives.dimensions) {
     v1::Dimension& sent = (*spec.mutable_dimensions())[name];
     sent.set_lowest(dimension.range.lowest);
     sent.set_highest(dimension.range.highest);
     sent.mutable_typical()->Add(dimension.typical.begin(), dimension.typical.end());
+    if (dimension.step > 1) sent.set_step(dimension.step);
+    sent.set_capped(dimension.capped);
   }
+  for (const double turns : TurnsOfOutputs(prepared.model)) spec.add_turns(turns);
   spec.set_target(prepared.target.ToString());
   spec.set_key_version(kKeyVersion);
   for (const std::string& backend : prepared.scope.backends) spec.add_backends(backend);

@@ -34,7 +34,8 @@ absl::Duration TimeToPlanUntuned(const PreparedModel& prepared, const Partition&
     sample.workloads.push_back(partition.workloads[workload]);
   }
   const absl::Time start = absl::Now();
-  MakePlan(sample, prepared.model.dimensions, prepared.target, /*records=*/{});
+  MakePlan(sample, prepared.model.dimensions, prepared.target, /*records=*/{},
+           FastAt::kTuningPoints);
   return (absl::Now() - start) * count / sampled;
 }
 

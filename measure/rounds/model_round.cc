@@ -73,15 +73,18 @@ double SampleModel(TimedModel& timed, bool displaced) {
   run();
   timed.estimate_us = MicrosecondsSince(start_ns);
   model.session.Profile({}).IgnoreError();
+  double later_turns_us = 0;
   for (size_t step = 0; step < step_ns.size(); ++step) {
-    timed.steps_us[step].push_back(static_cast<double>(std::max<int64_t>(step_ns[step], 1)) / 1e3);
+    const double us = static_cast<double>(std::max<int64_t>(step_ns[step], 1)) / 1e3;
+    timed.steps_us[step].push_back(us);
+    later_turns_us += (model.source->partition.steps[step].turns - 1) * us;
   }
   if (runs > 1) {  // Without the profile, since reading the clock at each step takes time.
     start_ns = WhetNanoseconds();
     for (int i = 0; i < runs; ++i) run();
     timed.estimate_us = MicrosecondsSince(start_ns) / runs;
   }
-  return timed.estimate_us;
+  return timed.estimate_us + later_turns_us;
 }
 
 class ModelTimer {

@@ -1,7 +1,9 @@
 #include "measure/rounds/model_steps.h"
 
+#include <cmath>
 #include <utility>
 
+#include "compiler/graph/planning/turns.h"
 #include "compiler/ir/text/text.h"
 #include "measure/harness/harness.h"
 #include "measure/harness/host_memory.h"
@@ -86,6 +88,10 @@ class ModelReader {
   }
 
   absl::Status AddStep(const v1::ModelRound::Step& sent, ModelSteps& model) {
+    const double turns = sent.turns() == 0 ? 1 : sent.turns();
+    if (std::isnan(turns) || turns < 1 || turns > kMostTurns) {
+      return BadInput("a step must have 1 to ", kMostTurns, " turns");
+    }
     ModelStep step = {.schedule = sent.schedule()};
     WHET_ASSIGN_OR_RETURN(step.workload, WorkloadOf(sent));
     const auto use = [&](const Tensor& own, Role role) {
@@ -118,7 +124,8 @@ class ModelReader {
           {.variants = {{ParseSchedule(step.schedule).value_or(Schedule())}}});
     }
     const Sizes& sizes = step.workload->sizes;
-    model.partition.steps.push_back({position->second, step.tensors, {sizes.begin(), sizes.end()}});
+    model.partition.steps.push_back(
+        {position->second, step.tensors, {sizes.begin(), sizes.end()}, turns});
     model.steps.push_back(std::move(step));
     return absl::OkStatus();
   }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "compiler/graph/describe.h"
+#include "compiler/graph/planning/turns.h"
 #include "compiler/ir/text/text.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
@@ -38,15 +39,19 @@ absl::StatusOr<Dimensions> ReadDimensions(const v1::JobSpec& spec, const Program
     const v1::Dimension& dimension = given->second;
     const Range range = {dimension.lowest(), dimension.highest()};
     const std::vector<int64_t> typical(dimension.typical().begin(), dimension.typical().end());
-    if (range.lowest < 0 || range.lowest > range.highest || range.highest > kLargestSize) {
+    const int64_t most = range.highest == Range::kOpen ? kLargestSize : range.highest;
+    if (range.lowest < 0 || range.lowest > most || most > kLargestSize || dimension.step() < 0) {
       return BadInput("the range of dimension ", symbol, " is not valid");
     }
     if (typical.size() > kMostTypicalSizes || !std::ranges::is_sorted(typical) ||
-        (!typical.empty() && (typical.front() < range.lowest || typical.back() > range.highest))) {
+        (!typical.empty() && (typical.front() < range.lowest || typical.back() > most))) {
       return BadInput("dimension ", symbol, " may have up to ", kMostTypicalSizes,
                       " typical sizes, rising and inside its range");
     }
-    dimensions[symbol] = {range, typical};
+    dimensions[symbol] = {.range = range,
+                          .typical = typical,
+                          .step = std::max<int64_t>(dimension.step(), 1),
+                          .capped = dimension.capped()};
   }
   return dimensions;
 }
@@ -69,8 +74,15 @@ absl::StatusOr<Alternatives> ReadGraph(const v1::JobSpec& spec, const Scope& sco
   const absl::StatusOr<Program> graph = ParseProgram(spec.graph());
   WHET_RETURN_IF_ERROR(Annotate(graph.status(), "the job's graph"));
   WHET_ASSIGN_OR_RETURN(const Dimensions dimensions, ReadDimensions(spec, *graph));
+  const std::vector<double> turns(spec.turns().begin(), spec.turns().end());
+  const auto is_valid = [](double each) { return each >= 1 && each <= kMostTurns; };
+  if ((!turns.empty() && turns.size() != graph->outputs.size()) ||
+      !std::ranges::all_of(turns, is_valid)) {
+    return BadInput("a job with turns needs a number from 1 to ", kMostTurns, " for each output");
+  }
   absl::StatusOr<Alternatives> alternatives = FindAlternatives(*graph, dimensions, scope);
   WHET_RETURN_IF_ERROR(Annotate(alternatives.status(), "the job's graph"));
+  WeighByTurns(turns, *alternatives);
   return alternatives;
 }
 

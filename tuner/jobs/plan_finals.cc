@@ -36,6 +36,13 @@ double Mean(const std::vector<double>& values) {
   return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
 }
 
+// Of a run, given the time of one turn of each step.
+double TotalUs(const std::vector<Step>& steps, std::span<const double> steps_us) {
+  double total_us = 0;
+  for (size_t i = 0; i < steps.size(); ++i) total_us += steps[i].turns * steps_us[i];
+  return total_us;
+}
+
 // Where a workload has run with several schedules, only the fastest of them stays.
 std::vector<Record> FastestInside(std::vector<Record> records, const InsideTimes& inside_us) {
   std::erase_if(records, [&](const Record& record) {
@@ -98,7 +105,7 @@ std::optional<Finalist> Finals::MakeFinalist(std::string name, const Cover& cove
   });
   for (const Step& step : partition.steps) {
     const PlannedPoint& point = PointAt(plan.workloads[step.workload], SizesOf(step));
-    if (point.record) finalist.predicted_us += point.record->cost_us;
+    if (point.record) finalist.predicted_us += step.turns * point.record->cost_us;
   }
   return finalist;
 }
@@ -196,6 +203,7 @@ v1::ModelRound Finals::Describe(const std::vector<Finalist>& finalists) const {
       sent.set_schedule(plan.variants[plan.VariantFor(sizes)].schedule.ToString());
       sent.mutable_sizes()->insert(sizes.begin(), sizes.end());
       sent.mutable_tensors()->insert(step.tensors.begin(), step.tensors.end());
+      if (step.turns != 1) sent.set_turns(step.turns);
     }
     for (const auto& [name, part] : partition.parts) {
       v1::ModelRound::Part& sent = (*model.mutable_parts())[name];
@@ -251,7 +259,7 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
       continue;
     }
     // Medians do not add up, and a plan that was dropped early saw only part of the round.
-    const double scale = totals_us[f] / std::reduce(steps_us.begin(), steps_us.end());
+    const double scale = totals_us[f] / TotalUs(plan.partition.steps, steps_us);
     int position = 0;
     for (const int chosen : plan.cover) {
       const Option& option = alternatives_.options[chosen];
@@ -271,8 +279,8 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
           continue;
         }
         ratios[point].push_back(us / record->cost_us);
-        measured_us += us;
-        recorded_us += record->cost_us;
+        measured_us += step.turns * us;
+        recorded_us += step.turns * record->cost_us;
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/backends/backends.h"
+#include "compiler/graph/planning/turns.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
 
@@ -66,9 +67,8 @@ absl::StatusOr<Cut> CutForModels(const std::vector<std::string>& models,
     target = prepared.target.ToString();
     std::set<std::string> keys;
     for (const Scope& scope : scopes) {
-      WHET_ASSIGN_OR_RETURN(
-          const Alternatives alternatives,
-          FindAlternatives(prepared.model.program, prepared.model.dimensions, scope));
+      WHET_ASSIGN_OR_RETURN(const Alternatives alternatives,
+                            FindAlternatives(prepared.model, scope));
       const v1::LookupRequest build = RequestFor(alternatives, prepared.target);
       plan_keys.insert(build.plan_key());
       for (const v1::LookupRequest::Query& query : build.queries()) {

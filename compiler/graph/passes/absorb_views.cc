@@ -62,12 +62,17 @@ Stage Absorb(Stage stage, const StagesByName& known, const SymbolRanges& ranges)
 Stage WithoutRepetition(const Stage& stage, const SymbolRanges& ranges) {
   const std::set<Var> used = FreeVars(stage.body);
   LoopChange change;
+  bool may_be_empty = false;
   for (const Var& axis : stage.axes) {
-    if (!used.contains(axis) && !IsUnit(axis) && ProveNonNegative(axis.extent() - 1, ranges)) {
-      change.Replace(axis, {Var(axis.name(), 1)}, 0);
-    }
+    if (used.contains(axis) || IsUnit(axis) || axis.extent() == 0) continue;
+    const bool has_element = ProveNonNegative(axis.extent() - 1, ranges);
+    // A lookup could fail in a run that never needed it.
+    if (!has_element && Contains(stage.body, Op::kLookup)) continue;
+    may_be_empty = may_be_empty || !has_element;
+    change.Replace(axis, {Var(axis.name(), 1)}, 0);
   }
-  return ChangeLoops(stage, change);
+  Stage shrunk = ChangeLoops(stage, change);
+  return may_be_empty && !IsVerifiable(shrunk, ranges) ? stage : shrunk;
 }
 
 Program AbsorbPlainViews(Program program, const SymbolRanges& ranges) {

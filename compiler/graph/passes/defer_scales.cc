@@ -63,6 +63,18 @@ std::optional<Expr> ScaleAfterSum(const Expr& sum, const Stage& scaled) {
   return std::nullopt;
 }
 
+// Whether the stage's sum has a term at all sizes at which the stage has an element.
+bool HasTerms(const Stage& stage, const Extent& terms, SymbolRanges ranges) {
+  const Extent elements = ElementCount(stage.tensor.shape);
+  for (auto& [symbol, range] : ranges) {
+    if (range.lowest == 0 && range.highest > 0 &&
+        Substitute(elements, {.symbols = {{symbol, 0}}}) == 0) {
+      range.lowest = 1;
+    }
+  }
+  return ProveNonNegative(terms - 1, ranges) || std::ranges::count(stage.tensor.shape, terms) > 0;
+}
+
 }  // namespace
 
 Program DeferScales(Program program, const SymbolRanges& ranges) {
@@ -84,7 +96,7 @@ Program DeferScales(Program program, const SymbolRanges& ranges) {
     Stage& reader = program.stages[readers[name][0]];
     const StageInfo info = AnalyzeStage(reader, constants);
     // With no terms the sum is 0, and so is the total of a softmax.
-    if (!info.is_contraction() || !ProveNonNegative(CountOf(info.depth) - 1, ranges) ||
+    if (!info.is_contraction() || !HasTerms(reader, CountOf(info.depth), ranges) ||
         !TryInline(reader, {&stage}, ranges)) {
       continue;
     }

@@ -1,5 +1,6 @@
 #include "compiler/graph/passes/fold_indices.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "compiler/schedule/ir_queries.h"
@@ -10,12 +11,20 @@ namespace {
 // Well inside what an Index can hold, so that a product of two neither saturates nor wraps.
 constexpr int64_t kLargestFoldedValue = int64_t{1} << 30;
 
+// A run limits the sizes of its tensors, so an open range adds nothing to how large an index is.
+SymbolRanges WithoutOpenEnds(SymbolRanges ranges) {
+  for (auto& [symbol, range] : ranges) {
+    if (range.open()) range.highest = std::max<int64_t>(range.lowest, 1);
+  }
+  return ranges;
+}
+
 std::optional<Index> AsIndex(const Expr& expr, const SymbolRanges& ranges) {
   if (expr->type != Type::kI64 || (expr->op != Op::kIndex && expr->op != Op::kLiteral)) {
     return std::nullopt;
   }
   const Index index = expr->op == Op::kIndex ? expr->indices[0] : Index(expr->integer);
-  const Range range = NumericBounds(index, ranges);
+  const Range range = NumericBounds(index, WithoutOpenEnds(ranges));
   const bool small = range.lowest >= -kLargestFoldedValue && range.highest <= kLargestFoldedValue;
   return small && index.terms().size() <= 4 ? std::optional(index) : std::nullopt;
 }

@@ -137,6 +137,7 @@ std::string PlanKey(const Alternatives& alternatives) {
     const CoverProblem::Option& wiring = alternatives.problem.options[i];
     text += Cat(option.step ? option.step->workload : -1, option.last_resort ? "!" : " ",
                 wiring.output, "<", absl::StrJoin(wiring.inputs, ","), ";");
+    if (option.step && option.step->turns != 1) text += Cat(option.step->turns, " turns;");
   }
   text += absl::StrJoin(alternatives.without, ",");
   std::string digest(SHA256_DIGEST_LENGTH, '\0');

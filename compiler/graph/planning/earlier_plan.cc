@@ -79,7 +79,8 @@ std::optional<std::pair<int, Cover>> RecognizePlan(const Alternatives& alternati
     const StoredPlan& plan = plans[i].plan;
     const auto match = PlanMatcher(alternatives, plan).Match(HashOf(plans[i].key) == HashOf(key));
     if (!match || (closest && *closest <= match->first)) continue;
-    const Plan planned = PlanCover(alternatives, match->second, target, plan.records).plan;
+    const Plan planned =
+        PlanCover(alternatives, match->second, target, plan.records, FastAt::kTuningPoints).plan;
     const auto is_exact = [](const WorkloadPlan& w) { return w.match == Match::kExact; };
     if (!std::ranges::all_of(planned.workloads, is_exact)) continue;
     closest = match->first;

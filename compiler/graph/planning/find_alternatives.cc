@@ -316,11 +316,13 @@ void AddPoints(Alternatives& alternatives) {
 
 absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimensions& dimensions,
                                               const Scope& scope, const PassObserver& observer) {
-  SymbolRanges ranges;
-  for (const auto& [name, dimension] : dimensions) ranges.emplace(name, dimension.range);
+  // The model may have more, for its flow and its conditions. They have no bearing on a plan.
+  Dimensions used;
   for (const std::string& symbol : Symbols(graph)) {
-    if (!ranges.contains(symbol)) return BadInput("the dimension ", symbol, " has no range");
+    if (!dimensions.contains(symbol)) return BadInput("the dimension ", symbol, " has no range");
+    used.emplace(symbol, dimensions.at(symbol));
   }
+  const SymbolRanges ranges = RangesOf(used);
   for (const Operand& operand : graph.operands) {
     if (operand.constant && !std::ranges::all_of(operand.tensor.shape, &Extent::is_constant)) {
       return BadInput("the size of the constant ", operand.tensor.name,
@@ -331,7 +333,7 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
 
   const Program optimized = OptimizeGraph(graph, ranges, observer);
   Alternatives alternatives{
-      .prepack = PrepackOf(optimized), .dimensions = dimensions, .without = scope.without};
+      .prepack = PrepackOf(optimized), .dimensions = used, .without = scope.without};
   AlternativeFinder(optimized, ranges, scope, alternatives).Run();
   AddPoints(alternatives);
   return alternatives;

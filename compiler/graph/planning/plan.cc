@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/backends/backends.h"
 #include "compiler/graph/planning/dispatch.h"
+#include "compiler/graph/planning/far_sizes.h"
 #include "compiler/graph/planning/near_match.h"
 #include "compiler/schedule/space/space.h"
 #include "proto/status.h"
@@ -19,6 +21,10 @@ constexpr double kTrustedDistance = 1;
 // By the estimate, a borrowed schedule may be this much slower than the default.
 constexpr double kBorrowedSlack = 1.3;
 constexpr size_t kMaxBorrowAttempts = 4;
+// At a far size, the workloads that together take this share of the time may get a variant, if by
+// the estimate it takes at most the second share of their own time.
+constexpr double kShareWorthVariants = 0.85;
+constexpr double kWorthwhileVariant = 0.85;
 
 using Records = std::vector<const Record*>;
 
@@ -45,7 +51,7 @@ class WorkloadPlanner {
     }
   }
 
-  WorkloadPlan Make() {
+  void ChooseVariants() {
     if (layouts_.empty()) {
       Borrow();
     } else {
@@ -54,6 +60,27 @@ class WorkloadPlanner {
     const Landmark& first = landmarks_.front();
     plan_.weight_layout = SpaceAt(first.sizes).WeightLayout(plan_.variants[first.variant].schedule);
     FillUnmeasuredPoints();
+    spaces_.clear();
+  }
+
+  // With the variants so far.
+  double SecondsAt(const Sizes& sizes) {
+    const Space space(workload_.program, sizes, target_, workload_.without);
+    return space.Estimate(plan_.variants[NearestLandmark(sizes).variant].schedule);
+  }
+
+  void ConsiderFarSize(const Sizes& sizes) {
+    const Landmark& nearest = NearestLandmark(sizes);
+    if (SizeDistance(nearest.sizes, sizes) <= kTrustedDistance) return;
+    const Space& space = SpaceAt(sizes);
+    Schedule best = plan_.variants[nearest.variant].schedule;
+    const Schedule refitted = space.Refit(best);
+    if (space.Estimate(refitted) < kWorthwhileVariant * space.Estimate(best)) best = refitted;
+    landmarks_.push_back({sizes, VariantOf(best)});
+    spaces_.clear();
+  }
+
+  WorkloadPlan Finish() {
     auto regions = DivideSizes(landmarks_, static_cast<int>(plan_.variants.size()));
     for (size_t i = 0; i + 1 < regions.size(); ++i) plan_.variants[i].regions = regions[i];
     for (const TuningPoint& point : points_) {
@@ -132,6 +159,11 @@ class WorkloadPlanner {
     plan_.match = std::ranges::all_of(points_, measured) ? Match::kExact : Match::kNear;
   }
 
+  const Landmark& NearestLandmark(const Sizes& sizes) const {
+    return *std::ranges::min_element(
+        landmarks_, {}, [&](const Landmark& each) { return SizeDistance(each.sizes, sizes); });
+  }
+
   void Borrow() {
     const Sizes& sizes = Heaviest().sizes;
     const Space& space = SpaceAt(sizes);
@@ -195,6 +227,33 @@ class WorkloadPlanner {
   std::vector<Landmark> landmarks_;
   WorkloadPlan plan_;
 };
+
+// By workload. Null for a library call.
+using Planners = std::vector<std::unique_ptr<WorkloadPlanner>>;
+
+// Offers the model's heaviest workloads a variant for `model_sizes`.
+void PlanForFarSize(const Partition& partition, const Dimensions& dimensions,
+                    const Sizes& model_sizes, const Planners& planners) {
+  using Use = std::pair<int, Sizes>;
+  std::map<Use, double> turns;
+  for (const Step& step : partition.steps) {
+    if (planners[step.workload] == nullptr || !HasFreeSize(step, dimensions)) continue;
+    Sizes sizes;
+    for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
+    turns[{step.workload, sizes}] += step.turns;
+  }
+  std::multimap<double, Use, std::greater<>> slowest_first;
+  double total = 0;
+  for (const auto& [use, times] : turns) {
+    total += slowest_first.emplace(times * planners[use.first]->SecondsAt(use.second), use)->first;
+  }
+  double covered = 0;
+  for (const auto& [seconds, use] : slowest_first) {
+    if (covered >= kShareWorthVariants * total) break;
+    covered += seconds;
+    planners[use.first]->ConsiderFarSize(use.second);
+  }
+}
 
 // A library call serves all sizes, so it is the one that does best over those that were timed.
 WorkloadPlan PlanLibraryCall(const Workload& workload, const std::vector<TuningPoint>& points,
@@ -262,6 +321,28 @@ Records SortedRecords(std::span<const Record> records) {
   return sorted;
 }
 
+// For each workload, the records of its key or family and its backend, cheapest first.
+std::vector<Records> RelatedRecords(const Partition& partition, std::span<const Record> records) {
+  const size_t count = partition.workloads.size();
+  absl::flat_hash_map<std::string, std::vector<int>> by_key;
+  absl::flat_hash_map<std::string, std::vector<int>> by_family;
+  for (int i = 0; i < count; ++i) {
+    by_key[partition.workloads[i].key].push_back(i);
+    by_family[partition.workloads[i].family].push_back(i);
+  }
+  std::vector<Records> related(count);
+  for (const Record* record : SortedRecords(records)) {
+    const auto relate = [&](int i) {
+      if (partition.workloads[i].backend == record->schedule.backend) related[i].push_back(record);
+    };
+    for (const int i : by_family[record->family]) relate(i);
+    for (const int i : by_key[record->key]) {
+      if (partition.workloads[i].family != record->family) relate(i);
+    }
+  }
+  return related;
+}
+
 }  // namespace
 
 const char* MatchName(Match match) {
@@ -285,37 +366,32 @@ int WorkloadPlan::VariantFor(const Sizes& sizes) const {
 }
 
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
-              std::span<const Record> records, FastAt /*fast_at*/) {
+              std::span<const Record> records, FastAt fast_at) {
   const size_t count = partition.workloads.size();
-  absl::flat_hash_map<std::string, std::vector<int>> by_key;
-  absl::flat_hash_map<std::string, std::vector<int>> by_family;
-  for (int i = 0; i < count; ++i) {
-    by_key[partition.workloads[i].key].push_back(i);
-    by_family[partition.workloads[i].family].push_back(i);
-  }
-  std::vector<Records> related(count);
-  for (const Record* record : SortedRecords(records)) {
-    const auto relate = [&](int i) {
-      if (partition.workloads[i].backend == record->schedule.backend) related[i].push_back(record);
-    };
-    for (const int i : by_family[record->family]) relate(i);
-    for (const int i : by_key[record->key]) {
-      if (partition.workloads[i].family != record->family) relate(i);
-    }
-  }
+  const std::vector<Records> related = RelatedRecords(partition, records);
   std::vector<std::vector<TuningPoint>> points(count);
   for (const TuningPoint& point : TuningPoints(partition, dimensions)) {
     points[point.workload].push_back(point);
   }
   const std::vector<SymbolRanges> reach = ReachableSizes(partition, dimensions);
   NearMatches near(target);
+  Planners planners(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (!partition.workloads[i].IsGenerated()) continue;
+    planners[i] = std::make_unique<WorkloadPlanner>(partition.workloads[i], points[i], reach[i],
+                                                    target, related[i], near);
+    planners[i]->ChooseVariants();
+  }
+  if (fast_at == FastAt::kAllSizes) {
+    for (const Sizes& sizes : FarSizes(dimensions)) {
+      PlanForFarSize(partition, dimensions, sizes, planners);
+    }
+  }
   Plan plan;
   for (size_t i = 0; i < count; ++i) {
-    const Workload& workload = partition.workloads[i];
     plan.workloads.push_back(
-        workload.IsGenerated()
-            ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near).Make()
-            : PlanLibraryCall(workload, points[i], target, related[i]));
+        planners[i] ? planners[i]->Finish()
+                    : PlanLibraryCall(partition.workloads[i], points[i], target, related[i]));
   }
   return plan;
 }

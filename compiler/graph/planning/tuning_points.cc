@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/graph/planning/far_sizes.h"
 #include "compiler/graph/planning/plan.h"
 
 namespace whet {
@@ -15,6 +16,23 @@ constexpr int kMaxRungs = 5;
 constexpr double kRungRatio = 4;
 // With several ranges, the product of all their tops is seldom run and slow to time.
 constexpr double kJointTop = 0.75;
+// For a free dimension that comes without a typical size.
+constexpr int64_t kGuessedSize = 32;
+
+// The nearest allowed size that is no larger, or else the lowest.
+int64_t AllowedSize(const Dimension& dimension, int64_t size) {
+  const auto [lowest, highest] = dimension.range;
+  return lowest + (std::clamp(size, lowest, highest) - lowest) / dimension.step * dimension.step;
+}
+
+Dimensions WithGuesses(Dimensions dimensions) {
+  for (auto& [name, dimension] : dimensions) {
+    if (IsFree(dimension) && dimension.typical.empty()) {
+      dimension.typical = {AllowedSize(dimension, kGuessedSize)};
+    }
+  }
+  return dimensions;
+}
 
 // The size at `fraction` of a logarithmic scale. Between the ends, powers of two are preferred.
 int64_t RungOf(const Range& range, double fraction) {
@@ -28,7 +46,9 @@ int64_t RungOf(const Range& range, double fraction) {
 
 Sizes RungOfAll(const Dimensions& dimensions, double fraction) {
   Sizes sizes;
-  for (const auto& [name, dimension] : dimensions) sizes[name] = RungOf(dimension.range, fraction);
+  for (const auto& [name, dimension] : dimensions) {
+    sizes[name] = AllowedSize(dimension, RungOf(dimension.range, fraction));
+  }
   return sizes;
 }
 
@@ -48,7 +68,7 @@ std::vector<Sizes> Ladder(const Dimensions& dimensions, size_t workload_symbols)
   for (const auto& [name, dimension] : dimensions) {
     if (!corners || ladder.size() > kMaxRungs) break;
     ladder.push_back(RungOfAll(dimensions, 0));
-    ladder.back()[name] = dimension.range.highest;
+    ladder.back()[name] = AllowedSize(dimension, dimension.range.highest);
   }
   return ladder;
 }
@@ -107,24 +127,70 @@ WeightedSizes SampleSizes(const Dimensions& dimensions, size_t workload_symbols)
   return samples;
 }
 
+// Only the closed ranges that have no typical size get a ladder.
+WeightedSizes SampleFreeSizes(Dimensions dimensions, size_t workload_symbols) {
+  Dimensions unknown = dimensions;
+  std::erase_if(unknown, [](const auto& entry) { return !entry.second.typical.empty(); });
+  std::erase_if(dimensions, [](const auto& entry) { return entry.second.typical.empty(); });
+  const std::vector<Sizes> typical = TypicalSizes(dimensions);
+  WeightedSizes samples;
+  for (const auto& [rung, weight] : SampleSizes(unknown, workload_symbols)) {
+    for (Sizes sizes : typical) {
+      sizes.insert(rung.begin(), rung.end());
+      samples[sizes] += weight / static_cast<double>(typical.size());
+    }
+  }
+  return samples;
+}
+
+std::set<std::string> ModelSymbolsOf(const Step& step) {
+  std::set<std::string> symbols;
+  for (const auto& [name, extent] : step.sizes) extent.CollectSymbols(symbols);
+  return symbols;
+}
+
 }  // namespace
+
+bool HasFreeSize(const Step& step, const Dimensions& dimensions) {
+  return std::ranges::any_of(ModelSymbolsOf(step), [&](const std::string& symbol) {
+    return IsFree(dimensions.at(symbol));
+  });
+}
+
+std::vector<Sizes> FarSizes(const Dimensions& dimensions) {
+  constexpr int64_t kFar = 8;
+  const auto is_free = [](const auto& entry) { return IsFree(entry.second); };
+  if (std::ranges::none_of(dimensions, is_free)) return {};
+  Sizes shorter = CommonestSizes(dimensions);
+  Sizes batched = shorter;
+  Sizes longer = shorter;
+  for (const auto& [name, dimension] : dimensions) {
+    const int64_t usual = shorter.at(name);
+    if (!IsFree(dimension)) continue;
+    shorter[name] = AllowedSize(dimension, (usual + kFar - 1) / kFar);
+    const int64_t larger = std::min(usual, Range::kOpen / kFar) * kFar;
+    (usual == 1 ? batched : longer)[name] = AllowedSize(dimension, larger);
+  }
+  return {shorter, batched, longer};
+}
 
 WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
   if (step.sizes.empty()) return {{Sizes(), step.turns}};
-  std::set<std::string> symbols;
-  for (const auto& [name, extent] : step.sizes) extent.CollectSymbols(symbols);
   Dimensions varying;
   Sizes fixed;
-  for (const std::string& symbol : symbols) {
+  for (const std::string& symbol : ModelSymbolsOf(step)) {
     const Dimension& dimension = dimensions.at(symbol);
-    if (dimension.range.lowest < dimension.range.highest) {
+    if (dimension.range.lowest < dimension.range.highest || IsFree(dimension)) {
       varying.emplace(symbol, dimension);
     } else {
       fixed.emplace(symbol, dimension.range.lowest);
     }
   }
+  const WeightedSizes samples = HasFreeSize(step, dimensions)
+                                    ? SampleFreeSizes(WithGuesses(varying), step.sizes.size())
+                                    : SampleSizes(varying, step.sizes.size());
   WeightedSizes result;
-  for (const auto& [sample, weight] : SampleSizes(varying, step.sizes.size())) {
+  for (const auto& [sample, weight] : samples) {
     Sizes model_sizes = fixed;
     model_sizes.insert(sample.begin(), sample.end());
     Sizes sizes;
@@ -135,7 +201,7 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
 }
 
 Sizes CommonestSizes(const Dimensions& dimensions) {
-  const std::vector<Sizes> typical = TypicalSizes(dimensions);
+  const std::vector<Sizes> typical = TypicalSizes(WithGuesses(dimensions));
   if (!typical.empty()) return typical[typical.size() / 2];
   const std::vector<Sizes> ladder = Ladder(dimensions, 1);
   return ladder[ladder.size() / 2];
