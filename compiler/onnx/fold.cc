@@ -1,6 +1,7 @@
 #include "compiler/onnx/fold.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "compiler/onnx/shapes.h"
@@ -176,17 +177,43 @@ Folded FoldComparison(Op op, const Index& gap, const SymbolRanges& ranges) {
   return holds(-slack - 1) ? Folded(BoolLiteral(false)) : std::nullopt;
 }
 
+// Integers truncate, and give 0 where they divide by 0.
+Folded DivideIntegers(Op op, Type type, const Index& x, const Index& y,
+                      const SymbolRanges& ranges) {
+  if (!ProveNonNegative(y, ranges)) return std::nullopt;
+  const Index defined = Least(y, 1, ranges);
+  if (const std::optional<Extent> exact = DivideExactly(x, y)) {
+    return FromRatio(type, {op == Op::kDiv ? *exact * defined : 0});
+  }
+  const auto divide = [&](const Index& dividend) {
+    return (op == Op::kDiv ? FloorDiv : FloorMod)(Greatest(dividend, 0, ranges),
+                                                  Greatest(y, 1, ranges));
+  };
+  const Index below = ProveNonNegative(x, ranges) ? 0 : divide(-x);
+  return FromRatio(type, {(divide(x) - below) * defined});
+}
+
 Folded DivideSymbols(Op op, Type type, const Index& x, const Index& y, const SymbolRanges& ranges) {
+  if (!IsFloat(type)) return DivideIntegers(op, type, x, y, ranges);
   if (!ProveNonNegative(y - 1, ranges)) return std::nullopt;
   if (const std::optional<Extent> exact = DivideExactly(x, y)) {
     return FromRatio(type, {op == Op::kDiv ? *exact : 0});
   }
-  if (IsFloat(type)) {
-    if (op == Op::kRem || !y.is_constant()) return std::nullopt;
-    return FromRatio(type, {x, y.constant_term()});
-  }
-  if (!ProveNonNegative(x, ranges)) return std::nullopt;
-  return FromRatio(type, {op == Op::kDiv ? FloorDiv(x, y) : FloorMod(x, y)});
+  if (op == Op::kRem || !y.is_constant()) return std::nullopt;
+  return FromRatio(type, {x, y.constant_term()});
+}
+
+// A float such as n / 3 has been rounded. That makes no difference to the floor of a result that is
+// whole only if n / 3 was exact. But n / 49 * 49 can be just under n.
+bool MayMissAWholeNumber(Op op, const Ratio& a, const Ratio& b) {
+  const auto is_exact = [](const Ratio& r) { return std::has_single_bit<uint64_t>(r.denominator); };
+  const auto only_shifts = [](const Ratio& r) {
+    return std::has_single_bit<uint64_t>(std::abs(r.numerator.AsConstant().value_or(0)));
+  };
+  if (!IsBinary(op) || (is_exact(a) && is_exact(b))) return false;
+  if (!is_exact(a) && !is_exact(b)) return op >= Op::kAdd && op <= Op::kRem;
+  if (op == Op::kMul) return !only_shifts(is_exact(a) ? a : b);
+  return (op == Op::kDiv || op == Op::kRem) && !is_exact(b);
 }
 
 Folded FoldSymbols(Op op, const Expr& a, const Expr& b, const SymbolRanges& ranges) {
@@ -195,6 +222,7 @@ Folded FoldSymbols(Op op, const Expr& a, const Expr& b, const SymbolRanges& rang
   if (!left || !right || left->numerator.overflowed() || right->numerator.overflowed()) {
     return std::nullopt;
   }
+  if (MayMissAWholeNumber(op, *left, *right)) return std::nullopt;
   const Type type = a->type;
   const auto& [numerator, denominator] = *left;
   const int64_t common = denominator * right->denominator;
@@ -254,7 +282,6 @@ class Folder {
     return true;
   }
 
- private:
   Folded Fold(const Expr& expr) {
     if (--steps_left_ < 0) return std::nullopt;
     if (expr->op == Op::kLiteral) return expr;
@@ -271,6 +298,7 @@ class Folder {
     return b ? Apply(expr->op, *a, *b) : std::nullopt;
   }
 
+ private:
   Index AtCurrentPosition(const Index& index) const { return Substitute(index, position_); }
 
   Folded Apply(Op op, const Expr& a, const Expr& b) const {
@@ -346,6 +374,11 @@ std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const ElementDefi
     return std::nullopt;
   }
   return elements;
+}
+
+std::optional<Expr> FoldElement(const Expr& element, const ElementDefinition& definition,
+                                const SymbolRanges& ranges) {
+  return Folder(definition, ranges).Fold(element);
 }
 
 std::optional<Extent> AsExtent(const Expr& element) {

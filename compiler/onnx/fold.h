@@ -22,6 +22,10 @@ using ElementDefinition =
 std::optional<std::vector<Expr>> FoldStage(const Stage& stage, const ElementDefinition& definition,
                                            const SymbolRanges& ranges);
 
+// The same for one expression without variables.
+std::optional<Expr> FoldElement(const Expr& element, const ElementDefinition& definition,
+                                const SymbolRanges& ranges);
+
 // A known element as an extent, if it is a whole number. Large ones saturate at Index::kLimit.
 std::optional<Extent> AsExtent(const Expr& element);
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "compiler/ir/limits.h"
-#include "compiler/onnx/fold.h"
+#include "compiler/onnx/computed/elements.h"
 
 namespace whet::importer {
 namespace {
@@ -24,7 +24,9 @@ Node::Node(const FileNode& node, int64_t opset, std::vector<std::optional<Tensor
       outputs_(node.outputs.size()),
       builder_(builder) {}
 
-const std::string& Node::name() const { return node_.name.empty() ? FirstOutput(node_) : node_.name; }
+const std::string& Node::name() const {
+  return node_.name.empty() ? FirstOutput(node_) : node_.name;
+}
 
 std::string Node::PartName(std::string_view role) const {
   return Cat(FirstOutput(node_), "/", role);
@@ -50,18 +52,12 @@ std::vector<Tensor> Node::inputs() const {
 
 absl::StatusOr<std::vector<Expr>> Node::Known(int position) const {
   const Tensor& tensor = input(position);
+  if (auto elements = DerivedElements(builder_, tensor)) return *std::move(elements);
   const std::string name = Quoted(node_.inputs[position]);
-  const Facts& facts = builder_.facts(tensor);
-  if (facts.elements) return *facts.elements;
-  if (facts.array) {
-    if (facts.array->size() > kMaxNodeArity) return BadInput(name, " has too many elements");
-    std::vector<Expr> elements;
-    while (std::optional<Expr> element = builder_.Known(tensor, std::ssize(elements))) {
-      elements.push_back(*std::move(element));
-    }
-    return elements;
+  if (NumericBounds(ElementCount(tensor.shape), ranges()).lowest > kMaxNodeArity) {
+    return BadInput(name, " has too many elements");
   }
-  if (facts.constant) {
+  if (builder_.facts(tensor).constant) {
     return BadInput(name, " must be known when compiling, but cannot be worked out. If it depends ",
                     "on a range, give that dimension one size with --dim NAME=N");
   }
@@ -69,17 +65,12 @@ absl::StatusOr<std::vector<Expr>> Node::Known(int position) const {
                   "it a constant, or cut the model before this node with --outputs");
 }
 
-absl::StatusOr<Shape> Node::Extents(int position) const { return Integers(position); }
+absl::StatusOr<Shape> Node::Extents(int position) const {
+  return ElementsAsExtents(builder_, input(position), Reading::kSize);
+}
 
 absl::StatusOr<Shape> Node::Integers(int position) const {
-  WHET_ASSIGN_OR_RETURN(const std::vector<Expr> elements, Known(position));
-  Shape extents;
-  for (const Expr& element : elements) {
-    std::optional<Extent> extent = AsExtent(element);
-    if (!extent) return BadInput(Quoted(node_.inputs[position]), " must hold whole numbers");
-    extents.push_back(*std::move(extent));
-  }
-  return extents;
+  return ElementsAsExtents(builder_, input(position), Reading::kSigned);
 }
 
 absl::StatusOr<std::vector<double>> Node::Reals(int position) const {
@@ -99,7 +90,7 @@ absl::StatusOr<std::optional<Shape>> Node::List(const std::string& attribute, in
                                                 int since) {
   if (has_input(position)) {
     if (opset_ < since) return BadInput(attribute, " is an input only from opset ", since);
-    WHET_ASSIGN_OR_RETURN(Shape extents, Extents(position));
+    WHET_ASSIGN_OR_RETURN(Shape extents, Integers(position));
     return std::optional(std::move(extents));
   }
   const auto values = opset_ < since ? Find<std::vector<int64_t>>(attribute) : std::nullopt;
@@ -207,7 +198,11 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Node::Finish(const absl::Stat
 }
 
 absl::StatusOr<int> NormalizeAxis(const Extent& axis, int rank) {
-  const int64_t value = axis.AsConstant().value_or(rank);
+  if (!axis.is_constant()) {
+    return BadInput("an axis must be known when compiling, but this one is ", axis.ToString(),
+                    ". Make it a constant, or cut the model before this node with --outputs");
+  }
+  const int64_t value = axis.constant_term();
   if (value < -rank || value >= rank) {
     return BadInput("there is no axis ", axis.ToString(), " at rank ", rank);
   }

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/onnx/computed/elements.h"
 #include "compiler/onnx/fold.h"
 #include "compiler/onnx/operators/operators.h"
+#include "compiler/onnx/operators/view/view.h"
 
 namespace whet::importer {
 namespace {
@@ -41,7 +43,7 @@ absl::Status ImportConstant(Node& node) {
 }
 
 absl::Status ImportConstantOfShape(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Shape shape, node.Extents(0));
+  WHET_ASSIGN_OR_RETURN(const Shape shape, ReadSizes(node, 0));
   WHET_ASSIGN_OR_RETURN(const Array value,
                         node.Find<StoredTensor>("value").value_or(Array(Type::kF32, {1})));
   if (value.size() != 1) return BadInput("its value must have one element");
@@ -52,42 +54,94 @@ absl::Status ImportConstantOfShape(Node& node) {
   });
 }
 
-absl::StatusOr<Extent> RangeLength(const Node& node, const std::vector<Expr>& given) {
-  const Expr& delta = given[2];
-  if (delta->op != Op::kLiteral || IsLiteral(delta, 0)) {
-    return BadInput("the step must be a constant other than 0");
+// The inputs of Range, where they can be worked out without a new symbol.
+struct Progression {
+  std::optional<Expr> start;
+  std::optional<Expr> limit;
+  std::optional<Expr> step;
+};
+
+std::optional<Expr> DerivedScalar(const Node& node, int position) {
+  const auto elements = DerivedElements(node.builder(), node.input(position));
+  return elements ? std::optional(elements->front()) : std::nullopt;
+}
+
+std::optional<Extent> WholeValue(const std::optional<Expr>& value) {
+  const std::optional<Extent> extent = value ? AsExtent(*value) : std::nullopt;
+  return extent && !extent->overflowed() ? extent : std::nullopt;
+}
+
+bool IsFixed(const std::optional<Expr>& value) { return value && (*value)->op == Op::kLiteral; }
+
+// The number of steps that start short of the limit.
+Expr StepsToLimit(const Expr& start, const Expr& limit, const Expr& step) {
+  if (IsFloat(step->type)) {
+    const Expr steps = Cast(Type::kF64, limit - start) / Cast(Type::kF64, step);
+    return Cast(Type::kI64, Unary(Op::kCeil, steps));
   }
-  if (IsFloat(delta->type) && given[0]->op == Op::kLiteral && given[1]->op == Op::kLiteral) {
-    const double length = std::ceil((given[1]->real - given[0]->real) / delta->real);
+  const Expr wide = Cast(Type::kI64, step);
+  const Expr gap = Cast(Type::kI64, limit) - Cast(Type::kI64, start);
+  const Expr rest = Binary(Op::kRem, gap, wide);
+  const Expr zero = Like(wide, 0);
+  const Expr one_more =
+      Select(Binary(Op::kLt, zero, wide), Binary(Op::kLt, zero, rest), Binary(Op::kLt, rest, zero));
+  return gap / wide + Cast(Type::kI64, one_more);
+}
+
+absl::StatusOr<Extent> ComputedScalar(Node& node, std::string_view role, const Expr& value) {
+  const Tensor scalar = node.Stage(role, Type::kI64, {}, [&](const Indices&) { return value; });
+  WHET_RETURN_IF_ERROR(node.failure());
+  WHET_ASSIGN_OR_RETURN(const Shape size,
+                        ElementsAsExtents(node.builder(), scalar, Reading::kSize));
+  return size[0];
+}
+
+absl::StatusOr<Extent> ComputedRangeLength(Node& node, const Progression& known) {
+  const Expr step = Load(node.input(2), {});
+  if (!IsFixed(known.step)) {
+    const Expr moves = Unary(Op::kNot, Binary(Op::kEq, step, Like(step, 0)));
+    WHET_ASSIGN_OR_RETURN(const Extent flag, ComputedScalar(node, "moves", moves));
+    node.builder().AddCondition(
+        {flag - 1, {{"the step", flag}}, Cat("must not be 0 for ", Escaped(node.name()))});
+  }
+  const Expr steps = StepsToLimit(Load(node.input(0), {}), Load(node.input(1), {}), step);
+  return ComputedScalar(node, "length", Binary(Op::kMax, steps, Like(steps, 0)));
+}
+
+absl::StatusOr<Extent> RangeLength(Node& node, const Progression& known) {
+  if (known.step && IsLiteral(*known.step, 0)) return BadInput("the step must not be 0");
+  if (IsFixed(known.start) && IsFixed(known.limit) && IsFixed(known.step) &&
+      IsFloat(node.input(0).type)) {
+    const double length =
+        std::ceil(((*known.limit)->real - (*known.start)->real) / (*known.step)->real);
     return Extent(std::max<int64_t>(Literal(Type::kI64, length)->integer, 0));
   }
-  const std::optional<Extent> start = AsExtent(given[0]);
-  const std::optional<Extent> limit = AsExtent(given[1]);
-  const std::optional<Extent> step = AsExtent(delta);
-  if (!start || !limit || !step) {
-    return BadInput("a range that depends on a dimension must be of whole numbers");
+  const std::optional<Extent> start = WholeValue(known.start);
+  const std::optional<Extent> step = WholeValue(known.step);
+  if (start == 0 && step == 1 && IsWholeNumber(node.builder(), node.input(1))) {
+    // The length is the limit itself, which other shapes may be made of too.
+    WHET_ASSIGN_OR_RETURN(const Shape limit, node.Integers(1));
+    return PositivePart(node.builder(), limit[0]);
   }
-  if (start->overflowed() || limit->overflowed()) return BadInput("the range is too large");
+  const std::optional<Extent> limit = WholeValue(known.limit);
+  if (!start || !limit || !step || !step->is_constant()) return ComputedRangeLength(node, known);
   const int64_t sign = step->constant_term() > 0 ? 1 : -1;
-  return Greatest(CeilDiv((*limit - *start) * sign, *step * sign), 0, node.ranges());
+  return PositivePart(node.builder(), CeilDiv((*limit - *start) * sign, *step * sign));
 }
 
 absl::Status ImportRange(Node& node) {
   node.Ignore("stash_type");
-  std::vector<Expr> given;
-  for (int position = 0; position < 3; ++position) {
-    WHET_ASSIGN_OR_RETURN(const std::vector<Expr> elements, node.Known(position));
-    if (elements.size() != 1) return BadInput("its inputs must be scalars");
-    given.push_back(elements[0]);
-  }
-  WHET_ASSIGN_OR_RETURN(const Extent length, RangeLength(node, given));
+  if (!std::ranges::all_of(node.inputs(), IsSingle)) return BadInput("its inputs must be scalars");
+  const Progression known{DerivedScalar(node, 0), DerivedScalar(node, 1), DerivedScalar(node, 2)};
+  WHET_ASSIGN_OR_RETURN(const Extent length, RangeLength(node, known));
   const Type type = node.input(0).type;
   return node.Result(type, {length}, [&](const Indices& at) {
-    const std::optional<Extent> start = AsExtent(given[0]);
-    const std::optional<Extent> step = AsExtent(given[2]);
+    const std::optional<Extent> start = WholeValue(known.start);
+    const std::optional<Extent> step = WholeValue(known.step);
     if (!IsFloat(type) && start && step) return Number(type, *start + at[0] * *step);
     const Type wide = Computed(type);
-    return Cast(wide, given[0]) + Number(wide, at[0]) * Cast(wide, given[2]);
+    return Cast(wide, known.start.value_or(Load(node.input(0), {}))) +
+           Number(wide, at[0]) * Cast(wide, known.step.value_or(Load(node.input(2), {})));
   });
 }
 

@@ -66,6 +66,18 @@ std::optional<Quantized> RearrangedIntegers(Node& node, const Tensor& x, const S
   return moved;
 }
 
+bool DividesBySymbol(const Index& index) {
+  for (const Index::Term& term : index.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      if (atom->is_division() && !atom->b.is_constant()) return true;
+      if (atom->has_operands() && (DividesBySymbol(atom->a) || DividesBySymbol(atom->b))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::Status RearrangedResult(Node& node, const Shape& shape, const Rearrangement& element,
@@ -76,6 +88,28 @@ absl::Status RearrangedResult(Node& node, const Shape& shape, const Rearrangemen
     node.result_facts(position).quantized = RearrangedIntegers(node, x, shape, element);
   }
   return absl::OkStatus();
+}
+
+absl::Status MovedResult(Node& node, const Shape& shape, const IndexMap& source, Inside inside,
+                         int position) {
+  const auto element = [&](const Tensor& x, const Indices& at, const Expr& zero) {
+    return inside == Inside::kAlways ? Read(x, source(at)) : GuardedRead(node, x, source(at), zero);
+  };
+  return RearrangedResult(node, shape, element, position);
+}
+
+Expr GuardedRead(const Node& node, const Tensor& x, const Indices& at, const Expr& zero) {
+  Indices inside;
+  Indices filled;
+  for (size_t i = 0; i < at.size(); ++i) {
+    inside.insert(inside.end(), {at[i], x.shape[i] - 1 - at[i]});
+    filled.push_back(x.shape[i] - 1);
+  }
+  const auto proved = [&](const Index& slack) { return ProveNonNegative(slack, node.ranges()); };
+  std::erase_if(inside, proved);
+  std::erase_if(filled, proved);
+  const Expr element = When(inside, Read(x, at), zero);
+  return std::ranges::any_of(at, DividesBySymbol) ? When(filled, element, zero) : element;
 }
 
 Tensor RearrangedStage(Node& node, std::string_view role, const Tensor& x, const Shape& shape,

@@ -1,0 +1,25 @@
+// Operators that only move elements, to places that follow from shapes and attributes.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/onnx/node.h"
+
+namespace whet::importer {
+
+absl::Status ImportConcat(Node& node);
+absl::Status ImportFlatten(Node& node);
+absl::Status ImportPad(Node& node);
+absl::Status ImportReshape(Node& node);
+absl::Status ImportSlice(Node& node);
+absl::Status ImportSplit(Node& node);
+absl::Status ImportSqueeze(Node& node);
+absl::Status ImportUnsqueeze(Node& node);
+
+// The elements of an input, each of which is required to be 0 or more.
+absl::StatusOr<Shape> ReadSizes(Node& node, int position);
+
+// Exporters write "to the end" as the largest i64. This brings such a constant down to one that can
+// be computed with, and is still beyond the end of any axis.
+Index WithinReach(const Index& position);
+
+}  // namespace whet::importer
