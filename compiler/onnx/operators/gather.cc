@@ -6,6 +6,7 @@
 #include "compiler/onnx/fold.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/rearrange.h"
+#include "compiler/onnx/operators/view/view.h"
 
 namespace whet::importer {
 namespace {
@@ -57,7 +58,7 @@ absl::Status RequireRoomForIndex(Node& node, const Extent& extent) {
   if (needed.constant_term() > std::min(range.highest, kMaxTensorElements)) {
     return BadInput("the index ", index, " is outside an axis of ", extent.ToString());
   }
-  if (!range.open()) return absl::OkStatus();
+  if (!IsFreeExtent(node, extent)) return absl::OkStatus();
   return AtLeast(node, extent, needed, "the length of the axis").status();
 }
 

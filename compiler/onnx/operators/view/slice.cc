@@ -92,7 +92,7 @@ class AxisSlicer {
     const Index end = Between(step > 0 ? 0 : -1, to, last);
     // A start past the end needs no clamping to give nothing. Without it, x[1:] has the length of
     // x[:-1] even where x may be empty.
-    const bool may_pass = step > 0 && (IsOpen() || node_.builder().IsComputed(extent_));
+    const bool may_pass = step > 0 && IsFreeExtent(node_, extent_);
     const Index start = may_pass ? Greatest(from, 0, ranges()) : Between(0, from, last);
     const Extent count = Greatest(CeilDiv((end - start) * sign, step * sign), 0, ranges());
     if (IsTractable(count)) return {start, step, Simplified(node_, count)};

@@ -2,6 +2,7 @@
 #include "compiler/onnx/operators/view/view.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/onnx/computed/elements.h"
 #include "compiler/onnx/conditions.h"
@@ -109,6 +110,16 @@ absl::Status ImportSpaceToDepth(Node& node) {
 }
 
 }  // namespace
+
+bool IsFreeExtent(const Node& node, const Extent& extent) {
+  std::set<std::string> symbols;
+  extent.CollectSymbols(symbols);
+  return std::ranges::any_of(symbols, [&](const std::string& symbol) {
+    const Dimension& dimension = node.builder().dimensions().at(symbol);
+    return dimension.range.open() || dimension.capped || dimension.definition ||
+           node.builder().IsComputed(Index::Symbol(symbol));
+  });
+}
 
 Index WithinReach(const Index& position) {
   constexpr int64_t kBeyondAnyAxis = int64_t{1} << 48;

@@ -18,6 +18,9 @@ absl::Status ImportUnsqueeze(Node& node);
 // The elements of an input, each of which is required to be 0 or more.
 absl::StatusOr<Shape> ReadSizes(Node& node, int position);
 
+// Whether the extent depends on a size to which the user has given no closed range.
+bool IsFreeExtent(const Node& node, const Extent& extent);
+
 // Exporters write "to the end" as the largest i64. This brings such a constant down to one that can
 // be computed with, and is still beyond the end of any axis.
 Index WithinReach(const Index& position);

@@ -333,12 +333,12 @@ TEST(Shapes, MayComeFromAnElementOfARange) {
   EXPECT_THAT(ValuesOf(ValueOf(RunModel(model, {{"x", Counting({3})}}))[0]), ElementsAre(0, 1));
 }
 
-TEST(Shapes, MustNotDependOnData) {
+TEST(Shapes, MayDependOnData) {
   const OnnxModel model = OnnxModel()
-                              .Input("shape", Type::kI64, {2})
+                              .Feed("shape", I64({3, 2}))
                               .Node("ConstantOfShape", {"shape"}, {"y"})
                               .Output("y");
-  EXPECT_THAT(model.Import(), FailsWith("depends on the model's inputs"));
+  EXPECT_THAT(model.Run().shape(), ElementsAre(3, 2));
 }
 
 TEST(Weights, AreMatchedByPlaceEvenIfTheExporterMergedThem) {
