@@ -29,6 +29,7 @@ PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/cli
 MAY_INCLUDE = {
     "proto/": (),
     **layers("compiler/runtime", "compiler/runtime/libraries", base=()),
+    "compiler/runtime/opaque": ("compiler/runtime/call.h",),
     **layers("compiler/ir", "compiler/ir/text", base=("proto/status.h",)),
     "compiler/ir/reference": ("proto/status.h", "compiler/ir"),
     "compiler/onnx/": IR,

@@ -9,6 +9,15 @@
 extern "C" {
 #endif
 
+void WhetOpaqueAccumulate(struct WhetCall* call);
+void WhetOpaqueCompact(struct WhetCall* call);
+void WhetOpaqueFourier(struct WhetCall* call);
+void WhetOpaqueRandom(struct WhetCall* call);
+void WhetOpaqueScatter(struct WhetCall* call);
+void WhetOpaqueSuppress(struct WhetCall* call);
+void WhetOpaqueTopK(struct WhetCall* call);
+void WhetOpaqueUnique(struct WhetCall* call);
+
 // The routine that an OpaqueCall names "TopK" has the symbol WhetOpaqueTopK. Returns that symbol's
 // function, or null. Compiled models link to the symbols, and do not have this.
 WhetKernel WhetFindOpaque(const char* routine);
