@@ -210,14 +210,22 @@ def tanh_gelu(x):
 def every_magnitude():
     bits = np.arange(0, 1 << 32, 100_003).astype(np.uint32).view(np.float32)
     near_one = 1 + np.arange(-200, 200) * 2.0**-23
-    return f32([*bits, *np.linspace(-110, 110, 8001), *near_one, 0, INF, -INF])
+    return f32([*bits, *np.linspace(-110, 110, 8001), *near_one, *-near_one, 0, INF, -INF])
 
 
 # The node, its value, and the relative error that docs/operators.md states.
 FUNCTIONS = [
     ("Abs(x)", np.abs, 0),
+    ("Acos(x)", np.arccos, 1e-6),
+    ("Acosh(x)", np.arccosh, 1e-6),
+    ("Asin(x)", np.arcsin, 1e-6),
+    ("Asinh(x)", np.arcsinh, 1e-6),
+    ("Atan(x)", np.arctan, 1e-6),
+    ("Atanh(x)", np.arctanh, 1e-6),
     ("Ceil(x)", np.ceil, 0),
+    ("Celu<alpha=1.5>(x)", lambda x: np.where(x < 0, 1.5 * np.expm1(x / 1.5), x), 1e-6),
     ("Cos(x)", np.cos, 1e-6),
+    ("Cosh(x)", np.cosh, 1e-6),
     ("Elu<alpha=1.5>(x)", lambda x: np.where(x < 0, 1.5 * np.expm1(x), x), 1e-6),
     ("Erf(x)", erf, 1e-6),
     ("Exp(x)", np.exp, 1e-6),
@@ -226,6 +234,8 @@ FUNCTIONS = [
     ('Gelu<approximate="tanh">(x)', tanh_gelu, 3e-5),
     ("LeakyRelu<alpha=0.25>(x)", lambda x: np.where(x < 0, x / 4, x), 1e-6),
     ("Log(x)", np.log, 1e-6),
+    ("Mean(x, x, x)", lambda x: x, 1e-6),
+    ("Mish(x)", lambda x: x * np.tanh(np.logaddexp(x, 0)), 1e-6),
     ("Neg(x)", np.negative, 0),
     ("Pow(x, three)", lambda x: x**3, 1e-6),
     ("Pow(x, fraction)", lambda x: x**1.75, 1e-6),
@@ -233,13 +243,19 @@ FUNCTIONS = [
     ("Reciprocal(x)", np.reciprocal, 1e-6),
     ("Relu(x)", lambda x: np.maximum(x, 0), 0),
     ("Round(x)", np.round, 0),
+    ("Selu<alpha=1.5, gamma=3.0>(x)", lambda x: 3 * np.where(x < 0, 1.5 * np.expm1(x), x), 1e-6),
+    ("Shrink<bias=0.5>(x)", lambda x: np.where(np.abs(x) > 0.5, x - np.sign(x) / 2, 0), 1e-6),
     ("Sigmoid(x)", sigmoid, 1e-6),
     ("Sign(x)", np.sign, 0),
     ("Sin(x)", np.sin, 1e-6),
+    ("Sinh(x)", np.sinh, 1e-6),
     ("Softplus(x)", lambda x: np.logaddexp(x, 0), 1e-6),
+    ("Softsign(x)", lambda x: x / (1 + np.abs(x)), 1e-6),
     ("Sqrt(x)", np.sqrt, 1e-6),
     ("Swish(x)", lambda x: x * sigmoid(x), 1e-6),
+    ("Tan(x)", np.tan, 1e-6),
     ("Tanh(x)", np.tanh, 1e-6),
+    ("ThresholdedRelu(x)", lambda x: np.where(x > 1, x, 0), 0),
 ]
 
 
@@ -283,6 +299,61 @@ def test_doubles_keep_their_accuracy_too():
     np.testing.assert_allclose(got["y_soft"], np.logaddexp(x, 0), rtol=1e-14)
     np.testing.assert_allclose(got["y_elu"], np.where(x < 0, np.expm1(x), x), rtol=1e-14)
     np.testing.assert_allclose(got["y_gelu"], x / 2 * erfc(-x / math.sqrt(2)), rtol=1e-12)
+
+
+def test_doubles_keep_their_accuracy_in_the_trigonometric_and_hyperbolic_functions():
+    sizes = [1e-200, 1e-9, 0.3, 1 - 1e-12, 1, 1 + 1e-12, 19, 21, 710.4, 1e9, 1.1e9, 1e200, 1.7e308]
+    x = np.array([*sizes, *np.negative(sizes)])
+    functions = {
+        "Acos": np.arccos,
+        "Acosh": np.arccosh,
+        "Asin": np.arcsin,
+        "Asinh": np.arcsinh,
+        "Atanh": np.arctanh,
+        "Cosh": np.cosh,
+        "Sinh": np.sinh,
+        "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    }
+    got = run(" ".join(f"y{name} = {name}(x)" for name in functions), {"x": x})
+    for name, function in functions.items():
+        np.testing.assert_allclose(got[f"y{name}"], function(x), 1e-14, 1e-300, err_msg=name)
+
+
+def test_half_powers_are_those_of_the_c_library_at_zeros_and_infinities():
+    nodes = "y_root = Pow(x, half) y_inverse = Pow(x, less)"
+    got = run(nodes, {"x": f32([-0.0, 0, -INF, INF, -4, 4])}, half=f32(0.5), less=f32(-0.5))
+    assert_array_equal(got["y_root"], [0, 0, INF, INF, NAN, 2])
+    assert not np.signbit(got["y_root"][0])
+    assert_array_equal(got["y_inverse"], [INF, INF, 0, 0, NAN, 0.5])
+
+
+def test_norms_neither_overflow_nor_vanish_on_the_way():
+    sizes = 10.0 ** np.arange(-35, 38)[:, None]
+    x = f32(np.random.default_rng(0).uniform(-1, 1, (1, len(sizes), 7)) * sizes)
+    nodes = """y_one = LpNormalization<p=1>(x) y_two = LpNormalization(x)
+               y_global = GlobalLpPool<p=3>(x) y_pool = LpPool<kernel_shape=[7], p=20>(x)
+               y_standard = MeanVarianceNormalization<axes=[2]>(x)"""
+    got = run(nodes, {"x": x})
+    wide = x.astype(np.float64)
+
+    def norm(p):
+        return np.linalg.norm(wide / sizes, p, 2, keepdims=True) * sizes
+
+    centred = wide - wide.mean(2, keepdims=True)
+    np.testing.assert_allclose(got["y_one"], wide / norm(1), 1e-6)
+    np.testing.assert_allclose(got["y_two"], wide / norm(2), 1e-6)
+    np.testing.assert_allclose(got["y_global"], norm(3), 1e-6)
+    np.testing.assert_allclose(got["y_pool"], norm(20), 1e-6)
+    np.testing.assert_allclose(got["y_standard"], centred / (wide.std(2)[..., None] + 1e-9), 1e-6)
+
+
+def test_logarithms_of_sums_neither_overflow_nor_lose_a_small_term():
+    x = f32([[1, 1e-7], [3e38, 3e38], [0, -15], [-1000, -1001], [-INF, -INF], [INF, 1], [NAN, 1]])
+    nodes = "y_sum = ReduceLogSum<keepdims=0>(x, a) y_exp = ReduceLogSumExp<keepdims=0>(x, a)"
+    got = run(nodes, {"x": x}, a=[1])
+    wide = x.astype(np.float64)
+    np.testing.assert_allclose(got["y_sum"], np.log(wide.sum(1)), 1e-6)
+    np.testing.assert_allclose(got["y_exp"], np.logaddexp(*wide.T), 1e-5)
 
 
 # NaN.

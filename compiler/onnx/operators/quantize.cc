@@ -57,7 +57,7 @@ absl::Status ImportQuantizeLinear(Node& node) {
   WHET_ASSIGN_OR_RETURN(const Granularity granularity, ReadGranularity(node));
   const Type implied = node.has_input(2) ? node.input(2).type : Type::kU8;
   WHET_ASSIGN_OR_RETURN(const Type type, TypeAttribute(node, "output_dtype", implied));
-  if (node.has_input(2) ? type != implied : type != Type::kU8 && type != Type::kI8) {
+  if ((node.has_input(2) && type != implied) || !IsInteger(type) || ByteSize(type) > 2) {
     return BadInput("cannot quantise to ", TypeName(type));
   }
   WHET_ASSIGN_OR_RETURN(const Type precision, TypeAttribute(node, "precision", scale.type));
@@ -83,7 +83,7 @@ absl::Status ImportQuantizeLinear(Node& node) {
     });
   }
   WHET_RETURN_IF_ERROR(node.Result(type, x.shape, divided));
-  node.result_facts().rounds = precision == Type::kF16;
+  node.result_facts().rounds = IsHalfFloat(precision);
   return absl::OkStatus();
 }
 
@@ -93,6 +93,9 @@ absl::Status ImportDequantizeLinear(Node& node) {
   WHET_ASSIGN_OR_RETURN(const Granularity granularity, ReadGranularity(node));
   WHET_ASSIGN_OR_RETURN(const Type type, TypeAttribute(node, "output_dtype", scale.type));
   if (!IsFloat(type)) return BadInput("cannot dequantise to ", TypeName(type));
+  if (ByteSize(x.type) > 2 && x.type != Type::kI32) {
+    return BadInput("cannot dequantise ", TypeName(x.type));
+  }
   WHET_RETURN_IF_ERROR(node.Result(type, x.shape, [&](const Indices& at) {
     Expr value = Cast(Type::kI32, Read(x, at));
     if (node.has_input(2)) value = value - Cast(Type::kI32, granularity.Load(node.input(2), at));
@@ -101,7 +104,7 @@ absl::Status ImportDequantizeLinear(Node& node) {
 
   Facts& facts = node.result_facts();
   facts.learned = true;  // Calibration changes the scale.
-  if (x.type == Type::kI32 || granularity.block > 0) return absl::OkStatus();
+  if (ByteSize(x.type) > 1 || granularity.block > 0) return absl::OkStatus();
   facts.quantized = {x, {scale, granularity.axis}};
   if (node.has_input(2)) facts.quantized->zero_point = {node.input(2), granularity.axis};
   return absl::OkStatus();
@@ -147,9 +150,9 @@ absl::Status ImportDynamicQuantizeLinear(Node& node) {
 
 std::vector<Operator> QuantizeOperators() {
   return {
-      {"DequantizeLinear", "Zf|Z", ImportDequantizeLinear},
+      {"DequantizeLinear", "Wf|W", ImportDequantizeLinear},
       {"DynamicQuantizeLinear", "f", ImportDynamicQuantizeLinear},
-      {"QuantizeLinear", "sf|q", ImportQuantizeLinear},
+      {"QuantizeLinear", "sf|w", ImportQuantizeLinear},
   };
 }
 

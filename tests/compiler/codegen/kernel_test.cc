@@ -1,6 +1,7 @@
 #include "compiler/codegen/kernel.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/codegen/jit.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/hardware.h"
@@ -156,6 +157,16 @@ TEST_P(RandomSchedules, OfWidenedBytes) {
     GTEST_SKIP() << "it has a dot product of bytes";
   ExpectRight(RandomByteLayer, GetParam().cases / 2, "widened");
   ExpectRight(RandomByteWindow, GetParam().cases / 2, "widened_winograd");
+}
+
+// These take the instruction that widened bytes do, without the layouts that widening gives them.
+TEST_P(RandomSchedules, OfProductsOfI16) {
+  const auto make = [](RandomSource& random) {
+    RandomWorkload workload = RandomByteLayer(random);
+    absl::StrReplaceAll({{"u8", "i16"}, {"i8", "i16"}}, &workload.text);
+    return workload;
+  };
+  ExpectRight(make, GetParam().cases / 2);
 }
 
 TEST_P(RandomSchedules, OfConcatenations) {

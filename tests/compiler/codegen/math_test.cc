@@ -42,7 +42,7 @@ TEST(VectorMath, IsWithinOnePartInAMillion) {
   const std::map<std::string, double (*)(double)> functions = {
       {"exp", std::exp},     {"log", std::log},     {"tanh", std::tanh}, {"erf", std::erf},
       {"expm1", std::expm1}, {"log1p", std::log1p}, {"erfc", std::erfc}, {"sin", std::sin},
-      {"cos", std::cos},     {"sqrt", std::sqrt}};
+      {"cos", std::cos},     {"sqrt", std::sqrt},   {"tan", std::tan},   {"atan", std::atan}};
   for (const auto& [name, exact] : functions) {
     const Array y = Compiled(Elementwise(x, "f32", name + "(X[i])"), x).at("Y");
     for (int64_t i = 0; i < x.size(); ++i) {
@@ -94,7 +94,8 @@ TEST(Extremes, OfAPairKeepNanFromEitherSide) {
 
 TEST(Casts, AgreeWithTheReferenceOnEveryKindOfFloat) {
   const Array x = SomeFloats();
-  for (const char* type : {"bool", "i8", "u8", "i32", "i64", "f16", "f64"}) {
+  for (const char* type :
+       {"bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f64"}) {
     for (const char* value : {"X[i]", "f64(X[i]) * 1.000000001"}) {
       const Program program = Elementwise(x, type, Cat(type, "(", value, ")"));
       EXPECT_TRUE(SameArrays(Compiled(program, x), ValueOf(Evaluate(program, {{"X", x}}))))

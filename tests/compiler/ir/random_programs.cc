@@ -51,8 +51,9 @@ Formula Combine(char op, const Formula& a, const Formula& b) {
 }
 
 std::vector<Type> AllTypes() {
-  return {Type::kBool, Type::kI8,  Type::kU8,  Type::kI32,
-          Type::kI64,  Type::kF16, Type::kF32, Type::kF64};
+  std::vector<Type> types(kTypeCount);
+  for (int i = 0; i < kTypeCount; ++i) types[i] = static_cast<Type>(i);
+  return types;
 }
 
 // Literals stand for values, since making one rounds or wraps to its type.
@@ -68,6 +69,8 @@ Expr ApplyReal(Op op, Type type, double a, double b) {
                                         {Op::kLog, log(a)},
                                         {Op::kLog1p, log1p(a)},
                                         {Op::kTanh, tanh(a)},
+                                        {Op::kAtan, atan(a)},
+                                        {Op::kTan, tan(a)},
                                         {Op::kErf, erf(a)},
                                         {Op::kErfc, erfc(a)},
                                         {Op::kSin, sin(a)},
@@ -89,12 +92,15 @@ Expr ApplyReal(Op op, Type type, double a, double b) {
 }
 
 Expr ApplyInteger(Op op, Type type, __int128_t a, __int128_t b) {
+  const int width = 8 * ByteSize(type);
+  const bool shifts = b >= 0 && b < width;
+  const __uint128_t bits = a & ((__int128_t{1} << width) - 1);
   const std::map<Op, __int128_t> results = {{Op::kNeg, -a},
                                             {Op::kAbs, a < 0 ? -a : a},
                                             {Op::kNot, a == 0},
                                             {Op::kAdd, a + b},
                                             {Op::kSub, a - b},
-                                            {Op::kMul, a * b},
+                                            {Op::kMul, static_cast<__uint128_t>(a) * b},
                                             {Op::kDiv, b == 0 ? 0 : a / b},
                                             {Op::kRem, b == 0 ? 0 : a % b},
                                             {Op::kMin, std::min(a, b)},
@@ -103,13 +109,23 @@ Expr ApplyInteger(Op op, Type type, __int128_t a, __int128_t b) {
                                             {Op::kLt, a < b},
                                             {Op::kLe, a <= b},
                                             {Op::kAnd, a & b},
-                                            {Op::kOr, a | b}};
+                                            {Op::kOr, a | b},
+                                            {Op::kBitAnd, a & b},
+                                            {Op::kBitOr, a | b},
+                                            {Op::kBitXor, a ^ b},
+                                            {Op::kShiftLeft, shifts ? bits << b : 0},
+                                            {Op::kShiftRight, shifts ? bits >> b : 0}};
   return IntegerLiteral(type, static_cast<int64_t>(results.at(op)));
+}
+
+__int128_t WholeValueOf(const Expr& literal) {
+  if (literal->type == Type::kU64) return static_cast<uint64_t>(literal->integer);
+  return literal->integer;
 }
 
 Expr Apply(Op op, Type type, const Expr& a, const Expr& b) {
   return IsFloat(a->type) ? ApplyReal(op, type, a->real, b->real)
-                          : ApplyInteger(op, type, a->integer, b->integer);
+                          : ApplyInteger(op, type, WholeValueOf(a), WholeValueOf(b));
 }
 
 Expr ReadAt(const ExprNode& read, const Array& array, const Point& point) {
@@ -255,8 +271,8 @@ Expr RandomSource::MakeFresh(const std::vector<Var>& vars, Type type, int depth)
     if (choice == 2) return Select(below(Type::kBool), a, b);
     return When({MakeFormula(vars, {"N"}, 2).index, MakeFormula(vars, {"N"}, 1).index}, a, b);
   }
-  const auto op = static_cast<Op>(
-      Between(static_cast<int>(choice < 6 ? Op::kNeg : Op::kAdd), static_cast<int>(Op::kOr)));
+  const auto op = static_cast<Op>(Between(static_cast<int>(choice < 6 ? Op::kNeg : Op::kAdd),
+                                          static_cast<int>(Op::kShiftRight)));
   Type operands = type;
   while (!Accepts(op, operands)) operands = OneOf(AllTypes());
   const Expr a = below(operands);
@@ -292,7 +308,8 @@ Arrays RandomSource::MakeOperands(const Program& program, const Sizes& sizes) {
   Arrays arrays;
   for (const Operand& operand : program.operands) {
     Array array(operand.tensor.type, Evaluate(operand.tensor.shape, sizes));
-    for (int64_t i = 0; i < array.size(); ++i) array.SetInteger(i, Between(-9, 9));
+    const int64_t lowest = ByteSize(array.type()) > 1 && !IsSigned(array.type()) ? 0 : -9;
+    for (int64_t i = 0; i < array.size(); ++i) array.SetInteger(i, Between(lowest, 9));
     arrays.emplace(operand.tensor.name, array);
   }
   return arrays;

@@ -93,7 +93,7 @@ TEST(File, AttributesAreNeverIgnored) {
   EXPECT_THAT(with("Softmax", {{"axis", 0.5}}), FailsWith("wrong type"));
   EXPECT_THAT(with("Softmax", {{"axis", 2}}), FailsWith("no axis 2"));
   EXPECT_THAT(with("Gelu", {{"approximate", "fast"}}), FailsWith("cannot be 'fast'"));
-  EXPECT_THAT(with("Cast", {{"to", 16}}), FailsWith("bfloat16 is not supported"));
+  EXPECT_THAT(with("Cast", {{"to", 14}}), FailsWith("complex64 is not supported"));
 }
 
 TEST(File, RefusesMalformedGraphs) {

@@ -139,10 +139,10 @@ TEST(Widened, IsNeitherTriedNorTakenOverElsewhere) {
   }
 }
 
-TEST(Widened, NeedsConstantWeightsAndLeavesItsTypeOutOfTheLanguage) {
+TEST(Widened, NeedsBytesAndConstantWeights) {
   EXPECT_THAT(Applicable(kByteDenseText), ElementsAre("direct", "widened"));
   EXPECT_THAT(Applicable(With(kByteDenseText, "const W", "input W")), ElementsAre("direct"));
-  EXPECT_FALSE(ParseProgram(With(kByteDenseText, "u8[", "i16[")).ok());
+  EXPECT_THAT(Applicable(With(kByteDenseText, "u8[", "i16[")), ElementsAre("direct"));
 }
 
 TEST(Copy, LeavesNoConditionInItsLoops) {
