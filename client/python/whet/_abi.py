@@ -11,19 +11,42 @@ VERSION = 1
 MAX_RANK = 16
 ALIGNMENT = 64
 SKIP_CHECKSUM = 1
-_CALLERS_FAULTS = range(1, 7)  # WHET_INVALID_ARGUMENT to WHET_WRONG_WEIGHTS.
+NO_UPPER_END = 2**63 - 1
+# WHET_INVALID_ARGUMENT to WHET_WRONG_WEIGHTS, and WHET_TOO_MANY_TURNS.
+_CALLERS_FAULTS = (*range(1, 7), 10)
 
-DTYPES: dict[int, np.dtype[Any]] = {
-    1: np.dtype(np.float32),
-    2: np.dtype(np.uint8),
-    3: np.dtype(np.int8),
-    6: np.dtype(np.int32),
-    7: np.dtype(np.int64),
-    9: np.dtype(np.bool_),
-    10: np.dtype(np.float16),
-    11: np.dtype(np.float64),
+TYPE_NAMES = {
+    1: "float32",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    9: "bool",
+    10: "float16",
+    11: "float64",
+    12: "uint32",
+    13: "uint64",
+    16: "bfloat16",
 }
-TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
+TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
+
+
+def dtype_of(code: int) -> np.dtype[Any]:
+    if TYPE_NAMES[code] != "bfloat16":
+        return np.dtype(TYPE_NAMES[code])
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Error(
+            "the model has bfloat16 tensors, which NumPy lacks: pip install ml_dtypes"
+        ) from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
 class Status(c.Structure):
@@ -48,6 +71,7 @@ class Dimension(c.Structure):
         ("lowest", c.c_int64),
         ("highest", c.c_int64),
         ("typical", c.c_int64),
+        ("step", c.c_int64),
     )
 
 
@@ -62,6 +86,7 @@ class TensorInfo(c.Structure):
         ("max_bytes", c.c_uint64),
         ("lowest_value", c.c_double),
         ("highest_value", c.c_double),
+        ("sized_by_run", c.c_int64),
     )
 
 
@@ -97,6 +122,8 @@ class Options(c.Structure):
         ("packed", c.c_void_p),
         ("packed_bytes", c.c_uint64),
         ("flags", c.c_uint64),
+        ("max_turns", c.c_uint64),
+        ("max_context_bytes", c.c_uint64),
     )
 
 
@@ -112,7 +139,14 @@ PROTOTYPES = {
     "context_destroy": c.CFUNCTYPE(Status, _POINTER),
     "output_shapes": _RUN,
     "run": _RUN,
+    "fetch_output": c.CFUNCTYPE(Status, _POINTER, c.c_size_t, _POINTER),
 }
+
+
+def later_field(struct: c.Structure, name: str) -> int:
+    """A field that the structs of older libraries lack, where it counts as 0."""
+    field = getattr(type(struct), name)
+    return int(getattr(struct, name)) if field.offset + field.size <= struct.struct_size else 0
 
 
 def text(value: bytes) -> str:

@@ -15,8 +15,9 @@ _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 class Dimension:
     name: str  # A symbol, a formula such as "past + seq", or "" for a fixed size.
     lowest: int
-    highest: int
+    highest: int | None  # None if there is no upper end.
     typical: int  # The typical sizes of all dimensions agree with each other.
+    step: int = 1  # At most every so many sizes from the lowest are allowed.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class TensorInfo:
     dimensions: tuple[Dimension, ...]
     # The lowest and highest values that are valid, as for token ids, if the model says.
     values: tuple[float, float] | None
+    sized_by_run: bool = False  # Whether it is an output whose shape depends on the inputs' values.
 
     @property
     def type(self) -> str:
@@ -55,18 +57,28 @@ class Description:
     symbols: tuple[Dimension, ...]  # The sizes that are left to run time.
 
 
+def _dimension(struct: _abi.Dimension) -> Dimension:
+    return Dimension(
+        name=_abi.text(struct.name),
+        lowest=struct.lowest,
+        highest=None if struct.highest == _abi.NO_UPPER_END else struct.highest,
+        typical=struct.typical,
+        step=_abi.later_field(struct, "step") or 1,
+    )
+
+
 def _dimensions(pointers: Any, count: int) -> tuple[Dimension, ...]:
-    structs = (pointer.contents for pointer in pointers[:count])
-    return tuple(Dimension(_abi.text(s.name), s.lowest, s.highest, s.typical) for s in structs)
+    return tuple(_dimension(pointer.contents) for pointer in pointers[:count])
 
 
 def _tensor(info: _abi.TensorInfo) -> TensorInfo:
     values = (info.lowest_value, info.highest_value)
     return TensorInfo(
         name=_abi.text(info.name),
-        dtype=_abi.DTYPES[info.type],
+        dtype=_abi.dtype_of(info.type),
         dimensions=_dimensions(info.dimensions, info.rank),
         values=values if all(map(math.isfinite, values)) else None,
+        sized_by_run=bool(_abi.later_field(info, "sized_by_run")),
     )
 
 
@@ -82,7 +94,7 @@ def read_description(descriptor: _abi.Descriptor) -> Description | None:
             (descriptor.weights, descriptor.weight_count),
         )
     ]
-    if any(info.type not in _abi.DTYPES for group in groups for info in group):
+    if any(info.type not in _abi.TYPE_NAMES for group in groups for info in group):
         return None
     inputs, outputs, weights = (tuple(map(_tensor, group)) for group in groups)
     return Description(

@@ -1,6 +1,7 @@
 """Models, and the ways to run them."""
 
 import ctypes as c
+import functools
 import operator
 import os
 import threading
@@ -20,7 +21,7 @@ from whet._tensors import Array, Tensors, address_of, allocate, arrange
 
 FilePath = str | os.PathLike[str]
 
-_MOST_THREADS = 2**31 - 1
+_MOST_THREADS, _MOST_OF_A_LIMIT = 2**31 - 1, 2**63 - 1
 
 
 class _Context:
@@ -38,25 +39,44 @@ class _Context:
         self._infer = library.function("output_shapes")
         self._input_shapes: list[tuple[int, ...]] | None = None
         self._output_shapes: list[list[int]] = []
+        # The positions of the outputs that a run leaves in the context, for `fetch`.
+        self.late = [i for i, info in enumerate(library.description.outputs) if info.sized_by_run]
+        if self.late:  # Older libraries have neither such outputs nor this function.
+            self._fetch = functools.partial(library.function("fetch_output"), handle)
 
     def prepare(self, inputs: list[Array]) -> list[Array]:
-        """Allocates outputs. The caller keeps them and the inputs alive while it calls `run`."""
+        """Allocates outputs, leaving the late ones empty.
+
+        The caller keeps them and the inputs alive while it calls `run`.
+        """
         shapes = [array.shape for array in inputs]
         if shapes != self._input_shapes:
             self._input_shapes = None
             self._inputs.set_shapes(inputs)
             _abi.check(self._infer(*self._arguments))
             self._output_shapes = [tensor.shape[: tensor.rank] for tensor in self._outputs.each]
+            for index in self.late:
+                self._output_shapes[index] = [0] * len(self._output_shapes[index])
             self._input_shapes = shapes
         self._inputs.set_data(inputs)
         outputs = []
         for index, info in enumerate(self._library.description.outputs):
             array, self._outputs.each[index].data = allocate(self._output_shapes[index], info.dtype)
             outputs.append(array)
+        for index in self.late:
+            self._outputs.each[index].data = None
         return outputs
 
     def run(self) -> None:
         _abi.check(self._run(*self._arguments))
+
+    def fetch(self, index: int) -> Array:
+        """A new array with a late output of the last run."""
+        tensor = _abi.Tensor.from_buffer_copy(self._outputs.each[index])
+        dtype = self._library.description.outputs[index].dtype
+        array, tensor.data = allocate(tensor.shape[: tensor.rank], dtype)
+        _abi.check(self._fetch(index, c.byref(tensor)))
+        return array
 
 
 class Binding:
@@ -71,6 +91,7 @@ class Binding:
         self._context = context
         self._lock = threading.Lock()
         self._inputs, self._outputs = inputs, outputs
+        self._late = [(name, index) for index, name in enumerate(outputs) if index in context.late]
 
     @property
     def inputs(self) -> Mapping[str, Array]:
@@ -81,9 +102,11 @@ class Binding:
         return MappingProxyType(self._outputs)
 
     def run(self) -> None:
-        """Overwrites the outputs. Allocates no array."""
+        """Overwrites the outputs. Only those that are `sized_by_run` get new arrays."""
         with self._lock:
             self._context.run()
+            for name, index in self._late:
+                self._outputs[name] = self._context.fetch(index)
 
 
 def _map_file(path: Path) -> Array:
@@ -131,11 +154,10 @@ class Model:
     def __init__(
         self,
         library: Library,
-        threads: int,
+        options: _abi.Options,
         weights: FilePath | Mapping[str, ArrayLike] | None,
         verify: bool = True,
     ) -> None:
-        options = _abi.Options(c.sizeof(_abi.Options), threads)
         if not verify or not isinstance(weights, str | os.PathLike):
             options.flags = _abi.SKIP_CHECKSUM
         packed = _packed_weights(library, options, weights)
@@ -174,6 +196,8 @@ class Model:
         try:
             outputs = context.prepare(inputs)
             context.run()
+            for index in context.late:
+                outputs[index] = context.fetch(index)
         finally:
             self._idle.append(context)
         return outputs if wanted is None else [outputs[position] for position in wanted]
@@ -216,12 +240,22 @@ class Model:
             ) from None
 
 
+def _setting(name: str, value: int | None, most: int) -> int:
+    """As whet_options has it, where 0 is the default."""
+    count = 0 if value is None else operator.index(value)
+    if count < 0:
+        raise InvalidArgument(f"{name} is negative: {count}")
+    return min(count, most)
+
+
 def load(
     path: FilePath,
     *,
     threads: int | None = None,
     weights: FilePath | Mapping[str, ArrayLike] | None = None,
     verify: bool = True,
+    max_turns: int | None = None,
+    max_context_bytes: int | None = None,
 ) -> Model:
     """Loads a .so from `whet compile`. That runs its code, so load only what you trust.
 
@@ -229,11 +263,16 @@ def load(
     weights: if they are not baked in, a file from `whet pack`, which is mapped, or arrays by name,
         which are packed now and not needed afterwards.
     verify: whether to read such a file through once, and refuse it if its checksum is wrong.
+    max_turns: the most turns in one run, over all loops whose length depends on values.
+    max_context_bytes: how far the memory of one run may grow.
     """
-    count = 0 if threads is None else operator.index(threads)
-    if count < 0:
-        raise InvalidArgument(f"threads is negative: {count}")
-    return Model(Library(Path(path)), min(count, _MOST_THREADS), weights, verify)
+    options = _abi.Options(
+        struct_size=c.sizeof(_abi.Options),
+        threads=_setting("threads", threads, _MOST_THREADS),
+        max_turns=_setting("max_turns", max_turns, _MOST_OF_A_LIMIT),
+        max_context_bytes=_setting("max_context_bytes", max_context_bytes, _MOST_OF_A_LIMIT),
+    )
+    return Model(Library(Path(path)), options, weights, verify)
 
 
 def describe(path: FilePath) -> Description:

@@ -40,10 +40,16 @@ def _from_python(role: str, info: TensorInfo, value: ArrayLike) -> Array:
         exact = np.asarray(value)
     except ValueError as error:
         raise InvalidArgument(f"{role} {info.name!r} is not an array: {error}") from None
-    if exact.dtype.kind in ("biuf" if info.dtype.kind == "f" else "biu") or exact.size == 0:
+    rounds = info.dtype.kind not in "biu"
+    if exact.dtype.kind in ("biuf" if rounds else "biu") or exact.size == 0:
         array = exact.astype(info.dtype, copy=False)
-        if info.dtype.kind == "f" or np.array_equal(array, exact):
+        if rounds or np.array_equal(array, exact):
             return array
+    elif info.dtype == np.uint64:
+        # NumPy makes floats of a list that has integers on both sides of 2**63.
+        numbers = np.asarray(value, object)
+        if all(type(number) is int and 0 <= number < 2**64 for number in numbers.flat):
+            return numbers.astype(np.uint64)
     raise InvalidArgument(f"{role} {info.name!r} has values that are not {info.dtype}")
 
 
@@ -86,7 +92,7 @@ class Tensors:
         self.each: list[_abi.Tensor] = list(array)
         for tensor, info in zip(self.each, infos, strict=True):
             tensor.struct_size = c.sizeof(_abi.Tensor)
-            tensor.type = _abi.TYPE_CODES[info.dtype]
+            tensor.type = _abi.TYPE_CODES[info.dtype.name]
             tensor.rank = len(info.dimensions)
 
     def set_shapes(self, arrays: Sequence[Array]) -> None:

@@ -35,7 +35,7 @@ def _parse_flags() -> argparse.Namespace:
         metavar="SHARE",
         type=float,
         help="largest difference allowed, over the output's largest value "
-        "(default: 0.001; 0.01 for float16; 0.1 for quantised activations)",
+        "(default: 0.001; 0.01 for 16-bit floats; 0.1 for quantised activations)",
     )
     add("--json", action="store_true", help="print one JSON object")
     flags = parser.parse_args()

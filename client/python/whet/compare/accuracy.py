@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from whet import Description
+from whet._abi import is_float
 from whet._tensors import Array
 
 FLOAT_TOLERANCE, HALF_TOLERANCE, QUANTISED_TOLERANCE = 1e-3, 1e-2, 1e-1
 
 # A node's `op_type` as protobuf writes it: field 4, then the length.
 _QUANTISERS = [
-    b"\x22" + bytes([len(name)]) + name for name in (b"QuantizeLinear", b"DynamicQuantizeLinear")
+    b"\x22" + bytes([len(name)]) + name
+    for name in (b"QuantizeLinear", b"DynamicQuantizeLinear", b"DynamicQuantizeMatMul")
 ]
 
 
@@ -32,7 +34,8 @@ def default_tolerance(model: Path, description: Description) -> float:
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         if any(data.find(node) >= 0 for node in _QUANTISERS):
             return QUANTISED_TOLERANCE
-    half = any(info.dtype == np.float16 for info in description.inputs + description.outputs)
+    types = {info.dtype.name for info in description.inputs + description.outputs}
+    half = not types.isdisjoint(("float16", "bfloat16"))
     return HALF_TOLERANCE if half else FLOAT_TOLERANCE
 
 
@@ -50,7 +53,7 @@ def judge(name: str, got: Array, want: Array, tolerance: float) -> Accuracy:
     difference = float(np.abs(got[finite] - expected).max(initial=0))
     scale = float(np.abs(expected).max(initial=0))
     error = difference / scale if scale else math.inf if difference else 0.0
-    if want.dtype.kind != "f" and want.dtype not in (np.uint8, np.int8):
+    if not is_float(want.dtype) and want.dtype not in (np.uint8, np.int8):
         wrong = np.count_nonzero(got != want)
         note = f"{wrong} of {want.size} values differ" if wrong else ""
         return Accuracy(name, difference, error, not wrong, note)

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from whet import Description, Dimension, InvalidArgument, TensorInfo
+from whet._abi import is_float
 from whet._errors import listed
 from whet._tensors import Array
 
+_MOST_SETTINGS = 4
 _OPERATORS: dict[object, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -37,12 +39,31 @@ def _assignments(option: str, flags: Sequence[str], names: list[str]) -> dict[st
     return values
 
 
-def _read_array(path: str) -> Array:
+def _read_array(path: str, info: TensorInfo) -> Array:
     with Path(path).open("rb") as file:
         try:
-            return np.asarray(np.lib.format.read_array(file, allow_pickle=False), order="C")
+            array = np.asarray(np.lib.format.read_array(file, allow_pickle=False), order="C")
         except ValueError as error:
             raise InvalidArgument(f"{path} is not a readable .npy file: {error}") from None
+    # The format has no name for bfloat16, and says only that an element has two bytes.
+    nameless = array.dtype == np.dtype("V2") and info.dtype.name == "bfloat16"
+    return array.view(info.dtype) if nameless else array
+
+
+def _parse_size(symbol: Dimension, text: str) -> int:
+    size = int(text) if text.isdecimal() else -1
+    if size != _nearest_allowed(symbol, size):
+        highest = "" if symbol.highest is None else symbol.highest
+        steps = f":{symbol.step}" if symbol.step > 1 else ""
+        raise InvalidArgument(
+            f"--dim {symbol.name} must be one size in the range {symbol.lowest}..{highest}{steps}"
+        )
+    return size
+
+
+def _nearest_allowed(symbol: Dimension, size: int) -> int:
+    size = max(size if symbol.highest is None else min(size, symbol.highest), symbol.lowest)
+    return size - (size - symbol.lowest) % symbol.step
 
 
 def _choose_sizes(
@@ -56,14 +77,12 @@ def _choose_sizes(
                 if dimension.name in symbols:
                     found[dimension.name] = size
     for name, text in _assignments("--dim", flags, list(symbols)).items():
-        lowest, highest = symbols[name].lowest, symbols[name].highest
-        if not text.isdecimal() or not lowest <= int(text) <= highest:
-            raise InvalidArgument(f"--dim {name} must be one size in the range {lowest}..{highest}")
-        if found.setdefault(name, int(text)) != int(text):
+        size = _parse_size(symbols[name], text)
+        if found.setdefault(name, size) != size:
             raise InvalidArgument(f"--dim {name} is {text}, but {found[name]} in an --input")
     # The model reports a size that is out of range.
     return {
-        name: min(max(found.get(name, symbol.typical), symbol.lowest), symbol.highest)
+        name: _nearest_allowed(symbol, found.get(name, symbol.typical))
         for name, symbol in symbols.items()
     }
 
@@ -99,7 +118,9 @@ def _size_of(dimension: Dimension, sizes: dict[str, int]) -> int:
 
 def _make_up(info: TensorInfo, sizes: dict[str, int], random: np.random.Generator) -> Array:
     shape = [_size_of(dimension, sizes) for dimension in info.dimensions]
-    if info.dtype.kind == "f":
+    if not info.values and len(shape) <= 1 and sum(shape) <= _MOST_SETTINGS:
+        return np.ones(shape, info.dtype)  # It may hold counts or scales, which 0 would spoil.
+    if is_float(info.dtype):
         lowest, highest = info.values or (-1, 1)
         return random.uniform(lowest, highest, shape).astype(info.dtype)
     if info.values:
@@ -115,8 +136,9 @@ def gather_inputs(
     description: Description, input_flags: Sequence[str], dim_flags: Sequence[str]
 ) -> tuple[dict[str, Array], list[str]]:
     """Every input, and the names of those that were made up."""
-    files = _assignments("--input", input_flags, [info.name for info in description.inputs])
-    given = {name: _read_array(path) for name, path in files.items()}
+    infos = {info.name: info for info in description.inputs}
+    files = _assignments("--input", input_flags, list(infos))
+    given = {name: _read_array(path, infos[name]) for name, path in files.items()}
     sizes = _choose_sizes(description, dim_flags, given)
     random = np.random.default_rng(0)
     inputs = {
