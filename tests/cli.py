@@ -62,12 +62,15 @@ def run_peer(session: Any, inputs: Arrays) -> Arrays:
 
 def relative_error(got: Mapping[str, NDArray[Any]], want: Mapping[str, NDArray[Any]]) -> float:
     """The largest error as a share of the largest value, in the worst output. Never NaN."""
-    errors = [
-        np.abs(got[name] - array).max() / np.abs(array).max()
-        if got[name].shape == array.shape
-        else np.inf
-        for name, array in want.items()
-    ]
+
+    def error_of(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
+        if ours.shape != theirs.shape:
+            return np.inf
+        exact = theirs.astype(np.float64)
+        difference = np.abs(ours - exact).max(initial=0)
+        return float(difference / np.abs(exact).max()) if difference else 0
+
+    errors = [error_of(got[name], array) for name, array in want.items()]
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
 
 

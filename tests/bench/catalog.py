@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tests.bench import feeds, pictures
+from tests.bench.cases import errors, feeds, pictures
 from tests.bench.environment import CACHE
-from tests.cli import ROOT, Arrays
+from tests.bench.session import FLOAT_LIMIT
+from tests.cli import ROOT, Arrays, relative_error
 
 MODELS_DIR = CACHE / "models"
 
@@ -49,6 +51,9 @@ class Model:
     cases: Callable[[], list[Arrays]] = lambda: [noise(1, 3, 224, 224)]
     # For a quantised model: the one that it was made from.
     float_model: str | None = None
+    # For any other: how far its outputs are from a peer's, and how far they may be.
+    error: Callable[[Arrays, Arrays], float] = relative_error
+    limit: float = FLOAT_LIMIT
 
     @property
     def flags(self) -> list[str]:
@@ -72,13 +77,10 @@ def speech() -> feeds.Samples:
 
 
 def shipped(
-    name: str,
-    feed: Callable[..., Arrays],
-    *sizes: tuple[object, ...],
-    float_model: str | None = None,
+    name: str, feed: Callable[..., Arrays], *sizes: tuple[object, ...], **rest: Any
 ) -> Model:
     """Takes no flags. Its cases are `feed` of each of the sizes."""
-    return Model(name, (), lambda: [feed(*size) for size in sizes], float_model)
+    return Model(name, cases=lambda: [feed(*size) for size in sizes], **rest)
 
 
 def minilm(name: str, float_model: str | None = None) -> Model:
@@ -98,8 +100,9 @@ def silero(batch: int, rate: int = feeds.RATE) -> Arrays:
     return feeds.for_silero(speech(), batch, rate)
 
 
-def yolo_of_one_size(name: str) -> Model:
-    return shipped(name, photograph_as("images"), *((640, 640, s) for s in pictures.SCENES))
+def yolo_of_one_size(name: str, error: Callable[[Arrays, Arrays], float]) -> Model:
+    scenes = ((640, 640, scene) for scene in pictures.SCENES)
+    return shipped(name, photograph_as("images"), *scenes, error=error)
 
 
 SOURCES = ("README.md", "dev", "CMakeLists.txt", "tests/cli.py", "compiler/ir/model.h")
@@ -120,9 +123,14 @@ SHIPPED = {
         ),
         shipped("magika", feeds.file_ends, ("ruff.toml",), SOURCES[:1], SOURCES * 2),
         shipped("piper", lambda n: feeds.for_piper(Model("piper").file(), n), (6,), (51,), (510,)),
-        yolo_of_one_size("yolo11n"),
-        shipped("yolo11n_dynamic", photograph_as("images"), (64, 96), (640, 640), (2016, 2048)),
-        yolo_of_one_size("yolo11n_nms"),
+        yolo_of_one_size("yolo11n", errors.of_candidates),
+        shipped(
+            "yolo11n_dynamic",
+            photograph_as("images"),
+            *((64, 96), (640, 640), (2016, 2048)),
+            error=errors.of_candidates,
+        ),
+        yolo_of_one_size("yolo11n_nms", errors.of_detections),
         *map(minilm, ("minilm", "minilm_fused", "minilm_extended", "minilm_opset23")),
         *(minilm(name, "minilm") for name in ("minilm_int8", "minilm_int8_extended")),
         shipped(
@@ -135,7 +143,11 @@ SHIPPED = {
         ),
         shipped("unet_free", photograph_as("x"), (8, 24), (256, 256), (800, 824)),
         shipped(
-            "kokoro", lambda n: feeds.for_kokoro(Model("kokoro").file(), n), (5,), (13,), (130,)
+            "kokoro",
+            lambda n: feeds.for_kokoro(Model("kokoro").file(), n),
+            *((5,), (13,), (130,)),
+            error=errors.of_sound,
+            limit=0.1,
         ),
         shipped(
             "wav2vec2",

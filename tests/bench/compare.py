@@ -4,6 +4,7 @@ The sides take turns in short rounds, and a figure is the median of the rounds' 
 side has two turns a round; rounds go on until that control, a side against itself, is within 2%.
 """
 
+import math
 import statistics
 import time
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from tests.bench.runners import Peak, Runner
 
 FEWEST_ROUNDS, MOST_ROUNDS = 9, 45
+HURRIED_ROUNDS = 3
 TURN_SECONDS = 0.06
 HEAT_ROUNDS = 5
 
@@ -78,7 +80,11 @@ def fastest(ways: Mapping[str, Runner]) -> tuple[str, Runner]:
     return best, ways[best]
 
 
-def compare(*sides: Runner, fewest_rounds: int = FEWEST_ROUNDS) -> Comparison:
+def compare(
+    *sides: Runner, fewest_rounds: int = FEWEST_ROUNDS, most_seconds: float = math.inf
+) -> Comparison:
+    """After `most_seconds`, three rounds are enough, whatever the control says."""
+    deadline = time.monotonic() + most_seconds
     turns = [*sides, sides[0]]
     times: list[list[float]] = [[] for _ in turns]
 
@@ -90,6 +96,8 @@ def compare(*sides: Runner, fewest_rounds: int = FEWEST_ROUNDS) -> Comparison:
             times[turn].append(take_turn(turns[turn]))
         control = statistics.median(ratios(-1))
         if number >= fewest_rounds and abs(control - 1) <= 0.02:
+            break
+        if number >= HURRIED_ROUNDS and time.monotonic() > deadline:
             break
     quartiles = [statistics.quantiles(ratios(side)) for side in range(1, len(sides))]
     return Comparison(

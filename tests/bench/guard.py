@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.bench.cases.pictures import page, photograph
 from tests.bench.catalog import MODELS
 from tests.bench.compare import MOST_ROUNDS, compare
 from tests.bench.environment import PROGRAMS
-from tests.bench.pictures import page, photograph
 from tests.bench.runners import whet_runner
 from tests.bench.session import Session
 from tests.cli import Arrays, peer_session, relative_error, run_peer

@@ -9,7 +9,7 @@ import numpy as np
 
 from tests.bench.session import Session, against
 from tests.bench.speed import error_cell
-from tests.bench.subjects import SUBJECTS, Case, tuned_flags
+from tests.bench.subjects import SUBJECTS, tuned_flags
 from tests.cli import ROOT, Arrays, whet
 
 
@@ -23,10 +23,10 @@ class Footprint:
         return [f"{self.peak_bytes / 1e6:.1f}", f"{self.running_bytes / 1e6:.1f}"]
 
 
-def footprint(session: Session, file: Path, case: Case, threads: int) -> Footprint:
+def footprint(session: Session, file: Path, feed: Arrays, threads: int, runs: int = 5) -> Footprint:
     inputs, outputs = session.scratch / "inputs.npz", session.scratch / "outputs.npz"
-    np.savez(inputs, allow_pickle=False, **case.inputs)
-    arguments = map(str, (file, inputs, outputs, threads))
+    np.savez(inputs, allow_pickle=False, **feed)
+    arguments = map(str, (file, inputs, outputs, threads, runs))
     printed = subprocess.check_output(
         [sys.executable, "-m", "tests.bench.resident", *arguments], cwd=ROOT
     )
@@ -48,7 +48,9 @@ def memory(session: Session) -> None:
             case = subject.case(session, session.batch)
             library = session.scratch / "resident.so"
             plan = whet("compile", *tuned_flags(session, case, threads), "-o", library)
-            ours, peer = (footprint(session, file, case, threads) for file in (library, case.file))
+            ours, peer = (
+                footprint(session, file, case.inputs, threads) for file in (library, case.file)
+            )
             ratio = ours.peak_bytes / peer.peak_bytes
             session.row(
                 subject.name,

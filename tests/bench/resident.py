@@ -1,6 +1,6 @@
 """Runs a model in a process that holds nothing else, and prints the memory that it took.
 
-    python -m tests.bench.resident LIBRARY.so|MODEL.onnx INPUTS.npz OUTPUTS.npz THREADS
+    python -m tests.bench.resident LIBRARY.so|MODEL.onnx INPUTS.npz OUTPUTS.npz THREADS RUNS
 
 The figures are the peak resident bytes and those after the last run, less Python's and NumPy's.
 """
@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-RUNS = 5
 
 
 def status_bytes(field: str) -> int:
@@ -34,11 +32,11 @@ def open_model(file: Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
 
 
-def main(file: str, inputs_file: str, outputs_file: str, threads: str) -> None:
+def main(file: str, inputs_file: str, outputs_file: str, threads: str, runs: str) -> None:
     inputs = dict(np.load(inputs_file))
     before = status_bytes("VmRSS")
     model = open_model(Path(file), int(threads))
-    for _ in range(RUNS):
+    for _ in range(int(runs)):
         outputs = model.run(None, inputs)
     print(status_bytes("VmHWM") - before, status_bytes("VmRSS") - before)
     names = [output.name for output in model.get_outputs()]

@@ -109,6 +109,11 @@ class Session:
         self.wrong.append(what)
         return f"{error:.3g} WRONG"
 
+    def failed(self, what: str, error: Exception) -> None:
+        """A row for what could not be compiled or run, which fails the benchmark."""
+        self.wrong.append(what)
+        self.row(what, "FAILED", " ".join(str(error).split()))
+
     def table(self, title: str, headings: Sequence[str]) -> None:
         self.widths = [max(len(text), 18 if i == 0 else 8) for i, text in enumerate(headings)]
         print(f"\n{title}\n")

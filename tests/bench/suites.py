@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.bench import onednn_peer
 from tests.bench.agreement import agreement, fleet
 from tests.bench.building import building
+from tests.bench.free import free
 from tests.bench.guard import guard
 from tests.bench.layers import convolutions, dense
 from tests.bench.lookups import lookups
@@ -25,7 +26,7 @@ AVX2_SUITES = {suite.__name__: suite for suite in (models, others, dense, convol
 SUITES = AVX2_SUITES | {
     suite.__name__: suite
     for suite in (
-        *(memory, plans, lengths, square, guard),
+        *(free, memory, plans, lengths, square, guard),
         *(metaschedule, budget, repeats, transfer, guidance, trials),
         *(agreement, fleet, building, service, endurance, lookups),
     )

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from tests.bench import pictures
+from tests.bench.cases import pictures
 from tests.bench.makers.sources import RANDOM, Maker
 
 # Of the 8400 places in a picture, about this share is sure enough of a class to go on to NMS.

@@ -1,0 +1,47 @@
+"""How far outputs are from a peer's, for models whose largest error would mislead."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tests.cli import Arrays, relative_error
+
+# Rounding may put a box on the other side of a threshold, so this share may lack a partner.
+MOST_UNMATCHED = 0.02
+
+
+def of_candidates(got: Arrays, want: Arrays) -> float:
+    """YOLO's boxes are in pixels and would hide any error in its scores, so each has its scale."""
+    ours, theirs = (
+        {"boxes": side["output0"][:, :4], "scores": side["output0"][:, 4:]} for side in (got, want)
+    )
+    return relative_error(ours, theirs)
+
+
+def of_detections(got: Arrays, want: Arrays) -> float:
+    """Each row is a box, a score and a class. Rows of nearly equal scores may change places."""
+    if got["output0"].shape != want["output0"].shape or not np.isfinite(got["output0"]).all():
+        return math.inf
+    ours, theirs = (rows[rows[:, 4] > 0] for rows in (got["output0"][0], want["output0"][0]))
+    if len(ours) == 0 or len(theirs) == 0:
+        return 0 if len(ours) == len(theirs) else math.inf
+    scales = [*[np.abs(theirs[:, :4]).max()] * 4, 1, 1]
+    gaps = (np.abs(ours[:, np.newaxis] - theirs) / scales).max(axis=2)
+    nearest = (np.sort(gaps.min(axis=axis)) for axis in (0, 1))
+    return max(float(each[-1 - int(MOST_UNMATCHED * len(each))]) for each in nearest)
+
+
+def spectrogram(sound: NDArray[Any]) -> NDArray[Any]:
+    frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
+    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+
+
+def of_sound(got: Arrays, want: Arrays) -> float:
+    """The RMS error of the spectrogram, for a vocoder in which rounding moves the phases."""
+    if got["waveform"].shape != want["waveform"].shape:
+        return math.inf
+    ours, theirs = spectrogram(got["waveform"]), spectrogram(want["waveform"])
+    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    return float(np.nan_to_num(error, nan=np.inf))
