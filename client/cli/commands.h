@@ -5,6 +5,7 @@
 
 namespace whet {
 
+void AddInspectCommand(Command whet);
 void AddTuneCommand(Command whet);
 void AddLookupCommand(Command whet);
 void AddCompileCommand(Command whet);

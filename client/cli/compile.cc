@@ -1,6 +1,5 @@
 #include <memory>
 
-#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/misses.h"
 #include "client/cli/plan_output.h"
@@ -16,11 +15,6 @@ struct CompileFlags {
   std::string weights = "baked";
   bool json = false;
 };
-
-std::string FormatBytes(int64_t bytes) {
-  if (bytes < 1'000'000) return Cat((bytes + 999) / 1000, " kB");
-  return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
-}
 
 absl::Status RunCompile(const CompileFlags& flags) {
   if (flags.weights != "baked" && flags.weights != "runtime") {
@@ -56,7 +50,8 @@ absl::Status RunCompile(const CompileFlags& flags) {
               Counted(std::ssize(planned.partition.steps), "step"), ", ",
               FormatBytes(built.weight_bytes), " of weights ",
               built.runtime_weights ? "to be given at run time" : "baked in", ", ",
-              FormatBytes(built.context_bytes), " per context.");
+              built.context_bytes == 0 ? "memory that grows with the sizes that are run."
+                                       : Cat(FormatBytes(built.context_bytes), " per context."));
   }
   return absl::OkStatus();
 }
@@ -66,7 +61,8 @@ absl::Status RunCompile(const CompileFlags& flags) {
 void AddCompileCommand(Command whet) {
   Command command = whet.Add(
       "compile", "Build a model into a library and a C header, from the best records",
-      {"whet compile resnet50.onnx --threads 2 --db records.db --require-tuned -o resnet50.so",
+      {"whet compile detector.onnx -o detector.so",
+       "whet compile resnet50.onnx --threads 2 --db records.db --require-tuned -o resnet50.so",
        "whet compile encoder.onnx --dim batch=1 --dim seq=1..512 --weights runtime -o encoder.so",
        "whet compile dense.whet --target aarch64+dotprod -o dense.a"});
   const auto flags = std::make_shared<CompileFlags>();

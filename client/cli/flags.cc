@@ -59,13 +59,17 @@ void AddPlanFlags(Command& command, PlanFlags& flags) {
   AddStoreFlags(command, flags.store);
 }
 
-void AddModelFlags(Command& command, PlanFlags& flags) {
-  command.RepeatedOption("--dim", "NAME=SIZE", flags.model.dims,
-                         "Bind a dimension to N, LO..HI, LO..HI@TYPICAL,... or an expression");
-  command.RepeatedOption("--shape", "INPUT=SHAPE", flags.model.shapes,
+void AddImportFlags(Command& command, ModelFlags& flags) {
+  command.RepeatedOption(
+      "--dim", "NAME=SIZE", flags.dims,
+      "Narrow a free dimension to N, LO..[HI][:STEP][@TYPICAL,...] or an expression");
+  command.RepeatedOption("--shape", "INPUT=SHAPE", flags.shapes,
                          "Set an input's shape, as in x=1x3x224x224");
-  command.RepeatedOption("--outputs", "NAME,...", flags.model.outputs,
-                         "Cut the graph at these tensors");
+  command.RepeatedOption("--outputs", "NAME,...", flags.outputs, "Cut the graph at these tensors");
+}
+
+void AddModelFlags(Command& command, PlanFlags& flags) {
+  AddImportFlags(command, flags.model);
   command.IntegerOption("--threads", flags.threads, 1, 1024,
                         "Threads that the model runs on (default: 1)");
   command.Option("--target", "NAME", flags.target,

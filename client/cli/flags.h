@@ -35,6 +35,8 @@ struct PlanFlags : PlanOptions {
   bool tune_misses = false;
 };
 
+// --dim, --shape and --outputs.
+void AddImportFlags(Command& command, ModelFlags& flags);
 // MODEL, --dim, --shape, --outputs, --target, --threads, --backends, --without, --db and --server.
 void AddPlanFlags(Command& command, PlanFlags& flags);
 // The same without MODEL, --db and --server.

@@ -31,7 +31,7 @@ absl::Status RunLookup(const LookupFlags& flags) {
     if (flags.explain) PrintPlanExplanation(planned);
   }
   std::fflush(stdout);
-  return ReportMisses(flags.plan, planned);
+  return ReportMisses(flags.plan, planned, MissDetail::kList);
 }
 
 }  // namespace

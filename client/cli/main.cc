@@ -6,6 +6,7 @@ int main(int argc, char** argv) {
   if (argc == 2 && argv[1] == whet::kMeasuringChildArgument) return whet::RunMeasuringChild();
   whet::LetSignalsEndProcessOne();
   return whet::RunCommandLine(argc, argv, [](whet::Command whet) {
+    whet::AddInspectCommand(whet);
     whet::AddTuneCommand(whet);
     whet::AddLookupCommand(whet);
     whet::AddCompileCommand(whet);

@@ -7,7 +7,34 @@
 
 namespace whet {
 
-absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned) {
+namespace {
+
+constexpr size_t kMostMissesListed = 5;
+
+std::string MissText(const PlannedModel& planned, size_t workload) {
+  return Cat(planned.partition.workloads[workload].label, ": ",
+             planned.plan.workloads[workload].difference);
+}
+
+std::string ListMisses(const PlannedModel& planned, const std::vector<size_t>& misses,
+                       size_t most) {
+  std::string list = ":\n";
+  for (size_t i = 0; i < std::min(misses.size(), most); ++i) {
+    list += Cat("  ", MissText(planned, misses[i]), "\n");
+  }
+  return misses.size() > most ? Cat(list, "  and ", misses.size() - most, " more\n") : list;
+}
+
+// A record that nearly fits is worth a word, since a forgotten flag is the usual reason.
+std::string FirstNearMiss(const PlannedModel& planned) {
+  const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
+  const auto near = std::ranges::find(plans, Match::kNear, &WorkloadPlan::match);
+  return near == plans.end() ? "" : Cat(" (", MissText(planned, near - plans.begin()), ")");
+}
+
+}  // namespace
+
+absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned, MissDetail detail) {
   const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
   if (!planned.unreachable.empty()) {
     if (flags.require_tuned) return MissingRecords(Cat("no records: ", planned.unreachable));
@@ -17,28 +44,24 @@ absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned) {
   }
   if (const int64_t stale = std::ranges::count_if(plans, &WorkloadPlan::stale); stale > 0) {
     Note(Cat("whet: the records of ", Counted(stale, "workload"),
-             " are from an older code generator. To measure them again:\n  ",
-             TuneCommandLine(flags)));
+             " are from an older code generator. To measure them again: ", TuneCommandLine(flags)));
   }
-  constexpr int kMostMissesListed = 5;
-  int misses = 0;
-  std::string list;
+  std::vector<size_t> misses;
   for (size_t i = 0; i < plans.size(); ++i) {
-    if (plans[i].match == Match::kExact) continue;
-    if (++misses <= kMostMissesListed || flags.require_tuned) {
-      list += Cat("  ", planned.partition.workloads[i].label, ": ", plans[i].difference, "\n");
-    }
+    if (plans[i].match != Match::kExact) misses.push_back(i);
   }
-  if (misses == 0) return absl::OkStatus();
-  if (misses > kMostMissesListed && !flags.require_tuned) {
-    list += Cat("  and ", misses - kMostMissesListed, " more\n");
+  if (misses.empty()) return absl::OkStatus();
+  const bool one = misses.size() == 1;
+  const std::string count = Cat(misses.size(), " of ", Counted(std::ssize(plans), "workload"),
+                                one ? " is" : " are", " not tuned");
+  const std::string advice = Cat("To tune ", one ? "it" : "them", ": ", TuneCommandLine(flags));
+  if (flags.require_tuned) {
+    return MissingRecords(Cat(count, ListMisses(planned, misses, misses.size()), advice));
   }
-  const std::string message =
-      Cat(misses, " of ", Counted(static_cast<int64_t>(plans.size()), "workload"),
-          misses == 1 ? " is" : " are", " not tuned:\n", list, "To tune ",
-          misses == 1 ? "it" : "them", ":\n  ", TuneCommandLine(flags));
-  if (flags.require_tuned) return MissingRecords(message);
-  Note(Cat("whet: ", message));
+  Note(Cat("whet: ", count,
+           detail == MissDetail::kList ? ListMisses(planned, misses, kMostMissesListed)
+                                       : Cat(FirstNearMiss(planned), ". "),
+           advice));
   return absl::OkStatus();
 }
 

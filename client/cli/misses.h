@@ -4,8 +4,12 @@
 
 namespace whet {
 
+enum class MissDetail : uint8_t { kOneLine, kList };
+
 // Does nothing if every workload is tuned. Otherwise says what is missing and which `tune` command
-// would fill it: as a MissingRecords failure under --require-tuned, and else on standard error.
-absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned);
+// would fill it: as a MissingRecords failure that lists every miss under --require-tuned, and else
+// on standard error.
+absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned,
+                          MissDetail detail = MissDetail::kOneLine);
 
 }  // namespace whet

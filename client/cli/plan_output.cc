@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "client/driver/own_sizes.h"
 #include "database/columns.h"
 #include "proto/status.h"
 
@@ -126,7 +127,7 @@ void PrintPlanTable(const PlannedModel& planned) {
     }
   }
   if (all_timed && rows.size() > 2) {
-    add_row(planned.model.dimensions.empty() ? "total" : "total, weighted by size",
+    add_row(OwnDimensions(planned.model).empty() ? "total" : "total, weighted by size",
             Cat(planned.partition.steps.size()),
             TimeCells(total_default_us, total_us, total_operations));
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/driver/files.h"
+#include "client/driver/own_sizes.h"
 #include "client/driver/text.h"
 #include "compiler/artifact/draft_file.h"
 #include "compiler/ir/names.h"
@@ -72,7 +73,7 @@ std::string WorkloadText(const Workload& workload, const WorkloadPlan& plan) {
     for (const SymbolRanges& region : plan.variants[i].regions) {
       text += "    for";
       for (const auto& [symbol, range] : region) {
-        text += Cat(" ", symbol, "=", range.lowest, "..", range.highest);
+        text += Cat(" ", symbol, "=", RangeFlagText(range));
       }
       text += "\n";
     }

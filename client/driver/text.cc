@@ -16,6 +16,11 @@ std::string FormatMicroseconds(double us) {
   return absl::StrFormat("%.*f %s", value < 10 ? 2 : value < 100 ? 1 : 0, value, unit);
 }
 
+std::string FormatBytes(int64_t bytes) {
+  if (bytes < 1'000'000) return Cat((bytes + 999) / 1000, " kB");
+  return absl::StrFormat("%.1f MB", static_cast<double>(bytes) / 1e6);
+}
+
 std::string Counted(int64_t count, const std::string& noun) {
   return Cat(count, " ", noun, count == 1 ? "" : "s");
 }

@@ -9,6 +9,9 @@ namespace whet {
 // "812 us", "3.41 ms", "1.20 s".
 std::string FormatMicroseconds(double us);
 
+// "12 kB", "46.7 MB".
+std::string FormatBytes(int64_t bytes);
+
 // "1 trial", "2 trials".
 std::string Counted(int64_t count, const std::string& noun);
 

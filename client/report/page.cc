@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "client/driver/own_sizes.h"
 #include "client/driver/text.h"
 #include "client/report/parts.h"
 #include "client/report/style.h"
@@ -40,8 +41,8 @@ Html Heading(const std::string& model_name, const PlannedModel& planned) {
       Counted(planned.target.threads, "thread"),
       Cat("backends: ", absl::StrJoin(planned.scope.backends, ", ")),
       Counted(std::ssize(planned.partition.steps), "step")};
-  for (const auto& [name, dimension] : planned.model.dimensions) {
-    parts.push_back(Cat(name, " from ", dimension.range.lowest, " to ", dimension.range.highest));
+  for (const auto& [name, dimension] : OwnDimensions(planned.model)) {
+    parts.push_back(Cat(name, " ", RangeInWords(dimension.range, dimension.step)));
   }
   return Tag("header", {Tag("h1", Tag("bdi", model_name)),
                         Tag("p.muted", Cat("For ", absl::StrJoin(parts, " · ")))});
@@ -233,7 +234,8 @@ Html WholePlans(const PlannedModel& planned) {
       add_row({rival.name(), Tag("span.muted", Cat(": ", rival.failure()))}, 0, "failed", false);
     }
   }
-  const Sizes sizes = CommonestSizes(planned.model.dimensions);
+  const Sizes sizes =
+      SizesAmong(CommonestSizes(planned.model.dimensions), OwnDimensions(planned.model));
   return Section(
       "Plans for the whole model",
       Cat("timed side by side", sizes.empty() ? "" : " at ", SizesText(sizes)),

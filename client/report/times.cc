@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "client/driver/own_sizes.h"
 #include "compiler/graph/describe.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/implementation.h"
@@ -113,21 +114,36 @@ class WorkloadTimer {
   std::map<Sizes, Timing> timings_;
 };
 
-// The sizes of the whole model are those at which a step that had all its dimensions would be
-// tuned.
+Timing TimeOfRun(const PlannedModel& planned, const Sizes& model_sizes,
+                 std::vector<WorkloadTimer>& timers) {
+  Timing total;
+  for (const Step& step : planned.partition.steps) {
+    Sizes sizes;
+    for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
+    total.Add(timers[step.workload].At(sizes), step.turns);
+  }
+  return total;
+}
+
+// The sizes of the whole model are those at which a step that had all its symbols would be tuned.
+// Where they differ only in what a run computes, they share a row, which has their mean.
 std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
                                    std::vector<WorkloadTimer>& timers) {
   Step whole;
   for (const auto& [name, dimension] : planned.model.dimensions) {
     whole.sizes[name] = Index::Symbol(name);
   }
-  std::vector<SizeTimes> by_size;
+  const Dimensions own = OwnDimensions(planned.model);
+  std::map<Sizes, WeightedSizes> rows;
   for (const auto& [model_sizes, weight] : SizesOfStep(whole, planned.model.dimensions)) {
-    SizeTimes& times = by_size.emplace_back(SizeTimes{model_sizes, weight});
-    for (const Step& step : planned.partition.steps) {
-      Sizes sizes;
-      for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
-      times.total.Add(timers[step.workload].At(sizes), 1);
+    rows[SizesAmong(model_sizes, own)][model_sizes] = weight;
+  }
+  std::vector<SizeTimes> by_size;
+  for (const auto& [own_sizes, samples] : rows) {
+    SizeTimes& times = by_size.emplace_back(SizeTimes{own_sizes, 0});
+    for (const auto& [model_sizes, weight] : samples) times.weight += weight;
+    for (const auto& [model_sizes, weight] : samples) {
+      times.total.Add(TimeOfRun(planned, model_sizes, timers), weight / times.weight);
     }
   }
   if (by_size.size() == 1) by_size.clear();

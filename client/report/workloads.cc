@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/driver/own_sizes.h"
 #include "client/driver/text.h"
 #include "client/report/explanation.h"
 #include "client/report/parts.h"
@@ -237,7 +238,7 @@ class WorkloadRow {
       std::vector<std::string> regions;
       for (const SymbolRanges& box : variant.regions) {
         regions.push_back(absl::StrJoin(box, " and ", [](std::string* text, const auto& side) {
-          *text += Cat(side.first, " from ", side.second.lowest, " to ", side.second.highest);
+          *text += Cat(side.first, " ", RangeInWords(side.second));
         }));
       }
       const std::string served = regions.empty() ? "other sizes" : absl::StrJoin(regions, ", or ");

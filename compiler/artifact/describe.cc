@@ -38,20 +38,6 @@ std::string ModelHash(const GraphIdentity& identity, const Arrays& weights) {
   return Digest(all);
 }
 
-// In the symbols that users know. One alone keeps its name as it is, where the text form might
-// quote it.
-std::string DimensionName(Extent extent, const Dimensions& dimensions) {
-  Substitution definitions;
-  for (const auto& [name, dimension] : dimensions) {
-    if (dimension.definition) definitions.symbols[name] = *dimension.definition;
-  }
-  for (Extent before; before != extent;) {
-    before = std::exchange(extent, Substitute(extent, definitions));
-  }
-  const Atom* atom = extent.AsAtom();
-  return atom != nullptr && atom->kind == Atom::Kind::kSymbol ? atom->name : extent.ToString();
-}
-
 class TableWriter {
  public:
   explicit TableWriter(const Executable& executable)
@@ -291,6 +277,18 @@ std::string ListInComment(const std::string& title, const std::vector<Operand>& 
 }
 
 }  // namespace
+
+std::string DimensionName(Extent extent, const Dimensions& dimensions) {
+  Substitution definitions;
+  for (const auto& [name, dimension] : dimensions) {
+    if (dimension.definition) definitions.symbols[name] = *dimension.definition;
+  }
+  for (Extent before; before != extent;) {
+    before = std::exchange(extent, Substitute(extent, definitions));
+  }
+  const Atom* atom = extent.AsAtom();
+  return atom != nullptr && atom->kind == Atom::Kind::kSymbol ? atom->name : extent.ToString();
+}
 
 absl::StatusOr<DataImage> TablesImage(const Executable& executable) {
   return TableWriter(executable).Write();

@@ -1,5 +1,6 @@
 """`whet compile`, `whet pack` and `whet run`, beyond a plain run."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -87,19 +88,23 @@ def test_a_profile_sets_each_workload_beside_its_record(network):
     planned = whet("compile", network, "--require-tuned", "-o", "m.so")["workloads"]
     said = whet("run", "m.so", "--profile")
     rows = said["workloads"]
-    for plan, row in zip(planned, rows, strict=True):
+    times = [row["mean_us"] for row in rows]
+    assert times == sorted(times, reverse=True) and times[-1] > 0
+    plans = sorted(planned, key=lambda plan: (plan["label"], plan["count"] * plan["best_us"]))
+    ordered = sorted(rows, key=lambda row: (row["label"], row["recorded_us"]))
+    for plan, row in zip(plans, ordered, strict=True):
         for field in "label", "backend", "implementation", "count":
             assert row[field] == plan[field]
         assert row["recorded_us"] == pytest.approx(plan["count"] * plan["best_us"])
-        assert row["mean_us"] > 0
     assert len(said["steps"]) == sum(row["count"] for row in rows)
     assert said["total_us"] == pytest.approx(sum(row["mean_us"] for row in rows))
     assert said["recorded_us"] == pytest.approx(sum(row["recorded_us"] for row in rows))
 
-    table = attempt("run", "m.so", "--profile").stdout.splitlines()[-len(rows) - 1 :]
-    for line, row in zip(table, [*rows, {"label": "total"}], strict=True):
-        assert line.startswith(row["label"])
-        assert float(line.split()[-1]) > 0  # The ratio of the two times.
+    table = attempt("run", "m.so", "--profile").stdout.splitlines()[-len(rows) - 2 :]
+    headings, *cells = (re.split(" {2,}", line) for line in table)
+    assert sorted(line[0] for line in cells[:-1]) == sorted(row["label"] for row in rows)
+    assert all(float(line[headings.index("ratio")]) > 0 for line in cells[:-1])
+    assert cells[-1][0] == "total" and float(cells[-1][-1]) > 0
 
 
 def test_any_names_make_distinct_files_and_a_library():

@@ -1,14 +1,19 @@
 #include "client/cli/run/inputs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <random>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/run/input_sizes.h"
 #include "client/cli/run/npy.h"
+#include "client/driver/own_sizes.h"
 #include "compiler/artifact/element_type.h"
-#include "compiler/ir/text/text.h"
+#include "compiler/ir/limits.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -40,56 +45,41 @@ std::string ValueAfter(const std::string& flag, std::string_view name) {
   return flag.substr(name.size() + 1);
 }
 
-absl::StatusOr<Sizes> ChooseSizes(const Library& library, const std::vector<std::string>& dims,
-                                  const Arrays& given) {
-  const std::span symbols(library.descriptor().symbols, library.descriptor().symbol_count);
-  Sizes sizes;
-  for (const std::string& flag : dims) {
-    const whet_dimension* symbol = NamedBy(flag, symbols);
-    if (symbol == nullptr) {
-      return BadInput("--dim ", flag, " names no dimension that is left to run time; those are ",
-                      ListNames(symbols));
-    }
-    int64_t& size = sizes[symbol->name];
-    if (!absl::SimpleAtoi(ValueAfter(flag, symbol->name), &size) || size < symbol->lowest ||
-        size > symbol->highest) {
-      return BadInput("--dim ", flag, " must be one size in the range ", symbol->lowest, "..",
-                      symbol->highest, " that the model was compiled for");
-    }
-  }
-  for (const whet_dimension* symbol : symbols) {
-    for (const whet_tensor_info* input : library.inputs()) {
-      const auto found = given.find(input->name);
-      if (found == given.end() || found->second.shape().size() != input->rank) continue;
-      for (int axis = 0; axis < input->rank; ++axis) {
-        if (std::string_view(input->dimensions[axis]->name) != symbol->name) continue;
-        // The library reports a size that is out of range.
-        sizes.emplace(symbol->name,
-                      std::clamp(found->second.shape()[axis], symbol->lowest, symbol->highest));
-      }
-    }
-    sizes.emplace(symbol->name, symbol->typical);
-  }
-  return sizes;
+// Of an older library, every size in the range is allowed.
+int64_t StepOf(const whet_dimension& symbol) {
+  return symbol.struct_size > offsetof(whet_dimension, step) ? symbol.step : 1;
 }
 
-absl::StatusOr<int64_t> SizeOf(const whet_dimension& dimension, const Sizes& sizes) {
-  if (*dimension.name == '\0') return dimension.lowest;
-  if (const auto symbol = sizes.find(dimension.name); symbol != sizes.end()) return symbol->second;
-  WHET_ASSIGN_OR_RETURN(const Extent formula, ParseExtent(dimension.name));
-  return std::max<int64_t>(formula.Evaluate(sizes), 0);
+// A scalar or a short vector may hold counts, rates or scales, which 0 or less would spoil.
+bool MayHoldSettings(const whet_tensor_info& info, int64_t elements) {
+  constexpr int64_t kMostSettings = 4;
+  return info.rank <= 1 && elements <= kMostSettings;
+}
+
+absl::Status CheckFitsInMemory(const whet_tensor_info& info, const std::vector<int64_t>& shape) {
+  double bytes = ByteSize(TypeOfCode(info.type));
+  for (const int64_t extent : shape) bytes *= static_cast<double>(extent);
+  const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (bytes <= memory / 2) return absl::OkStatus();
+  return BadInput("'", info.name, "' would be [", absl::StrJoin(shape, ", "),
+                  "], which takes over half of this machine's memory; give a smaller --dim");
 }
 
 Array MadeUpArray(const whet_tensor_info& info, std::vector<int64_t> shape,
                   std::mt19937_64& random) {
   Array array(TypeOfCode(info.type), std::move(shape));
   const bool declared = std::isfinite(info.lowest_value) && std::isfinite(info.highest_value);
+  const bool ones = MayHoldSettings(info, array.size());
   if (IsFloat(array.type())) {
-    std::uniform_real_distribution values(declared ? info.lowest_value : -1,
+    std::uniform_real_distribution values(declared ? info.lowest_value
+                                          : ones   ? 1
+                                                   : -1,
                                           declared ? info.highest_value : 1);
     for (int64_t i = 0; i < array.size(); ++i) array.SetReal(i, values(random));
   } else {
-    std::uniform_int_distribution<int64_t> values(declared ? std::llround(info.lowest_value) : 0,
+    std::uniform_int_distribution<int64_t> values(declared ? std::llround(info.lowest_value)
+                                                  : ones   ? 1
+                                                           : 0,
                                                   declared ? std::llround(info.highest_value) : 1);
     for (int64_t i = 0; i < array.size(); ++i) array.SetInteger(i, values(random));
   }
@@ -115,16 +105,35 @@ absl::StatusOr<Arrays> ReadNamedArrays(const std::vector<std::string>& flags,
   return arrays;
 }
 
-absl::Status MakeUpMissing(const Library& library, std::span<const whet_tensor_info* const> tensors,
-                           const std::vector<std::string>& dims, Arrays& arrays) {
-  WHET_ASSIGN_OR_RETURN(const Sizes sizes, ChooseSizes(library, dims, arrays));
+absl::StatusOr<Sizes> ParseSizeFlags(const Library& library, const std::vector<std::string>& dims) {
+  const std::span symbols(library.descriptor().symbols, library.descriptor().symbol_count);
+  Sizes sizes;
+  for (const std::string& flag : dims) {
+    const whet_dimension* symbol = NamedBy(flag, symbols);
+    if (symbol == nullptr) {
+      return BadInput("--dim ", flag, " names no dimension that is left to run time; those are ",
+                      ListNames(symbols));
+    }
+    int64_t& size = sizes[symbol->name];
+    if (!absl::SimpleAtoi(ValueAfter(flag, symbol->name), &size) || size < symbol->lowest ||
+        size > symbol->highest || (size - symbol->lowest) % StepOf(*symbol) != 0) {
+      return BadInput("--dim ", flag, " must be one size in the range ",
+                      RangeFlagText({symbol->lowest, symbol->highest}, StepOf(*symbol)),
+                      " that the model was compiled for");
+    }
+    if (size > kMaxTensorElements)
+      return BadInput("--dim ", flag, " is too large: the limit is 2^40");
+  }
+  return sizes;
+}
+
+absl::Status MakeUpMissing(std::span<const whet_tensor_info* const> tensors, const Sizes& sizes,
+                           Arrays& arrays) {
   std::mt19937_64 random;
   for (const whet_tensor_info* info : tensors) {
     if (arrays.contains(info->name)) continue;
-    std::vector<int64_t> shape;
-    for (const whet_dimension* dimension : std::span(info->dimensions, info->rank)) {
-      WHET_ASSIGN_OR_RETURN(shape.emplace_back(), SizeOf(*dimension, sizes));
-    }
+    WHET_ASSIGN_OR_RETURN(std::vector<int64_t> shape, ShapeAt(*info, sizes));
+    WHET_RETURN_IF_ERROR(CheckFitsInMemory(*info, shape));
     arrays.emplace(info->name, MadeUpArray(*info, std::move(shape), random));
   }
   return absl::OkStatus();

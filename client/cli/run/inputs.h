@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/artifact/library.h"
 #include "compiler/ir/array.h"
+#include "compiler/ir/index.h"
 
 namespace whet {
 
@@ -16,9 +17,11 @@ namespace whet {
 absl::StatusOr<Arrays> ReadNamedArrays(const std::vector<std::string>& flags,
                                        std::span<const whet_tensor_info* const> known);
 
-// Adds valid values, the same each time, for those of `tensors` that `arrays` lacks. A symbol's
-// size comes from `dims` (NAME=N), or from an input in `arrays`, or is its typical one.
-absl::Status MakeUpMissing(const Library& library, std::span<const whet_tensor_info* const> tensors,
-                           const std::vector<std::string>& dims, Arrays& arrays);
+// Reads the values of --dim NAME=N, each of which must be a size that the library allows.
+absl::StatusOr<Sizes> ParseSizeFlags(const Library& library, const std::vector<std::string>& dims);
+
+// Adds valid values, the same each time, for those of `tensors` that `arrays` lacks.
+absl::Status MakeUpMissing(std::span<const whet_tensor_info* const> tensors, const Sizes& sizes,
+                           Arrays& arrays);
 
 }  // namespace whet

@@ -24,9 +24,13 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr size_t kNpyAlignment = 64;
 constexpr int64_t kMaxNpyBytes = int64_t{16} << 30;
 
+// NumPy has no bf16, so that of ml_dtypes is saved as two bytes without a meaning.
 constexpr std::pair<Type, std::string_view> kNpyTypes[] = {
-    {Type::kBool, "b1"}, {Type::kI8, "i1"},  {Type::kU8, "u1"},  {Type::kI32, "i4"},
-    {Type::kI64, "i8"},  {Type::kF16, "f2"}, {Type::kF32, "f4"}, {Type::kF64, "f8"}};
+    {Type::kBool, "b1"}, {Type::kI8, "i1"},  {Type::kU8, "u1"},   {Type::kI16, "i2"},
+    {Type::kU16, "u2"},  {Type::kI32, "i4"}, {Type::kU32, "u4"},  {Type::kI64, "i8"},
+    {Type::kU64, "u8"},  {Type::kF16, "f2"}, {Type::kBF16, "V2"}, {Type::kF32, "f4"},
+    {Type::kF64, "f8"}};
+static_assert(std::size(kNpyTypes) == kTypeCount);
 
 struct NpyHeader {
   Type type = Type::kF32;
@@ -99,8 +103,8 @@ class NpyHeaderReader {
       return absl::OkStatus();
     }
     return BadInput("the element type ", SpellName(description->substr(0, 16)),
-                    " is not supported; convert the array with astype() to float16, float32, "
-                    "float64, int8, uint8, int32, int64 or bool");
+                    " is not supported; convert the array with astype() to bool, an integer type, "
+                    "float16, bfloat16, float32 or float64");
   }
 
   absl::Status Extents() {

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "client/cli/run/input_sizes.h"
 #include "client/cli/run/inputs.h"
 #include "client/cli/run/npy.h"
 #include "client/cli/run/timing.h"
@@ -24,12 +25,15 @@ namespace whet {
 namespace {
 
 struct RunFlags {
+  bool measures() const { return bench || profile; }
+
   std::string library;
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
   std::string packed;
   std::string output_dir;
   int64_t threads = 0;
+  int64_t max_turns = 0;
   bool bench = false;
   bool profile = false;
   bool json = false;
@@ -52,10 +56,8 @@ absl::StatusOr<Array> MapPacked(const std::string& path) {
 // The arrays for `tensors`, in their order. A measurement makes up those that were not given.
 absl::StatusOr<std::vector<Array>> GatherTensors(const RunFlags& flags, const Library& library,
                                                  std::span<const whet_tensor_info* const> tensors,
-                                                 Arrays given) {
-  if (flags.bench || flags.profile) {
-    WHET_RETURN_IF_ERROR(MakeUpMissing(library, tensors, flags.dims, given));
-  }
+                                                 Arrays given, const Sizes& sizes = {}) {
+  if (flags.measures()) WHET_RETURN_IF_ERROR(MakeUpMissing(tensors, sizes, given));
   const bool weights = tensors.data() == library.weights().data();
   std::vector<Array> arrays;
   for (const whet_tensor_info* info : tensors) {
@@ -84,7 +86,23 @@ absl::StatusOr<Session> StartSession(const RunFlags& flags, const Library& libra
                           GatherTensors(flags, library, library.weights(), given));
     WHET_ASSIGN_OR_RETURN(packed, library.Prepack(weights));
   }
-  return Session::Start(library, static_cast<int>(flags.threads), packed);
+  return Session::Start(library, static_cast<int>(flags.threads), packed, flags.max_turns);
+}
+
+absl::StatusOr<std::vector<Array>> RunOnce(const RunFlags& flags, const Library& library,
+                                           const Arrays& given, Session& session) {
+  WHET_ASSIGN_OR_RETURN(Sizes sizes, ParseSizeFlags(library, flags.dims));
+  if (flags.measures()) {
+    WHET_ASSIGN_OR_RETURN(sizes, SizesForInputs(library, session, sizes, given));
+  }
+  WHET_ASSIGN_OR_RETURN(const std::vector<Array> inputs,
+                        GatherTensors(flags, library, library.inputs(), given, sizes));
+  absl::StatusOr<std::vector<Array>> outputs = session.Run(inputs);
+  const auto is_given = [&](const whet_tensor_info* input) { return given.contains(input->name); };
+  if (outputs.ok() || std::ranges::all_of(library.inputs(), is_given)) return outputs;
+  return absl::Status(outputs.status().code(),
+                      Cat(outputs.status().message(), "\nThe model may need other values than ",
+                          "those that were made up: give real ones with --input."));
 }
 
 // One for each output. A name is cut to the length that a file's may have, and where two then are
@@ -124,7 +142,13 @@ std::string FirstValues(const Array& array) {
   constexpr int64_t kShown = 6;
   std::string text;
   for (int64_t i = 0; i < std::min(array.size(), kShown); ++i) {
-    text += IsFloat(array.type()) ? Cat(" ", array.GetReal(i)) : Cat(" ", array.GetInteger(i));
+    if (IsFloat(array.type())) {
+      text += Cat(" ", array.GetReal(i));
+    } else if (IsSigned(array.type())) {
+      text += Cat(" ", array.GetInteger(i));
+    } else {
+      text += Cat(" ", static_cast<uint64_t>(array.GetInteger(i)));
+    }
   }
   return array.size() > kShown ? text + " ..." : text;
 }
@@ -156,17 +180,15 @@ absl::Status ReportOutputs(const RunFlags& flags, const Library& library,
 }
 
 absl::Status RunModel(const RunFlags& flags) {
-  if (!flags.dims.empty() && !flags.bench && !flags.profile) {
+  if (!flags.dims.empty() && !flags.measures()) {
     return BadInput("--dim sizes the inputs that --bench or --profile make up; add one of those");
   }
   WHET_ASSIGN_OR_RETURN(const Library library, Library::Open(flags.library));
   std::vector<const whet_tensor_info*> known(library.inputs().begin(), library.inputs().end());
   known.insert(known.end(), library.weights().begin(), library.weights().end());
   WHET_ASSIGN_OR_RETURN(const Arrays given, ReadNamedArrays(flags.inputs, known));
-  WHET_ASSIGN_OR_RETURN(const std::vector<Array> inputs,
-                        GatherTensors(flags, library, library.inputs(), given));
   WHET_ASSIGN_OR_RETURN(Session session, StartSession(flags, library, given));
-  WHET_ASSIGN_OR_RETURN(const std::vector<Array> outputs, session.Run(inputs));
+  WHET_ASSIGN_OR_RETURN(const std::vector<Array> outputs, RunOnce(flags, library, given, session));
 
   const whet_descriptor& descriptor = library.descriptor();
   const int threads = std::min(
@@ -199,6 +221,8 @@ void AddRunCommand(Command whet) {
                          "The size of a dimension in inputs that are made up");
   command.IntegerOption("--threads", flags->threads, 1, 1024,
                         "Threads to run on; by default those that the model was compiled for");
+  command.IntegerOption("--max-turns", flags->max_turns, 1, INT64_MAX,
+                        "Fail a run whose loops take more turns (default: 10000000)");
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return RunModel(*flags); });
 }

@@ -1,10 +1,16 @@
 #include "client/cli/run/timing.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <map>
 #include <numeric>
+#include <set>
 #include <span>
+#include <tuple>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "compiler/runtime/pool.h"
 #include "proto/status.h"
 
@@ -53,22 +59,55 @@ absl::StatusOr<std::vector<double>> TimeSteps(Session& session, size_t step_coun
   return steps_us;
 }
 
+// An older library does not have the field.
+std::vector<std::string> NodesOf(const whet_step_info& info) {
+  const bool has_nodes = info.struct_size >= offsetof(whet_step_info, nodes) + sizeof info.nodes;
+  if (!has_nodes || info.nodes == nullptr) return {};
+  return absl::StrSplit(info.nodes, '\n', absl::SkipEmpty());
+}
+
+// As many as fit a column, and at least one.
+std::string FirstNodes(const std::vector<std::string>& nodes) {
+  constexpr size_t kWidth = 60;
+  constexpr size_t kLongestName = 100;
+  std::string text;
+  size_t shown = 0;
+  for (; shown < nodes.size(); ++shown) {
+    const std::string& name = nodes[shown];
+    if (shown > 0 && text.size() + name.size() > kWidth) break;
+    // Exporters name a node by its path, whose end says the most.
+    text += Cat(shown > 0 ? ", " : "", name.size() > kLongestName
+                                           ? Cat("...", name.substr(name.size() - kLongestName))
+                                           : name);
+  }
+  if (shown < nodes.size()) text += Cat(" and ", nodes.size() - shown, " more");
+  return Printable(text);
+}
+
 // The steps of one workload and implementation, or all steps. Times are of all of them in one run.
 struct ProfileRow {
-  void Add(double step_us, double step_recorded_us) {
+  void Add(const whet_step_info& step, double step_us) {
     ++steps;
     mean_us += step_us;
-    recorded_us += step_recorded_us;
-    if (step_recorded_us == 0) ++unrecorded_steps;
+    if (step_us == 0) return;  // It is in a branch that was not taken.
+    recorded_us += step.recorded_us;
+    if (step.recorded_us == 0 && step.workload >= 0) ++unrecorded_steps;
+  }
+
+  void AddNodes(const whet_step_info& step) {
+    for (std::string& node : NodesOf(step)) {
+      if (distinct_nodes.insert(node).second) nodes.push_back(std::move(node));
+    }
   }
 
   // A sum that lacks some of its terms would pass for a prediction.
-  bool is_recorded() const { return steps > 0 && unrecorded_steps == 0; }
+  bool is_recorded() const { return recorded_us > 0 && unrecorded_steps == 0; }
 
   Json ToJson() const {
     Json json = {{"label", info.label},
                  {"backend", info.backend},
                  {"implementation", info.implementation},
+                 {"nodes", nodes},
                  {"mean_us", mean_us}};
     if (is_recorded()) json["recorded_us"] = recorded_us;
     return json;
@@ -82,7 +121,8 @@ struct ProfileRow {
             FormatMicroseconds(mean_us),
             absl::StrFormat("%.1f%%", total_us > 0 ? 100 * mean_us / total_us : 0),
             is_recorded() ? FormatMicroseconds(recorded_us) : "-",
-            is_recorded() ? absl::StrFormat("%.2f", mean_us / recorded_us) : ""};
+            is_recorded() ? absl::StrFormat("%.2f", mean_us / recorded_us) : "",
+            FirstNodes(nodes)};
   }
 
   whet_step_info info;
@@ -90,7 +130,25 @@ struct ProfileRow {
   int unrecorded_steps = 0;
   double mean_us = 0;
   double recorded_us = 0;
+  std::vector<std::string> nodes;  // In the order of the steps.
+  std::set<std::string> distinct_nodes;
 };
+
+// The slowest first. Steps that are no workloads, such as sorts, are told apart by their labels.
+std::vector<ProfileRow> ByWorkload(const std::vector<ProfileRow>& steps) {
+  std::vector<ProfileRow> rows;
+  std::map<std::tuple<int32_t, std::string_view, std::string_view>, size_t> positions;
+  for (const ProfileRow& step : steps) {
+    const whet_step_info& info = step.info;
+    const auto [found, is_new] =
+        positions.try_emplace({info.workload, info.label, info.implementation}, rows.size());
+    if (is_new) rows.push_back({info});
+    rows[found->second].Add(info, step.mean_us);
+    rows[found->second].AddNodes(info);
+  }
+  std::ranges::stable_sort(rows, std::greater(), &ProfileRow::mean_us);
+  return rows;
+}
 
 }  // namespace
 
@@ -115,24 +173,21 @@ absl::Status ReportProfile(Session& session, const whet_descriptor& descriptor, 
                         TimeSteps(session, descriptor.step_count));
 
   ProfileRow total{{.label = "total", .backend = "", .implementation = ""}};
-  std::vector<ProfileRow> workloads;
+  std::vector<ProfileRow> steps;
   report["steps"] = Json::array();
   for (size_t i = 0; i < steps_us.size(); ++i) {
     WHET_ASSIGN_OR_RETURN(const whet_step_info info, session.DescribeStep(i));
-    auto workload = std::ranges::find_if(workloads, [&](const ProfileRow& row) {
-      return row.info.workload == info.workload &&
-             std::string_view(row.info.implementation) == info.implementation;
-    });
-    if (workload == workloads.end()) workload = workloads.insert(workload, {info});
-    ProfileRow step{info};
-    for (ProfileRow* row : {&step, &*workload, &total}) row->Add(steps_us[i], info.recorded_us);
+    ProfileRow& step = steps.emplace_back(ProfileRow{info});
+    for (ProfileRow* row : {&step, &total}) row->Add(info, steps_us[i]);
+    step.AddNodes(info);
     report["steps"].push_back(step.ToJson());
   }
 
   std::vector<std::vector<std::string>> rows = {{"workload", "backend", "implementation", "steps",
-                                                 "in the run", "share", "recorded", "ratio"}};
+                                                 "in the run", "share", "recorded", "ratio",
+                                                 "nodes"}};
   report["workloads"] = Json::array();
-  for (const ProfileRow& workload : workloads) {
+  for (const ProfileRow& workload : ByWorkload(steps)) {
     report["workloads"].push_back(workload.ToJson());
     report["workloads"].back()["count"] = workload.steps;
     rows.push_back(workload.Cells(total.mean_us));
@@ -140,7 +195,7 @@ absl::Status ReportProfile(Session& session, const whet_descriptor& descriptor, 
   rows.push_back(total.Cells(total.mean_us));
   report["total_us"] = total.mean_us;
   if (total.is_recorded()) report["recorded_us"] = total.recorded_us;
-  if (print) PrintTable(rows, "lllrrrrr");
+  if (print) PrintTable(rows, "lllrrrrrl");
   return absl::OkStatus();
 }
 

@@ -68,7 +68,7 @@ TEST(NpyTest, NamesWhatIsWrong) {
   };
   EXPECT_THAT(parse("'<f4'", "(2,)"), FailsWith("truncated: f32[2] takes 8 bytes, and it has 4"));
   EXPECT_THAT(parse("'|i1'", "(2,)"), FailsWith("too long"));
-  EXPECT_THAT(parse("'<i2'", "(2,)"), FailsWith("\"<i2\" is not supported"));
+  EXPECT_THAT(parse("'<c8'", "(2,)"), FailsWith("\"<c8\" is not supported"));
   EXPECT_THAT(parse("[('a', '<f4')]", "(1,)"), FailsWith("named fields"));
   EXPECT_THAT(parse("'<f4'", "(-1,)"), FailsWith("damaged"));
   EXPECT_THAT(parse("'<f4'", "(4294967296, 4294967296)"), FailsWith("too large"));
