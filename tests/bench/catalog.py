@@ -12,7 +12,6 @@ import numpy as np
 
 from tests.bench.cases import errors, feeds, pictures
 from tests.bench.environment import CACHE
-from tests.bench.session import FLOAT_LIMIT
 from tests.cli import ROOT, Arrays, relative_error
 
 MODELS_DIR = CACHE / "models"
@@ -53,7 +52,7 @@ class Model:
     float_model: str | None = None
     # For any other: how far its outputs are from a peer's, and how far they may be.
     error: Callable[[Arrays, Arrays], float] = relative_error
-    limit: float = FLOAT_LIMIT
+    limit: float = errors.FLOAT_LIMIT
 
     @property
     def flags(self) -> list[str]:

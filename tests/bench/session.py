@@ -9,11 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tests.bench.cases.errors import FLOAT_LIMIT
 from tests.cli import Arrays, whet
 from whet import Model, load
-
-# The largest error of a float model, as a share of its largest output.
-FLOAT_LIMIT = 1e-3
 
 
 def against(value: float, target: float, *, at_most: bool = False) -> str:

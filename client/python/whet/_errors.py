@@ -8,7 +8,7 @@ class Error(Exception):
 
 
 class InvalidArgument(Error, ValueError):  # noqa: N818 - ONNX Runtime's name for it.
-    """A name, type, shape, index or file is wrong, or a loop did not end. The model stays usable."""
+    """A name, type, shape, index or file is wrong, or a loop ran on. The model stays usable."""
 
 
 def listed(names: Iterable[object]) -> str:

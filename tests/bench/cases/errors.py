@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from tests.cli import Arrays, relative_error
 
+# The largest error of a float model, as a share of its largest output.
+FLOAT_LIMIT = 1e-3
 # Rounding may put a box on the other side of a threshold, so this share may lack a partner.
 MOST_UNMATCHED = 0.02
 
