@@ -13,6 +13,9 @@
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/import.h"
+#include "compiler/onnx/sizes/overflow.h"
+#include "compiler/onnx/sizes/size_set.h"
+#include "compiler/onnx/sizes/typical.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -92,39 +95,63 @@ absl::StatusOr<Program> CutAt(Program program, const std::vector<std::string>& o
   return program;
 }
 
-// A symbol that is left must have a range, and a size that a run can read off its inputs.
-absl::StatusOr<Dimensions> FindDimensions(const Program& program, const Dimensions& ranges) {
-  Dimensions dimensions;
-  std::vector<std::string> unbound;
-  for (const std::string& symbol : Symbols(program)) {
-    if (ranges.contains(symbol)) {
-      dimensions[symbol] = ranges.at(symbol);
-    } else {
-      unbound.push_back(symbol);
+// A symbol that is left must have a size that a run can read off its inputs.
+absl::Status CheckCanVary(const Program& program, const std::string& symbol) {
+  bool given = false;
+  for (const Operand& operand : program.operands) {
+    std::set<std::string> used;
+    for (const Extent& extent : operand.tensor.shape) extent.CollectSymbols(used);
+    if (operand.constant && used.contains(symbol)) {
+      return BadInput(symbol, " must be one size, since it is in the shape of const ",
+                      operand.tensor.name, "; give it as --dim ", symbol, "=SIZE");
     }
+    given = given || std::ranges::count(operand.tensor.shape, Index::Symbol(symbol)) > 0;
   }
-  if (!unbound.empty()) {
-    return BadInput("unbound dimension", unbound.size() == 1 ? " " : "s ",
-                    absl::StrJoin(unbound, ", "), ": add --dim ",
-                    absl::StrJoin(unbound, "=SIZE --dim "), "=SIZE, where SIZE is a number or a ",
-                    "range such as 1..128");
+  if (given) return absl::OkStatus();
+  return BadInput(symbol, " is not a whole dimension of any input, so it must be one size or an ",
+                  "expression of other dimensions; give it as --dim ", symbol, "=SIZE");
+}
+
+// Raises the lower ends of the dimensions that the user has said nothing of as far as the program's
+// reads need, if that is all they need.
+void RaiseLowerEnds(Model& model, const Dimensions& given) {
+  constexpr int64_t kHighestLowerEnd = 4096;
+  SymbolRanges ranges = RangesOf(model.dimensions);
+  const auto is_free = [&](const auto& entry) { return !given.contains(entry.first); };
+  if (std::ranges::none_of(ranges, is_free)) return;
+  for (int64_t lowest = 1; FindFault(model.program, ranges); lowest *= 8) {
+    if (lowest > kHighestLowerEnd) return;
+    for (auto& [name, range] : ranges) range.lowest = given.contains(name) ? range.lowest : lowest;
   }
-  for (const auto& [symbol, dimension] : dimensions) {
-    bool given = false;
-    for (const Operand& operand : program.operands) {
-      std::set<std::string> used;
-      for (const Extent& extent : operand.tensor.shape) extent.CollectSymbols(used);
-      if (operand.constant && used.contains(symbol)) {
-        return BadInput("--dim ", symbol, " must be one size, since it is in the shape of const ",
-                        operand.tensor.name);
-      }
-      given = given || std::ranges::count(operand.tensor.shape, Index::Symbol(symbol)) > 0;
+  for (auto& [name, range] : ranges) {
+    std::string reader;
+    int64_t enough = range.lowest;
+    for (int64_t too_few = given.contains(name) ? enough - 1 : -1; too_few + 1 < enough;) {
+      range.lowest = (too_few + enough) / 2;
+      const std::optional<ProgramFault> fault = FindFault(model.program, ranges);
+      (fault ? too_few : enough) = range.lowest;
+      if (fault) reader = fault->tensor;
     }
-    if (given) continue;
-    return BadInput("--dim ", symbol, " cannot be a range, since it is not a whole dimension of ",
-                    "any input; bind it to one size or to an expression of other dimensions");
+    model.dimensions.at(name).range.lowest = range.lowest = enough;
+    if (reader.empty()) continue;
+    const Extent size = Index::Symbol(name);
+    model.conditions.push_back(
+        {size - enough, {{name, size}}, Cat("must be at least ", enough, " for ", reader)});
   }
-  return dimensions;
+}
+
+absl::Status AddDimensions(Model& model, const Dimensions& given) {
+  for (const std::string& symbol : Symbols(model.program)) {
+    WHET_RETURN_IF_ERROR(CheckCanVary(model.program, symbol));
+    const auto found = given.find(symbol);
+    const Dimension& dimension = model.dimensions[symbol] =
+        found != given.end() ? found->second : Dimension{.range = {0, Range::kOpen}};
+    if (dimension.step == 1) continue;
+    const auto cycle = importer::Cycle::Of(dimension.step, dimension.range.lowest);
+    model.conditions.push_back(cycle.Demand(symbol, importer::kStepReason));
+  }
+  RaiseLowerEnds(model, given);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Model> ApplyOptions(Program program, const ModelOptions& options) {
@@ -137,7 +164,7 @@ absl::StatusOr<Model> ApplyOptions(Program program, const ModelOptions& options)
     WHET_ASSIGN_OR_RETURN(program, CutAt(std::move(program), options.outputs));
   }
   Model model{.program = BindSymbols(program, bindings.symbols), .output_names = program.outputs};
-  WHET_ASSIGN_OR_RETURN(model.dimensions, FindDimensions(model.program, options.ranges));
+  WHET_RETURN_IF_ERROR(AddDimensions(model, options.ranges));
   return model;
 }
 
@@ -154,13 +181,14 @@ absl::StatusOr<Model> LoadExpressions(const std::string& path, ModelOptions opti
   absl::StatusOr<Model> model = ApplyOptions(*std::move(program), options);
   if (!model.ok()) return Annotate(model.status(), path);
 
-  SymbolRanges ranges;
-  for (const auto& [name, dimension] : model->dimensions) ranges[name] = dimension.range;
+  const SymbolRanges ranges = RangesOf(model->dimensions);
   if (const std::optional<ProgramFault> fault = FindFault(model->program, ranges)) {
     const TextPosition position = parsing::Locate(*text, fault->tensor, fault->read);
     const char* hint = fault->read.empty() ? "" : "; pad(...) and when(...) can guard a read";
     return BadInput(path, ":", ErrorAt(position, fault->status.message(), hint).message());
   }
+  importer::ChooseTypicalSizes(*model);
+  importer::GuardAgainstOverflow(*model);
   return model;
 }
 

@@ -16,7 +16,8 @@ namespace whet {
 namespace {
 
 constexpr std::string_view kDimForms =
-    "expected NAME=N, NAME=LO..HI, NAME=LO..HI@A,B or NAME=EXPR, such as total=past+seq";
+    "expected NAME=N, NAME=LO..HI, NAME=LO.. or NAME=EXPR, such as total=past+seq; a range may go "
+    "on with :STEP and then @A,B";
 
 struct KeptFlag {
   std::string_view prefix;
@@ -46,24 +47,47 @@ absl::StatusOr<int64_t> ParseSize(const std::string& text) {
   return size;
 }
 
+// LO..HI:STEP, with or without HI and the step.
+absl::StatusOr<Dimension> ParseSteppedRange(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  const std::vector<std::string> ends = absl::StrSplit(parts[0], "..");
+  if (ends.size() != 2 || ends[0].empty()) return BadInput(kDimForms);
+  Dimension dimension{.range = {0, Range::kOpen}};
+  auto& [lowest, highest] = dimension.range;
+  WHET_ASSIGN_OR_RETURN(lowest, ParseSize(ends[0]));
+  if (parts.size() == 2) {
+    WHET_ASSIGN_OR_RETURN(dimension.step, ParseSize(parts[1]));
+    if (dimension.step == 0) return BadInput("the step cannot be 0");
+  }
+  if (Trimmed(ends[1]).empty()) {
+    if (lowest + dimension.step <= kMaxOpenSize) return dimension;
+    return BadInput("a range without an upper end stops at 2^31 - 1");
+  }
+  WHET_ASSIGN_OR_RETURN(highest, ParseSize(ends[1]));
+  if (lowest > highest) return BadInput("the range is empty; write the lower end first");
+  highest -= (highest - lowest) % dimension.step;
+  return dimension;
+}
+
 absl::StatusOr<Dimension> ParseDimensionRange(const std::string& text) {
   const std::vector<std::string> parts = absl::StrSplit(text, absl::MaxSplits('@', 1));
-  const std::vector<std::string> ends = absl::StrSplit(parts[0], "..");
-  if (ends.size() != 2 || ends[0].empty() || ends[1].empty()) return BadInput(kDimForms);
-  WHET_ASSIGN_OR_RETURN(const int64_t lowest, ParseSize(ends[0]));
-  WHET_ASSIGN_OR_RETURN(const int64_t highest, ParseSize(ends[1]));
-  if (lowest > highest) return BadInput("the range is empty; write the lower end first");
+  WHET_ASSIGN_OR_RETURN(Dimension dimension, ParseSteppedRange(parts[0]));
+  if (parts.size() == 1) return dimension;
+  const Range& range = dimension.range;
   std::set<int64_t> typical;
-  if (parts.size() == 2) {
-    for (const std::string& part : std::vector<std::string>(absl::StrSplit(parts[1], ','))) {
-      WHET_ASSIGN_OR_RETURN(const int64_t size, ParseSize(part));
-      if (size < lowest || size > highest) {
-        return BadInput("the typical size ", size, " is outside the range");
-      }
-      typical.insert(size);
+  for (const std::string& part : std::vector<std::string>(absl::StrSplit(parts[1], ','))) {
+    WHET_ASSIGN_OR_RETURN(const int64_t size, ParseSize(part));
+    if (size < range.lowest || size > (range.open() ? kMaxOpenSize : range.highest)) {
+      return BadInput("the typical size ", size, " is outside the range");
     }
+    if ((size - range.lowest) % dimension.step != 0) {
+      return BadInput("the typical size ", size, " is not a whole number of steps from ",
+                      range.lowest);
+    }
+    typical.insert(size);
   }
-  return Dimension{{lowest, highest}, {typical.begin(), typical.end()}};
+  dimension.typical = {typical.begin(), typical.end()};
+  return dimension;
 }
 
 absl::Status AddDim(const std::string& flag, ModelOptions& options) {
@@ -94,7 +118,7 @@ absl::Status AddDim(const std::string& flag, ModelOptions& options) {
   return absl::OkStatus();
 }
 
-// Rewrites the expression for `name` in terms of ranges alone.
+// Rewrites the expression for `name` in terms of ranges and free dimensions alone.
 absl::Status ResolveDim(const std::string& name, ModelOptions& options,
                         std::set<std::string>& resolving) {
   if (!resolving.insert(name).second) return BadInput("--dim ", name, " depends on itself");
@@ -103,11 +127,7 @@ absl::Status ResolveDim(const std::string& name, ModelOptions& options,
   extent.CollectSymbols(used);
   Substitution known;
   for (const std::string& other : used) {
-    if (options.ranges.contains(other)) continue;
-    if (!options.bound.contains(other)) {
-      return BadInput("--dim ", name, " uses ", other, ", which is not bound; add --dim ", other,
-                      "=N or --dim ", other, "=LO..HI");
-    }
+    if (!options.bound.contains(other)) continue;
     WHET_RETURN_IF_ERROR(ResolveDim(other, options, resolving));
     known.symbols[other] = options.bound.at(other);
   }
@@ -121,14 +141,27 @@ absl::Status ResolveDim(const std::string& name, ModelOptions& options,
 
 bool SeparatesExtents(char c) { return c == 'x' || c == 'X' || c == ','; }
 
-// A name may have an x in it, as in 1xmax_len, so the longest known name is tried first.
-size_t FirstExtentLength(std::string_view text, const ModelOptions& options) {
+bool StartsLikeName(const std::string& text) {
+  return !text.empty() && (absl::ascii_isalpha(text[0]) || text[0] == '_');
+}
+
+// A name may have an x in it, as in 1xmax_len, so the longest known name is tried first. Any other
+// name goes up to the next comma if the shape has commas, and else to the next x without a _ beside
+// it.
+size_t FirstExtentLength(std::string_view text, bool has_commas, const ModelOptions& options) {
   for (size_t length = text.size(); length > 0; --length) {
     if (length < text.size() && !SeparatesExtents(text[length])) continue;
     const std::string name = Trimmed(std::string(text.substr(0, length)));
     if (options.bound.contains(name) || options.ranges.contains(name)) return length;
   }
-  return std::ranges::find_if(text, SeparatesExtents) - text.begin();
+  const bool is_name = StartsLikeName(Trimmed(std::string(text)));
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool in_name =
+        is_name && text[i] != ',' &&
+        (has_commas || i == 0 || text[i - 1] == '_' || text.substr(i + 1).starts_with('_'));
+    if (SeparatesExtents(text[i]) && !in_name) return i;
+  }
+  return text.size();
 }
 
 absl::Status AddShape(const std::string& flag, ModelOptions& options) {
@@ -139,17 +172,15 @@ absl::Status AddShape(const std::string& flag, ModelOptions& options) {
   if (options.shapes.contains(input)) return BadInput(input, " is given a shape twice");
   Shape& shape = options.shapes[input];
   for (size_t start = 0; start <= text.size() && !text.empty();) {
-    const size_t length = FirstExtentLength(std::string_view(text).substr(start), options);
+    const size_t length = FirstExtentLength(std::string_view(text).substr(start),
+                                            text.find(',') != std::string::npos, options);
     const std::string part = Trimmed(text.substr(start, length));
-    if (options.bound.contains(part) || options.ranges.contains(part)) {
+    if (options.bound.contains(part) || options.ranges.contains(part) || StartsLikeName(part)) {
       shape.push_back(Index::Symbol(part));
     } else if (IsWholeNumber(part)) {
       WHET_ASSIGN_OR_RETURN(shape.emplace_back(), ParseSize(part));
-    } else if (part.empty() || !(absl::ascii_isalpha(part[0]) || part[0] == '_')) {
-      return malformed;
     } else {
-      return BadInput("'", part, "' is neither a size nor a name that --dim binds; add --dim ",
-                      part, "=N or --dim ", part, "=LO..HI");
+      return malformed;
     }
     start += length + 1;
   }

@@ -13,7 +13,7 @@ namespace whet {
 
 // The flags' values as they were typed, one for each time the flag was given.
 struct ModelFlags {
-  std::vector<std::string> dims;     // NAME=N, NAME=LO..HI, NAME=LO..HI@A,B or NAME=EXPR.
+  std::vector<std::string> dims;     // NAME=N, NAME=LO..[HI][:STEP][@A,B] or NAME=EXPR.
   std::vector<std::string> shapes;   // INPUT=1x3x224x224.
   std::vector<std::string> outputs;  // NAME,...
   bool shared = false;               // As in ModelOptions.

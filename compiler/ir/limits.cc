@@ -49,7 +49,8 @@ class MagnitudeFinder {
   double Of(const Atom& atom) {
     if (atom.kind == Atom::Kind::kSymbol) {
       const auto range = symbols_.find(atom.name);
-      return range == symbols_.end() ? 1 : Of(range->second.highest);
+      if (range == symbols_.end()) return 1;
+      return Of(range->second.open() ? range->second.lowest : range->second.highest);
     }
     const double a = Of(atom.a);
     if (atom.kind == Atom::Kind::kVar) return a;

@@ -160,6 +160,7 @@ class Refutation {
         return AssumeBetween(0, self, a - 1);
       case Atom::Kind::kSymbol:
         if (const auto range = symbols_.find(atom->name); range != symbols_.end()) {
+          if (range->second.open()) return Assume(self - range->second.lowest);
           return AssumeBetween(range->second.lowest, self, range->second.highest);
         }
         return Assume(self);

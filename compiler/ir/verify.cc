@@ -29,7 +29,11 @@ bool TypesAgree(const ExprNode& node) {
 class Verifier {
  public:
   explicit Verifier(const SymbolRanges& symbols)
-      : symbols_(symbols), sized_(symbols), prover_(symbols) {}
+      : symbols_(symbols), sized_(symbols), prover_(symbols) {
+    for (auto& [name, range] : sized_) {
+      if (range.open()) range.highest = std::max<int64_t>(range.lowest, 1);
+    }
+  }
 
   std::optional<ProgramFault> Run(const Program& program) {
     const absl::Status status = CheckProgram(program);
@@ -145,7 +149,8 @@ class Verifier {
     for (const std::string& name : names) {
       const auto range = symbols_.find(name);
       if (range == symbols_.end()) continue;
-      known.push_back(Cat(name, "=", range->second.lowest, "..", range->second.highest));
+      const auto& [lowest, highest] = range->second;
+      known.push_back(Cat(name, "=", lowest, "..", range->second.open() ? "" : Cat(highest)));
     }
     return BadInput(problem, known.empty() ? "" : Cat(" (", absl::StrJoin(known, ", "), ")"));
   }
@@ -244,7 +249,8 @@ class Verifier {
   }
 
   const SymbolRanges& symbols_;
-  // The ranges for checking limits on size, in which a symbol without a range is at most 1.
+  // The ranges for checking limits on size, in which a symbol without an upper end is as small as
+  // it can be, but not 0. Each run checks the limits at its own sizes.
   SymbolRanges sized_;
   InequalityProver prover_;
   absl::flat_hash_map<std::string, const Tensor*> tensors_;

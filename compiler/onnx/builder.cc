@@ -7,6 +7,7 @@
 #include "compiler/ir/exactness.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/fold.h"
+#include "compiler/onnx/sizes/rules.h"
 #include "compiler/onnx/widen.h"
 #include "proto/status.h"
 
@@ -132,7 +133,8 @@ absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
     const bool is_stage = entries_.at(read.name).stage.has_value();
     if (is_stage && listed.insert(read.name).second) model.program.outputs.push_back(read.name);
   }
-  // A shortcut may read what the stage that it replaces does not, so it comes before any is dropped.
+  // A shortcut may read what the stage that it replaces does not, so it comes before any is
+  // dropped.
   NoteSources(model);
   model.program = TakeShortcuts(std::move(model.program));
   model = RemoveDeadFlow(std::move(model));
@@ -185,6 +187,7 @@ absl::Status Builder::CheckShape(const Shape& shape) const {
     most = most * std::max<int64_t>(range.open() ? range.lowest : range.highest, 1);
   }
   if (most.constant_term() > kMaxTensorElements) {
+    if (rules_ != nullptr) rules_->Reopen();
     return BadInput("the shape ", Bracketed(shape), " is over the limit of ", kMaxTensorElements,
                     " elements");
   }

@@ -16,6 +16,7 @@
 #include "compiler/onnx/inputs.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/order.h"
+#include "compiler/onnx/sizes/rules.h"
 
 namespace whet::importer {
 namespace {
@@ -58,15 +59,9 @@ bool IsPartOfFormula(const Array& initializer) {
 
 class Translator {
  public:
-  Translator(const File& file, const Dimensions& dimensions) : file_(file), builder_(dimensions) {}
+  Translator(const File& file, Builder& builder) : file_(file), builder_(builder) {}
 
-  const SymbolRanges& ranges() const { return builder_.ranges(); }
-
-  absl::Status AddInput(const Tensor& input) {
-    WHET_ASSIGN_OR_RETURN(tensors_[input.name],
-                          builder_.AddInput(input.name, input.type, input.shape));
-    return absl::OkStatus();
-  }
+  void Define(const std::string& name, const Tensor& tensor) { tensors_[name] = tensor; }
 
   // The node's operator is supported, and the nodes that it reads have been added.
   absl::Status AddNode(const FileNode& description) {
@@ -103,7 +98,7 @@ class Translator {
   }
 
   const File& file_;
-  Builder builder_;
+  Builder& builder_;
   absl::flat_hash_map<std::string, Tensor> tensors_;  // By their names in the file.
 };
 
@@ -113,21 +108,26 @@ absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
   if (outputs.empty()) return BadInput("the model has no outputs");
   WHET_ASSIGN_OR_RETURN(const std::vector<const FileNode*> nodes, OrderNodes(file, outputs));
   if (!nodes.empty()) WHET_RETURN_IF_ERROR(CheckOpset(file.opset));
-  WHET_ASSIGN_OR_RETURN(const BoundInputs inputs,
-                        BindInputs(file, NeededInputs(file, options, nodes), options));
+  const std::vector<FileInput> needed = NeededInputs(file, options, nodes);
+  WHET_RETURN_IF_ERROR(CheckRanksAreKnown(needed, options, [&](const ModelOptions& guessed) {
+    return Translate(file, guessed).status();
+  }));
+  WHET_ASSIGN_OR_RETURN(const BoundInputs inputs, BindInputs(file, needed, options));
 
-  Translator translator(file, inputs.dimensions);
-  for (const Tensor& input : inputs.tensors) {
-    WHET_RETURN_IF_ERROR(Annotate(translator.AddInput(input), Cat("input ", Quoted(input.name))));
-  }
-  for (const FileNode* node : nodes) {
-    const absl::Status status = translator.AddNode(*node);
-    if (!status.ok()) return Annotate(status, DescribeNode(*node));
-  }
-  WHET_ASSIGN_OR_RETURN(Model model, translator.Finish(outputs));
+  const auto translate = [&](Builder& builder,
+                             const std::vector<Tensor>& seen) -> absl::StatusOr<Model> {
+    Translator translator(file, builder);
+    for (size_t i = 0; i < seen.size(); ++i) translator.Define(inputs.tensors[i].name, seen[i]);
+    for (const FileNode* node : nodes) {
+      const absl::Status status = translator.AddNode(*node);
+      if (!status.ok()) return Annotate(status, DescribeNode(*node));
+    }
+    return translator.Finish(outputs);
+  };
+  WHET_ASSIGN_OR_RETURN(Model model, TranslateWithRules(inputs, translate));
   model.output_names = outputs;
   model.data_files = file.data_files;
-  WHET_RETURN_IF_ERROR(Verify(model.program, translator.ranges()));
+  WHET_RETURN_IF_ERROR(Verify(model.program, RangesOf(model.dimensions)));
   return model;
 }
 

@@ -1,37 +1,61 @@
 #include "compiler/onnx/inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/onnx/sizes/extents.h"
 #include "proto/status.h"
 
 namespace whet::importer {
 namespace {
 
-// The size of each named dimension, in terms of those that have ranges.
+// The size of each named dimension, in terms of those that stay symbols.
 using Bindings = std::map<std::string, Extent>;
 
-std::optional<Extent> Resolve(const Extent& extent, const Bindings& bindings) {
-  std::set<std::string> symbols;
-  extent.CollectSymbols(symbols);
-  const auto bound = [&](const std::string& name) { return bindings.contains(name); };
-  if (!std::ranges::all_of(symbols, bound)) return std::nullopt;
-  return Substitute(extent, {.symbols = bindings});
+constexpr std::array kLikelyRanks = {2, 4, 3, 1, 5, 0};
+constexpr size_t kMostRankGuesses = 216;
+
+const std::vector<FileDimension>& DeclaredDimensions(const FileInput& input) {
+  static const std::vector<FileDimension> kNone;
+  return input.shape ? *input.shape : kNone;
 }
 
-// Exporters name some dimensions by a formula, such as "past + seq".
-std::optional<Extent> Resolve(const FileDimension& dimension, const Bindings& bindings) {
-  if (dimension.size) return Extent(*dimension.size);
+// Exporters write these for a size that they know nothing of, so two of them need not be equal.
+bool IsPlaceholder(const std::string& name) {
+  return name == "None" || name == "-1" || std::ranges::none_of(name, [](char c) {
+           return absl::ascii_isalnum(c) || !absl::ascii_isascii(c);
+         });
+}
+
+std::string NameForAxis(std::string input, size_t axis, std::set<std::string>& taken) {
+  std::ranges::replace_if(input, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  if (input.empty() || absl::ascii_isdigit(input[0])) input.insert(0, "_");
+  std::string name = Cat(input, "_dim", axis);
+  while (!taken.insert(name).second) name += "_";
+  return name;
+}
+
+// Exporters name some dimensions by a formula, such as "past + seq". It counts as one only if all
+// its parts are `known`.
+Extent DeclaredExtent(const FileDimension& dimension, const Bindings& bindings,
+                      const std::set<std::string>& known) {
+  if (dimension.size) return *dimension.size;
   if (const auto found = bindings.find(dimension.name); found != bindings.end()) {
     return found->second;
   }
   const absl::StatusOr<Extent> formula = ParseExtent(dimension.name);
-  return formula.ok() ? Resolve(*formula, bindings) : std::nullopt;
+  if (formula.ok() && std::ranges::includes(known, SymbolsIn(*formula))) {
+    return Substitute(*formula, {.symbols = bindings});
+  }
+  return Index::Symbol(dimension.name);
 }
 
 std::string ListNames(const std::set<std::string>& names) {
@@ -39,14 +63,14 @@ std::string ListNames(const std::set<std::string>& names) {
   return names.empty() ? "none" : absl::StrJoin(names, ", ", append);
 }
 
-absl::Status CheckOptionNames(const File& file, const ModelOptions& options) {
+absl::Status CheckOptionNames(const std::vector<FileInput>& all, const ModelOptions& options) {
   std::set<std::string> inputs;
   std::set<std::string> declared;
   std::set<std::string> mentioned;
-  for (const FileInput& input : file.inputs) {
+  for (const FileInput& input : all) {
     inputs.insert(input.name);
-    for (const FileDimension& dimension : input.shape.value_or(std::vector<FileDimension>())) {
-      if (dimension.name.empty()) continue;
+    for (const FileDimension& dimension : DeclaredDimensions(input)) {
+      if (dimension.size) continue;
       declared.insert(dimension.name);
       ParseExtent(dimension.name).value_or(0).CollectSymbols(mentioned);
     }
@@ -71,7 +95,7 @@ absl::Status CheckOptionNames(const File& file, const ModelOptions& options) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Bindings> BindDimensions(const ModelOptions& options) {
+Bindings BindDimensions(const ModelOptions& options) {
   Bindings ranges;
   for (const auto& [name, dimension] : options.ranges) {
     const Range& range = dimension.range;
@@ -79,9 +103,7 @@ absl::StatusOr<Bindings> BindDimensions(const ModelOptions& options) {
   }
   Bindings bindings = ranges;
   for (const auto& [name, extent] : options.bound) {
-    const std::optional<Extent> size = Resolve(extent, ranges);
-    if (!size) return BadInput("--dim ", Escaped(name), " mentions a dimension that has no size");
-    bindings[name] = *size;
+    bindings[name] = Substitute(extent, {.symbols = ranges});
   }
   return bindings;
 }
@@ -96,53 +118,29 @@ absl::StatusOr<Shape> GivenShape(const FileInput& input, Shape shape, const Bind
                     input.shape->size());
   }
   for (size_t i = 0; i < shape.size(); ++i) {
-    const std::optional<Extent> size = Resolve(shape[i], bindings);
-    if (!size) {
-      return BadInput(flag, ": give ", shape[i].ToString(), " a size with --dim ",
-                      shape[i].ToString(), "=N");
-    }
-    shape[i] = *size;
-    if (!input.shape || (*input.shape)[i].name.empty()) continue;
+    shape[i] = Substitute(shape[i], {.symbols = bindings});
+    if (!input.shape || (*input.shape)[i].size) continue;
     const std::string& name = (*input.shape)[i].name;
-    if (const auto bound = bindings.find(name); bound != bindings.end() && bound->second != *size) {
+    const auto bound = bindings.find(name);
+    if (bound != bindings.end() && bound->second != shape[i]) {
       return BadInput(flag, " and --dim disagree about ", Quoted(name));
     }
-    implied.emplace(name, *size);
+    implied.emplace(name, shape[i]);
   }
   return shape;
 }
 
-// `text` as one word for a shell.
-std::string ShellWord(const std::string& text) {
-  const bool plain = std::ranges::all_of(text, [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("_-./:=").find(c) != std::string_view::npos;
-  });
-  return plain ? text : Quoted(text);
-}
-
-// The shape that the file gives `input`. What it leaves open is added to `unbound`, where each
-// axis gets a name of its own, since one name would tie them together.
-Shape DeclaredShape(const FileInput& input, const Bindings& bindings,
-                    std::map<std::string, std::string>& unbound, int& open_axes) {
-  Shape shape;
-  std::vector<std::string> example;
-  bool unnamed = !input.shape;
-  for (const FileDimension& dimension : input.shape.value_or(std::vector<FileDimension>(2))) {
-    const std::optional<Extent> size = Resolve(dimension, bindings);
-    shape.push_back(size.value_or(0));
-    example.push_back(size ? size->ToString() : Cat("N", ++open_axes));
-    if (size) continue;
-    unnamed |= dimension.name.empty();
-    if (dimension.name.empty()) continue;
-    unbound.emplace(Cat("--dim ", ShellWord(Cat(dimension.name, "=N"))),
-                    Cat("dimension ", Quoted(dimension.name), " of input ", Quoted(input.name)));
+// The names that have a size, or that a run can read one for off an input.
+std::set<std::string> KnownNames(const std::vector<FileInput>& inputs, const Bindings& bindings) {
+  std::set<std::string> known;
+  for (const auto& [name, extent] : bindings) {
+    known.insert(name);
+    extent.CollectSymbols(known);
   }
-  if (unnamed) {
-    unbound.emplace(
-        Cat("--shape ", ShellWord(Cat(input.name, "=", absl::StrJoin(example, "x")))),
-        Cat(input.shape ? "a dimension" : "the shape", " of input ", Quoted(input.name)));
+  for (const FileInput& input : inputs) {
+    for (const FileDimension& dimension : DeclaredDimensions(input)) known.insert(dimension.name);
   }
-  return shape;
+  return known;
 }
 
 // A compiled model learns each symbol's value from the shape of an input.
@@ -154,51 +152,133 @@ absl::StatusOr<Dimensions> UsedDimensions(const std::vector<Tensor>& inputs,
     for (const Extent& extent : input.shape) {
       extent.CollectSymbols(symbols);
       const Atom* atom = extent.AsAtom();
-      if (atom != nullptr && atom->kind == Atom::Kind::kSymbol) {
-        dimensions.emplace(atom->name, ranges.at(atom->name));
-      }
+      if (atom == nullptr || atom->kind != Atom::Kind::kSymbol) continue;
+      const auto given = ranges.find(atom->name);
+      dimensions[atom->name] =
+          given != ranges.end() ? given->second : Dimension{.range = {0, Range::kOpen}};
     }
   }
   for (const std::string& symbol : symbols) {
-    if (!dimensions.contains(symbol)) {
-      return BadInput("--dim: ", Quoted(symbol), " has a range, so it must be a whole dimension ",
-                      "of some input");
-    }
+    if (dimensions.contains(symbol)) continue;
+    return BadInput("--dim: ", Quoted(symbol),
+                    " needs one size, since it is not a whole dimension ", "of any input");
   }
   return dimensions;
 }
 
+// `text` as one word for a shell.
+std::string ShellWord(const std::string& text) {
+  if (std::ranges::all_of(
+          text, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-./:=", c); })) {
+    return text;
+  }
+  return Cat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
+}
+
+// Positions in kLikelyRanks for each of `count` inputs. Equal ranks come first.
+std::vector<size_t> RankGuess(size_t guess, size_t count) {
+  std::vector<size_t> positions(count, guess % kLikelyRanks.size());
+  for (size_t i = 1; i < count; ++i) {
+    guess /= kLikelyRanks.size();
+    positions[i] = (positions[i] + guess) % kLikelyRanks.size();
+  }
+  return positions;
+}
+
+// Gives each of `inputs` a shape in `options`, and returns the flags that say the same. Each axis
+// has a name of its own, since one name would tie them together.
+std::string GuessShapes(const std::vector<std::string>& inputs, size_t guess,
+                        ModelOptions& options) {
+  const std::vector<size_t> positions = RankGuess(guess, inputs.size());
+  std::string flags;
+  int axes = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    std::vector<std::string> names;
+    Shape& shape = options.shapes[inputs[i]];
+    while (std::ssize(shape) < kLikelyRanks[positions[i]]) {
+      shape.push_back(Index::Symbol(names.emplace_back(Cat("N", ++axes))));
+    }
+    flags += Cat(" --shape ", ShellWord(Cat(inputs[i], "=", absl::StrJoin(names, "x"))));
+  }
+  return flags;
+}
+
 }  // namespace
+
+std::vector<FileInput> NamedInputs(const File& file, const ModelOptions& options) {
+  std::vector<FileInput> inputs = file.inputs;
+  std::set<std::string> taken = KnownNames(inputs, {});
+  for (FileInput& input : inputs) {
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      FileDimension& dimension = (*input.shape)[axis];
+      const bool bound =
+          options.bound.contains(dimension.name) || options.ranges.contains(dimension.name);
+      if (dimension.size || bound || !IsPlaceholder(dimension.name)) continue;
+      dimension.name = NameForAxis(input.name, axis, taken);
+    }
+  }
+  return inputs;
+}
+
+absl::Status CheckRanksAreKnown(
+    const std::vector<FileInput>& needed, const ModelOptions& options,
+    const std::function<absl::Status(const ModelOptions&)>& try_import) {
+  std::vector<std::string> missing;
+  size_t guesses = 1;
+  for (const FileInput& input : needed) {
+    if (input.shape || options.shapes.contains(input.name) || !input.type.ok()) continue;
+    missing.push_back(input.name);
+    guesses = std::min(guesses * kLikelyRanks.size(), kMostRankGuesses);
+  }
+  if (missing.empty()) return absl::OkStatus();
+  const std::string problem = Cat("the file does not give the shape of input ",
+                                  ListNames({missing.begin(), missing.end()}));
+  absl::Status first_failure;
+  for (size_t guess = 0; guess < guesses; ++guess) {
+    ModelOptions guessed = options;
+    const std::string flags = GuessShapes(missing, guess, guessed);
+    const absl::Status status = try_import(guessed);
+    if (status.ok()) {
+      return BadInput(problem, ". A shape has a size or a name for each axis; for example, add",
+                      flags);
+    }
+    first_failure.Update(status);
+  }
+  return BadInput(problem, ", and no rank that Whet tried fits the model. With a rank of ",
+                  kLikelyRanks[0], ": ", first_failure.message());
+}
 
 absl::StatusOr<BoundInputs> BindInputs(const File& file, const std::vector<FileInput>& needed,
                                        const ModelOptions& options) {
-  WHET_RETURN_IF_ERROR(CheckOptionNames(file, options));
-  WHET_ASSIGN_OR_RETURN(Bindings bindings, BindDimensions(options));
+  std::vector<FileInput> inputs = NamedInputs(file, options);
+  WHET_RETURN_IF_ERROR(CheckOptionNames(inputs, options));
+  Bindings bindings = BindDimensions(options);
   std::map<std::string, Shape> shapes;
   Bindings implied;
-  for (const FileInput& input : file.inputs) {
+  for (const FileInput& input : inputs) {
     const auto given = options.shapes.find(input.name);
     if (given == options.shapes.end()) continue;
     WHET_ASSIGN_OR_RETURN(shapes[input.name], GivenShape(input, given->second, bindings, implied));
   }
   bindings.merge(implied);
+  // A formula in a flag may use a name that another flag's shape has fixed.
+  Substitution fixed{.symbols = bindings};
+  std::erase_if(fixed.symbols, [](const auto& entry) { return !entry.second.is_constant(); });
 
+  std::erase_if(inputs, [&](const FileInput& input) {
+    return std::ranges::count(needed, input.name, &FileInput::name) == 0;
+  });
+  const std::set<std::string> known = KnownNames(inputs, bindings);
   BoundInputs bound;
-  std::map<std::string, std::string> unbound;  // What each missing flag would bind.
-  int open_axes = 0;
-  for (const FileInput& input : needed) {
+  for (const FileInput& input : inputs) {
     if (!input.type.ok()) return Annotate(input.type.status(), Cat("input ", Quoted(input.name)));
-    const auto given = shapes.find(input.name);
-    bound.tensors.push_back({input.name, *input.type,
-                             given != shapes.end()
-                                 ? given->second
-                                 : DeclaredShape(input, bindings, unbound, open_axes)});
-  }
-  if (!unbound.empty()) {
-    std::string message = "the model leaves sizes open:";
-    for (const auto& [flag, what] : unbound) message += Cat("\n  ", what, ": add ", flag);
-    return BadInput(message, "\nFor a range of sizes, use --dim NAME=LO..HI; the parts of a ",
-                    "--shape may be such names.");
+    const auto [entry, is_declared] = shapes.try_emplace(input.name);
+    Shape& shape = entry->second;
+    for (const FileDimension& dimension : DeclaredDimensions(input)) {
+      if (is_declared) shape.push_back(DeclaredExtent(dimension, bindings, known));
+    }
+    for (Extent& extent : shape) extent = Substitute(extent, fixed);
+    bound.tensors.push_back({input.name, *input.type, shape});
   }
   WHET_ASSIGN_OR_RETURN(bound.dimensions, UsedDimensions(bound.tensors, options.ranges));
   return bound;

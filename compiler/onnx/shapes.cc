@@ -32,6 +32,18 @@ bool FitsAtomBudget(const Index& index, int& left) {
   return true;
 }
 
+// Exporters write "no limit" as a huge number, which the limit on open sizes keeps out of reach.
+bool IsNeverAbove(const Extent& low, const Extent& high, const SymbolRanges& ranges) {
+  const Extent gap = high - low;
+  if (ProveNonNegative(gap, ranges)) return true;
+  if (gap.constant_term() < kMaxOpenSize) return false;
+  SymbolRanges limited = ranges;
+  for (auto& [name, range] : limited) {
+    if (range.open()) range.highest = kMaxOpenSize;
+  }
+  return ProveNonNegative(gap, limited);
+}
+
 }  // namespace
 
 bool IsSingle(const Tensor& tensor) {
@@ -55,13 +67,13 @@ Indices Replace(Indices indices, int axis, Index index) {
 }
 
 Extent Least(const Extent& a, const Extent& b, const SymbolRanges& ranges) {
-  if (ProveNonNegative(b - a, ranges)) return a;
-  return ProveNonNegative(a - b, ranges) ? b : Min(a, b);
+  if (IsNeverAbove(a, b, ranges)) return a;
+  return IsNeverAbove(b, a, ranges) ? b : Min(a, b);
 }
 
 Extent Greatest(const Extent& a, const Extent& b, const SymbolRanges& ranges) {
-  if (ProveNonNegative(a - b, ranges)) return a;
-  return ProveNonNegative(b - a, ranges) ? b : Max(a, b);
+  if (IsNeverAbove(b, a, ranges)) return a;
+  return IsNeverAbove(a, b, ranges) ? b : Max(a, b);
 }
 
 std::optional<Extent> DivideExactly(const Extent& dividend, const Extent& divisor) {

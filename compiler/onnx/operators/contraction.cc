@@ -12,6 +12,8 @@
 #include <limits>
 #include <utility>
 
+#include "compiler/onnx/sizes/fit_input.h"
+
 namespace whet::importer {
 namespace {
 
@@ -246,14 +248,17 @@ std::optional<Quantized> ForResult(std::optional<Quantized> operand, const Side&
 }
 
 // Input `position` as a scale or zero point of one side, if the node has it.
-absl::StatusOr<std::optional<Parameter>> SideParameter(const Node& node, int position,
+absl::StatusOr<std::optional<Parameter>> SideParameter(Node& node, int position,
                                                        const Shape& result, const Side& side) {
   if (!node.has_input(position)) return std::optional<Parameter>();
   const Tensor& tensor = node.input(position);
   if (IsSingle(tensor)) return std::optional(Parameter{tensor});
-  if (!side.result_axis) return BadInput(Quoted(tensor.name), " must have one element");
+  if (!side.result_axis) {
+    WHET_RETURN_IF_ERROR(ConformInput(node, position, Shape(tensor.shape.size(), 1)));
+    return std::optional(Parameter{tensor});
+  }
   if (Rank(tensor) == 1) {
-    WHET_RETURN_IF_ERROR(CheckShape(tensor, {result[*side.result_axis]}));
+    WHET_RETURN_IF_ERROR(BroadcastInput(node, position, {result[*side.result_axis]}));
     return std::optional(Parameter{tensor, side.result_axis});
   }
   // A stack of matrices may have a row or a column of parameters for each.
@@ -261,12 +266,12 @@ absl::StatusOr<std::optional<Parameter>> SideParameter(const Node& node, int pos
   if (rank < 2 || *side.result_axis < rank - 2)
     return CheckShape(tensor, {ElementCount(tensor.shape)});
   const int other = *side.result_axis == rank - 1 ? rank - 2 : rank - 1;
-  WHET_RETURN_IF_ERROR(CheckBroadcasts(tensor, Replace(result, other, 1)));
+  WHET_RETURN_IF_ERROR(BroadcastInput(node, position, Replace(result, other, 1)));
   return std::optional(Parameter{tensor});
 }
 
-absl::StatusOr<Integers> SideIntegers(const Node& node, int values, int zero_point,
-                                      const Shape& result, const Side& side) {
+absl::StatusOr<Integers> SideIntegers(Node& node, int values, int zero_point, const Shape& result,
+                                      const Side& side) {
   Integers integers{node.input(values)};
   WHET_ASSIGN_OR_RETURN(integers.zero_point, SideParameter(node, zero_point, result, side));
   if (integers.zero_point && integers.zero_point->tensor.type != integers.values.type) {
@@ -321,7 +326,7 @@ absl::Status ImportQLinearContraction(Node& node, const Contraction& contraction
   }
   if (node.has_input(8)) {
     if (node.input(8).type != Type::kI32) return BadInput("the bias must be i32");
-    WHET_RETURN_IF_ERROR(CheckShape(node.input(8), {shape[1]}));
+    WHET_RETURN_IF_ERROR(ConformInput(node, 8, {shape[1]}));
   }
   for (const int position : {1, 4, 6}) MarkScale(node, node.input(position));
 

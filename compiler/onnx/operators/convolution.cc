@@ -1,9 +1,11 @@
 // Convolutions of any rank, grouping and element type.
+#include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/contraction.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/phases.h"
 #include "compiler/onnx/operators/rearrange.h"
 #include "compiler/onnx/operators/window.h"
+#include "compiler/onnx/sizes/fit_input.h"
 
 namespace whet::importer {
 namespace {
@@ -26,50 +28,70 @@ Contraction Convolution(const Extent& batch, const Shape& weights, const Extent&
           .right = {.element = weight, .free_axis = 0, .result_axis = 1}};
 }
 
-// The number of groups, which must divide the first axis of the weights.
-absl::StatusOr<Extent> ReadGroups(Node& node, const Tensor& x, const Tensor& w) {
+// The extents of the kernel in weights of `shape`, which kernel_shape may say more of.
+absl::StatusOr<Shape> KernelOf(Node& node, const Shape& shape) {
+  Shape kernel = Part(shape, 2);
+  const auto stated =
+      node.Find<std::vector<int64_t>>("kernel_shape").value_or(std::vector<int64_t>());
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    if (kernel[i].is_constant()) continue;
+    if (stated.size() == kernel.size() && stated[i] > 0) kernel[i] = stated[i];
+    WHET_ASSIGN_OR_RETURN(kernel[i], AtLeast(node, kernel[i], 1, "the length of the kernel"));
+  }
+  return kernel;
+}
+
+// Makes input 0 and the weights at `position` fit each other, and returns the number of groups.
+absl::StatusOr<Extent> FitChannels(Node& node, int position, bool transposed) {
+  const Tensor& x = node.input(0);
+  const Tensor& w = node.input(position);
   WHET_RETURN_IF_ERROR(CheckRank(x, 3));
   WHET_RETURN_IF_ERROR(CheckRank(w, Rank(x), Rank(x)));
   const int64_t groups = node.Int("group", 1);
-  if (groups < 1 || !DivideExactly(w.shape[0], groups)) {
+  if (groups < 1 || w.shape[0].AsConstant().value_or(0) % groups != 0) {
     return BadInput("weights of shape ", Bracketed(w.shape), " do not form ", groups, " groups");
   }
+  WHET_ASSIGN_OR_RETURN(const Extent group,
+                        Quotient(node, w.shape[0], groups, "the first axis of the weights"));
+  WHET_ASSIGN_OR_RETURN(const Shape kernel, KernelOf(node, w.shape));
+  const Extent channels = groups * (transposed ? group : w.shape[1]);
+  WHET_RETURN_IF_ERROR(
+      Agree(node, x.shape[1], channels, "the channels of the input and the weights").status());
+  WHET_RETURN_IF_ERROR(ConformInput(node, 0, Replace(x.shape, 1, channels)));
+  WHET_RETURN_IF_ERROR(ConformInput(node, position, Join({groups * group, w.shape[1]}, kernel)));
   return Extent(groups);
 }
 
-absl::StatusOr<Contraction> ReadConvolution(Node& node, const Tensor& x, const Tensor& w) {
-  WHET_ASSIGN_OR_RETURN(const Extent groups, ReadGroups(node, x, w));
-  if (w.shape[1] * groups != x.shape[1]) {
-    return Mismatch("the channels of the input and the weights", x.shape, w.shape);
-  }
+// The weights are the input at `position`.
+absl::StatusOr<Contraction> ReadConvolution(Node& node, int position) {
+  WHET_ASSIGN_OR_RETURN(const Extent groups, FitChannels(node, position, /*transposed=*/false));
+  const Tensor& x = node.input(0);
+  const Tensor& w = node.input(position);
   WHET_ASSIGN_OR_RETURN(const Window window,
                         ReadWindow(node, Part(x.shape, 2), Part(w.shape, 2), /*ceil_mode=*/false));
   return Convolution(x.shape[0], w.shape, FloorDiv(w.shape[0], groups), window);
 }
 
 absl::Status BiasedResult(Node& node, const Shape& shape, const Body& sum) {
-  if (node.has_input(2)) WHET_RETURN_IF_ERROR(CheckShape(node.input(2), {shape[1]}));
+  if (node.has_input(2)) WHET_RETURN_IF_ERROR(ConformInput(node, 2, {shape[1]}));
   return node.Result(node.input(0).type, shape, [&](const Indices& at) {
     return node.has_input(2) ? sum(at) + Load(node.input(2), {at[1]}) : sum(at);
   });
 }
 
 absl::Status ImportConv(Node& node) {
-  const Tensor& x = node.input(0);
-  const Tensor& w = node.input(1);
-  WHET_ASSIGN_OR_RETURN(const Contraction convolution, ReadConvolution(node, x, w));
-  return BiasedResult(node, convolution.shape, Contract(node, convolution, x, w));
+  WHET_ASSIGN_OR_RETURN(const Contraction convolution, ReadConvolution(node, 1));
+  return BiasedResult(node, convolution.shape,
+                      Contract(node, convolution, node.input(0), node.input(1)));
 }
 
 absl::Status ImportConvInteger(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Contraction convolution,
-                        ReadConvolution(node, node.input(0), node.input(1)));
+  WHET_ASSIGN_OR_RETURN(const Contraction convolution, ReadConvolution(node, 1));
   return ImportIntegerContraction(node, convolution);
 }
 
 absl::Status ImportQLinearConv(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Contraction convolution,
-                        ReadConvolution(node, node.input(0), node.input(3)));
+  WHET_ASSIGN_OR_RETURN(const Contraction convolution, ReadConvolution(node, 3));
   return ImportQLinearContraction(node, convolution);
 }
 
@@ -86,7 +108,8 @@ absl::StatusOr<Window> ReadTransposedWindow(Node& node, const Shape& input, cons
   for (int i = 0; i < std::ssize(input); ++i) {
     const Extent full = (input[i] - 1) * window.strides[i] + window.Span(i) + extra[i];
     if (wanted.empty() && !auto_pad.starts_with("SAME")) {
-      window.output.push_back(full - window.before[i] - window.after[i]);
+      WHET_ASSIGN_OR_RETURN(window.output.emplace_back(),
+                            OutputLength(node, full - window.before[i] - window.after[i]));
       continue;
     }
     window.output.push_back(wanted.empty() ? input[i] * window.strides[i] : wanted[i]);
@@ -123,12 +146,9 @@ Tensor ConvolvePhases(Node& node, const Extent& groups, const Phases& phases) {
 }
 
 absl::Status ImportConvTranspose(Node& node) {
+  WHET_ASSIGN_OR_RETURN(const Extent groups, FitChannels(node, 1, /*transposed=*/true));
   const Tensor& x = node.input(0);
   const Tensor& w = node.input(1);
-  WHET_ASSIGN_OR_RETURN(const Extent groups, ReadGroups(node, x, w));
-  if (w.shape[0] != x.shape[1]) {
-    return Mismatch("the channels of the input and the weights", x.shape, w.shape);
-  }
   WHET_ASSIGN_OR_RETURN(const Window window,
                         ReadTransposedWindow(node, Part(x.shape, 2), Part(w.shape, 2)));
   WHET_ASSIGN_OR_RETURN(const std::vector<Phases> all, GroupPhases(window));

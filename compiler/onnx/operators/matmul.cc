@@ -4,21 +4,43 @@
 
 #include "compiler/onnx/operators/contraction.h"
 #include "compiler/onnx/operators/operators.h"
+#include "compiler/onnx/sizes/fit_input.h"
 
 namespace whet::importer {
 namespace {
 
-// NumPy's matmul: stacks of matrices broadcast, and a vector adds no axis to the result.
-absl::StatusOr<Contraction> MatrixProduct(const Tensor& a, const Tensor& b) {
+Shape StackOf(const Tensor& matrices) {
+  return Part(matrices.shape, 0, std::max(Rank(matrices) - 2, 0));
+}
+
+// Gives input 0 and the one at `position` one extent on the axes that are summed over.
+absl::Status FitInnerAxes(Node& node, int left_axis, int position, int right_axis) {
+  const Shape& a = node.input(0).shape;
+  const Shape& b = node.input(position).shape;
+  WHET_ASSIGN_OR_RETURN(const Extent inner,
+                        Agree(node, a[left_axis], b[right_axis], "the inner dimensions"));
+  WHET_RETURN_IF_ERROR(ConformInput(node, 0, Replace(a, left_axis, inner)));
+  return ConformInput(node, position, Replace(b, right_axis, inner));
+}
+
+// NumPy's matmul of input 0 and the one at `position`: stacks of matrices broadcast, and a vector
+// adds no axis to the result.
+absl::StatusOr<Contraction> MatrixProduct(Node& node, int position) {
+  const Tensor& a = node.input(0);
+  const Tensor& b = node.input(position);
   WHET_RETURN_IF_ERROR(CheckRank(a, 1));
   WHET_RETURN_IF_ERROR(CheckRank(b, 1));
-  const Shape a_stack = Part(a.shape, 0, std::max(Rank(a) - 2, 0));
-  const Shape b_stack = Part(b.shape, 0, std::max(Rank(b) - 2, 0));
-  if (a.shape.back() != b.shape[b_stack.size()]) {
-    return Mismatch("the inner dimensions", a.shape, b.shape);
-  }
+  WHET_RETURN_IF_ERROR(FitInnerAxes(node, Rank(a) - 1, position, std::max(Rank(b) - 2, 0)));
   Contraction product{.terms = {a.shape.back()}};
-  WHET_ASSIGN_OR_RETURN(product.shape, Broadcast(a_stack, b_stack));
+  WHET_ASSIGN_OR_RETURN(product.shape, CommonShape(node, StackOf(a), StackOf(b)));
+  for (const int operand : {0, position}) {
+    const Shape& shape = node.input(operand).shape;
+    if (shape.size() <= 2) continue;
+    const Shape matrix = Part(shape, static_cast<int>(shape.size()) - 2);
+    WHET_RETURN_IF_ERROR(BroadcastInput(node, operand, Join(product.shape, matrix)));
+  }
+  const Shape a_stack = StackOf(a);
+  const Shape b_stack = StackOf(b);
   const auto stacked = static_cast<int>(product.shape.size());
   const auto add_axis = [&](Contraction::Side& side, const Tensor& operand, int axis) {
     side.free_axis = axis;
@@ -38,19 +60,18 @@ absl::StatusOr<Contraction> MatrixProduct(const Tensor& a, const Tensor& b) {
 }
 
 absl::Status ImportMatMul(Node& node) {
+  WHET_ASSIGN_OR_RETURN(const Contraction product, MatrixProduct(node, 1));
   const Tensor& a = node.input(0);
-  const Tensor& b = node.input(1);
-  WHET_ASSIGN_OR_RETURN(const Contraction product, MatrixProduct(a, b));
-  return node.Result(a.type, product.shape, Contract(node, product, a, b));
+  return node.Result(a.type, product.shape, Contract(node, product, a, node.input(1)));
 }
 
 absl::Status ImportMatMulInteger(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Contraction product, MatrixProduct(node.input(0), node.input(1)));
+  WHET_ASSIGN_OR_RETURN(const Contraction product, MatrixProduct(node, 1));
   return ImportIntegerContraction(node, product);
 }
 
 absl::Status ImportQLinearMatMul(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Contraction product, MatrixProduct(node.input(0), node.input(3)));
+  WHET_ASSIGN_OR_RETURN(const Contraction product, MatrixProduct(node, 3));
   return ImportQLinearContraction(node, product);
 }
 
@@ -74,14 +95,12 @@ absl::Status ImportGemm(Node& node) {
   if (!IsFloat(a.type) && (alpha != std::floor(alpha) || beta != std::floor(beta))) {
     return BadInput("alpha and beta must be whole numbers for ", TypeName(a.type));
   }
-  if (a.shape[1 - rows] != b.shape[1 - columns]) {
-    return Mismatch("the inner dimensions", a.shape, b.shape);
-  }
+  WHET_RETURN_IF_ERROR(FitInnerAxes(node, 1 - rows, 1, 1 - columns));
   const Contraction product{.shape = {a.shape[rows], b.shape[columns]},
                             .terms = {a.shape[1 - rows]},
                             .left = MatrixSide(rows, 0),
                             .right = MatrixSide(columns, 1)};
-  if (node.has_input(2)) WHET_RETURN_IF_ERROR(CheckBroadcasts(node.input(2), product.shape));
+  if (node.has_input(2)) WHET_RETURN_IF_ERROR(BroadcastInput(node, 2, product.shape));
   const Body sum = Contract(node, product, a, b);
   const auto times = [](const Expr& value, double factor) {
     return factor == 1 ? value : value * Like(value, factor);

@@ -3,6 +3,7 @@
 
 #include "compiler/onnx/operators/axes.h"
 #include "compiler/onnx/operators/operators.h"
+#include "compiler/onnx/sizes/fit_input.h"
 
 namespace whet::importer {
 namespace {
@@ -62,16 +63,16 @@ Expr ScaleAndShift(const Node& node, const Expr& value, const Indices& at) {
   return node.has_input(2) ? scaled + Weight(node, 2, at, value) : scaled;
 }
 
-absl::Status CheckWeightsBroadcast(const Node& node) {
-  for (const Tensor& input : node.inputs()) {
-    WHET_RETURN_IF_ERROR(CheckBroadcasts(input, node.input(0).shape));
+absl::Status BroadcastWeights(Node& node) {
+  for (int position = 1; node.has_input(position); ++position) {
+    WHET_RETURN_IF_ERROR(BroadcastInput(node, position, node.input(0).shape));
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckWeightVectors(const Node& node, const Extent& length) {
+absl::Status ConformWeightVectors(Node& node, const Extent& length) {
   for (int position = 1; node.has_input(position); ++position) {
-    WHET_RETURN_IF_ERROR(CheckShape(node.input(position), {length}));
+    WHET_RETURN_IF_ERROR(ConformInput(node, position, {length}));
   }
   return absl::OkStatus();
 }
@@ -101,9 +102,9 @@ absl::Status ImportBatchNormalization(Node& node) {
   const Tensor& x = node.input(0);
   WHET_RETURN_IF_ERROR(CheckRank(x, 1));
   const Extent channels = Rank(x) > 1 ? x.shape[1] : 1;
-  WHET_RETURN_IF_ERROR(CheckWeightVectors(node, channels));
-  if (node.opset() < 9 && !node.Flag("spatial", true)) return BadInput("spatial must be 1");
   node.builder().LimitValues(node.input(4), {0.5, 2});
+  WHET_RETURN_IF_ERROR(ConformWeightVectors(node, channels));
+  if (node.opset() < 9 && !node.Flag("spatial", true)) return BadInput("spatial must be 1");
   const double momentum = node.Real("momentum", 0.9F);
   if (node.Flag("training_mode")) {
     WHET_RETURN_IF_ERROR(CheckRank(x, 2));
@@ -139,7 +140,7 @@ absl::Status ImportLayerNormalization(Node& node) {
   const Tensor& x = node.input(0);
   WHET_ASSIGN_OR_RETURN(const int axis, node.Axis(Rank(x), -1));
   WHET_ASSIGN_OR_RETURN(const Type stash, ElementType(node.Int("stash_type", 1)));
-  WHET_RETURN_IF_ERROR(CheckWeightsBroadcast(node));
+  WHET_RETURN_IF_ERROR(BroadcastWeights(node));
   const Standardized standard(node, x, AxisRange(axis, Rank(x)));
   for (const int position : {1, 2}) {
     const Tensor& statistic = position == 1 ? standard.moments.mean : standard.inverse;
@@ -153,7 +154,7 @@ absl::Status ImportLayerNormalization(Node& node) {
 absl::Status ImportRmsNormalization(Node& node) {
   const Tensor& x = node.input(0);
   WHET_ASSIGN_OR_RETURN(const int axis, node.Axis(Rank(x), -1));
-  WHET_RETURN_IF_ERROR(CheckWeightsBroadcast(node));
+  WHET_RETURN_IF_ERROR(BroadcastWeights(node));
   node.Ignore("stash_type");
   const double epsilon = node.Real("epsilon", kDefaultEpsilon);
   const Type type = Computed(x.type);
@@ -175,7 +176,7 @@ absl::Status ImportRmsNormalization(Node& node) {
 absl::Status ImportInstanceNormalization(Node& node) {
   const Tensor& x = node.input(0);
   WHET_RETURN_IF_ERROR(CheckRank(x, 2));
-  WHET_RETURN_IF_ERROR(CheckWeightVectors(node, x.shape[1]));
+  WHET_RETURN_IF_ERROR(ConformWeightVectors(node, x.shape[1]));
   const Standardized standard(node, x, AxisRange(2, Rank(x)));
   return node.Result(x.type, x.shape, [&](const Indices& at) {
     return ScaleAndShift(node, standard.At(at), {at[1]});
@@ -187,18 +188,20 @@ absl::Status ImportGroupNormalization(Node& node) {
   WHET_RETURN_IF_ERROR(CheckRank(x, 2));
   node.Ignore("stash_type");
   const int64_t groups = node.Int("num_groups", 0);
-  const std::optional<Extent> size = groups > 0 ? DivideExactly(x.shape[1], groups) : std::nullopt;
-  if (!size) return BadInput("num_groups must divide the channels");
+  if (groups < 1) return BadInput("num_groups must be positive");
+  WHET_ASSIGN_OR_RETURN(const Extent size,
+                        Quotient(node, x.shape[1], groups, "the number of channels"));
+  WHET_RETURN_IF_ERROR(ConformInput(node, 0, Replace(x.shape, 1, size * groups)));
   const bool per_group = node.opset() < 21;
-  WHET_RETURN_IF_ERROR(CheckWeightVectors(node, per_group ? groups : x.shape[1]));
-  const Shape shape = Join({x.shape[0], groups, *size}, Part(x.shape, 2));
+  WHET_RETURN_IF_ERROR(ConformWeightVectors(node, per_group ? groups : x.shape[1]));
+  const Shape shape = Join({x.shape[0], groups, size}, Part(x.shape, 2));
   const Tensor grouped = node.Stage("grouped", x.type, shape, [&](const Indices& at) {
-    return Read(x, Join({at[0], at[1] * *size + at[2]}, Part(at, 3)));
+    return Read(x, Join({at[0], at[1] * size + at[2]}, Part(at, 3)));
   });
   const Standardized standard(node, grouped, AxisRange(2, Rank(grouped)));
   return node.Result(x.type, x.shape, [&](const Indices& at) {
-    const Index group = FloorDiv(at[1], *size);
-    const Indices position = Join({at[0], group, FloorMod(at[1], *size)}, Part(at, 2));
+    const Index group = FloorDiv(at[1], size);
+    const Indices position = Join({at[0], group, FloorMod(at[1], size)}, Part(at, 2));
     const Expr centred = Load(x, at) - Load(standard.moments.mean, position);
     return ScaleAndShift(node, centred * Load(standard.inverse, position),
                          {per_group ? group : at[1]});

@@ -3,6 +3,7 @@
 #include "compiler/onnx/operators/contraction.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/shortcut.h"
+#include "compiler/onnx/sizes/fit_input.h"
 
 namespace whet::importer {
 namespace {
@@ -34,7 +35,10 @@ absl::StatusOr<Granularity> ReadGranularity(Node& node) {
       block == 0 ? Shape{x.shape[axis]} : Replace(x.shape, axis, CeilDiv(x.shape[axis], block));
   for (int position = 1; node.has_input(position); ++position) {
     if (IsSingle(node.input(position))) continue;
-    WHET_RETURN_IF_ERROR(CheckShape(node.input(position), shape));
+    // A vector whose length is free may turn out to have one element.
+    const bool is_vector = block == 0 && Rank(node.input(position)) == 1;
+    WHET_RETURN_IF_ERROR(is_vector ? BroadcastInput(node, position, shape)
+                                   : ConformInput(node, position, shape));
   }
   return Granularity{axis, block};
 }

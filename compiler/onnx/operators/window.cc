@@ -1,6 +1,8 @@
 #include "compiler/onnx/operators/window.h"
 
 #include "compiler/ir/limits.h"
+#include "compiler/onnx/conditions.h"
+#include "compiler/onnx/sizes/extents.h"
 
 namespace whet::importer {
 
@@ -31,7 +33,8 @@ absl::StatusOr<Window> ReadWindowAttributes(Node& node, size_t axes,
   if (!stated && !kernel) return BadInput("kernel_shape is missing");
   window.kernel = kernel.value_or(shape);
   if (stated && window.kernel != shape) {
-    return Mismatch("kernel_shape and the weights", shape, window.kernel);
+    return BadInput("kernel_shape and the weights do not match: ", Bracketed(shape), " and ",
+                    Bracketed(window.kernel));
   }
   if (IsEmpty(window.kernel)) return BadInput("the kernel is empty");
   WHET_ASSIGN_OR_RETURN(window.strides, ReadPerAxis(node, "strides", axes, 1));
@@ -43,6 +46,13 @@ absl::StatusOr<Window> ReadWindowAttributes(Node& node, size_t axes,
   window.before = Part(pads, 0, static_cast<int>(axes));
   window.after = Part(pads, static_cast<int>(axes));
   return window;
+}
+
+absl::StatusOr<Extent> OutputLength(Node& node, const Extent& length) {
+  WHET_RETURN_IF_ERROR(AtLeast(node, length, 1, "the length of the output").status());
+  // Reads are padded, so any extent is safe. This one is the input's if the padding keeps the size.
+  if (ProveNonNegative(length - 1, node.ranges())) return length;
+  return Abbreviated(node.builder(), Greatest(length, 0, node.ranges()), node.PartName("length"));
 }
 
 absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
@@ -66,11 +76,11 @@ absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
     const Extent last = ceil_mode ? Least(CeilDiv(slack, stride),
                                           FloorDiv(input[i] + window.before[i] - 1, stride), ranges)
                                   : FloorDiv(slack, stride);
-    if (!ProveNonNegative(last, ranges)) {
+    if (last.AsConstant().value_or(0) < 0) {
       return BadInput("a window of ", Bracketed(window.kernel), " does not fit into ",
-                      Bracketed(input), last.is_constant() ? "" : " for every size in the range");
+                      Bracketed(input));
     }
-    window.output.push_back(last + 1);
+    WHET_ASSIGN_OR_RETURN(window.output.emplace_back(), OutputLength(node, last + 1));
   }
   return window;
 }

@@ -33,7 +33,10 @@ absl::StatusOr<Shape> ReadPerAxis(Node& node, const std::string& name, size_t co
 absl::StatusOr<Window> ReadWindowAttributes(Node& node, size_t axes,
                                             const std::optional<Shape>& kernel);
 
-// The same, and auto_pad, for a window that slides over the spatial extents `input`.
+// Requires that an axis of the result is not empty, and returns its extent.
+absl::StatusOr<Extent> OutputLength(Node& node, const Extent& length);
+
+// ReadWindowAttributes, and auto_pad, for a window that slides over the spatial extents `input`.
 absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
                                   const std::optional<Shape>& kernel, bool ceil_mode);
 

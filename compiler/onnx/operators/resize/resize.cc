@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/onnx/fold.h"
+#include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/operators.h"
+#include "compiler/onnx/operators/resize/resized_axes.h"
 
 namespace whet::importer {
 namespace {
 
-constexpr Type kCoordinate = Type::kF32;
 constexpr int kMostUnrolledTaps = 4;
 
 struct Method {
@@ -21,16 +21,6 @@ struct Method {
   bool exclude_outside = false;
   bool antialias = false;
   double extrapolation = 0;
-};
-
-struct ResizedAxis {
-  int axis = 0;
-  Extent from;
-  Extent to;
-  std::optional<double> scale;  // None if it is to / from and those hold symbols.
-  bool by_size = false;         // Whether the scale is just to / from.
-  double roi_start = 0;
-  double roi_end = 1;
 };
 
 Expr Coordinate(double value) { return Literal(kCoordinate, value); }
@@ -57,7 +47,7 @@ Expr SourceCoordinate(const Method& method, const ResizedAxis& axis, const Index
   const Expr half = Coordinate(0.5);
   const Expr from = Coordinate(axis.from);
   const Expr to = Coordinate(axis.to);
-  const Expr scale = axis.scale ? Coordinate(*axis.scale) : to / from;
+  const Expr scale = axis.scale ? Coordinate(*axis.scale) : axis.computed_scale.value_or(to / from);
   const Expr last = Coordinate(axis.from - 1);
   const auto unless_single = [&](const Expr& usual, const Expr& single) {
     return When({axis.to - 2}, usual, single);
@@ -73,9 +63,9 @@ Expr SourceCoordinate(const Method& method, const ResizedAxis& axis, const Index
     return unless_single(x * last / Coordinate(axis.to - 1), Coordinate(0.0));
   }
   if (method.transform == "tf_crop_and_resize") {
-    const Expr step = Coordinate(axis.roi_end - axis.roi_start) * last;
-    return unless_single(Coordinate(axis.roi_start) * last + x * step / Coordinate(axis.to - 1),
-                         Coordinate((axis.roi_start + axis.roi_end) / 2) * last);
+    const Expr step = axis.crop.length * last;
+    return unless_single(axis.crop.start * last + x * step / Coordinate(axis.to - 1),
+                         axis.crop.middle * last);
   }
   Expr centred = unscaled(x + half) - half;
   if (method.transform == "pytorch_half_pixel") return unless_single(centred, Coordinate(0.0));
@@ -85,6 +75,10 @@ Expr SourceCoordinate(const Method& method, const ResizedAxis& axis, const Index
 
 Expr NearestTo(const Method& method, const ResizedAxis& axis, const Expr& origin, int64_t opset) {
   // Opset 10 has no rounding mode, and rounds towards the inside of the input.
+  if (opset < 11 && axis.computed_scale) {
+    return Select(Binary(Op::kLt, *axis.computed_scale, Coordinate(1.0)), Unary(Op::kCeil, origin),
+                  Unary(Op::kFloor, origin));
+  }
   const bool shrinks = opset < 11 && axis.scale.value_or(1) < 1;
   if (method.rounding == "ceil" || shrinks) return Unary(Op::kCeil, origin);
   if (method.rounding == "floor") return Unary(Op::kFloor, origin);
@@ -123,18 +117,37 @@ std::optional<Extent> Repetition(const Method& method, const ResizedAxis& axis) 
   const bool rounds = method.rounding.starts_with("round") &&
                       (method.transform.starts_with("half") || method.transform.starts_with("py"));
   const std::optional<Extent> factor = DivideExactly(axis.to, axis.from);
-  if (method.mode != "nearest" || !(floors || rounds) || !factor || !factor->is_constant()) {
+  if (method.mode != "nearest" || !(floors || rounds) || !factor || !factor->is_constant() ||
+      axis.computed_scale) {
     return std::nullopt;
   }
   const auto whole = static_cast<double>(factor->constant_term());
   return axis.scale.value_or(whole) == whole ? factor : std::nullopt;
 }
 
+// Antialiasing widens the filter by the factor that the axis shrinks by.
+struct FilterWidth {
+  Expr stretch;  // Of distances.
+  Extent reach;  // So many inputs on each side may have a weight.
+};
+
+FilterWidth WidthOf(const Method& method, const ResizedAxis& axis) {
+  const int radius = method.mode == "cubic" ? 2 : 1;
+  if (method.antialias && !axis.scale) {
+    const Expr scale = axis.computed_scale.value_or(Coordinate(axis.to) / Coordinate(axis.from));
+    // A computed size may have been rounded up, from a half at the least.
+    const Extent from = axis.computed_scale ? 2 * axis.from : axis.from;
+    return {Binary(Op::kMin, scale, Coordinate(1.0)),
+            Max(CeilDiv(radius * from, Max(axis.to, 1)), radius)};
+  }
+  const double stretch = method.antialias ? std::min(axis.scale.value_or(1), 1.0) : 1;
+  return {Coordinate(stretch), Literal(Type::kI32, std::ceil(radius / stretch))->integer};
+}
+
 Body Interpolate(Node& node, const Method& method, const ResizedAxis& axis, const Tensor& x,
                  Type type) {
-  const double stretch = method.antialias ? std::min(axis.scale.value_or(1), 1.0) : 1;
-  const double support = std::ceil((method.mode == "cubic" ? 2 : 1) / stretch);
-  const Extent reach = Literal(Type::kI32, support)->integer;
+  const FilterWidth width = WidthOf(method, axis);
+  const Extent& reach = width.reach;
   const Extent taps = 2 * reach;
   const auto place = [&](const Index& index, const Index& tap) {
     return Unary(Op::kFloor, SourceCoordinate(method, axis, index)) + Coordinate(tap + 1 - reach);
@@ -144,7 +157,7 @@ Body Interpolate(Node& node, const Method& method, const ResizedAxis& axis, cons
   const Tensor raw = node.Stage("filter", kCoordinate, {axis.to, taps}, [&](const Indices& at) {
     const Expr source = place(at[0], at[1]);
     const Expr weight =
-        Filter(method, (source - SourceCoordinate(method, axis, at[0])) * Coordinate(stretch));
+        Filter(method, (source - SourceCoordinate(method, axis, at[0])) * width.stretch);
     return method.exclude_outside ? Select(Between(source, axis.from), weight, Like(weight, 0))
                                   : weight;
   });
@@ -159,7 +172,8 @@ Body Interpolate(Node& node, const Method& method, const ResizedAxis& axis, cons
       const Expr position = Load(first, {index}) + Number(Type::kI32, k[0]);
       return Cast(type, Sample(x, axis, at, position)) * Load(weights, {index, k[0]});
     };
-    if (taps.constant_term() > kMostUnrolledTaps) return ReduceOver(Op::kSum, {taps}, term);
+    if (!taps.is_constant() || taps.constant_term() > kMostUnrolledTaps)
+      return ReduceOver(Op::kSum, {taps}, term);
     Expr sum = term({0});
     for (int tap = 1; tap < taps.constant_term(); ++tap) sum = sum + term({tap});
     return sum;
@@ -187,88 +201,6 @@ Tensor ResizeAxis(Node& node, const Method& method, const ResizedAxis& axis, con
   return node.Stage("resized", type, Replace(x.shape, axis.axis, axis.to), body);
 }
 
-absl::Status ApplyScales(const std::vector<double>& scales, std::vector<ResizedAxis>& axes) {
-  if (scales.size() != axes.size()) return BadInput("it needs a scale for each axis");
-  for (size_t i = 0; i < axes.size(); ++i) {
-    if (!(scales[i] > 0)) return BadInput("scales must be positive");
-    std::optional<Extent> to = ScaleExtent(axes[i].from, scales[i]);
-    if (const std::optional<int64_t> from = axes[i].from.AsConstant(); from && !to) {
-      to = Cast(Type::kI64, Coordinate(static_cast<double>(*from) * scales[i]))->integer;
-    }
-    if (!to) return BadInput("a scale of ", scales[i], " needs a fixed size; use --dim NAME=N");
-    axes[i].to = *to;
-    axes[i].scale = scales[i];
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ApplySizes(const Shape& sizes, std::string_view policy,
-                        std::vector<ResizedAxis>& axes) {
-  if (sizes.size() != axes.size()) return BadInput("it needs a size for each axis");
-  std::vector<double> scales;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    ResizedAxis& axis = axes[i];
-    axis.to = sizes[i];
-    axis.by_size = policy == "stretch";
-    if (!axis.to.is_constant() || axis.from.AsConstant().value_or(0) == 0) continue;
-    axis.scale = scales.emplace_back(static_cast<double>(axis.to.constant_term()) /
-                                     static_cast<double>(axis.from.constant_term()));
-  }
-  if (policy == "stretch" || axes.empty()) return absl::OkStatus();
-  if (scales.size() != axes.size()) return BadInput("keeping the aspect ratio needs fixed sizes");
-  const double scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
-  for (ResizedAxis& axis : axes) {
-    axis.scale = scale;
-    const double exact = static_cast<double>(axis.from.constant_term()) * scale;
-    axis.to = Literal(Type::kI64, exact + 0.5)->integer;
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<ResizedAxis>> ReadResizedAxes(Node& node, const Method& method) {
-  const Tensor& x = node.input(0);
-  std::vector<int> named = AxisRange(0, Rank(x));
-  if (const auto given = node.Find<std::vector<int64_t>>("axes"); given && !given->empty()) {
-    WHET_ASSIGN_OR_RETURN(named, NormalizeAxes({given->begin(), given->end()}, Rank(x)));
-  }
-  std::vector<ResizedAxis> axes;
-  axes.reserve(named.size());
-  for (const int axis : named) axes.push_back({axis, x.shape[axis]});
-
-  const auto given = [&](int position) {
-    return node.has_input(position) && !IsEmpty(node.input(position).shape);
-  };
-  const int scales = node.opset() < 11 ? 1 : 2;
-  const std::string_view policy =
-      node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (node.opset() < 9) {
-    const auto values = node.Find<std::vector<double>>("scales");
-    if (!values) return BadInput("the attribute 'scales' is missing");
-    WHET_RETURN_IF_ERROR(ApplyScales(*values, axes));
-  } else if (given(scales) == given(scales + 1)) {
-    return BadInput("it needs either scales or sizes");
-  } else if (given(scales)) {
-    WHET_ASSIGN_OR_RETURN(const std::vector<double> values, node.Reals(scales));
-    WHET_RETURN_IF_ERROR(ApplyScales(values, axes));
-  } else {
-    WHET_ASSIGN_OR_RETURN(const Shape sizes, node.Extents(scales + 1));
-    WHET_RETURN_IF_ERROR(ApplySizes(sizes, policy, axes));
-  }
-  if (method.transform == "tf_crop_and_resize" && given(1)) {
-    WHET_ASSIGN_OR_RETURN(const std::vector<double> roi, node.Reals(1));
-    if (roi.size() != 2 * axes.size()) return BadInput("roi needs a start and end for each axis");
-    for (size_t i = 0; i < axes.size(); ++i) {
-      axes[i].roi_start = roi[i];
-      axes[i].roi_end = roi[axes.size() + i];
-    }
-  }
-  std::erase_if(axes, [](const ResizedAxis& axis) {
-    return axis.from == axis.to && axis.scale.value_or(1) == 1 && axis.roi_start == 0 &&
-           axis.roi_end == 1;
-  });
-  return axes;
-}
-
 // With align_corners, the output's length is either the input's times the scale or the whole part
 // of that, depending on the release of ONNX. The two give different values.
 bool IsAmbiguous(const Method& method, const ResizedAxis& axis) {
@@ -281,13 +213,17 @@ bool IsAmbiguous(const Method& method, const ResizedAxis& axis) {
 absl::Status ImportResize(Node& node) {
   const Tensor& x = node.input(0);
   const Method method = ReadMethod(node);
-  WHET_ASSIGN_OR_RETURN(std::vector<ResizedAxis> axes, ReadResizedAxes(node, method));
+  const bool crops = method.transform == "tf_crop_and_resize";
+  WHET_ASSIGN_OR_RETURN(std::vector<ResizedAxis> axes, ReadResizedAxes(node, crops));
   // The last axis has to be gathered, so it goes first, while an enlarged tensor is still small.
   std::ranges::sort(axes, std::greater(), &ResizedAxis::axis);
   Tensor resized = x;
   for (const ResizedAxis& axis : axes) {
     if (axis.from == 0) return BadInput("an empty axis cannot be resized");
-    if (method.antialias && !axis.scale) return BadInput("antialias needs fixed sizes");
+    if (!DivideExactly(axis.to, axis.from) && !axis.computed_scale) {
+      WHET_RETURN_IF_ERROR(
+          Require(node, Greatest(axis.from - 1, -axis.to, node.ranges()), "the axis to resize"));
+    }
     if (IsAmbiguous(method, axis)) {
       return BadInput(
           "with align_corners, releases of ONNX disagree on the result when a scale does not give "
@@ -295,7 +231,6 @@ absl::Status ImportResize(Node& node) {
     }
     resized = ResizeAxis(node, method, axis, resized);
   }
-  const bool crops = method.transform == "tf_crop_and_resize";
   if (resized.type == x.type && !crops) return node.Forward(resized);
   return node.Result(x.type, resized.shape, [&](const Indices& at) {
     Expr value = Read(resized, at);
