@@ -12,8 +12,8 @@ namespace {
 constexpr std::array kRoutineTypes = {Type::kF32, Type::kF64, Type::kI32, Type::kI64};
 // Rows that threads share are divided into at most this many pieces, each with its own workspace.
 constexpr int64_t kMostRowPieces = 16;
-// For each item that is sorted: its key and position, twice.
-constexpr int64_t kSortedItemBytes = 32;
+// A key with its position. Sorting takes room for two of them an item.
+constexpr int64_t kKeyedBytes = 16;
 
 int64_t ElementNumber(Type type) {
   const auto* const found = std::ranges::find(kRoutineTypes, type);
@@ -98,7 +98,7 @@ OpaqueCall SuppressCall(const std::string& name, const Tensor& boxes, const Tens
                         const Tensor& thresholds, const Suppression& how) {
   // Kept boxes are stored in blocks of 16, which this leaves room to fill.
   const Extent kept_bytes = (how.most + 16) * 24;
-  const Extent piece_bytes = scores.shape[2] * kSortedItemBytes + kept_bytes;
+  const Extent piece_bytes = scores.shape[2] * (3 * kKeyedBytes) + kept_bytes;
   const Extent rows = scores.shape[0] * scores.shape[1];
   const Extent pieces = Min(rows, kMostRowPieces);
   return {.routine = "Suppress",
@@ -120,7 +120,7 @@ OpaqueCall TopKCall(const std::string& name, const Tensor& x, const Extent& k, b
           .results = {{name, Type::kI64, shape}},
           .sizes = {rows, x.shape.back(), k, FlagNumber(largest), ElementNumber(x.type), pieces,
                     candidates},
-          .workspace_bytes = pieces * candidates * kSortedItemBytes};
+          .workspace_bytes = pieces * candidates * (2 * kKeyedBytes)};
 }
 
 OpaqueCall UniqueCall(const std::string& name, const Tensor& x, int row_axes, bool by_value) {
@@ -130,7 +130,7 @@ OpaqueCall UniqueCall(const std::string& name, const Tensor& x, int row_axes, bo
           .arguments = {x},
           .results = {list("/firsts"), list("/members"), list("/groups"), CountResult(name)},
           .sizes = {rows, CountFromAxis(x, row_axes), FlagNumber(by_value), ElementNumber(x.type)},
-          .workspace_bytes = rows * (kSortedItemBytes + 1)};
+          .workspace_bytes = rows * (2 * kKeyedBytes + 1)};
 }
 
 }  // namespace whet

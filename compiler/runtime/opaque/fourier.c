@@ -11,7 +11,7 @@
 #include "compiler/runtime/opaque/opaque.h"
 
 // The real part and the imaginary.
-typedef double Complex __attribute__((vector_size(16)));  // NOLINT(modernize-use-using)
+typedef double Complex __attribute__((vector_size(16)));
 
 // A pass costs time in proportion to its radix. Beyond this one, the convolution is faster.
 enum { kLargestRadix = 61 };

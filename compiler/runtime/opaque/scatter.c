@@ -59,6 +59,10 @@ WHET_SPECIALIZED void MergeRows(enum Element element, enum Merge merge, struct U
     if (updates.targets[i] - updates.first_row >= updates.rows) continue;
     char* restrict to = updates.result + updates.targets[i] * updates.width * bytes;
     const char* restrict from = updates.values + i * updates.width * bytes;
+    if (updates.width == 1) {
+      MergeElement(element, merge, to, from);
+      continue;
+    }
     for (int64_t j = 0; j < updates.width; ++j) {
       MergeElement(element, merge, to + j * bytes, from + j * bytes);
     }

@@ -2,6 +2,7 @@
 // sum: a box that lies on the threshold gets the same verdict on every CPU.
 #include <stdbool.h>
 
+#include "compiler/runtime/opaque/floats.h"
 #include "compiler/runtime/opaque/opaque.h"
 #include "compiler/runtime/opaque/order.h"
 
@@ -49,24 +50,26 @@ static struct Box BoxOf(const float* numbers, bool centered) {
   return box;
 }
 
-static inline float SharedSide(const struct Box* box, const struct BoxBlock* block, int axis,
-                               int i) {
-  const float low = block->low[axis][i];
-  const float high = block->high[axis][i];
-  return (high < box->high[axis] ? high : box->high[axis]) -
-         (low > box->low[axis] ? low : box->low[axis]);
+static inline Floats SharedSides(const struct Box* box, const struct BoxBlock* block, int axis,
+                                 int part) {
+  const Floats low = LoadFloats(&block->low[axis][part]);
+  const Floats high = LoadFloats(&block->high[axis][part]);
+  const Floats own_low = SplatFloats(box->low[axis]);
+  const Floats own_high = SplatFloats(box->high[axis]);
+  return ChooseFloats(high < own_high, high, own_high) - ChooseFloats(low > own_low, low, own_low);
 }
 
-static bool OverlapsAny(const struct Box* box, const struct BoxBlock* block, float threshold) {
-  int32_t any = 0;
-  for (int i = 0; i < kBoxesInBlock; ++i) {
-    const float height = SharedSide(box, block, 0, i);
-    const float width = SharedSide(box, block, 1, i);
-    const float shared = height * width;
-    const float ratio = shared / (box->area + block->area[i] - shared);
-    any |= -(int32_t)(height > 0) & -(int32_t)(width > 0) & -(int32_t)(ratio > threshold);
+static inline bool OverlapsAny(const struct Box* box, const struct BoxBlock* block,
+                               float threshold) {
+  Mask any = {0};
+  for (int part = 0; part < kBoxesInBlock; part += kFloatLanes) {
+    const Floats heights = SharedSides(box, block, 0, part);
+    const Floats widths = SharedSides(box, block, 1, part);
+    const Floats shared = heights * widths;
+    const Floats ratios = shared / (box->area + LoadFloats(&block->area[part]) - shared);
+    any |= (heights > 0) & (widths > 0) & (ratios > threshold);
   }
-  return any != 0;
+  return AnyLane(any);
 }
 
 static void KeepBox(const struct Box* box, struct BoxBlock* blocks, int64_t kept) {
@@ -81,29 +84,50 @@ static void KeepBox(const struct Box* box, struct BoxBlock* blocks, int64_t kept
 }
 
 static inline bool AnyScoreAbove(const float* scores, float threshold) {
-  int32_t any = 0;
-  for (int i = 0; i < kScoresAtOnce; ++i) any |= scores[i] > threshold ? -1 : 0;
-  return any != 0;
+  Mask any = {0};
+  for (int i = 0; i < kScoresAtOnce; i += kFloatLanes) any |= LoadFloats(scores + i) > threshold;
+  return AnyLane(any);
 }
 
-// Lists the boxes that score above the threshold, best first, and returns how many they are.
-static int64_t RankBoxes(const struct Suppression* job, const float* scores, float threshold,
-                         struct Keyed* ranked) {
+// Lists the boxes that score above the threshold, and returns how many they are.
+static int64_t ListCandidates(const struct Suppression* job, const float* scores, float threshold,
+                              struct Keyed* candidates) {
+  const int64_t boxes = job->boxes;
+  const bool filtered = job->filtered;
   int64_t count = 0;
-  for (int64_t begin = 0; begin < job->boxes; begin += kScoresAtOnce) {
-    const int64_t end = Lesser(begin + kScoresAtOnce, job->boxes);
+  for (int64_t begin = 0; begin < boxes; begin += kScoresAtOnce) {
+    const int64_t end = Lesser(begin + kScoresAtOnce, boxes);
     const bool whole = end - begin == kScoresAtOnce;
-    if (job->filtered && whole && !AnyScoreAbove(scores + begin, threshold)) continue;
+    if (filtered && whole && !AnyScoreAbove(scores + begin, threshold)) continue;
     for (int64_t i = begin; i < end; ++i) {
-      ranked[count].position = i;
-      count += !job->filtered | (scores[i] > threshold);
+      candidates[count] = (struct Keyed){~KeyAt(kElementF32, scores, i), i};
+      count += !filtered | (scores[i] > threshold);
     }
   }
-  for (int64_t i = 0; i < count; ++i) {
-    ranked[i].key = ~KeyAt(kElementF32, scores, ranked[i].position);
-  }
-  WhetSortKeyed(ranked, count, ranked + job->boxes);
   return count;
+}
+
+// The limit is often reached long before the last candidate. So the best few are sorted first, and
+// the others only if they are needed. Returns the highest key of those few.
+static uint64_t LastKeyOfBest(const struct Keyed* candidates, int64_t count, int64_t most) {
+  enum { kSamples = 32, kCandidatesPerPick = 4 };
+  const int64_t spacing = count / kSamples;
+  if (spacing < kSamples || most * kCandidatesPerPick > count / 2) return UINT64_MAX;
+  struct Keyed samples[kSamples];
+  for (int i = 0; i < kSamples; ++i) InsertKeyed(samples, i, candidates[i * spacing]);
+  return samples[1 + most * kCandidatesPerPick / spacing].key;
+}
+
+// Sorts the candidates whose keys are from `first` to `last` into `ranked`, and counts them.
+static int64_t RankCandidates(const struct Keyed* candidates, int64_t count, uint64_t first,
+                              uint64_t last, struct Keyed* ranked) {
+  int64_t taken = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    ranked[taken] = candidates[i];
+    taken += candidates[i].key - first <= last - first;
+  }
+  WhetSortKeyed(ranked, taken, ranked + taken);
+  return taken;
 }
 
 // `row` counts the classes of all batches. Its picks go to a stretch of the result that is its own.
@@ -114,23 +138,28 @@ static int64_t SuppressInRow(const struct WhetCall* call, const struct Suppressi
   const float* scores = (const float*)call->arguments[1] + row * job->boxes;
   const float* thresholds = call->arguments[2];
   int64_t* pick = (int64_t*)call->arguments[3] + row * job->most * 3;
-  struct Keyed* ranked = (struct Keyed*)memory;
+  struct Keyed* candidates = (struct Keyed*)memory;
+  struct Keyed* ranked = candidates + job->boxes;
   struct BoxBlock* blocks = (struct BoxBlock*)(ranked + 2 * job->boxes);
-  const int64_t candidates = RankBoxes(job, scores, thresholds[1], ranked);
+  const int64_t count = ListCandidates(job, scores, thresholds[1], candidates);
   int64_t kept = 0;
-  for (int64_t i = 0; i < candidates && kept < job->most; ++i) {
-    const struct Box box = BoxOf(boxes + ranked[i].position * 4, job->centered);
-    bool overlaps = false;
-    for (int64_t b = 0; !overlaps && b * kBoxesInBlock < kept; ++b) {
-      overlaps = OverlapsAny(&box, &blocks[b], thresholds[0]);
+  for (uint64_t first = 0, last = LastKeyOfBest(candidates, count, job->most);; last = UINT64_MAX) {
+    const int64_t taken = RankCandidates(candidates, count, first, last, ranked);
+    for (int64_t i = 0; i < taken && kept < job->most; ++i) {
+      const struct Box box = BoxOf(boxes + ranked[i].position * 4, job->centered);
+      bool overlaps = false;
+      for (int64_t b = 0; !overlaps && b * kBoxesInBlock < kept; ++b) {
+        overlaps = OverlapsAny(&box, &blocks[b], thresholds[0]);
+      }
+      if (overlaps) continue;
+      KeepBox(&box, blocks, kept++);
+      *pick++ = batch;
+      *pick++ = row % job->classes;
+      *pick++ = ranked[i].position;
     }
-    if (overlaps) continue;
-    KeepBox(&box, blocks, kept++);
-    *pick++ = batch;
-    *pick++ = row % job->classes;
-    *pick++ = ranked[i].position;
+    if (kept == job->most || last == UINT64_MAX) return kept;
+    first = last + 1;
   }
-  return kept;
 }
 
 // The workspace has the memory of each piece, and then the number of picks in each row.

@@ -3,6 +3,7 @@
 // k.
 #include <stdbool.h>
 
+#include "compiler/runtime/opaque/floats.h"
 #include "compiler/runtime/opaque/opaque.h"
 #include "compiler/runtime/opaque/order.h"
 
@@ -26,9 +27,11 @@ static struct Selection SelectionOf(const struct WhetCall* call) {
 // Whether none of the floats beats `bound`. It is false if there is a NaN.
 static inline bool NoneBeats(const float* block, float bound, bool largest) {
   const float sign = largest ? 1.0F : -1.0F;
-  int32_t beaten = 0;
-  for (int i = 0; i < kSkippedAtOnce; ++i) beaten |= block[i] * sign <= bound * sign ? 0 : -1;
-  return beaten == 0;
+  Mask beaten = {0};
+  for (int i = 0; i < kSkippedAtOnce; i += kFloatLanes) {
+    beaten |= ~(LoadFloats(block + i) * sign <= bound * sign);
+  }
+  return !AnyLane(beaten);
 }
 
 WHET_SPECIALIZED struct Keyed Candidate(enum Element element, const struct Selection* selection,
