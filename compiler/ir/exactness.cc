@@ -61,8 +61,14 @@ std::optional<Expr> SingularAtZero(const Expr& node) {
 class ExactnessFinder {
  public:
   ExactnessFinder(const Program& program, bool through_products)
-      : through_products_(through_products) {
+      : program_(program), through_products_(through_products) {
     for (const std::string& output : program.outputs) tensors_[output] = Reach::kReturned;
+    for (const Operand& operand : program.operands) {
+      if (operand.sources.empty()) continue;
+      sources_.emplace(operand.tensor.name, &operand.sources);
+      // One of its sources may be a difference.
+      differences_.insert(operand.tensor.name);
+    }
     for (const Stage& stage : program.stages) {
       const std::string& name = stage.tensor.name;
       if (const std::optional<Expr> extreme = AsExtreme(stage.body)) {
@@ -78,7 +84,29 @@ class ExactnessFinder {
     }
   }
 
-  // REQUIRES: every stage that reads `stage` has been traced.
+  // Traces readers before what they read. The flow can lead back to a stage that has been traced,
+  // which is then traced again: at most three times, since its reach has risen each time.
+  absl::flat_hash_map<std::string, Exactness> Find() {
+    absl::flat_hash_map<std::string, Exactness> found;
+    absl::flat_hash_map<std::string, const Stage*> traced;
+    for (const Stage& stage : std::views::reverse(program_.stages)) {
+      if (!sources_.empty()) traced.emplace(stage.tensor.name, &stage);
+      found[stage.tensor.name] = Trace(stage);
+      while (!risen_.empty()) {
+        const std::string name = std::move(risen_.back());
+        risen_.pop_back();
+        if (const auto again = traced.find(name); again != traced.end()) {
+          found[name] = Trace(*again->second);
+        } else if (const auto operand = sources_.find(name); operand != sources_.end()) {
+          const Reach reach = tensors_[name];
+          for (const std::string& source : *operand->second) RaiseTensor(source, reach);
+        }
+      }
+    }
+    return found;
+  }
+
+ private:
   Exactness Trace(const Stage& stage) {
     std::vector<Expr> nodes;
     Visit(stage.body, [&](const Expr& node) { nodes.push_back(node); });
@@ -95,7 +123,13 @@ class ExactnessFinder {
     return furthest == Reach::kReturned ? Exactness::kReturned : Exactness::kDecisive;
   }
 
- private:
+  void RaiseTensor(const std::string& name, Reach to) {
+    Reach& known = tensors_[name];
+    if (to <= known) return;
+    known = to;
+    if (!sources_.empty()) risen_.push_back(name);
+  }
+
   // The reduction, if `expr` is a maximum or minimum, perhaps cast or limited by a literal.
   std::optional<Expr> AsExtreme(const Expr& expr) const {
     const Op op = expr->op;
@@ -158,7 +192,7 @@ class ExactnessFinder {
 
   void Propagate(const Expr& node, Reach reach, bool after_integer_sum) {
     const auto raise = [](Reach& known, Reach to) { known = std::max(known, to); };
-    if (node->op == Op::kRead) return raise(tensors_[node->tensor.name], reach);
+    if (node->op == Op::kRead) return RaiseTensor(node->tensor.name, reach);
     if (const std::optional<Expr> value = QuantizedValue(node)) {
       const Expr& shifted = node->operands[0];
       if (shifted->op == Op::kAdd) raise(nodes_[shifted->operands[1].get()], reach);
@@ -176,7 +210,10 @@ class ExactnessFinder {
     }
   }
 
+  const Program& program_;
   const bool through_products_;
+  absl::flat_hash_map<std::string, const std::vector<std::string>*> sources_;  // By operand.
+  std::vector<std::string> risen_;  // Tensors whose new reach is yet to be passed on.
   absl::flat_hash_map<std::string, Reach> tensors_;
   absl::flat_hash_map<const ExprNode*, Reach> nodes_;   // Of the stage that is being traced.
   absl::flat_hash_map<std::string, Expr> extremes_;     // AsExtreme of the stages that have one.
@@ -187,19 +224,14 @@ class ExactnessFinder {
 }  // namespace
 
 absl::flat_hash_map<std::string, Exactness> FindExactness(const Program& program) {
-  ExactnessFinder finder(program, /*through_products=*/true);
-  absl::flat_hash_map<std::string, Exactness> found;
-  for (const Stage& stage : std::views::reverse(program.stages)) {
-    found.emplace(stage.tensor.name, finder.Trace(stage));
-  }
-  return found;
+  return ExactnessFinder(program, /*through_products=*/true).Find();
 }
 
 absl::flat_hash_set<std::string> FindDecisiveSums(const Program& program) {
-  ExactnessFinder finder(program, /*through_products=*/false);
   absl::flat_hash_set<std::string> found;
-  for (const Stage& stage : std::views::reverse(program.stages)) {
-    if (finder.Trace(stage) == Exactness::kDecisive) found.insert(stage.tensor.name);
+  for (const auto& [name, exactness] :
+       ExactnessFinder(program, /*through_products=*/false).Find()) {
+    if (exactness == Exactness::kDecisive) found.insert(name);
   }
   return found;
 }

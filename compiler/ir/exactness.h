@@ -25,7 +25,8 @@ enum class Exactness : uint8_t {
   kDecisive,
 };
 
-// The exactness of each stage, by name. Takes linear time, and works before fusion or after.
+// The exactness of each stage, by name. Takes linear time, and works before fusion or after. What
+// an operand's readers need, its sources need too, so it crosses loops and branches.
 //
 // A discontinuity makes every stage that it depends on decisive, back to any sum of integer
 // products, which is exact anyway. So that ordinary networks stay free, the following propagate
