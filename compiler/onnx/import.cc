@@ -1,34 +1,22 @@
 #include "compiler/onnx/import.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/verify.h"
 #include "compiler/onnx/builder.h"
-#include "compiler/onnx/compose.h"
+#include "compiler/onnx/control/scope.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/inputs.h"
-#include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/order.h"
 #include "compiler/onnx/sizes/rules.h"
 
 namespace whet::importer {
 namespace {
-
-constexpr int kOldestOpset = 7;
-constexpr int kNewestOpset = 29;
-
-absl::Status CheckOpset(int64_t opset) {
-  if (opset >= kOldestOpset && opset <= kNewestOpset) return absl::OkStatus();
-  return BadInput("the model uses opset ", opset, ", and opsets ", kOldestOpset, " to ",
-                  kNewestOpset, " are supported; convert it with onnx.version_converter");
-}
 
 // A whole model keeps inputs that it ignores, since its callers pass them. A model that is cut with
 // --outputs drops them.
@@ -42,90 +30,65 @@ std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& option
   return inputs;
 }
 
-// Exporters store sizes and the scalars of formulas as initializers too. Passes need to see those
-// as literals. Only the value distinguishes such a float from a learned one: it is an epsilon, a
-// mask, or a small whole number or its reciprocal, square root or fourth root.
-bool IsPartOfFormula(const Array& initializer) {
-  if (initializer.type() == Type::kI64) return true;
-  if (!initializer.shape().empty()) return false;
-  if (!IsFloat(initializer.type())) return true;
-  const double size = std::abs(initializer.GetReal(0));
-  if (!(size > 1e-4 && size < 1e4)) return true;
-  return std::ranges::any_of(std::array{1, 2, 4}, [&](int exponent) {
-    const double power = std::pow(std::max(size, 1 / size), exponent);
-    return power < 1025 && std::abs(power - std::round(power)) < 1e-6 * power;
-  });
+// What is to be imported.
+struct WantedGraph {
+  const File& file;
+  const std::vector<const FileNode*>& nodes;
+  const BoundInputs& inputs;
+  const std::vector<std::string>& outputs;
+};
+
+absl::StatusOr<Model> TranslateAsGuessed(const WantedGraph& graph, Guesses& guesses) {
+  const auto translate = [&](Builder& builder,
+                             const std::vector<Tensor>& seen) -> absl::StatusOr<Model> {
+    Findings findings;
+    Scope scope(graph.file, builder, findings, guesses);
+    for (size_t i = 0; i < seen.size(); ++i) scope.Define(graph.inputs.tensors[i].name, seen[i]);
+    WHET_RETURN_IF_ERROR(scope.AddNodes(graph.nodes));
+    std::vector<Tensor> outputs;
+    for (const std::string& name : graph.outputs) {
+      WHET_ASSIGN_OR_RETURN(outputs.emplace_back(), scope.FindTensor(name));
+    }
+    return builder.Finish(outputs);
+  };
+  WHET_ASSIGN_OR_RETURN(Model model, TranslateWithRules(graph.inputs, translate));
+  model.output_names = graph.outputs;
+  return model;
 }
 
-class Translator {
- public:
-  Translator(const File& file, Builder& builder) : file_(file), builder_(builder) {}
+bool HasDeclaredRanks(const Model& model, const File& file) {
+  if (model.output_names != file.outputs) return true;
+  return std::ranges::equal(
+      model.Outputs(), file.declared_outputs, [](const Tensor& output, const FileInput& declared) {
+        return !declared.shape || declared.shape->size() == output.shape.size();
+      });
+}
 
-  void Define(const std::string& name, const Tensor& tensor) { tensors_[name] = tensor; }
-
-  // The node's operator is supported, and the nodes that it reads have been added.
-  absl::Status AddNode(const FileNode& description) {
-    Inputs inputs(description.inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (description.inputs[i].empty()) continue;
-      WHET_ASSIGN_OR_RETURN(inputs[i], Find(description.inputs[i]));
-    }
-    builder_.SetNode(description.name.empty() ? description.outputs[0] : description.name);
-    WHET_ASSIGN_OR_RETURN(const Inputs outputs,
-                          ImportNode(description, description.opset, inputs, builder_));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (const std::optional<Tensor>& output = outputs[i]) {
-        tensors_[description.outputs[i]] = *output;
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Model> Finish(const std::vector<std::string>& names) {
-    std::vector<Tensor> outputs;
-    for (const std::string& name : names) {
-      WHET_ASSIGN_OR_RETURN(outputs.emplace_back(), Find(name));
-    }
-    return builder_.Finish(outputs);
-  }
-
- private:
-  absl::StatusOr<Tensor> Find(const std::string& name) {
-    if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
-    const StoredTensor& stored = file_.initializers.at(name);
-    if (!stored.ok()) return Annotate(stored.status(), Cat("initializer ", Quoted(name)));
-    return tensors_[name] = builder_.AddConstant(name, *stored, !IsPartOfFormula(*stored));
-  }
-
-  const File& file_;
-  Builder& builder_;
-  absl::flat_hash_map<std::string, Tensor> tensors_;  // By their names in the file.
-};
+// Prefers the guesses that give the outputs the ranks that the file declares.
+absl::StatusOr<Model> TranslateWithGuesses(const WantedGraph& graph) {
+  Guesses guesses;
+  std::optional<Model> best;
+  const absl::Status status = guesses.Retrying([&]() -> absl::Status {
+    WHET_ASSIGN_OR_RETURN(Model model, TranslateAsGuessed(graph, guesses));
+    const bool as_declared = HasDeclaredRanks(model, graph.file);
+    if (as_declared || !best) best = std::move(model);
+    return as_declared ? absl::OkStatus() : BadInput("an output is not of its declared rank");
+  });
+  if (best) return *std::move(best);
+  return absl::IsNotFound(status) ? RefuseOperators(graph.nodes) : BadInput(status.message());
+}
 
 absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
   const std::vector<std::string>& outputs =
       options.outputs.empty() ? file.outputs : options.outputs;
   if (outputs.empty()) return BadInput("the model has no outputs");
   WHET_ASSIGN_OR_RETURN(const std::vector<const FileNode*> nodes, OrderNodes(file, outputs));
-  if (!nodes.empty()) WHET_RETURN_IF_ERROR(CheckOpset(file.opset));
   const std::vector<FileInput> needed = NeededInputs(file, options, nodes);
   WHET_RETURN_IF_ERROR(CheckRanksAreKnown(needed, options, [&](const ModelOptions& guessed) {
     return Translate(file, guessed).status();
   }));
   WHET_ASSIGN_OR_RETURN(const BoundInputs inputs, BindInputs(file, needed, options));
-
-  const auto translate = [&](Builder& builder,
-                             const std::vector<Tensor>& seen) -> absl::StatusOr<Model> {
-    Translator translator(file, builder);
-    for (size_t i = 0; i < seen.size(); ++i) translator.Define(inputs.tensors[i].name, seen[i]);
-    for (const FileNode* node : nodes) {
-      const absl::Status status = translator.AddNode(*node);
-      if (!status.ok()) return Annotate(status, DescribeNode(*node));
-    }
-    return translator.Finish(outputs);
-  };
-  WHET_ASSIGN_OR_RETURN(Model model, TranslateWithRules(inputs, translate));
-  model.output_names = outputs;
+  WHET_ASSIGN_OR_RETURN(Model model, TranslateWithGuesses({file, nodes, inputs, outputs}));
   model.data_files = file.data_files;
   WHET_RETURN_IF_ERROR(Verify(model.program, RangesOf(model.dimensions)));
   return model;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/onnx/control/scope.h"
 #include "compiler/onnx/operators/operators.h"
 
 namespace whet::importer {
@@ -21,7 +22,9 @@ constexpr size_t kMostNamesListed = 8;
 using Producers = absl::flat_hash_map<std::string, const FileNode*>;
 using NodesByOperator = std::map<std::string, std::vector<const FileNode*>>;
 
-bool IsSupported(const FileNode& node) { return FindOperator(node) != nullptr; }
+bool IsSupported(const FileNode& node) {
+  return FindOperator(node) != nullptr || FindControlOperator(node) != nullptr;
+}
 
 absl::StatusOr<Producers> FindProducers(const FileGraph& graph) {
   Producers producers;
