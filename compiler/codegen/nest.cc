@@ -6,23 +6,10 @@
 #include "compiler/codegen/tile.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/remainders.h"
 
 namespace whet {
 namespace {
-
-// A number that divides every value of `index`. 0 if that is always 0.
-int64_t KnownDivisor(const Index& index) {
-  int64_t divisor = index.constant_term();
-  for (const Index::Term& term : index.terms()) {
-    int64_t factor = term.coefficient;
-    for (const AtomRef& atom : term.factors) {
-      if (atom->kind != Atom::Kind::kMin && atom->kind != Atom::Kind::kMax) continue;
-      factor *= std::gcd(KnownDivisor(atom->a), KnownDivisor(atom->b));
-    }
-    divisor = std::gcd(divisor, factor);
-  }
-  return std::abs(divisor);
-}
 
 class NestEmitter {
  public:

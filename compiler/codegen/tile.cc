@@ -43,6 +43,7 @@ class TileEmitter {
               const std::vector<Piece>& pieces, const TileCursors& cursors)
       : b_(b), emitter_(emitter), nest_(nest), value_(value), pieces_(pieces), cursors_(cursors) {
     ListElements();
+    unroll_ = ChooseUnroll();
   }
 
   void Run() {
@@ -120,6 +121,26 @@ class TileEmitter {
     }
   }
 
+  // The tiles at the end of a symbolic axis are many to compile and seldom run, so their loops are
+  // unrolled only as far as it hides latency.
+  int ChooseUnroll() const {
+    for (int axis = 0; axis < std::ssize(pieces_); ++axis) {
+      const Piece& piece = pieces_[axis];
+      if (nest_.stage.tensor.shape[axis].is_constant() ||
+          (piece.size == TileSize(nest_.schedule, axis) && piece.mask == nullptr)) {
+        continue;
+      }
+      return static_cast<int>(ChainsFor(nest_.schedule.unroll));
+    }
+    return nest_.schedule.unroll;
+  }
+
+  // Accumulators for each element.
+  size_t ChainsFor(int unroll) const {
+    const auto wanted = static_cast<size_t>(CoreOf(b_.target()).chains_to_hide_latency());
+    return std::clamp<size_t>(wanted / elements_.size(), 1, static_cast<size_t>(unroll));
+  }
+
   void MoveTo(const TileElement& element) {
     for (size_t axis = 0; axis < pieces_.size(); ++axis) {
       emitter_.Bind(nest_.stage.axes[axis], element.position[axis]);
@@ -135,9 +156,7 @@ class TileEmitter {
   void StartAccumulators() {
     Value* identity = IdentityVector();
     accumulator_ = identity->getType();
-    const auto wanted = static_cast<size_t>(CoreOf(b_.target()).chains_to_hide_latency());
-    const size_t chains = std::clamp<size_t>(wanted / elements_.size(), 1,
-                                             static_cast<size_t>(nest_.schedule.unroll));
+    const size_t chains = ChainsFor(unroll_);
     for (TileElement& element : elements_) {
       for (size_t i = 0; i < chains; ++i) {
         b_.CreateStore(identity, element.chains.emplace_back(b_.Variable(accumulator_)));
@@ -161,12 +180,14 @@ class TileEmitter {
   void Compensate(const SumRuns& runs) {
     Shape trips = {nest_.block ? nest_.block->extent() : 1};
     for (size_t i = 0; i < LoopCount(); ++i) trips.push_back(nest_.steps[i].var.extent());
-    trips.back() = CeilDiv(trips.back(), int64_t{StepLanes()} * nest_.schedule.unroll);
+    trips.back() = CeilDiv(trips.back(), int64_t{StepLanes()} * unroll_);
     std::vector<CompensatedSums::Chains> sums;
     for (const TileElement& element : elements_) sums.push_back(element.chains);
     Value* totals =
         nest_.block ? PartialSum(b_.Get(cursors_.partial_sums), elements_.size()) : nullptr;
-    compensated_.emplace(b_, runs, std::move(sums), trips, StepsPerTurn(nest_), totals);
+    const int64_t steps = LoopCount() > 0 ? StepsPerTurn(nest_) / nest_.schedule.unroll * unroll_
+                                          : StepsPerTurn(nest_);
+    compensated_.emplace(b_, runs, std::move(sums), trips, steps, totals);
   }
 
   Value* PartialSum(Value* first, size_t element) {
@@ -297,7 +318,7 @@ class TileEmitter {
 
   void EmitInnerLoop(size_t level, const Index& count) {
     const Extent& limit = nest_.steps[level].var.extent();
-    const int unroll = nest_.schedule.unroll;
+    const int unroll = unroll_;
     const int stride = StepLanes();
     const auto step = [&](const Index& i, int64_t lanes, Value* mask) {
       if (nest_.vector_steps) step_lanes_ = MakeLanes(lanes, mask);
@@ -424,6 +445,7 @@ class TileEmitter {
   std::optional<Expr> guard_;
   std::optional<CompensatedSums> compensated_;  // Its first loop is the one over blocks.
   llvm::Type* accumulator_ = nullptr;
+  int unroll_ = 1;
   int chain_ = 0;
   Lanes step_lanes_;  // Where the reduction is along the vector axis.
 };

@@ -1,9 +1,12 @@
 #include "compiler/schedule/cost/core_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <numeric>
+
+#include "compiler/schedule/remainders.h"
 
 namespace whet {
 namespace {
@@ -14,6 +17,8 @@ constexpr double kSparePointerRegisters = 6;
 constexpr double kTileCycles = 3;
 constexpr double kLoadsPerGatheredLane = 4;
 constexpr double kTransposeCycles = 8;  // For the shuffles of one group of vectors.
+// What each further size of tile must gain, to be worth the time that it takes to compile.
+constexpr double kShareForTileSize = 0.003;
 
 double Product(LoopSet loops, const PerLoop& counts) {
   double product = 1;
@@ -75,6 +80,7 @@ class TileModel {
     if (schedule.block > 0) inner_trips_ /= blocks_ = std::ceil(inner_trips_ / schedule.block);
   }
 
+  bool IsSymbolic(int axis) const { return stage_.IsSymbolic(axis); }
   void SetCount(int axis, double registers) { counts_[axis] = registers; }
 
   CoreCost Cost() const {
@@ -249,12 +255,28 @@ void AddTiles(TileModel& model, const StageSchedule& schedule, const PerLoop& re
   const double length = std::ceil(region[axis] / LanesAlong(schedule, static_cast<int>(axis)));
   const double full = std::floor(length / schedule.registers[axis]);
   const double rest = length - full * schedule.registers[axis];
-  for (const auto& [count, size] :
-       {std::pair<double, double>(full, schedule.registers[axis]), {1, rest}}) {
-    if (count == 0 || size == 0) continue;
+  const auto add = [&](double count, double size) {
+    if (count == 0 || size == 0) return;
     model.SetCount(static_cast<int>(axis), size);
     AddTiles(model, schedule, region, axis + 1, times * count, total);
+  };
+  add(full, schedule.registers[axis]);
+  if (!model.IsSymbolic(static_cast<int>(axis))) return add(1, rest);
+  for (auto left = static_cast<unsigned>(rest); left > 0; left -= std::bit_floor(left)) {
+    add(1, std::bit_floor(left));
   }
+}
+
+// How many sizes of register tile the symbolic axes need between them.
+double CountTileSizes(const StageProfile& stage, const StageSchedule& schedule) {
+  double count = 1;
+  for (int axis = 0; axis < stage.axis_count(); ++axis) {
+    if (!stage.IsSymbolic(axis)) continue;
+    const Remainders remainders =
+        RemaindersOf(TileSize(schedule, axis), LanesAlong(schedule, axis), stage.divisors[axis]);
+    count *= static_cast<double>(1 + remainders.sizes.size() + (remainders.masked ? 1 : 0));
+  }
+  return count;
 }
 
 }  // namespace
@@ -271,6 +293,7 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
     const double parts = count * length / part[axis] * region[axis] / stage.extents[axis];
     AddTiles(model, schedule, part, 0, parts, total);
   }
+  total.cycles *= 1 + kShareForTileSize * (CountTileSizes(stage, schedule) - 1);
   return total;
 }
 

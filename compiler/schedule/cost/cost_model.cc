@@ -89,6 +89,7 @@ class PassModel {
     host.moved_by.resize(profile.loop_count());
     trips_.assign(profile.axis_count(), 1);
     double whole_tiles = 1;
+    bool count_varies = false;
     for (int axis = 0; axis < profile.axis_count(); ++axis) {
       const auto size = static_cast<double>(schedule.tile[axis] * TileSize(schedule, axis));
       if (size == 0 || size >= profile.extents[axis]) continue;
@@ -97,9 +98,13 @@ class PassModel {
       trips_[axis] = profile.extents[axis] / size;
       whole_tiles *= trips_[axis];
       tiles_ *= std::ceil(trips_[axis]);
+      count_varies = count_varies || profile.IsSymbolic(axis);
     }
     const double threads = target_.threads;
-    const double busiest = std::min(whole_tiles, std::ceil(tiles_ / threads));
+    double busiest = std::ceil(tiles_ / threads);
+    // Tiles that divide evenly at this size do not at the next.
+    if (count_varies) busiest = std::max(busiest, whole_tiles / threads + 0.5);
+    busiest = std::min(busiest, whole_tiles);
     imbalance_ = busiest * threads / whole_tiles;
     share_ = busiest / whole_tiles;
     // A thread takes a run of neighbouring tiles, so the outermost loops are the ones divided.

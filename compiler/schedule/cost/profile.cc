@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/schedule/remainders.h"
 #include "compiler/schedule/segments.h"
 
 namespace whet {
@@ -53,7 +54,10 @@ class Profiler {
       : program_(program), stage_(program.stages[position]), rules_(rules), sizes_(sizes) {
     numbers_.symbols = {sizes.begin(), sizes.end()};
     profile_.contraction = AnalyzeContraction(program, stage_);
-    for (const Var& var : loops()) profile_.extents.push_back(Size(var.extent()));
+    for (const Var& var : loops()) {
+      profile_.extents.push_back(Size(var.extent()));
+      profile_.divisors.push_back(var.extent().is_constant() ? 0 : KnownDivisor(var.extent()));
+    }
   }
 
   StageProfile Run(const Target& target) {

@@ -54,7 +54,9 @@ struct Work {
 
 struct StageProfile {
   Contraction contraction;
-  PerLoop extents;                    // At least 1.
+  PerLoop extents;  // At least 1.
+  // By loop: 0 if its extent is fixed, and otherwise a number that divides it at every size.
+  absl::InlinedVector<int64_t, 10> divisors;
   int lanes = 1;                      // In one of the target's vectors.
   std::vector<Access> accesses;       // The store is the last.
   std::vector<Work> work;             // Without the one operation that accumulates a term.
@@ -62,6 +64,7 @@ struct StageProfile {
   std::map<double, double> segments;  // Along that axis: how many there are of each length.
 
   int axis_count() const { return contraction.axis_count; }
+  bool IsSymbolic(int loop) const { return divisors[loop] != 0; }
   int loop_count() const { return static_cast<int>(extents.size()); }
 };
 

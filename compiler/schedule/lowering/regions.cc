@@ -1,11 +1,12 @@
 #include "compiler/schedule/lowering/regions.h"
 
 #include <algorithm>
-#include <bit>
+#include <numeric>
 #include <ranges>
 #include <set>
 
 #include "compiler/ir/index_bounds.h"
+#include "compiler/schedule/remainders.h"
 #include "compiler/schedule/segments.h"
 #include "proto/status.h"
 
@@ -39,13 +40,17 @@ void AddReads(const Nest& nest, const Box& box, std::map<std::string, Box>& need
   }
 }
 
-// A bound on `width` that holds in every tile.
-Extent Capacity(const Index& width, const Extent& extent) {
+// A bound on `width` that holds in every tile. A number makes the strides in scratch numbers too,
+// so one of at most `room` is not cut down to a symbolic extent.
+Extent Capacity(const Index& width, const Extent& extent, int64_t room) {
   Substitution first_tile;
   for (const Var& var : VarsOf({width})) first_tile.vars[var] = 0;
   const Extent first = Substitute(width, first_tile);
   for (int slack = 0; slack < 1024; slack = 2 * slack + 1) {
-    if (ProveNonNegative(first + slack - width)) return Max(Min(first + slack, extent), 0);
+    const Extent bound = first + slack;
+    if (!ProveNonNegative(bound - width)) continue;
+    const bool stays = !extent.is_constant() && bound.AsConstant().value_or(room + 1) <= room;
+    return Max(stays ? bound : Min(bound, extent), 0);
   }
   return extent;
 }
@@ -96,12 +101,14 @@ void ChooseTileSizes(Span& span, const StageSchedule& schedule, int axis) {
     span.sizes.assign(sizes.rbegin(), sizes.rend());
     if (sizes.size() <= kMostExactSizes) return;
   }
+  const bool symbolic = HasSymbol(span.end);
+  const int64_t divisor = symbolic ? std::gcd(KnownDivisor(span.begin), KnownDivisor(span.end)) : 1;
+  const Remainders remainders = RemaindersOf(size, lanes, divisor);
   span.sizes = {size};
-  span.masked = lanes > 1;
-  const int64_t smallest = span.masked ? 2 : 1;
-  for (auto part = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size / lanes - 1)));
-       part >= smallest; part /= 2) {
-    span.sizes.push_back(part * lanes);
+  span.sizes.insert(span.sizes.end(), remainders.sizes.begin(), remainders.sizes.end());
+  span.masked = remainders.masked;
+  if (symbolic && span.capacity.is_constant()) {
+    std::erase_if(span.sizes, [&](int64_t each) { return each > span.capacity.constant_term(); });
   }
 }
 
@@ -121,6 +128,7 @@ Box CutIntoTiles(const Nest& host, std::vector<Var>& tiles) {
 }
 
 void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
+  int64_t room = 1 << 22;  // Elements.
   for (int axis = 0; axis < std::ssize(box); ++axis) {
     const Extent& extent = nest.stage.tensor.shape[axis];
     const int64_t size = TileSize(nest.schedule, axis);
@@ -128,7 +136,9 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
     if (VarsOf({lowest}).empty()) lowest = Max(lowest, 0);
     if (VarsOf({highest}).empty()) highest = Min(highest, extent - 1);
     if (Contains(packed_loops, axis)) lowest = FloorDiv(lowest, size) * size;
-    Span span{Max(lowest, 0), Min(highest + 1, extent), Capacity(highest + 1 - lowest, extent)};
+    Span span{Max(lowest, 0), Min(highest + 1, extent),
+              Capacity(highest + 1 - lowest, extent, room)};
+    room /= std::max<int64_t>(span.capacity.AsConstant().value_or(1), 1);
     ChooseTileSizes(span, nest.schedule, axis);
     // Tiles at the borders would each need code of their own. Sliding them inwards costs less.
     if (span.sizes.size() > 2 && LanesAlong(nest.schedule, axis) == 1 &&

@@ -7,6 +7,7 @@
 #include "compiler/schedule/legality.h"
 #include "compiler/schedule/lowering/guard_nests.h"
 #include "compiler/schedule/packing.h"
+#include "compiler/schedule/space/bounded_tiles.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -100,7 +101,8 @@ std::string Subspace::WeightLayout(const Schedule& schedule) const {
 }
 
 bool Subspace::Canonicalize(Schedule& schedule) const {
-  if (!graph_.Hosts(schedule.stages).ok()) return false;
+  const absl::StatusOr<std::vector<int>> hosts = graph_.Hosts(schedule.stages);
+  if (!hosts.ok()) return false;
   const std::vector<StageChoices>& choices = ChoicesOf(schedule);
   for (size_t i = 0; i < choices.size(); ++i) {
     StageSchedule& stage = schedule.stages[i];
@@ -110,6 +112,7 @@ bool Subspace::Canonicalize(Schedule& schedule) const {
       choices[i].Canonicalize(stage);
     }
   }
+  if (!sizes_.empty()) BoundSymbolicTiles(Profiles(schedule), *hosts, schedule.stages);
   return Check(schedule).ok();
 }
 
