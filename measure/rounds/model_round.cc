@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <list>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -44,16 +45,23 @@ struct TimedModel {
   std::vector<std::vector<double>> steps_us;  // By step, then by sample.
 };
 
+// The outputs are judged together. A model's flow cuts it into pieces, and made-up data may not
+// suit some of the small ones, whose real operands come from a branch or a sort.
 absl::Status CheckOutputsAreNumbers(const Arrays& outputs) {
+  double elements = 0;
+  std::map<std::string, double> nans;
   for (const auto& [name, array] : outputs) {
-    int64_t seen = 0;
-    int64_t nans = 0;
-    for (int64_t i = 0; i < array.size(); i += (array.size() / 4096) | 1, ++seen) {
-      nans += std::isnan(array.GetReal(i)) ? 1 : 0;
+    const int64_t step = (array.size() / 4096) | 1;
+    for (int64_t i = 0; i < array.size(); i += step) {
+      elements += static_cast<double>(step);
+      if (std::isnan(array.GetReal(i))) nans[name] += static_cast<double>(step);
     }
-    if (10 * nans > seen) return absl::DataLossError(Cat("much of '", name, "' is NaN"));
   }
-  return absl::OkStatus();
+  double all_nans = 0;
+  for (const auto& [name, count] : nans) all_nans += count;
+  if (10 * all_nans <= elements) return absl::OkStatus();
+  const auto worst = std::ranges::max_element(nans, {}, [](const auto& e) { return e.second; });
+  return absl::DataLossError(Cat("much of '", worst->first, "' is NaN"));
 }
 
 // Also notes the time of each step. `displaced` says that another model has run since this one.

@@ -209,6 +209,25 @@ TEST_F(ModelRoundTest, TamerInputsAreTriedBeforeTheDataIsBlamed) {
   EXPECT_THAT(Measure().error(), HasSubstr("cannot make valid inputs"));
 }
 
+TEST_F(ModelRoundTest, ASmallPieceThatNoDataSuitsDoesNotStopTheRound) {
+  AddFused();
+  AddStep(*round.mutable_models(0), "input X: f32[9]\noutput Y[i]: f32[9] = sqrt(X[i] - 5)",
+          {{"X", "sorted"}, {"Y", "roots"}});
+  round.add_outputs("roots");
+  EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk));
+}
+
+TEST_F(ModelRoundTest, AStepCountsOnceForEachTurn) {
+  AddUnfused();
+  v1::ModelRound::Step& looped = *round.mutable_models(0)->mutable_steps(0);
+  looped.set_turns(1000);
+  const v1::Measurement timed = Measure().incumbent();
+  // No sample can hold less than its own time of the step, so this does not depend on the clock.
+  EXPECT_GE(std::ranges::max(timed.samples_us()), 999 * timed.step_us(0));
+  looped.set_turns(0.5);
+  EXPECT_THAT(Measure().error(), HasSubstr("turns"));
+}
+
 TEST_F(ModelRoundTest, ValuesKeepTheirSizeThroughHundredsOfLayersBuiltOnce) {
   const std::string layer = R"(
     input X: f32[8, 64]
