@@ -1,1 +1,2 @@
 whet_test(runtime SOURCES machine_test.cc pool_test.cc USES whet_runtime whet_schedule)
+whet_test(opaque SOURCES opaque_test.cc USES whet_runtime_opaque whet_ir)
