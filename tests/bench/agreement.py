@@ -15,7 +15,7 @@ from whet import Model as Library
 QUANTISED_LIMIT = 1.25
 LEGEND = (
     "Float: the largest error over the largest output. "
-    "Detections: the same, each against the nearest. Kokoro: the RMS error of the spectrogram. "
+    "Detections: the same, each against the nearest. Kokoro: the mean error of its bands, in dB. "
     "Quantised: the RMS error against the float model over ONNX Runtime's."
 )
 

@@ -146,7 +146,7 @@ SHIPPED = {
             lambda n: feeds.for_kokoro(Model("kokoro").file(), n),
             *((5,), (13,), (130,)),
             error=errors.of_sound,
-            limit=0.1,
+            limit=2,
         ),
         shipped(
             "wav2vec2",

@@ -42,7 +42,8 @@ def dtype_of(code: int) -> np.dtype[Any]:
         raise Error(
             "the model has bfloat16 tensors, which NumPy lacks: pip install ml_dtypes"
         ) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:

@@ -35,15 +35,19 @@ def of_detections(got: Arrays, want: Arrays) -> float:
     return max(float(each[-1 - int(MOST_UNMATCHED * len(each))]) for each in nearest)
 
 
-def spectrogram(sound: NDArray[Any]) -> NDArray[Any]:
-    frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
-    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+def band_decibels(sound: NDArray[Any]) -> NDArray[Any]:
+    frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 2048)[::512]
+    power = np.abs(np.fft.rfft(frames * np.hanning(2048))[:, 1:]) ** 2
+    return np.asarray(10 * np.log10(power.reshape(len(frames), 16, -1).sum(axis=2) + 1e-4))
 
 
 def of_sound(got: Arrays, want: Arrays) -> float:
-    """The RMS error of the spectrogram, for a vocoder in which rounding moves the phases."""
+    """The mean difference of 16 bands' levels, in decibels. The lengths must be equal.
+
+    Kokoro reads the phases of near silence, which rounding decides. ONNX Runtime with and without
+    its optimisations gives waveforms that differ by over half of their amplitude.
+    """
     if got["waveform"].shape != want["waveform"].shape:
         return math.inf
-    ours, theirs = spectrogram(got["waveform"]), spectrogram(want["waveform"])
-    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-    return float(np.nan_to_num(error, nan=np.inf))
+    difference = band_decibels(got["waveform"]) - band_decibels(want["waveform"])
+    return float(np.nan_to_num(np.abs(difference).mean(), nan=np.inf))

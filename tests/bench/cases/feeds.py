@@ -56,7 +56,7 @@ def for_kokoro(model: Path, count: int) -> Arrays:
     numbers = json.loads(model.with_suffix(".json").read_text())["model"]["vocab"]
     return {
         "input_ids": np.array([[0, *(numbers[symbol] for symbol in phonemes(count)), 0]], np.int64),
-        "style": 0.1 * np.random.default_rng(0).standard_normal((1, 256), dtype=np.float32),
+        "style": 0.2 * np.random.default_rng(0).standard_normal((1, 256), dtype=np.float32),
         "speed": np.ones(1, np.float32),
     }
 
@@ -65,7 +65,7 @@ def spoken(piper: Path) -> Samples:
     """Piper's speech at 16 kHz."""
     speech = run_peer(peer_session(piper), for_piper(piper, len(PHONEMES)))["output"].ravel()
     times = np.arange(0, len(speech) - 1, PIPER_RATE / RATE)
-    return np.interp(times, np.arange(len(speech)), speech).astype(np.float32)
+    return np.asarray(np.interp(times, np.arange(len(speech)), speech), np.float32)
 
 
 def windows(speech: Samples, count: int, length: int) -> Samples:
