@@ -35,7 +35,7 @@ class _Context:
         self._inputs = Tensors(library.description.inputs)
         self._outputs = Tensors(library.description.outputs)
         self._arguments = (handle, *self._inputs.arguments, *self._outputs.arguments)
-        self._run = library.function("run")
+        self._run = functools.partial(library.function("run"), *self._arguments)
         self._infer = library.function("output_shapes")
         self._input_shapes: list[tuple[int, ...]] | None = None
         self._output_shapes: list[list[int]] = []
@@ -68,7 +68,8 @@ class _Context:
         return outputs
 
     def run(self) -> None:
-        _abi.check(self._run(*self._arguments))
+        if (status := self._run()).code:
+            _abi.check(status)
 
     def fetch(self, index: int) -> Array:
         """A new array with a late output of the last run."""
