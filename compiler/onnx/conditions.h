@@ -3,8 +3,8 @@
 //
 // All of these fail at once where no size could meet the condition, and add nothing where every
 // size does. What they return is provably safe to read even where the condition is false, so Verify
-// needs to know nothing of conditions. A failure must be passed on unchanged: it may be a request
-// to start the import again with narrower dimensions.
+// needs to know nothing of conditions. sizes/rules.h says how conditions are then solved, so that
+// few guards are left.
 #pragma once
 
 #include <string_view>

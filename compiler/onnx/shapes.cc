@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "compiler/ir/limits.h"
-#include "compiler/onnx/file.h"
 #include "proto/status.h"
 
 namespace whet::importer {
@@ -98,33 +97,6 @@ bool IsTractable(const Index& index) {
 absl::Status CheckRankLimit(const Shape& shape) {
   if (std::ssize(shape) <= kMaxTensorRank) return absl::OkStatus();
   return BadInput("a rank of ", shape.size(), " is over the limit of ", kMaxTensorRank);
-}
-
-absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& other = a.size() >= b.size() ? b : a;
-  for (size_t i = 0; i < other.size(); ++i) {
-    Extent& extent = result[result.size() - other.size() + i];
-    if (extent == 1) extent = other[i];
-    if (other[i] != 1 && other[i] != extent) return Mismatch("the shapes to broadcast", a, b);
-  }
-  return result;
-}
-
-absl::Status CheckBroadcasts(const Tensor& tensor, const Shape& shape) {
-  if (IsSingle(tensor)) return absl::OkStatus();
-  WHET_ASSIGN_OR_RETURN(const Shape common, Broadcast(tensor.shape, shape));
-  if (common == shape) return absl::OkStatus();
-  return BadInput(Quoted(tensor.name), " has shape ", Bracketed(tensor.shape),
-                  ", which does not broadcast to ", Bracketed(shape));
-}
-
-absl::Status Mismatch(const std::string& what, const Shape& a, const Shape& b) {
-  const bool fixed = std::ranges::all_of(Join(a, b), &Index::is_constant);
-  return BadInput(what, " do not match: ", Bracketed(a), " and ", Bracketed(b),
-                  fixed ? ""
-                        : ". They must for every size in the ranges: narrow a range, or tie "
-                          "dimensions together with --dim NAME=EXPR");
 }
 
 Indices Aligned(const Shape& shape, const Indices& at) {

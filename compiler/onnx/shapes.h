@@ -36,12 +36,6 @@ std::optional<Extent> DivideExactly(const Extent& dividend, const Extent& diviso
 bool IsTractable(const Index& index);
 
 absl::Status CheckRankLimit(const Shape& shape);
-// NumPy's rule. Extents that are not 1 must be equal for all sizes.
-absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
-// Fails unless `tensor` broadcasts to exactly `shape`.
-absl::Status CheckBroadcasts(const Tensor& tensor, const Shape& shape);
-// The error for two shapes that must match. If they have symbols, it says which flags may help.
-absl::Status Mismatch(const std::string& what, const Shape& a, const Shape& b);
 // The element of a tensor of `shape` that is broadcast to `at`.
 Indices Aligned(const Shape& shape, const Indices& at);
 // The element of a tensor of shape `from` that a reshape to `to` puts at `at`.
