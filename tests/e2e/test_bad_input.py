@@ -53,9 +53,9 @@ def test_all_unsupported_operators_are_listed_with_their_nodes(command):
 
 
 @each_command
-def test_an_unbound_dimension_names_the_flag(command):
+def test_a_misspelt_dimension_is_told_the_right_names(command):
     model = dense_layer(Path("model.onnx"), "batch", 8, 8)
-    assert_refused(*command, model, saying=["--dim batch="])
+    assert_refused(*command, model, "--dim", "bacth=1", saying=["bacth", "batch"])
 
 
 @each_command

@@ -42,11 +42,35 @@ TEST(ModelFlagsTest, NamesInAShapeMayContainX) {
   EXPECT_THAT(options.shapes.at("c"), ElementsAre());
 }
 
+TEST(ModelFlagsTest, RangesMayBeOpenOrGoInSteps) {
+  const ModelFlags flags = {.dims = {"seq=1..@16,128", "H=32..2020:32@640", "W=8..:8"}};
+  const std::vector<std::string> kept = KeptFlags(flags);
+  const std::vector<const char*> texts = {kept[0].c_str(), kept[1].c_str(), kept[2].c_str()};
+  const Dimensions ranges = ValueOf(ParseModelFlags(WithKeptFlags({}, texts))).ranges;
+  EXPECT_EQ(ranges.at("seq").range, (Range{1, Range::kOpen}));
+  EXPECT_THAT(ranges.at("seq").typical, ElementsAre(16, 128));
+  EXPECT_EQ(ranges.at("H").range, (Range{32, 2016}));
+  EXPECT_EQ(ranges.at("H").step, 32);
+  EXPECT_TRUE(ranges.at("W").range.open());
+  EXPECT_EQ(ranges.at("W").step, 8);
+}
+
+TEST(ModelFlagsTest, NamesThatNoFlagBindsAreFree) {
+  const ModelOptions options = ValueOf(
+      ParseModelFlags({.dims = {"total=past+seq"}, .shapes = {"a=Nx3xmax_len", "b=pixels,3"}}));
+  EXPECT_EQ(options.bound.at("total").ToString(), "past + seq");
+  EXPECT_EQ(Bracketed(options.shapes.at("a")), "[N, 3, max_len]");
+  EXPECT_EQ(Bracketed(options.shapes.at("b")), "[pixels, 3]");
+}
+
 TEST(ModelFlagsTest, NamesWhatIsWrong) {
   const std::pair<ModelFlags, std::string> cases[] = {
       {{.dims = {"M"}}, "--dim M: expected NAME=N"},
       {{.dims = {"M=1.5"}}, "expected NAME=N"},
-      {{.dims = {"M=1.."}}, "expected NAME=N"},
+      {{.dims = {"M=..9"}}, "expected NAME=N"},
+      {{.dims = {"M=1..9:0"}}, "the step cannot be 0"},
+      {{.dims = {"M=1..9:2@4"}}, "4 is not a whole number of steps from 1"},
+      {{.dims = {"M=3000000000.."}}, "stops at 2^31 - 1"},
       {{.dims = {"M=-1"}}, "cannot be negative"},
       {{.dims = {"M=1-8"}}, "NAME=LO..HI"},
       {{.dims = {"M=N-8", "N=1"}}, "comes to -7"},
@@ -55,10 +79,8 @@ TEST(ModelFlagsTest, NamesWhatIsWrong) {
       {{.dims = {"M=99999999999999999999"}}, "too large"},
       {{.dims = {"M=1,N=2"}}, "a --dim of its own"},
       {{.dims = {"M=1", "M=2"}}, "bound twice"},
-      {{.dims = {"M=N+1"}}, "add --dim N="},
       {{.dims = {"M=N", "N=M"}}, "depends on itself"},
-      {{.shapes = {"X=1x"}}, "expected INPUT=SHAPE"},
-      {{.shapes = {"X=1xseq"}}, "add --dim seq="}};
+      {{.shapes = {"X=1x"}}, "expected INPUT=SHAPE"}};
   for (const auto& [flags, message] : cases)
     EXPECT_THAT(ParseModelFlags(flags), FailsWith(message));
 }
@@ -85,6 +107,20 @@ TEST(LoadModelTest, BindsSizesAndKeepsRanges) {
   EXPECT_TRUE(model.weights.empty());
 }
 
+TEST(LoadModelTest, ADimensionWithoutAFlagIsOpen) {
+  const Model model = ValueOf(LoadText(kDenseText, {.dims = {"K=3"}}));
+  EXPECT_EQ(model.dimensions.at("M").range, (Range{0, Range::kOpen}));
+  EXPECT_TRUE(model.conditions.empty());
+}
+
+TEST(LoadModelTest, AnIndexThatCouldOverflowLimitsTheSizes) {
+  const Model model = ValueOf(
+      LoadText("input X: f32[N]\noutput Y[i]: f32[N] = X[i * i * i % N]", {.dims = {"N=1.."}}));
+  ASSERT_EQ(model.conditions.size(), 1);
+  EXPECT_GE(model.conditions[0].slack.Evaluate({{"N", 400'000}}), 0);
+  EXPECT_LT(model.conditions[0].slack.Evaluate({{"N", 2'100'000}}), 0);
+}
+
 TEST(LoadModelTest, AShapeBindsTheDimensionsInIt) {
   const Model model = ValueOf(LoadText(kDenseText, {.dims = {"n=1..8"}, .shapes = {"X=nx5"}}));
   EXPECT_THAT(ToString(model.program), HasSubstr("X: f32[n, 5]\nconst W: f32[4, 5]"));
@@ -101,7 +137,7 @@ TEST(LoadModelTest, CuttingDropsWhatIsNoLongerRead) {
 
 TEST(LoadModelTest, NamesWhatIsWrongWithTheFlags) {
   const auto load = [](const ModelFlags& flags) { return LoadText(kDenseText, flags); };
-  EXPECT_THAT(load({.dims = {"K=3"}}), FailsWith("unbound dimension M: add --dim M="));
+  EXPECT_THAT(load({}), FailsWith("const W; give it as --dim K=SIZE"));
   EXPECT_THAT(load({.dims = {"m=3"}}), FailsWith("no such dimension; it has K, M"));
   EXPECT_THAT(load({.dims = {"M=1", "K=1..3"}}), FailsWith("shape of const W"));
   EXPECT_THAT(load({.shapes = {"x=1x1"}}), FailsWith("no such input; it has X, W, B"));

@@ -16,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 using testing::AllOf;
 using testing::ElementsAre;
-using testing::Not;
 
 OnnxModel Rectifier(const std::vector<OnnxModel::Dim>& shape) {
   return OnnxModel().Input("x", Type::kF32, shape).Node("Relu", {"x"}, {"y"}).Output("y");
@@ -144,14 +143,6 @@ TEST(File, OutputsMayBeInputsConstantsOrEachOther) {
   EXPECT_THAT(ValuesOf(outputs[2]), ElementsAre(4, 9));
   EXPECT_THAT(ValuesOf(outputs[3]), ElementsAre(4, 9));
   EXPECT_THAT(ValuesOf(outputs[4]), ElementsAre(4, 9));
-}
-
-TEST(Dimensions, UnboundOnesComeWithTheirFlags) {
-  EXPECT_THAT(Rectifier({"batch", "seq len"}).Import(),
-              AllOf(FailsWith("--dim batch=N"), FailsWith("--dim 'seq len=N'")));
-  EXPECT_THAT(Rectifier({-1, 3, ""}).Import(), FailsWith("--shape x=N1x3xN2"));
-  EXPECT_THAT(Rectifier({"batch", "seq"}).Import({.bound = {{"batch", 1}}}),
-              AllOf(FailsWith("--dim seq=N"), Not(FailsWith("batch"))));
 }
 
 TEST(Dimensions, OptionsMustNameSomething) {

@@ -182,7 +182,7 @@ TEST(Views, SqueezeTakesAnAxisThatIsOneAtEverySize) {
     EXPECT_THAT(y.shape(), ElementsAre(2));
     EXPECT_THAT(ValuesOf(y), ElementsAre(0, 1));
   }
-  EXPECT_THAT(import({"rows", "zero"}, 101), FailsWith("not 1 for every size"));
+  EXPECT_EQ(ValueOf(import({"rows", "zero"}, 101)).dimensions.at("N").range, (Range{1, 100}));
 }
 
 TEST(Windows, CeilModeStartsNoWindowInThePadding) {
@@ -297,8 +297,9 @@ TEST(Shapes, ComparisonsAndSlicesAreDecidedByTheRanges) {
   const Model ranged = ValueOf(model.Import({.ranges = {{"batch", {{1, 4}}}, {"seq", {{1, 8}}}}}));
   EXPECT_THAT(ValuesOf(ValueOf(RunModel(ranged, {{"x", Array(Type::kI64, {2, 3})}}))[0]),
               ElementsAre(0, 1, 2, 0, 1, 2));
-  EXPECT_THAT(model.Import({.bound = {{"batch", 1}}, .ranges = {{"seq", {{1, 9}}}}}),
-              FailsWith("narrow a range"));
+  const Model longer =
+      ValueOf(model.Import({.bound = {{"batch", 1}}, .ranges = {{"seq", {{1, 9}}}}}));
+  EXPECT_EQ(longer.dimensions.at("seq").range, (Range{1, 8}));
 }
 
 TEST(Shapes, SizesMayPassThroughFloats) {
@@ -334,10 +335,8 @@ TEST(Shapes, MayComeFromAnElementOfARange) {
 }
 
 TEST(Shapes, MayDependOnData) {
-  const OnnxModel model = OnnxModel()
-                              .Feed("shape", I64({3, 2}))
-                              .Node("ConstantOfShape", {"shape"}, {"y"})
-                              .Output("y");
+  const OnnxModel model =
+      OnnxModel().Feed("shape", I64({3, 2})).Node("ConstantOfShape", {"shape"}, {"y"}).Output("y");
   EXPECT_THAT(model.Run().shape(), ElementsAre(3, 2));
 }
 
