@@ -37,7 +37,7 @@ double Mean(const std::vector<double>& values) {
 }
 
 // Of a run, given the time of one turn of each step.
-double TotalUs(const std::vector<Step>& steps, std::span<const double> steps_us) {
+double TotalUs(const std::vector<Step>& steps, absl::Span<const double> steps_us) {
   double total_us = 0;
   for (size_t i = 0; i < steps.size(); ++i) total_us += steps[i].turns * steps_us[i];
   return total_us;
