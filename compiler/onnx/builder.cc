@@ -186,8 +186,10 @@ absl::Status Builder::CheckShape(const Shape& shape) const {
     const Range range = NumericBounds(extent, ranges_);
     most = most * std::max<int64_t>(range.open() ? range.lowest : range.highest, 1);
   }
-  if (most.constant_term() > kMaxTensorElements) {
-    if (rules_ != nullptr) rules_->Reopen();
+  // An import that has found new rules is only carried on to find more.
+  const bool provisional = most.constant_term() > kMaxTensorElements / 4 && rules_ != nullptr &&
+                           rules_->LowerCaps(*this, shape);
+  if (most.constant_term() > kMaxTensorElements && !provisional) {
     return BadInput("the shape ", Bracketed(shape), " is over the limit of ", kMaxTensorElements,
                     " elements");
   }

@@ -136,5 +136,5 @@ def test_expressions_take_the_sizes_that_their_reads_allow():
     model = runtime.load("steps.so")
     for x in (noise(0, 3), noise(3, 1001)):
         np.testing.assert_allclose(model.run(None, {"X": x})[0], x[:, 2:] - x[:, :-2] + x[:, 2:3])
-    with pytest.raises(runtime.InvalidArgument, match="N is 2, but must be at least 3 for Y"):
-        model.run(None, {"X": noise(1, 2)})
+    with pytest.raises(runtime.InvalidArgument, match="N is 1, but must be at least 2 for Y"):
+        model.run(None, {"X": noise(1, 1)})

@@ -14,6 +14,8 @@ namespace {
 
 // Real models need two or three.
 constexpr int kMostTranslations = 12;
+// As many f32 as a run allows in one tensor.
+constexpr int64_t kMostCappedElements = int64_t{1} << 38;
 
 std::string ForNode(const std::string& node) { return Cat("for ", Escaped(node)); }
 
@@ -136,17 +138,29 @@ void SizeRules::AddConditions(Builder& builder, const std::string& name, const R
   }
 }
 
-void SizeRules::Reopen() {
-  for (auto& [name, rule] : rules_) {
-    const Range ends = rule.sizes.Ends();
-    if (!rule.given.range.open() || rule.highest_reason.empty() || ends.lowest == ends.highest) {
-      continue;
+bool SizeRules::LowerCaps(const Builder& builder, const Shape& shape) {
+  const Extent count = WithoutDefinitions(ElementCount(shape), builder.dimensions());
+  while (true) {
+    SymbolRanges ranges;  // An open size counts as the least that it can be.
+    Rule* largest = nullptr;
+    for (const std::string& name : SymbolsIn(count)) {
+      const auto found = rules_.find(name);
+      Range& range = ranges[name] =
+          found != rules_.end() ? found->second.sizes.Ends() : builder.ranges().at(name);
+      if (range.open()) {
+        range.highest = std::max<int64_t>(range.lowest, 1);
+      } else if (found != rules_.end() && found->second.given.range.open() &&
+                 range.highest / 2 > range.lowest + found->second.sizes.cycle.period &&
+                 (largest == nullptr || range.highest > largest->sizes.range.highest)) {
+        largest = &found->second;
+      }
     }
-    rule.sizes.range.highest = Range::kOpen;
-    rule.highest_reason.clear();
+    if (largest == nullptr || NumericBounds(count, ranges).highest <= kMostCappedElements) break;
+    largest->sizes.range.highest /= 2;
+    largest->highest_reason = builder.node().empty() ? "the model" : builder.node();
     learned_ = true;
   }
-  capping_ = false;
+  return learned_;
 }
 
 void SizeRules::Complete(Model& model) const {
@@ -203,7 +217,6 @@ SizeRules::Verdict SizeRules::Solve(Builder& builder, const Extent& slack) {
 
 void SizeRules::Adopt(Builder& builder, const std::string& name, SizeSet sizes) {
   Rule& rule = rules_.at(name);
-  if (!capping_) sizes.range.highest = rule.sizes.range.highest;
   const auto note = [&](bool changed, std::string& reason) {
     if (changed) reason = builder.node().empty() ? "the model" : builder.node();
     learned_ = learned_ || changed;

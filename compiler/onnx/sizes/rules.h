@@ -41,9 +41,9 @@ class SizeRules {
   bool learned() const { return learned_; }
   // From now on conditions only become checks.
   void StopLearning() { learning_ = false; }
-  // Says that some tensor is too large at the upper ends of its dimensions. Takes back those that
-  // the user never asked for, and sets no more.
-  void Reopen();
+  // Lowers upper ends that the user never asked for, such as the billion that an exporter writes
+  // for "no limit", until a tensor of `shape` is within the limit on size. Returns learned().
+  bool LowerCaps(const Builder& builder, const Shape& shape);
   // Completes the dimensions of a model that was imported without new rules.
   void Complete(Model& model) const;
 
@@ -90,7 +90,6 @@ class SizeRules {
   // A group, and a part of it that broadcasts to the same size in every run that succeeds.
   std::map<Group, Group> smaller_groups_;
   bool learning_ = true;
-  bool capping_ = true;
 
   // Of the present import.
   bool learned_ = false;

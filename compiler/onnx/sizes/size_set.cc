@@ -12,23 +12,6 @@
 namespace whet::importer {
 namespace {
 
-constexpr int64_t kLongestPeriod = 4096;
-
-// After how many sizes all roundings in `extent` repeat. Over kLongestPeriod if that is too many.
-int64_t PeriodOfRoundings(const Extent& extent) {
-  int64_t period = 1;
-  for (const Index::Term& term : extent.terms()) {
-    for (const AtomRef& atom : term.factors) {
-      if (!atom->has_operands()) continue;
-      const int64_t divisor = atom->is_division() ? atom->b.AsConstant().value_or(1) : 1;
-      const int64_t inner = std::lcm(PeriodOfRoundings(atom->a), PeriodOfRoundings(atom->b));
-      period = std::lcm(period, inner * std::min(divisor, kLongestPeriod + 1));
-      if (period > kLongestPeriod) return kLongestPeriod + 1;
-    }
-  }
-  return period;
-}
-
 // A period of both the cycle and the slack, if there is a short one.
 std::optional<int64_t> JointPeriod(const Cycle& cycle, const Extent& slack) {
   const int64_t period = std::lcm(cycle.period, PeriodOfRoundings(slack));
@@ -140,6 +123,20 @@ bool HasOnlyDivisions(const Extent& extent) {
 }
 
 }  // namespace
+
+int64_t PeriodOfRoundings(const Extent& extent) {
+  int64_t period = 1;
+  for (const Index::Term& term : extent.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      if (!atom->has_operands()) continue;
+      const int64_t divisor = atom->is_division() ? atom->b.AsConstant().value_or(1) : 1;
+      const int64_t inner = std::lcm(PeriodOfRoundings(atom->a), PeriodOfRoundings(atom->b));
+      period = std::lcm(period, inner * std::min(divisor, kLongestPeriod + 1));
+      if (period > kLongestPeriod) return kLongestPeriod + 1;
+    }
+  }
+  return period;
+}
 
 Cycle Cycle::Of(int64_t period, int64_t first, int64_t count) {
   first = FloorMod(first, period).constant_term();

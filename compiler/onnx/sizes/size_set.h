@@ -43,6 +43,11 @@ struct SizeSet {
   int64_t Nearest(int64_t size) const;
 };
 
+inline constexpr int64_t kLongestPeriod = 4096;
+
+// After how many sizes all roundings in `extent` repeat. Over kLongestPeriod if that is too many.
+int64_t PeriodOfRoundings(const Extent& extent);
+
 // `set` without some of the sizes at which `slack` is negative, and with all the others. None if it
 // is negative at all of them. `symbol` stands for the size, and is the only one in `slack`.
 std::optional<SizeSet> Restrict(SizeSet set, const std::string& symbol, const Extent& slack);

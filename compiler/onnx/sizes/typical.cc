@@ -7,6 +7,7 @@
 
 #include "compiler/onnx/shapes.h"
 #include "compiler/onnx/sizes/extents.h"
+#include "compiler/onnx/sizes/size_set.h"
 
 namespace whet::importer {
 namespace {
@@ -112,6 +113,21 @@ class Roles {
   std::set<std::string> windowed_;  // A window slides along them.
   std::set<std::string> batches_;
 };
+
+// A model that allows only smaller sizes than `wish` was likely made for one that its strides
+// divide.
+int64_t SizeWithin(const Model& model, const std::string& symbol, int64_t wish) {
+  const Range& range = model.dimensions.at(symbol).range;
+  if (wish <= range.highest) return std::max(wish, range.lowest);
+  int64_t period = 1;
+  for (const Stage& stage : model.program.stages) {
+    for (const Extent& extent : stage.tensor.shape) {
+      if (SymbolsIn(extent).contains(symbol)) period = std::max(period, PeriodOfRoundings(extent));
+    }
+  }
+  const int64_t multiple = range.highest - range.highest % period;
+  return multiple >= std::max<int64_t>(range.lowest, 1) ? multiple : range.highest;
+}
 
 std::optional<int64_t> ValueAt(const Extent& extent, const Sizes& sizes) {
   const auto known = [&](const std::string& symbol) { return sizes.contains(symbol); };
@@ -230,7 +246,7 @@ void ChooseTypicalSizes(Model& model, const Substitution& ties) {
     } else if (!dimension.typical.empty()) {
       sizes[name] = dimension.typical[(dimension.typical.size() - 1) / 2];
     } else if (range.open() || !model.conditions.empty()) {
-      sizes[name] = std::clamp(roles.UsualSize(name), range.lowest, range.highest);
+      sizes[name] = SizeWithin(model, name, roles.UsualSize(name));
       free.push_back(name);
     }
   }

@@ -140,15 +140,15 @@ TEST(FreeSizes, ATableCapsTheLengthAndLeavesTheProgramOfAClosedRange) {
   EXPECT_THAT(WithPositions(8).Import({.ranges = {{"seq", {{9, 20}}}}}), FailsWith("must match"));
 }
 
-TEST(FreeSizes, AnUpperEndThatWouldMakeATensorTooLargeStaysACheck) {
+TEST(FreeSizes, AnUpperEndIsLoweredToWhatTensorsCanHold) {
   const Model model =
       ValueOf(WithPositions(1 << 14)
                   .Node("Einsum", {"y", "y"}, {"square"}, {{"equation", "i,j->ij"}})
                   .Node("Einsum", {"square", "y"}, {"cube"}, {{"equation", "ij,k->ijk"}})
                   .Import({.outputs = {"cube"}}));
-  EXPECT_TRUE(model.dimensions.at("seq").range.open());
+  EXPECT_EQ(model.dimensions.at("seq").range, (Range{0, 1 << 12}));
+  EXPECT_THAT(StagesOf(model), Not(HasSubstr("conformed")));
   EXPECT_EQ(ValueOf(FirstOutput(model, {{"x", Counting({2})}})).GetReal(7), 8);
-  EXPECT_FALSE(FirstOutput(model, {{"x", Counting({(1 << 14) + 1})}}).ok());
 }
 
 TEST(FreeSizes, SkipConnectionsMakeALengthAMultiple) {
@@ -277,6 +277,19 @@ TEST(FreeSizes, AConditionOnSeveralDimensionsStaysACheck) {
   EXPECT_THAT(FirstOutput(model, {{"x", Counting({1, 3, 5})}}).status().message(),
               HasSubstr("h is 3 and w is 5, but must make the inner dimensions match 12"));
   EXPECT_EQ(model.dimensions.at("h").typical.at(0) * model.dimensions.at("w").typical.at(0), 12);
+}
+
+TEST(FreeSizes, ANarrowRangeIsTypicallyRunWhereNothingIsRoundedOff) {
+  const OnnxModel::Attributes window = {{"kernel_shape", Ints{16}}, {"strides", Ints{16}}};
+  const Model model = ValueOf(OnnxModel()
+                                  .Input("x", Type::kF32, {1, 1, "length"})
+                                  .Weight("weights", Counting({3}))
+                                  .Node("MaxPool", {"x"}, {"pooled"}, window)
+                                  .Node("MatMul", {"pooled", "weights"}, {"y"})
+                                  .Output("y")
+                                  .Import());
+  EXPECT_EQ(model.dimensions.at("length").range, (Range{48, 63}));
+  EXPECT_THAT(model.dimensions.at("length").typical, ElementsAre(48));
 }
 
 TEST(FreeSizes, TypicalSizesFollowFromWhatIsDoneAlongADimension) {
