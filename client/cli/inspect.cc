@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/flags.h"
 #include "client/cli/output.h"
@@ -11,7 +12,6 @@
 namespace whet {
 namespace {
 
-using importer::Escaped;
 using TextRows = std::vector<std::vector<std::string>>;
 
 struct InspectFlags {
@@ -91,26 +91,26 @@ void PrintSection(const char* title, TextRows rows) {
 
 TextRows MetadataRows(const importer::FileMetadata& metadata) {
   const auto opset = [](std::string* text, const auto& entry) {
-    *text += Cat(Escaped(DomainName(entry.first)), " ", entry.second);
+    *text += Cat(Legible(DomainName(entry.first)), " ", entry.second);
   };
   TextRows rows = {{"opsets", absl::StrJoin(metadata.opsets, ", ", opset)}};
-  if (!metadata.producer.empty()) rows.push_back({"producer", Escaped(metadata.producer)});
-  if (!metadata.doc.empty()) rows.push_back({"doc", Escaped(metadata.doc)});
+  if (!metadata.producer.empty()) rows.push_back({"producer", Legible(metadata.producer)});
+  if (!metadata.doc.empty()) rows.push_back({"doc", Legible(metadata.doc)});
   if (!metadata.functions.empty()) {
-    rows.push_back({"functions", Escaped(absl::StrJoin(metadata.functions, ", "))});
+    rows.push_back({"functions", Legible(absl::StrJoin(metadata.functions, ", "))});
   }
   for (const auto& [key, value] : metadata.properties)
-    rows.push_back({Escaped(key), Escaped(value)});
+    rows.push_back({Legible(key), Legible(value)});
   return rows;
 }
 
 TextRows ValueRows(const std::vector<Inspection::Value>& values) {
   const auto spell = [](std::string* text, const importer::FileDimension& axis) {
-    *text += axis.size ? Cat(*axis.size) : axis.name.empty() ? "?" : Escaped(axis.name);
+    *text += axis.size ? Cat(*axis.size) : axis.name.empty() ? "?" : Legible(axis.name);
   };
   TextRows rows;
   for (const Inspection::Value& value : values) {
-    rows.push_back({Escaped(value.name),
+    rows.push_back({Legible(value.name),
                     Cat(value.type ? TypeName(*value.type) : "?", "[",
                         value.shape ? absl::StrJoin(*value.shape, ", ", spell) : "...", "]"),
                     value.sized_by_run ? "sized by the run" : ""});
@@ -121,7 +121,7 @@ TextRows ValueRows(const std::vector<Inspection::Value>& values) {
 TextRows DimensionRows(const Inspection& found) {
   TextRows rows;
   for (const auto& [name, sizes, conditions] : found.dimensions) {
-    std::vector<std::string>& row = rows.emplace_back(1, Escaped(name));
+    std::vector<std::string>& row = rows.emplace_back(1, Legible(name));
     if (!sizes) continue;
     row.push_back(RangeInWords(sizes->range, sizes->step));
     if (!sizes->typical.empty()) row.push_back("typically " + absl::StrJoin(sizes->typical, ", "));
@@ -133,7 +133,7 @@ TextRows UnsupportedRows(const Inspection& found) {
   TextRows rows;
   for (const auto& [name, nodes] : found.unsupported) {
     rows.push_back(
-        {Escaped(name), Cat("in node ", importer::Quoted(nodes.front()),
+        {Legible(name), Cat("in node ", "'", Legible(nodes.front()), "'",
                             nodes.size() > 1 ? Cat(" and ", nodes.size() - 1, " more") : "")});
   }
   return rows;
@@ -146,11 +146,14 @@ void PrintInspection(const Inspection& found) {
   PrintSection("Free dimensions", DimensionRows(found));
   TextRows conditions;
   for (const std::string& condition : found.conditions)
-    conditions.push_back({Printable(condition)});
+    conditions.push_back({Legible(condition, condition.size())});
   PrintSection("Conditions", std::move(conditions));
   PrintSection("Operators that Whet lacks", UnsupportedRows(found));
   if (!found.refusal.ok()) {
-    PrintLine("Whet cannot compile ", found.refusal.message());
+    const std::string message = Cat("Whet cannot compile ", found.refusal.message());
+    for (const std::string& line : std::vector<std::string>(absl::StrSplit(message, '\n'))) {
+      PrintLine(Legible(line, line.size()));
+    }
   } else {
     PrintLine("Whet can compile this model",
               found.unsupported.empty() ? "." : ": its outputs need none of those operators.");

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace whet {
 
@@ -17,6 +18,10 @@ std::string Counted(int64_t count, const std::string& noun);
 
 // `text` with '?' for each byte that is not printable ASCII.
 std::string Printable(std::string text);
+
+// A name or a text from a file, for a terminal: UTF-8 on one line, with an escape for each byte
+// that is not part of a visible character. After `most` bytes of `text` it ends with "...".
+std::string Legible(std::string_view text, size_t most = 200);
 
 // `word` as a POSIX shell would need it.
 std::string ShellQuote(const std::string& word);

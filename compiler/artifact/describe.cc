@@ -286,6 +286,12 @@ std::string DimensionName(Extent extent, const Dimensions& dimensions) {
   for (Extent before; before != extent;) {
     before = std::exchange(extent, Substitute(extent, definitions));
   }
+  // 8 * (height / 8) is the height, if that goes in steps of 8.
+  for (const auto& [name, dimension] : dimensions) {
+    if (dimension.step == 1) continue;
+    const Extent allowed = Index::Symbol(name) * dimension.step + dimension.range.lowest;
+    if (Substitute(extent, {.symbols = {{name, allowed}}}) == allowed) return name;
+  }
   const Atom* atom = extent.AsAtom();
   return atom != nullptr && atom->kind == Atom::Kind::kSymbol ? atom->name : extent.ToString();
 }

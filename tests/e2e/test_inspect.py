@@ -83,18 +83,19 @@ def test_a_file_that_is_refused_still_shows_what_it_declares():
 
 
 def test_names_and_metadata_stay_text():
-    hostile = "a\x1b[2Jb\nc"
+    hostile = "größe\x1b[2J\n\x9b\u202e"
 
     def rename(model):
-        helper.set_model_props(model, {"labels": "cat\ndog" * 1000, hostile: hostile})
+        helper.set_model_props(model, {"labels": "猫犬" * 1000, hostile: hostile})
         model.producer_name = model.graph.input[0].name = model.graph.node[0].input[0] = hostile
         model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = hostile
 
     model = edited(save_model("(float[n] x) => (float[n] y) { y = Neg(x) }", {}), rename)
     said = whet("inspect", model)
-    assert said["metadata"] == {"labels": "cat\ndog" * 1000, hostile: hostile}
+    assert said["metadata"] == {"labels": "猫犬" * 1000, hostile: hostile}
     assert said["inputs"][0]["name"] == said["dimensions"][0]["name"] == hostile
     lines = attempt("inspect", model).stdout.split("\n")
+    assert "  größe\\x1b[2J\\n\\xc2\\x9b\\xe2\\x80\\xae  from 0 up" in "".join(lines)
     assert all(line.isprintable() and len(line) < 300 for line in lines)
 
 

@@ -173,8 +173,8 @@ absl::Status ReportOutputs(const RunFlags& flags, const Library& library,
     }
     report["outputs"].push_back(std::move(entry));
     if (flags.json) continue;
-    PrintLine(name, ": ", TypeName(output.type()), "[", absl::StrJoin(output.shape(), ", "), "]",
-              rest);
+    PrintLine(Legible(name), ": ", TypeName(output.type()), "[",
+              absl::StrJoin(output.shape(), ", "), "]", rest);
   }
   return absl::OkStatus();
 }

@@ -81,7 +81,7 @@ std::string FirstNodes(const std::vector<std::string>& nodes) {
                                            : name);
   }
   if (shown < nodes.size()) text += Cat(" and ", nodes.size() - shown, " more");
-  return Printable(text);
+  return Legible(text, text.size());
 }
 
 // The steps of one workload and implementation, or all steps. Times are of all of them in one run.
