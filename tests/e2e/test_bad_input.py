@@ -47,9 +47,9 @@ def test_files_that_are_not_models(command, layer):
 @each_command
 def test_all_unsupported_operators_are_listed_with_their_nodes(command):
     graph = Graph(4, 4)
-    graph.node("NonZero", graph.node("Relu", graph.node("Det", "x")))
+    graph.node("ImageDecoder", graph.node("Relu", graph.node("Det", "x")))
     model = graph.save(Path("model.onnx"))
-    assert_refused(*command, model, saying=["Det", "det0", "NonZero", "nonzero2"])
+    assert_refused(*command, model, saying=["Det", "det0", "ImageDecoder", "imagedecoder2"])
 
 
 @each_command

@@ -61,11 +61,11 @@ TEST(File, ListsEveryUnsupportedOperatorWithTheWayOut) {
   const OnnxModel model = OnnxModel()
                               .Input("x", Type::kF32, {4})
                               .Node("Relu", {"x"}, {"r"})
-                              .Node("NonZero", {"r"}, {"a"})
-                              .Node("NonZero", {"a"}, {"b"})
+                              .Node("Det", {"r"}, {"a"})
+                              .Node("Det", {"a"}, {"b"})
                               .Node("com.microsoft:BeamSearch", {"b"}, {"y"})
                               .Output("y");
-  EXPECT_THAT(model.Import(), AllOf(FailsWith("NonZero, in nodes 'make_a', 'make_b'"),
+  EXPECT_THAT(model.Import(), AllOf(FailsWith("Det, in nodes 'make_a', 'make_b'"),
                                     FailsWith("com.microsoft.BeamSearch, in node 'make_y'"),
                                     FailsWith("as it was exported"), FailsWith("--outputs r")));
   EXPECT_THAT(ValueOf(model.Import({.outputs = {"r"}})).output_names, ElementsAre("r"));
