@@ -40,7 +40,7 @@ class CompiledFlow : public testing::Test {
     model_.output_names.resize(outputs);
   }
 
-  Tensor operator[](const std::string& name) const {
+  Tensor Named(const std::string& name) const {
     const Operand* operand = model_.program.FindOperand(name);
     return operand != nullptr ? operand->tensor : model_.program.FindStage(name)->tensor;
   }
@@ -73,7 +73,7 @@ class CompiledFlow : public testing::Test {
       output Y[i]: f32[n] = f32(i)
     )",
            1, range);
-    model_.flow = {{ReadSize{(*this)["Count"], "n"}, "Range_3"}};
+    model_.flow = {{ReadSize{Named("Count"), "n"}, "Range_3"}};
   }
 
   // Doubles X, by joining it to itself, until it has `Wanted` elements or more.
@@ -91,12 +91,11 @@ class CompiledFlow : public testing::Test {
       output More: bool = index(2 * a) < Wanted
     )");
     model_.dimensions["turn"] = {kOpenRange};
-    const CompiledFlow& t = *this;
     model_.flow = {{Loop{.turn = "turn",
                          .condition = 1,
                          .limited = true,
-                         .carried = {{t["X"], t["Now"], t["Next"], t["Last"]},
-                                     {t["Start"], t["Go"], t["More"], t["Went"]}},
+                         .carried = {{Named("X"), Named("Now"), Named("Next"), Named("Last")},
+                                     {Named("Start"), Named("Go"), Named("More"), Named("Went")}},
                          .sizes = {"a", "b"}},
                     "Loop_7"}};
   }
@@ -120,12 +119,11 @@ TEST_F(CompiledFlow, ScansCarriesAndCollectsInEitherDirection) {
       output Next: f32 = Total + Each
     )");
     model_.dimensions["turn"] = {kOpenRange};
-    const CompiledFlow& t = *this;
     model_.flow = {{Loop{.turn = "turn",
                          .most_turns = Index::Symbol("T"),
-                         .carried = {{t["Zero"], t["Total"], t["Next"], t["Last"]}},
-                         .scanned = {{t["X"], t["Each"], reverse}},
-                         .collected = {{t["Next"], t["Totals"], 1, reverse}}}}};
+                         .carried = {{Named("Zero"), Named("Total"), Named("Next"), Named("Last")}},
+                         .scanned = {{Named("X"), Named("Each"), reverse}},
+                         .collected = {{Named("Next"), Named("Totals"), 1, reverse}}}}};
     Compile();
     const std::vector<float> expected =
         reverse ? std::vector<float>{707, 706, 704} : std::vector<float>{701, 703, 707};
@@ -160,11 +158,10 @@ TEST_F(CompiledFlow, CollectsPiecesOfAnySizeWithoutLosingEarlierOnes) {
     output Y[i]: f32[rows] = All[i]
     output Piece[i]: f32[300 * turn] = f32(turn)
   )");
-  const CompiledFlow& t = *this;
   const Extent rows = 300 * Index::Symbol("turn");
   model_.flow = {{Loop{.turn = "turn",
                        .most_turns = Index::Symbol("N"),
-                       .collected = {{t["Piece"], t["All"], rows}},
+                       .collected = {{Named("Piece"), Named("All"), rows}},
                        .sizes = {"rows"}}}};
   Compile();
   for (const int turns : {3, 60, 0, 61}) {
@@ -181,10 +178,9 @@ TEST_F(CompiledFlow, OnlyTheChosenArmRuns) {
     output Picked[i]: f32[1] = pad(X[i], 0) + lookup(v < 2, Position, f32(v))
     output Twice[i]: f32[N] = 2 * X[i]
   )");
-  const CompiledFlow& t = *this;
   model_.flow = {{Branch{.condition = Index::Symbol("N") - 2,
-                         .arms = {{{{}, {t["Twice"]}}, {{}, {t["Picked"]}}}},
-                         .results = {t["Result"]},
+                         .arms = {{{{}, {Named("Twice")}}, {{}, {Named("Picked")}}}},
+                         .results = {Named("Result")},
                          .sizes = {"r"}}}};
   Compile();
   EXPECT_THAT(Run({Floats({1, 2, 3}), Integer(99)}), ElementsAre(2, 4, 6));
@@ -202,7 +198,7 @@ TEST_F(CompiledFlow, AConditionSaysWhatIsWrongInTheUsersNames) {
   const Extent height = Index::Symbol("height");
   model_.dimensions["k"].definition = FloorDiv(height, 8);
   model_.conditions = {{-FloorMod(height, 8), {{"height", height}}, "must be a multiple of 8"}};
-  model_.flow = {{View{(*this)["X"], (*this)["Eights"]}}};
+  model_.flow = {{View{Named("X"), Named("Eights")}}};
   Compile();
   ASSERT_EQ(library_.descriptor().symbol_count, 1);
   EXPECT_STREQ(library_.descriptor().symbols[0]->name, "height");
