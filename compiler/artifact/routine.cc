@@ -98,7 +98,7 @@ void Routine::PlanArena() {
     const WhetAddress& whole = buffers[*buffer.whole].address;
     buffer.address = {whole.base, whole.offset + buffer.address.offset};
   }
-  arena_bytes = plan.bytes;
+  arena_bytes = std::max(plan.bytes, kCacheLine);  // A context of 0 bytes is one that grows.
   segment_count = segments.count;
 }
 

@@ -87,6 +87,7 @@ WHET_EXPORTED whet_status MODEL_describe_step(whet_context* context, size_t step
     full.backend = choice->backend;
     full.implementation = choice->implementation;
     full.recorded_us = WhetPredictUs(own->timings, own->timing_count, context->values[own->work]);
+    if (context->frame.counted) full.recorded_us *= (double)context->frame.bindings[step].count;
   }
   WhetCopyCommonFields(info, &full, info->struct_size, sizeof full);
   return status;

@@ -174,6 +174,10 @@ static bool RunCall(struct WhetFrame* frame, int64_t number, whet_status* status
 }
 
 static bool RunSteps(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {
+  frame->counted = step_ns != NULL;
+  for (int64_t s = 0; frame->counted && s < frame->routine->step_count; ++s) {
+    frame->bindings[s].count = 0;
+  }
   int64_t then = step_ns ? WhetNanoseconds() : 0;
   uint64_t turns = 0;
   for (int64_t next = 0; next < frame->routine->step_count;) {
@@ -190,6 +194,7 @@ static bool RunSteps(struct WhetFrame* frame, int64_t* step_ns, whet_status* sta
     if (step_ns) {
       const int64_t now = WhetNanoseconds();
       step_ns[number] += now - then;
+      ++frame->bindings[number].count;
       then = now;
     }
   }

@@ -25,6 +25,7 @@ struct WhetBinding {
   struct WhetCall call;
   WhetKernel kernel;
   uint64_t epoch;  // The frame's, when this was made.
+  int64_t count;   // How often the step ran in the last run, if that was `counted`.
 };
 
 struct WhetFrame {
@@ -45,6 +46,7 @@ struct WhetFrame {
   struct WhetBinding* bindings;
   void** arguments;
   int64_t* sizes;
+  bool counted;  // Whether the last run was profiled.
   // If set, it is called before each step, and a profile leaves its time out. If it returns false,
   // the run ends as though that step had failed.
   bool (*hook)(void* state, int64_t step);

@@ -86,7 +86,10 @@ int main(void) {
   void* packed = aligned_alloc(WHET_PACKED_ALIGNMENT, descriptor->packed_bytes);
   Must(dense_prepack(NULL, &weight, 1, packed, descriptor->packed_bytes));
 
-  const whet_options options = {sizeof options, 2, packed, descriptor->packed_bytes, 0};
+  const whet_options options = {.struct_size = sizeof options,
+                                .threads = 2,
+                                .packed = packed,
+                                .packed_bytes = descriptor->packed_bytes};
   whet_model* model = NULL;
   whet_context* context = NULL;
   Must(dense_model_create(&options, &model));
