@@ -10,6 +10,7 @@ namespace whet {
 namespace {
 
 using importer::Cycle;
+using importer::Restrict;
 using importer::SizeSet;
 using testing::ElementsAre;
 using testing::HasSubstr;
