@@ -23,9 +23,8 @@ Sizes SizesAmong(const Sizes& sizes, const Dimensions& dimensions) {
   return among;
 }
 
-std::string RangeFlagText(const Range& range, int64_t step) {
-  return Cat(range.lowest, "..", range.open() ? "" : Cat(range.highest),
-             step > 1 ? Cat(":", step) : "");
+std::string RangeFlagText(const Range& range) {
+  return Cat(range.lowest, "..", range.open() ? "" : Cat(range.highest));
 }
 
 std::string RangeInWords(const Range& range, int64_t step) {

@@ -13,8 +13,8 @@ Dimensions OwnDimensions(const Model& model);
 // Those of `sizes` that `dimensions` has.
 Sizes SizesAmong(const Sizes& sizes, const Dimensions& dimensions);
 
-// As --dim takes it: "1..512", "0..", "32..2016:32".
-std::string RangeFlagText(const Range& range, int64_t step = 1);
+// As --dim takes it: "1..512", "0..".
+std::string RangeFlagText(const Range& range);
 
 // For a sentence: "from 1 to 512", "from 0 up", "from 32 to 2016 in steps of 32".
 std::string RangeInWords(const Range& range, int64_t step = 1);

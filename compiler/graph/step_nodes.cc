@@ -1,10 +1,12 @@
 #include "compiler/graph/step_nodes.h"
 
+#include <algorithm>
 #include <optional>
 #include <set>
 
 #include "absl/strings/str_join.h"
 #include "compiler/graph/analysis.h"
+#include "compiler/schedule/contraction.h"
 
 namespace whet {
 namespace {
@@ -63,8 +65,12 @@ std::vector<std::string> NodesOfSteps(const Model& model, const Partition& parti
   for (const std::optional<int>& result : results) {
     std::vector<std::string> nodes;
     NameSet listed;
-    for (const int stage :
-         result ? StagesEndingIn(*result, program, positions, stored) : std::set<int>()) {
+    const std::set<int> found =
+        result ? StagesEndingIn(*result, program, positions, stored) : std::set<int>();
+    std::vector<int> stages(found.begin(), found.end());
+    std::ranges::stable_partition(
+        stages, [&](int stage) { return MainReduction(program.stages[stage].body).has_value(); });
+    for (const int stage : stages) {
       const auto node = model.nodes.find(program.stages[stage].tensor.name);
       if (node != model.nodes.end() && listed.insert(node->second).second) {
         nodes.push_back(node->second);

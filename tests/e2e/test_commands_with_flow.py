@@ -47,7 +47,7 @@ def test_made_up_inputs_meet_steps_and_conditions():
     flags = ("--input", "old=old.npy", "--dim", "seq=3", "--dim", "height=60000")
     assert shapes(*flags) == [[2, 9003], [10000, 6]]
     for flags, message in (
-        (["--dim=height=7"], r"range \d+\.\.:6 "),
+        (["--dim=height=7"], r"range \d+\.\. .* in steps of 6"),
         (["--dim=past=1", "--dim=seq=1", "--dim=total=3"], "total"),
         (["--dim=height=6000000000000000"], "too large"),
     ):
@@ -65,6 +65,19 @@ def test_a_profile_names_the_nodes_of_each_step():
     assert any(node.startswith("mix") for row in rows for node in row["nodes"])
     table = attempt("run", library, "--profile").stdout
     assert "mix" in table and "\x1b" not in table
+
+
+def test_a_profile_puts_the_main_nodes_first():
+    text = """(float[n, 5] x) => (float[5, n] y) {
+      a = MatMul(x, w)
+      turned = Transpose(a)
+      back = Transpose(turned)
+      b = MatMul(back, w)
+      y = Transpose(b)
+    }"""
+    library = compile_model(save_model(text, {"w": np.ones((5, 5), np.float32)}))
+    steps = whet("run", library, "--profile")["steps"]
+    assert [step["nodes"][0] for step in steps[:2]] == ["a", "b"]
 
 
 def test_max_turns_ends_a_loop():

@@ -114,12 +114,14 @@ absl::StatusOr<Sizes> ParseSizeFlags(const Library& library, const std::vector<s
       return BadInput("--dim ", flag, " names no dimension that is left to run time; those are ",
                       ListNames(symbols));
     }
+    const int64_t step = StepOf(*symbol);
     int64_t& size = sizes[symbol->name];
     if (!absl::SimpleAtoi(ValueAfter(flag, symbol->name), &size) || size < symbol->lowest ||
-        size > symbol->highest || (size - symbol->lowest) % StepOf(*symbol) != 0) {
+        size > symbol->highest || (size - symbol->lowest) % step != 0) {
       return BadInput("--dim ", flag, " must be one size in the range ",
-                      RangeFlagText({symbol->lowest, symbol->highest}, StepOf(*symbol)),
-                      " that the model was compiled for");
+                      RangeFlagText({symbol->lowest, symbol->highest}),
+                      " that the model was compiled for",
+                      step > 1 ? Cat(", in steps of ", step) : "");
     }
     if (size > kMaxTensorElements)
       return BadInput("--dim ", flag, " is too large: the limit is 2^40");

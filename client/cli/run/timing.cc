@@ -91,12 +91,14 @@ struct ProfileRow {
     mean_us += step_us;
     if (step_us == 0) return;  // It is in a branch that was not taken.
     recorded_us += step.recorded_us;
-    if (step.recorded_us == 0 && step.workload >= 0) ++unrecorded_steps;
+    // Control and opaque routines are never tuned.
+    if (step.recorded_us == 0 && std::string_view(step.backend) != "runtime") ++unrecorded_steps;
   }
 
-  void AddNodes(const whet_step_info& step) {
-    for (std::string& node : NodesOf(step)) {
-      if (distinct_nodes.insert(node).second) nodes.push_back(std::move(node));
+  // Adds the first `most` of the step's nodes, apart from those that the row has.
+  void AddNodes(const ProfileRow& step, size_t most) {
+    for (const std::string& node : std::span(step.nodes).first(std::min(most, step.nodes.size()))) {
+      if (distinct_nodes.insert(node).second) nodes.push_back(node);
     }
   }
 
@@ -130,22 +132,27 @@ struct ProfileRow {
   int unrecorded_steps = 0;
   double mean_us = 0;
   double recorded_us = 0;
-  std::vector<std::string> nodes;  // In the order of the steps.
+  std::vector<std::string> nodes;
   std::set<std::string> distinct_nodes;
 };
 
-// The slowest first. Steps that are no workloads, such as sorts, are told apart by their labels.
+// The slowest first.
 std::vector<ProfileRow> ByWorkload(const std::vector<ProfileRow>& steps) {
   std::vector<ProfileRow> rows;
-  std::map<std::tuple<int32_t, std::string_view, std::string_view>, size_t> positions;
-  for (const ProfileRow& step : steps) {
-    const whet_step_info& info = step.info;
+  std::map<std::tuple<int32_t, std::string_view>, size_t> positions;
+  const auto row_of = [&](const whet_step_info& info) -> ProfileRow& {
     const auto [found, is_new] =
-        positions.try_emplace({info.workload, info.label, info.implementation}, rows.size());
+        positions.try_emplace({info.workload, info.implementation}, rows.size());
     if (is_new) rows.push_back({info});
-    rows[found->second].Add(info, step.mean_us);
-    rows[found->second].AddNodes(info);
+    return rows[found->second];
+  };
+  // A step's first node is its main one, so those lead the row's list.
+  for (const ProfileRow& step : steps) {
+    ProfileRow& row = row_of(step.info);
+    row.Add(step.info, step.mean_us);
+    row.AddNodes(step, 1);
   }
+  for (const ProfileRow& step : steps) row_of(step.info).AddNodes(step, SIZE_MAX);
   std::ranges::stable_sort(rows, std::greater(), &ProfileRow::mean_us);
   return rows;
 }
@@ -179,7 +186,7 @@ absl::Status ReportProfile(Session& session, const whet_descriptor& descriptor, 
     WHET_ASSIGN_OR_RETURN(const whet_step_info info, session.DescribeStep(i));
     ProfileRow& step = steps.emplace_back(ProfileRow{info});
     for (ProfileRow* row : {&step, &total}) row->Add(info, steps_us[i]);
-    step.AddNodes(info);
+    step.nodes = NodesOf(info);
     report["steps"].push_back(step.ToJson());
   }
 

@@ -106,7 +106,7 @@ def test_made_up_sizes_keep_to_open_ranges_and_steps(build, tmp_path):
     text = "input X: f32[n]\noutput Y[i]: f32[n] = X[i]"
     description = whet.describe(build(text, tmp_path / "m.so", "--dim=n=5..:3"))
     assert len(gather_inputs(description, [], ["n=3002"])[0]["X"]) == 3002
-    with pytest.raises(whet.InvalidArgument, match=r"range 5\.\.:3"):
+    with pytest.raises(whet.InvalidArgument, match=r"range 5\.\. in steps of 3"):
         gather_inputs(description, [], ["n=6"])
 
 

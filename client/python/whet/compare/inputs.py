@@ -54,7 +54,7 @@ def _parse_size(symbol: Dimension, text: str) -> int:
     size = int(text) if text.isdecimal() else -1
     if size != _nearest_allowed(symbol, size):
         highest = "" if symbol.highest is None else symbol.highest
-        steps = f":{symbol.step}" if symbol.step > 1 else ""
+        steps = f" in steps of {symbol.step}" if symbol.step > 1 else ""
         raise InvalidArgument(
             f"--dim {symbol.name} must be one size in the range {symbol.lowest}..{highest}{steps}"
         )
