@@ -203,6 +203,10 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
+def mish(x):
+    return x * np.tanh(np.logaddexp(x, 0))
+
+
 def tanh_gelu(x):
     return x * sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
 
@@ -235,7 +239,6 @@ FUNCTIONS = [
     ("LeakyRelu<alpha=0.25>(x)", lambda x: np.where(x < 0, x / 4, x), 1e-6),
     ("Log(x)", np.log, 1e-6),
     ("Mean(x, x, x)", lambda x: x, 1e-6),
-    ("Mish(x)", lambda x: x * np.tanh(np.logaddexp(x, 0)), 1e-6),
     ("Neg(x)", np.negative, 0),
     ("Pow(x, three)", lambda x: x**3, 1e-6),
     ("Pow(x, fraction)", lambda x: x**1.75, 1e-6),
@@ -285,6 +288,11 @@ def test_hard_activations_are_accurate_but_for_the_rounding_of_their_corner():
     assert_close("HardSwish", x, got["y_swish"], wide * np.clip(wide / 6 + 0.5, 0, 1), 1e-6, corner)
 
 
+def test_mish_is_accurate_until_its_exponential_vanishes():
+    x = every_magnitude()
+    assert_close("Mish", x, run("y = Mish(x)", {"x": x})["y"], mish(x.astype(float)), 1e-6, 2e-36)
+
+
 def test_the_log_softmax_of_a_dominant_class_keeps_its_digits():
     gaps = f32(np.linspace(0, 80, 321))
     got = run("y = LogSoftmax(x)", {"x": np.stack([gaps * 0, -gaps], 1)})["y"]
@@ -312,7 +320,7 @@ def test_doubles_keep_their_accuracy_in_the_trigonometric_and_hyperbolic_functio
         "Atanh": np.arctanh,
         "Cosh": np.cosh,
         "Sinh": np.sinh,
-        "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+        "Mish": mish,
     }
     got = run(" ".join(f"y{name} = {name}(x)" for name in functions), {"x": x})
     for name, function in functions.items():

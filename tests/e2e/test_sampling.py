@@ -110,7 +110,7 @@ def test_boxes_of_every_size_are_pooled_with_fixed_and_adaptive_sampling():
     nodes.append(roi_align(3, "max"))
     inside = ([1.3, 2.1, 20.7, 15.2], [4.1, 4.2, 4.6, 5.3], [7.1, 3.1, 7.1, 3.1])
     beyond = ([-9.3, -7.1, 11.2, 40.3], [-400.3, -500.1, 330.2, 410.7], [60.1, 70.3, 90.2, 80.4])
-    model = model_of(BOXES, nodes)
+    model = model_of(BOXES, nodes, opset=16)
     assert_agrees(model, box_inputs(*inside, *beyond), box_inputs(inside[0]))
     assert run_library(model.with_suffix(".so"), box_inputs())["y0"].shape == (0, 5, 3, 2)
 
@@ -231,7 +231,7 @@ def test_either_of_two_free_sizes_may_broadcast():
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        ("GridSample(x, x)", "must be 2"),
+        ("GridSample(x, x)", "instead of [1, 2, 3, 2]"),
         ('GridSample<mode="area">(x, grid)', "cannot be 'area'"),
         ("RoiAlign<output_height=0>(x, x, pair)", "output_height cannot be 0"),
         ("AffineGrid(x, pair)", "4 or 5 elements"),

@@ -157,7 +157,7 @@ absl::Status ImportHardmax(Node& node) {
 
 // In f64, where the squares of an f32 neither overflow nor vanish.
 absl::Status ImportMeanVarianceNormalization(Node& node) {
-  constexpr double kEpsilon = 1e-9F;
+  const double epsilon = node.Real("epsilon", 1e-9F);
   const Tensor& x = node.input(0);
   const auto given =
       node.Find<std::vector<int64_t>>("axes").value_or(std::vector<int64_t>{0, 2, 3});
@@ -173,7 +173,7 @@ absl::Status ImportMeanVarianceNormalization(Node& node) {
       const Expr value = centred(position);
       return value * value;
     });
-    return ReciprocalOf(Unary(Op::kSqrt, variance) + Like(variance, kEpsilon));
+    return ReciprocalOf(Unary(Op::kSqrt, variance) + Like(variance, epsilon));
   });
   return node.Result(x.type, x.shape,
                      [&](const Indices& at) { return centred(at) * Load(inverse, at); });
