@@ -30,7 +30,7 @@ TEST(Remainders, CoverEveryMultiple) {
         "llvm direct | inside vector=0x2 registers=4,1 tile=0,0 tile_order=0,1 order=0,1"
         " | own vector=1x2 registers=6,3 tile=2,3 tile_order=0,1 order=0,1 unroll=2"));
     for (const int64_t n : {1, 2, 3, 5, 7}) {
-      const Reference data = ValueOf(MakeTestData(Specialize(program, {{"N", n}})));
+      Reference data = ValueOf(MakeTestData(Specialize(program, {{"N", n}})));
       const Arrays outputs =
           ValueOf(RunAnywhere(program, schedule, HostTarget(1), data.operands(), {{"N", n}}));
       EXPECT_OK(data.Check(outputs, 1)) << n << " times " << multiple;
