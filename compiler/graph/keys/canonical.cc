@@ -5,6 +5,7 @@
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
 #include "compiler/graph/keys/coalesce.h"
+#include "compiler/graph/keys/plain_extents.h"
 #include "compiler/graph/passes/split_loops.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
@@ -206,10 +207,14 @@ class TensorRenamer {
 }  // namespace
 
 CanonicalForm Canonicalize(const Program& workload, const SymbolRanges& ranges) {
-  const Program reshaped = Reshape(workload, ranges);
+  const std::optional<PlainExtents> plain = WithPlainExtents(workload, ranges);
+  const Program reshaped =
+      plain ? Reshape(plain->program, plain->ranges) : Reshape(workload, ranges);
   CanonicalForm form = TensorRenamer(reshaped).form();
   for (Stage& stage : form.program.stages) stage = WithNumberedVariables(stage);
   RenameSymbols(form);
+  if (!plain) return form;
+  for (auto& [name, size] : form.sizes) size = Substitute(size, {.symbols = plain->definitions});
   return form;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
@@ -16,15 +15,9 @@
 namespace whet {
 namespace {
 
-// A schedule is used unchanged within this SizeDistance of where it was measured.
-constexpr double kTrustedDistance = 1;
 // By the estimate, a borrowed schedule may be this much slower than the default.
 constexpr double kBorrowedSlack = 1.3;
 constexpr size_t kMaxBorrowAttempts = 4;
-// At a far size, the workloads that together take this share of the time may get a variant, if by
-// the estimate it takes at most the second share of their own time.
-constexpr double kShareWorthVariants = 0.85;
-constexpr double kWorthwhileVariant = 0.85;
 
 using Records = std::vector<const Record*>;
 
@@ -51,7 +44,7 @@ class WorkloadPlanner {
     }
   }
 
-  void ChooseVariants() {
+  DraftPlan Make() {
     if (layouts_.empty()) {
       Borrow();
     } else {
@@ -60,35 +53,12 @@ class WorkloadPlanner {
     const Landmark& first = landmarks_.front();
     plan_.weight_layout = SpaceAt(first.sizes).WeightLayout(plan_.variants[first.variant].schedule);
     FillUnmeasuredPoints();
-    spaces_.clear();
-  }
-
-  // With the variants so far.
-  double SecondsAt(const Sizes& sizes) {
-    const Space space(workload_.program, sizes, target_, workload_.without);
-    return space.Estimate(plan_.variants[NearestLandmark(sizes).variant].schedule);
-  }
-
-  void ConsiderFarSize(const Sizes& sizes) {
-    const Landmark& nearest = NearestLandmark(sizes);
-    if (SizeDistance(nearest.sizes, sizes) <= kTrustedDistance) return;
-    const Space& space = SpaceAt(sizes);
-    Schedule best = plan_.variants[nearest.variant].schedule;
-    const Schedule refitted = space.Refit(best);
-    if (space.Estimate(refitted) < kWorthwhileVariant * space.Estimate(best)) best = refitted;
-    landmarks_.push_back({sizes, VariantOf(best)});
-    spaces_.clear();
-  }
-
-  WorkloadPlan Finish() {
-    auto regions = DivideSizes(landmarks_, static_cast<int>(plan_.variants.size()));
-    for (size_t i = 0; i + 1 < regions.size(); ++i) plan_.variants[i].regions = regions[i];
     for (const TuningPoint& point : points_) {
-      plan_.points.push_back({point, plan_.VariantFor(point.sizes)});
+      plan_.points.push_back({point});
       if (winners_.contains(point.sizes)) plan_.points.back().record = *winners_.at(point.sizes);
     }
     ExplainMiss();
-    return std::move(plan_);
+    return std::move(draft_);
   }
 
  private:
@@ -104,13 +74,6 @@ class WorkloadPlanner {
   const Space& SpaceAt(const Sizes& sizes) {
     return spaces_.try_emplace(sizes, workload_.program, sizes, target_, workload_.without)
         .first->second;
-  }
-
-  int VariantOf(const Schedule& schedule) {
-    const auto found = std::ranges::find(plan_.variants, schedule, &Variant::schedule);
-    const int position = static_cast<int>(found - plan_.variants.begin());
-    if (found == plan_.variants.end()) plan_.variants.push_back({schedule});
-    return position;
   }
 
   const TuningPoint& Heaviest() const {
@@ -145,7 +108,7 @@ class WorkloadPlanner {
                                   })->second;
     for (const auto& [sizes, records] : chosen) {
       winners_.emplace(sizes, records[0]);
-      landmarks_.push_back({sizes, VariantOf(records[0]->schedule)});
+      landmarks_.push_back({sizes, draft_.VariantOf(records[0]->schedule)});
       plan_.stale |= records[0]->generator_version != kGeneratorVersion;
     }
     for (Landmark& landmark : landmarks_) {
@@ -157,11 +120,6 @@ class WorkloadPlanner {
     }
     const auto measured = [&](const TuningPoint& p) { return winners_.contains(p.sizes); };
     plan_.match = std::ranges::all_of(points_, measured) ? Match::kExact : Match::kNear;
-  }
-
-  const Landmark& NearestLandmark(const Sizes& sizes) const {
-    return *std::ranges::min_element(
-        landmarks_, {}, [&](const Landmark& each) { return SizeDistance(each.sizes, sizes); });
   }
 
   void Borrow() {
@@ -182,7 +140,7 @@ class WorkloadPlanner {
       plan_.stale = record->generator_version != kGeneratorVersion;
       break;
     }
-    landmarks_.push_back({sizes, VariantOf(schedule)});
+    landmarks_.push_back({sizes, draft_.VariantOf(schedule)});
   }
 
   void FillUnmeasuredPoints() {
@@ -194,7 +152,7 @@ class WorkloadPlanner {
       const Space& space = SpaceAt(point.sizes);
       const Schedule& start = plan_.variants[nearest.variant].schedule;
       if (!space.Check(start).ok() || space.WeightLayout(start) != plan_.weight_layout) continue;
-      landmarks_.push_back({point.sizes, VariantOf(space.Refit(start))});
+      landmarks_.push_back({point.sizes, draft_.VariantOf(space.Refit(start))});
     }
   }
 
@@ -224,35 +182,18 @@ class WorkloadPlanner {
   std::map<Sizes, double> cheapest_;
 
   std::map<Sizes, const Record*> winners_;
-  std::vector<Landmark> landmarks_;
-  WorkloadPlan plan_;
+  DraftPlan draft_;
+  WorkloadPlan& plan_ = draft_.plan;
+  std::vector<Landmark>& landmarks_ = draft_.landmarks;
 };
 
-// By workload. Null for a library call.
-using Planners = std::vector<std::unique_ptr<WorkloadPlanner>>;
-
-// Offers the model's heaviest workloads a variant for `model_sizes`.
-void PlanForFarSize(const Partition& partition, const Dimensions& dimensions,
-                    const Sizes& model_sizes, const Planners& planners) {
-  using Use = std::pair<int, Sizes>;
-  std::map<Use, double> turns;
-  for (const Step& step : partition.steps) {
-    if (planners[step.workload] == nullptr || !HasFreeSize(step, dimensions)) continue;
-    Sizes sizes;
-    for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
-    turns[{step.workload, sizes}] += step.turns;
-  }
-  std::multimap<double, Use, std::greater<>> slowest_first;
-  double total = 0;
-  for (const auto& [use, times] : turns) {
-    total += slowest_first.emplace(times * planners[use.first]->SecondsAt(use.second), use)->first;
-  }
-  double covered = 0;
-  for (const auto& [seconds, use] : slowest_first) {
-    if (covered >= kShareWorthVariants * total) break;
-    covered += seconds;
-    planners[use.first]->ConsiderFarSize(use.second);
-  }
+WorkloadPlan WithRegions(DraftPlan draft) {
+  WorkloadPlan plan = std::move(draft.plan);
+  if (draft.landmarks.empty()) return plan;
+  const auto regions = DivideSizes(draft.landmarks, static_cast<int>(plan.variants.size()));
+  for (size_t i = 0; i + 1 < regions.size(); ++i) plan.variants[i].regions = regions[i];
+  for (PlannedPoint& each : plan.points) each.variant = plan.VariantFor(each.point.sizes);
+  return plan;
 }
 
 // A library call serves all sizes, so it is the one that does best over those that were timed.
@@ -321,28 +262,6 @@ Records SortedRecords(std::span<const Record> records) {
   return sorted;
 }
 
-// For each workload, the records of its key or family and its backend, cheapest first.
-std::vector<Records> RelatedRecords(const Partition& partition, std::span<const Record> records) {
-  const size_t count = partition.workloads.size();
-  absl::flat_hash_map<std::string, std::vector<int>> by_key;
-  absl::flat_hash_map<std::string, std::vector<int>> by_family;
-  for (int i = 0; i < count; ++i) {
-    by_key[partition.workloads[i].key].push_back(i);
-    by_family[partition.workloads[i].family].push_back(i);
-  }
-  std::vector<Records> related(count);
-  for (const Record* record : SortedRecords(records)) {
-    const auto relate = [&](int i) {
-      if (partition.workloads[i].backend == record->schedule.backend) related[i].push_back(record);
-    };
-    for (const int i : by_family[record->family]) relate(i);
-    for (const int i : by_key[record->key]) {
-      if (partition.workloads[i].family != record->family) relate(i);
-    }
-  }
-  return related;
-}
-
 }  // namespace
 
 const char* MatchName(Match match) {
@@ -368,31 +287,39 @@ int WorkloadPlan::VariantFor(const Sizes& sizes) const {
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
               std::span<const Record> records, FastAt fast_at) {
   const size_t count = partition.workloads.size();
-  const std::vector<Records> related = RelatedRecords(partition, records);
+  absl::flat_hash_map<std::string, std::vector<int>> by_key;
+  absl::flat_hash_map<std::string, std::vector<int>> by_family;
+  for (int i = 0; i < count; ++i) {
+    by_key[partition.workloads[i].key].push_back(i);
+    by_family[partition.workloads[i].family].push_back(i);
+  }
+  std::vector<Records> related(count);
+  for (const Record* record : SortedRecords(records)) {
+    const auto relate = [&](int i) {
+      if (partition.workloads[i].backend == record->schedule.backend) related[i].push_back(record);
+    };
+    for (const int i : by_family[record->family]) relate(i);
+    for (const int i : by_key[record->key]) {
+      if (partition.workloads[i].family != record->family) relate(i);
+    }
+  }
   std::vector<std::vector<TuningPoint>> points(count);
   for (const TuningPoint& point : TuningPoints(partition, dimensions)) {
     points[point.workload].push_back(point);
   }
   const std::vector<SymbolRanges> reach = ReachableSizes(partition, dimensions);
   NearMatches near(target);
-  Planners planners(count);
+  std::vector<DraftPlan> drafts;
   for (size_t i = 0; i < count; ++i) {
-    if (!partition.workloads[i].IsGenerated()) continue;
-    planners[i] = std::make_unique<WorkloadPlanner>(partition.workloads[i], points[i], reach[i],
-                                                    target, related[i], near);
-    planners[i]->ChooseVariants();
+    const Workload& workload = partition.workloads[i];
+    drafts.push_back(
+        workload.IsGenerated()
+            ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near).Make()
+            : DraftPlan{PlanLibraryCall(workload, points[i], target, related[i])});
   }
-  if (fast_at == FastAt::kAllSizes) {
-    for (const Sizes& sizes : FarSizes(dimensions)) {
-      PlanForFarSize(partition, dimensions, sizes, planners);
-    }
-  }
+  if (fast_at == FastAt::kAllSizes) AddFarVariants(partition, dimensions, target, drafts);
   Plan plan;
-  for (size_t i = 0; i < count; ++i) {
-    plan.workloads.push_back(
-        planners[i] ? planners[i]->Finish()
-                    : PlanLibraryCall(partition.workloads[i], points[i], target, related[i]));
-  }
+  for (DraftPlan& draft : drafts) plan.workloads.push_back(WithRegions(std::move(draft)));
   return plan;
 }
 

@@ -2,6 +2,7 @@
 // however many ranges the model has.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "compiler/graph/planning/far_sizes.h"
@@ -18,12 +19,6 @@ constexpr double kRungRatio = 4;
 constexpr double kJointTop = 0.75;
 // For a free dimension that comes without a typical size.
 constexpr int64_t kGuessedSize = 32;
-
-// The nearest allowed size that is no larger, or else the lowest.
-int64_t AllowedSize(const Dimension& dimension, int64_t size) {
-  const auto [lowest, highest] = dimension.range;
-  return lowest + (std::clamp(size, lowest, highest) - lowest) / dimension.step * dimension.step;
-}
 
 Dimensions WithGuesses(Dimensions dimensions) {
   for (auto& [name, dimension] : dimensions) {
@@ -143,42 +138,15 @@ WeightedSizes SampleFreeSizes(Dimensions dimensions, size_t workload_symbols) {
   return samples;
 }
 
-std::set<std::string> ModelSymbolsOf(const Step& step) {
-  std::set<std::string> symbols;
-  for (const auto& [name, extent] : step.sizes) extent.CollectSymbols(symbols);
-  return symbols;
-}
-
 }  // namespace
-
-bool HasFreeSize(const Step& step, const Dimensions& dimensions) {
-  return std::ranges::any_of(ModelSymbolsOf(step), [&](const std::string& symbol) {
-    return IsFree(dimensions.at(symbol));
-  });
-}
-
-std::vector<Sizes> FarSizes(const Dimensions& dimensions) {
-  constexpr int64_t kFar = 8;
-  const auto is_free = [](const auto& entry) { return IsFree(entry.second); };
-  if (std::ranges::none_of(dimensions, is_free)) return {};
-  Sizes shorter = CommonestSizes(dimensions);
-  Sizes batched = shorter;
-  Sizes longer = shorter;
-  for (const auto& [name, dimension] : dimensions) {
-    const int64_t usual = shorter.at(name);
-    if (!IsFree(dimension)) continue;
-    shorter[name] = AllowedSize(dimension, (usual + kFar - 1) / kFar);
-    const int64_t larger = std::min(usual, Range::kOpen / kFar) * kFar;
-    (usual == 1 ? batched : longer)[name] = AllowedSize(dimension, larger);
-  }
-  return {shorter, batched, longer};
-}
 
 WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
   if (step.sizes.empty()) return {{Sizes(), step.turns}};
+  std::set<std::string> symbols;
+  for (const auto& [name, extent] : step.sizes) extent.CollectSymbols(symbols);
   Dimensions varying;
   Sizes fixed;
-  for (const std::string& symbol : ModelSymbolsOf(step)) {
+  for (const std::string& symbol : symbols) {
     const Dimension& dimension = dimensions.at(symbol);
     if (dimension.range.lowest < dimension.range.highest || IsFree(dimension)) {
       varying.emplace(symbol, dimension);
@@ -186,7 +154,7 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
       fixed.emplace(symbol, dimension.range.lowest);
     }
   }
-  const WeightedSizes samples = HasFreeSize(step, dimensions)
+  const WeightedSizes samples = std::ranges::any_of(std::views::values(varying), IsFree)
                                     ? SampleFreeSizes(WithGuesses(varying), step.sizes.size())
                                     : SampleSizes(varying, step.sizes.size());
   WeightedSizes result;

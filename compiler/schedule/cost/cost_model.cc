@@ -11,6 +11,9 @@ namespace {
 
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
+// At some lengths of a symbolic row, the rows of a column all fall into the same sets of a cache,
+// and walking down it takes several times as long.
+constexpr double kColumnWalkFactor = 1.15;
 
 // The share of a reuse that is lost when `bytes` are touched in between.
 double MissRate(double bytes, double capacity) {
@@ -35,6 +38,19 @@ double Footprint(const Access& access, bool packed, const PerLoop& cover) {
     }
   }
   return bytes;
+}
+
+// Whether the loop over a symbolic axis has that of an earlier symbolic axis inside it.
+bool WalksDownColumns(const StageProfile& profile, const StageSchedule& schedule,
+                      const PerLoop& region) {
+  int latest = -1;
+  for (const int axis : schedule.order) {
+    const bool turns = region[axis] > static_cast<double>(TileSize(schedule, axis));
+    if (!turns || !profile.IsSymbolic(axis)) continue;
+    if (axis < latest) return true;
+    latest = axis;
+  }
+  return false;
 }
 
 // One access, over the loops walked so far.
@@ -287,7 +303,9 @@ class PassModel {
     double turn_bytes = step_bytes * schedule.unroll;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
-    const double part = std::min(1.0, kCacheLineBytes * schedule.prefetch * tiles / turn_bytes);
+    // Along a symbolic axis it must keep up at shorter lengths too, with fewer tiles to a panel.
+    const double fewest = profile.HasSymbolicAxis() ? std::max(1.0, tiles / 3) : tiles;
+    const double part = std::min(1.0, kCacheLineBytes * schedule.prefetch * fewest / turn_bytes);
     // With one tile to a panel, the prefetches are no more evenly spread than the reads.
     const double spread = tiles > 1 ? 1 - 0.3 / tiles : core_.gains_from_streams ? 0.2 : 0;
     Prefetching result{.share = part * part * spread};
@@ -342,6 +360,7 @@ class PassModel {
     const double warm = overlap(overlap(core, cost.l1_cycles, 0.15), cost.l2_cycles, 0.25);
     cost.cycles =
         overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched)) + exchange_cycles;
+    if (WalksDownColumns(profile, schedule, member.region)) cost.cycles *= kColumnWalkFactor;
     cost.cache_tiles = tiles_;
     cost.imbalance = imbalance_;
   }

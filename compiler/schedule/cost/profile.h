@@ -1,6 +1,7 @@
 // A stage summarised in numbers, at one size: all that the cost model needs, and quick to consult.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -65,6 +66,10 @@ struct StageProfile {
 
   int axis_count() const { return contraction.axis_count; }
   bool IsSymbolic(int loop) const { return divisors[loop] != 0; }
+  bool HasSymbolicAxis() const {
+    return std::any_of(divisors.begin(), divisors.begin() + axis_count(),
+                       [](int64_t divisor) { return divisor != 0; });
+  }
   int loop_count() const { return static_cast<int>(extents.size()); }
 };
 

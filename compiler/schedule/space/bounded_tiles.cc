@@ -53,8 +53,7 @@ void BoundSymbolicTiles(const std::vector<StageProfile>& profiles, const std::ve
                         std::vector<StageSchedule>& stages) {
   for (int host = 0; host < std::ssize(stages); ++host) {
     const StageProfile& profile = profiles[host];
-    const auto is_fixed = [](int64_t divisor) { return divisor == 0; };
-    if (hosts[host] != host || std::ranges::all_of(profile.divisors, is_fixed)) continue;
+    if (hosts[host] != host || !profile.HasSymbolicAxis()) continue;
     const bool alone = std::ranges::count(hosts, host) == 1;
     const LoopSet axes = alone ? ~LoopSet{0} : AxesWithoutRepeatedWork(profiles, hosts, host);
     StageSchedule& stage = stages[host];

@@ -89,6 +89,22 @@ TEST(OpenRanges, GiveTheKeysOfClosedOnes) {
   }
 }
 
+TEST(OpenRanges, GiveAPeriodicExtentTheKeyOfAPlainOne) {
+  const auto strided = [](const std::string& length) {
+    return Cat("input X: f32[", length, ", 3]\n const W: f32[5, 3, 3]\n output Y[i, n]: f32[(",
+               length,
+               " + 1) / 2, 5] = sum(t < 3, c < 3, pad(X[2 * i + t - 1, c], 0) * W[n, c, t])");
+  };
+  const std::string periodic = strided("32 * K + R % 8 - 7");
+  const Partition partition =
+      PartitionText(periodic.c_str(), {{"K", {{1, Range::kOpen}}}, {"R", {{0, 7}}}});
+  EXPECT_EQ(partition.workloads[0].key,
+            PartitionText(strided("H").c_str(), {{"H", {{1, 99}}}}).workloads[0].key);
+  for (const int64_t r : {0, 3, 7}) {
+    EXPECT_TRUE(ComputesTheSame(ValueOf(ParseProgram(periodic)), partition, {{"K", 2}, {"R", r}}));
+  }
+}
+
 TEST(OpenRanges, AreServedByTheRecordOfATypicalSize) {
   const Dimensions dimensions = {{"M", OpenAround(40)}};
   const Partition partition = PartitionText(kLayer, dimensions);
