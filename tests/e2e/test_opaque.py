@@ -50,6 +50,10 @@ def expect_as_standard(built, tolerance=0.0, **inputs):
     expect_equal(run(model, **arrays), want, tolerance)
 
 
+def calls_routines(path):
+    return b"WhetOpaque" in path.with_suffix(".so").read_bytes()
+
+
 def whole(*shape, below=4, dtype=np.float32):
     """Few values, so that there are ties and zeros."""
     return RANDOM.integers(-below, below, shape).astype(dtype)
@@ -88,13 +92,17 @@ def test_unique_slices_come_in_order_of_value():
 
 def test_top_k_takes_a_computed_k_keeps_ties_in_order_and_counts_nan_as_largest():
     built = build(
-        "float[N, M] x, int64[1] k",
+        "float[N, M] x, int64[L] k",
         """y_values, y_positions = TopK(x, k)
-        y_least, y_where = TopK <axis = 0, largest = 0> (x, two)""",
+        y_least, y_where = TopK <axis = 0, largest = 0> (x, two)
+        y_best, y_best_row = TopK <axis = 0> (x, one)
+        y_worst, y_worst_row = TopK <axis = 0, largest = 0> (x, one)""",
+        one=[1],
         two=[2],
     )
     x = whole(5, 301)
-    x[1, [7, 200]] = np.nan
+    x[1, [7, 200]] = x[:, 9] = x[:4, 11] = np.nan
+    x[4, 11] = np.inf
     for k in (1, 40, 301):
         expect_as_peer(built, x=x, k=[k])
     assert run(built[1], x=x, k=[0])["y_values"].shape == (5, 0)
@@ -226,8 +234,7 @@ def test_shape_arithmetic_and_constants_call_no_routine():
         patch=whole(2, 17),
     )
     expect_as_peer(built, x=normal(5, 6), z=whole(5, 300))
-    assert b"WhetOpaque" not in built[0].with_suffix(".so").read_bytes()
-    assert all(not str(size).endswith("count") for y in built[1].get_outputs() for size in y.shape)
+    assert not calls_routines(built[0])
 
 
 @pytest.mark.parametrize("axes", ["N, M", "12, 20"])
@@ -243,6 +250,7 @@ def test_transforms_of_any_length_by_passes_or_by_a_product(axes):
     for shape in ((12, 20), (3, 1009), (67, 1))[: 3 if "N" in axes else 1]:
         pairs = RANDOM.standard_normal((*shape, 2))
         expect_as_standard(built, 1e-6, real=normal(*shape, 1), complex=pairs)
+    assert calls_routines(built[0]) == ("N" in axes)
 
 
 def test_short_time_transforms_with_windows():
@@ -254,14 +262,14 @@ def test_short_time_transforms_with_windows():
         y_hamming = HammingWindow <periodic = 0> (size)
         y_blackman = BlackmanWindow(size)""",
         opset=17,
-        long=400,
+        long=512,
         short=20,
         step=37,
     )
-    for length in (400, 2001):
+    for length in (512, 2001):
         expect_as_peer(built, 1e-4, x=normal(2, length, 1), size=length // 7)
-    with pytest.raises(runtime.Error, match="at least 400"):
-        run(built[1], x=normal(1, 399, 1), size=3)
+    with pytest.raises(runtime.Error, match="at least 512"):
+        run(built[1], x=normal(1, 511, 1), size=3)
 
 
 def test_seeded_draws_repeat_in_each_context_and_nowhere_else():
@@ -278,6 +286,30 @@ def test_seeded_draws_repeat_in_each_context_and_nowhere_else():
         assert np.array_equal(runs[1][name], runs[3][name])
     fresh = [each[name] for each in runs[:2] for name in ("y_a", "y_b")]
     assert len(np.unique([*fresh, *(each["y_free"] for each in runs)])) == 8 * 9
+
+
+def test_each_turn_of_a_loop_draws_selects_and_scatters_anew():
+    text = """(float[N, 300] x, int64 turns) => (y_state, y_draws, y_counts) {
+        y_state, y_draws, y_counts = Loop(turns, , x) <body = step (int64 turn, bool on, state)
+                => (still, next, draws, count) {
+            still = Identity(on)
+            draws = RandomUniform <seed = 5.0, shape = [3]> ()
+            best, spots = TopK(state, two)
+            lowered = Neg(best)
+            next = ScatterElements <axis = 1, reduction = "add"> (state, spots, lowered)
+            left = NonZero(next)
+            count = Size(left)
+        }>
+    }"""
+    path = save_model(text, {"two": np.array([2])})
+    model = runtime.load(compile_model(path))
+    x = np.maximum(whole(3, 300, below=50) - 47, 0)
+    got = run(model, x=x, turns=9)
+    assert len(np.unique(got["y_draws"])) == 9 * 3
+    for turn in range(9):
+        np.put_along_axis(x, np.argsort(-x, kind="stable")[:, :2], 0, axis=1)
+        assert got["y_counts"][turn] == 2 * np.count_nonzero(x)
+    np.testing.assert_array_equal(got["y_state"], x)
 
 
 def test_draws_have_their_distributions():

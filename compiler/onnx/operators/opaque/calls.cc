@@ -159,6 +159,13 @@ void LimitToAxis(Node& node, const Tensor& positions, const Extent& extent) {
   node.builder().LimitValues(positions, {0, static_cast<double>(least - 1)});
 }
 
+absl::Status RequireSingle(Node& node, int position) {
+  const Tensor& given = node.input(position);
+  WHET_ASSIGN_OR_RETURN(Tensor single, Conform(node, given, Shape(given.shape.size(), 1)));
+  node.ReplaceInput(position, std::move(single));
+  return node.failure();
+}
+
 absl::StatusOr<int> AxisInput(const Node& node, int position, int rank) {
   WHET_ASSIGN_OR_RETURN(const std::vector<Expr> given, node.Known(position));
   const std::optional<Extent> axis = given.size() == 1 ? AsExtent(given[0]) : std::nullopt;
@@ -167,7 +174,7 @@ absl::StatusOr<int> AxisInput(const Node& node, int position, int rank) {
 }
 
 absl::StatusOr<Extent> SizeInput(Node& node, int position, int64_t lowest, std::string_view what) {
-  if (!IsSingle(node.input(position))) return BadInput(what, " must have one element");
+  WHET_RETURN_IF_ERROR(RequireSingle(node, position));
   WHET_ASSIGN_OR_RETURN(const Shape given, node.Extents(position));
   if (!IsTractable(given[0])) return BadInput(what, " is too large");
   return AtLeast(node, given[0], lowest, what);

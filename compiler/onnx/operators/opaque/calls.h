@@ -49,6 +49,8 @@ Expr AtChecked(const Expr& position, const Extent& extent,
 // Keeps the test data for `positions` on an axis of `extent`.
 void LimitToAxis(Node& node, const Tensor& positions, const Extent& extent);
 
+// Requires that an input has one element, and replaces it by one whose shape says so.
+absl::Status RequireSingle(Node& node, int position);
 // An input of one element that gives an axis, which must be known when compiling.
 absl::StatusOr<int> AxisInput(const Node& node, int position, int rank);
 // An input of one element that gives a size, which must be `lowest` or more.

@@ -9,9 +9,9 @@
 namespace whet::importer {
 namespace {
 
-// With a matrix of up to this many elements, a product is faster than the routine's passes. It is
-// that of half the spectrum of 256 real samples.
-constexpr int64_t kLargestFastMatrix = 256 * 129 * 2;
+// With a matrix of up to this many elements, a product is faster than the routine's passes. That is
+// half the spectrum of about 440 real samples.
+constexpr int64_t kLargestFastMatrix = 3 << 16;
 // The same for a product that prepack does, where memory is what counts.
 constexpr int64_t kLargestPrepackedMatrix = 1 << 24;
 

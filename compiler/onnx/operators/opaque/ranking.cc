@@ -4,6 +4,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/fold.h"
+#include "compiler/onnx/operators/axes.h"
 #include "compiler/onnx/operators/extremes.h"
 #include "compiler/onnx/operators/opaque/calls.h"
 #include "compiler/onnx/operators/opaque/constants.h"
@@ -45,6 +46,26 @@ Tensor TopKByCounting(Node& node, const Tensor& x, const Extent& k, bool largest
   });
 }
 
+// The same for a `k` of 1, by two reductions.
+Tensor PositionOfExtreme(Node& node, const Tensor& x, bool largest) {
+  const Axes axes(x.shape, {Rank(x) - 1});
+  const Op op = largest ? KeepingNan(Op::kMaxOf, x.type) : Op::kMinOf;
+  const Tensor best = node.Stage("best", x.type, axes.kept(), [&](const Indices& at) {
+    return axes.Reduce(op, at, [&](const Indices& position) { return Read(x, position); });
+  });
+  return node.Stage("positions", Type::kI64, axes.kept(), [&](const Indices& at) {
+    const Expr none = Identity(Op::kMinOf, Type::kI64);
+    const Expr first = axes.Reduce(Op::kMinOf, at, [&](const Indices& position) {
+      const Expr value = Read(x, position);
+      const Expr own = Number(Type::kI64, position.back());
+      return largest ? PositionIfBest(op, value, Read(best, at), own, none)
+                     : Select(Binary(Op::kEq, value, Read(best, at)), own, none);
+    });
+    // Where all are NaN, none is the smallest.
+    return Select(Binary(Op::kEq, first, none), Like(first, 0), first);
+  });
+}
+
 absl::StatusOr<Extent> RequestedK(Node& node) {
   if (node.opset() >= 10) {
     if (!node.has_input(1)) return BadInput("input 1 is missing");
@@ -73,6 +94,9 @@ absl::Status ImportTopK(Node& node) {
   Tensor positions;
   if (IsBetterDoneAhead(node.builder(), {rows}, ElementCount(x.shape) * (length + k))) {
     positions = TopKByCounting(node, rows, k, largest);
+  } else if (k == 1 && axis != last) {
+    // This needs no transposed copy, and is vectorised across rows.
+    positions = PositionOfExtreme(node, rows, largest);
   } else {
     WHET_ASSIGN_OR_RETURN(positions,
                           CallRoutine(node, TopKCall(node.PartName("best"), rows, k, largest)));
@@ -146,10 +170,7 @@ absl::Status ImportNonMaxSuppression(Node& node) {
   WHET_RETURN_IF_ERROR(CheckRank(boxes, 3, 3));
   WHET_RETURN_IF_ERROR(CheckRank(scores, 3, 3));
   for (int position = 2; position < 5; ++position) {
-    if (!node.has_input(position)) continue;
-    const Tensor& setting = node.input(position);
-    WHET_ASSIGN_OR_RETURN(Tensor single, Conform(node, setting, Shape(setting.shape.size(), 1)));
-    node.ReplaceInput(position, std::move(single));
+    if (node.has_input(position)) WHET_RETURN_IF_ERROR(RequireSingle(node, position));
   }
   const int64_t centered = node.Int("center_point_box", 0);
   if (centered != 0 && centered != 1) return BadInput("center_point_box must be 0 or 1");
