@@ -106,7 +106,7 @@ def test_top_k_takes_a_computed_k_keeps_ties_in_order_and_counts_nan_as_largest(
     for k in (1, 40, 301):
         expect_as_peer(built, x=x, k=[k])
     assert run(built[1], x=x, k=[0])["y_values"].shape == (5, 0)
-    with pytest.raises(runtime.Error, match="k is 302"):
+    with pytest.raises(runtime.Error, match="is 302"):
         run(built[1], x=x, k=[302])
     with pytest.raises(runtime.Error, match="at least 2"):
         run(built[1], x=x[:1], k=[1])

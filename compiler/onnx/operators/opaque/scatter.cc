@@ -102,10 +102,11 @@ absl::Status ScatteredMeanResult(Node& node, Scattering s) {
 
 absl::Status ScatteredResult(Node& node, Scattering s, std::string_view reduction) {
   const Type type = s.data.type;
-  if (IsEmpty(s.updates.shape)) return node.Forward(s.data);
-  if (IsEmpty(s.data.shape) && ElementCount(s.targets.shape).is_constant()) {
-    return BadInput("the data is empty, and the updates are not");
+  if (IsEmpty(Part(s.data.shape, 0, s.row_axes))) {
+    const Extent count = ElementCount(s.targets.shape);
+    WHET_RETURN_IF_ERROR(AtMost(node, count, 0, "the number of updates to empty data").status());
   }
+  if (IsEmpty(s.data.shape) || IsEmpty(s.updates.shape)) return node.Forward(s.data);
   if (reduction == "mean") return ScatteredMeanResult(node, s);
   if (reduction == "none") {
     WHET_ASSIGN_OR_RETURN(const Tensor result, Scattered(node, s, Merge::kReplace));
