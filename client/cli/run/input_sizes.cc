@@ -13,8 +13,6 @@
 namespace whet {
 namespace {
 
-using Symbol = const whet_dimension*;
-
 absl::StatusOr<int64_t> SizeOf(const whet_dimension& dimension, const Sizes& sizes) {
   if (*dimension.name == '\0') return dimension.lowest;
   if (const auto symbol = sizes.find(dimension.name); symbol != sizes.end()) return symbol->second;
@@ -34,7 +32,7 @@ void AddSizesOfGiven(const Library& library, const Arrays& given, Sizes& sizes) 
     if (found == given.end() || found->second.shape().size() != input->rank) continue;
     for (int axis = 0; axis < input->rank; ++axis) {
       const std::string_view name = input->dimensions[axis]->name;
-      if (std::ranges::any_of(symbols, [&](Symbol symbol) { return name == symbol->name; })) {
+      if (std::ranges::any_of(symbols, [&](const auto* symbol) { return name == symbol->name; })) {
         sizes.emplace(name, found->second.shape()[axis]);
       }
     }
@@ -48,27 +46,27 @@ class SizeSearch {
       : library_(library), session_(session), given_(given) {}
 
   absl::StatusOr<Sizes> From(Sizes sizes) {
-    std::vector<Symbol> open;
+    std::vector<const whet_dimension*> open;
     Sizes following = sizes;
     const std::span symbols(library_.descriptor().symbols, library_.descriptor().symbol_count);
-    for (const Symbol symbol : symbols) {
+    for (const whet_dimension* symbol : symbols) {
       if (sizes.contains(symbol->name)) continue;
       open.push_back(symbol);
       // Two sizes that must be equal have the same typical one.
-      const auto twin = std::ranges::find_if(symbols, [&](Symbol other) {
+      const auto twin = std::ranges::find_if(symbols, [&](const auto* other) {
         return other->typical == symbol->typical && sizes.contains(other->name);
       });
       following[symbol->name] = twin == symbols.end() ? symbol->typical : sizes.at((*twin)->name);
     }
-    for (const Symbol symbol : open) sizes[symbol->name] = symbol->typical;
+    for (const whet_dimension* symbol : open) sizes[symbol->name] = symbol->typical;
 
-    const absl::Status refusal = Check(sizes);
+    absl::Status refusal = Check(sizes);
     if (refusal.ok()) return sizes;
     if (Check(following).ok()) return following;
     // A size that is the sum of others is the one to give way.
     std::ranges::stable_sort(open, std::greater(), &whet_dimension::typical);
     for (Sizes* start : {&sizes, &following}) {
-      for (const Symbol symbol : open) {
+      for (const whet_dimension* symbol : open) {
         if (Move(*symbol, *start)) return *start;
       }
     }
