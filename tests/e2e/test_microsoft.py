@@ -111,17 +111,21 @@ def test_normalisations_return_their_sums_and_statistics() -> None:
     model.check(*SIZES)
 
 
-def test_a_skip_normalisation_has_the_workloads_of_the_nodes_that_it_replaced() -> None:
+def test_fused_layers_have_the_workloads_of_the_nodes_that_they_replaced() -> None:
     def keys(nodes: str) -> list[str]:
         model = NodeModel(f"p = MatMul(x, w) {nodes}")
         model.inputs(x=["batch", "seq", 7], skip=["batch", "seq", 19])
         model.weights(w=[7, 19], bias=[19], scale=[19], shift=[19])
+        model.constants(root=2**0.5, one=1, half=0.5)
         return [workload["key"] for workload in whet("lookup", model.save())["workloads"]]
 
     plain = keys("d = Add(p, bias) s = Add(d, skip) y = LayerNormalization(s, scale, shift)")
     for operands in ("p, skip", "skip, p"):
         fused = f"y = ms.SkipLayerNormalization<epsilon=1e-5>({operands}, scale, shift, bias)"
         assert keys(fused) == plain
+    assert keys("y = ms.BiasGelu(p, bias)") == keys("""
+        d = Add(p, bias) q = Div(d, root) e = Erf(q) s = Add(e, one) m = Mul(d, s)
+        y = Mul(m, half)""")
 
 
 def test_activations_and_products_with_what_was_joined_to_them() -> None:

@@ -139,3 +139,18 @@ def test_a_quantised_lstm_is_within_the_rounding_of_its_state() -> None:
     model.constants(gates=np.linspace(0.004, 0.012, 40).reshape(2, 20), both=[0.01, 0.005])
     model.constants(np.int8, gates_zero=np.zeros((2, 20)), both_zero=[0, 0])
     model.check(*SIZES, tolerance=0.03)
+
+
+def test_weights_of_a_few_bits_are_unpacked_block_by_block() -> None:
+    product = "ms.MatMulNBits<K=37, N=5, block_size=16"
+    model = NodeModel(f"""
+        y2 = {product}, bits=2>(x, crumbs, scales, crumb_zeros)
+        y4 = {product}, bits=4>(x, nibbles, scales, nibble_zeros, "", bias)
+        y8 = {product}, bits=8>(x, bytes, flat_scales)
+        y_real = {product}, bits=4>(x, nibbles, scales, real_zeros)""")
+    model.inputs(x=["batch", "seq", 37])
+    model.weights(np.uint8, crumbs=[5, 3, 4], nibbles=[5, 3, 8], bytes=[5, 3, 16])
+    model.weights(np.uint8, crumb_zeros=[5, 1], nibble_zeros=[5, 2])
+    model.weights(scales=[5, 3], real_zeros=[5, 3], bias=[5])
+    model.constants(flat_scales=np.linspace(0.01, 0.02, 15))
+    model.check(*SIZES)

@@ -1,5 +1,6 @@
 // Float operators that ONNX Runtime has joined with a bias, a transposition or an activation.
 #include <algorithm>
+#include <numbers>
 #include <utility>
 
 #include "compiler/onnx/operators/microsoft/parts.h"
@@ -7,13 +8,20 @@
 namespace whet::importer::microsoft {
 namespace {
 
-absl::Status BiasedGelu(Node& node, const std::string& approximation) {
-  WHET_ASSIGN_OR_RETURN(const Tensor x, Plus(node, node.input(0), OptionalInput(node, 1)));
-  return Deliver(node, Apply(node, "Gelu", {x}, {{"approximate", approximation}}));
+// This is the formula that exporters write out, and so has its key. The standard's Gelu is more
+// accurate far below 0, and slower.
+absl::Status ImportErfGelu(Node& node) {
+  WHET_ASSIGN_OR_RETURN(const Tensor sum, Plus(node, node.input(0), OptionalInput(node, 1)));
+  return node.Result(sum.type, sum.shape, [&](const Indices& at) {
+    const Expr x = Load(sum, at);
+    return x * (Unary(Op::kErf, x * Like(x, 1 / std::numbers::sqrt2)) + Like(x, 1)) * Like(x, 0.5);
+  });
 }
 
-absl::Status ImportExactGelu(Node& node) { return BiasedGelu(node, "none"); }
-absl::Status ImportFastGelu(Node& node) { return BiasedGelu(node, "tanh"); }
+absl::Status ImportFastGelu(Node& node) {
+  WHET_ASSIGN_OR_RETURN(const Tensor x, Plus(node, node.input(0), OptionalInput(node, 1)));
+  return Deliver(node, Apply(node, "Gelu", {x}, {{"approximate", std::string("tanh")}}));
+}
 
 absl::Status ImportQuickGelu(Node& node) {
   return Deliver(node,
@@ -96,13 +104,13 @@ absl::Status ImportFusedMatMul(Node& node) {
 
 std::vector<Operator> FusionOperators() {
   return {
-      {"com.microsoft.BiasGelu", "FF", ImportExactGelu},
+      {"com.microsoft.BiasGelu", "FF", ImportErfGelu},
       {"com.microsoft.BiasSoftmax", "FF", ImportBiasSoftmax},
       {"com.microsoft.FastGelu", "F|F", ImportFastGelu},
       {"com.microsoft.FusedConv", "FF|FF", ImportFusedConv},
       {"com.microsoft.FusedGemm", "FF|F", ImportFusedGemm},
       {"com.microsoft.FusedMatMul", "FF", ImportFusedMatMul},
-      {"com.microsoft.Gelu", "f", ImportExactGelu},
+      {"com.microsoft.Gelu", "f", ImportErfGelu},
       {"com.microsoft.QuickGelu", "f", ImportQuickGelu},
       {"com.microsoft.TransposeMatMul", "FF", ImportFusedMatMul},
   };

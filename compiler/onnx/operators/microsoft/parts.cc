@@ -74,8 +74,9 @@ namespace whet::importer {
 
 std::vector<Operator> MicrosoftOperators() {
   std::vector<Operator> all;
-  for (const auto part : {microsoft::FusionOperators, microsoft::MultiHeadOperators,
-                          microsoft::NormOperators, microsoft::QuantizedOperators}) {
+  for (const auto part :
+       {microsoft::FusionOperators, microsoft::MultiHeadOperators, microsoft::NormOperators,
+        microsoft::PackedOperators, microsoft::QuantizedOperators}) {
     for (const Operator& op : part()) all.push_back(op);
   }
   return all;

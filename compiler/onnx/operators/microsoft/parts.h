@@ -17,6 +17,7 @@ namespace whet::importer::microsoft {
 std::vector<Operator> FusionOperators();
 std::vector<Operator> MultiHeadOperators();
 std::vector<Operator> NormOperators();
+std::vector<Operator> PackedOperators();
 std::vector<Operator> QuantizedOperators();
 
 std::optional<Tensor> OptionalInput(const Node& node, int position);

@@ -1,0 +1,89 @@
+// MatMulNBits, whose weights are a few bits each, with a scale for each block of a column. A
+// session writes it for a product of which only the weights are quantised.
+#include "compiler/ir/limits.h"
+#include "compiler/onnx/operators/microsoft/parts.h"
+
+namespace whet::importer::microsoft {
+namespace {
+
+constexpr int64_t kBitsInByte = 8;
+
+struct BlockFormat {
+  Extent depth;
+  Extent columns;
+  int64_t block;
+  int64_t bits;
+
+  Extent blocks() const { return CeilDiv(depth, block); }
+  int64_t per_byte() const { return kBitsInByte / bits; }
+
+  // Number `position` of a row of `bytes`, whose low bits come first.
+  Expr Unpack(const Tensor& bytes, const Index& row, const Index& position) const {
+    const Expr byte = Cast(Type::kI32, Load(bytes, {row, FloorDiv(position, per_byte())}));
+    const Expr shift = Number(Type::kI32, FloorMod(position, per_byte()) * bits);
+    return Binary(Op::kBitAnd, Binary(Op::kShiftRight, byte, shift),
+                  Number(Type::kI32, (1 << bits) - 1));
+  }
+};
+
+absl::StatusOr<BlockFormat> ReadBlockFormat(Node& node) {
+  node.Ignore("accuracy_level");  // It is the least that will do.
+  if (node.Flag("weight_prepacked")) return BadInput("the weights are packed for a GPU");
+  if (node.has_input(4)) return BadInput("g_idx is not supported");
+  for (const char* name : {"K", "N", "block_size"}) {
+    const int64_t size = node.Int(name, 0);
+    if (size < 1 || size > kMaxTensorElements) return BadInput(name, " is missing or out of range");
+  }
+  const BlockFormat format{node.Int("K", 0), node.Int("N", 0), node.Int("block_size", 0),
+                           node.Int("bits", 4)};
+  if (format.bits != 2 && format.bits != 4 && format.bits != 8) {
+    return BadInput("bits must be 2, 4 or 8");
+  }
+  if (format.block % format.per_byte() != 0) return BadInput("a block must fill whole bytes");
+  return format;
+}
+
+// An input as a row of `length` for each column of the product, whatever shape it is stored in.
+absl::StatusOr<Tensor> RowsOfInput(Node& node, int position, const BlockFormat& format,
+                                   const Extent& length) {
+  return Apply(node, "Reshape",
+               {node.input(position), IntegerList(node, {format.columns, length})});
+}
+
+absl::StatusOr<Tensor> UnpackedWeights(Node& node, const BlockFormat& format) {
+  if (node.input(1).type != Type::kU8) return BadInput("the weights must be u8");
+  WHET_ASSIGN_OR_RETURN(
+      const Tensor bytes,
+      RowsOfInput(node, 1, format, format.blocks() * (format.block / format.per_byte())));
+  WHET_ASSIGN_OR_RETURN(const Tensor scales, RowsOfInput(node, 2, format, format.blocks()));
+  const Type type = Computed(scales.type);
+  Body zero_point = [&](const Indices&) { return Literal(type, 1 << (format.bits - 1)); };
+  if (node.has_input(3)) {
+    const bool packed = node.input(3).type == Type::kU8;
+    const Extent length = CeilDiv(format.blocks(), packed ? format.per_byte() : 1);
+    WHET_ASSIGN_OR_RETURN(const Tensor zeros, RowsOfInput(node, 3, format, length));
+    zero_point = [=](const Indices& at) {
+      return Cast(type, packed ? format.Unpack(zeros, at[0], at[1]) : Load(zeros, at));
+    };
+  }
+  return node.Stage("weights", scales.type, {format.depth, format.columns}, [&](const Indices& at) {
+    const Indices block = {at[1], FloorDiv(at[0], format.block)};
+    return (Cast(type, format.Unpack(bytes, at[1], at[0])) - zero_point(block)) *
+           Load(scales, block);
+  });
+}
+
+absl::Status ImportMatMulNBits(Node& node) {
+  WHET_ASSIGN_OR_RETURN(const BlockFormat format, ReadBlockFormat(node));
+  WHET_ASSIGN_OR_RETURN(const Tensor weights, UnpackedWeights(node, format));
+  WHET_ASSIGN_OR_RETURN(const Tensor product, Apply(node, "MatMul", {node.input(0), weights}));
+  return Deliver(node, Plus(node, product, OptionalInput(node, 5)));
+}
+
+}  // namespace
+
+std::vector<Operator> PackedOperators() {
+  return {{"com.microsoft.MatMulNBits", "FqF|niF", ImportMatMulNBits}};
+}
+
+}  // namespace whet::importer::microsoft
