@@ -129,7 +129,7 @@ def test_quantised_embeddings_have_a_scale_for_each_table() -> None:
     model.check(*SIZES)
 
 
-def test_a_quantised_lstm_is_within_the_rounding_of_its_state() -> None:
+def test_a_quantised_lstm_runs_both_products_of_each_direction_in_integers() -> None:
     model = NodeModel("""
         y, y_hidden, y_cell = ms.DynamicQuantizeLSTM<hidden_size=5, direction="bidirectional">(
             x, w, r, b, "", "", "", "", gates, gates_zero, both, both_zero)""")
@@ -138,7 +138,9 @@ def test_a_quantised_lstm_is_within_the_rounding_of_its_state() -> None:
     model.weights(b=[2, 40])
     model.constants(gates=np.linspace(0.004, 0.012, 40).reshape(2, 20), both=[0.01, 0.005])
     model.constants(np.int8, gates_zero=np.zeros((2, 20)), both_zero=[0, 0])
-    model.check(*SIZES, tolerance=0.03)
+    # A state that lies on a tie may be quantised either way.
+    model.check(*SIZES, tolerance=0.01)
+    assert count_integer_products(model) == 4
 
 
 def test_weights_of_a_few_bits_are_unpacked_block_by_block() -> None:

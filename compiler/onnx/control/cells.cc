@@ -80,7 +80,9 @@ Expr RecurrentProduct(const Tensor& state, const Tensor& matrix, const Indices& 
 Tensor SummedGates(Node& node, const Cell& cell, const Tensor& input, const Tensor& hidden) {
   return node.Stage("gates", input.type, {input.shape[0], cell.recurrence.shape[0]},
                     [&](const Indices& at) {
-                      return RecurrentProduct(hidden, cell.recurrence, at) + Read(input, at);
+                      return (cell.product ? Load(*cell.product, at)
+                                           : RecurrentProduct(hidden, cell.recurrence, at)) +
+                             Read(input, at);
                     });
 }
 

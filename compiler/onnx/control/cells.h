@@ -23,6 +23,9 @@ struct Cell {
   Tensor recurrence;
   // An LSTM's peepholes. For a GRU, that gate's matrix, or else its recurrent bias.
   std::optional<Tensor> extra;
+  int direction = 0;
+  // For an LSTM, this step's product of the hidden state and `recurrence`, if it is made elsewhere.
+  std::optional<Tensor> product;
 };
 
 struct CellType {

@@ -2,6 +2,8 @@
 // product and the biases, and then a loop in which each turn adds the product of the hidden state
 // and applies the gates. The directions take their loops one after the other, so that only one
 // recurrent matrix at a time has to stay in the cache.
+#include "compiler/onnx/operators/recurrent.h"
+
 #include <utility>
 
 #include "compiler/onnx/conditions.h"
@@ -81,11 +83,13 @@ struct RecurrentPass {
 
 class RecurrentImporter {
  public:
-  RecurrentImporter(Node& node, const CellType& type, RecurrentShapes shapes)
+  RecurrentImporter(Node& node, const CellType& type, RecurrentShapes shapes,
+                    GateProduct product = nullptr)
       : node_(node),
         type_(type),
         shapes_(std::move(shapes)),
-        element_(Computed(node.input(kSequenceInput).type)) {}
+        element_(Computed(node.input(kSequenceInput).type)),
+        product_(std::move(product)) {}
 
   absl::Status Import() {
     WHET_ASSIGN_OR_RETURN(std::vector<Cell> cells, ReadCells(node_, type_, shapes_.directions));
@@ -121,6 +125,7 @@ class RecurrentImporter {
   }
 
   absl::Status SetWeights(int direction, Cell& cell) {
+    cell.direction = direction;
     const Extent& hidden = shapes_.hidden;
     const Extent rows = type_.gates * hidden;
     const Extent first_rows = cell.resets_before_product ? rows - hidden : rows;
@@ -149,6 +154,14 @@ class RecurrentImporter {
       });
     }
     WHET_ASSIGN_OR_RETURN(const Tensor x, Local(node_, node_.input(kSequenceInput)));
+    if (product_) {
+      WHET_ASSIGN_OR_RETURN(const Tensor sums, product_(x, kInputWeights, direction));
+      return NewStage(node_, "projected", element_, {shapes_.length, shapes_.batch, rows},
+                      [&](const Indices& at) {
+                        const Expr sum = Load(sums, shapes_.At(at[0], at[1], at[2]));
+                        return bias ? sum + Load(*bias, {at[2]}) : sum;
+                      });
+    }
     return NewStage(
         node_, "projected", element_, {shapes_.length, shapes_.batch, rows},
         [&](const Indices& at) {
@@ -177,6 +190,9 @@ class RecurrentImporter {
     WHET_ASSIGN_OR_RETURN(cell.recurrence, Local(node_, cell.recurrence));
     if (cell.extra) {
       WHET_ASSIGN_OR_RETURN(cell.extra, Local(node_, *cell.extra));
+    }
+    if (product_) {
+      WHET_ASSIGN_OR_RETURN(cell.product, product_(states[0], kRecurrentWeights, cell.direction));
     }
     RecurrentPass step{.states = type_.step(node_, cell, slices[0], states)};
     step.outputs = step.states[0];
@@ -266,7 +282,8 @@ class RecurrentImporter {
   Node& node_;
   const CellType& type_;
   const RecurrentShapes shapes_;
-  const Type element_;  // Of everything between the inputs and the outputs.
+  const Type element_;         // Of everything between the inputs and the outputs.
+  const GateProduct product_;  // Null for the standard operators.
   std::optional<Tensor> running_;
 };
 
@@ -278,6 +295,12 @@ auto Recurrence(CellType (*describe)()) {
 }
 
 }  // namespace
+
+absl::Status ImportLstmWithProducts(Node& node, GateProduct product) {
+  const CellType type = LstmCell();
+  WHET_ASSIGN_OR_RETURN(RecurrentShapes shapes, CheckRecurrentShapes(node, type));
+  return RecurrentImporter(node, type, std::move(shapes), std::move(product)).Import();
+}
 
 std::vector<Operator> RecurrentOperators() {
   return {

@@ -1,9 +1,11 @@
 // Operators on scaled integers. Most are a float operator between DequantizeLinear and
 // QuantizeLinear, which is the form in which products are recognised and run in integers.
+#include <array>
 #include <utility>
 
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/microsoft/parts.h"
+#include "compiler/onnx/operators/recurrent.h"
 
 namespace whet::importer::microsoft {
 namespace {
@@ -190,44 +192,31 @@ absl::Status ImportMatMulIntegerToFloat(Node& node) {
                                       OptionalInput(node, 6)));
 }
 
-// The weights at `position`, which are [directions, inputs, gates], as LSTM takes them. The scale
-// at `scale_position` and the zero point after it are for each direction, or for each gate too.
-absl::StatusOr<Tensor> DequantizedGates(Node& node, int position, int scale_position) {
-  const Tensor& weights = node.input(position);
-  WHET_RETURN_IF_ERROR(CheckRank(weights, 3, 3));
-  const Shape rows = {weights.shape[0], weights.shape[2]};
-  Inputs inputs = {node.Stage("gates", weights.type, {ElementCount(rows), weights.shape[1]},
-                              [&](const Indices& at) {
-                                const Indices row = Unflatten(at[0], rows);
-                                return Read(weights, {row[0], at[1], row[1]});
-                              })};
-  for (const int i : {scale_position, scale_position + 1}) {
-    if (!node.has_input(i)) return BadInput("input ", i, " is missing");
-    const int rank = Rank(node.input(i)) == 2 ? 2 : 1;
-    WHET_ASSIGN_OR_RETURN(const Tensor given, Conform(node, node.input(i), Part(rows, 0, rank)));
-    inputs.emplace_back(node.Stage(
-        "by_gate", given.type, {ElementCount(rows)},
-        [&](const Indices& at) { return Read(given, Part(Unflatten(at[0], rows), 0, rank)); }));
-  }
-  WHET_ASSIGN_OR_RETURN(const Tensor floats,
-                        Apply(node, "DequantizeLinear", inputs, {{"axis", int64_t{0}}}));
-  return Apply(node, "Reshape", {floats, IntegerList(node, Join(rows, {weights.shape[1]}))},
-               {{"allowzero", int64_t{1}}});
-}
-
-// ONNX Runtime also quantises the input and, at each step, the state. Here they stay floats.
+// The weights are [directions, inputs, gates]. From input 8 on, each of the two has a scale and a
+// zero point, for each direction or for each gate too.
 absl::Status ImportDynamicQuantizeLstm(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Tensor w, DequantizedGates(node, 1, 8));
-  WHET_ASSIGN_OR_RETURN(const Tensor r, DequantizedGates(node, 2, 10));
-  Inputs inputs = {node.input(0), w, r};
-  for (int position = 3; position < 8; ++position) inputs.push_back(OptionalInput(node, position));
-  WHET_ASSIGN_OR_RETURN(
-      const std::vector<Tensor> results,
-      ApplyForOutputs(node, "LSTM", 3, inputs,
-                      PassOn(node, {"activation_alpha", "activation_beta", "activations", "clip",
-                                    "direction", "hidden_size", "input_forget"})));
-  for (const int i : {0, 1, 2}) WHET_RETURN_IF_ERROR(node.Forward(results[i], i));
-  return absl::OkStatus();
+  const std::array weights = {node.input(1), node.input(2)};
+  for (const int i : {0, 1}) {
+    WHET_RETURN_IF_ERROR(CheckRank(weights[i], 3, 3));
+    WHET_ASSIGN_OR_RETURN(
+        const Tensor transposed,
+        Apply(node, "Transpose", {weights[i]}, {{"perm", std::vector<int64_t>{0, 2, 1}}}));
+    node.ReplaceInput(1 + i, transposed);
+  }
+  return ImportLstmWithProducts(
+      node, [&](const Tensor& x, int input, int direction) -> absl::StatusOr<Tensor> {
+        Inputs own = {weights[input - 1], OptionalInput(node, 6 + 2 * input),
+                      OptionalInput(node, 7 + 2 * input)};
+        for (std::optional<Tensor>& part : own) {
+          WHET_ASSIGN_OR_RETURN(
+              part, Apply(node, "Gather", {part, ScalarOf(node, Type::kI64, direction)}));
+        }
+        WHET_ASSIGN_OR_RETURN(const ScaledIntegers rows, QuantizedByItsRange(node, x));
+        WHET_ASSIGN_OR_RETURN(
+            const Tensor sums,
+            ScaledIntegerProduct(node, rows, {*own[0], *own[1], own[2]}, std::nullopt));
+        return Conform(node, sums, Replace(x.shape, Rank(x) - 1, node.input(input).shape[1]));
+      });
 }
 
 // These differ from the standard's only in the types that older opsets allow.
