@@ -66,6 +66,17 @@ Value* NarrowToOdd(Builder& b, Value* x) {
   return b.CreateBitCast(b.CreateOr(truncated, inexact), single);
 }
 
+// LLVM takes vectors of 64-bit integers to f32 by way of f64 on aarch64, and so rounds twice. An
+// integer that f64 cannot hold is rounded to odd at bit 11 here, which makes the first step exact.
+Value* FitToDouble(Builder& b, Type type, Value* x) {
+  const auto constant = [&](uint64_t bits) { return llvm::ConstantInt::get(x->getType(), bits); };
+  constexpr uint64_t kLowBits = 0x7ff;
+  Value* sticky = b.CreateAdd(b.CreateAnd(x, kLowBits), constant(kLowBits));
+  Value* odd = b.CreateAnd(b.CreateOr(x, sticky), ~kLowBits);
+  Value* magnitude = EmitUnary(b, Op::kAbs, type, x);
+  return b.CreateSelect(b.CreateICmpULT(magnitude, constant(uint64_t{1} << 53)), x, odd);
+}
+
 // From f32. LLVM's own conversion calls a library, or flushes subnormal numbers to zero.
 Value* RoundToBfloat(Builder& b, Value* x) {
   llvm::Type* integer = x->getType()->getWithNewType(b.getInt32Ty());
@@ -159,6 +170,10 @@ Value* EmitCast(Builder& b, Type from, Type to, Value* x) {
   }
   if (IsFloat(from)) return IsFloat(to) ? b.CreateFPCast(x, result) : FloatToInteger(b, to, x);
   if (!IsFloat(to)) return b.CreateIntCast(x, result, IsSigned(from));
+  if (ByteSize(from) == 8 && to == Type::kF32 && LanesOf(x) > 1 &&
+      b.target().architecture != Architecture::kX86) {
+    x = FitToDouble(b, from, x);
+  }
   return IsSigned(from) ? b.CreateSIToFP(x, result) : b.CreateUIToFP(x, result);
 }
 

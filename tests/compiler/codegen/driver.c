@@ -58,8 +58,8 @@ int main(int argc, char** argv) {
     if (fread(arguments[i], 1, bytes[i], files[i]) != bytes[i]) exit(2);
   }
 
-  struct WhetCall call = {arguments,   sizes, Guarded(strtoull(argv[3], NULL, 10)),
-                          ParallelFor, NULL,  0};
+  struct WhetCall call = {arguments, sizes, Guarded(strtoull(argv[3], NULL, 10)), ParallelFor, NULL,
+                          0,         0};
   ((WhetKernel)dlsym(library, "kernel"))(&call);
 
   for (int i = 0; i < argc - first_file; ++i) {

@@ -12,12 +12,28 @@ namespace whet {
 namespace {
 
 // Cut to any width, these include its ends, its middle and the shift counts around it. The last
-// lies just above a tie between two floats.
-constexpr auto kEdgeValues = std::to_array<int64_t>(
-    {0,         1,         -1,        -2,        3,
-     7,         8,         15,        16,        31,
-     32,        63,        64,        INT16_MAX, INT16_MIN,
-     INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, INT64_MIN + (int64_t{1} << 39) + 1});
+// two lie just past a tie between two floats.
+constexpr auto kEdgeValues = std::to_array<int64_t>({0,
+                                                     1,
+                                                     -1,
+                                                     -2,
+                                                     3,
+                                                     7,
+                                                     8,
+                                                     15,
+                                                     16,
+                                                     31,
+                                                     32,
+                                                     63,
+                                                     64,
+                                                     INT16_MAX,
+                                                     INT16_MIN,
+                                                     INT32_MAX,
+                                                     INT32_MIN,
+                                                     INT64_MAX,
+                                                     INT64_MIN,
+                                                     INT64_MIN + (int64_t{1} << 39) + 1,
+                                                     -(int64_t{1} << 62) - (int64_t{1} << 38) - 1});
 
 Program EveryOperationOn(const std::string& type) {
   const std::string n = Cat(kEdgeValues.size());
@@ -40,7 +56,7 @@ Program EveryOperationOn(const std::string& type) {
 }
 
 TEST(Integers, OfEveryWidthAgreeWithTheReferenceAtTheirEnds) {
-  for (const Type type : {Type::kI16, Type::kU16, Type::kU32, Type::kU64}) {
+  for (const Type type : {Type::kI16, Type::kU16, Type::kU32, Type::kI64, Type::kU64}) {
     const Program program = EveryOperationOn(TypeName(type));
     Array x(type, {std::ssize(kEdgeValues)});
     for (int i = 0; i < x.size(); ++i) x.SetInteger(i, kEdgeValues[i]);

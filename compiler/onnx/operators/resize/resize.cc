@@ -195,7 +195,7 @@ Tensor ResizeAxis(Node& node, const Method& method, const ResizedAxis& axis, con
       return Sample(x, axis, at, Load(nearest, {at[axis.axis]}));
     };
   } else {
-    type = ByteSize(x.type) == 8 || x.type == Type::kI32 ? Type::kF64 : Type::kF32;
+    type = ByteSize(x.type) >= 4 && x.type != Type::kF32 ? Type::kF64 : Type::kF32;
     body = Interpolate(node, method, axis, x, type);
   }
   return node.Stage("resized", type, Replace(x.shape, axis.axis, axis.to), body);
