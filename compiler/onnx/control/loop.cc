@@ -220,6 +220,12 @@ class LoopImporter {
 
   LoopHead Head(const std::vector<Tensor>& initial) const {
     LoopHead head{.initial = initial, .varying = plan_.varying};
+    // What starts empty is there to grow, and the body may not make sense while it is empty.
+    for (int i = 0; i < std::ssize(initial); ++i) {
+      for (int axis = 0; axis < Rank(initial[i]); ++axis) {
+        if (initial[i].shape[axis] == 0) head.varying.emplace(i, axis);
+      }
+    }
     if (trips_) head.most_turns = Greatest(*trips_ - done_, 0, node_.ranges());
     head.limited = !trips_ || trips_->is_constant() || node_.builder().IsComputed(*trips_);
     if (plan_.conditional) {

@@ -121,9 +121,7 @@ absl::StatusOr<Sequence> SplitIntoSlices(Node& node, const Tensor& x, int axis, 
   return Sequence{SlicesOf(slices, axis)};
 }
 
-absl::StatusOr<Sequence> SplitByWidth(Node& node, const Tensor& x, int axis) {
-  WHET_ASSIGN_OR_RETURN(const Shape given, node.Extents(1));
-  WHET_ASSIGN_OR_RETURN(Extent width, AtLeast(node, given[0], 1, "the size of a piece"));
+absl::StatusOr<Sequence> SplitByWidth(Node& node, const Tensor& x, int axis, Extent width) {
   if (width == 1) return SplitIntoSlices(node, x, axis, /*keep_axis=*/true);
   if (width.is_constant()) width = std::min(width.constant_term(), kMaxTensorElements);
   const Extent& extent = x.shape[axis];
@@ -136,6 +134,15 @@ absl::StatusOr<Sequence> SplitByWidth(Node& node, const Tensor& x, int axis) {
 }
 
 absl::StatusOr<Sequence> SplitBySizes(Node& node, const Tensor& x, int axis, const Tensor& given) {
+  // PyTorch splits into single rows by a vector of ones.
+  if (const Stage* filled = node.builder().Producer(given);
+      filled != nullptr && filled->body->op == Op::kLiteral && filled->body->integer > 0) {
+    const Extent width = std::min(filled->body->integer, kMaxTensorElements);
+    WHET_ASSIGN_OR_RETURN(const Tensor local, Local(node, x));
+    WHET_ASSIGN_OR_RETURN(const Tensor whole,
+                          Conform(node, local, Replace(x.shape, axis, given.shape[0] * width)));
+    return SplitByWidth(node, whole, axis, width);
+  }
   WHET_ASSIGN_OR_RETURN(const Tensor sizes,
                         NewStage(node, "sizes", Type::kI64, given.shape,
                                  [&](const Indices& at) { return Read(given, at); }));
@@ -161,19 +168,25 @@ absl::StatusOr<Sequence> SplitBySizes(Node& node, const Tensor& x, int axis, con
   return Sequence{{Stretch::Kind::kCut, x, axis, sizes.shape[0], sizes}};
 }
 
-absl::StatusOr<Values> ImportSplitToSequence(const ControlNode& control) {
+absl::StatusOr<Sequence> SplitAsAsked(const ControlNode& control, const Tensor& x, int axis) {
   Node& node = control.node;
-  WHET_ASSIGN_OR_RETURN(const Tensor x, control.TensorAt(0));
-  WHET_ASSIGN_OR_RETURN(const int axis, node.Axis(Rank(x), 0));
-  if (!node.has_input(1)) {
-    WHET_ASSIGN_OR_RETURN(Sequence slices,
-                          SplitIntoSlices(node, x, axis, node.Flag("keepdims", true)));
-    return SequenceResult(std::move(slices));
+  Extent width = 1;
+  if (node.has_input(1)) {
+    WHET_ASSIGN_OR_RETURN(const Tensor split, IntegerInput(control, 1));
+    WHET_RETURN_IF_ERROR(CheckRank(split, 0, 1));
+    if (Rank(split) == 1) return SplitBySizes(node, x, axis, split);
+    WHET_ASSIGN_OR_RETURN(const Shape given, node.Extents(1));
+    WHET_ASSIGN_OR_RETURN(width, AtLeast(node, given[0], 1, "the size of a piece"));
   }
-  WHET_ASSIGN_OR_RETURN(const Tensor split, IntegerInput(control, 1));
-  WHET_RETURN_IF_ERROR(CheckRank(split, 0, 1));
-  WHET_ASSIGN_OR_RETURN(Sequence pieces, split.shape.empty() ? SplitByWidth(node, x, axis)
-                                                             : SplitBySizes(node, x, axis, split));
+  // The standard ignores keepdims beside a split, but PyTorch's unbind and ONNX Runtime do not.
+  if (width == 1) return SplitIntoSlices(node, x, axis, node.Flag("keepdims", true));
+  return SplitByWidth(node, x, axis, width);
+}
+
+absl::StatusOr<Values> ImportSplitToSequence(const ControlNode& control) {
+  WHET_ASSIGN_OR_RETURN(const Tensor x, control.TensorAt(0));
+  WHET_ASSIGN_OR_RETURN(const int axis, control.node.Axis(Rank(x), 0));
+  WHET_ASSIGN_OR_RETURN(Sequence pieces, SplitAsAsked(control, x, axis));
   return SequenceResult(std::move(pieces));
 }
 
