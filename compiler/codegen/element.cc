@@ -189,6 +189,11 @@ Value* ElementEmitter::Load(Value* address, Type type, int lanes, Value* mask) {
   return loaded.value;
 }
 
+void ElementEmitter::LimitLoadedScalars(int64_t most) {
+  const auto is_scalar = [](const auto& entry) { return std::get<int>(entry.first) == 1; };
+  if (std::ranges::count_if(loaded_, is_scalar) > most) absl::erase_if(loaded_, is_scalar);
+}
+
 Value* ElementEmitter::EmitRead(const Expr& read, Type as) {
   const Buffer& buffer = buffers_.at(read->tensor.name);
   const Index offset = AtPosition(OffsetOf(read));

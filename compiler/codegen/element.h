@@ -46,6 +46,9 @@ class ElementEmitter {
   void StoreNeighbours(const Tensor& tensor, const std::vector<Var>& axes,
                        const std::vector<Value*>& values);
 
+  // If more than `most` scalars have been loaded, each is loaded again at its next use.
+  void LimitLoadedScalars(int64_t most);
+
   // Emits `body` with some conditions of a kWhen, as they are written there, known to hold.
   void Assuming(const std::vector<Index>& conditions, absl::FunctionRef<void()> body);
   // Whether a kWhen is known to take its second operand here.

@@ -412,6 +412,12 @@ class TileEmitter {
   }
 
   void Accumulate() {
+    // A scalar that a later step of the window uses again holds a whole register until then.
+    constexpr int64_t kOperandRegisters = 3;
+    if (nest_.schedule.window > 0) {
+      emitter_.LimitLoadedScalars(b_.target().vector_registers() - std::ssize(elements_) -
+                                  kOperandRegisters);
+    }
     for (int64_t i = 0; i < std::ssize(elements_); ++i) {
       // This fence is no instruction. Without it LLVM gathers the loads of several steps, or of all
       // the vectors that should pass through one register, and spills.

@@ -6,8 +6,6 @@
 #include <functional>
 #include <numeric>
 
-#include "compiler/schedule/remainders.h"
-
 namespace whet {
 namespace {
 
@@ -17,8 +15,6 @@ constexpr double kSparePointerRegisters = 6;
 constexpr double kTileCycles = 3;
 constexpr double kLoadsPerGatheredLane = 4;
 constexpr double kTransposeCycles = 8;  // For the shuffles of one group of vectors.
-// What each further size of tile must gain, to be worth the time that it takes to compile.
-constexpr double kShareForTileSize = 0.003;
 
 double Product(LoopSet loops, const PerLoop& counts) {
   double product = 1;
@@ -267,18 +263,6 @@ void AddTiles(TileModel& model, const StageSchedule& schedule, const PerLoop& re
   }
 }
 
-// How many sizes of register tile the symbolic axes need between them.
-double CountTileSizes(const StageProfile& stage, const StageSchedule& schedule) {
-  double count = 1;
-  for (int axis = 0; axis < stage.axis_count(); ++axis) {
-    if (!stage.IsSymbolic(axis)) continue;
-    const Remainders remainders =
-        RemaindersOf(TileSize(schedule, axis), LanesAlong(schedule, axis), stage.divisors[axis]);
-    count *= static_cast<double>(1 + remainders.sizes.size() + (remainders.masked ? 1 : 0));
-  }
-  return count;
-}
-
 }  // namespace
 
 CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
@@ -293,7 +277,6 @@ CoreCost EstimateCore(const StageProfile& stage, const StageSchedule& schedule,
     const double parts = count * length / part[axis] * region[axis] / stage.extents[axis];
     AddTiles(model, schedule, part, 0, parts, total);
   }
-  total.cycles *= 1 + kShareForTileSize * (CountTileSizes(stage, schedule) - 1);
   return total;
 }
 

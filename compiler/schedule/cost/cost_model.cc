@@ -6,6 +6,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "compiler/schedule/remainders.h"
+
 namespace whet {
 namespace {
 
@@ -14,6 +16,8 @@ constexpr double kBarrierCycles = 1500;
 // At some lengths of a symbolic row, the rows of a column all fall into the same sets of a cache,
 // and walking down it takes several times as long.
 constexpr double kColumnWalkFactor = 1.15;
+// What each further size of tile must gain, to be worth the time that it takes to compile.
+constexpr double kShareForTileSize = 0.003;
 
 // The share of a reuse that is lost when `bytes` are touched in between.
 double MissRate(double bytes, double capacity) {
@@ -51,6 +55,18 @@ bool WalksDownColumns(const StageProfile& profile, const StageSchedule& schedule
     latest = axis;
   }
   return false;
+}
+
+// How many sizes of register tile the symbolic axes need between them.
+double CountTileSizes(const StageProfile& stage, const StageSchedule& schedule) {
+  double count = 1;
+  for (int axis = 0; axis < stage.axis_count(); ++axis) {
+    if (!stage.IsSymbolic(axis)) continue;
+    const Remainders remainders =
+        RemaindersOf(TileSize(schedule, axis), LanesAlong(schedule, axis), stage.divisors[axis]);
+    count *= static_cast<double>(1 + remainders.sizes.size() + (remainders.masked ? 1 : 0));
+  }
+  return count;
 }
 
 // One access, over the loops walked so far.
@@ -321,6 +337,19 @@ class PassModel {
     return result;
   }
 
+  // What a stage with symbolic axes may cost beyond its time at these very sizes.
+  double FactorForOtherSizes(const Member& member) const {
+    const StageProfile& profile = profiles_[member.position];
+    const StageSchedule& schedule = stages_[member.position];
+    const auto has_symbolic_rows = [](const Stream& stream) {
+      return !stream.in_scratch && !stream.access->constant;
+    };
+    const bool may_collide = std::ranges::any_of(member.streams, has_symbolic_rows) &&
+                             WalksDownColumns(profile, schedule, member.region);
+    return (may_collide ? kColumnWalkFactor : 1) +
+           kShareForTileSize * (CountTileSizes(profile, schedule) - 1);
+  }
+
   void Total(const Member& member) {
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
@@ -360,7 +389,7 @@ class PassModel {
     const double warm = overlap(overlap(core, cost.l1_cycles, 0.15), cost.l2_cycles, 0.25);
     cost.cycles =
         overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched)) + exchange_cycles;
-    if (WalksDownColumns(profile, schedule, member.region)) cost.cycles *= kColumnWalkFactor;
+    if (profile.HasSymbolicAxis()) cost.cycles *= FactorForOtherSizes(member);
     cost.cache_tiles = tiles_;
     cost.imbalance = imbalance_;
   }
