@@ -30,13 +30,13 @@ std::string RequirementOfEquality(const Node& node, const Extent& a, const Exten
   return number.empty() ? "must be equal" : Cat("must be", number);
 }
 
-// Of two equal extents, the one that is known sooner. Otherwise the smaller, since reading the
-// other tensor then needs no guard, and otherwise the simpler.
+// Of two equal extents, the one that is known sooner. Otherwise the simpler, which later operators
+// are likelier to meet again, and otherwise the smaller, at which both tensors need no guard.
 Extent BetterExtent(const Node& node, const Extent& a, const Extent& b) {
   const auto drawbacks = [&](const Extent& extent, const Extent& other) {
     return std::tuple(!extent.is_constant(), !ProveNonNegative(extent, node.ranges()),
-                      node.builder().IsComputed(extent),
-                      !ProveNonNegative(other - extent, node.ranges()), CountParts(extent));
+                      node.builder().IsComputed(extent), CountParts(extent),
+                      !ProveNonNegative(other - extent, node.ranges()));
   };
   const Extent& better = drawbacks(b, a) < drawbacks(a, b) ? b : a;
   return better.is_constant() ? better : Greatest(better, 0, node.ranges());

@@ -1,9 +1,8 @@
 // The part of conditions.h for broadcasting. Whether a free size is 1 is known only in a run, so a
 // tensor that may be stretched along such an axis is read through a stage that does that.
 #include <algorithm>
-#include <array>
+#include <vector>
 
-#include "compiler/ir/prover.h"
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/rearrange.h"
 #include "compiler/onnx/sizes/demand.h"
@@ -23,9 +22,10 @@ bool IsAlwaysOne(const Node& node, const Extent& extent) {
 bool MayStretch(const Node& node, const Extent& extent, const Extent& other) {
   if (extent.is_constant()) return extent == 1;
   if (RulesOf(node).AreRoundings(node.builder(), extent, other)) return false;
-  InequalityProver prover(node.ranges());
-  const std::array<Index, 2> is_one = {extent - 1, 1 - extent};
-  return !prover.Prove(other - 1, is_one) || !prover.Prove(1 - other, is_one);
+  const auto follows = [&](const Extent& goal) {
+    return RulesOf(node).Follows(node.builder(), goal, {extent - 1, 1 - extent});
+  };
+  return !follows(other - 1) || !follows(1 - other);
 }
 
 absl::Status DemandOneOr(Node& node, const Extent& extent, const Extent& target,
@@ -138,6 +138,7 @@ absl::StatusOr<Shape> CommonShape(Node& node, const Shape& a, const Shape& b) {
     return BadInput("the shapes to broadcast do not match: ", Bracketed(a), " and ", Bracketed(b));
   }
   Shape result = a.size() >= b.size() ? a : b;
+  // The last axis comes first: in a causal mask, its condition settles that of the rows.
   for (size_t i = 1; i <= std::min(a.size(), b.size()); ++i) {
     WHET_ASSIGN_OR_RETURN(result[result.size() - i],
                           CommonExtent(node, a[a.size() - i], b[b.size() - i]));

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "compiler/ir/prover.h"
 #include "compiler/onnx/sizes/extents.h"
 #include "compiler/onnx/sizes/overflow.h"
 #include "compiler/onnx/sizes/typical.h"
@@ -14,6 +15,9 @@ namespace {
 
 // Real models need two or three.
 constexpr int kMostTranslations = 12;
+// Each minimum or maximum in a fact doubles the cases of a proof.
+constexpr int kMostPartsOfFact = 6;
+constexpr size_t kMostFactsInProof = 4;
 // As many f32 as a run allows in one tensor.
 constexpr int64_t kMostCappedElements = int64_t{1} << 38;
 
@@ -57,6 +61,7 @@ Dimensions SizeRules::InputDimensions() const {
 absl::StatusOr<std::vector<Tensor>> SizeRules::Begin(Builder& builder) {
   learned_ = false;
   groups_.clear();
+  facts_.clear();
   Substitution forms;
   for (const auto& [name, rule] : rules_) {
     if (!rule.tie) forms.symbols[name] = FormOf(builder, name, rule.sizes);
@@ -207,12 +212,28 @@ SizeRules::Verdict SizeRules::Solve(Builder& builder, const Extent& slack) {
   const Extent goal = InInputTerms(builder, slack).value_or(slack);
   if (goal.is_constant()) return goal.constant_term() >= 0 ? Verdict::kHolds : Verdict::kFails;
   const std::optional<std::string> name = SoleDimension(goal);
-  if (!name || goal.overflowed()) return Verdict::kDepends;
+  if (!name || goal.overflowed()) {
+    if (Follows(builder, slack)) return Verdict::kHolds;
+    if (builder.depth() == 0 && CountParts(slack) <= kMostPartsOfFact) facts_.push_back(slack);
+    return Verdict::kDepends;
+  }
   if (HoldsThroughout(rules_.at(*name).sizes, *name, goal)) return Verdict::kHolds;
   const std::optional<SizeSet> sizes = Restrict(rules_.at(*name).sizes, *name, goal);
   if (!sizes) return Verdict::kFails;
   if (MayLearn(builder)) Adopt(builder, *name, *sizes);
   return Verdict::kDepends;
+}
+
+bool SizeRules::Follows(const Builder& builder, const Extent& goal,
+                        std::vector<Index> given) const {
+  std::set<std::string> symbols = SymbolsIn(goal);
+  for (const Index& each : given) each.CollectSymbols(symbols);
+  const size_t most = given.size() + kMostFactsInProof;
+  for (const Extent& fact : facts_) {
+    if (given.size() < most && std::ranges::includes(symbols, SymbolsIn(fact)))
+      given.push_back(fact);
+  }
+  return !given.empty() && InequalityProver(builder.ranges()).Prove(goal, given);
 }
 
 void SizeRules::Adopt(Builder& builder, const std::string& name, SizeSet sizes) {

@@ -41,14 +41,16 @@ class SizeRules {
   bool learned() const { return learned_; }
   // From now on conditions only become checks.
   void StopLearning() { learning_ = false; }
-  // Lowers upper ends that the user never asked for, such as the billion that an exporter writes
-  // for "no limit", until a tensor of `shape` is within the limit on size. Returns learned().
+  // Lowers upper ends that the user never asked for, until a tensor of `shape` is within the limit
+  // on size. Returns learned().
   bool LowerCaps(const Builder& builder, const Shape& shape);
   // Completes the dimensions of a model that was imported without new rules.
   void Complete(Model& model) const;
 
   // Whether `slack` is 0 or more. Outside all blocks, learns what it can from that.
   Verdict Solve(Builder& builder, const Extent& slack);
+  // Whether `goal` is 0 or more wherever `given` are, in runs that meet the conditions so far.
+  bool Follows(const Builder& builder, const Extent& goal, std::vector<Index> given = {}) const;
   // Learns what it can from two extents being equal.
   void Equate(const Builder& builder, const Extent& a, const Extent& b);
   // The name that the user has for `extent`, if it is one symbol.
@@ -95,6 +97,7 @@ class SizeRules {
   bool learned_ = false;
   Substitution forms_;  // What the program sees in place of each dimension.
   std::map<Extent, Group> groups_;
+  std::vector<Extent> facts_;  // The simple ones among the slacks that could not be solved.
 };
 
 // Makes a model from a builder, given the inputs that have been added to it.

@@ -1,6 +1,7 @@
 #include "compiler/onnx/sizes/typical.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 #include <utility>
@@ -129,10 +130,19 @@ int64_t SizeWithin(const Model& model, const std::string& symbol, int64_t wish) 
   return multiple >= std::max<int64_t>(range.lowest, 1) ? multiple : range.highest;
 }
 
+bool IsKnown(const Extent& extent, const Sizes& sizes) {
+  for (const Index::Term& term : extent.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      const bool known = atom->has_operands() ? IsKnown(atom->a, sizes) && IsKnown(atom->b, sizes)
+                                              : sizes.contains(atom->name);
+      if (!known) return false;
+    }
+  }
+  return true;
+}
+
 std::optional<int64_t> ValueAt(const Extent& extent, const Sizes& sizes) {
-  const auto known = [&](const std::string& symbol) { return sizes.contains(symbol); };
-  if (!std::ranges::all_of(SymbolsIn(extent), known)) return std::nullopt;
-  return extent.Evaluate(sizes);
+  return IsKnown(extent, sizes) ? std::optional(extent.Evaluate(sizes)) : std::nullopt;
 }
 
 // The formulas of all symbols that have one, in terms of those that have none.
@@ -167,42 +177,83 @@ int CountFailures(const Block& block, const Sizes& sizes) {
   return count;
 }
 
-// Sizes in `range` to try in place of `wish`, the most similar first.
-std::vector<int64_t> SizesAround(int64_t wish, const Dimension& dimension) {
-  constexpr int64_t kReach = 1024;
-  const Range& range = dimension.range;
-  std::set<int64_t> sizes = {range.lowest, range.open() ? range.lowest : range.highest};
-  for (int64_t i = 0; i <= kReach; ++i) {
-    sizes.insert({i, wish + i, wish - i, range.lowest + i * dimension.step});
-  }
-  std::erase_if(sizes, [&](int64_t size) { return size < range.lowest || size > range.highest; });
-  std::vector<int64_t> ordered(sizes.begin(), sizes.end());
-  std::ranges::stable_sort(ordered, {}, [&](int64_t size) {
-    return size == 0 ? HUGE_VAL
-                     : std::abs(std::log(static_cast<double>(size) /
-                                         static_cast<double>(std::max<int64_t>(wish, 1))));
-  });
-  return ordered;
+// How poor a stand-in `size` is for `wish`. People run models at round sizes.
+double Remoteness(int64_t size, int64_t wish) {
+  constexpr double kOfEmpty = 100;
+  constexpr double kPerMissingFactorOfTwo = 0.05;
+  constexpr int kRoundEnough = 5;
+  if (size == 0) return kOfEmpty;
+  const int twos = std::min(std::countr_zero(static_cast<uint64_t>(size)), kRoundEnough);
+  const double ratio = static_cast<double>(size) / static_cast<double>(std::max<int64_t>(wish, 1));
+  return std::abs(std::log(ratio)) + kPerMissingFactorOfTwo * (kRoundEnough - twos);
 }
 
-// Moves each of `free` in turn to the nearest size at which the fewest conditions fail.
+// Giving some dimensions one new size.
+struct Move {
+  double remoteness;
+  const std::vector<std::string>* names;
+  int64_t size;
+};
+
+// For each group, whose members have one size, the moves that stay in their ranges. Nearest first.
+std::vector<Move> MovesOf(const std::set<std::vector<std::string>>& groups, const Sizes& sizes,
+                          const Dimensions& dimensions) {
+  constexpr int64_t kReach = 1024;
+  std::vector<Move> moves;
+  for (const std::vector<std::string>& names : groups) {
+    const int64_t wish = sizes.at(names[0]);
+    const Dimension& first = dimensions.at(names[0]);
+    std::set<int64_t> tried = {first.range.open() ? wish : first.range.highest};
+    for (int64_t i = 0; i <= kReach; ++i) {
+      tried.insert({i, wish + i, wish - i, first.range.lowest + i * first.step});
+    }
+    for (const int64_t size : tried) {
+      const bool fits = std::ranges::all_of(names, [&](const std::string& name) {
+        const Range& range = dimensions.at(name).range;
+        return size >= range.lowest && size <= range.highest;
+      });
+      if (fits) moves.push_back({Remoteness(size, wish), &names, size});
+    }
+  }
+  std::ranges::stable_sort(moves, {}, &Move::remoteness);
+  return moves;
+}
+
+// Each of `free` alone, and those of one size together, as the sides of an image are.
+std::set<std::vector<std::string>> GroupsOf(const std::vector<std::string>& free,
+                                            const Sizes& sizes) {
+  std::set<std::vector<std::string>> groups;
+  std::map<int64_t, std::vector<std::string>> by_size;
+  for (const std::string& name : free) {
+    groups.insert({name});
+    by_size[sizes.at(name)].push_back(name);
+  }
+  for (const auto& [size, names] : by_size) groups.insert(names);
+  return groups;
+}
+
+// Makes the smallest move after which fewer conditions fail, for as long as there is one.
 void MeetConditions(const Model& model, const Formulas& formulas,
                     const std::vector<std::string>& free, Sizes& sizes) {
+  constexpr int kMostTries = 50'000;
   const auto failures = [&](const Sizes& tried) {
     const Sizes all = WithDerived(tried, formulas);
     int count = CountFailures(model.flow, all);
     for (const Condition& condition : model.conditions) count += CountFailures(condition, all);
     return count;
   };
-  int fewest = failures(sizes);
-  for (const std::string& name : free) {
-    if (fewest == 0) return;
-    Sizes tried = sizes;
-    for (const int64_t size : SizesAround(sizes.at(name), model.dimensions.at(name))) {
-      tried[name] = size;
-      const int count = failures(tried);
-      if (count < fewest) std::tie(fewest, sizes) = std::pair(count, tried);
-      if (fewest == 0) return;
+  int tries = 0;
+  for (int fewest = failures(sizes), before = fewest + 1; fewest > 0 && fewest < before;) {
+    before = fewest;
+    const std::set<std::vector<std::string>> groups = GroupsOf(free, sizes);
+    for (const Move& move : MovesOf(groups, sizes, model.dimensions)) {
+      if (++tries > kMostTries) return;
+      Sizes tried = sizes;
+      for (const std::string& name : *move.names) tried[name] = move.size;
+      fewest = std::min(fewest, failures(tried));
+      if (fewest == before) continue;
+      sizes = std::move(tried);
+      break;
     }
   }
 }
@@ -250,8 +301,6 @@ void ChooseTypicalSizes(Model& model, const Substitution& ties) {
       free.push_back(name);
     }
   }
-  // A batch of 1 is the safest guess, and so the last to be given up.
-  std::ranges::stable_sort(free, std::greater(), [&](const std::string& s) { return sizes.at(s); });
   MeetConditions(model, formulas, free, sizes);
   for (const std::string& name : free) model.dimensions.at(name).typical = {sizes.at(name)};
   DeriveTypicalSizes(model.dimensions, formulas);

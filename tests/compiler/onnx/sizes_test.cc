@@ -131,8 +131,8 @@ TEST(FreeSizes, ATableCapsTheLengthAndLeavesTheProgramOfAClosedRange) {
   EXPECT_TRUE(model.dimensions.at("seq").capped);
   EXPECT_THAT(model.dimensions.at("seq").typical, ElementsAre(8));
   EXPECT_THAT(ValuesOf(ValueOf(FirstOutput(model, {{"x", Counting({3})}}))), ElementsAre(0, 2, 4));
-  EXPECT_THAT(FirstOutput(model, {{"x", Counting({9})}}).status().message(),
-              HasSubstr("seq is 9, but must be at most 8 for make_y"));
+  EXPECT_THAT(ConditionsOf(model), ElementsAre("seq must be at most 8 for make_y"));
+  EXPECT_FALSE(FirstOutput(model, {{"x", Counting({9})}}).ok());
   for (const int64_t highest : {8, 9}) {
     const Model closed = ValueOf(WithPositions(8).Import({.ranges = {{"seq", {{1, highest}}}}}));
     EXPECT_EQ(ToString(closed.program), ToString(model.program));
@@ -207,9 +207,8 @@ TEST(FreeSizes, EqualDimensionsAreTied) {
   EXPECT_THAT(
       ValuesOf(ValueOf(FirstOutput(model, {{"a", Counting({2, 2})}, {"b", Counting({2, 1})}}))),
       ElementsAre(1, 3));
-  EXPECT_THAT(
-      FirstOutput(model, {{"a", Counting({2, 2})}, {"b", Counting({3, 1})}}).status().message(),
-      HasSubstr("n is 3 and k is 2, but must be equal for make_y"));
+  EXPECT_FALSE(FirstOutput(model, {{"a", Counting({2, 2})}, {"b", Counting({3, 1})}}).ok());
+  EXPECT_THAT(ConditionsOf(model), ElementsAre("n and k must be equal for make_y"));
 }
 
 TEST(FreeSizes, AMaskIsTiedToThePastAndTheNewPositions) {
@@ -268,16 +267,46 @@ TEST(FreeSizes, ALaterOperatorMayDecideWhichIsStretched) {
 TEST(FreeSizes, AConditionOnSeveralDimensionsStaysACheck) {
   const Model model = ValueOf(OnnxModel()
                                   .Input("x", Type::kF32, {1, "h", "w"})
-                                  .Weight("weights", Counting({12}))
+                                  .Weight("weights", Counting({16}))
                                   .Node("Flatten", {"x"}, {"flat"})
                                   .Node("MatMul", {"flat", "weights"}, {"y"})
                                   .Output("y")
                                   .Import());
-  EXPECT_THAT(ValuesOf(ValueOf(FirstOutput(model, {{"x", Counting({1, 3, 4})}}))),
-              ElementsAre(506));
-  EXPECT_THAT(FirstOutput(model, {{"x", Counting({1, 3, 5})}}).status().message(),
-              HasSubstr("h is 3 and w is 5, but must make the inner dimensions match 12"));
-  EXPECT_EQ(model.dimensions.at("h").typical.at(0) * model.dimensions.at("w").typical.at(0), 12);
+  EXPECT_THAT(ValuesOf(ValueOf(FirstOutput(model, {{"x", Counting({1, 2, 8})}}))),
+              ElementsAre(1240));
+  EXPECT_FALSE(FirstOutput(model, {{"x", Counting({1, 3, 5})}}).ok());
+  EXPECT_THAT(ConditionsOf(model),
+              ElementsAre("h and w must make the inner dimensions match 16 for make_y"));
+  EXPECT_THAT(model.dimensions.at("h").typical, ElementsAre(4));
+  EXPECT_THAT(model.dimensions.at("w").typical, ElementsAre(4));
+}
+
+// GPT-2 cuts its causal mask from a table, as table[past:total, :total].
+TEST(FreeSizes, OneConditionOnASumSettlesThoseThatFollowFromIt) {
+  const Model model =
+      ValueOf(OnnxModel()
+                  .Input("old", Type::kF32, {"past"})
+                  .Input("new", Type::kF32, {"seq"})
+                  .Weight("table", Counting({6, 6}))
+                  .Weight("zero", I64({0}))
+                  .Node("Concat", {"old", "new"}, {"all"}, {{"axis", 0}})
+                  .Node("Einsum", {"new", "all"}, {"scores"}, {{"equation", "i,j->ij"}})
+                  .Node("Shape", {"old"}, {"first"})
+                  .Node("Shape", {"all"}, {"total"})
+                  .Node("Concat", {"first", "zero"}, {"starts"}, {{"axis", 0}})
+                  .Node("Concat", {"total", "total"}, {"ends"}, {{"axis", 0}})
+                  .Node("Slice", {"table", "starts", "ends"}, {"mask"})
+                  .Node("Add", {"scores", "mask"}, {"y"})
+                  .Output("y")
+                  .Import());
+  EXPECT_EQ(model.conditions.size(), 1);
+  EXPECT_EQ(Bracketed(model.Outputs()[0].shape), "[seq, past + seq]");
+  const auto run = [&](int64_t past, int64_t seq) {
+    return FirstOutput(model, {{"old", Counting({past})}, {"new", Counting({seq})}});
+  };
+  EXPECT_THAT(ValuesOf(ValueOf(run(5, 1))), ElementsAre(30, 31, 32, 33, 34, 35));
+  EXPECT_THAT(ValuesOf(ValueOf(run(0, 2))), ElementsAre(0, 1, 6, 8));
+  EXPECT_FALSE(run(5, 2).ok());
 }
 
 TEST(FreeSizes, ANarrowRangeIsTypicallyRunWhereNothingIsRoundedOff) {
