@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-import whet
 
+import whet
 from tests.cli import peer_session
 from tests.e2e.onnx_text import compile_model, save_model
 
@@ -82,7 +82,7 @@ def test_a_count_of_flags_has_a_closed_range():
         }""",
         **{"limit": np.float32(0), "zero": [0], "one": [1]},
     )
-    assert pair.model.get_outputs()[0].dimensions[0].max == 37
+    assert pair.model.get_outputs()[0].dimensions[0].highest == 37
     for shift in (0, 11, 37):
         pair.agree(x=counting(37) - shift)
 
@@ -237,7 +237,8 @@ def test_float_arithmetic_on_sizes_rounds_as_written():
         for i, (op, _, rounding) in enumerate(steps)
     )
     pair = Pair(
-        f"""(float[n] x) => (float[] out0, float[] out1, float[] out2, float[] out3, float[] back) {{
+        f"""(float[n] x) =>
+            (float[] out0, float[] out1, float[] out2, float[] out3, float[] back) {{
             shape = Shape(x) real = Cast<to = 1>(shape) {nodes}
             part = Div(real, prime) whole = Mul(part, prime) size = Cast<to = 7>(whole)
             back = ConstantOfShape(size)
@@ -315,7 +316,7 @@ def test_a_slice_at_the_turn_of_a_loop_has_one_row():
     assert pair.shapes()[0][1:] == [1, 2]
     for turns in (1, 4):
         pair.agree(x=counting(4, 2), turns=turns, width=[3])
-    pair.fails("end of the slice is 5", x=counting(4, 2), turns=5, width=[3])
+    pair.fails("end of the slice", x=counting(4, 2), turns=5, width=[3])
 
 
 def test_relative_positions_keep_a_simple_length():

@@ -81,7 +81,7 @@ class ElementReader {
     }
     const std::optional<Expr> derived = Derived(read);
     WHET_RETURN_IF_ERROR(failure_);
-    if (!derived) return origin ? NewSymbols(*origin, reading) : NotWhole(read);
+    if (!derived) return origin ? NewSymbols(read, *origin, reading) : NotWhole(read);
     WHET_ASSIGN_OR_RETURN(Extent value, Whole(read, *derived));
     if (reading != Reading::kSize || ProveNonNegative(value, builder_.ranges()) ||
         !builder_.IsComputed(value)) {
@@ -128,7 +128,7 @@ class ElementReader {
     if (bounds.lowest < 0 || (leaves == Leaves::kBounded && bounds.highest > kMaxOpenSize)) {
       return std::nullopt;
     }
-    const absl::StatusOr<Extent> size = NewSymbols(*origin, Reading::kSize);
+    const absl::StatusOr<Extent> size = NewSymbols(read, *origin, Reading::kSize);
     failure_.Update(size.status());
     return size.ok() ? std::optional(Number(read->type, *size)) : std::nullopt;
   }
@@ -153,11 +153,12 @@ class ElementReader {
     return FoldElement(body, definition, builder_.ranges());
   }
 
-  absl::StatusOr<Extent> NewSymbols(const Expr& origin, Reading reading) {
+  absl::StatusOr<Extent> NewSymbols(const Expr& read, const Expr& origin, Reading reading) {
     const Range bounds = ValueBounds(builder_, Cast(Type::kI64, origin));
     WHET_ASSIGN_OR_RETURN(const Tensor tensor, builder_.Capture(builder_.Use(origin->tensor, {})));
     const Expr value = Cast(Type::kI64, Read(tensor, origin->indices));
-    const std::string name = ElementName(origin);
+    const std::string name =
+        ElementName(std::ranges::all_of(origin->indices, &Index::is_constant) ? origin : read);
     const bool is_signed = reading != Reading::kSize && bounds.lowest < 0;
     const auto at_least = [](const Expr& e, double end) {
       return Binary(Op::kMax, e, Like(e, end));

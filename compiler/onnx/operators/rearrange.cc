@@ -66,18 +66,6 @@ std::optional<Quantized> RearrangedIntegers(Node& node, const Tensor& x, const S
   return moved;
 }
 
-bool DividesBySymbol(const Index& index) {
-  for (const Index::Term& term : index.terms()) {
-    for (const AtomRef& atom : term.factors) {
-      if (atom->is_division() && !atom->b.is_constant()) return true;
-      if (atom->has_operands() && (DividesBySymbol(atom->a) || DividesBySymbol(atom->b))) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 absl::Status RearrangedResult(Node& node, const Shape& shape, const Rearrangement& element,
@@ -96,6 +84,18 @@ absl::Status MovedResult(Node& node, const Shape& shape, const IndexMap& source,
     return inside == Inside::kAlways ? Read(x, source(at)) : GuardedRead(node, x, source(at), zero);
   };
   return RearrangedResult(node, shape, element, position);
+}
+
+bool DividesBySymbol(const Index& index) {
+  for (const Index::Term& term : index.terms()) {
+    for (const AtomRef& atom : term.factors) {
+      if (atom->is_division() && !atom->b.is_constant()) return true;
+      if (atom->has_operands() && (DividesBySymbol(atom->a) || DividesBySymbol(atom->b))) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 Expr GuardedRead(const Node& node, const Tensor& x, const Indices& at, const Expr& zero) {

@@ -27,6 +27,9 @@ enum class Inside : uint8_t { kAlways, kByConditions };
 absl::Status MovedResult(Node& node, const Shape& shape, const IndexMap& source,
                          Inside inside = Inside::kAlways, int position = 0);
 
+// Whether the index has a divisor that is not a constant, and so may not be positive.
+bool DividesBySymbol(const Index& index);
+
 // x[at] under a guard for whatever the ranges do not prove: that `x` is not empty, which `at` may
 // need for its divisions, and that `at` is inside it.
 Expr GuardedRead(const Node& node, const Tensor& x, const Indices& at, const Expr& zero);

@@ -1,5 +1,5 @@
 // Concat. The time to compile a kernel grows faster than its number of guards, where those depend
-// on symbols. So many pieces whose lengths are not fixed are joined a few at a time, which costs a
+// on symbols. So many pieces whose shapes are not fixed are joined a few at a time, which costs a
 // copy for each level of the tree.
 #include <algorithm>
 #include <span>
@@ -11,7 +11,8 @@
 namespace whet::importer {
 namespace {
 
-constexpr size_t kMostPiecesInOneStage = 32;
+constexpr size_t kMostRaggedPieces = 32;   // In one stage, if their lengths are not all fixed.
+constexpr size_t kMostRangedPieces = 256;  // If only other extents are not.
 constexpr size_t kPiecesInGroup = 16;
 
 Extent TotalLength(std::span<const Tensor> pieces, int axis) {
@@ -52,9 +53,11 @@ std::vector<Tensor> JoinedInGroups(Node& node, std::span<const Tensor> pieces, i
 }
 
 bool FitsInOneStage(std::span<const Tensor> pieces, int axis) {
-  const auto is_fixed = [&](const Tensor& piece) { return piece.shape[axis].is_constant(); };
-  return pieces.size() <= 1 || std::ranges::all_of(pieces, is_fixed) ||
-         (pieces.size() <= kMostPiecesInOneStage && IsTractable(TotalLength(pieces, axis)));
+  if (pieces.size() <= 1) return true;
+  const Extent length = TotalLength(pieces, axis);
+  if (!length.is_constant()) return pieces.size() <= kMostRaggedPieces && IsTractable(length);
+  return pieces.size() <= kMostRangedPieces ||
+         std::ranges::all_of(pieces[0].shape, &Extent::is_constant);
 }
 
 // The extents on which the inputs must agree, with 0 for `axis`.

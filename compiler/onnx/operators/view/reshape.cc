@@ -5,6 +5,7 @@
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/rearrange.h"
 #include "compiler/onnx/operators/view/view.h"
+#include "compiler/onnx/sizes/demand.h"
 
 namespace whet::importer {
 namespace {
@@ -176,7 +177,7 @@ bool DropsUnnamedAxis(Node& node, int axis) {
   if (!ProveNonNegative(slack, node.ranges())) {
     node.builder().AddCondition(
         {slack,
-         {{extent.ToString(), extent}},
+         {{Shown(node, extent), extent}},
          Cat("must not be 1 for ", Escaped(node.name()),
              ", a Squeeze without axes, whose result would then have another rank")});
   }

@@ -8,6 +8,8 @@
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/rearrange.h"
 #include "compiler/onnx/operators/view/view.h"
+#include "compiler/onnx/sizes/demand.h"
+#include "compiler/onnx/sizes/extents.h"
 
 namespace whet::importer {
 namespace {
@@ -45,8 +47,17 @@ class AxisSlicer {
   bool Holds(const Index& slack) const { return ProveNonNegative(slack, ranges()); }
   bool IsOpen() const { return NumericBounds(extent_, ranges()).open(); }
 
+  // Bounds alone do not show how minima and maxima of one size relate, as where a table is padded
+  // by max(n - 5, 0) and cut from max(5 - n, 0).
+  bool HoldsByCases(const Index& slack) const {
+    return CountParts(slack) > std::ssize(slack.terms()) && IsTractable(slack) &&
+           !DividesBySymbol(slack) && InequalityProver(ranges()).Prove(slack, {});
+  }
+
   Index Between(const Index& lowest, const Index& index, const Index& highest) const {
-    return Least(Greatest(index, lowest, ranges()), highest, ranges());
+    const Index raised = Greatest(index, lowest, ranges());
+    const Index least = Least(raised, highest, ranges());
+    return least != highest && least != raised && HoldsByCases(highest - raised) ? raised : least;
   }
 
   // Where a bound lies, before it is clamped, if it counts from the same end at all sizes.
@@ -65,7 +76,7 @@ class AxisSlicer {
     const bool is_symbol = atom != nullptr && !atom->has_operands();
     if (most >= (is_symbol ? kMaxOpenSize : kMaxTensorElements) || Holds(most - extent_)) return;
     node_.builder().AddCondition({most - extent_,
-                                  {{extent_.ToString(), extent_}},
+                                  {{Shown(node_, extent_), extent_}},
                                   Cat("must be at most ", most, " for ", Escaped(node_.name()))});
   }
 
