@@ -22,7 +22,7 @@ using PerArm = std::array<T, 2>;
 
 bool IsList(const Sequence& sequence) {
   return std::ranges::all_of(
-      sequence, [](const Stretch& stretch) { return stretch.kind == Stretch::Kind::kOne; });
+      sequence, [](const Segment& segment) { return segment.kind == Segment::Kind::kOne; });
 }
 
 // Makes the results of a Branch from what its two arms give.

@@ -9,9 +9,9 @@ namespace {
 std::optional<int> UnevenAxis(const LoopBuilder& loop, const Sequence& added) {
   const Shape first = ElementShape(added[0]);
   for (int axis = 0; axis < std::ssize(first); ++axis) {
-    for (const Stretch& stretch : added) {
-      const bool cut = stretch.kind == Stretch::Kind::kCut && stretch.axis == axis;
-      if (cut || ElementShape(stretch)[axis] != first[axis] || !loop.IsSteady(first[axis])) {
+    for (const Segment& segment : added) {
+      const bool cut = segment.kind == Segment::Kind::kCut && segment.axis == axis;
+      if (cut || ElementShape(segment)[axis] != first[axis] || !loop.IsSteady(first[axis])) {
         return axis;
       }
     }
@@ -27,7 +27,7 @@ absl::Status Collector::Add(Node& node, LoopBuilder& loop, const Sequence& added
   if (const std::optional<int> axis = UnevenAxis(loop, added)) {
     return AddUneven(node, loop, added, *axis);
   }
-  if (added.size() == 1 && added[0].kind == Stretch::Kind::kOne) {
+  if (added.size() == 1 && added[0].kind == Segment::Kind::kOne) {
     WHET_ASSIGN_OR_RETURN(elements_, loop.Stack(added[0].tensor));
     return absl::OkStatus();
   }
@@ -69,7 +69,7 @@ absl::StatusOr<Sequence> Collector::Result(Node& node, const LoopBuilder& loop) 
   }
   WHET_ASSIGN_OR_RETURN(all, MoveAxis(node, all, 0, *axis_));
   const Tensor& sizes = loop.whole(sizes_);
-  return Sequence{{.kind = Stretch::Kind::kCut,
+  return Sequence{{.kind = Segment::Kind::kCut,
                    .tensor = all,
                    .axis = *axis_,
                    .count = sizes.shape[0],

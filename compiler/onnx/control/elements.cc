@@ -11,10 +11,10 @@
 namespace whet::importer {
 namespace {
 
-bool IsOne(const Stretch& stretch) { return stretch.kind == Stretch::Kind::kOne; }
+bool IsOne(const Segment& segment) { return segment.kind == Segment::Kind::kOne; }
 
 absl::Status CheckReadable(const Sequence& sequence) {
-  if (std::ranges::count(sequence, Stretch::Kind::kEarlier, &Stretch::kind) == 0) {
+  if (std::ranges::count(sequence, Segment::Kind::kEarlier, &Segment::kind) == 0) {
     return absl::OkStatus();
   }
   return Irregular("it reads a sequence whose elements change in shape as a loop carries it");
@@ -27,7 +27,7 @@ absl::StatusOr<Tensor> Narrowed(Node& node, const Tensor& tensor, int axis, cons
 }
 
 // Where the piece at `position` of a cut starts.
-absl::StatusOr<Extent> StartOfPiece(Node& node, const Stretch& cut, const Extent& position) {
+absl::StatusOr<Extent> StartOfPiece(Node& node, const Segment& cut, const Extent& position) {
   if (position == 0) return 0;
   if (cut.width) return Least(position * *cut.width, cut.tensor.shape[cut.axis], node.ranges());
   WHET_ASSIGN_OR_RETURN(const Tensor sizes, Local(node, cut.sizes));
@@ -37,7 +37,7 @@ absl::StatusOr<Extent> StartOfPiece(Node& node, const Stretch& cut, const Extent
 }
 
 // The pieces of a cut from `begin` up to `end`, as one tensor.
-absl::StatusOr<Tensor> Pieces(Node& node, const Stretch& cut, const Extent& begin,
+absl::StatusOr<Tensor> Pieces(Node& node, const Segment& cut, const Extent& begin,
                               const Extent& end) {
   if (cut.width && DivideExactly(cut.tensor.shape[cut.axis], *cut.width)) {
     return Narrowed(node, cut.tensor, cut.axis, begin * *cut.width,
@@ -48,12 +48,12 @@ absl::StatusOr<Tensor> Pieces(Node& node, const Stretch& cut, const Extent& begi
   return Narrowed(node, cut.tensor, cut.axis, start, Greatest(stop - start, 0, node.ranges()));
 }
 
-absl::StatusOr<Tensor> ElementOfStretch(Node& node, const Stretch& stretch,
+absl::StatusOr<Tensor> ElementOfSegment(Node& node, const Segment& segment,
                                         const Extent& position) {
-  if (IsOne(stretch)) return stretch.tensor;
-  if (stretch.kind == Stretch::Kind::kCut) return Pieces(node, stretch, position, position + 1);
-  return Moved(node, "element", stretch.tensor, ElementShape(stretch),
-               [&](const Indices& at) { return WithAxis(at, stretch.axis, position); });
+  if (IsOne(segment)) return segment.tensor;
+  if (segment.kind == Segment::Kind::kCut) return Pieces(node, segment, position, position + 1);
+  return Moved(node, "element", segment.tensor, ElementShape(segment),
+               [&](const Indices& at) { return WithAxis(at, segment.axis, position); });
 }
 
 // The one of `values` at `position`, by bisection.
@@ -68,8 +68,8 @@ Expr ChosenValue(std::span<const Expr> values, const Extent& position) {
 absl::StatusOr<Tensor> ChosenElement(Node& node, const Sequence& list, const Extent& position) {
   WHET_ASSIGN_OR_RETURN(const int rank, ElementRank(list));
   std::vector<Tensor> tensors;
-  for (const Stretch& stretch : list) {
-    WHET_ASSIGN_OR_RETURN(tensors.emplace_back(), Local(node, stretch.tensor));
+  for (const Segment& segment : list) {
+    WHET_ASSIGN_OR_RETURN(tensors.emplace_back(), Local(node, segment.tensor));
   }
   Shape shape = tensors[0].shape;
   for (int axis = 0; axis < rank; ++axis) {
@@ -90,65 +90,65 @@ absl::StatusOr<Tensor> ChosenElement(Node& node, const Sequence& list, const Ext
 }
 
 // REQUIRES: it is not a single tensor, and 0 <= begin <= end <= its count.
-absl::StatusOr<Stretch> PartOfStretch(Node& node, Stretch stretch, const Extent& begin,
+absl::StatusOr<Segment> PartOfSegment(Node& node, Segment segment, const Extent& begin,
                                       const Extent& end) {
   const Extent count = Greatest(end - begin, 0, node.ranges());
-  if (stretch.kind == Stretch::Kind::kCut) {
-    WHET_ASSIGN_OR_RETURN(stretch.tensor, Pieces(node, stretch, begin, end));
-    WHET_ASSIGN_OR_RETURN(stretch.sizes, Narrowed(node, stretch.sizes, 0, begin, count));
+  if (segment.kind == Segment::Kind::kCut) {
+    WHET_ASSIGN_OR_RETURN(segment.tensor, Pieces(node, segment, begin, end));
+    WHET_ASSIGN_OR_RETURN(segment.sizes, Narrowed(node, segment.sizes, 0, begin, count));
   } else {
-    WHET_ASSIGN_OR_RETURN(stretch.tensor,
-                          Narrowed(node, stretch.tensor, stretch.axis, begin, count));
+    WHET_ASSIGN_OR_RETURN(segment.tensor,
+                          Narrowed(node, segment.tensor, segment.axis, begin, count));
   }
-  stretch.count = count;
-  return stretch;
+  segment.count = count;
+  return segment;
 }
 
-absl::StatusOr<Tensor> StackStretch(Node& node, const Stretch& stretch, int axis) {
-  const Tensor& tensor = stretch.tensor;
-  if (stretch.kind == Stretch::Kind::kStacked) return MoveAxis(node, tensor, stretch.axis, axis);
-  if (IsOne(stretch)) {
+absl::StatusOr<Tensor> StackSegment(Node& node, const Segment& segment, int axis) {
+  const Tensor& tensor = segment.tensor;
+  if (segment.kind == Segment::Kind::kStacked) return MoveAxis(node, tensor, segment.axis, axis);
+  if (IsOne(segment)) {
     return Moved(node, "stacked", tensor, WithAxis(tensor.shape, axis, 1),
                  [&](const Indices& at) { return WithoutAxis(at, axis); });
   }
-  Extent width = stretch.width.value_or(0);
-  if (!stretch.width || !DivideExactly(tensor.shape[stretch.axis], width)) {
-    WHET_ASSIGN_OR_RETURN(width, CommonSize(node, stretch.sizes));
+  Extent width = segment.width.value_or(0);
+  if (!segment.width || !DivideExactly(tensor.shape[segment.axis], width)) {
+    WHET_ASSIGN_OR_RETURN(width, CommonSize(node, segment.sizes));
   }
-  const Shape shape = WithAxis(Replace(tensor.shape, stretch.axis, width), axis, stretch.count);
+  const Shape shape = WithAxis(Replace(tensor.shape, segment.axis, width), axis, segment.count);
   return Moved(node, "stacked", tensor, shape, [&](const Indices& at) {
     const Indices inside = WithoutAxis(at, axis);
-    return Replace(inside, stretch.axis, at[axis] * width + inside[stretch.axis]);
+    return Replace(inside, segment.axis, at[axis] * width + inside[segment.axis]);
   });
 }
 
-absl::StatusOr<Tensor> JoinStretch(Node& node, const Stretch& stretch, int axis) {
-  if (IsOne(stretch) || (stretch.kind == Stretch::Kind::kCut && stretch.axis == axis)) {
-    return stretch.tensor;
+absl::StatusOr<Tensor> JoinSegment(Node& node, const Segment& segment, int axis) {
+  if (IsOne(segment) || (segment.kind == Segment::Kind::kCut && segment.axis == axis)) {
+    return segment.tensor;
   }
-  WHET_ASSIGN_OR_RETURN(const Tensor stack, StackStretch(node, stretch, axis));
+  WHET_ASSIGN_OR_RETURN(const Tensor stack, StackSegment(node, segment, axis));
   const Extent width = stack.shape[axis + 1];
   const Extent divisor = Greatest(width, 1, node.ranges());
-  const Shape shape = Replace(WithoutAxis(stack.shape, axis), axis, stretch.count * width);
+  const Shape shape = Replace(WithoutAxis(stack.shape, axis), axis, segment.count * width);
   return Moved(node, "joined", stack, shape, [&](const Indices& at) {
     return WithAxis(Replace(at, axis, FloorMod(at[axis], divisor)), axis,
                     FloorDiv(at[axis], divisor));
   });
 }
 
-absl::StatusOr<Tensor> ExtentsOfStretch(Node& node, const Stretch& stretch, int axis) {
-  if (stretch.kind == Stretch::Kind::kCut && stretch.axis == axis) return stretch.sizes;
-  return NewStage(node, "sizes", Type::kI64, {stretch.count},
-                  [&](const Indices&) { return Number(Type::kI64, ElementShape(stretch)[axis]); });
+absl::StatusOr<Tensor> ExtentsOfSegment(Node& node, const Segment& segment, int axis) {
+  if (segment.kind == Segment::Kind::kCut && segment.axis == axis) return segment.sizes;
+  return NewStage(node, "sizes", Type::kI64, {segment.count},
+                  [&](const Indices&) { return Number(Type::kI64, ElementShape(segment)[axis]); });
 }
 
-// What `part` gives for each stretch and `axis`, end to end along `along`.
-absl::StatusOr<Tensor> ConcatStretches(Node& node, const Sequence& sequence, int axis, int along,
-                                       absl::StatusOr<Tensor> (*part)(Node&, const Stretch&, int)) {
+// What `part` gives for each segment and `axis`, end to end along `along`.
+absl::StatusOr<Tensor> ConcatSegments(Node& node, const Sequence& sequence, int axis, int along,
+                                      absl::StatusOr<Tensor> (*part)(Node&, const Segment&, int)) {
   WHET_RETURN_IF_ERROR(ElementRank(sequence).status());
   Inputs parts;
-  for (const Stretch& stretch : sequence) {
-    WHET_ASSIGN_OR_RETURN(parts.emplace_back(), part(node, stretch, axis));
+  for (const Segment& segment : sequence) {
+    WHET_ASSIGN_OR_RETURN(parts.emplace_back(), part(node, segment, axis));
   }
   if (const std::optional<Tensor>& only = parts[0]; only && parts.size() == 1) return *only;
   return Apply(node, "Concat", parts, {{"axis", int64_t{along}}});
@@ -156,25 +156,25 @@ absl::StatusOr<Tensor> ConcatStretches(Node& node, const Sequence& sequence, int
 
 }  // namespace
 
-Stretch SlicesOf(const Tensor& tensor, int axis) {
+Segment SlicesOf(const Tensor& tensor, int axis) {
   return {
-      .kind = Stretch::Kind::kStacked, .tensor = tensor, .axis = axis, .count = tensor.shape[axis]};
+      .kind = Segment::Kind::kStacked, .tensor = tensor, .axis = axis, .count = tensor.shape[axis]};
 }
 
-Shape ElementShape(const Stretch& stretch) {
-  const Shape& shape = stretch.tensor.shape;
-  return stretch.kind == Stretch::Kind::kStacked ? WithoutAxis(shape, stretch.axis) : shape;
+Shape ElementShape(const Segment& segment) {
+  const Shape& shape = segment.tensor.shape;
+  return segment.kind == Segment::Kind::kStacked ? WithoutAxis(shape, segment.axis) : shape;
 }
 
 absl::StatusOr<int> ElementRank(const Sequence& sequence) {
   WHET_RETURN_IF_ERROR(CheckReadable(sequence));
   if (sequence.empty()) return BadInput("the sequence is empty");
   const size_t rank = ElementShape(sequence[0]).size();
-  for (const Stretch& stretch : sequence) {
-    if (stretch.tensor.type != sequence[0].tensor.type) {
+  for (const Segment& segment : sequence) {
+    if (segment.tensor.type != sequence[0].tensor.type) {
       return BadInput("the elements of the sequence differ in type");
     }
-    if (ElementShape(stretch).size() != rank) {
+    if (ElementShape(segment).size() != rank) {
       return Irregular("the elements of the sequence differ in rank");
     }
   }
@@ -184,7 +184,7 @@ absl::StatusOr<int> ElementRank(const Sequence& sequence) {
 absl::StatusOr<Extent> LengthOf(const Sequence& sequence) {
   WHET_RETURN_IF_ERROR(CheckReadable(sequence));
   Extent length;
-  for (const Stretch& stretch : sequence) length = length + stretch.count;
+  for (const Segment& segment : sequence) length = length + segment.count;
   return length;
 }
 
@@ -195,13 +195,13 @@ absl::StatusOr<Tensor> ElementOf(Node& node, const Sequence& sequence, const Ext
     const Extent after = inside - sequence[i].count;
     if ((i == 0 || ProveNonNegative(inside, node.ranges())) &&
         (i + 1 == sequence.size() || ProveNonNegative(-1 - after, node.ranges()))) {
-      return ElementOfStretch(node, sequence[i], inside);
+      return ElementOfSegment(node, sequence[i], inside);
     }
     inside = after;
   }
   if (std::ranges::all_of(sequence, IsOne)) return ChosenElement(node, sequence, position);
   WHET_ASSIGN_OR_RETURN(const Tensor stack, StackElements(node, sequence, 0));
-  return ElementOfStretch(node, SlicesOf(stack, 0), position);
+  return ElementOfSegment(node, SlicesOf(stack, 0), position);
 }
 
 absl::StatusOr<Sequence> Subsequence(Node& node, const Sequence& sequence, const Extent& begin,
@@ -210,34 +210,34 @@ absl::StatusOr<Sequence> Subsequence(Node& node, const Sequence& sequence, const
   const SymbolRanges& ranges = node.ranges();
   Sequence kept;
   Extent offset;
-  for (const Stretch& stretch : sequence) {
-    const Extent from = Least(Greatest(begin - offset, 0, ranges), stretch.count, ranges);
-    const Extent to = Least(Greatest(end - offset, 0, ranges), stretch.count, ranges);
-    offset = offset + stretch.count;
+  for (const Segment& segment : sequence) {
+    const Extent from = Least(Greatest(begin - offset, 0, ranges), segment.count, ranges);
+    const Extent to = Least(Greatest(end - offset, 0, ranges), segment.count, ranges);
+    offset = offset + segment.count;
     if (ProveNonNegative(from - to, ranges)) continue;
-    if (from == 0 && to == stretch.count) {
-      kept.push_back(stretch);
-    } else if (IsOne(stretch)) {
+    if (from == 0 && to == segment.count) {
+      kept.push_back(segment);
+    } else if (IsOne(segment)) {
       const absl::StatusOr<Tensor> stack = StackElements(node, sequence, 0);
       if (!stack.ok()) return Irregular(stack.status().message());
       return Subsequence(node, {SlicesOf(*stack, 0)}, begin, end);
     } else {
-      WHET_ASSIGN_OR_RETURN(kept.emplace_back(), PartOfStretch(node, stretch, from, to));
+      WHET_ASSIGN_OR_RETURN(kept.emplace_back(), PartOfSegment(node, segment, from, to));
     }
   }
   return kept;
 }
 
 absl::StatusOr<Tensor> StackElements(Node& node, const Sequence& sequence, int axis) {
-  return ConcatStretches(node, sequence, axis, axis, StackStretch);
+  return ConcatSegments(node, sequence, axis, axis, StackSegment);
 }
 
 absl::StatusOr<Tensor> JoinElements(Node& node, const Sequence& sequence, int axis) {
-  return ConcatStretches(node, sequence, axis, axis, JoinStretch);
+  return ConcatSegments(node, sequence, axis, axis, JoinSegment);
 }
 
 absl::StatusOr<Tensor> ExtentsOfElements(Node& node, const Sequence& sequence, int axis) {
-  return ConcatStretches(node, sequence, axis, 0, ExtentsOfStretch);
+  return ConcatSegments(node, sequence, axis, 0, ExtentsOfSegment);
 }
 
 absl::StatusOr<Extent> CommonSize(Node& node, const Tensor& sizes) {

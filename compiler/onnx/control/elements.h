@@ -10,13 +10,13 @@
 
 namespace whet::importer {
 
-inline constexpr int kMaxStretches = 1024;  // In one sequence.
+inline constexpr int kMaxSegments = 1024;  // In one sequence.
 
 // The slices of `tensor` along `axis`.
-Stretch SlicesOf(const Tensor& tensor, int axis);
+Segment SlicesOf(const Tensor& tensor, int axis);
 
 // The shape of each element. For a cut, the extent on its axis is that of all of them together.
-Shape ElementShape(const Stretch& stretch);
+Shape ElementShape(const Segment& segment);
 
 // Fails if there are no elements to tell, or if they differ in rank.
 absl::StatusOr<int> ElementRank(const Sequence& sequence);

@@ -173,8 +173,8 @@ class LoopImporter {
     return plan_.reads_sequences ? Carriage::kStacked : Carriage::kAppended;
   }
 
-  Stretch Earlier(size_t position) const {
-    return {.kind = Stretch::Kind::kEarlier, .tensor = {node_.PartName(Cat("earlier", position))}};
+  Segment Earlier(size_t position) const {
+    return {.kind = Segment::Kind::kEarlier, .tensor = {node_.PartName(Cat("earlier", position))}};
   }
 
   // The tensors that the loop carries for these values.

@@ -13,8 +13,8 @@ namespace whet::importer {
 namespace {
 
 absl::StatusOr<Values> SequenceResult(Sequence sequence) {
-  if (sequence.size() <= kMaxStretches) return Values{std::move(sequence)};
-  return Refusal("a sequence may be made of at most ", kMaxStretches, " tensors");
+  if (sequence.size() <= kMaxSegments) return Values{std::move(sequence)};
+  return Refusal("a sequence may be made of at most ", kMaxSegments, " tensors");
 }
 
 // The input at `position`, which is of integers, as the node's own.
@@ -130,7 +130,7 @@ absl::StatusOr<Sequence> SplitByWidth(Node& node, const Tensor& x, int axis, Ext
                         NewStage(node, "sizes", Type::kI64, {count}, [&](const Indices& at) {
                           return Number(Type::kI64, Min(width, extent - at[0] * width));
                         }));
-  return Sequence{{Stretch::Kind::kCut, x, axis, count, sizes, width}};
+  return Sequence{{Segment::Kind::kCut, x, axis, count, sizes, width}};
 }
 
 absl::StatusOr<Sequence> SplitBySizes(Node& node, const Tensor& x, int axis, const Tensor& given) {
@@ -147,7 +147,7 @@ absl::StatusOr<Sequence> SplitBySizes(Node& node, const Tensor& x, int axis, con
                         NewStage(node, "sizes", Type::kI64, given.shape,
                                  [&](const Indices& at) { return Read(given, at); }));
   const int64_t count = sizes.shape[0].AsConstant().value_or(0);
-  if (count > 0 && count <= kMaxStretches) {
+  if (count > 0 && count <= kMaxSegments) {
     WHET_ASSIGN_OR_RETURN(const std::vector<Tensor> pieces,
                           ApplyForOutputs(node, "Split", static_cast<int>(count), {x, sizes},
                                           {{"axis", int64_t{axis}}}));
@@ -165,7 +165,7 @@ absl::StatusOr<Sequence> SplitBySizes(Node& node, const Tensor& x, int axis, con
   });
   WHET_ASSIGN_OR_RETURN(const Extent total, SizeOf(node, "total", sum));
   WHET_RETURN_IF_ERROR(Agree(node, total, extent, "the sum of the sizes").status());
-  return Sequence{{Stretch::Kind::kCut, x, axis, sizes.shape[0], sizes}};
+  return Sequence{{Segment::Kind::kCut, x, axis, sizes.shape[0], sizes}};
 }
 
 absl::StatusOr<Sequence> SplitAsAsked(const ControlNode& control, const Tensor& x, int axis) {

@@ -14,7 +14,7 @@
 namespace whet::importer {
 
 // Neighbouring elements of a sequence that one tensor holds.
-struct Stretch {
+struct Segment {
   enum class Kind : uint8_t {
     kOne,      // The tensor itself.
     kStacked,  // Its slices along `axis`, without that axis.
@@ -30,9 +30,9 @@ struct Stretch {
   Extent count = 1;
   Tensor sizes;                 // i64[count].
   std::optional<Extent> width;  // Set if that is the size of every piece but the last.
-  friend bool operator==(const Stretch&, const Stretch&) = default;
+  friend bool operator==(const Segment&, const Segment&) = default;
 };
-using Sequence = std::vector<Stretch>;
+using Sequence = std::vector<Segment>;
 
 // std::monostate is an empty optional, or an input that is left out. An optional that has an
 // element is that element.
