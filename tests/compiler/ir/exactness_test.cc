@@ -92,5 +92,21 @@ TEST(Exactness, OfAQuantisedNetworkOnlyTheEndsCount) {
             "dfffffrr");
 }
 
+TEST(Exactness, FollowsSourcesForwardsAndBackwardsAroundALoop) {
+  const std::string text = R"(
+    input X: f32[4]
+    input Current: f32[4] from Start, Next
+    input Last: f32[4] from Other
+    let Early[i]: f32[4] = X[i] / 41
+    output Start[i]: f32[4] = Early[i] + 1
+    output Other[i]: f32[4] = floor(Current[i])
+    let Late[i]: f32[4] = X[i] / 41
+    output Next[i]: f32[4] = Late[i] + 1
+    let Free[i]: f32[4] = X[i] / 41
+    output Y[i]: f32[4] = Last[i] + Free[i])";
+  EXPECT_EQ(ExactnessLetters(text), "dddddfr");
+  EXPECT_EQ(ExactnessLetters(ToString(ValueOf(ParseProgram(text)))), "dddddfr");
+}
+
 }  // namespace
 }  // namespace whet
