@@ -105,6 +105,7 @@ void Builder::LimitValues(const Tensor& tensor, Operand::Values values) {
 
 absl::StatusOr<Model> Builder::Finish(const std::vector<Tensor>& outputs) {
   Model model;
+  node_.clear();
   absl::flat_hash_set<std::string> listed;
   for (Tensor output : outputs) {
     if (Producer(output) == nullptr || listed.contains(output.name)) {

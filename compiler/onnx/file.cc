@@ -410,8 +410,11 @@ absl::StatusOr<Type> ElementType(int64_t code) {
 
 std::string Escaped(std::string_view name) {
   constexpr size_t kLongest = 200;
-  return Cat(absl::Utf8SafeCHexEscape(std::string(name.substr(0, kLongest))),
-             name.size() > kLongest ? "..." : "");
+  size_t end = std::min(name.size(), kLongest);
+  // The later bytes of a UTF-8 character begin with the bits 10.
+  while (end > 0 && end < name.size() && (name[end] & 0xc0) == 0x80) --end;
+  return Cat(absl::Utf8SafeCHexEscape(std::string(name.substr(0, end))),
+             end < name.size() ? "..." : "");
 }
 
 }  // namespace whet::importer
