@@ -107,11 +107,12 @@ class FlowLowering {
     return absl::OkStatus();
   }
 
-  // `copy` gives the offsets and the sizes.
+  // `copy` gives the offsets and the sizes. Even one of no bytes is a step, since it begins the
+  // lifetime of `to`: a carried value that starts empty must outlive each turn.
   absl::Status EmitCopy(const Tensor& to, const Tensor& from, Routine::Copy copy) {
     WHET_ASSIGN_OR_RETURN(copy.to, BufferOf(to));
     WHET_ASSIGN_OR_RETURN(copy.from, BufferOf(from));
-    if (copy.bytes != 0) Emit(std::move(copy));
+    Emit(std::move(copy));
     return absl::OkStatus();
   }
 
