@@ -335,6 +335,16 @@ def test_half_powers_are_those_of_the_c_library_at_zeros_and_infinities():
     assert_array_equal(got["y_inverse"], [INF, INF, 0, 0, NAN, 0.5])
 
 
+def test_the_half_power_of_a_variance_is_compiled_as_its_square_root():
+    def program(root):
+        nodes = f"s = Pow(x, two) m = ReduceMean(s) v = Add(m, epsilon) y = {root}"
+        weights = {"two": f32(2), "epsilon": f32(1e-5), "half": f32(0.5)}
+        whet("compile", save(nodes, {"x": f32([1, 2])}, weights), "-o", "m.so", "--dump", root[:3])
+        return max(Path(root[:3], "passes").iterdir()).read_text()
+
+    assert program("Pow(v, half)") == program("Sqrt(v)")
+
+
 def test_norms_neither_overflow_nor_vanish_on_the_way():
     sizes = 10.0 ** np.arange(-35, 38)[:, None]
     x = f32(np.random.default_rng(0).uniform(-1, 1, (1, len(sizes), 7)) * sizes)
