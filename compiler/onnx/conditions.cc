@@ -2,8 +2,10 @@
 #include "compiler/onnx/conditions.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "compiler/onnx/operators/rearrange.h"
 #include "compiler/onnx/sizes/demand.h"
@@ -16,14 +18,24 @@ namespace {
 absl::Status DemandRelation(Node& node, const Extent& slack, const Extent& extent,
                             std::string_view relation, const Extent& other, std::string_view what) {
   if (ProveNonNegative(slack, node.ranges())) return absl::OkStatus();
-  const std::string wanted = Cat(relation, " ", Shown(node, other));
-  const bool plain = IsPlain(node, extent) && other.is_constant();
-  return Demand(node, slack, plain ? Cat("must be ", wanted) : Cat("must make ", what, " ", wanted),
-                Cat(what, " must be ", wanted, ", and is ", Shown(node, extent)));
+  return DemandOf(node, slack, extent, what, Cat(relation, " ", Shown(node, other)));
+}
+
+// The c for which `cut` is min(whole, c), if there is one.
+std::optional<Extent> LimitOf(const Extent& cut, const Extent& whole) {
+  const Atom* atom = cut.AsAtom();
+  if (atom == nullptr || atom->kind != Atom::Kind::kMin) return std::nullopt;
+  if (atom->a == whole) return atom->b;
+  return atom->b == whole ? std::optional(atom->a) : std::nullopt;
 }
 
 std::string RequirementOfEquality(const Node& node, const Extent& a, const Extent& b,
                                   std::string_view what) {
+  for (const auto& [cut, whole] : {std::pair(a, b), std::pair(b, a)}) {
+    if (const std::optional<Extent> limit = LimitOf(cut, whole)) {
+      return Cat("must keep ", Shown(node, whole), " at most ", Shown(node, *limit));
+    }
+  }
   const Extent& fixed = a.is_constant() ? a : b;
   const std::string number = fixed.is_constant() ? Cat(" ", fixed.ToString()) : "";
   if (!IsPlain(node, a) || !IsPlain(node, b)) return Cat("must make ", what, " match", number);

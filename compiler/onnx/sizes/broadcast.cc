@@ -33,10 +33,7 @@ absl::Status DemandOneOr(Node& node, const Extent& extent, const Extent& target,
   const SymbolRanges& ranges = node.ranges();
   const Extent slack =
       Greatest(SlackOfEquality(extent, 1, ranges), SlackOfEquality(extent, target, ranges), ranges);
-  const std::string sizes = target == 1 ? "1" : Cat("1 or ", Shown(node, target));
-  const bool plain = IsPlain(node, extent) && target.is_constant();
-  return Demand(node, slack, plain ? Cat("must be ", sizes) : Cat("must make ", what, " ", sizes),
-                Cat(what, " must be ", sizes, ", and is ", Shown(node, extent)));
+  return DemandOf(node, slack, extent, what, target == 1 ? "1" : Cat("1 or ", Shown(node, target)));
 }
 
 // The result does not say which of the two is stretched, so one condition covers both.

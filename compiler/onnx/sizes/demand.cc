@@ -34,6 +34,15 @@ absl::Status Demand(Node& node, const Extent& slack, const std::string& requirem
   return absl::OkStatus();
 }
 
+absl::Status DemandOf(Node& node, const Extent& slack, const Extent& extent, std::string_view what,
+                      const std::string& wanted) {
+  const std::optional<std::string> name = RulesOf(node).NameOf(node.builder(), extent);
+  const bool alone = SymbolsIn(WithoutDefinitions(slack, node.builder().dimensions())).size() == 1;
+  const std::string verb = name && alone ? "be" : Cat("make ", name.value_or(std::string(what)));
+  return Demand(node, slack, Cat("must ", verb, " ", wanted),
+                Cat(what, " must be ", wanted, ", and is ", Shown(node, extent)));
+}
+
 bool IsPlain(const Node& node, const Extent& extent) {
   return extent.is_constant() || RulesOf(node).NameOf(node.builder(), extent).has_value();
 }

@@ -19,12 +19,13 @@ constexpr int64_t kUsualImageSide = 384;
 constexpr int64_t kUsualVolumeSide = 64;
 constexpr int64_t kUsualFrames = 512;
 constexpr int64_t kUsualSamples = 16000;
+constexpr int64_t kUsualSamplesOfChunk = 512;
 
 // What the program does along each dimension of its inputs.
 class Roles {
  public:
   Roles(const Model& model, const Substitution& ties)
-      : dimensions_(model.dimensions), inputs_(model.Inputs()) {
+      : dimensions_(model.dimensions), inputs_(model.Inputs()), outputs_(model.Outputs()) {
     for (const Stage& stage : model.program.stages) {
       Visit(stage.body, [&](const Expr& node) { Note(stage, *node); });
     }
@@ -97,7 +98,22 @@ class Roles {
     }
   }
 
-  static int64_t SizeOfSignal(const Tensor& input) {
+  // Whether another input comes back as an output, as the state of a model that is fed in chunks
+  // does.
+  bool HasStateBeside(const Tensor& signal) const {
+    const auto comes_back = [&](const Operand& input) {
+      return std::ranges::any_of(outputs_, [&](const Tensor& output) {
+        return output.type == input.tensor.type &&
+               std::ranges::equal(output.shape, input.tensor.shape, {}, &Index::AsConstant,
+                                  &Index::AsConstant);
+      });
+    };
+    return std::ranges::any_of(inputs_, [&](const Operand& input) {
+      return input.tensor.name != signal.name && Rank(input.tensor) > 1 && comes_back(input);
+    });
+  }
+
+  int64_t SizeOfSignal(const Tensor& input) const {
     if (Rank(input) >= 5) return kUsualVolumeSide;
     const Shape inner = Part(input.shape, Rank(input) > 1 ? 1 : 0);
     if (Rank(input) == 4 || std::ranges::count(inner, false, &Index::is_constant) > 1) {
@@ -105,11 +121,13 @@ class Roles {
     }
     const bool has_features = std::ranges::any_of(
         inner, [](const Extent& extent) { return extent.AsConstant().value_or(0) > 2; });
-    return has_features ? kUsualFrames : kUsualSamples;
+    if (has_features) return kUsualFrames;
+    return HasStateBeside(input) ? kUsualSamplesOfChunk : kUsualSamples;
   }
 
   const Dimensions& dimensions_;
   std::vector<Operand> inputs_;
+  std::vector<Tensor> outputs_;
   std::set<std::string> mixed_;     // Reduced or looped over.
   std::set<std::string> windowed_;  // A window slides along them.
   std::set<std::string> batches_;

@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "compiler/ir/reference/evaluate.h"
+#include "compiler/ir/reference/evaluate_model.h"
 #include "compiler/onnx/file.h"
 #include "tests/compiler/onnx/in_memory.h"
 #include "tests/status_matchers.h"
@@ -206,20 +206,7 @@ absl::StatusOr<Model> OnnxModel::Import(const ModelOptions& options) const {
 Array OnnxModel::Run() const { return ValueOf(RunModel(ValueOf(Import()), fed_))[0]; }
 
 absl::StatusOr<std::vector<Array>> RunModel(const Model& model, const Arrays& inputs) {
-  Arrays operands = model.weights;
-  Sizes sizes;
-  for (const auto& [name, array] : inputs) {
-    operands.emplace(name, array);
-    const Shape& shape = model.program.FindOperand(name)->tensor.shape;
-    for (size_t i = 0; i < shape.size(); ++i) {
-      if (const Atom* symbol = shape[i].AsAtom()) sizes[symbol->name] = array.shape()[i];
-    }
-  }
-  WHET_ASSIGN_OR_RETURN(const Arrays results, Evaluate(model.program, operands, sizes));
-  std::vector<Array> outputs;
-  outputs.reserve(results.size());
-  for (const std::string& name : model.program.outputs) outputs.push_back(results.at(name));
-  return outputs;
+  return EvaluateModel(model, inputs);
 }
 
 absl::StatusOr<OnnxCase> ReadOnnxCase(const std::filesystem::path& folder) {

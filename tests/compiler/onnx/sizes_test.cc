@@ -1,6 +1,5 @@
 // Free dimensions: which sizes a model allows, what it says of the others, and what its program
 // keeps of that.
-#include "compiler/ir/reference/evaluate_model.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/onnx/sizes/size_set.h"
 #include "tests/compiler/onnx/onnx_model.h"
@@ -29,7 +28,7 @@ Names ConditionsOf(const Model& model) {
 std::string StagesOf(const Model& model) { return ToString({.stages = model.program.stages}); }
 
 absl::StatusOr<Array> FirstOutput(const Model& model, const Arrays& inputs) {
-  WHET_ASSIGN_OR_RETURN(const std::vector<Array> outputs, EvaluateModel(model, inputs));
+  WHET_ASSIGN_OR_RETURN(const std::vector<Array> outputs, RunModel(model, inputs));
   return outputs[0];
 }
 
@@ -299,7 +298,8 @@ TEST(FreeSizes, OneConditionOnASumSettlesThoseThatFollowFromIt) {
                   .Node("Add", {"scores", "mask"}, {"y"})
                   .Output("y")
                   .Import());
-  EXPECT_EQ(model.conditions.size(), 1);
+  EXPECT_THAT(ConditionsOf(model),
+              ElementsAre("past and seq must keep past + seq at most 6 for make_y"));
   EXPECT_EQ(Bracketed(model.Outputs()[0].shape), "[seq, past + seq]");
   const auto run = [&](int64_t past, int64_t seq) {
     return FirstOutput(model, {{"old", Counting({past})}, {"new", Counting({seq})}});
@@ -320,6 +320,18 @@ TEST(FreeSizes, ANarrowRangeIsTypicallyRunWhereNothingIsRoundedOff) {
                                   .Import());
   EXPECT_EQ(model.dimensions.at("length").range, (Range{48, 63}));
   EXPECT_THAT(model.dimensions.at("length").typical, ElementsAre(48));
+}
+
+TEST(FreeSizes, AudioComesInChunksWhereThereIsAState) {
+  const Model model = ValueOf(OnnxModel()
+                                  .Input("x", Type::kF32, {1, 1, "samples"})
+                                  .Input("state", Type::kF32, {"batch", 7})
+                                  .Node("MaxPool", {"x"}, {"y"}, {{"kernel_shape", Ints{9}}})
+                                  .Node("Tanh", {"state"}, {"next"})
+                                  .Output("y")
+                                  .Output("next")
+                                  .Import());
+  EXPECT_THAT(model.dimensions.at("samples").typical, ElementsAre(512));
 }
 
 TEST(FreeSizes, TypicalSizesFollowFromWhatIsDoneAlongADimension) {
