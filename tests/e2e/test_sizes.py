@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-import whet as runtime
 
+import whet as runtime
 from tests.cli import Arrays, attempt, peer_session, relative_error, run_peer, whet
 from tests.e2e.onnx_text import compile_model, save_model
 
@@ -26,7 +26,7 @@ def agreeing(model: Path, cases: Iterable[Arrays], *flags: str) -> int:
     for inputs in cases:
         try:
             want = run_peer(theirs, inputs)
-        except Exception:  # noqa: BLE001 - Its errors have no common base.
+        except Exception:  # Its errors have no common base.
             with pytest.raises(runtime.InvalidArgument, match="but must"):
                 ours.run(None, inputs)
             continue
@@ -64,7 +64,9 @@ def test_a_pyramid_takes_the_sizes_that_its_skip_connection_fits(pyramid):
 def test_a_range_in_steps(pyramid):
     model = runtime.load(compile_model(pyramid, "--dim=height=8..56:16@24", "--dim=width=8..:8"))
     assert model.run(None, {"x": noise(1, 3, 40, 800)})[0].shape == (1, 2, 20, 400)
-    with pytest.raises(runtime.InvalidArgument, match="height is 32, but must be 8 more than a mul"):
+    with pytest.raises(
+        runtime.InvalidArgument, match="height is 32, but must be 8 more than a mul"
+    ):
         model.run(None, {"x": noise(1, 3, 32, 8)})
     with pytest.raises(runtime.InvalidArgument, match="72"):
         model.run(None, {"x": noise(1, 3, 72, 8)})
