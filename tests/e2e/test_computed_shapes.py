@@ -347,3 +347,18 @@ def test_a_concat_of_many_free_pieces(lengths):
     for seed in range(3):
         sizes = np.random.default_rng(seed).integers(0, 5, lengths)
         pair.agree(**{name: counting(2, sizes[i % lengths]) + i for i, name in enumerate(names)})
+
+
+def test_the_phase_of_a_steady_signal_is_a_number():
+    pair = Pair(
+        """(float[1, n, 1] x) => (float[] phase) {
+            spectrum = STFT(x, hop, "", length)
+            real = Gather<axis = 3>(spectrum, zero)
+            imaginary = Gather<axis = 3>(spectrum, one)
+            slope = Div(imaginary, real)
+            phases = Atan(slope)
+            phase = Gather<axis = 2>(phases, last)
+        }""",
+        **{"hop": 5, "length": 20, "zero": 0, "one": 1, "last": -1},
+    )
+    assert np.isfinite(pair.run(x=np.full((1, 45, 1), 0.25, np.float32))).all()
