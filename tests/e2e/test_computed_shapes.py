@@ -106,6 +106,13 @@ def test_slices_by_values_of_either_sign():
     pair.fails("step", x=counting(2, 7), a=[0], b=[5], s=[0])
 
 
+def test_a_long_chain_of_computed_slices():
+    links = " ".join(f"t{i + 1} = Slice(t{i}, a, b)" for i in range(12))
+    pair = Pair(f"(float[n] t0, int64[1] a, int64[1] b) => (float[] t12) {{ {links} }}")
+    for a, b in ((1, -2), (-30, END), (0, 5), (9, -9)):
+        pair.agree(t0=counting(50), a=[a], b=[b])
+
+
 def test_slices_by_free_sizes():
     pair = Pair(
         """(float[n] x, float[m] other) =>

@@ -9,12 +9,14 @@
 #include "compiler/onnx/computed/value_bounds.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/fold.h"
+#include "compiler/onnx/sizes/extents.h"
 #include "proto/status.h"
 
 namespace whet::importer {
 namespace {
 
 constexpr int kMostDerivedReads = 512;  // For one element. It also limits the depth.
+constexpr int kMostNestedParts = 64;
 // A closed range has its memory set aside, so a bound that is only a safeguard counts as none.
 constexpr int64_t kLargestClosedBound = 1 << 16;
 // Nothing says how large a computed size will be. This is about the number of frames in a spoken
@@ -221,6 +223,23 @@ int64_t TypicalValueOf(const Builder& builder, const Extent& formula) {
   return formula.Evaluate(sizes);
 }
 
+// Messages and descriptions write a definition out in full, and a chain of definitions that each
+// use the last one twice doubles with every link. So a long one is a size that a stage computes.
+Extent AddSymbolWithValue(Builder& builder, const std::string& name, const Extent& formula,
+                          Dimension dimension) {
+  const Extent full = WithoutDefinitions(formula, builder.dimensions());
+  if (CountParts(full) - std::ssize(full.terms()) <= kMostNestedParts) {
+    dimension.definition = formula;
+    return builder.AddSymbol(name, std::move(dimension));
+  }
+  const absl::StatusOr<Tensor> value = builder.AddStage(
+      name, Type::kI64, {}, [&](const Indices&) { return Number(Type::kI64, formula); });
+  WHET_CHECK(value.ok(), "a scalar breaks no limit");
+  const absl::StatusOr<Extent> symbol = builder.SizeFrom(*value, name, std::move(dimension));
+  WHET_CHECK(symbol.ok(), "a scalar breaks no limit");
+  return *symbol;
+}
+
 }  // namespace
 
 absl::StatusOr<Shape> ElementsAsExtents(Builder& builder, const Tensor& tensor, Reading reading) {
@@ -276,11 +295,10 @@ Extent SymbolFor(Builder& builder, const std::string& name, const Extent& formul
   range.lowest = std::clamp<int64_t>(range.lowest, 0, range.highest);
   // Nothing can be tuned at a size of 0.
   const int64_t typical = TypicalValueOf(builder, formula);
-  const Extent symbol =
-      builder.AddSymbol(name, {.range = range,
-                               .typical = {std::clamp(typical > 0 ? typical : kTypicalComputedSize,
-                                                      range.lowest, range.highest)},
-                               .definition = formula});
+  const Dimension dimension{.range = range,
+                            .typical = {std::clamp(typical > 0 ? typical : kTypicalComputedSize,
+                                                   range.lowest, range.highest)}};
+  const Extent symbol = AddSymbolWithValue(builder, name, formula, dimension);
   builder.Remember(key, symbol);
   return symbol;
 }
