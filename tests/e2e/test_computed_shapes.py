@@ -279,6 +279,19 @@ def test_views_check_free_sizes():
     pair.fails("wide", x=counting(4, 3), z=counting(2, 3), w=counting(1, 2))
 
 
+def test_products_of_a_last_part():
+    pair = Pair(
+        """(float[n, m] x) => (float[] flat, float[] tiled) {
+            first, last = Split<axis = 1, num_outputs = 2>(x)
+            flat = Reshape(last, back)
+            tiled = Tile(last, times)
+        }""",
+        **{"back": [-1], "times": [1, 2]},
+    )
+    for n, m in ((1, 2), (3, 7)):
+        pair.agree(x=counting(n, m))
+
+
 def test_squeeze_without_axes_never_has_the_wrong_rank():
     pair = Pair("(float[n, 1, 3] x) => (float[] y) { y = Squeeze(x) }")
     for n in (0, 2, 9):

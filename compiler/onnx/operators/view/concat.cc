@@ -36,7 +36,7 @@ Tensor JoinedGroup(Node& node, std::span<const Tensor> pieces, int axis) {
   const Extent total = TotalLength(pieces, axis);
   const Extent length = total.terms().size() > 1
                             ? SymbolFor(node.builder(), node.PartName("length"), total, total)
-                            : total;
+                            : Greatest(total, 0, node.ranges());
   const Type type = pieces[0].type;
   return node.Stage("group", type, Replace(pieces[0].shape, axis, length), [&](const Indices& at) {
     return When({total - 1 - at[axis]}, Concatenated(pieces, axis, at), Literal(type, 0));
@@ -91,7 +91,8 @@ absl::Status ImportConcat(Node& node) {
   }
   while (!FitsInOneStage(pieces, axis)) pieces = JoinedInGroups(node, pieces, axis);
   if (pieces.size() == 1) return node.Forward(pieces[0]);
-  return node.Result(node.input(0).type, Replace(shape, axis, TotalLength(pieces, axis)),
+  return node.Result(node.input(0).type,
+                     PlainlyNonNegative(node, Replace(shape, axis, TotalLength(pieces, axis))),
                      [&](const Indices& at) { return Concatenated(pieces, axis, at); });
 }
 

@@ -10,7 +10,8 @@
 namespace whet::importer {
 namespace {
 
-absl::Status ReshapeTo(Node& node, const Shape& shape) {
+absl::Status ReshapeTo(Node& node, const Shape& extents) {
+  const Shape shape = PlainlyNonNegative(node, extents);
   const Tensor& x = node.input(0);
   if (shape == x.shape) return node.Forward(x);
   const bool proved = ElementCount(shape) == ElementCount(x.shape);

@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kMeantAsEndless = 1'000'000'000;
 
 // The elements of one axis that a slice takes.
-struct Stretch {
+struct SlicedAxis {
   Index first;
   Index step;
   Extent count;
@@ -29,7 +29,7 @@ class AxisSlicer {
  public:
   AxisSlicer(Node& node, int axis) : node_(node), axis_(axis), extent_(node.input(0).shape[axis]) {}
 
-  absl::StatusOr<Stretch> Cut(const Index& start, const Index& end, const Index& step) {
+  absl::StatusOr<SlicedAxis> Cut(const Index& start, const Index& end, const Index& step) {
     if (step == 0) return BadInput("a step must not be 0");
     const std::optional<Index> from = FromFront(start);
     const std::optional<Index> to = FromFront(end);
@@ -37,7 +37,7 @@ class AxisSlicer {
     if (step == 1 && IsStepOfLoop(*from, *to)) {
       const Extent count = *to - *from;
       WHET_RETURN_IF_ERROR(AtMost(node_, *to, extent_, "the end of the slice").status());
-      return Stretch{*from, 1, count, Inside::kByConditions};
+      return SlicedAxis{*from, 1, count, Inside::kByConditions};
     }
     return Clamped(*from, *to, step.constant_term());
   }
@@ -97,7 +97,7 @@ class AxisSlicer {
     return moves && (count == 1 || InequalityProver(ranges()).Prove(extent_ - to, facts));
   }
 
-  Stretch Clamped(const Index& from, const Index& to, int64_t step) const {
+  SlicedAxis Clamped(const Index& from, const Index& to, int64_t step) const {
     const int sign = step > 0 ? 1 : -1;
     const Index last = step > 0 ? extent_ : extent_ - 1;
     const Index end = Between(step > 0 ? 0 : -1, to, last);
@@ -124,7 +124,8 @@ class AxisSlicer {
 
   // For signs that only a run can tell. A slice that runs backwards is counted from 1, so that the
   // same two formulas serve for both directions.
-  absl::StatusOr<Stretch> ByCases(const Index& start, const Index& end, const Index& step) const {
+  absl::StatusOr<SlicedAxis> ByCases(const Index& start, const Index& end,
+                                     const Index& step) const {
     if (node_.builder().IsComputed(start) || node_.builder().IsComputed(end)) {
       RequireNoLongerThan(kMaxOpenSize);
     }
@@ -136,7 +137,7 @@ class AxisSlicer {
     const Extent limit = Named("end", Between(0, EitherWay(end) + shift, extent_));
     const Extent span = Greatest((limit - first) * (1 - 2 * shift), 0, ranges());
     const Extent count = Named("count", CeilDiv(span, Greatest(ahead + back, 1, ranges())));
-    return Stretch{first - shift, step, count, Inside::kByConditions};
+    return SlicedAxis{first - shift, step, count, Inside::kByConditions};
   }
 
   Node& node_;
@@ -202,12 +203,12 @@ absl::Status ImportSlice(Node& node) {
   Indices strides(shape.size(), 1);
   Inside inside = Inside::kAlways;
   for (size_t i = 0; i < axes.size(); ++i) {
-    WHET_ASSIGN_OR_RETURN(const Stretch stretch,
+    WHET_ASSIGN_OR_RETURN(const SlicedAxis sliced,
                           AxisSlicer(node, axes[i]).Cut((*starts)[i], (*ends)[i], steps[i]));
-    shape[axes[i]] = stretch.count;
-    firsts[axes[i]] = stretch.first;
-    strides[axes[i]] = stretch.step;
-    inside = std::max(inside, stretch.inside);
+    shape[axes[i]] = sliced.count;
+    firsts[axes[i]] = sliced.first;
+    strides[axes[i]] = sliced.step;
+    inside = std::max(inside, sliced.inside);
   }
   const IndexMap source = [&](Indices at) {
     for (size_t i = 0; i < at.size(); ++i) at[i] = firsts[i] + at[i] * strides[i];

@@ -48,10 +48,12 @@ absl::Status ImportTile(Node& node) {
   WHET_ASSIGN_OR_RETURN(Shape shape, ReadSizes(node, 1));
   if (shape.size() != x.shape.size()) return BadInput("there must be one repeat for each axis");
   for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] * x.shape[i];
-  return MovedResult(node, shape, [&](Indices at) {
+  const IndexMap source = [&](Indices at) {
     for (size_t i = 0; i < at.size(); ++i) at[i] = FloorMod(at[i], x.shape[i]);
     return at;
-  });
+  };
+  const Shape plain = PlainlyNonNegative(node, shape);
+  return MovedResult(node, plain, source, plain == shape ? Inside::kAlways : Inside::kByConditions);
 }
 
 absl::Status ImportTrilu(Node& node) {
@@ -110,6 +112,11 @@ absl::Status ImportSpaceToDepth(Node& node) {
 }
 
 }  // namespace
+
+Shape PlainlyNonNegative(const Node& node, Shape shape) {
+  for (Extent& extent : shape) extent = Greatest(extent, 0, node.ranges());
+  return shape;
+}
 
 bool IsFreeExtent(const Node& node, const Extent& extent) {
   std::set<std::string> symbols;

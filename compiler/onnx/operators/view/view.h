@@ -18,6 +18,10 @@ absl::Status ImportUnsqueeze(Node& node);
 // The elements of an input, each of which is required to be 0 or more.
 absl::StatusOr<Shape> ReadSizes(Node& node, int position);
 
+// A sum or product of extents is never negative, but multiplied out it may not show that. This
+// gives equal extents that do.
+Shape PlainlyNonNegative(const Node& node, Shape shape);
+
 // Whether the extent depends on a size to which the user has given no closed range.
 bool IsFreeExtent(const Node& node, const Extent& extent);
 
