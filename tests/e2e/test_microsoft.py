@@ -186,3 +186,21 @@ def test_a_malformed_node_is_refused_with_its_cause(node: str, cause: str) -> No
     model.inputs(x=[1, 4, 12], w=[12, 12])
     model.inputs(np.int32, ids=[1, 5])
     assert cause in model.refusal()
+
+
+def test_fused_operators_work_in_a_loop_on_a_length_that_the_run_computes() -> None:
+    model = NodeModel("""
+        x = Slice(whole, zero, length, one)
+        y = Loop<body = g (int64 turn, bool go, float[?,?,?] h) => (bool on, float[?,?,?] next) {
+            on = Identity(go)
+            a = com.microsoft.Attention<num_heads=2, unidirectional=1>(h, w, b)
+            s = Attention<q_num_heads=2, kv_num_heads=2>(a, x, x)
+            e = Einsum<equation="bsi,ij,jk->bsk">(s, square, square)
+            next = com.microsoft.SkipLayerNormalization(e, h, scale)
+        }>(turns, "", x)
+        y_last = ms.Gelu(y)""")
+    model.inputs(whole=["batch", "keys", 6])
+    model.inputs(np.int64, (2, 6), length=[1])
+    model.weights(w=[6, 18], b=[18], square=[6, 6], scale=[6])
+    model.constants(np.int64, zero=[0], one=[1], turns=2)
+    model.check(*SIZES, tolerance=1e-3)

@@ -17,12 +17,22 @@ struct BlockFormat {
   Extent blocks() const { return CeilDiv(depth, block); }
   int64_t per_byte() const { return kBitsInByte / bits; }
 
-  // Number `position` of a row of `bytes`, whose low bits come first.
-  Expr Unpack(const Tensor& bytes, const Index& row, const Index& position) const {
-    const Expr byte = Cast(Type::kI32, Load(bytes, {row, FloorDiv(position, per_byte())}));
-    const Expr shift = Number(Type::kI32, FloorMod(position, per_byte()) * bits);
-    return Binary(Op::kBitAnd, Binary(Op::kShiftRight, byte, shift),
-                  Number(Type::kI32, (1 << bits) - 1));
+  // The first `count` numbers of each row of `bytes`, as columns. The low bits come first.
+  Tensor Unpacked(Node& node, const Tensor& bytes, const Extent& count) const {
+    return node.Stage("unpacked", Type::kU8, {count, columns}, [&](const Indices& at) {
+      const Expr byte = Cast(Type::kI32, Load(bytes, {at[1], FloorDiv(at[0], per_byte())}));
+      if (per_byte() == 1) return byte;
+      const auto field = [&](int64_t place) {
+        return Binary(Op::kBitAnd, Binary(Op::kShiftRight, byte, Number(Type::kI32, place * bits)),
+                      Number(Type::kI32, (1 << bits) - 1));
+      };
+      // Passes leave a constant stage with guards to prepack, and do not merge it into its reader.
+      Expr value = field(0);
+      for (int64_t place = 1; place < per_byte(); ++place) {
+        value = When({FloorMod(at[0], per_byte()) - place}, field(place), value);
+      }
+      return value;
+    });
   }
 };
 
@@ -50,32 +60,38 @@ absl::StatusOr<Tensor> RowsOfInput(Node& node, int position, const BlockFormat& 
                {node.input(position), IntegerList(node, {format.columns, length})});
 }
 
-absl::StatusOr<Tensor> UnpackedWeights(Node& node, const BlockFormat& format) {
+// As [blocks, columns], if there are any. They are packed as the weights are, or else floats.
+absl::StatusOr<std::optional<Tensor>> BlockZeroPoints(Node& node, const BlockFormat& format) {
+  if (!node.has_input(3)) return std::optional<Tensor>();
+  const bool packed = node.input(3).type == Type::kU8;
+  const Extent length = CeilDiv(format.blocks(), packed ? format.per_byte() : 1);
+  WHET_ASSIGN_OR_RETURN(Tensor zeros, RowsOfInput(node, 3, format, length));
+  WHET_ASSIGN_OR_RETURN(zeros, packed ? format.Unpacked(node, zeros, format.blocks())
+                                      : Apply(node, "Transpose", {zeros}));
+  return std::optional(zeros);
+}
+
+absl::StatusOr<Tensor> BlockwiseWeights(Node& node, const BlockFormat& format) {
   if (node.input(1).type != Type::kU8) return BadInput("the weights must be u8");
   WHET_ASSIGN_OR_RETURN(
       const Tensor bytes,
       RowsOfInput(node, 1, format, format.blocks() * (format.block / format.per_byte())));
   WHET_ASSIGN_OR_RETURN(const Tensor scales, RowsOfInput(node, 2, format, format.blocks()));
+  WHET_ASSIGN_OR_RETURN(const std::optional<Tensor> zeros, BlockZeroPoints(node, format));
+  // Prepack stops at a byte for each weight, and the product dequantises those as it reads them.
+  const Tensor values = format.Unpacked(node, bytes, format.depth);
   const Type type = Computed(scales.type);
-  Body zero_point = [&](const Indices&) { return Literal(type, 1 << (format.bits - 1)); };
-  if (node.has_input(3)) {
-    const bool packed = node.input(3).type == Type::kU8;
-    const Extent length = CeilDiv(format.blocks(), packed ? format.per_byte() : 1);
-    WHET_ASSIGN_OR_RETURN(const Tensor zeros, RowsOfInput(node, 3, format, length));
-    zero_point = [=](const Indices& at) {
-      return Cast(type, packed ? format.Unpack(zeros, at[0], at[1]) : Load(zeros, at));
-    };
-  }
-  return node.Stage("weights", scales.type, {format.depth, format.columns}, [&](const Indices& at) {
-    const Indices block = {at[1], FloorDiv(at[0], format.block)};
-    return (Cast(type, format.Unpack(bytes, at[1], at[0])) - zero_point(block)) *
-           Load(scales, block);
+  return node.Stage("weights", scales.type, values.shape, [&](const Indices& at) {
+    const Index block = FloorDiv(at[0], format.block);
+    const Expr zero =
+        zeros ? Cast(type, Load(*zeros, {block, at[1]})) : Literal(type, 1 << (format.bits - 1));
+    return (Cast(type, Read(values, at)) - zero) * Load(scales, {at[1], block});
   });
 }
 
 absl::Status ImportMatMulNBits(Node& node) {
   WHET_ASSIGN_OR_RETURN(const BlockFormat format, ReadBlockFormat(node));
-  WHET_ASSIGN_OR_RETURN(const Tensor weights, UnpackedWeights(node, format));
+  WHET_ASSIGN_OR_RETURN(const Tensor weights, BlockwiseWeights(node, format));
   WHET_ASSIGN_OR_RETURN(const Tensor product, Apply(node, "MatMul", {node.input(0), weights}));
   return Deliver(node, Plus(node, product, OptionalInput(node, 5)));
 }
