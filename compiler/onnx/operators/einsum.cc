@@ -161,11 +161,7 @@ class PairwiseSum {
     }
     uses_.Add(equation_.output + VaryingLabels(operands));
     if (operands.size() == 1) return node_.Forward(Multiply(operands, equation_.output).tensor);
-    for (Labelled& operand : operands) {
-      const Labels own = VaryingLabels({&operand, 1});
-      const Labels kept = uses_.NeededElsewhere(own);
-      if (kept.size() < SortedLabels(own).size()) operand = Multiply({operand}, kept);
-    }
+    SumPrivateLabels(operands);
     while (operands.size() > kMostPlannedOperands) MultiplyLastByCheapest(operands);
     const std::vector<Subset> plan = Plan(operands);
     return node_.Forward(Follow(plan, plan.size() - 1, operands).tensor);
@@ -212,6 +208,20 @@ class PairwiseSum {
     uses_.Add(VaryingLabels(operands), -1);
     uses_.Add(VaryingLabels({&result, 1}));
     return result;
+  }
+
+  // Sums each operand over the labels that only it has. Two dequantised operands are left whole,
+  // since their product is then taken in integers.
+  void SumPrivateLabels(std::vector<Labelled>& operands) {
+    const auto dequantized = [&](const Labelled& operand) {
+      return node_.builder().facts(operand.tensor).quantized.has_value();
+    };
+    if (operands.size() == 2 && std::ranges::all_of(operands, dequantized)) return;
+    for (Labelled& operand : operands) {
+      const Labels own = VaryingLabels({&operand, 1});
+      const Labels kept = uses_.NeededElsewhere(own);
+      if (kept.size() < SortedLabels(own).size()) operand = Multiply({operand}, kept);
+    }
   }
 
   void MultiplyLastByCheapest(std::vector<Labelled>& operands) {
