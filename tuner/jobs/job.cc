@@ -260,7 +260,9 @@ v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
     lease.add_candidates(candidate.ToString());
   }
   lease.set_confirm(assignment.batch.confirm);
-  lease.set_model_weight_bytes(parsed_.weight_bytes);
+  const auto looped = parsed_.turn_weight_bytes.find(key.key);
+  lease.set_model_weight_bytes(looped != parsed_.turn_weight_bytes.end() ? looped->second
+                                                                         : parsed_.weight_bytes);
   return lease;
 }
 

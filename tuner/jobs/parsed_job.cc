@@ -56,9 +56,9 @@ absl::StatusOr<Dimensions> ReadDimensions(const v1::JobSpec& spec, const Program
   return dimensions;
 }
 
-int64_t WeightBytes(const Alternatives& alternatives) {
+int64_t WeightBytes(const Alternatives& alternatives, const Cover& options) {
   double bytes = 0;
-  for (const int option : DefaultCover(alternatives)) {
+  for (const int option : options) {
     const Workload* workload = alternatives.WorkloadOf(option);
     if (workload == nullptr) continue;
     for (const Operand& operand : workload->program.operands) {
@@ -68,6 +68,31 @@ int64_t WeightBytes(const Alternatives& alternatives) {
     }
   }
   return static_cast<int64_t>(std::min(bytes, 1e18));
+}
+
+// A job has no flow, so a loop's body is taken to be a run of steps with the same turns.
+std::map<std::string, int64_t> TurnWeightBytes(const Alternatives& alternatives, Cover cover) {
+  std::erase_if(cover, [&](int option) { return !alternatives.options[option].step; });
+  const auto turns_of = [&](int option) {
+    const std::optional<Step>& step = alternatives.options[option].step;
+    return step ? step->turns : 1;
+  };
+  std::map<int, int64_t> by_group;
+  for (auto first = cover.begin(); first != cover.end();) {
+    const double turns = turns_of(*first);
+    const auto end = std::find_if(first, cover.end(), [&](int i) { return turns_of(i) != turns; });
+    const int64_t bytes = WeightBytes(alternatives, {first, end});
+    for (; first != end; ++first) {
+      if (turns > 1) by_group[alternatives.options[*first].group] = bytes;
+    }
+  }
+  std::map<std::string, int64_t> by_key;
+  for (int i = 0; i < std::ssize(alternatives.options); ++i) {
+    const auto found = by_group.find(alternatives.options[i].group);
+    const Workload* workload = alternatives.WorkloadOf(i);
+    if (found != by_group.end() && workload != nullptr) by_key[workload->key] = found->second;
+  }
+  return by_key;
 }
 
 absl::StatusOr<Alternatives> ReadGraph(const v1::JobSpec& spec, const Scope& scope) {
@@ -144,7 +169,9 @@ absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* 
     return BadInput("the model has ", count,
                     " workloads and sizes to choose from, and the limit is ", kMostPoints);
   }
-  parsed.weight_bytes = WeightBytes(parsed.alternatives);
+  const Cover cover = DefaultCover(parsed.alternatives);
+  parsed.weight_bytes = WeightBytes(parsed.alternatives, cover);
+  parsed.turn_weight_bytes = TurnWeightBytes(parsed.alternatives, cover);
   parsed.request = RequestFor(parsed.alternatives, parsed.target);
   return parsed;
 }

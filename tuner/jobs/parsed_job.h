@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -22,6 +23,8 @@ struct ParsedJob {
   Alternatives alternatives;
   bool only_times_rivals = false;  // The job has no graph, and only times imported records.
   int64_t weight_bytes = 0;        // The bytes of constants that one run of the model reads.
+  // By the key of a workload inside a loop: those that one turn reads, which may stay in cache.
+  std::map<std::string, int64_t> turn_weight_bytes;
   // Asks for the records that the job starts from, and those that may seed its searches.
   v1::LookupRequest request;
 };
