@@ -67,7 +67,7 @@ absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& 
 absl::Status BoundCall::Run(WhetTeam* team, char* shared) const {
   WhetCall call = {arguments_.data(), sizes_.data(), shared, WhetParallelFor, team, 0};
   (library_ != nullptr ? WhetLibraryKernel : code_->loaded.function())(&call);
-  if (call.out_of_range == 0) return absl::OkStatus();
+  if (call.out_of_range == 0 || lookups_may_fail_) return absl::OkStatus();
   return library_ != nullptr ? library_->Failure() : absl::DataLossError("a valid lookup failed");
 }
 

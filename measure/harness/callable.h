@@ -34,6 +34,9 @@ class BoundCall {
   // range, or the library does.
   absl::Status Run(WhetTeam* team, char* shared) const;
 
+  // From now on a lookup that leaves its range is no failure. Only generated code has lookups.
+  void AllowFailedLookups() { lookups_may_fail_ = library_ == nullptr; }
+
   // The same call on other memory. The constants must hold the same values, since a library keeps
   // the copy that it has.
   BoundCall WithArguments(const std::vector<void*>& arguments) const;
@@ -50,6 +53,7 @@ class BoundCall {
   std::shared_ptr<PreparedLibraryCall> library_;
   std::vector<void*> arguments_;
   std::vector<int64_t> sizes_;
+  bool lookups_may_fail_ = false;
 };
 
 // Copies share the code. Safe to use from several threads.

@@ -7,6 +7,7 @@
 #include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
 #include "measure/harness/host_memory.h"
+#include "measure/judge/safe_lookups.h"
 #include "measure/judge/test_data.h"
 #include "proto/status.h"
 
@@ -68,15 +69,20 @@ absl::StatusOr<std::unique_ptr<Harness>> Harness::Make(std::string_view text, co
   WHET_RETURN_IF_ERROR(CheckSizes(workload, sizes));
   const Program sized = Specialize(workload, sizes);
   WHET_RETURN_IF_ERROR(CheckMemory(sized));
-  WHET_ASSIGN_OR_RETURN(Reference reference, MakeTestData(sized));
-  return std::unique_ptr<Harness>(new Harness(std::move(workload), sizes, std::move(reference)));
+  absl::StatusOr<Reference> reference = MakeTestData(sized);
+  const std::optional<Program> safe = reference.ok() ? std::nullopt : WithSafeLookups(sized);
+  if (safe) reference = MakeTestData(*safe);
+  WHET_RETURN_IF_ERROR(reference.status());
+  return std::unique_ptr<Harness>(
+      new Harness(std::move(workload), sizes, *std::move(reference), safe.has_value()));
 }
 
-Harness::Harness(Program workload, Sizes sizes, Reference reference)
+Harness::Harness(Program workload, Sizes sizes, Reference reference, bool lookups_fail)
     : workload_(std::move(workload)),
       sizes_(std::move(sizes)),
       operations_(CountOperations(reference.program(), {})),
-      reference_(std::move(reference)) {
+      reference_(std::move(reference)),
+      lookups_fail_(lookups_fail) {
   for (const Operand& operand : workload_.operands) {
     if (!operand.constant) continue;
     constant_bytes_ += reference_.operands().at(operand.tensor.name).byte_size();
@@ -104,6 +110,7 @@ absl::StatusOr<Runnable> Harness::Bind(const Callable& code, Edge edge, int thre
   std::vector<void*> arguments;
   WHET_ASSIGN_OR_RETURN(Runnable runnable, Buffers(code.kernel(), edge, nullptr, arguments));
   WHET_ASSIGN_OR_RETURN(runnable.call, code.Bind(arguments, sizes_, threads));
+  if (lookups_fail_) runnable.call.AllowFailedLookups();
   return runnable;
 }
 

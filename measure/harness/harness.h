@@ -76,7 +76,7 @@ class Harness {
   absl::Status Check(const Runnable& runnable, double error_growth);
 
  private:
-  Harness(Program workload, Sizes sizes, Reference reference);
+  Harness(Program workload, Sizes sizes, Reference reference, bool lookups_fail);
 
   // Returns a Runnable without its call, and appends the arguments for that to `arguments`.
   absl::StatusOr<Runnable> Buffers(const Kernel& kernel, Edge edge, HardCase* hard_case,
@@ -91,6 +91,7 @@ class Harness {
   double operations_;
   int64_t constant_bytes_ = 0;
   Reference reference_;
+  bool lookups_fail_;  // No data keeps them in range, so the reference is WithSafeLookups.
   std::optional<std::vector<HardCase>> hard_cases_;
   OneOffRunner packer_;
 

@@ -8,7 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/text/text.h"
 #include "measure/harness/stopwatch.h"
+#include "measure/judge/safe_lookups.h"
 #include "measure/rounds/agreement.h"
 #include "measure/rounds/model_loader.h"
 #include "proto/median.h"
@@ -199,9 +201,8 @@ class ModelTimer {
   std::optional<Agreement> agreement_;  // With the first model that ran.
 };
 
-}  // namespace
-
-absl::StatusOr<v1::Results> MeasureModels(const Bench& bench, const v1::ModelRound& round) {
+// Fails with DataLoss if no flavour of data suits the models.
+absl::StatusOr<v1::Results> MeasureOnAnyData(const Bench& bench, const v1::ModelRound& round) {
   const absl::StatusOr<std::vector<ModelSteps>> models = ReadModels(round, bench.target);
   WHET_RETURN_IF_ERROR(Annotate(models.status(), "cannot measure the models"));
   absl::StatusOr<v1::Results> results;
@@ -210,6 +211,23 @@ absl::StatusOr<v1::Results> MeasureModels(const Bench& bench, const v1::ModelRou
     if (!absl::IsDataLoss(results.status())) return results;
   }
   return Annotate(results.status(), "cannot make valid inputs for the models");
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Results> MeasureModels(const Bench& bench, const v1::ModelRound& round) {
+  absl::StatusOr<v1::Results> results = MeasureOnAnyData(bench, round);
+  if (!absl::IsDataLoss(results.status())) return results;
+  // A failed lookup ends a run. Choosing another position in its place takes next to no time.
+  v1::ModelRound safe = round;
+  bool changed = false;
+  for (std::string& text : *safe.mutable_workloads()) {
+    const absl::StatusOr<Program> workload = ParseProgram(text);
+    const std::optional<Program> tame = workload.ok() ? WithSafeLookups(*workload) : std::nullopt;
+    if (tame) text = ToString(*tame);
+    changed = changed || tame.has_value();
+  }
+  return changed ? MeasureOnAnyData(bench, safe) : results;
 }
 
 }  // namespace whet

@@ -34,6 +34,18 @@ def test_a_daemon_tunes_a_model_with_a_loop_and_a_computed_size(tmp_path):
         assert relative_error(run_library(library, inputs), run_peer(session, inputs)) < 1e-4
 
 
+def test_a_lookup_that_no_made_up_data_keeps_in_range_is_tuned(tmp_path):
+    model = tmp_path / "bins.whet"
+    model.write_text("""
+        input X: f32[300]
+        input Edges: f32[300, 4]
+        input Table: f32[3]
+        let Bin[i]: i64[300] = sum(k < 4, i64(Edges[i, k] <= X[i])) - 1
+        output Y[i]: f32[300] = Table[Bin[i]]""")
+    assert whet("tune", model, "--trials", 8)["failed_trials"] == 0
+    compile_model(model, "--require-tuned")
+
+
 def test_records_of_a_closed_range_serve_the_open_one():
     text = "(float[rows, 37] x) => (float[] y) { y = MatMul(x, w) }"
     model = save_model(text, {"w": random_floats(37, 21)})

@@ -194,12 +194,12 @@ TEST_F(ModelRoundTest, ANameMayBeAWeightInOneModelAndATemporaryInAnother) {
   EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk, v1::Measurement::WRONG_RESULT, kOk));
 }
 
-TEST_F(ModelRoundTest, AnIndexThatAStepPutsOutOfRangeIsBlamedOnTheData) {
+TEST_F(ModelRoundTest, AnIndexThatAStepPutsOutOfRangeDoesNotStopTheRound) {
   Model& model = *round.add_models();
   AddStep(model, "input X: i64[9]\noutput Y[i]: i64[9] = X[i] + 500", {{"X", "in"}, {"Y", "ids"}});
   AddStep(model, "input X: i64[9]\nconst W: f32[3]\noutput Y[i]: f32[9] = W[X[i]]",
           {{"X", "ids"}, {"W", "w"}, {"Y", "out"}});
-  EXPECT_THAT(Measure().error(), AllOf(HasSubstr("valid inputs"), HasSubstr("step 1")));
+  EXPECT_THAT(Outcomes(Measure()), ElementsAre(kOk));
 }
 
 TEST_F(ModelRoundTest, TamerInputsAreTriedBeforeTheDataIsBlamed) {
