@@ -33,8 +33,8 @@ function(whet_pytest name path)
 endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
-               compiler/codegen compiler/artifact compiler/backends database measure tuner client
-               faults bench fuzz sanitizers)
+               compiler/codegen compiler/artifact compiler/control compiler/backends database
+               measure tuner client faults bench fuzz sanitizers)
   add_subdirectory(${folder})
 endforeach()
 
