@@ -1,5 +1,6 @@
 // The part of Builder that makes a model's flow.
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "compiler/onnx/builder.h"
@@ -36,12 +37,12 @@ absl::StatusOr<Extent> Builder::SizeFrom(const Tensor& tensor, const std::string
                                          Dimension dimension) {
   WHET_ASSIGN_OR_RETURN(Tensor from, Capture(tensor));
   if (from.type != Type::kI64 && from.type != Type::kBool) {
-    const Expr value = Load(from, Indices(from.shape.size()));
+    Expr value = Load(from, Indices(from.shape.size()));
     WHET_ASSIGN_OR_RETURN(from, AddStage(Cat(from.name, "/size"), Type::kI64, {},
                                          [&](const Indices&) { return value; }));
   }
   WHET_ASSIGN_OR_RETURN(from, Export(from));
-  const Extent size = AddSymbol(name, std::move(dimension));
+  Extent size = AddSymbol(name, std::move(dimension));
   Add({ReadSize{from, size.AsAtom()->name}});
   return size;
 }
@@ -107,9 +108,9 @@ void Builder::Remember(const std::string& key, Extent extent) {
 }
 
 std::optional<Extent> Builder::Recall(const std::string& key) const {
-  for (auto scope = blocks_.rbegin(); scope != blocks_.rend(); ++scope) {
-    const auto found = scope->remembered.find(key);
-    if (found != scope->remembered.end()) return found->second;
+  for (const Scope& scope : std::views::reverse(blocks_)) {
+    const auto found = scope.remembered.find(key);
+    if (found != scope.remembered.end()) return found->second;
   }
   return std::nullopt;
 }
@@ -138,7 +139,7 @@ void Builder::Add(Action action) {
 absl::StatusOr<Tensor> Builder::AddView(const Tensor& tensor, const std::string& name,
                                         const Shape& shape, int depth) {
   WHET_ASSIGN_OR_RETURN(const Tensor from, Export(tensor));
-  WHET_ASSIGN_OR_RETURN(const Tensor to, AddResult(name, from.type, shape));
+  WHET_ASSIGN_OR_RETURN(Tensor to, AddResult(name, from.type, shape));
   Entry& entry = entries_.at(to.name);
   entry.viewed = from.name;
   entry.facts.approximate = facts(from).approximate;

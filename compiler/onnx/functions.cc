@@ -29,10 +29,12 @@ struct Renaming {
   absl::flat_hash_map<std::string, std::string> names;
 };
 
+constexpr int64_t kStringBytes = 32;  // Beside its characters.
+
 int64_t NodeBytes(const FileNode& node) {
   int64_t bytes = sizeof(node) + node.name.size() + node.op.size() + node.domain.size();
-  for (const std::string& name : node.inputs) bytes += sizeof(name) + name.size();
-  for (const std::string& name : node.outputs) bytes += sizeof(name) + name.size();
+  for (const std::string& name : node.inputs) bytes += kStringBytes + name.size();
+  for (const std::string& name : node.outputs) bytes += kStringBytes + name.size();
   for (const auto& [name, attribute] : node.attributes) bytes += sizeof(attribute) + name.size();
   return bytes;
 }
@@ -45,7 +47,7 @@ int64_t AttributeBytes(const Attribute& attribute) {
     return 8 * std::ssize(*list);
   if (const auto* list = std::get_if<std::vector<double>>(&attribute)) return 8 * std::ssize(*list);
   if (const auto* list = std::get_if<std::vector<std::string>>(&attribute)) {
-    for (const std::string& text : *list) bytes += sizeof(text) + text.size();
+    for (const std::string& text : *list) bytes += kStringBytes + text.size();
   } else if (const auto* graph = std::get_if<Subgraph>(&attribute)) {
     for (const FileNode& node : (*graph)->nodes) {
       VisitNodes(node, [&](const FileNode& inner) { bytes += NodeBytes(inner); });

@@ -10,6 +10,7 @@ namespace {
 
 template <typename A, typename Out, typename F>
 [[gnu::always_inline]] inline void MapLanes(const A* a, Out* out, int n, F f) {
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
   for (int i = 0; i < n; ++i) out[i] = static_cast<Out>(f(a[i]));
 }
 

@@ -246,7 +246,7 @@ absl::StatusOr<Extent> CommonSize(Node& node, const Tensor& sizes) {
     return ReduceOver(op, local.shape, [&](const Indices& at) { return Read(local, at); });
   };
   WHET_ASSIGN_OR_RETURN(
-      const Extent longest,
+      Extent longest,
       SizeOf(node, "longest", Binary(Op::kMax, extreme(Op::kMaxOf), Literal(Type::kI64, 0))));
   WHET_ASSIGN_OR_RETURN(
       const Extent shortest,

@@ -65,7 +65,7 @@ class LoopImporter {
         WHET_RETURN_IF_ERROR(Peel());
         continue;
       }
-      const absl::Status status = Roll();
+      absl::Status status = Roll();
       if (status.ok()) return Outputs();
       if (!IsIrregular(status) || !ChangePlan()) return status;
     }

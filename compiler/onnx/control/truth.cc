@@ -55,7 +55,7 @@ class SlackFinder {
   std::optional<Extent> Junction(const Expr& truth) {
     const std::optional<Extent> a = Slack(truth->operands[0]);
     const std::optional<Extent> b = Slack(truth->operands[1]);
-    const Extent decisive = truth->op == Op::kAnd ? -1 : 0;
+    Extent decisive = truth->op == Op::kAnd ? -1 : 0;
     if (a == decisive || b == decisive) return decisive;
     if (!a || !b) return std::nullopt;
     return truth->op == Op::kAnd ? Min(*a, *b) : Max(*a, *b);

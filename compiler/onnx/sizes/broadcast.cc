@@ -56,7 +56,7 @@ absl::StatusOr<Extent> CommonExtent(Node& node, const Extent& a, const Extent& b
   const bool b_stretches = MayStretch(node, b, a);
   if (!a_stretches && !b_stretches) return Agree(node, a, b, "the sizes to broadcast");
   if (a_stretches && b_stretches) {
-    const Extent common = RulesOf(node).Broadcast(node.builder(), a, b);
+    Extent common = RulesOf(node).Broadcast(node.builder(), a, b);
     if (RulesOf(node).IsBroadcastOf(common, a) && RulesOf(node).IsBroadcastOf(common, b)) {
       WHET_RETURN_IF_ERROR(DemandCompatible(node, a, b));
     } else {
@@ -120,7 +120,7 @@ absl::StatusOr<Tensor> BroadcastTo(Node& node, const Tensor& tensor, const Shape
       stretched.push_back(axis);
     }
   }
-  WHET_ASSIGN_OR_RETURN(const Tensor conformed, Conform(node, tensor, exact));
+  WHET_ASSIGN_OR_RETURN(Tensor conformed, Conform(node, tensor, exact));
   if (stretched.empty()) return conformed;
   const auto element = [&](const Tensor& from, const Indices& at, const Expr& zero) {
     return Stretched(node, from, stretched, at, zero);

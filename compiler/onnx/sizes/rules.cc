@@ -100,7 +100,7 @@ absl::StatusOr<std::vector<Tensor>> SizeRules::Begin(Builder& builder) {
 Extent SizeRules::FormOf(Builder& builder, const std::string& name, const SizeSet& sizes) {
   const Range ends = sizes.Ends();
   const Cycle& cycle = sizes.cycle;
-  const Extent size = Index::Symbol(name);
+  Extent size = Index::Symbol(name);
   if (ends.lowest == ends.highest) return ends.lowest;
   if (cycle.period == 1) return size;
   const auto steps_to = [&](const Extent& to) { return FloorDiv(to - cycle.first, cycle.period); };
@@ -108,7 +108,7 @@ Extent SizeRules::FormOf(Builder& builder, const std::string& name, const SizeSe
                        ends.open() ? Range::kOpen : steps_to(ends.highest).constant_term()};
   const Extent steps =
       builder.AddSymbol(Cat(name, "_steps"), {.range = range, .definition = steps_to(size)});
-  const Extent start = cycle.period * steps + cycle.first;
+  Extent start = cycle.period * steps + cycle.first;
   if (cycle.count == 1) return start;
   const Extent rest = builder.AddSymbol(
       Cat(name, "_rest"),

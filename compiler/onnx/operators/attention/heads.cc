@@ -83,7 +83,7 @@ absl::StatusOr<Extent> PrependPast(Node& node, int first, Heads& heads) {
 absl::StatusOr<Tensor> ScaledScores(Node& node, const Heads& heads, std::optional<double> scale) {
   WHET_ASSIGN_OR_RETURN(const Tensor keys, Apply(node, "Transpose", {heads.key},
                                                  {{"perm", std::vector<int64_t>{0, 1, 3, 2}}}));
-  WHET_ASSIGN_OR_RETURN(const Tensor products, Apply(node, "MatMul", {heads.query, keys}));
+  WHET_ASSIGN_OR_RETURN(Tensor products, Apply(node, "MatMul", {heads.query, keys}));
   const Extent& features = heads.query.shape[3];
   if (!scale && features.is_constant()) scale = 1 / std::sqrt(features.constant_term());
   if (scale == 1) return products;

@@ -48,7 +48,7 @@ absl::StatusOr<Tensor> RotatePairs(Node& node, const Tensor& x, const Extent& tu
   Rotation fitted = rotation;
   WHET_ASSIGN_OR_RETURN(fitted.cosines, FitAngles(node, rotation.cosines, angles));
   WHET_ASSIGN_OR_RETURN(fitted.sines, FitAngles(node, rotation.sines, angles));
-  const Tensor front = TurnedFeatures(node, x, pairs, fitted);
+  Tensor front = TurnedFeatures(node, x, pairs, fitted);
   if (front.shape == x.shape) return front;
   return node.Stage("rotated", x.type, x.shape, [&](const Indices& at) {
     return When({2 * pairs - 1 - at[3]}, Read(front, at), Read(x, at));

@@ -42,7 +42,7 @@ absl::StatusOr<Tensor> ResidualSum(Node& node, int bias_position) {
     std::swap(biased, other);
   }
   WHET_ASSIGN_OR_RETURN(biased, Plus(node, biased, OptionalInput(node, bias_position)));
-  WHET_ASSIGN_OR_RETURN(const Tensor sum, Plus(node, biased, other));
+  WHET_ASSIGN_OR_RETURN(Tensor sum, Plus(node, biased, other));
   WHET_RETURN_IF_ERROR(node.Forward(sum, 3));
   return sum;
 }

@@ -44,8 +44,8 @@ absl::StatusOr<BlockFormat> ReadBlockFormat(Node& node) {
     const int64_t size = node.Int(name, 0);
     if (size < 1 || size > kMaxTensorElements) return BadInput(name, " is missing or out of range");
   }
-  const BlockFormat format{node.Int("K", 0), node.Int("N", 0), node.Int("block_size", 0),
-                           node.Int("bits", 4)};
+  BlockFormat format{node.Int("K", 0), node.Int("N", 0), node.Int("block_size", 0),
+                     node.Int("bits", 4)};
   if (format.bits != 2 && format.bits != 4 && format.bits != 8) {
     return BadInput("bits must be 2, 4 or 8");
   }

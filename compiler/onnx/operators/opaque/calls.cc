@@ -64,7 +64,7 @@ absl::StatusOr<Extent> CountOfCall(Node& node, const std::vector<Tensor>& result
   const Extent& bound = results[0].shape[0];
   if (bound == 0) return bound;
   if (const std::optional<Extent> known = builder.Recall(counting.key)) return *known;
-  WHET_ASSIGN_OR_RETURN(const Extent count,
+  WHET_ASSIGN_OR_RETURN(Extent count,
                         builder.SizeFrom(results.back(), Cat(Escaped(node.name()), ".count"),
                                          DimensionUpTo(builder, bound, counting.most_typical)));
   if (!counting.key.empty()) builder.Remember(counting.key, count);

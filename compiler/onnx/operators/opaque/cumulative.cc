@@ -32,7 +32,7 @@ Tensor TotalsByBlocks(Node& node, const Tensor& x, const Accumulation& how, Type
   }
   return node.Stage("totals", type, x.shape, [&](const Indices& at) {
     const Index block = single ? 0 : FloorDiv(at[how.axis], span);
-    const Expr own = ReduceOver(op, {span}, [&](const Indices& k) {
+    Expr own = ReduceOver(op, {span}, [&](const Indices& k) {
       const Index position = block * span + k[0];
       const Index lead = (at[how.axis] - position) * (how.reverse ? -1 : 1);
       return term(at, position, {lead - (how.exclusive ? 1 : 0)});

@@ -87,7 +87,7 @@ absl::StatusOr<Tensor> SignalToTransform(Node& node, int axis, const Extent& len
   return node.Stage("signal", type, shape, [&](const Indices& at) {
     const Index& position = at[inner];
     const Indices source = Replace(at, inner, halved ? Min(position, length - position) : position);
-    const Expr value = Cast(type, PaddedRead(x, MoveAxis(source, inner, axis), Literal(x.type, 0)));
+    Expr value = Cast(type, PaddedRead(x, MoveAxis(source, inner, axis), Literal(x.type, 0)));
     if (!halved) return value;
     return When({at.back() - 1, 2 * position - length - 1}, Unary(Op::kNeg, value), value);
   });

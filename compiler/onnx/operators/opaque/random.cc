@@ -20,7 +20,7 @@ absl::StatusOr<Tensor> UniformDraws(Node& node, Type type, const Shape& shape) {
     seed = std::bit_cast<uint32_t>(static_cast<float>(*given));
   }
   Builder& builder = node.builder();
-  WHET_ASSIGN_OR_RETURN(const Tensor draws,
+  WHET_ASSIGN_OR_RETURN(Tensor draws,
                         CallRoutine(node, RandomCall(node.PartName("draws"), type, shape, seed,
                                                      builder.NewStream())));
   builder.LimitValues(draws, {0, 0.99});

@@ -18,7 +18,7 @@ constexpr int64_t kTypicalDetections = 100;
 
 // Whether `a` comes before `b` in a routine's rising order.
 Expr ComesBefore(const Expr& a, const Expr& b) {
-  const Expr less = Binary(Op::kLt, a, b);
+  Expr less = Binary(Op::kLt, a, b);
   if (!IsFloat(a->type)) return less;
   return Binary(Op::kOr, less, Binary(Op::kAnd, Binary(Op::kEq, a, a), IsNan(b)));
 }

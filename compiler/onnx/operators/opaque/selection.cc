@@ -33,7 +33,7 @@ absl::StatusOr<Tensor> NonZeroOffsets(Node& node, const Tensor& x, const Extent&
 Expr CoordinateOf(const Expr& offset, const Shape& shape, int axis) {
   if (shape[axis] == 1) return Like(offset, 0);
   const Extent stride = ElementCount(Part(shape, axis + 1));
-  const Expr steps = stride == 1 ? offset : offset / Number(Type::kI64, stride);
+  Expr steps = stride == 1 ? offset : offset / Number(Type::kI64, stride);
   if (ElementCount(Part(shape, 0, axis)) == 1) return steps;
   return Binary(Op::kRem, steps, Number(Type::kI64, shape[axis]));
 }

@@ -61,8 +61,7 @@ absl::StatusOr<std::vector<Margins>> ReadMargins(Node& node) {
 
 absl::StatusOr<Extent> PaddedExtent(Node& node, int axis, const Margins& margins) {
   const Extent sum = node.input(0).shape[axis] + margins.before + margins.after;
-  WHET_ASSIGN_OR_RETURN(const Extent extent,
-                        AtLeast(node, sum, 0, Cat("axis ", axis, " with its pads")));
+  WHET_ASSIGN_OR_RETURN(Extent extent, AtLeast(node, sum, 0, Cat("axis ", axis, " with its pads")));
   if (extent == sum || !node.builder().IsComputed(extent)) return extent;
   return SymbolFor(node.builder(), node.PartName(Cat("extent", axis)), extent, extent);
 }
