@@ -292,6 +292,21 @@ def test_products_of_a_last_part():
         pair.agree(x=counting(n, m))
 
 
+def test_a_quarter_that_must_be_even():
+    """So n is -1 to 2 more than a multiple of 8."""
+    pair = Pair(
+        """(float[n] x) => (float[] y) {
+            half, rest = Split<num_outputs = 2>(x)
+            first, quarter = Split<num_outputs = 2>(half)
+            y = Reshape(quarter, two_rows)
+        }""",
+        two_rows=[2, -1],
+    )
+    for n in (7, 10, 16):
+        pair.agree(x=counting(n))
+    pair.fails("n is 11", x=counting(11))
+
+
 def test_squeeze_without_axes_never_has_the_wrong_rank():
     pair = Pair("(float[n, 1, 3] x) => (float[] y) { y = Squeeze(x) }")
     for n in (0, 2, 9):

@@ -114,8 +114,8 @@ Extent SizeRules::FormOf(Builder& builder, const std::string& name, const SizeSe
       Cat(name, "_rest"),
       {.range = {0, cycle.count - 1}, .definition = FloorMod(cycle.Phase(size), cycle.count)});
   // The modulo changes no value. It tells a division, which knows no ranges, where the rest drops
-  // out.
-  return start + FloorMod(rest, cycle.count);
+  // out. Nor does the maximum, which is for a first run of sizes that starts below 0.
+  return Greatest(start + FloorMod(rest, cycle.count), 0, builder.ranges());
 }
 
 void SizeRules::AddConditions(Builder& builder, const std::string& name, const Rule& rule) {
