@@ -122,23 +122,19 @@ class TileEmitter {
   }
 
   // The tiles at the end of a symbolic axis are many to compile and seldom run, so their loops are
-  // unrolled only as far as it hides latency.
+  // unrolled only as far as it pays for the loop and its prefetches.
   int ChooseUnroll() const {
+    constexpr int kUpdatesPerTurn = 16;
     for (int axis = 0; axis < std::ssize(pieces_); ++axis) {
       const Piece& piece = pieces_[axis];
       if (nest_.stage.tensor.shape[axis].is_constant() ||
           (piece.size == TileSize(nest_.schedule, axis) && piece.mask == nullptr)) {
         continue;
       }
-      return static_cast<int>(ChainsFor(nest_.schedule.unroll));
+      const auto elements = static_cast<int>(elements_.size());
+      return std::clamp(kUpdatesPerTurn / elements, 1, nest_.schedule.unroll);
     }
     return nest_.schedule.unroll;
-  }
-
-  // Accumulators for each element.
-  size_t ChainsFor(int unroll) const {
-    const auto wanted = static_cast<size_t>(CoreOf(b_.target()).chains_to_hide_latency());
-    return std::clamp<size_t>(wanted / elements_.size(), 1, static_cast<size_t>(unroll));
   }
 
   void MoveTo(const TileElement& element) {
@@ -156,7 +152,9 @@ class TileEmitter {
   void StartAccumulators() {
     Value* identity = IdentityVector();
     accumulator_ = identity->getType();
-    const size_t chains = ChainsFor(unroll_);
+    const auto wanted = static_cast<size_t>(CoreOf(b_.target()).chains_to_hide_latency());
+    const size_t chains =
+        std::clamp<size_t>(wanted / elements_.size(), 1, static_cast<size_t>(unroll_));
     for (TileElement& element : elements_) {
       for (size_t i = 0; i < chains; ++i) {
         b_.CreateStore(identity, element.chains.emplace_back(b_.Variable(accumulator_)));

@@ -91,7 +91,7 @@ struct WorkloadPlan {
   // Empty for an exact match. Otherwise what sets the nearest record apart, as in
   // "the nearest record is for 4 threads, not 2", or that there is none.
   std::string difference;
-  std::string weight_layout;      // The same for all variants.
+  std::string weight_layout;      // Of all variants but perhaps those for far sizes.
   std::vector<Variant> variants;  // Never empty. Each passes Space::Check, or is a library call.
   std::vector<PlannedPoint> points;
 
