@@ -69,7 +69,9 @@ absl::StatusOr<Extent> AtLeast(Node& node, const Extent& extent, const Extent& l
 absl::StatusOr<Extent> AtMost(Node& node, const Extent& extent, const Extent& highest,
                               std::string_view what) {
   WHET_RETURN_IF_ERROR(DemandRelation(node, highest - extent, extent, "at most", highest, what));
-  return Least(extent, highest, node.ranges());
+  const Extent least = Least(extent, highest, node.ranges());
+  if (IsTractable(least) || !ProveNonNegative(extent, node.ranges())) return least;
+  return Min(Abbreviated(node.builder(), extent, node.PartName("size")), highest);
 }
 
 absl::StatusOr<Extent> Agree(Node& node, const Extent& a, const Extent& b, std::string_view what) {

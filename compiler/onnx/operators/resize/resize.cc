@@ -202,11 +202,14 @@ Tensor ResizeAxis(Node& node, const Method& method, const ResizedAxis& axis, con
 }
 
 // With align_corners, the output's length is either the input's times the scale or the whole part
-// of that, depending on the release of ONNX. The two give different values.
+// of that, depending on the release of ONNX. The two give different values. A free size gets the
+// latter, as in PyTorch and ONNX Runtime, since no one size is at fault.
 bool IsAmbiguous(const Method& method, const ResizedAxis& axis) {
-  if (method.transform != "align_corners" || axis.by_size || !axis.scale || axis.to == 1)
+  if (method.transform != "align_corners" || axis.by_size || !axis.scale || axis.to == 1 ||
+      !axis.from.is_constant()) {
     return false;
-  const double length = *axis.scale * static_cast<double>(axis.from.AsConstant().value_or(1));
+  }
+  const double length = *axis.scale * static_cast<double>(axis.from.constant_term());
   return std::abs(length - std::round(length)) > 1e-6 * length;
 }
 

@@ -59,8 +59,23 @@ absl::StatusOr<std::vector<Margins>> ReadMargins(Node& node) {
   return margins;
 }
 
+// Padding to a multiple gives n + (-n) % 7, or n + n % 2. Written as 7 * ((n + 6) / 7), the sum
+// shows that the axis can be cut into windows.
+Extent AsMultiple(const Extent& sum) {
+  for (const Index::Term& term : sum.terms()) {
+    const Atom& rest = *term.factors[0];
+    if (rest.kind != Atom::Kind::kMod || Index(term) != Index(term.factors[0])) continue;
+    const Extent unpadded = sum - Index(term);
+    if (rest.b.is_constant() && FloorMod(unpadded + rest.a, rest.b) == 0) {
+      return rest.b * CeilDiv(unpadded, rest.b);
+    }
+  }
+  return sum;
+}
+
 absl::StatusOr<Extent> PaddedExtent(Node& node, int axis, const Margins& margins) {
-  const Extent sum = node.input(0).shape[axis] + margins.before + margins.after;
+  Extent sum = node.input(0).shape[axis] + margins.before + margins.after;
+  if (IsFreeExtent(node, sum)) sum = AsMultiple(sum);
   WHET_ASSIGN_OR_RETURN(Extent extent, AtLeast(node, sum, 0, Cat("axis ", axis, " with its pads")));
   if (extent == sum || !node.builder().IsComputed(extent)) return extent;
   return SymbolFor(node.builder(), node.PartName(Cat("extent", axis)), extent, extent);

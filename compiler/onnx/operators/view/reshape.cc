@@ -1,6 +1,7 @@
 // Operators that keep the elements in their order, and change the shape.
 #include <algorithm>
 
+#include "compiler/ir/verify.h"
 #include "compiler/onnx/computed/elements.h"
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/rearrange.h"
@@ -10,14 +11,45 @@
 namespace whet::importer {
 namespace {
 
+// Whether Verify would accept a stage of `shape` that reads the input at `source`. Only divisions
+// by sizes leave that in doubt.
+bool IsProvable(const Node& node, const Shape& shape, const IndexMap& source, Inside inside) {
+  const Tensor& x = node.input(0);
+  if (std::ranges::all_of(x.shape, &Extent::is_constant)) return true;
+  bool divides = false;
+  Program probe;
+  probe.operands.push_back({x});
+  probe.stages.push_back(MakeStage(node.PartName("probe"), shape, [&](const Indices& at) {
+    const Indices from = source(Aligned(shape, at));
+    divides = std::ranges::any_of(from, DividesBySymbol);
+    return inside == Inside::kAlways ? Read(x, from)
+                                     : GuardedRead(node, x, from, Literal(x.type, 0));
+  }));
+  return !divides || Verify(probe, node.ranges()).ok();
+}
+
+// The input's memory under another shape. That needs no proof, but nothing is fused across it.
+absl::Status ReshapeByView(Node& node, Shape shape) {
+  for (Extent& extent : shape) {
+    if (IsTractable(extent) || extent.overflowed()) continue;
+    extent = SymbolFor(node.builder(), node.PartName("extent"), extent, Range::kOpen);
+  }
+  WHET_ASSIGN_OR_RETURN(const Tensor view,
+                        node.builder().ViewOf(node.input(0), node.PartName("view"), shape));
+  return node.Forward(view);
+}
+
 absl::Status ReshapeTo(Node& node, const Shape& extents) {
   const Shape shape = PlainlyNonNegative(node, extents);
   const Tensor& x = node.input(0);
   if (shape == x.shape) return node.Forward(x);
-  const bool proved = ElementCount(shape) == ElementCount(x.shape);
-  return MovedResult(
-      node, shape, [&](const Indices& at) { return Reshaped(x.shape, shape, at); },
-      proved ? Inside::kAlways : Inside::kByConditions);
+  WHET_RETURN_IF_ERROR(CheckRankLimit(shape));
+  const Inside inside =
+      ElementCount(shape) == ElementCount(x.shape) ? Inside::kAlways : Inside::kByConditions;
+  const IndexMap source = [&](const Indices& at) { return Reshaped(x.shape, shape, at); };
+  const bool as_stage = std::ranges::all_of(shape, IsTractable) &&
+                        (IsEmpty(shape) || IsProvable(node, shape, source, inside));
+  return as_stage ? MovedResult(node, shape, source, inside) : ReshapeByView(node, shape);
 }
 
 struct ElementCounts {
@@ -97,7 +129,8 @@ class ReshapeTarget {
   bool MayCopy(int axis) const {
     const Extent& entry = entries_[axis];
     return axis < copied_ && node_.builder().IsComputed(entry) && !Holds(entry - 1) &&
-           !DivideExactly(from_[axis], entry);
+           !DivideExactly(from_[axis], entry) &&
+           !RulesOf(node_).Follows(node_.builder(), entry - 1);
   }
 
   // Whether the one entry in doubt accounts for the elements as it is, and no other extent could be

@@ -1,0 +1,74 @@
+"""The ways in which PyTorch's exporters write common layers, with free sizes."""
+
+import numpy as np
+
+from tests.e2e.agreement import check, noise
+from tests.e2e.onnx_text import save_model
+
+
+def integers(**values):
+    return {name: np.array(value, np.int64) for name, value in values.items()}
+
+
+def test_an_axis_that_is_padded_to_a_multiple_can_be_cut_into_windows():
+    path = save_model(
+        """(float[n] x) => (float[] windows, float[] pairs) {
+            size = Shape(x)
+            over = Mod(size, seven)
+            short = Sub(seven, over)
+            missing = Mod(short, seven)
+            pads = Concat<axis = 0>(zero, missing)
+            padded = Pad(x, pads)
+            windows = Reshape(padded, by_seven)
+            odd = Mod(size, two)
+            even_pads = Concat<axis = 0>(odd, zero)
+            even = Pad<mode = "edge">(x, even_pads)
+            pairs = Reshape(even, by_two)
+        }""",
+        integers(zero=[0], two=[2], seven=[7], by_seven=[-1, 7], by_two=[-1, 2]),
+    )
+    model = check(path, *({"x": noise(n)} for n in (1, 6, 7, 8, 14, 30)))
+    assert [output.shape[0] for output in model.get_outputs()] == ["(n + 6) / 7", "(n + 1) / 2"]
+
+
+def test_a_computed_size_that_a_window_has_slid_along_is_not_a_zero_to_reshape():
+    path = save_model(
+        """(float[1, 2, n] x, int64[1] end) => (float[] y, float[] pooled) {
+            cut = Slice(x, zero, end, two)
+            pooled = MaxPool<kernel_shape = [3], pads = [1, 1], strides = [2]>(cut)
+            length = Shape<start = 2>(pooled)
+            target = Concat<axis = 0>(rest, length)
+            y = Reshape(pooled, target)
+        }""",
+        integers(zero=[0], two=[2], rest=[-1]),
+    )
+    model = check(path, *({"x": noise(1, 2, 9), **integers(end=[end])} for end in (1, 4, 9)))
+    assert model.get_outputs()[0].shape[0] == 2
+
+
+def test_a_reshape_may_join_axes_whose_product_is_a_long_formula():
+    path = save_model(
+        """(float[a, b, c] x) => (float[] flat, float[] y) {
+            size = Shape(x)
+            over = Mod(size, five)
+            third = Div(size, three)
+            pads = Concat<axis = 0>(over, third)
+            padded = Pad(x, pads)
+            flat = Reshape(padded, rest)
+            negated = Neg(flat)
+            padded_size = Shape(padded)
+            y = Reshape(negated, padded_size)
+        }""",
+        integers(three=[3], five=[5], rest=[-1]),
+    )
+    check(path, {"x": noise(1, 1, 1)}, {"x": noise(4, 5, 7)}, {"x": noise(9, 3, 2)})
+
+
+def test_a_free_size_can_be_halved_with_its_corners_aligned():
+    path = save_model(
+        """(float[1, 2, h, w] x) => (float[] y) {
+            y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , by)
+        }""",
+        {"by": np.array([1, 1, 0.5, 1.5], np.float32)},
+    )
+    check(path, *({"x": noise(1, 2, h, w)} for h, w in ((2, 1), (8, 6), (9, 7))))
