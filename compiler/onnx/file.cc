@@ -23,6 +23,7 @@
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/external_data.h"
 #include "compiler/onnx/functions.h"
+#include "compiler/onnx/refusal.h"
 #include "compiler/onnx/sparse.h"
 #include "proto/status.h"
 
@@ -91,7 +92,7 @@ StoredTensor FromField(Type type, const std::vector<int64_t>& shape, int64_t cou
 
 StoredTensor TakeTensor(TensorProto& proto, ExternalData& external) {
   WHET_ASSIGN_OR_RETURN(const Type type, ElementType(proto.data_type()));
-  if (proto.has_segment()) return BadInput("tensors in segments are not supported");
+  if (proto.has_segment()) return Refusal("tensors in segments are not supported");
   if (proto.dims_size() > kMaxTensorRank)
     return BadInput("its rank is over the limit of ", kMaxTensorRank);
   const std::vector<int64_t> shape(proto.dims().begin(), proto.dims().end());
@@ -401,7 +402,7 @@ absl::StatusOr<Type> ElementType(int64_t code) {
       break;
   }
   const bool named = code >= 0 && code <= TensorProto::DataType_MAX;
-  return BadInput(
+  return Refusal(
       "the element type ",
       named ? absl::AsciiStrToLower(TensorProto::DataType_Name(static_cast<int>(code))) : Cat(code),
       " is not supported; the supported ones are f16, bf16, f32, f64, bool, and signed and "

@@ -75,7 +75,7 @@ absl::StatusOr<Model> TranslateWithGuesses(const WantedGraph& graph) {
     return as_declared ? absl::OkStatus() : BadInput("an output is not of its declared rank");
   });
   if (best) return *std::move(best);
-  return absl::IsNotFound(status) ? RefuseOperators(graph.nodes) : BadInput(status.message());
+  return absl::IsNotFound(status) ? RefuseOperators(graph.nodes) : status;
 }
 
 absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
@@ -100,7 +100,9 @@ absl::StatusOr<Model> Translate(const File& file, const ModelOptions& options) {
 namespace whet {
 
 absl::StatusOr<Model> ImportOnnxFile(const importer::File& file, const ModelOptions& options) {
-  return importer::Translate(file, options);
+  absl::StatusOr<Model> model = importer::Translate(file, options);
+  if (!model.ok()) return BadInput(model.status().message());
+  return model;
 }
 
 }  // namespace whet

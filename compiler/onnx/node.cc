@@ -6,6 +6,7 @@
 
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/computed/elements.h"
+#include "compiler/onnx/refusal.h"
 
 namespace whet::importer {
 namespace {
@@ -58,11 +59,11 @@ absl::StatusOr<std::vector<Expr>> Node::Known(int position) const {
     return BadInput(name, " has too many elements");
   }
   if (builder_.facts(tensor).constant) {
-    return BadInput(name, " must be known when compiling, but cannot be worked out. If it depends ",
-                    "on a range, give that dimension one size with --dim NAME=N");
+    return Refusal(name, " must be known when compiling, but cannot be worked out. If it depends ",
+                   "on a range, give that dimension one size with --dim NAME=N");
   }
-  return BadInput(name, " must be known when compiling, but depends on the model's inputs. Make ",
-                  "it a constant, or cut the model before this node with --outputs");
+  return Refusal(name, " must be known when compiling, but depends on the model's inputs. Make ",
+                 "it a constant, or cut the model before this node with --outputs");
 }
 
 absl::StatusOr<Shape> Node::Extents(int position) const {
@@ -185,12 +186,12 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Node::Finish(const absl::Stat
   WHET_RETURN_IF_ERROR(status);
   for (const auto& [name, value] : node_.attributes) {
     if (!consumed_.contains(name)) {
-      return BadInput("the attribute ", Quoted(name), " is not supported at opset ", opset_);
+      return Refusal("the attribute ", Quoted(name), " is not supported at opset ", opset_);
     }
   }
   for (int i = 0; i < output_count(); ++i) {
     if (wants_output(i) && !outputs_[i]) {
-      return BadInput("the output ", Quoted(node_.outputs[i]), " is not supported");
+      return Refusal("the output ", Quoted(node_.outputs[i]), " is not supported");
     }
   }
   if (approximate_) result_facts().approximate = true;
@@ -199,8 +200,8 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Node::Finish(const absl::Stat
 
 absl::StatusOr<int> NormalizeAxis(const Extent& axis, int rank) {
   if (!axis.is_constant()) {
-    return BadInput("an axis must be known when compiling, but this one is ", axis.ToString(),
-                    ". Make it a constant, or cut the model before this node with --outputs");
+    return Refusal("an axis must be known when compiling, but this one is ", axis.ToString(),
+                   ". Make it a constant, or cut the model before this node with --outputs");
   }
   const int64_t value = axis.constant_term();
   if (value < -rank || value >= rank) {

@@ -9,6 +9,7 @@
 #include "compiler/onnx/computed/value_bounds.h"
 #include "compiler/onnx/file.h"
 #include "compiler/onnx/fold.h"
+#include "compiler/onnx/refusal.h"
 #include "compiler/onnx/sizes/extents.h"
 #include "proto/status.h"
 
@@ -203,8 +204,8 @@ class ElementReader {
 absl::StatusOr<std::vector<Expr>> ReadsOfList(const Tensor& tensor) {
   const std::optional<int64_t> count = ElementCount(tensor.shape).AsConstant();
   if (!count) {
-    return BadInput(Quoted(tensor.name), " has shape ", Bracketed(tensor.shape),
-                    ", but its length must be known when compiling");
+    return Refusal(Quoted(tensor.name), " has shape ", Bracketed(tensor.shape),
+                   ", but its length must be known when compiling");
   }
   if (*count > kMaxNodeArity) return BadInput(Quoted(tensor.name), " has too many elements");
   std::vector<Expr> reads;

@@ -5,7 +5,6 @@
 #include <map>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "compiler/onnx/control/blocks.h"
 #include "compiler/onnx/control/elements.h"
 #include "compiler/onnx/control/scope.h"
@@ -128,13 +127,6 @@ bool HaveOneRank(const Value& a, const Value& b) {
          (tensor == nullptr || Rank(*tensor) == Rank(std::get<Tensor>(b)));
 }
 
-// Operators give BadInput both for what can never run and for what Whet lacks, and only the former
-// may rule out an arm.
-bool CanNeverRun(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) && !absl::StrContains(status.message(), "supported") &&
-         !absl::StrContains(status.message(), "when compiling");
-}
-
 // What the arms of the node read, without the names of tensors and symbols, which differ from one
 // import of it to the next.
 std::string Surroundings(const ControlNode& control) {
@@ -167,8 +159,7 @@ class IfImporter {
     const size_t guesses = control_.scope.guesses().count();
     const PerArm<absl::Status> tried = {TryArm(0), TryArm(1)};
     for (const absl::Status& status : tried) {
-      if (status.ok() || CanNeverRun(status)) continue;
-      return absl::IsInvalidArgument(status) ? Refusal(status.message()) : status;
+      if (!status.ok() && !absl::IsInvalidArgument(status)) return status;
     }
     if (!tried[0].ok() && !tried[1].ok()) return tried[0];
     Findings::Verdict verdict = {.guess = true, .reason = "its branches differ in rank"};

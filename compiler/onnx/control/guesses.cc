@@ -10,6 +10,10 @@ namespace {
 constexpr size_t kMostGuessesReconsidered = 8;
 constexpr int kMostRetries = 64;
 
+bool MayFollowFromGuess(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsUnimplemented(status);
+}
+
 }  // namespace
 
 int Guesses::Guess(const FileNode& branch) {
@@ -28,7 +32,7 @@ absl::Status Guesses::Retrying(const std::function<absl::Status()>& attempt) {
     return status;
   };
   absl::Status best = run();
-  if (!absl::IsInvalidArgument(best)) return best;
+  if (!MayFollowFromGuess(best)) return best;
   std::vector<size_t> furthest = failed_;
   std::vector<Branches> changes = Changes(first);
   for (int retries = 0; !changes.empty() && retries < kMostRetries; ++retries) {
@@ -36,7 +40,7 @@ absl::Status Guesses::Retrying(const std::function<absl::Status()>& attempt) {
     changes.pop_back();
     Flip(change);
     absl::Status status = run();
-    if (!absl::IsInvalidArgument(status)) return status;
+    if (!MayFollowFromGuess(status)) return status;
     if (failed_ > furthest) {
       best = std::move(status);
       furthest = failed_;

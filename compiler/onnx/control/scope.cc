@@ -8,6 +8,7 @@
 #include "compiler/onnx/compose.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/order.h"
+#include "compiler/onnx/refusal.h"
 
 namespace whet::importer {
 namespace {
@@ -82,7 +83,7 @@ absl::StatusOr<Values> ImportControl(const ControlOperator& op, const FileNode& 
   }
   for (const auto& [name, attribute] : description.attributes) {
     if (std::ranges::count(op.attributes, name) == 0) {
-      return BadInput("the attribute ", Quoted(name), " is not supported");
+      return Refusal("the attribute ", Quoted(name), " is not supported");
     }
   }
   Node node(description, description.opset, TensorsAmong(inputs), builder);

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "compiler/ir/expr.h"
+#include "compiler/onnx/refusal.h"
 #include "proto/status.h"
 
 namespace whet::importer {
@@ -39,16 +40,7 @@ using Sequence = std::vector<Segment>;
 using Value = std::variant<std::monostate, Tensor, Sequence>;
 using Values = std::vector<Value>;
 
-// BadInput says that some nodes can never run, which a branch around them survives. These two pass
-// through branches, and become BadInput at the end of the import.
-
-// The nodes might run, but Whet cannot compile them.
-template <typename... Parts>
-absl::Status Refusal(const Parts&... parts) {
-  return absl::UnimplementedError(Cat(parts...));
-}
-
-// The same, unless a loop around them is imported in another way, such as turn by turn.
+// A Refusal, unless a loop around them is imported in another way, such as turn by turn.
 template <typename... Parts>
 absl::Status Irregular(const Parts&... parts) {
   return absl::FailedPreconditionError(Cat(parts...));

@@ -6,6 +6,7 @@
 #include "compiler/onnx/fold.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/view/view.h"
+#include "compiler/onnx/refusal.h"
 
 namespace whet::importer {
 namespace {
@@ -39,7 +40,7 @@ absl::Status ImportConstant(Node& node) {
   if (const auto values = node.Find<std::vector<double>>("value_floats")) {
     return node.Constant(ArrayOf(*values, /*scalar=*/false));
   }
-  return BadInput("its value must be numbers; strings and sparse tensors are not supported");
+  return Refusal("its value must be numbers; strings and sparse tensors are not supported");
 }
 
 absl::Status ImportConstantOfShape(Node& node) {

@@ -7,6 +7,7 @@
 #include "compiler/onnx/operators/attention/heads.h"
 #include "compiler/onnx/operators/attention/rotary.h"
 #include "compiler/onnx/operators/microsoft/parts.h"
+#include "compiler/onnx/refusal.h"
 
 namespace whet::importer::microsoft {
 namespace {
@@ -166,7 +167,7 @@ absl::Status PrependStackedPast(Node& node, const std::optional<Tensor>& past, H
 
 absl::Status AttendToProjection(Node& node, const Tensor& projected, Masking masking,
                                 const std::optional<Tensor>& past) {
-  if (node.Flag("past_present_share_buffer")) return BadInput(kSharedBufferRefusal);
+  if (node.Flag("past_present_share_buffer")) return Refusal(kSharedBufferRefusal);
   if (past) {
     WHET_RETURN_IF_ERROR(CheckRank(*past, 5, 5));
     masking.past = past->shape[3];
@@ -198,7 +199,7 @@ absl::Status ImportQuantizedAttention(Node& node) {
 // already come from an earlier run, and have their bias.
 absl::StatusOr<Heads> ReadBiasedHeads(Node& node) {
   if (!node.has_input(1) || !node.has_input(2)) {
-    return BadInput(
+    return Refusal(
         "packed queries, keys and values are not supported; optimise the model for CPUs");
   }
   WHET_ASSIGN_OR_RETURN(const Extent count, ReadHeadCount(node, "num_heads"));
@@ -227,7 +228,7 @@ absl::StatusOr<Heads> ReadBiasedHeads(Node& node) {
 }
 
 absl::Status ImportMultiHeadAttention(Node& node) {
-  if (node.has_input(8) || node.has_input(9)) return BadInput(kSharedBufferRefusal);
+  if (node.has_input(8) || node.has_input(9)) return Refusal(kSharedBufferRefusal);
   WHET_ASSIGN_OR_RETURN(Heads heads, ReadBiasedHeads(node));
   WHET_ASSIGN_OR_RETURN(const Extent past, PrependPast(node, 6, heads));
   WHET_ASSIGN_OR_RETURN(

@@ -2,6 +2,7 @@
 // session writes it for a product of which only the weights are quantised.
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/operators/microsoft/parts.h"
+#include "compiler/onnx/refusal.h"
 
 namespace whet::importer::microsoft {
 namespace {
@@ -39,7 +40,7 @@ struct BlockFormat {
 absl::StatusOr<BlockFormat> ReadBlockFormat(Node& node) {
   node.Ignore("accuracy_level");  // It is the least that will do.
   if (node.Flag("weight_prepacked")) return BadInput("the weights are packed for a GPU");
-  if (node.has_input(4)) return BadInput("g_idx is not supported");
+  if (node.has_input(4)) return Refusal("g_idx is not supported");
   for (const char* name : {"K", "N", "block_size"}) {
     const int64_t size = node.Int(name, 0);
     if (size < 1 || size > kMaxTensorElements) return BadInput(name, " is missing or out of range");
