@@ -57,12 +57,13 @@ const Operator* FindOperator(const FileNode& node) {
 
 absl::Status CheckSignature(const Operator& op, const std::vector<std::optional<Tensor>>& inputs) {
   std::string letters(op.signature);
+  const size_t first_optional = letters.find('|');
+  std::erase(letters, '|');
   if (letters.ends_with('*')) {
     letters.pop_back();
     letters.resize(std::max(letters.size(), inputs.size()), letters.back());
   }
-  const size_t required = std::min(letters.find('|'), letters.size());
-  std::erase(letters, '|');
+  const size_t required = std::min(first_optional, letters.size());
   if (inputs.size() > letters.size()) {
     return BadInput("it has ", inputs.size(), " inputs, but takes at most ", letters.size());
   }
