@@ -31,9 +31,13 @@ Tensor FourierMatrix(Node& node, const Tensor& signal, const Extent& bins, bool 
     const Expr turned = number(at[0]) * number(FloorDiv(at[2], 2) * (inverse ? 4 : -4));
     const Expr shifted = turned + number((at[1] - FloorMod(at[2], 2)) * length);
     const Expr steps = Binary(Op::kRem, Unary(Op::kAbs, shifted), number(4 * length));
-    // A right angle keeps its cosine of about 1e-16. Exporters write a phase as atan(im / re),
-    // which would be NaN where a steady signal cancels in the last bin.
-    return CosineOfFraction(steps, 4 * length) / Number(Type::kF64, inverse ? length : 1);
+    // A right angle has a cosine of about 1e-16, not 0. Exporters write a phase as atan(im / re),
+    // which would be NaN where a steady signal cancels in the last bin. This sign gives a negative
+    // mean the phase pi rather than -pi, as atan2 does.
+    const Expr cosine = CosineOfFraction(steps, 4 * length);
+    const Expr right = Binary(Op::kEq, Binary(Op::kRem, steps, number(2 * length)), number(length));
+    return Select(right, Unary(Op::kNeg, cosine), cosine) /
+           Number(Type::kF64, inverse ? length : 1);
   });
 }
 
