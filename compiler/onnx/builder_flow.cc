@@ -3,10 +3,28 @@
 #include <ranges>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "compiler/onnx/builder.h"
 #include "proto/status.h"
 
 namespace whet::importer {
+namespace {
+
+// Whether a constant is computed from sizes, as a table of positions is, and so in each run.
+bool FollowsSizes(const Builder& builder, const Tensor& constant) {
+  std::vector<Tensor> pending = {constant};
+  absl::flat_hash_set<std::string> seen;
+  while (!pending.empty()) {
+    const Stage* stage = builder.Producer(pending.back());
+    pending.pop_back();
+    if (stage == nullptr || !seen.insert(stage->tensor.name).second) continue;
+    if (!Symbols({.stages = {*stage}}).empty()) return true;
+    for (const Expr& read : Reads(stage->body)) pending.push_back(read->tensor);
+  }
+  return false;
+}
+
+}  // namespace
 
 Extent Builder::AddSymbol(const std::string& name, Dimension dimension) {
   std::string unused = name;
@@ -77,11 +95,17 @@ Block Builder::CloseBlock() {
 
 absl::StatusOr<Tensor> Builder::Capture(const Tensor& tensor) {
   const Entry& entry = entries_.at(tensor.name);
-  if (entry.facts.constant || entry.depth >= depth()) return tensor;
+  if (entry.depth >= depth()) return tensor;
   auto& captured = blocks_.back().captured;
   if (const auto known = captured.find(tensor.name); known != captured.end()) return known->second;
+  if (entry.facts.constant) {
+    const auto is_loop = [](const Scope& scope) { return scope.turn.has_value(); };
+    const bool repeated = std::any_of(blocks_.begin() + entry.depth + 1, blocks_.end(), is_loop);
+    if (!repeated || entry.facts.elements || !FollowsSizes(*this, tensor)) return tensor;
+  }
   WHET_ASSIGN_OR_RETURN(const Tensor view,
                         AddView(tensor, Cat(tensor.name, "/captured"), tensor.shape, entry.depth));
+  entries_.at(view.name).viewed = tensor.name;  // And not the copy that a constant is viewed in.
   return captured[tensor.name] = view;
 }
 

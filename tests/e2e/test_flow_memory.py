@@ -25,3 +25,35 @@ def test_a_cache_that_starts_empty_and_is_not_returned_lasts_from_turn_to_turn()
         {"w": noise(8, 8), "empty": noise(0, 8), "yes": np.array(True), "first": np.array([0])},
     )
     check(path, *({"x": noise(n, 8), "turns": np.array(k)} for n, k in ((3, 4), (50, 3), (1, 5))))
+
+
+def test_a_table_that_follows_from_sizes_is_computed_ahead_of_the_loop_that_reads_it():
+    path = save_model(
+        """(float[n, 8] x) => (float[8] y) {
+          shape = Shape(x)
+          n = Gather(shape, zero)
+          positions = Range(zero, n, one)
+          reals = Cast<to = 1>(positions)
+          column = Unsqueeze(reals, second)
+          angles = Mul(column, rates)
+          waves = Sin(angles)
+          table = Softmax<axis = 0>(waves)
+          y = Loop(n, yes, rates) <body = g (int64 i, bool go, float[8] total)
+              => (bool goes_on, float[8] more) {
+            goes_on = Identity(go)
+            position = Gather(positions, i)
+            factors = Gather(table, i)
+            row = Gather(x, position)
+            product = Mul(factors, row)
+            more = Add(total, product)
+          }>
+        }""",
+        {
+            "rates": noise(8),
+            "zero": np.array(0),
+            "one": np.array(1),
+            "second": np.array([1]),
+            "yes": np.array(True),
+        },
+    )
+    check(path, *({"x": noise(n, 8)} for n in (9, 0, 1)))
