@@ -31,6 +31,10 @@ bool WhetFail(whet_status* status, int32_t code, const char* format, ...) {
   const size_t used = strlen(status->message);
   vsnprintf(status->message + used, sizeof status->message - used, format, arguments);
   va_end(arguments);
+  // Names come from the model's file, and the message is one line that a terminal may show.
+  for (char* c = status->message + used; *c; ++c) {
+    if ((unsigned char)*c < ' ' || *c == '\x7f') *c = '?';
+  }
   return false;
 }
 

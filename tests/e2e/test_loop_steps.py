@@ -1,9 +1,13 @@
-"""Loops and branches whose tensors could be given each other's memory, against ONNX Runtime."""
+"""Where the steps of a loop run, how long its tensors live, and how its failures read."""
 
 import numpy as np
+import onnx
+import pytest
 
-from tests.e2e.agreement import check, noise
+from tests.cli import whet
+from tests.e2e.agreement import check, compiled, noise
 from tests.e2e.onnx_text import save_model
+from whet import InvalidArgument
 
 
 def test_a_cache_that_starts_empty_and_is_not_returned_lasts_from_turn_to_turn():
@@ -57,3 +61,23 @@ def test_a_table_that_follows_from_sizes_is_computed_ahead_of_the_loop_that_read
         },
     )
     check(path, *({"x": noise(n, 8)} for n in (9, 0, 1)))
+    steps = whet("run", path.with_suffix(".so"), "--profile")["steps"]
+    first_of_table = next(i for i, step in enumerate(steps) if "table" in step["nodes"])
+    assert all(step["backend"] != "runtime" for step in steps[:first_of_table])
+
+
+def test_a_failure_is_one_line_whatever_its_loop_is_called():
+    path = save_model(
+        """(float[2] x, bool go) => (float[2] y) {
+          y = Loop("", go, x) <body = g (int64 i, bool a, float[2] b) => (bool c, float[2] d) {
+            c = Identity(a)
+            d = Neg(b)
+          }>
+        }""",
+        {},
+    )
+    model = onnx.load(path)
+    model.graph.node[0].name = "two\nlines\x1b[2J"
+    onnx.save(model, path)
+    with pytest.raises(InvalidArgument, match=r"'two\?lines\?\[2J'"):
+        compiled(path, max_turns=3).run(None, {"x": noise(2), "go": np.array(True)})
