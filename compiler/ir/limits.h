@@ -17,7 +17,7 @@ inline constexpr int kMaxTensorRank = 16;
 inline constexpr int64_t kMaxTensorElements = int64_t{1} << 40;
 // Of a dimension without an upper end. Each run checks this, and the size of each tensor.
 inline constexpr int64_t kMaxOpenSize = (int64_t{1} << 31) - 1;
-inline constexpr int kMaxFlowDepth = 32;  // Of loops and branches inside each other.
+inline constexpr int kMaxFlowDepth = 32;      // Of loops and branches inside each other.
 inline constexpr int kMaxLiveVariables = 64;  // Axes, and the variables of enclosing reductions.
 inline constexpr int kMaxExprDepth = 1000;
 inline constexpr int kMaxStageNodes = 100'000;

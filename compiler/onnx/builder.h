@@ -131,8 +131,9 @@ class Builder {
   // A block that is then dropped leaves no trace in the model.
   Block CloseBlock();
   int depth() const { return static_cast<int>(blocks_.size()) - 1; }
-  // `tensor` as a stage of this block may read it. One from an outer block is viewed there, unless
-  // it is constant, so that no pass moves its computation in here.
+  // `tensor` as a stage of this block may read it. One from an outer block is viewed there, so that
+  // no pass moves its computation in here. Weights are read as they are, and so is what follows
+  // from sizes unless a loop lies between.
   absl::StatusOr<Tensor> Capture(const Tensor& tensor);
   // The tensor of an outer block that Capture made `tensor` from, if it did.
   std::optional<Tensor> Uncaptured(const Tensor& tensor) const;
@@ -185,7 +186,7 @@ class Builder {
   std::string node_;
   std::map<std::string, std::string> nodes_;
   std::vector<Condition> conditions_;
-  std::vector<Scope> blocks_;    // The model's own comes first.
+  std::vector<Scope> blocks_;  // The model's own comes first.
   std::vector<Tensor> inputs_;
   std::vector<Stage> stages_;
   absl::node_hash_map<std::string, Entry> entries_;

@@ -15,7 +15,8 @@
 
 namespace whet::importer {
 
-// Requires that `slack` is 0 or more. `what` names the sizes for a message: "the number of indices".
+// Requires that `slack` is 0 or more. `what` names the sizes for a message: "the number of
+// indices".
 absl::Status Require(Node& node, const Extent& slack, std::string_view what);
 
 // Requires that `extent` is `lowest` or more, and returns an equal extent that provably is.

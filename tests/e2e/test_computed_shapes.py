@@ -397,3 +397,15 @@ def test_the_phase_of_a_steady_signal_is_a_number():
         **{"hop": 5, "length": 20, "zero": 0, "one": 1, "last": -1},
     )
     assert np.isfinite(pair.run(x=np.full((1, 45, 1), 0.25, np.float32))).all()
+
+
+def test_a_huge_shape_fails_even_where_it_is_never_stored():
+    pair = Pair(
+        """(int64[3] shape) => (float[] total) {
+            ones = ConstantOfShape<value = float[1] {1}>(shape)
+            total = ReduceSum(ones)
+        }"""
+    )
+    pair.fails("the product of 'shape' is 1152921504606846976", shape=[2**20] * 3)
+    pair.fails("too large", shape=[2**31 - 1] * 3)
+    pair.agree(shape=[2, 3, 5])

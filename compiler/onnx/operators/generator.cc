@@ -44,7 +44,7 @@ absl::Status ImportConstant(Node& node) {
 }
 
 absl::Status ImportConstantOfShape(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Shape shape, ReadSizes(node, 0));
+  WHET_ASSIGN_OR_RETURN(const Shape shape, ReadFactors(node, 0));
   WHET_ASSIGN_OR_RETURN(const Array value,
                         node.Find<StoredTensor>("value").value_or(Array(Type::kF32, {1})));
   if (value.size() != 1) return BadInput("its value must have one element");

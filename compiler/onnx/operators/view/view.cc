@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ir/limits.h"
 #include "compiler/onnx/computed/elements.h"
 #include "compiler/onnx/conditions.h"
 #include "compiler/onnx/operators/operators.h"
@@ -30,7 +31,7 @@ absl::Status ImportTranspose(Node& node) {
 }
 
 absl::Status ImportExpand(Node& node) {
-  WHET_ASSIGN_OR_RETURN(const Shape given, ReadSizes(node, 1));
+  WHET_ASSIGN_OR_RETURN(const Shape given, ReadFactors(node, 1));
   // The given shape broadcasts as that of a tensor would.
   std::vector<Tensor> both = {node.input(0),
                               node.Stage("target", Type::kBool, given,
@@ -45,7 +46,7 @@ absl::Status ImportExpand(Node& node) {
 
 absl::Status ImportTile(Node& node) {
   const Tensor& x = node.input(0);
-  WHET_ASSIGN_OR_RETURN(Shape shape, ReadSizes(node, 1));
+  WHET_ASSIGN_OR_RETURN(Shape shape, ReadFactors(node, 1));
   if (shape.size() != x.shape.size()) return BadInput("there must be one repeat for each axis");
   for (size_t i = 0; i < shape.size(); ++i) shape[i] = shape[i] * x.shape[i];
   const IndexMap source = [&](Indices at) {
@@ -139,6 +140,20 @@ absl::StatusOr<Shape> ReadSizes(Node& node, int position) {
   const std::string name = Quoted(node.description().inputs[position]);
   for (size_t i = 0; i < sizes.size(); ++i) {
     WHET_ASSIGN_OR_RETURN(sizes[i], AtLeast(node, sizes[i], 0, Cat("element ", i, " of ", name)));
+  }
+  return sizes;
+}
+
+absl::StatusOr<Shape> ReadFactors(Node& node, int position) {
+  WHET_ASSIGN_OR_RETURN(Shape sizes, ReadSizes(node, position));
+  const Extent count = ElementCount(sizes);
+  if (node.builder().IsComputed(count) && IsTractable(count) &&
+      std::ranges::count_if(sizes, [](const Extent& size) { return size != 1; }) > 1 &&
+      NumericBounds(count, node.ranges()).highest > kMaxTensorElements) {
+    node.builder().AddCondition(
+        {kMaxTensorElements - count,
+         {{Cat("the product of ", Quoted(node.description().inputs[position])), count}},
+         Cat("must be at most 2^40 for ", Escaped(node.name()))});
   }
   return sizes;
 }

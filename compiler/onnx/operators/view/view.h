@@ -17,6 +17,9 @@ absl::Status ImportUnsqueeze(Node& node);
 
 // The elements of an input, each of which is required to be 0 or more.
 absl::StatusOr<Shape> ReadSizes(Node& node, int position);
+// The same for sizes that multiply into a result's elements. Fusion may never store that result, so
+// its size is limited here, lest a few computed values ask for work without end.
+absl::StatusOr<Shape> ReadFactors(Node& node, int position);
 
 // A sum or product of extents is never negative, but multiplied out it may not show that. This
 // gives equal extents that do.
