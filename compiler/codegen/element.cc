@@ -8,6 +8,23 @@
 #include "proto/status.h"
 
 namespace whet {
+namespace {
+
+bool TestsFloatsForEquality(const Expr& condition) {
+  if (condition->op == Op::kNot) return TestsFloatsForEquality(condition->operands[0]);
+  return condition->op == Op::kEq && IsFloat(condition->operands[0]->type);
+}
+
+// Where only one lane of a choice between floats is used, LLVM 19 makes it scalar. With AVX-512 it
+// then finds no instructions if the condition is an equality of floats. A fence keeps it a vector.
+Value* KeptAsVector(Builder& b, const Expr& choice, Value* value) {
+  const bool at_risk = LanesOf(value) > 1 && InstructionSetOf(b.target()).has_mask_registers &&
+                       (choice->type == Type::kF32 || choice->type == Type::kF64) &&
+                       TestsFloatsForEquality(choice->operands[0]);
+  return at_risk ? b.CreateArithmeticFence(value, value->getType()) : value;
+}
+
+}  // namespace
 
 ElementEmitter::ElementEmitter(Builder& builder, const Buffers& buffers, const Expr& body,
                                Value* out_of_range)
@@ -124,7 +141,9 @@ Value* ElementEmitter::EmitNode(const Expr& expr) {
   absl::InlinedVector<Value*, 3> operands;
   for (const Expr& operand : expr->operands) operands.push_back(Emit(operand));
   const Type type = expr->operands[0]->type;
-  if (expr->op == Op::kSelect) return b_.Choose(operands[0], operands[1], operands[2]);
+  if (expr->op == Op::kSelect) {
+    return KeptAsVector(b_, expr, b_.Choose(operands[0], operands[1], operands[2]));
+  }
   if (expr->op == Op::kCast) return EmitCast(b_, type, expr->type, operands[0]);
   if (IsUnary(expr->op)) return EmitUnary(b_, expr->op, type, operands[0]);
   return EmitBinary(b_, expr->op, type, operands[0], operands[1]);

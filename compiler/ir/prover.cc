@@ -250,7 +250,11 @@ bool InequalityProver::Prove(const Index& goal, std::span<const Index> facts) {
   for (const Index& fact : facts) refutation.Assume(fact);
   const bool proved = refutation.Succeeds();
   work_left_ -= kMaxWorkPerProof - std::max<int64_t>(allowance, 0);
-  return proved;
+  if (proved) return true;
+  // Each side of a minimum may be a fact, though too long for a refutation.
+  const Atom* atom = goal.AsAtom();
+  return atom != nullptr && atom->kind == Atom::Kind::kMin && Prove(atom->a, facts) &&
+         Prove(atom->b, facts);
 }
 
 }  // namespace whet

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.e2e.agreement import check, noise
+from tests.e2e.agreement import assert_agrees, check, compiled, noise
 from tests.e2e.onnx_text import save_model
 
 
@@ -72,3 +72,48 @@ def test_a_free_size_can_be_halved_with_its_corners_aligned():
         {"by": np.array([1, 1, 0.5, 1.5], np.float32)},
     )
     check(path, *({"x": noise(1, 2, h, w)} for h, w in ((2, 1), (8, 6), (9, 7))))
+
+
+def test_a_mask_for_windows_of_seven_by_seven_leaves_one_lane_over():
+    path = save_model(
+        """(float[n, 49] x, float[b, n, 4, 49, 49] scores) => (float[] y) {
+            rows = Unsqueeze(x, one)
+            columns = Unsqueeze(x, two)
+            apart = Sub(rows, columns)
+            zero = Constant<value_float = 0.0>()
+            low = Constant<value_float = -100.0>()
+            same = Equal(apart, zero)
+            other = Not(same)
+            masked = Where(other, low, apart)
+            mask = Where(same, zero, masked)
+            for_heads = Unsqueeze(mask, one)
+            y = Add(scores, for_heads)
+        }""",
+        integers(one=[1], two=[2]),
+    )
+    check(path, {"x": noise(3, 49).round(), "scores": noise(2, 3, 4, 49, 49)})
+
+
+def test_a_closed_range_may_broadcast_against_a_long_formula():
+    path = save_model(
+        """(float[b, h, w] x, float[m, 1] z) => (float[] y) {
+            size = Shape<start = 1>(x)
+            odd = Mod(size, two)
+            even = Add(size, odd)
+            half = Div(even, two)
+            over = Mod(half, seven)
+            short = Sub(seven, over)
+            missing = Mod(short, seven)
+            padded = Add(half, missing)
+            windows = Div(padded, seven)
+            batch = Shape<end = 1>(x)
+            grid = Concat<axis = 0>(batch, windows)
+            count = ReduceProd(grid)
+            shape = Concat<axis = 0>(count, two)
+            ones = ConstantOfShape<value = float[1] {1}>(shape)
+            y = Add(ones, z)
+        }""",
+        integers(two=[2], seven=[7]),
+    )
+    model = compiled(path, "--dim", "h=8..256", "--dim", "w=8..256")
+    assert_agrees(model, path, *({"x": noise(2, 20, 9), "z": noise(m, 1)} for m in (1, 4)))
