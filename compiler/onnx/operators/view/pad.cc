@@ -74,8 +74,7 @@ Extent AsMultiple(const Extent& sum) {
 }
 
 absl::StatusOr<Extent> PaddedExtent(Node& node, int axis, const Margins& margins) {
-  Extent sum = node.input(0).shape[axis] + margins.before + margins.after;
-  if (IsFreeExtent(node, sum)) sum = AsMultiple(sum);
+  const Extent sum = AsMultiple(node.input(0).shape[axis] + margins.before + margins.after);
   WHET_ASSIGN_OR_RETURN(Extent extent, AtLeast(node, sum, 0, Cat("axis ", axis, " with its pads")));
   if (extent == sum || !node.builder().IsComputed(extent)) return extent;
   return SymbolFor(node.builder(), node.PartName(Cat("extent", axis)), extent, extent);
