@@ -409,3 +409,12 @@ def test_a_huge_shape_fails_even_where_it_is_never_stored():
     pair.fails("the product of 'shape' is 1152921504606846976", shape=[2**20] * 3)
     pair.fails("too large", shape=[2**31 - 1] * 3)
     pair.agree(shape=[2, 3, 5])
+
+
+def test_a_free_axis_is_reflected_once():
+    pair = Pair(
+        '(float[h, w] x) => (float[] y) { y = Pad<mode = "reflect">(x, pads) }', pads=[1, 2, 0, 3]
+    )
+    for shape in ((2, 4), (5, 37)):
+        pair.agree(x=counting(*shape))
+    pair.fails("w is 3, but must be at least 4", x=counting(2, 3))

@@ -18,6 +18,7 @@ struct Margins {
 struct Uncropped {
   Index first;
   Extent count;
+  bool mirrors_once = false;  // No margin is so wide that its reflection is reflected again.
 };
 
 Uncropped Crop(const Node& node, const Extent& extent, const Margins& margins) {
@@ -25,8 +26,10 @@ Uncropped Crop(const Node& node, const Extent& extent, const Margins& margins) {
   return {first, extent - first - PositivePart(node.builder(), -margins.after)};
 }
 
-// Where `index`, which may lie outside [0, extent), takes its value from.
-Index PaddingSource(std::string_view mode, const Index& index, const Extent& extent) {
+// Where `index`, which may lie outside the part, takes its value from.
+Index PaddingSource(std::string_view mode, const Index& index, const Uncropped& part) {
+  const Extent& extent = part.count;
+  if (part.mirrors_once) return Max(Min(Max(index, -index), 2 * (extent - 1) - index), 0);
   if (mode == "wrap") return FloorMod(index, extent);
   if (mode == "edge") return Max(Min(index, extent - 1), 0);
   const Extent period = Max(2 * (extent - 1), 1);
@@ -80,6 +83,19 @@ absl::StatusOr<Extent> PaddedExtent(Node& node, int axis, const Margins& margins
   return SymbolFor(node.builder(), node.PartName(Cat("extent", axis)), extent, extent);
 }
 
+// Repeated reflection takes a division for each element, which is slow unless the axis has a fixed
+// length. So a free axis must be longer than its margins, as in PyTorch and ONNX Runtime.
+absl::Status MirrorOnceIfPossible(Node& node, int axis, const Margins& margins, Uncropped& part) {
+  const Extent widest = Max(margins.before, margins.after);
+  if (part.count.is_constant() || widest.AsConstant().value_or(0) <= 0) return absl::OkStatus();
+  if (IsFreeExtent(node, part.count)) {
+    WHET_ASSIGN_OR_RETURN(
+        part.count, AtLeast(node, part.count, widest + 1, Cat("what axis ", axis, " reflects")));
+  }
+  part.mirrors_once = ProveNonNegative(part.count - 1 - widest, node.ranges());
+  return absl::OkStatus();
+}
+
 // The modes that fill the margins with the input's own elements.
 absl::Status PadWithElements(Node& node, std::string_view mode, const Shape& shape,
                              const std::vector<Margins>& margins) {
@@ -89,6 +105,11 @@ absl::Status PadWithElements(Node& node, std::string_view mode, const Shape& sha
   for (size_t i = 0; i < shape.size(); ++i) {
     if (margins[i].before == 0 && margins[i].after == 0) continue;
     Uncropped& part = kept[i].emplace(Crop(node, x.shape[i], margins[i]));
+    if (mode == "reflect") {
+      const Extent count = part.count;
+      WHET_RETURN_IF_ERROR(MirrorOnceIfPossible(node, static_cast<int>(i), margins[i], part));
+      if (part.count != count) inside = Inside::kByConditions;
+    }
     if (ProveNonNegative(part.count - 1, node.ranges())) continue;
     // An axis that stays empty needs nothing to be padded with.
     WHET_RETURN_IF_ERROR(AtLeast(node, part.count, Least(shape[i], 1, node.ranges()),
@@ -100,8 +121,8 @@ absl::Status PadWithElements(Node& node, std::string_view mode, const Shape& sha
   const IndexMap source = [&](Indices at) {
     for (size_t i = 0; i < at.size(); ++i) {
       if (!kept[i]) continue;
-      const auto& [first, count] = *kept[i];
-      at[i] = first + PaddingSource(mode, at[i] - margins[i].before - first, count);
+      const Uncropped& part = *kept[i];
+      at[i] = part.first + PaddingSource(mode, at[i] - margins[i].before - part.first, part);
     }
     return at;
   };
