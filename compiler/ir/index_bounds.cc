@@ -1,6 +1,7 @@
 #include "compiler/ir/index_bounds.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "compiler/ir/limits.h"
@@ -12,6 +13,7 @@ namespace {
 using internal::IsSaturated;
 using internal::SaturatingAdd;
 using internal::SaturatingDivide;
+using internal::SaturatingModulo;
 using internal::SaturatingMultiply;
 
 constexpr Range kUnbounded{-Index::kLimit, Index::kLimit};
@@ -153,6 +155,49 @@ int64_t LowestWithAtomsShifted(const Index& index, const SymbolRanges& symbols) 
   return NumericBounds(sum, rests).lowest;
 }
 
+// The value with each symbol at a moderate size, and each variable `halves` of the way through its
+// range. Nothing if that is no valid point: a range is empty, a divisor is not positive, or a
+// number is too large.
+std::optional<int64_t> SampleValue(const Index& index, const SymbolRanges& symbols, int halves);
+
+std::optional<int64_t> SampleValue(const Atom& atom, const SymbolRanges& symbols, int halves) {
+  if (atom.kind == Atom::Kind::kSymbol) {
+    const Range range = AtomRange(atom, symbols);
+    if (range.lowest > range.highest) return std::nullopt;
+    return std::clamp<int64_t>(97, range.lowest, range.highest);
+  }
+  const std::optional<int64_t> a = SampleValue(atom.a, symbols, halves);
+  const std::optional<int64_t> b = SampleValue(atom.b, symbols, halves);
+  if (!a || !b) return std::nullopt;
+  if (atom.kind == Atom::Kind::kVar) {
+    return *a > 0 ? std::optional((*a - 1) * halves / 2) : std::nullopt;
+  }
+  if (!atom.is_division()) return atom.kind == Atom::Kind::kMin ? std::min(a, b) : std::max(a, b);
+  if (*b <= 0) return std::nullopt;
+  return atom.kind == Atom::Kind::kDiv ? SaturatingDivide(*a, *b) : SaturatingModulo(*a, *b);
+}
+
+std::optional<int64_t> SampleValue(const Index& index, const SymbolRanges& symbols, int halves) {
+  int64_t sum = index.constant_term();
+  for (const Index::Term& term : index.terms()) {
+    int64_t product = term.coefficient;
+    for (const AtomRef& atom : term.factors) {
+      const std::optional<int64_t> factor = SampleValue(*atom, symbols, halves);
+      if (!factor) return std::nullopt;
+      product = SaturatingMultiply(product, *factor);
+    }
+    sum = SaturatingAdd(sum, product);
+  }
+  return IsSaturated(sum) ? std::nullopt : std::optional(sum);
+}
+
+// Most proofs that simplification asks for cannot succeed, and those are the ones that take long.
+bool HasCounterexample(const Index& index, const SymbolRanges& symbols) {
+  return std::ranges::any_of(std::array{0, 1, 2}, [&](int halves) {
+    return SampleValue(index, symbols, halves).value_or(0) < 0;
+  });
+}
+
 // Proves an index non-negative by replacing it with ever simpler lower bounds.
 class Prover {
  public:
@@ -277,6 +322,7 @@ bool ProveNonNegative(const Index& index, const SymbolRanges& symbols) {
   // use numeric bounds only.
   thread_local int depth = 0;
   if (depth >= 2) return NumericBounds(index, symbols).lowest >= 0;
+  if (HasCounterexample(index, symbols)) return false;
   ++depth;
   const bool proved = Prover(symbols).Prove(index);
   --depth;
