@@ -13,6 +13,8 @@ namespace {
 
 constexpr double kCacheTileCycles = 40;
 constexpr double kBarrierCycles = 1500;
+// How much of the last cache a core can count on, in multiples of its L2.
+constexpr double kLastCacheShare = 16;
 // At some lengths of a symbolic row, the rows of a column all fall into the same sets of a cache,
 // and walking down it takes several times as long.
 constexpr double kColumnWalkFactor = 1.15;
@@ -374,7 +376,12 @@ class PassModel {
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
       // Weights that have left L2 come no faster the second time: the last cache is shared.
-      const double cold = access.constant ? stream.traffic[1] : 0;
+      // Nor does an intermediate that outgrows it.
+      const bool intermediate =
+          access.store ? member.position + 1 < std::ssize(stages_) : access.producer >= 0;
+      const double spilled =
+          intermediate ? MissRate(stream.footprint, kLastCacheShare * capacities_[1]) : 0;
+      const double cold = (access.constant ? 1 : spilled) * stream.traffic[1];
       // L2 cannot serve L1 while it is being filled.
       cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / core_.l2_bandwidth;
       cost.l2_cycles += weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
