@@ -120,7 +120,7 @@ def test_export_says_when_a_model_was_not_tuned_that_way():
         (("all.db-wal", "--db", "all.db"), "belongs to the database"),
         (("layer.whet", "--db", "all.db", "--model", "layer.whet"), "is not a Whet database"),
         (("network.onnx", "--db", "all.db"), "is not a Whet database"),
-        (("old.db", "--db", "all.db", "--model", "layer.whet"), "--dim M"),
+        (("old.db", "--db", "all.db", "--model", "layer.whet", "--dim", "Q=1"), "--dim Q"),
         (("old.db", "--db", "all.db", "--threads", 2), "without --model"),
         (("old.db", "--db", "absent.db"), "does not exist"),
         (("old.db", "--db", "layer.whet"), "not a Whet database"),
