@@ -69,7 +69,7 @@ absl::StatusOr<Extent> AtLeast(Node& node, const Extent& extent, const Extent& l
 absl::StatusOr<Extent> AtMost(Node& node, const Extent& extent, const Extent& highest,
                               std::string_view what) {
   WHET_RETURN_IF_ERROR(DemandRelation(node, highest - extent, extent, "at most", highest, what));
-  const Extent least = Least(extent, highest, node.ranges());
+  Extent least = Least(extent, highest, node.ranges());
   if (IsTractable(least) || !ProveNonNegative(extent, node.ranges())) return least;
   return Min(Abbreviated(node.builder(), extent, node.PartName("size")), highest);
 }

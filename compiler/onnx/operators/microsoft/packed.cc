@@ -21,7 +21,7 @@ struct BlockFormat {
   // The first `count` numbers of each row of `bytes`, as columns. The low bits come first.
   Tensor Unpacked(Node& node, const Tensor& bytes, const Extent& count) const {
     return node.Stage("unpacked", Type::kU8, {count, columns}, [&](const Indices& at) {
-      const Expr byte = Cast(Type::kI32, Load(bytes, {at[1], FloorDiv(at[0], per_byte())}));
+      Expr byte = Cast(Type::kI32, Load(bytes, {at[1], FloorDiv(at[0], per_byte())}));
       if (per_byte() == 1) return byte;
       const auto field = [&](int64_t place) {
         return Binary(Op::kBitAnd, Binary(Op::kShiftRight, byte, Number(Type::kI32, place * bits)),
