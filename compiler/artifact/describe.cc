@@ -11,6 +11,7 @@
 #include "compiler/artifact/element_type.h"
 #include "compiler/artifact/embedded.h"
 #include "compiler/artifact/tables/steps.h"
+#include "compiler/ir/definitions.h"
 #include "compiler/ir/limits.h"
 #include "compiler/runtime/cpu.h"
 #include "compiler/runtime/libraries/calls.h"
@@ -279,13 +280,7 @@ std::string ListInComment(const std::string& title, const std::vector<Operand>& 
 }  // namespace
 
 std::string DimensionName(Extent extent, const Dimensions& dimensions) {
-  Substitution definitions;
-  for (const auto& [name, dimension] : dimensions) {
-    if (dimension.definition) definitions.symbols[name] = *dimension.definition;
-  }
-  for (Extent before; before != extent;) {
-    before = std::exchange(extent, Substitute(extent, definitions));
-  }
+  extent = WithoutDefinitions(extent, dimensions);
   // 8 * (height / 8) is the height, if that goes in steps of 8.
   for (const auto& [name, dimension] : dimensions) {
     if (dimension.step == 1) continue;

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "compiler/ir/definitions.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/computed/origin.h"
 #include "compiler/onnx/computed/value_bounds.h"

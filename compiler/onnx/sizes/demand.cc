@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/ir/definitions.h"
 #include "compiler/onnx/sizes/extents.h"
 
 namespace whet::importer {

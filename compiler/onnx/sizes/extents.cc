@@ -30,18 +30,6 @@ std::set<std::string> SymbolsIn(const Extent& extent) {
   return symbols;
 }
 
-Extent WithoutDefinitions(const Extent& extent, const Dimensions& dimensions) {
-  Substitution definitions;
-  for (const std::string& symbol : SymbolsIn(extent)) {
-    const auto found = dimensions.find(symbol);
-    if (found == dimensions.end()) continue;
-    if (const std::optional<Extent>& definition = found->second.definition) {
-      definitions.symbols[symbol] = WithoutDefinitions(*definition, dimensions);
-    }
-  }
-  return definitions.symbols.empty() ? extent : Substitute(extent, definitions);
-}
-
 Extent SimplifyExtent(const Extent& extent, const SymbolRanges& ranges) {
   if (extent.overflowed()) return extent;
   Extent sum = extent.constant_term();

@@ -11,9 +11,6 @@ namespace whet::importer {
 
 std::set<std::string> SymbolsIn(const Extent& extent);
 
-// `extent` with every symbol that has a definition replaced by that, at any depth.
-Extent WithoutDefinitions(const Extent& extent, const Dimensions& dimensions);
-
 // An equal extent without the minima, maxima and divisions whose outcome the ranges decide.
 Extent SimplifyExtent(const Extent& extent, const SymbolRanges& ranges);
 

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "compiler/ir/definitions.h"
 #include "compiler/ir/prover.h"
 #include "compiler/onnx/sizes/extents.h"
 #include "compiler/onnx/sizes/overflow.h"

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "compiler/ir/definitions.h"
 #include "compiler/onnx/shapes.h"
 #include "compiler/onnx/sizes/extents.h"
 #include "compiler/onnx/sizes/size_set.h"
