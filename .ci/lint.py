@@ -66,10 +66,15 @@ MAY_INCLUDE = {
     "client": ("proto/", "database/", "client/include/", *SEARCHABLE),
     "client/include/": (),
     "client/cmake/": (),
+    "client/session/": ("compiler/runtime/interface.h", *CPU),
+    **{
+        f"client/{host}/": ("client/session", "compiler/runtime/interface.h")
+        for host in ("provider", "python")
+    },
     **layers("client/driver", "client/report", "client/cli", base=PROGRAM),
     **{
         f"client/cli/{folder}": (*PROGRAM, "client/driver", "client/cli")
-        for folder in ("db", "fleet", "run")
+        for folder in ("db", "fleet", "run", "session")
     },
 }
 

@@ -21,8 +21,16 @@ set_source_files_properties(cli/command.cc PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(whet cli/main.cc)
-foreach(folder db fleet run)
+foreach(folder db fleet run session)
   file(GLOB sources CONFIGURE_DEPENDS cli/${folder}/*.cc)
   whet_library(cli_${folder} SOURCES ${sources} USES whet_cli PCH grpc)
   target_link_libraries(whet PRIVATE whet_cli_${folder})
 endforeach()
+
+# What runs inside other programs. The extension and the plug-in are built into the package.
+set(WHET_PACKAGE_FOLDER ${PROJECT_BINARY_DIR}/python/whet)
+if(PROJECT_IS_TOP_LEVEL)
+  foreach(folder session provider python)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

@@ -29,7 +29,9 @@ function(whet_pytest name path)
   whet_add_test(${name} python3 -m pytest -q -p no:cacheprovider tests/${path})
   set_property(TEST ${name} PROPERTY WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT WHET_PROGRAM=$<TARGET_FILE:whet>
-    WHET_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/client/python)
+    WHET_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_BINARY_DIR}/python
+    XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/${name}.cache
+    XDG_DATA_HOME=${PROJECT_BINARY_DIR}/tests/${name}.data)
 endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
@@ -43,7 +45,6 @@ add_custom_target(benchmarks)
 get_directory_property(programs DIRECTORY bench BUILDSYSTEM_TARGETS)
 add_dependencies(benchmarks whet timed_calls ${programs})
 
-whet_pytest(python client/python)
 whet_pytest(packages packages)
 file(GLOB stories CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} e2e/test_*.py)
 foreach(file IN LISTS stories)

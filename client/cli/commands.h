@@ -19,5 +19,8 @@ void AddJobCommand(Command whet);
 void AddWorkerCommand(Command whet);
 void AddDbCommand(Command whet);
 void AddExportCommand(Command db);
+// These are for client/session to call, and are not listed by --help.
+void AddBuildCommands(Command whet);
+void AddPartitionCommand(Command whet);
 
 }  // namespace whet

@@ -19,5 +19,7 @@ int main(int argc, char** argv) {
     whet::AddJobCommand(whet);
     whet::AddWorkerCommand(whet);
     whet::AddDbCommand(whet);
+    whet::AddBuildCommands(whet);
+    whet::AddPartitionCommand(whet);
   });
 }

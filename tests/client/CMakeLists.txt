@@ -1,2 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
 whet_test(client SOURCES ${sources} USES whet_cli_run)
+foreach(folder session provider python)
+  add_subdirectory(${folder})
+endforeach()

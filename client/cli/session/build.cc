@@ -1,0 +1,7 @@
+#include "client/cli/commands.h"
+
+namespace whet {
+
+void AddBuildCommands(Command /*whet*/) {}
+
+}  // namespace whet

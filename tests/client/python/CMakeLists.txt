@@ -1,0 +1,1 @@
+whet_pytest(python client/python)
