@@ -1,4 +1,4 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*_test.cc driver/*_test.cc)
 whet_test(client SOURCES ${sources} USES whet_cli_run)
 foreach(folder session provider python)
   add_subdirectory(${folder})
