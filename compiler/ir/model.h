@@ -55,6 +55,8 @@ struct Model {
   Program program;
   // The user's names for the first of program.outputs. The others are for the flow.
   std::vector<std::string> output_names;
+  // By those names: the axes that the caller does not see in a run where their size is 1.
+  std::map<std::string, std::vector<int>> squeezed_axes;
   // Every symbol left in the model. Each is a whole dimension of some input, or has a definition,
   // or is defined by the flow.
   Dimensions dimensions;
