@@ -29,7 +29,22 @@ endforeach()
 
 # What runs inside other programs. The extension and the plug-in are built into the package.
 set(WHET_PACKAGE_FOLDER ${PROJECT_BINARY_DIR}/python/whet)
+
+# whet_host_library(TARGET EXPORTS symbol...) puts a MODULE library in the package, and hides all its
+# other symbols from the program that loads it. It shares that program's libstdc++.
+function(whet_host_library target)
+  cmake_parse_arguments(ARG "" "" "EXPORTS" ${ARGN})
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.exports)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${ARG_EXPORTS}; local: *; };\n")
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${WHET_PACKAGE_FOLDER} LINK_DEPENDS ${script}
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${script} LINKER:--gc-sections,--as-needed,--build-id)
+endfunction()
+
 if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/OnnxRuntime.cmake)
   foreach(folder session provider python)
     add_subdirectory(${folder})
   endforeach()
