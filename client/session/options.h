@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/runtime/interface.h"
+
 namespace whet::session {
 
 // These mean what the flags of the same names do.
@@ -16,6 +18,7 @@ struct Options {
   std::string server;
   // Submits the sizes that are run to the daemon, in the background, and takes up what it finds.
   bool tune_misses = false;
+  whet_borrow_threads borrow_threads = nullptr;  // As in whet_options.
   // The `whet` program. By default it is bin/whet beside the shared library that holds this code.
   std::filesystem::path program;
 };

@@ -132,6 +132,11 @@ enum {
   WHET_SKIP_CHECKSUM = 1
 };
 
+// Calls `task(argument, i)` for each i below `count`, on as many threads as it has to spare, and
+// returns when all those calls have. They may come in any order, or one after another.
+typedef void (*whet_borrow_threads)(void (*task)(void* argument, size_t i), void* argument,
+                                    size_t count);
+
 // Zero is the default for every field but the first.
 typedef struct whet_options {
   uint32_t struct_size;
@@ -146,6 +151,9 @@ typedef struct whet_options {
   uint64_t max_turns;
   // How far a context's memory may grow. 0 for half of what the machine or the cgroup has.
   uint64_t max_context_bytes;
+  // For a program that has a thread pool: the model then starts no threads, and MODEL_run calls
+  // this, at most once and on its caller's thread, to use up to `threads` of the program's.
+  whet_borrow_threads borrow_threads;
 } whet_options;
 
 // Weights and threads. Any number of threads may use one at once.

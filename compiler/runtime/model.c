@@ -113,7 +113,8 @@ static bool CheckUndamaged(const struct WhetTables* tables, const whet_options* 
 static bool StartResources(whet_model* model, const whet_options* options, whet_status* status) {
   const struct WhetTables* tables = model->tables;
   struct WhetShared* own = &model->resources;
-  *own = (struct WhetShared){WhetPoolCreate(options->threads), options->threads};
+  *own = (struct WhetShared){WhetPoolCreateBorrowing(options->threads, options->borrow_threads),
+                             options->threads};
   if (!own->pool) {
     return WhetFail(status, WHET_OUT_OF_RESOURCES, "cannot start %d threads", own->threads);
   }

@@ -58,9 +58,11 @@ struct WhetPool {
   pid_t process;
   struct Share* shares;
   struct Worker* workers;
+  WhetBorrow borrow;       // Null if the pool has workers.
   _Atomic uint32_t state;  // A PoolState, and the futex that workers sleep on.
   atomic_int caller_cpu;   // Where the last loop was started.
   alignas(kLinePair) atomic_bool taken;
+  atomic_bool borrowing;  // One job at a time borrows, so that no two threads have one index.
 };
 
 static uint32_t Units(uint32_t begin, uint32_t end) { return begin | end << 16; }
@@ -203,15 +205,18 @@ static bool StartWorkers(struct WhetPool* pool) {
   return pool->started == pool->threads - 1;
 }
 
-struct WhetPool* WhetPoolCreate(int threads) {
+struct WhetPool* WhetPoolCreate(int threads) { return WhetPoolCreateBorrowing(threads, NULL); }
+
+struct WhetPool* WhetPoolCreateBorrowing(int threads, WhetBorrow borrow) {
   struct WhetPool* pool = threads < 1 ? NULL : ZeroedLines(sizeof *pool);
   if (!pool) return NULL;
   pool->threads = threads;
+  pool->borrow = borrow;
   pool->process = getpid();
   pool->caller_cpu = sched_getcpu();
   pool->shares = ZeroedLines(threads * sizeof *pool->shares);
   pool->workers = calloc(threads, sizeof *pool->workers);
-  if (pool->shares && pool->workers && StartWorkers(pool)) return pool;
+  if (pool->shares && pool->workers && (borrow || StartWorkers(pool))) return pool;
   WhetPoolDestroy(pool);
   return NULL;
 }
@@ -227,6 +232,46 @@ void WhetPoolDestroy(struct WhetPool* pool) {
   free(pool->workers);
   free(pool->shares);
   free(pool);
+}
+
+struct Loan {
+  struct WhetPool* pool;
+  void (*job)(void*);
+  void* argument;
+  atomic_int arrived;
+  atomic_bool done;
+};
+
+// The first thread to arrive runs the job, so it never waits for one that is yet to be scheduled.
+// The others act as workers until it is done.
+static void Join(void* argument, size_t unused) {
+  (void)unused;
+  struct Loan* loan = argument;
+  const int thread = atomic_fetch_add(&loan->arrived, 1);
+  if (thread == 0) {
+    loan->job(loan->argument);
+    atomic_store_explicit(&loan->done, true, memory_order_relaxed);
+    return;
+  }
+  struct WhetPool* pool = loan->pool;
+  uint64_t spins = 0;
+  while (!atomic_load_explicit(&loan->done, memory_order_relaxed)) {
+    if (!IsEmpty(atomic_load_explicit(&pool->shares[thread].unclaimed, memory_order_relaxed))) {
+      DrainAll(pool, thread);
+    } else if (Spin(&spins)) {
+      StepAside(pool);
+    }
+  }
+}
+
+void WhetPoolRun(struct WhetPool* pool, void (*job)(void*), void* argument) {
+  if (!pool->borrow || pool->threads == 1 || atomic_exchange(&pool->borrowing, true)) {
+    job(argument);
+    return;
+  }
+  struct Loan loan = {pool, job, argument};
+  pool->borrow(Join, &loan, pool->threads);
+  atomic_store(&pool->borrowing, false);
 }
 
 static void HandOut(const struct WhetTeam* team, struct WhetCall* call, WhetTask task,

@@ -5,6 +5,8 @@
 //   kernel(&call);
 #pragma once
 
+#include <stddef.h>
+
 #include "compiler/runtime/call.h"
 
 #ifdef __cplusplus
@@ -17,6 +19,14 @@ struct WhetPool;
 // caller of WhetParallelFor is the other one. Null if the system refuses. The count is taken as
 // given: cap it with WhetUsableCpus (cpu.h).
 struct WhetPool* WhetPoolCreate(int threads);
+
+// A pool that starts no threads. During WhetPoolRun it has those that `borrow` spares, and at other
+// times none. See whet_borrow_threads.
+typedef void (*WhetBorrow)(void (*task)(void* argument, size_t i), void* argument, size_t count);
+struct WhetPool* WhetPoolCreateBorrowing(int threads, WhetBorrow borrow);
+
+// Runs `job`, whose loops use the pool. If the pool borrows, that may be on a borrowed thread.
+void WhetPoolRun(struct WhetPool* pool, void (*job)(void* argument), void* argument);
 
 // Requires that no loop is running. Accepts null.
 void WhetPoolDestroy(struct WhetPool* pool);

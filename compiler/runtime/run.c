@@ -201,6 +201,17 @@ static void DeliverAll(const whet_context* context, whet_tensor* outputs, whet_s
   }
 }
 
+struct Run {
+  whet_context* context;
+  whet_status* status;
+};
+
+static void RunSteps(void* argument) {
+  const struct Run* run = argument;
+  whet_context* context = run->context;
+  context->has_results = WhetFrameRun(&context->frame, context->step_ns, run->status);
+}
+
 WHET_EXPORTED whet_status MODEL_run(whet_context* context, const whet_tensor* inputs,
                                     size_t input_count, whet_tensor* outputs, size_t output_count) {
   whet_status status = WhetSuccess();
@@ -216,7 +227,7 @@ WHET_EXPORTED whet_status MODEL_run(whet_context* context, const whet_tensor* in
     return status;
   }
   context->disjoint = true;
-  context->has_results = WhetFrameRun(&context->frame, context->step_ns, &status);
+  WhetPoolRun(context->model->resources.pool, RunSteps, &(struct Run){context, &status});
   if (context->has_results) {
     DeliverAll(context, outputs, &status);
   } else if (context->libraries) {
