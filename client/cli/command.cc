@@ -1,14 +1,22 @@
 #include "client/cli/command.h"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "client/session/protocol.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -50,11 +58,57 @@ CLI::Option* HiddenUnlessDescribed(CLI::Option* option) {
   return option->get_description().empty() ? option->group("") : option;
 }
 
+int ParseAndRun(int argc, char** argv, const std::function<void(Command)>& add_commands) {
+  CLI::App app("Whet makes a tensor program as fast as this CPU allows, and remembers how.",
+               "whet");
+  app.set_version_flag("--version", "whet " WHET_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(32);
+  app.footer(Cat(ExamplesText({"whet tune model.onnx --time 120s",
+                               "whet compile model.onnx --require-tuned -o model.so",
+                               "whet run model.so --bench"}),
+                 "\n\nExit status: 0 done, 1 failed, 2 bad usage or bad input, 3 a record is "
+                 "missing under --require-tuned."));
+  std::function<absl::Status()> chosen;
+  add_commands(Command(app, chosen));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::Error& error) {
+    std::fprintf(stderr, "whet: %s\nSee `%s --help`.\n", error.what(), NameOfChosen(app).c_str());
+    return 2;
+  }
+  if (!chosen) {
+    std::fputs(app.help().c_str(), stderr);
+    return 2;
+  }
+  const absl::Status status = RunGuarded(chosen);
+  if (!status.ok()) std::fprintf(stderr, "whet: %s\n", std::string(status.message()).c_str());
+  return ExitStatus(status);
+}
+
+// If a session started this process, makes it end with the session's host, and returns true.
+bool BindToHost() {
+  if (std::getenv(session::kHostedVariable) == nullptr) return false;
+  unsetenv(session::kHostedVariable);
+  fcntl(session::kStatusDescriptor, F_SETFD, FD_CLOEXEC);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  // A host that ended before that call has left the pipe without a reader.
+  pollfd status = {session::kStatusDescriptor, POLLOUT};
+  if (poll(&status, 1, 0) == 1 && (status.revents & POLLERR) != 0) _exit(1);
+  return true;
+}
+
 }  // namespace
 
 Command Command::Add(const std::string& name, const std::string& summary,
                      const std::vector<std::string>& examples) {
   return {*app_->add_subcommand(name, summary)->footer(ExamplesText(examples)), *chosen_};
+}
+
+Command Command::AddHidden(const std::string& name) {
+  return {*app_->add_subcommand(name)->group(""), *chosen_};
 }
 
 void Command::Argument(const std::string& name, std::string& value, const std::string& help) {
@@ -118,33 +172,13 @@ absl::Status MissingRecords(const std::string& message) {
 }
 
 int RunCommandLine(int argc, char** argv, const std::function<void(Command)>& add_commands) {
-  CLI::App app("Whet makes a tensor program as fast as this CPU allows, and remembers how.",
-               "whet");
-  app.set_version_flag("--version", "whet " WHET_VERSION);
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(32);
-  app.footer(Cat(ExamplesText({"whet tune model.onnx --time 120s",
-                               "whet compile model.onnx --require-tuned -o model.so",
-                               "whet run model.so --bench"}),
-                 "\n\nExit status: 0 done, 1 failed, 2 bad usage or bad input, 3 a record is "
-                 "missing under --require-tuned."));
-  std::function<absl::Status()> chosen;
-  add_commands(Command(app, chosen));
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& done) {
-    return app.exit(done);
-  } catch (const CLI::Error& error) {
-    std::fprintf(stderr, "whet: %s\nSee `%s --help`.\n", error.what(), NameOfChosen(app).c_str());
-    return 2;
+  const bool hosted = BindToHost();
+  const int status = ParseAndRun(argc, argv, add_commands);
+  if (hosted) {
+    const auto byte = static_cast<char>(status);
+    if (write(session::kStatusDescriptor, &byte, 1) != 1) return 1;
   }
-  if (!chosen) {
-    std::fputs(app.help().c_str(), stderr);
-    return 2;
-  }
-  const absl::Status status = RunGuarded(chosen);
-  if (!status.ok()) std::fprintf(stderr, "whet: %s\n", std::string(status.message()).c_str());
-  return ExitStatus(status);
+  return status;
 }
 
 }  // namespace whet

@@ -23,6 +23,8 @@ class Command {
   // `examples` are whole command lines, shown at the end of --help.
   Command Add(const std::string& name, const std::string& summary,
               const std::vector<std::string>& examples);
+  // A command for Whet's own use, which --help does not list.
+  Command AddHidden(const std::string& name);
 
   // Positional and required. Upper case, as in "MODEL".
   void Argument(const std::string& name, std::string& value, const std::string& help);

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -61,8 +62,9 @@ class Session {
   // In the order of the file. Begin and Call take tensors in this order.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
-  // What the file declares, as JSON: the metadata, and the types and shapes of its inputs, outputs
-  // and of the inputs that have initializers.
+  // What the file declares, as JSON, in ONNX Runtime's terms. `inputs`, `outputs` and
+  // `overridable_initializers` list a `name`, a `type` and a `shape` of numbers, names and nulls.
+  // `metadata` has the attributes of its ModelMetadata.
   const std::string& declarations() const;
   // What the library that is current was built from, as JSON: `library` (its path in the cache),
   // `target`, `threads`, `workloads`, `tuned_workloads`, and `cached` (no compile was needed).
@@ -70,7 +72,13 @@ class Session {
 
   // Checks the inputs and works out the outputs' shapes. Once a context exists and has seen these
   // shapes, neither this nor the Call allocates or makes a system call.
+  //
+  // Shapes that ONNX Runtime takes may need another library, as when axes of one name differ. The
+  // first run with such shapes waits for it as the constructor does.
   Call Begin(std::span<const whet_tensor> inputs);
+  Call Begin(std::span<const whet_tensor> inputs, const Observer& observer);
+  // Returns nothing where Begin would wait.
+  std::optional<Call> TryBegin(std::span<const whet_tensor> inputs);
 
   // Tunes for the sizes seen so far, weighted by the time that they took, and switches to the
   // result. Runs go on meanwhile. An interruption ends the search early and keeps what it found.
