@@ -22,6 +22,7 @@
 #include "absl/strings/escaping.h"
 #include "compiler/ir/limits.h"
 #include "compiler/onnx/external_data.h"
+#include "compiler/onnx/file_proto.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/refusal.h"
 #include "compiler/onnx/sparse.h"
@@ -130,23 +131,6 @@ StoredTensor TakeTensor(TensorProto& proto, ExternalData& external) {
 }
 
 bool IsStandardDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-FileInput DescribeInput(const onnx::ValueInfoProto& proto) {
-  if (!proto.type().has_tensor_type()) return {proto.name(), BadInput("it is not a tensor")};
-  const onnx::TypeProto::Tensor& tensor = proto.type().tensor_type();
-  FileInput input{proto.name(), ElementType(tensor.elem_type())};
-  if (!tensor.has_shape()) return input;
-  std::vector<FileDimension>& shape = input.shape.emplace();
-  for (const auto& dimension : tensor.shape().dim()) {
-    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
-      shape.push_back({.size = dimension.dim_value()});
-    } else {
-      const std::string& name = dimension.dim_param();
-      shape.push_back({.name = name == "?" || name == "-1" ? "" : name});
-    }
-  }
-  return input;
-}
 
 // The values of a field of bytes that is newer than the ONNX headers that Whet may be built with.
 std::vector<std::string> NewerField(const google::protobuf::Message& message, int number) {
@@ -314,6 +298,36 @@ FileMetadata DescribeModel(const onnx::ModelProto& model) {
   return metadata;
 }
 
+bool ParseModel(int descriptor, onnx::ModelProto& model) {
+  // As a stream, so that the file's bytes and the parsed weights are never both in memory.
+  constexpr int kBlockBytes = 1 << 18;
+  google::protobuf::io::FileInputStream file(descriptor, kBlockBytes);
+  google::protobuf::io::CodedInputStream stream(&file);
+  // A subgraph is three messages deep. One that is nested too deeply should parse, to be named.
+  stream.SetRecursionLimit(12 * kMaxFlowDepth);
+  return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage() &&
+         model.has_graph() && model.opset_import_size() > 0;
+}
+
+}  // namespace
+
+FileInput DescribeInput(const onnx::ValueInfoProto& proto) {
+  if (!proto.type().has_tensor_type()) return {proto.name(), BadInput("it is not a tensor")};
+  const onnx::TypeProto::Tensor& tensor = proto.type().tensor_type();
+  FileInput input{proto.name(), ElementType(tensor.elem_type())};
+  if (!tensor.has_shape()) return input;
+  std::vector<FileDimension>& shape = input.shape.emplace();
+  for (const auto& dimension : tensor.shape().dim()) {
+    if (dimension.has_dim_value() && dimension.dim_value() >= 0) {
+      shape.push_back({.size = dimension.dim_value()});
+    } else {
+      const std::string& name = dimension.dim_param();
+      shape.push_back({.name = name == "?" || name == "-1" ? "" : name});
+    }
+  }
+  return input;
+}
+
 absl::StatusOr<File> TakeModel(onnx::ModelProto& model, ExternalData& external) {
   const int64_t opset = StandardOpset(model, 0);
   GraphTaker taker(external, opset);
@@ -330,20 +344,7 @@ absl::StatusOr<File> TakeModel(onnx::ModelProto& model, ExternalData& external) 
   return File{std::move(graph), opset, {}, DescribeModel(model)};
 }
 
-bool ParseModel(int descriptor, onnx::ModelProto& model) {
-  // As a stream, so that the file's bytes and the parsed weights are never both in memory.
-  constexpr int kBlockBytes = 1 << 18;
-  google::protobuf::io::FileInputStream file(descriptor, kBlockBytes);
-  google::protobuf::io::CodedInputStream stream(&file);
-  // A subgraph is three messages deep. One that is nested too deeply should parse, to be named.
-  stream.SetRecursionLimit(12 * kMaxFlowDepth);
-  return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage() &&
-         model.has_graph() && model.opset_import_size() > 0;
-}
-
-}  // namespace
-
-absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
+absl::StatusOr<onnx::ModelProto> ParseFile(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return BadInput("cannot open the file: ", std::strerror(errno));
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
@@ -362,6 +363,11 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
     if (length < 0) return BadInput("cannot read the file: ", std::strerror(errno));
     return NotAModel({start.data(), static_cast<size_t>(length)});
   }
+  return model;
+}
+
+absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
+  WHET_ASSIGN_OR_RETURN(onnx::ModelProto model, ParseFile(path));
   ExternalData external(path);
   WHET_ASSIGN_OR_RETURN(File file, TakeModel(model, external));
   for (const std::string& location : external.Locations()) {
