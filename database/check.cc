@@ -3,6 +3,7 @@
 #include <map>
 
 #include "database/columns.h"
+#include "database/mixes.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "database/sqlite/errors.h"
@@ -149,6 +150,13 @@ class Checker {
     WHET_RETURN_IF_ERROR(sqlite_.Run("SELECT id, plan FROM plan_trials", {}, [&](const Row& row) {
       if (v1::Plan().ParseFromString(row.Text(1)) || ++count > kFaultsOfAKind) return;
       Add("plan trial ", row.Integer(0), ": its plan cannot be read");
+    }));
+    WHET_RETURN_IF_ERROR(sqlite_.Run("SELECT id, tag, mix FROM mixes", {}, [&](const Row& row) {
+      v1::Mix mix;
+      const bool sound = mix.ParseFromString(row.Text(2)) && CheckMix(mix).ok() &&
+                         !mix.points().empty() && mix.tag() == row.Text(1);
+      if (sound || ++count > kFaultsOfAKind) return;
+      Add("mix ", row.Integer(0), ": its sizes cannot be read, or are not valid");
     }));
     return sqlite_.Run("SELECT id, summary, ended, spec FROM jobs LEFT JOIN job_specs ON job = id",
                        {}, [&](const Row& row) {

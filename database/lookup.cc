@@ -11,8 +11,10 @@
 #include "database/ancestry.h"
 #include "database/columns.h"
 #include "database/earlier_plans.h"
+#include "database/mixes.h"
 #include "database/rows.h"
 #include "database/sqlite/errors.h"
+#include "proto/mix.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -42,6 +44,7 @@ class RecordFinder {
       }
     }
     if (!request_.plan_key().empty()) WHET_RETURN_IF_ERROR(AddPlans());
+    if (!request_.model_key().empty()) WHET_RETURN_IF_ERROR(AddMixes());
     return std::move(response_);
   }
 
@@ -278,6 +281,19 @@ class RecordFinder {
         FindEarlierPlans(sqlite_, request_.plan_key(), request_.target(), workloads));
     for (const int64_t trial : trials) {
       WHET_RETURN_IF_ERROR(ReadPlan(trial, *response_.add_earlier_plans(), earlier_keys_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddMixes() {
+    WHET_ASSIGN_OR_RETURN(std::vector<v1::Mix> mixes,
+                          TunedMixes(sqlite_, {request_.model_key(), request_.target()}));
+    for (v1::Mix& mix : mixes) {
+      WHET_ASSIGN_OR_RETURN(
+          const int64_t stored,
+          StoredPlanTrial(sqlite_, MixPlanKey(request_.plan_key(), mix), request_.target()));
+      if (stored != 0) WHET_RETURN_IF_ERROR(ReadPlan(stored, *mix.mutable_plan(), {}));
+      *response_.add_mixes() = std::move(mix);
     }
     return absl::OkStatus();
   }

@@ -194,10 +194,22 @@ CREATE TRIGGER family_changed AFTER UPDATE OF family ON workloads BEGIN
 END;
 )sql";
 
+constexpr char kVersion2[] = R"sql(
+CREATE TABLE mixes (
+  id INTEGER PRIMARY KEY,
+  model TEXT NOT NULL,
+  target TEXT NOT NULL,
+  tag TEXT NOT NULL,
+  state TEXT NOT NULL CHECK (state IN ('waiting', 'partial', 'complete')),
+  mix BLOB NOT NULL,
+  UNIQUE (model, target, tag)
+) STRICT;
+)sql";
+
 }  // namespace
 
 std::span<const char* const> Migrations() {
-  static constexpr std::array<const char*, 1> kMigrations = {kVersion1};
+  static constexpr std::array<const char*, 2> kMigrations = {kVersion1, kVersion2};
   return kMigrations;
 }
 

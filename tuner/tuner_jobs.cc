@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "database/planning/size_mix.h"
 #include "proto/log.h"
 #include "proto/status.h"
 #include "tuner/tuner.h"
@@ -46,6 +47,27 @@ QueuedJob* FindDuplicate(const JobQueue& queue, const v1::Job& summary, bool any
   return duplicate;
 }
 
+// Gives the job the model's stored mix, with the sizes that its client has seen merged in. Merging
+// here, under the tuner's mutex, loses nobody's sizes when many submit at once.
+absl::Status ChooseSizes(Database& database, v1::JobSpec& spec, ParsedJob& parsed) {
+  if (parsed.mix_owner.model_key.empty()) return absl::OkStatus();
+  WHET_ASSIGN_OR_RETURN(const v1::Mix stored, LatestMix(database.sqlite(), parsed.mix_owner));
+  *spec.mutable_mix() =
+      MergeMixes(stored, spec.seen(), spec.priority() < 0 ? Submitter::kFleet : Submitter::kUser);
+  return spec.mix().points().empty() ? absl::OkStatus() : parsed.SetMix(spec.mix());
+}
+
+absl::StatusOr<int64_t> StoreJob(Database& database, const v1::JobSpec& spec,
+                                 const ParsedJob& parsed, const v1::Job& summary, bool durable) {
+  int64_t id = 0;
+  WHET_RETURN_IF_ERROR(database.sqlite().Transaction([&]() -> absl::Status {
+    WHET_ASSIGN_OR_RETURN(id, database.AddJob(durable ? &spec : nullptr, summary));
+    if (parsed.mix_tag.empty()) return absl::OkStatus();
+    return AddMix(database.sqlite(), parsed.mix_owner, spec.mix());
+  }));
+  return id;
+}
+
 bool Matches(const QueuedJob& queued, const v1::JobFilter& filter, absl::Time now) {
   const v1::Job& summary = queued.state().summary();
   return (!filter.stranded() || queued.IsKnownStranded(now)) &&
@@ -84,7 +106,9 @@ absl::Status Tuner::CountSubmissions(QueuedJob& queued, int change) {
   return stored;
 }
 
-absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternatives* found) {
+absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& submitted, const Alternatives* found) {
+  v1::JobSpec spec = submitted;
+  spec.clear_mix();
   if (spec.key_version() != kKeyVersion) {
     return absl::FailedPreconditionError(Cat("the daemon makes keys of version ", kKeyVersion,
                                              " and the client of version ", spec.key_version(),
@@ -92,11 +116,12 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternative
   }
   const absl::Time arrival = options_.clock();
   WHET_ASSIGN_OR_RETURN(ParsedJob parsed, ParseJob(spec, found));
-  v1::Job summary = NewSummary(spec, parsed);
-  WHET_ASSIGN_OR_RETURN(Capabilities needs, NeedsOf(summary));
 
   const CountingLock lock(&mutex_, waiting_others_);
   Tick();
+  WHET_RETURN_IF_ERROR(ChooseSizes(*database_, spec, parsed));
+  v1::Job summary = NewSummary(spec, parsed);
+  WHET_ASSIGN_OR_RETURN(Capabilities needs, NeedsOf(summary));
   if (QueuedJob* duplicate = FindDuplicate(queue_, summary, spec.unless_queued())) {
     // Every join counts, so that no other caller's withdrawal cancels the job. A call that repeats
     // one whose answer was lost cannot be told apart, and its job then outlasts its withdrawal.
@@ -105,7 +130,7 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternative
   }
   WHET_RETURN_IF_ERROR(CheckQueueLimits(needs));
   const absl::StatusOr<int64_t> id =
-      database_->AddJob(options_.durable_jobs ? &spec : nullptr, summary);
+      StoreJob(*database_, spec, parsed, summary, options_.durable_jobs);
   PauseIfTransient(id.status());
   WHET_RETURN_IF_ERROR(id.status());
   summary.set_id(*id);

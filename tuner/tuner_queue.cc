@@ -186,6 +186,7 @@ bool Tuner::RemoveEndedJobs() {
       if (const auto key = queued->loaded() ? queued->job().OutdatedPlan() : std::nullopt) {
         WHET_RETURN_IF_ERROR(database_->DropPlan(*key, summary.target()));
       }
+      if (queued->loaded()) WHET_RETURN_IF_ERROR(queued->job().StoreMixOutcome(*database_));
       WHET_RETURN_IF_ERROR(database_->UpdateJob(summary));
     }
     return absl::OkStatus();

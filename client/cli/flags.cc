@@ -1,5 +1,6 @@
 #include "client/cli/flags.h"
 
+#include "client/cli/output.h"
 #include "client/driver/text.h"
 #include "proto/status.h"
 
@@ -57,6 +58,7 @@ void AddPlanFlags(Command& command, PlanFlags& flags) {
   command.Argument("MODEL", flags.model_path, "An .onnx file, or a .whet file of expressions");
   AddModelFlags(command, flags);
   AddStoreFlags(command, flags.store);
+  command.Flag("--internal-events", WritesEvents(), "");
 }
 
 void AddImportFlags(Command& command, ModelFlags& flags) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 
 namespace whet {
 
@@ -10,7 +11,19 @@ void PrintJson(const Json& object) {
   PrintLine(object.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void Note(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
+bool& WritesEvents() {
+  static bool writes_events = false;
+  return writes_events;
+}
+
+void WriteEvent(const Json& event) {
+  std::fprintf(stderr, "%s\n", event.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+}
+
+void Note(const std::string& line) {
+  if (WritesEvents()) return WriteEvent({{"note", std::string(absl::StripPrefix(line, "whet: "))}});
+  std::fprintf(stderr, "%s\n", line.c_str());
+}
 
 void PrintTable(const std::vector<std::vector<std::string>>& rows, const std::string& alignment) {
   std::vector<size_t> widths(alignment.size());

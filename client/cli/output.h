@@ -25,6 +25,10 @@ void PrintJson(const Json& object);
 // A line on standard error.
 void Note(const std::string& line);
 
+// Whether notes and progress are written for a host program, as one JSON object a line.
+bool& WritesEvents();
+void WriteEvent(const Json& event);
+
 // The first row is the heading. `alignment` has an 'l' or an 'r' for each column.
 void PrintTable(const std::vector<std::vector<std::string>>& rows, const std::string& alignment);
 

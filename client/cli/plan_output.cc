@@ -55,6 +55,10 @@ int64_t ConcatenationsInPlace(const PlannedModel& planned) {
   });
 }
 
+Sizes DimensionsOf(const v1::Mix::Point& point) {
+  return {point.dimensions().begin(), point.dimensions().end()};
+}
+
 // The defaults, which are generated code and channels last, are left out.
 std::string HowComputed(const Workload& workload, const Schedule& schedule) {
   return Cat(
@@ -83,6 +87,11 @@ Json PlanJson(const PlannedModel& planned) {
         WorkloadJson(planned.partition.workloads[i], planned.plan.workloads[i]));
   }
   json["in_place_concatenations"] = ConcatenationsInPlace(planned);
+  if (planned.mix) {
+    for (const v1::Mix::Point& point : planned.mix->points()) {
+      json["sizes"].push_back({{"dimensions", DimensionsOf(point)}, {"share", point.share()}});
+    }
+  }
   if (planned.stored_plan) {
     Json& whole = json["whole_model"] = {{"plan", planned.stored_plan->name()},
                                          {"measured_us", planned.stored_plan->measured_us()},
@@ -134,6 +143,13 @@ void PrintPlanTable(const PlannedModel& planned) {
   PrintTable(rows, "lrrrrrlll");
   if (const int64_t count = ConcatenationsInPlace(planned); count > 0) {
     PrintLine(Counted(count, "concatenation"), " in place, with no copy.");
+  }
+  if (planned.mix) {
+    PrintLine("For the sizes that were run, with their shares of the time:");
+    for (const v1::Mix::Point& point : planned.mix->points()) {
+      PrintLine(absl::StrFormat("%5.0f%%  ", 100 * point.share()),
+                Printable(SizesText(DimensionsOf(point))));
+    }
   }
   if (planned.stored_plan) {
     PrintLine("Timed as a whole: ", FormatMicroseconds(planned.stored_plan->measured_us()),

@@ -66,7 +66,9 @@ class ProgressDisplay {
         !job.message().empty()) {
       Say(Cat("job ", job.id(), ": ", Printable(job.message())));
     }
-    if (CanRedraw()) {
+    if (WritesEvents()) {
+      WriteEvent({{"progress", ProgressLine(job)}, {"done", std::min(1.0, BudgetShare(job))}});
+    } else if (CanRedraw()) {
       std::string bar(static_cast<size_t>(std::min(1.0, BudgetShare(job)) * kBarWidth), '=');
       bar.resize(kBarWidth, ' ');
       const std::string line =
@@ -132,7 +134,11 @@ Observer PrintingObserver() {
   const auto display = std::make_shared<ProgressDisplay>();
   return {.on_note = [display](const std::string& note) { display->Say(Cat("whet: ", note)); },
           .on_event = [display](const std::string& event) { display->Say(event); },
-          .on_progress = [display](const v1::Job& job) { display->Show(job); }};
+          .on_progress = [display](const v1::Job& job) { display->Show(job); },
+          .on_phase =
+              [](const std::string& phase) {
+                if (WritesEvents()) WriteEvent({{"progress", phase}, {"done", -1}});
+              }};
 }
 
 }  // namespace whet

@@ -7,6 +7,8 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/plan_output.h"
 #include "client/cli/progress.h"
+#include "client/driver/files.h"
+#include "client/driver/seen_sizes.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -17,6 +19,8 @@ struct TuneFlags {
   std::string time;
   TuneOptions options;
   std::string output;
+  std::string sizes_file;    // What a session has run, as ReadSeenSizes takes it.
+  bool only_misses = false;  // Leave a job with the daemon, if those sizes need one.
   bool json = false;
 };
 
@@ -32,6 +36,14 @@ void PrintResult(const TuneFlags& flags, const PlannedModel& planned, const v1::
   } else {
     PrintLine(job.id());
   }
+}
+
+absl::StatusOr<v1::Mix> ReadSizesFile(const std::string& path, const Model& model) {
+  constexpr int64_t kMostBytes = 64 << 20;
+  const absl::StatusOr<std::string> text = ReadWholeFile(path, kMostBytes);
+  absl::StatusOr<v1::Mix> seen = text.ok() ? ReadSeenSizes(*text, model) : text.status();
+  WHET_RETURN_IF_ERROR(Annotate(seen.status(), Cat("--internal-sizes ", path)));
+  return seen;
 }
 
 absl::Status RunTune(const TuneFlags& flags) {
@@ -50,7 +62,16 @@ absl::Status RunTune(const TuneFlags& flags) {
   if (options.will_compile) WHET_RETURN_IF_ERROR(CheckOutput({.path = flags.output}, store));
 
   // Until the model is loaded there is nothing to keep, so Ctrl-C still ends the process at once.
-  WHET_ASSIGN_OR_RETURN(PreparedModel prepared, PrepareModel(flags.plan));
+  WHET_ASSIGN_OR_RETURN(PreparedModel prepared, PrepareModel(flags.plan, PrintingObserver()));
+  if (!flags.sizes_file.empty()) {
+    WHET_ASSIGN_OR_RETURN(options.seen, ReadSizesFile(flags.sizes_file, prepared.model));
+  }
+  if (flags.only_misses) {
+    WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job,
+                          QueueSeenSizes(std::move(prepared), options.seen, store));
+    PrintJson(job ? Json{{"job", *job}} : Json::object());
+    return absl::OkStatus();
+  }
   const Interrupt interrupt;
   WHET_ASSIGN_OR_RETURN(TuneResult result, TuneModel(std::move(prepared), store, options,
                                                      PrintingObserver(), interrupt.token()));
@@ -61,6 +82,7 @@ absl::Status RunTune(const TuneFlags& flags) {
                          (job.state() == v1::Job::CANCELLED && Interrupt::ByUser());
   if (succeeded && !options.detach) Note(OutcomeLine(job));
   if (succeeded && options.will_compile) {
+    PrintingObserver().on_phase("compiling");
     WHET_RETURN_IF_ERROR(CompilePlan(planned, {.path = flags.output}).status());
     Note(Cat("wrote ", flags.output));
   }
@@ -91,6 +113,8 @@ void AddTuneCommand(Command whet) {
   command.Flag("--detach", flags->options.detach,
                "Leave the job with the daemon, and print its number");
   command.Option("-o,--output", "OUT.so", flags->output, "Compile the model afterwards");
+  command.Option("--internal-sizes", "FILE", flags->sizes_file, "");
+  command.Flag("--internal-misses", flags->only_misses, "");
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return RunTune(*flags); });
 }

@@ -7,8 +7,10 @@
 #include "client/client.h"
 #include "client/driver/depfile.h"
 #include "client/driver/load_model.h"
+#include "client/driver/seen_sizes.h"
 #include "compiler/backends/backends.h"
 #include "compiler/graph/planning/turns.h"
+#include "database/planning/size_mix.h"
 #include "database/planning/stored.h"
 #include "database/reader.h"
 #include "proto/status.h"
@@ -59,10 +61,12 @@ absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options, const Obs
   // The file becomes expressions, and those become every workload that some choice of fusions,
   // layouts and backends would run. Nothing is chosen yet, because the choice depends on records,
   // and records are looked up by these workloads' keys.
+  observer.on_phase("loading");
   WHET_ASSIGN_OR_RETURN(prepared.model, LoadModel(options.model_path, options.model));
   observer.on_pass("import", prepared.model.program);
   WHET_ASSIGN_OR_RETURN(prepared.alternatives,
                         FindAlternatives(prepared.model, prepared.scope, observer.on_pass));
+  prepared.alternatives.model_key = ModelKey(prepared.model, options.model);
   return prepared;
 }
 
@@ -87,12 +91,18 @@ absl::StatusOr<v1::LookupResponse> FetchRecords(const PreparedModel& prepared, c
 PlannedModel PlanModel(PreparedModel prepared, const v1::LookupResponse& records) {
   PlannedModel planned = {std::move(prepared)};
   Evidence evidence = EvidenceOf(records);
+  const v1::Mix* mix = ChooseMix(records, planned.target, evidence.records, planned.alternatives);
+  if (mix != nullptr) {
+    planned.mix = *mix;
+    evidence.stored_plan =
+        mix->has_plan() ? std::optional(StoredPlanOf(mix->plan())) : std::nullopt;
+  }
   GraphPlan chosen = PlanGraph(planned.alternatives, planned.target, evidence);
   planned.records = std::move(evidence.records);
   planned.cover = std::move(chosen.cover);
   planned.partition = std::move(chosen.partition);
   planned.plan = std::move(chosen.plan);
-  if (chosen.is_stored) planned.stored_plan = records.plan();
+  if (chosen.is_stored) planned.stored_plan = mix != nullptr ? mix->plan() : records.plan();
   if (!planned.scope.Allows(kGeneratedBackend)) TakeDefaultsFromLibraries(planned);
   return planned;
 }
@@ -115,6 +125,7 @@ absl::StatusOr<PlannedModel> LookUpModel(const PlanOptions& model, const Store& 
     observer.on_note(Cat(store.db, " does not exist, so there are no records"));
   }
 
+  observer.on_phase("planning");
   PlannedModel planned = PlanModel(std::move(prepared), *records);
   if (!unreachable.empty()) {
     planned.unreachable = unreachable;
@@ -163,6 +174,7 @@ absl::StatusOr<CompileResult> CompileModel(const PlanOptions& model, const Store
   if (!options.depfile.empty()) {
     WHET_RETURN_IF_ERROR(WriteDepfile(options.depfile, options.build.path, planned, store));
   }
+  observer.on_phase("compiling");
   WHET_ASSIGN_OR_RETURN(result.library, CompilePlan(result.planned, options.build, dump));
   return result;
 }

@@ -52,6 +52,7 @@ struct PlannedModel : PreparedModel {
   Plan plan;
   // If the plan is one that was stored for winning its finals: the times measured there.
   std::optional<v1::Plan> stored_plan;
+  std::optional<v1::Mix> mix;         // The sizes that it is for, if not the typical ones.
   std::string unreachable;            // Why the daemon gave no records, if it could not be reached.
   std::optional<int64_t> queued_job;  // The job that `tune_misses` left with the daemon.
 };
@@ -72,6 +73,11 @@ PlannedModel PlanModel(PreparedModel prepared, const v1::LookupResponse& records
 // daemon or its credentials cannot be read: a job that cannot be queued does not stop a build.
 absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, const Store& store,
                                                    const Observer& observer);
+
+// The same for the sizes that a process has run, as ReadSeenSizes gives them: leaves a job unless
+// sizes near them are tuned already. Fails if the daemon cannot be reached.
+absl::StatusOr<std::optional<int64_t>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
+                                                      const Store& store);
 
 struct LookupOptions {
   bool tune_misses = false;        // Call QueueMisses.
@@ -113,6 +119,7 @@ struct TuneOptions {
   int64_t seed = 0;
   int64_t priority = 0;
   bool detach = false;  // Return as soon as the daemon has the job.
+  v1::Mix seen;         // Sizes that were run, as ReadSeenSizes gives them. May be empty.
 };
 struct TuneResult {
   v1::Job job;  // As it ended, which may be as failed or cancelled.

@@ -17,6 +17,8 @@ struct Observer {
   std::function<void(const std::string&)> on_event = [](const std::string&) {};
   // Each update of a job that is being watched, including the one that says it has ended.
   std::function<void(const v1::Job&)> on_progress = [](const v1::Job&) {};
+  // The start of a phase of a build: "loading", "planning" or "compiling".
+  std::function<void(const std::string&)> on_phase = [](const std::string&) {};
   // The graph as imported, and after each pass.
   PassObserver on_pass = [](std::string_view, const Program&) {};
 };

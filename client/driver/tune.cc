@@ -12,10 +12,18 @@
 #include "compiler/graph/planning/turns.h"
 #include "compiler/ir/text/text.h"
 #include "database/database.h"
+#include "database/planning/size_mix.h"
+#include "database/planning/stored.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
+
+constexpr absl::Duration kLongestBackgroundJob = absl::Minutes(5);
+constexpr int64_t kMostSizesPerJob = 4;
+// The least that a workload needs at each size.
+constexpr absl::Duration kTimePerPoint = absl::Milliseconds(500);
+constexpr int64_t kTrialsPerPoint = 4;
 
 // The daemon that takes the job.
 struct JobHost {
@@ -68,15 +76,44 @@ v1::JobSpec JobFor(const PreparedModel& prepared) {
   for (const double turns : TurnsOfOutputs(prepared.model)) spec.add_turns(turns);
   spec.set_target(prepared.target.ToString());
   spec.set_key_version(kKeyVersion);
+  spec.set_model_key(prepared.alternatives.model_key);
   for (const std::string& backend : prepared.scope.backends) spec.add_backends(backend);
   for (const std::string& name : prepared.scope.without) spec.add_without(name);
   for (const std::string& layout : NamesIn(prepared.options.layouts)) spec.add_layouts(layout);
   return spec;
 }
 
+// Nobody waits for this job, so it yields to those that someone does.
+v1::JobSpec BackgroundJobFor(const PreparedModel& prepared, int64_t points) {
+  v1::JobSpec spec = JobFor(prepared);
+  spec.set_time_limit_ms(
+      absl::ToInt64Milliseconds(std::min(absl::Seconds(5) * (points + 1), kLongestBackgroundJob)));
+  spec.set_priority(-1);
+  spec.set_unless_queued(true);
+  return spec;
+}
+
+int64_t CountWorkloads(const Alternatives& alternatives) {
+  return std::ssize(PartitionOf(alternatives, DefaultCover(alternatives)).workloads);
+}
+
+// As many of the sizes as the budget can tune. One that is tuned well gains more than several that
+// only get their first records.
+v1::Mix SizesWithin(const PreparedModel& prepared, const v1::Mix& seen, absl::Duration time,
+                    int64_t trials = 0) {
+  if (seen.points().empty()) return seen;
+  const int64_t workloads = std::max<int64_t>(CountWorkloads(prepared.alternatives), 1);
+  int64_t sizes = time / (kTimePerPoint * workloads);
+  if (trials > 0) sizes = std::min(sizes, trials / (kTrialsPerPoint * workloads));
+  return ReduceMix(seen, static_cast<int>(std::clamp<int64_t>(sizes, 1, kMostSizesPerJob)));
+}
+
 v1::JobSpec JobWithLimits(const PreparedModel& prepared, const TuneOptions& options,
                           absl::Duration waited) {
   v1::JobSpec spec = JobFor(prepared);
+  if (!options.seen.points().empty()) {
+    *spec.mutable_seen() = SizesWithin(prepared, options.seen, options.time, options.trials);
+  }
   spec.set_trial_limit(options.trials);
   spec.set_seed(options.seed);
   spec.set_priority(static_cast<int>(options.priority));
@@ -150,11 +187,7 @@ absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, 
     observer.on_note("the misses were not queued, since the daemon cannot be reached");
     return std::nullopt;
   }
-  v1::JobSpec spec = JobFor(planned);
-  spec.set_time_limit_ms(
-      absl::ToInt64Milliseconds(std::min(absl::Seconds(5) * (misses + 1), absl::Minutes(5))));
-  spec.set_priority(-1);  // Nobody waits for this job, so it yields to those that someone does.
-  spec.set_unless_queued(true);
+  const v1::JobSpec spec = BackgroundJobFor(planned, misses);
   const absl::StatusOr<v1::Job> job = JobClient(daemon, observer).Submit(spec);
   if (!job.ok()) {
     observer.on_note(Cat("the misses were not queued: ", job.status().message()));
@@ -162,6 +195,29 @@ absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, 
   }
   observer.on_note(Cat("the misses are queued as job ", job->id(), " at ", daemon.server));
   return job->id();
+}
+
+absl::StatusOr<std::optional<int64_t>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
+                                                      const Store& store) {
+  WHET_ASSIGN_OR_RETURN(const Store daemon, LiveStore(store));
+  if (daemon.server.empty()) return BadInput("no daemon serves ", store.db);
+  WHET_ASSIGN_OR_RETURN(const v1::LookupResponse known, FetchRecords(prepared, daemon));
+  const v1::Mix own = SizesWithin(prepared, seen, kLongestBackgroundJob / 2);
+  const v1::Mix stored = known.mixes().empty() ? v1::Mix() : known.mixes(0);
+  // The daemon merges again, with any sizes that are still waiting there.
+  const v1::Mix merged = MergeMixes(stored, own, Submitter::kFleet);
+  ApplyMix(merged, prepared.alternatives);
+  std::vector<Record> records = UsableRecords(known.records());
+  std::erase_if(records, [](const Record& r) { return r.generator_version != kGeneratorVersion; });
+  if (merged.tag() == stored.tag() &&
+      HasAllRecords(prepared.alternatives, prepared.target, records)) {
+    return std::nullopt;
+  }
+  v1::JobSpec spec = BackgroundJobFor(
+      prepared, CountWorkloads(prepared.alternatives) * std::max(own.points_size(), 1));
+  *spec.mutable_seen() = own;
+  WHET_ASSIGN_OR_RETURN(const v1::Job job, JobClient(daemon).Submit(spec));
+  return job.id();
 }
 
 }  // namespace whet

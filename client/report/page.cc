@@ -234,8 +234,10 @@ Html WholePlans(const PlannedModel& planned) {
       add_row({rival.name(), Tag("span.muted", Cat(": ", rival.failure()))}, 0, "failed", false);
     }
   }
-  const Sizes sizes =
-      SizesAmong(CommonestSizes(planned.model.dimensions), OwnDimensions(planned.model));
+  const Sizes sizes = planned.mix ? Sizes(planned.mix->points(0).dimensions().begin(),
+                                          planned.mix->points(0).dimensions().end())
+                                  : SizesAmong(CommonestSizes(planned.model.dimensions),
+                                               OwnDimensions(planned.model));
   return Section(
       "Plans for the whole model",
       Cat("timed side by side", sizes.empty() ? "" : " at ", SizesText(sizes)),

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
+#include "database/columns.h"
 #include "database/reader.h"
 #include "database/sqlite/errors.h"
 #include "proto/status.h"
@@ -40,6 +41,7 @@ class Dumper {
     WHET_RETURN_IF_ERROR(source_.ForEach(
         AtPoints("refuted", "JOIN trials ON trials.id = t.trial", ", outcome"), {},
         [&](const Row& row) { return AddAtPoint({"refuted"}, row, {row.Text(8)}); }));
+    WHET_RETURN_IF_ERROR(AddMixes());
     return AddPlans();
   }
 
@@ -83,6 +85,23 @@ class Dumper {
                             {row.Text(8), row.Text(9), row.Text(10), Microseconds(row.Real(11)),
                              Cat("default ", Microseconds(row.Real(12))), row.Text(13),
                              row.Text(14), Moment(row.Integer(15))});
+        });
+  }
+
+  absl::Status AddMixes() {
+    return source_.ForEach(
+        "SELECT model, target, state, mix FROM mixes", {}, [&](const Row& row) -> absl::Status {
+          v1::Mix mix;
+          if (!mix.ParseFromString(row.Text(3))) {
+            return Damaged(source_.path(), "a model's sizes cannot be read");
+          }
+          for (const v1::Mix::Point& point : mix.points()) {
+            WHET_RETURN_IF_ERROR(
+                Add({"sizes", Tag(row.Text(0)), row.Text(1), mix.tag(), row.Text(2),
+                     SizesText({point.dimensions().begin(), point.dimensions().end()}),
+                     absl::StrFormat("%.0f%%", 100 * point.share())}));
+          }
+          return absl::OkStatus();
         });
   }
 

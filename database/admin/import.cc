@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "database/copy_point.h"
 #include "database/inherit.h"
+#include "database/mixes.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "proto/status.h"
@@ -29,7 +30,9 @@ absl::Status CheckPlainText(Sqlite& source) {
                                                               {"confirmed", "implementation"},
                                                               {"confirmed", "weight_layout"},
                                                               {"plans", "key"},
-                                                              {"plans", "target"}};
+                                                              {"plans", "target"},
+                                                              {"mixes", "model"},
+                                                              {"mixes", "target"}};
   for (const auto& [table, column] : kColumns) {
     WHET_ASSIGN_OR_RETURN(
         const int64_t odd,
@@ -68,6 +71,12 @@ class Merger {
         "SELECT key, target, trial FROM plans ORDER BY trial", {}, [&](const Row& row) {
           return EditInTransaction(editor_, [&](Sqlite& into) {
             return MergePlan(into, row.Text(0), row.Text(1), row.Integer(2));
+          });
+        }));
+    WHET_RETURN_IF_ERROR(
+        source_.ForEach("SELECT DISTINCT model, target FROM mixes", {}, [&](const Row& row) {
+          return EditInTransaction(editor_, [&](Sqlite& into) {
+            return CopyMixes(source_, {row.Text(0), row.Text(1)}, into);
           });
         }));
     return counts_;

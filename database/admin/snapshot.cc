@@ -8,6 +8,7 @@
 #include "database/ancestry.h"
 #include "database/columns.h"
 #include "database/lookup.h"
+#include "database/mixes.h"
 #include "database/reader.h"
 #include "database/rows.h"
 #include "proto/status.h"
@@ -51,6 +52,8 @@ class SubsetCopier {
     const auto add = [&](const Sqlite::Row& row) { targets.insert(row.Text(0)); };
     WHET_RETURN_IF_ERROR(
         source_.Run("SELECT target FROM plans WHERE key = ?", {build.plan_key()}, add));
+    WHET_RETURN_IF_ERROR(
+        source_.Run("SELECT target FROM mixes WHERE model = ?", {build.model_key()}, add));
     std::set<std::string> families;
     for (const v1::LookupRequest::Query& query : build.queries()) {
       families.insert(query.family());
@@ -82,6 +85,10 @@ class SubsetCopier {
       WHET_RETURN_IF_ERROR(KeepPlan(plan));
       earlier_plans_targets_.insert(plan.target());
     }
+    for (const v1::Mix& mix : answer.mixes()) {
+      if (mix.has_plan()) WHET_RETURN_IF_ERROR(KeepPlan(mix.plan()));
+    }
+    WHET_RETURN_IF_ERROR(CopyMixes(source_, {build.model_key(), build.target()}, subset_));
     return answer.has_plan() ? KeepPlan(answer.plan()) : absl::OkStatus();
   }
 

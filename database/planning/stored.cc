@@ -8,13 +8,10 @@
 #include "proto/status.h"
 
 namespace whet {
-namespace {
 
 StoredPlan StoredPlanOf(const v1::Plan& plan) {
   return {{plan.options().begin(), plan.options().end()}, UsableRecords(plan.records())};
 }
-
-}  // namespace
 
 v1::LookupRequest RequestFor(const Alternatives& alternatives, const Target& target) {
   std::map<std::string, std::string> families;  // By key.
@@ -28,6 +25,7 @@ v1::LookupRequest RequestFor(const Alternatives& alternatives, const Target& tar
   request.set_key_version(kKeyVersion);
   request.set_target(target.ToString());
   request.set_plan_key(PlanKey(alternatives));
+  request.set_model_key(alternatives.model_key);
   for (const auto& [key, family] : families) {
     v1::LookupRequest::Query* query = request.add_queries();
     query->set_key(key);

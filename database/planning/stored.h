@@ -22,6 +22,8 @@ void AdoptEarlierPlan(const Alternatives& alternatives, const Target& target,
 // Fails unless a stored key, once parsed, is a valid workload and `sizes` are those of its symbols.
 absl::Status VerifyWorkloadAt(const Program& workload, const Sizes& sizes);
 
+StoredPlan StoredPlanOf(const v1::Plan& plan);
+
 Evidence EvidenceOf(const v1::LookupResponse& response);
 
 }  // namespace whet

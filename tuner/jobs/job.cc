@@ -308,6 +308,15 @@ std::optional<std::string> Job::OutdatedPlan() const {
   return outdated ? std::optional(finals_.key()) : std::nullopt;
 }
 
+absl::Status Job::StoreMixOutcome(Database& database) const {
+  if (parsed_.mix_tag.empty()) return absl::OkStatus();
+  const JobPoints::Totals totals = points_.Sum(default_weights_);
+  MixOutcome outcome =
+      totals.with_record < totals.points ? MixOutcome::kPartial : MixOutcome::kComplete;
+  if (!totals.fault.empty()) outcome = MixOutcome::kFailed;
+  return NoteMixOutcome(database.sqlite(), parsed_.mix_owner, parsed_.mix_tag, outcome);
+}
+
 void Job::Finish(absl::Time now) {
   const JobPoints::Totals totals = points_.Sum(default_weights_);
   if (!totals.fault.empty()) {

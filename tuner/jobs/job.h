@@ -64,6 +64,9 @@ class Job {
   // records, but has not timed the whole model again.
   std::optional<std::string> OutdatedPlan() const;
 
+  // Tells the database how far the job's mix was tuned, if it has one. REQUIRES: it has ended.
+  absl::Status StoreMixOutcome(Database& database) const;
+
   // Ends the job as done, or as failed if some point could not be measured at all.
   void Finish(absl::Time now);
   void End(v1::Job::State outcome, const std::string& message, absl::Time now);

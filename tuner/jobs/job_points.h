@@ -101,7 +101,7 @@ class JobPoints {
     size_t primary = 0;   // The position of the workload's primary point.
     LayoutFilter layout;  // The one that all of the workload's points keep to.
     // The workload's time, divided among its points by weight alone: a gain of 1% at a small size
-    // matters as much to whoever runs that size.
+    // matters as much to whoever runs that size. In a mix, it is the time that the point takes.
     double weighted_us = 0;
     bool exhausted = false;
     bool implementations_tried = false;
@@ -116,7 +116,7 @@ class JobPoints {
   std::vector<std::span<const Entry>> OpenWorkloadsOf(const Cover& cover);
   std::span<Entry> EntriesOf(int workload);
   static const Entry& HeaviestOf(std::span<const Entry> workload);
-  static std::string ChooseLayout(std::span<const Entry> workload);
+  std::string ChooseLayout(std::span<const Entry> workload) const;
   void UpdateWorkloads(double progress);
   std::vector<Schedule> SchedulesToBorrow(size_t position, double progress) const;
   bool AwaitsOtherImplementations(size_t position) const;

@@ -36,16 +36,19 @@ std::vector<std::string> OtherImplementations(Point& point) {
 
 // Of the layouts that have records, the one that slows the workload least, as the planner counts
 // it. A size with no record in a layout is assumed to lose nothing by it.
-std::string JobPoints::ChooseLayout(std::span<const Entry> workload) {
+std::string JobPoints::ChooseLayout(std::span<const Entry> workload) const {
   std::set<std::string> layouts;
   for (const Entry& entry : workload) layouts.merge(entry.point->ConfirmedLayouts());
+  const bool was_run = !parsed_.alternatives.mix.empty();
   const auto regret = [&](const std::string& layout) {
     const auto slowdown = [&](const Entry& entry) {
       const Point::KnownSchedule* best = entry.point->Best(layout);
       return best != nullptr ? best->cost / entry.point->Best()->cost : 1;
     };
     double sum = 0;
-    for (const Entry& entry : workload) sum += entry.weight * slowdown(entry);
+    for (const Entry& entry : workload) {
+      sum += entry.weight * slowdown(entry) * (was_run ? entry.point->best_us() : 1);
+    }
     return std::pair(slowdown(HeaviestOf(workload)) > kBarredSlowdown, sum);
   };
   return std::ranges::min(layouts, {}, regret);
@@ -60,16 +63,19 @@ void JobPoints::UpdateWorkloads(double progress) {
     if (workload.size() > 1 && progress >= kLayoutsFixed && primary.Best() != nullptr) {
       layout = ChooseLayout(workload);
     }
+    const auto own_us = [](const Entry& entry) {
+      return entry.weight * (entry.Best() != nullptr ? entry.point->best_us() : entry.rough_us);
+    };
     double total_us = 0;
     double total_weight = 0;
     for (const Entry& entry : workload) {
-      total_us +=
-          entry.weight * (entry.Best() != nullptr ? entry.point->best_us() : entry.rough_us);
+      total_us += own_us(entry);
       total_weight += entry.weight;
     }
     for (Entry& entry : workload) {
       if (std::exchange(entry.layout, layout) != layout) entry.exhausted = false;
-      entry.weighted_us = total_us * entry.weight / total_weight;
+      entry.weighted_us =
+          parsed_.alternatives.mix.empty() ? total_us * entry.weight / total_weight : own_us(entry);
     }
   }
 }

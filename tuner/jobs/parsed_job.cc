@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "compiler/graph/describe.h"
 #include "compiler/graph/planning/turns.h"
 #include "compiler/ir/text/text.h"
+#include "database/planning/size_mix.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
 
@@ -28,7 +30,12 @@ absl::Status CheckLimits(const v1::JobSpec& spec) {
   }
   if (spec.spent_ms() < 0) return BadInput("a job cannot have spent less than no time");
   if (spec.name().size() > kLongestName) return BadInput("the job's name is too long");
-  return absl::OkStatus();
+  if (spec.model_key().size() > kLongestName ||
+      !std::ranges::all_of(spec.model_key(), absl::ascii_isxdigit)) {
+    return BadInput("the job's model key is not a digest");
+  }
+  WHET_RETURN_IF_ERROR(CheckMix(spec.seen()));
+  return CheckMix(spec.mix());
 }
 
 absl::StatusOr<Dimensions> ReadDimensions(const v1::JobSpec& spec, const Program& graph) {
@@ -144,6 +151,16 @@ std::string ParsedJob::Identity() const {
   return Cat(request.plan_key(), " ", target.ToString(), " ", absl::StrJoin(scope.backends, ","));
 }
 
+absl::Status ParsedJob::SetMix(const v1::Mix& mix) {
+  mix_tag = ApplyMix(mix, alternatives) ? mix.tag() : "";
+  if (const size_t count = alternatives.points.size(); count > kMostPoints) {
+    return BadInput("the model has ", count,
+                    " workloads and sizes to choose from, and the limit is ", kMostPoints);
+  }
+  request = RequestFor(alternatives, target);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* found) {
   WHET_RETURN_IF_ERROR(CheckLimits(spec));
   ParsedJob parsed;
@@ -165,14 +182,11 @@ absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* 
   WHET_ASSIGN_OR_RETURN(parsed.alternatives,
                         found != nullptr ? *found : ReadGraph(spec, parsed.scope));
   parsed.alternatives.key_version = spec.key_version();
-  if (const size_t count = parsed.alternatives.points.size(); count > kMostPoints) {
-    return BadInput("the model has ", count,
-                    " workloads and sizes to choose from, and the limit is ", kMostPoints);
-  }
+  parsed.mix_owner = {spec.model_key(), parsed.target.ToString()};
+  WHET_RETURN_IF_ERROR(parsed.SetMix(spec.mix()));
   const Cover cover = DefaultCover(parsed.alternatives);
   parsed.weight_bytes = WeightBytes(parsed.alternatives, cover);
   parsed.turn_weight_bytes = TurnWeightBytes(parsed.alternatives, cover);
-  parsed.request = RequestFor(parsed.alternatives, parsed.target);
   return parsed;
 }
 

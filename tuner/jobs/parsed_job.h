@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/graph/planning/alternatives.h"
 #include "database/database.h"
+#include "database/mixes.h"
 #include "proto/whet.pb.h"
 
 namespace whet {
@@ -16,6 +17,8 @@ struct ParsedJob {
   PointKey KeyOf(int point) const;
   // As v1::Job::identity.
   std::string Identity() const;
+  // Makes the job tune these sizes, or the typical ones if none of them is in its ranges.
+  absl::Status SetMix(const v1::Mix& mix);
 
   Target target;
   Scope scope;
@@ -27,6 +30,9 @@ struct ParsedJob {
   std::map<std::string, int64_t> turn_weight_bytes;
   // Asks for the records that the job starts from, and those that may seed its searches.
   v1::LookupRequest request;
+  // Where the mix that it tunes is stored. The tag is empty if it tunes none.
+  MixOwner mix_owner;
+  std::string mix_tag;
 };
 
 // A stored job may be of an earlier key version, and keeps it.

@@ -64,7 +64,7 @@ Finals::Finals(const Alternatives& alternatives, Target target,
       target_(std::move(target)),
       stored_plan_(std::move(stored_plan)),
       key_(PlanKey(alternatives)),
-      sizes_(CommonestSizes(alternatives.dimensions)) {
+      sizes_(CommonestSizes(alternatives.dimensions, alternatives.mix)) {
   if (stored_plan_ && !IsCover(alternatives.problem, stored_plan_->cover)) stored_plan_.reset();
 }
 

@@ -58,7 +58,7 @@ absl::StatusOr<Cut> CutForModels(const std::vector<std::string>& models,
   // An answer is the union of those to its queries, and the builds have most of theirs in common.
   Cut cut;
   std::set<std::pair<std::string, std::string>> queries;
-  std::set<std::string> plan_keys;
+  std::set<std::pair<std::string, std::string>> plan_keys;  // Each with its model's key.
   std::string target;
   for (const std::string& path : models) {
     loading.model_path = path;
@@ -70,7 +70,7 @@ absl::StatusOr<Cut> CutForModels(const std::vector<std::string>& models,
       WHET_ASSIGN_OR_RETURN(const Alternatives alternatives,
                             FindAlternatives(prepared.model, scope));
       const v1::LookupRequest build = RequestFor(alternatives, prepared.target);
-      plan_keys.insert(build.plan_key());
+      plan_keys.emplace(build.plan_key(), prepared.alternatives.model_key);
       for (const v1::LookupRequest::Query& query : build.queries()) {
         queries.emplace(query.key(), query.family());
         keys.insert(query.key());
@@ -91,7 +91,11 @@ absl::StatusOr<Cut> CutForModels(const std::vector<std::string>& models,
     query.set_key(key);
     query.set_family(family);
   }
-  for (const std::string& key : plan_keys) add_lookup().set_plan_key(key);
+  for (const auto& [plan_key, model_key] : plan_keys) {
+    v1::LookupRequest& plans = add_lookup();
+    plans.set_plan_key(plan_key);
+    plans.set_model_key(model_key);
+  }
   if (!options.target.empty()) cut.request.set_machine(target.substr(0, target.rfind(",threads=")));
   cut.request.set_threads(static_cast<int>(options.threads));
   return cut;

@@ -119,7 +119,15 @@ Partition PartitionOf(const Alternatives& alternatives, const Cover& cover) {
   return partition;
 }
 
+std::string HexDigest(const std::string& text) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return absl::BytesToHexString(digest);
+}
+
 std::string PlanKey(const Alternatives& alternatives) {
+  if (!alternatives.mix.empty()) return alternatives.mix_plan_key;
   std::string text;
   for (const Workload& workload : alternatives.workloads) {
     text += Cat(workload.backend, "\n", workload.key);
@@ -140,11 +148,8 @@ std::string PlanKey(const Alternatives& alternatives) {
     if (option.step && option.step->turns != 1) text += Cat(option.step->turns, " turns;");
   }
   text += absl::StrJoin(alternatives.without, ",");
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
   const int version = alternatives.key_version;
-  return Cat(version == 1 ? "" : Cat(version, ":"), absl::BytesToHexString(digest));
+  return Cat(version == 1 ? "" : Cat(version, ":"), HexDigest(text));
 }
 
 absl::StatusOr<Partition> PartitionGraph(const Program& graph, const Dimensions& dimensions,

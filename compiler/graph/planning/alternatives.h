@@ -83,6 +83,11 @@ struct Alternatives {
   std::vector<Option> options;     // As in `problem`.
   // For each whole of a kInPlace option, a name that no tensor has.
   std::map<std::string, std::string> spare_names;
+
+  // Names the model among stored mixes. Whoever has loaded the model sets it.
+  std::string model_key;
+  SizeMix mix;               // What `points` come from, if it is not empty.
+  std::string mix_plan_key;  // Its PlanKey.
 };
 
 // Needs no weights, and takes time in proportion to the size of the graph.
@@ -90,12 +95,18 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
                                               const Scope& scope,
                                               const PassObserver& observer = {});
 
+// Makes `points`, and those of the options, from the dimensions and the mix.
+void ListPoints(Alternatives& alternatives);
+
 // What is built when nothing was measured: whole groups of generated code in their first layouts,
 // and concatenations in place. `refuted` is empty, or says of each workload whether its library has
 // failed at it.
 Cover DefaultCover(const Alternatives& alternatives, const std::vector<bool>& refuted = {});
 
 Partition PartitionOf(const Alternatives& alternatives, const Cover& cover);
+
+// SHA-256.
+std::string HexDigest(const std::string& text);
 
 // Equal only for alternatives in which the same positions mean the same options. Tensor names and
 // weights do not affect it. A hash, after the key version and a colon unless that version is 1.

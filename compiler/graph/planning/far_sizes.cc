@@ -176,11 +176,14 @@ int DraftPlan::VariantOf(const Schedule& schedule) {
   return position;
 }
 
-void AddFarVariants(const Partition& partition, const Dimensions& dimensions, const Target& target,
-                    std::span<DraftPlan> drafts) {
+void AddFarVariants(const Partition& partition, const Dimensions& dimensions, const SizeMix& mix,
+                    const Target& target, std::span<DraftPlan> drafts) {
   const Sizes usual = CommonestSizes(dimensions);
-  FarPlanner planner(partition, dimensions, target, drafts);
-  for (const Sizes& sizes : FarSizes(dimensions)) {
+  Dimensions untuned = dimensions;
+  for (auto& [name, dimension] : untuned) dimension.capped |= !mix.empty();
+  FarPlanner planner(partition, untuned, target, drafts);
+  if (!mix.empty()) planner.PlanFor(usual);
+  for (const Sizes& sizes : FarSizes(untuned)) {
     if (sizes != usual) planner.PlanFor(sizes);
   }
 }

@@ -39,7 +39,8 @@ struct DraftPlan {
 };
 
 // `drafts` has one for each of the partition's workloads. Does nothing if no dimension is free.
-void AddFarVariants(const Partition& partition, const Dimensions& dimensions, const Target& target,
-                    std::span<DraftPlan> drafts);
+// With a mix all are, since nothing else was tuned, and the typical sizes count as far ones too.
+void AddFarVariants(const Partition& partition, const Dimensions& dimensions, const SizeMix& mix,
+                    const Target& target, std::span<DraftPlan> drafts);
 
 }  // namespace whet

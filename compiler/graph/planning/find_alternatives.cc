@@ -290,12 +290,16 @@ Program PrepackOf(const Program& graph) {
   return prepack;
 }
 
-void AddPoints(Alternatives& alternatives) {
+}  // namespace
+
+void ListPoints(Alternatives& alternatives) {
+  alternatives.points.clear();
   std::map<std::pair<int, Sizes>, int> positions;
   std::vector<WeightedSizes> samples;
   for (const Option& option : alternatives.options) {
-    samples.push_back(option.step ? SizesOfStep(*option.step, alternatives.dimensions)
-                                  : WeightedSizes());
+    samples.push_back(option.step
+                          ? SizesOfStep(*option.step, alternatives.dimensions, alternatives.mix)
+                          : WeightedSizes());
     if (!option.step) continue;
     for (const auto& [sizes, weight] : samples.back()) positions[{option.step->workload, sizes}];
   }
@@ -305,14 +309,13 @@ void AddPoints(Alternatives& alternatives) {
   }
   for (size_t i = 0; i < samples.size(); ++i) {
     Option& option = alternatives.options[i];
+    option.points.clear();
     if (!option.step) continue;
     for (const auto& [sizes, weight] : samples[i]) {
       option.points.emplace_back(positions.at({option.step->workload, sizes}), weight);
     }
   }
 }
-
-}  // namespace
 
 absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimensions& dimensions,
                                               const Scope& scope, const PassObserver& observer) {
@@ -335,7 +338,7 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
   Alternatives alternatives{
       .prepack = PrepackOf(optimized), .dimensions = used, .without = scope.without};
   AlternativeFinder(optimized, ranges, scope, alternatives).Run();
-  AddPoints(alternatives);
+  ListPoints(alternatives);
   return alternatives;
 }
 

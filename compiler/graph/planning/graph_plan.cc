@@ -1,11 +1,13 @@
 #include "compiler/graph/planning/graph_plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/graph/planning/far_sizes.h"
 
 namespace whet {
 namespace {
@@ -49,6 +51,27 @@ std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Targe
                       failed.contains(std::pair(workload.key, workload.backend)));
   }
   return refuted;
+}
+
+// The stored plan's records, and what earlier jobs found at sizes far from the mix. The plan says
+// nothing of those sizes, and they would otherwise get slower by the tuning of others.
+std::vector<Record> WithFarRecords(const Alternatives& alternatives, const Target& target,
+                                   const StoredPlan& plan, std::span<const Record> all) {
+  std::vector<Record> records = plan.records;
+  if (alternatives.mix.empty()) return records;
+  absl::flat_hash_map<std::string_view, std::vector<const Record*>> own;
+  for (const Record& record : plan.records) own[record.key].push_back(&record);
+  const std::string target_text = target.ToString();
+  std::ranges::copy_if(all, std::back_inserter(records), [&](const Record& record) {
+    const auto is_far = [&](const Record* other) {
+      return std::ranges::equal(std::views::keys(record.sizes), std::views::keys(other->sizes)) &&
+             SizeDistance(record.sizes, other->sizes) > kTrustedDistance;
+    };
+    const auto found = own.find(record.key);
+    return record.target == target_text && record.schedule.IsGenerated() && found != own.end() &&
+           std::ranges::all_of(found->second, is_far);
+  });
+  return records;
 }
 
 }  // namespace
@@ -110,7 +133,8 @@ Cover FastestCover(const Alternatives& alternatives, std::vector<double> options
 GraphPlan PlanCover(const Alternatives& alternatives, const Cover& cover, const Target& target,
                     std::span<const Record> records, FastAt fast_at) {
   GraphPlan result{cover, PartitionOf(alternatives, cover)};
-  result.plan = MakePlan(result.partition, alternatives.dimensions, target, records, fast_at);
+  result.plan = MakePlan(result.partition, alternatives.dimensions, target, records, fast_at,
+                         alternatives.mix);
   return result;
 }
 
@@ -118,7 +142,8 @@ GraphPlan PlanGraph(const Alternatives& alternatives, const Target& target,
                     const Evidence& evidence) {
   if (evidence.stored_plan && IsCover(alternatives.problem, evidence.stored_plan->cover)) {
     GraphPlan stored =
-        PlanCover(alternatives, evidence.stored_plan->cover, target, evidence.stored_plan->records);
+        PlanCover(alternatives, evidence.stored_plan->cover, target,
+                  WithFarRecords(alternatives, target, *evidence.stored_plan, evidence.records));
     stored.is_stored = std::ranges::all_of(
         stored.plan.workloads, [](const WorkloadPlan& w) { return w.match == Match::kExact; });
     if (stored.is_stored) return stored;

@@ -23,15 +23,18 @@ using Records = std::vector<const Record*>;
 
 class WorkloadPlanner {
  public:
-  // `related` has the records of the workload's key or family, cheapest first.
+  // `related` has the records of the workload's key or family, cheapest first. With `was_run`, the
+  // points' weights are observed shares of the runs, so a slowdown counts by the time that it
+  // costs.
   WorkloadPlanner(const Workload& workload, std::vector<TuningPoint> points, SymbolRanges reach,
-                  const Target& target, Records related, NearMatches& near)
+                  const Target& target, Records related, NearMatches& near, bool was_run)
       : workload_(workload),
         points_(std::move(points)),
         reach_(std::move(reach)),
         target_(target),
         related_(std::move(related)),
-        near_(near) {
+        near_(near),
+        was_run_(was_run) {
     const std::string target_text = target.ToString();
     for (const Record* record : related_) {
       if (record->key != workload.key || record->target != target_text || !Reaches(record->sizes)) {
@@ -96,10 +99,16 @@ class WorkloadPlanner {
         const double ratio =
             (found->second[0]->cost_us + 1e-6) / (cheapest_.at(point.sizes) + 1e-6);
         barred |= &point == &heaviest && ratio > kBarredSlowdown;
-        slowdown += point.weight * ratio;
+        slowdown += point.weight * ratio * (was_run_ ? cheapest_.at(point.sizes) : 1);
       }
     }
-    return {unmeasured, barred, slowdown};
+    if (slowdown > 0) return {unmeasured, barred, slowdown};
+    // No point has a record, so the size nearest to the heaviest decides.
+    const auto& [sizes, nearest] = *std::ranges::min_element(
+        records, {}, [&](const auto& entry) { return SizeDistance(entry.first, heaviest.sizes); });
+    return {unmeasured, false,
+            SizeDistance(sizes, heaviest.sizes) +
+                (nearest[0]->cost_us + 1e-6) / (cheapest_.at(sizes) + 1e-6)};
   }
 
   void UseRecords() {
@@ -175,6 +184,7 @@ class WorkloadPlanner {
   const Target& target_;
   const Records related_;
   NearMatches& near_;
+  const bool was_run_;
 
   std::map<Sizes, Space> spaces_;
   // The records that can be used as they are.
@@ -285,7 +295,8 @@ int WorkloadPlan::VariantFor(const Sizes& sizes) const {
 }
 
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
-              std::span<const Record> records, FastAt fast_at) {
+              std::span<const Record> records, FastAt fast_at, const SizeMix& mix,
+              const std::map<int, Schedule>& /*starts*/) {
   const size_t count = partition.workloads.size();
   absl::flat_hash_map<std::string, std::vector<int>> by_key;
   absl::flat_hash_map<std::string, std::vector<int>> by_family;
@@ -304,7 +315,7 @@ Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Ta
     }
   }
   std::vector<std::vector<TuningPoint>> points(count);
-  for (const TuningPoint& point : TuningPoints(partition, dimensions)) {
+  for (const TuningPoint& point : TuningPoints(partition, dimensions, mix)) {
     points[point.workload].push_back(point);
   }
   const std::vector<SymbolRanges> reach = ReachableSizes(partition, dimensions);
@@ -314,10 +325,11 @@ Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Ta
     const Workload& workload = partition.workloads[i];
     drafts.push_back(
         workload.IsGenerated()
-            ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near).Make()
+            ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near, !mix.empty())
+                  .Make()
             : DraftPlan{PlanLibraryCall(workload, points[i], target, related[i])});
   }
-  if (fast_at == FastAt::kAllSizes) AddFarVariants(partition, dimensions, target, drafts);
+  if (fast_at == FastAt::kAllSizes) AddFarVariants(partition, dimensions, mix, target, drafts);
   Plan plan;
   for (DraftPlan& draft : drafts) plan.workloads.push_back(WithRegions(std::move(draft)));
   return plan;

@@ -45,15 +45,26 @@ struct TuningPoint {
 
 // Sizes of a workload's symbols, and how many of a step's turns each stands for.
 using WeightedSizes = std::map<Sizes, double>;
-WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions);
+
+// The few sizes that stand for those at which a model was really run. Wherever one is given that is
+// not empty, it takes the place of the typical sizes and the ladder.
+struct SizeMix {
+  bool empty() const { return runs.empty(); }
+
+  WeightedSizes runs;  // Of all the model's symbols, with shares of the runs that add up to 1.
+  Sizes heaviest;      // The one of them with the largest share of the time.
+};
+
+WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions, const SizeMix& mix = {});
 
 // The sizes of the model's symbols at which it is timed as a whole: the commonest.
-Sizes CommonestSizes(const Dimensions& dimensions);
+Sizes CommonestSizes(const Dimensions& dimensions, const SizeMix& mix = {});
 
 // A workload without symbols has one point. Otherwise the typical sizes have most of the weight,
 // and a short geometric ladder over the ranges has the rest. An open range has no top, so a step
 // that depends on one is tuned at typical sizes alone. Ordered by workload, then by sizes.
-std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions);
+std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions,
+                                      const SizeMix& mix = {});
 
 // A workload's heaviest point has the most operations, times its weight. Without records it decides
 // the weight layout, which all sizes share. With records, a layout is ruled out if it takes this
@@ -116,7 +127,11 @@ enum class FastAt : uint8_t {
 // At each measured size the cheapest schedule wins. Where the winners at two neighbouring sizes
 // were each measured at the other's size too, the boundary is where their costs cross; otherwise it
 // is at the geometric mean of the two sizes.
+//
+// A workload with no record of its own takes its schedule in `starts`, if it has one there, and so
+// that weight layout.
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
-              std::span<const Record> records, FastAt fast_at = FastAt::kAllSizes);
+              std::span<const Record> records, FastAt fast_at = FastAt::kAllSizes,
+              const SizeMix& mix = {}, const std::map<int, Schedule>& starts = {});
 
 }  // namespace whet

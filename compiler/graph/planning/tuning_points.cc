@@ -138,10 +138,24 @@ WeightedSizes SampleFreeSizes(Dimensions dimensions, size_t workload_symbols) {
   return samples;
 }
 
+// Leaves out the sizes at which the step is empty, since nothing can be timed there.
+WeightedSizes SizesInMix(const Step& step, const SizeMix& mix) {
+  WeightedSizes result;
+  for (const auto& [model_sizes, share] : mix.runs) {
+    Sizes sizes;
+    for (const auto& [name, extent] : step.sizes) sizes[name] = extent.Evaluate(model_sizes);
+    if (std::ranges::all_of(std::views::values(sizes), [](int64_t size) { return size > 0; })) {
+      result[sizes] += share * step.turns;
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
-WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
+WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions, const SizeMix& mix) {
   if (step.sizes.empty()) return {{Sizes(), step.turns}};
+  if (WeightedSizes seen = SizesInMix(step, mix); !seen.empty()) return seen;
   std::set<std::string> symbols;
   for (const auto& [name, extent] : step.sizes) extent.CollectSymbols(symbols);
   Dimensions varying;
@@ -168,19 +182,21 @@ WeightedSizes SizesOfStep(const Step& step, const Dimensions& dimensions) {
   return result;
 }
 
-Sizes CommonestSizes(const Dimensions& dimensions) {
+Sizes CommonestSizes(const Dimensions& dimensions, const SizeMix& mix) {
+  if (!mix.empty()) return mix.heaviest;
   const std::vector<Sizes> typical = TypicalSizes(WithGuesses(dimensions));
   if (!typical.empty()) return typical[typical.size() / 2];
   const std::vector<Sizes> ladder = Ladder(dimensions, 1);
   return ladder[ladder.size() / 2];
 }
 
-std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions) {
+std::vector<TuningPoint> TuningPoints(const Partition& partition, const Dimensions& dimensions,
+                                      const SizeMix& mix) {
   std::vector<WeightedSizes> weights(partition.workloads.size());
   std::vector<int> counts(partition.workloads.size());
   for (const Step& step : partition.steps) {
     ++counts[step.workload];
-    for (const auto& [sizes, weight] : SizesOfStep(step, dimensions)) {
+    for (const auto& [sizes, weight] : SizesOfStep(step, dimensions, mix)) {
       weights[step.workload][sizes] += weight;
     }
   }
