@@ -1,0 +1,1 @@
+"""`whet.InferenceSession`, and how it stands in for ONNX Runtime's."""
