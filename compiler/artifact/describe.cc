@@ -222,17 +222,21 @@ class TableWriter {
   // All that has formulas. The run comes last, since it notes which of them each variable affects.
   void WriteSizes() {
     std::vector<int32_t> dimensions;
-    std::vector<int32_t> computed;
+    std::vector<int32_t> traits;
     for (const std::vector<Operand>* operands : {&signature_.inputs, &signature_.outputs}) {
       for (const Operand& operand : *operands) {
+        const size_t first = traits.size();
         for (const Extent& extent : operand.tensor.shape) {
           dimensions.push_back(formulas_.PositionOf(extent));
-          computed.push_back(signature_.IsComputed(extent) ? 1 : 0);
+          traits.push_back(signature_.IsComputed(extent) ? kWhetComputed : 0);
         }
+        const auto squeezed = signature_.squeezed_axes.find(operand.tensor.name);
+        if (squeezed == signature_.squeezed_axes.end()) continue;
+        for (const int axis : squeezed->second) traits[first + axis] |= kWhetSqueezed;
       }
     }
     image_.PointToCopy(tables_.dimensions, dimensions);
-    image_.PointToCopy(tables_.computed, computed);
+    image_.PointToCopy(tables_.traits, traits);
     std::vector<WhetAddress> results;
     for (const int buffer : executable_.run.results) {
       results.push_back(executable_.run.buffers[buffer].address);
@@ -272,7 +276,9 @@ std::string ListInComment(const std::string& title, const std::vector<Operand>& 
     }
     text += Cat("//   ", i, "  ", absl::CEscape(tensor.name), ": ", TypeName(tensor.type), "[",
                 absl::CEscape(absl::StrJoin(shape, ", ")), "]",
-                signature.IsSizedByRun(tensor) ? ", sized by the run" : "", "\n");
+                signature.IsSizedByRun(tensor) ? ", sized by the run" : "",
+                signature.squeezed_axes.contains(tensor.name) ? ", less the axes that are 1" : "",
+                "\n");
   }
   return text;
 }

@@ -125,6 +125,7 @@ absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& parti
                            .conditions = model.conditions,
                            .flow = model.flow,
                            .computed = model.ComputedSymbols(),
+                           .squeezed_axes = model.squeezed_axes,
                            .step_nodes = NodesOfSteps(model, partition)};
   for (const Operand& operand : model.program.operands) {
     if (!operand.constant) continue;

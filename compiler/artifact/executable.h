@@ -41,7 +41,8 @@ struct ModelSignature {
   GraphIdentity identity;
   std::vector<Condition> conditions;
   Block flow;
-  std::set<std::string> computed;       // As Model::ComputedSymbols.
+  std::set<std::string> computed;                         // As Model::ComputedSymbols.
+  std::map<std::string, std::vector<int>> squeezed_axes;  // As in Model.
   std::vector<std::string> step_nodes;  // As whet_step_info::nodes, for each step. May be empty.
 };
 

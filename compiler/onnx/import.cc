@@ -46,10 +46,16 @@ absl::StatusOr<Model> TranslateAsGuessed(const WantedGraph& graph, Guesses& gues
     for (size_t i = 0; i < seen.size(); ++i) scope.Define(graph.inputs.tensors[i].name, seen[i]);
     WHET_RETURN_IF_ERROR(scope.AddNodes(graph.nodes));
     std::vector<Tensor> outputs;
+    std::map<std::string, std::vector<int>> squeezed_axes;
     for (const std::string& name : graph.outputs) {
-      WHET_ASSIGN_OR_RETURN(outputs.emplace_back(), scope.FindTensor(name));
+      WHET_ASSIGN_OR_RETURN(outputs.emplace_back(), scope.FindOutput(name));
+      for (const SqueezedAxis& axis : scope.SqueezedAxesOf(name)) {
+        squeezed_axes[name].push_back(Rank(outputs.back()) - 1 - axis.from_back);
+      }
     }
-    return builder.Finish(outputs);
+    WHET_ASSIGN_OR_RETURN(Model model, builder.Finish(outputs));
+    model.squeezed_axes = std::move(squeezed_axes);
+    return model;
   };
   WHET_ASSIGN_OR_RETURN(Model model, TranslateWithRules(graph.inputs, translate));
   model.output_names = graph.outputs;
@@ -59,8 +65,10 @@ absl::StatusOr<Model> TranslateAsGuessed(const WantedGraph& graph, Guesses& gues
 bool HasDeclaredRanks(const Model& model, const File& file) {
   if (model.output_names != file.outputs) return true;
   return std::ranges::equal(
-      model.Outputs(), file.declared_outputs, [](const Tensor& output, const FileInput& declared) {
-        return !declared.shape || declared.shape->size() == output.shape.size();
+      model.Outputs(), file.declared_outputs, [&](const Tensor& output, const FileInput& declared) {
+        return !declared.shape || declared.shape->size() == output.shape.size() ||
+               (declared.shape->size() < output.shape.size() &&
+                model.squeezed_axes.contains(declared.name));
       });
 }
 

@@ -79,7 +79,7 @@ typedef struct whet_tensor_info {
   uint32_t struct_size;
   int32_t type;
   const char* name;
-  int32_t rank;
+  int32_t rank;  // A run may give an output fewer axes, if the model squeezes out those of size 1.
   // Of a weight: its place in the graph, which is the same in every export of one architecture.
   int32_t place;
   const whet_dimension* const* dimensions;

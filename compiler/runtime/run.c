@@ -69,10 +69,11 @@ static void SetForm(const whet_context* context, size_t number, int64_t first, b
                     whet_tensor* output) {
   const struct WhetTables* tables = context->model->tables;
   output->type = tables->descriptor.outputs[number]->type;
-  output->rank = tables->descriptor.outputs[number]->rank;
-  for (int axis = 0; axis < output->rank; ++axis) {
-    const bool known = after_run || !tables->computed[first + axis];
-    output->shape[axis] = known ? context->values[tables->dimensions[first + axis]] : -1;
+  output->rank = 0;
+  for (int64_t axis = first; axis < first + tables->descriptor.outputs[number]->rank; ++axis) {
+    const bool known = after_run || !(tables->traits[axis] & kWhetComputed);
+    const int64_t size = known ? context->values[tables->dimensions[axis]] : -1;
+    if (size != 1 || !(tables->traits[axis] & kWhetSqueezed)) output->shape[output->rank++] = size;
   }
 }
 

@@ -23,6 +23,11 @@ enum WhetOperator {
   kWhetMax
 };
 
+enum WhetAxisTraits {
+  kWhetComputed = 1,  // Its size is known only after a run.
+  kWhetSqueezed = 2   // It is left out of the shape when its size is 1.
+};
+
 // The value of a formula that overflows, and of all that are computed from it.
 #define WHET_OVERFLOW INT64_MAX
 #define WHET_MAX_TENSOR_BYTES (INT64_C(1) << 40)
@@ -179,7 +184,7 @@ struct WhetTables {
   int64_t formula_count;
   // Positions of values: the dimensions of each input, and then of each output, end to end.
   const int32_t* dimensions;
-  const int32_t* computed;  // For each of those, 1 if it is known only after a run.
+  const int32_t* traits;  // The WhetAxisTraits of each of those.
   // Where a run leaves each output. For one that is not `sized_by_run`, that is the caller's
   // tensor.
   const struct WhetAddress* results;

@@ -117,3 +117,46 @@ def test_a_closed_range_may_broadcast_against_a_long_formula():
     )
     model = compiled(path, "--dim", "h=8..256", "--dim", "w=8..256")
     assert_agrees(model, path, *({"x": noise(2, 20, 9), "z": noise(m, 1)} for m in (1, 4)))
+
+
+def test_an_output_loses_a_squeezed_axis_in_the_runs_where_it_is_one():
+    path = save_model(
+        """(float[batch, 4, 1] x) => (float[] classes, float[] scores, float[] flat) {
+            features = Squeeze(x)
+            product = MatMul(features, w)
+            logits = Add(product, bias)
+            classes = Softmax(logits)
+            column = MatMul(features, head)
+            score = Squeeze(column)
+            scores = Sigmoid(score)
+            flat = Reshape(features, all)
+        }""",
+        {"w": noise(4, 3), "bias": noise(3), "head": noise(4, 1), **integers(all=[-1])},
+    )
+    check(path, *({"x": noise(batch, 4, 1)} for batch in (1, 2, 5, 1)))
+
+
+def test_squeezed_positions_gather_one_row_or_several():
+    path = save_model(
+        """(float[n] x, float[n, 3] table) => (float[] rows) {
+            positive = Relu(x)
+            found = NonZero(positive)
+            positions = Squeeze(found)
+            rows = Gather(table, positions)
+        }""",
+        {},
+    )
+    signs = ([1, -1, 1], [-1, 1, -1], [-1, -1, -1])
+    check(path, *({"x": np.array(x, np.float32), "table": noise(3, 3)} for x in signs))
+
+
+def test_a_model_that_relies_on_losing_its_batch_takes_a_batch_of_one():
+    path = save_model(
+        """(float[batch, 4, 1] x) => (float[] y) {
+            features = Squeeze(x)
+            row = Unsqueeze(features, zero)
+            y = Gemm(row, w)
+        }""",
+        {"w": noise(4, 3), **integers(zero=[0])},
+    )
+    check(path, {"x": noise(1, 4, 1)})

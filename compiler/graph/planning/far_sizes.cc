@@ -20,6 +20,10 @@ constexpr double kShareWorthLayout = 0.08;  // Of one workload.
 constexpr double kWorthwhileLayout = 0.7;
 // Between two landmarks, the farther one's variant serves where it takes this share.
 constexpr double kSurelyFaster = 0.93;
+// An eighth away from the typical sizes, a workload with this share of the time is looked at again
+// if it takes this much longer than it does there.
+constexpr double kShareWorthNeighbours = 0.03;
+constexpr double kCliff = 1.4;
 // For a whole model.
 constexpr int64_t kMostFarVariants = 48;
 constexpr int64_t kMostCopiedWeightBytes = 4 << 20;
@@ -40,6 +44,19 @@ std::vector<Sizes> FarSizes(const Dimensions& dimensions) {
     (usual == 1 ? batched : longer)[name] = AllowedSize(dimension, larger);
   }
   return {shorter, batched, longer, tiny};
+}
+
+// An eighth longer, and an eighth shorter.
+std::vector<Sizes> NeighbouringSizes(const Dimensions& dimensions) {
+  Sizes longer = CommonestSizes(dimensions);
+  Sizes shorter = longer;
+  for (const auto& [name, dimension] : dimensions) {
+    if (!IsFree(dimension)) continue;
+    const int64_t usual = longer.at(name);
+    longer[name] = AllowedSize(dimension, usual + usual / kFar);
+    shorter[name] = AllowedSize(dimension, usual - usual / kFar);
+  }
+  return {longer, shorter};
 }
 
 int64_t ConstantBytes(const Program& workload) {
@@ -73,20 +90,46 @@ class FarPlanner {
     std::multimap<double, Use, std::greater<>> slowest_first;
     double total = 0;
     for (const auto& [use, turns] : UsesAt(model_sizes)) {
-      const DraftPlan& draft = drafts_[use.first];
-      const Variant& usual = draft.plan.variants[NearestLandmark(draft, use.second).variant];
-      total += slowest_first.emplace(turns * SpaceOf(use).Estimate(usual.schedule), use)->first;
+      total += slowest_first.emplace(turns * SecondsOf(use), use)->first;
     }
     double covered = 0;
     for (const auto& [seconds, use] : slowest_first) {
       if (covered >= kShareWorthVariants * total || variants_left_ <= 0) break;
       covered += seconds;
-      Consider(use, seconds / total);
+      const Landmark nearest = NearestLandmark(drafts_[use.first], use.second);
+      if (SizeDistance(nearest.sizes, use.second) > kTrustedDistance)
+        Consider(use, seconds / total);
+    }
+  }
+
+  // A register tile that fits a short axis exactly needs a second pass over the weights when that
+  // axis is one longer, and its remainders do when it is one shorter.
+  void PlanForNeighbours(const Sizes& usual) {
+    std::map<Use, double> seconds;
+    double total = 0;
+    for (const auto& [use, turns] : UsesAt(usual)) total += turns * (seconds[use] = SecondsOf(use));
+    for (const Sizes& sizes : NeighbouringSizes(dimensions_)) {
+      for (const Step& step : partition_.steps) {
+        const auto found = seconds.find(UseOf(step, usual));
+        if (found == seconds.end() || variants_left_ <= 0) continue;
+        const double share = step.turns * found->second / total;
+        const Use use = UseOf(step, sizes);
+        if (share >= kShareWorthNeighbours && SecondsOf(use) > kCliff * found->second &&
+            NearestLandmark(drafts_[use.first], use.second).sizes != use.second) {
+          Consider(use, share);
+        }
+      }
     }
   }
 
  private:
   using Use = std::pair<int, Sizes>;  // A workload, at sizes of its own symbols.
+
+  static Use UseOf(const Step& step, const Sizes& model_sizes) {
+    Sizes sizes;
+    for (const auto& [symbol, extent] : step.sizes) sizes[symbol] = extent.Evaluate(model_sizes);
+    return {step.workload, sizes};
+  }
 
   // Those that depend on a free dimension, with their turns.
   std::map<Use, double> UsesAt(const Sizes& model_sizes) const {
@@ -94,13 +137,9 @@ class FarPlanner {
     std::map<Use, double> uses;
     for (const Step& step : partition_.steps) {
       std::set<std::string> symbols;
-      Sizes sizes;
-      for (const auto& [symbol, extent] : step.sizes) {
-        extent.CollectSymbols(symbols);
-        sizes[symbol] = extent.Evaluate(model_sizes);
-      }
+      for (const auto& [symbol, extent] : step.sizes) extent.CollectSymbols(symbols);
       if (!drafts_[step.workload].landmarks.empty() && std::ranges::any_of(symbols, is_free)) {
-        uses[{step.workload, sizes}] += step.turns;
+        uses[UseOf(step, model_sizes)] += step.turns;
       }
     }
     return uses;
@@ -111,11 +150,17 @@ class FarPlanner {
     return {workload.program, use.second, target_, workload.without};
   }
 
+  // With the variant that it has so far.
+  double SecondsOf(const Use& use) const {
+    const DraftPlan& draft = drafts_[use.first];
+    const Variant& variant = draft.plan.variants[NearestLandmark(draft, use.second).variant];
+    return SpaceOf(use).Estimate(variant.schedule);
+  }
+
   // `share` is that of the use in the model's time.
   void Consider(const Use& use, double share) {
     DraftPlan& draft = drafts_[use.first];
     const Landmark nearest = NearestLandmark(draft, use.second);
-    if (SizeDistance(nearest.sizes, use.second) <= kTrustedDistance) return;
     const int64_t known = std::ssize(draft.plan.variants);
     const int variant = draft.VariantOf(ChooseSchedule(use, nearest.variant, share));
     variants_left_ -= std::ssize(draft.plan.variants) - known;
@@ -186,6 +231,7 @@ void AddFarVariants(const Partition& partition, const Dimensions& dimensions, co
   for (const Sizes& sizes : FarSizes(untuned)) {
     if (sizes != usual) planner.PlanFor(sizes);
   }
+  planner.PlanForNeighbours(usual);
 }
 
 }  // namespace whet

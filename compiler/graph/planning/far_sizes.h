@@ -4,6 +4,7 @@
 // tiles repeat, and its register tiles shrink at the end of an axis. It does not where a batch of 1
 // left nothing to reuse, or where a tile holds a whole row that grows. Each variant costs as much
 // compile time as the first, so only the workloads that take most of the time are looked at.
+// Those with a short axis are also looked at just beside the typical sizes.
 #pragma once
 
 #include <algorithm>

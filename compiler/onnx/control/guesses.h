@@ -1,5 +1,6 @@
 // Where the arms of a branch differ in rank, only one of them can be compiled, and only the nodes
 // after the branch show which. The import guesses, and tries the other arm if one of those fails.
+// It guesses in the same way whether a Squeeze without axes is meant to drop a free axis.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,7 @@ namespace whet::importer {
 
 class Guesses {
  public:
-  // The arm to take for this If: 0 for then_branch, and 1 for else_branch.
+  // 0, unless that has failed. Of an If, 0 is the then_branch and 1 the else_branch.
   int Guess(const FileNode& branch);
 
   // The guesses since `count()` was `count` have left no trace, and are not worth changing.

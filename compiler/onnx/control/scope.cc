@@ -106,6 +106,11 @@ Scope::Scope(const FileGraph& graph, Builder& builder, Findings& findings, Guess
     : graph_(graph), builder_(builder), findings_(findings), guesses_(guesses) {}
 
 absl::StatusOr<Value> Scope::Find(const std::string& name) {
+  RequireSqueezedAxes(name);
+  return FindUnchecked(name);
+}
+
+absl::StatusOr<Value> Scope::FindUnchecked(const std::string& name) {
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
   const auto initializer = graph_.initializers.find(name);
   if (initializer == graph_.initializers.end()) {
@@ -117,10 +122,19 @@ absl::StatusOr<Value> Scope::Find(const std::string& name) {
   return values_[name] = builder_.AddConstant(name, *stored, !IsPartOfFormula(*stored));
 }
 
-absl::StatusOr<Tensor> Scope::FindTensor(const std::string& name) {
-  WHET_ASSIGN_OR_RETURN(const Value value, Find(name));
+absl::StatusOr<Tensor> Scope::FindOutput(const std::string& name) {
+  WHET_ASSIGN_OR_RETURN(const Value value, FindUnchecked(name));
   if (const Tensor* tensor = std::get_if<Tensor>(&value)) return *tensor;
   return NotATensor(name, value);
+}
+
+SqueezedAxes Scope::SqueezedAxesOf(const std::string& name) const {
+  const auto found = squeezed_.find(name);
+  return found == squeezed_.end() ? SqueezedAxes() : found->second;
+}
+
+void Scope::RequireSqueezedAxes(const std::string& name) {
+  for (const SqueezedAxis& axis : SqueezedAxesOf(name)) builder_.AddCondition(axis.present);
 }
 
 absl::Status Scope::AddNodes(const std::vector<const FileNode*>& nodes) {
@@ -148,17 +162,51 @@ absl::StatusOr<Values> Scope::Outputs(const FileNode& description) {
   Values inputs(description.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (description.inputs[i].empty()) continue;
-    WHET_ASSIGN_OR_RETURN(inputs[i], Find(description.inputs[i]));
+    WHET_ASSIGN_OR_RETURN(inputs[i], FindUnchecked(description.inputs[i]));
   }
   const std::string enclosing = builder_.node();
   builder_.SetNode(NameOfNode(description));
-  const ControlOperator* op = FindControlOperator(description);
-  absl::StatusOr<Values> outputs = op == nullptr
-                                       ? ImportOrdinary(description, inputs, builder_)
-                                       : ImportControl(*op, description, inputs, builder_, *this);
+  absl::StatusOr<Values> outputs;
+  if (SqueezesAll(description, TensorsAmong(inputs))) {
+    outputs = SqueezeAll(description, inputs);
+  } else {
+    SqueezedAxes carried = CarryOrRequireSqueezedAxes(description, inputs);
+    if (!carried.empty()) squeezed_[description.outputs[0]] = std::move(carried);
+    const ControlOperator* op = FindControlOperator(description);
+    outputs = op == nullptr ? ImportOrdinary(description, inputs, builder_)
+                            : ImportControl(*op, description, inputs, builder_, *this);
+  }
   if (outer_ != nullptr) builder_.SetNode(enclosing);
   if (!outputs.ok() || outputs->size() >= description.outputs.size()) return outputs;
   return BadInput("it has ", description.outputs.size(), " outputs, but gives ", outputs->size());
+}
+
+// A model that was traced at a batch of 1 may rely on losing that axis, which is the other guess.
+absl::StatusOr<Values> Scope::SqueezeAll(const FileNode& description, const Values& inputs) {
+  WHET_ASSIGN_OR_RETURN(Values outputs, ImportOrdinary(description, inputs, builder_));
+  if (outputs.size() != 1) return outputs;
+  Node node(description, description.opset, TensorsAmong(inputs), builder_);
+  Tensor& result = std::get<Tensor>(outputs[0]);
+  SqueezedAxes axes = AxesInDoubt(node, result);
+  if (!axes.empty() && guesses_.Guess(description) == 1) {
+    const Tensor first = IntegerList(node, {-1 - axes[0].from_back});
+    WHET_ASSIGN_OR_RETURN(result, Apply(node, "Squeeze", {result, first}));
+    axes = AxesInDoubt(node, result);
+  }
+  if (!axes.empty()) squeezed_[description.outputs[0]] = std::move(axes);
+  return outputs;
+}
+
+SqueezedAxes Scope::CarryOrRequireSqueezedAxes(const FileNode& description, const Values& inputs) {
+  const auto has_some = [&](const std::string& name) { return squeezed_.contains(name); };
+  if (std::ranges::none_of(description.inputs, has_some)) return {};
+  std::vector<SqueezedAxes> axes;
+  for (const std::string& name : description.inputs) axes.push_back(SqueezedAxesOf(name));
+  Node node(description, description.opset, TensorsAmong(inputs), builder_);
+  if (std::optional<SqueezedAxes> carried = CarrySqueezedAxes(node, axes))
+    return *std::move(carried);
+  for (const std::string& name : description.inputs) RequireSqueezedAxes(name);
+  return {};
 }
 
 absl::StatusOr<Values> Scope::Import(const FileGraph& subgraph, const Values& inputs) {

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/onnx/control/guesses.h"
 #include "compiler/onnx/control/loop_builder.h"
+#include "compiler/onnx/control/squeezed.h"
 #include "compiler/onnx/control/value.h"
 #include "compiler/onnx/node.h"
 
@@ -50,9 +51,11 @@ class Scope {
   Guesses& guesses() const { return guesses_; }
 
   void Define(const std::string& name, Value value) { values_[name] = std::move(value); }
-  // Looks in the graphs around this one too.
+  // Looks in the graphs around this one too. The run checks that no squeezed axis is missing.
   absl::StatusOr<Value> Find(const std::string& name);
-  absl::StatusOr<Tensor> FindTensor(const std::string& name);
+  // For one of the model's outputs, which may keep its squeezed axes.
+  absl::StatusOr<Tensor> FindOutput(const std::string& name);
+  SqueezedAxes SqueezedAxesOf(const std::string& name) const;
 
   // REQUIRES: each comes after those that it reads. The status is NotFound for an operator that is
   // not supported, and may be those of value.h.
@@ -63,7 +66,11 @@ class Scope {
   absl::StatusOr<Values> Import(const FileGraph& subgraph, const Values& inputs);
 
  private:
+  absl::StatusOr<Value> FindUnchecked(const std::string& name);
+  void RequireSqueezedAxes(const std::string& name);
   absl::StatusOr<Values> Outputs(const FileNode& description);
+  absl::StatusOr<Values> SqueezeAll(const FileNode& description, const Values& inputs);
+  SqueezedAxes CarryOrRequireSqueezedAxes(const FileNode& description, const Values& inputs);
   absl::Status DefineInputs(const Values& inputs);
 
   const FileGraph& graph_;
@@ -73,6 +80,7 @@ class Scope {
   Scope* outer_ = nullptr;
   int depth_ = 0;
   absl::flat_hash_map<std::string, Value> values_;
+  absl::flat_hash_map<std::string, SqueezedAxes> squeezed_;  // Of some of those.
 };
 
 // A node that has subgraphs, or takes or gives something other than tensors.

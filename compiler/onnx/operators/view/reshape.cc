@@ -202,20 +202,9 @@ class ReshapeTarget {
   std::optional<int> open_;  // The entry that is always -1.
 };
 
-// For Squeeze without axes. The rank is fixed when compiling, so each run checks the answer.
-bool DropsUnnamedAxis(Node& node, int axis) {
-  const Extent& extent = node.input(0).shape[axis];
-  if (extent.is_constant()) return extent == 1;
-  if (ProveNonNegative(1 - extent, node.ranges())) return true;
-  const Extent slack = Greatest(extent - 2, -extent, node.ranges());
-  if (!ProveNonNegative(slack, node.ranges())) {
-    node.builder().AddCondition(
-        {slack,
-         {{Shown(node, extent), extent}},
-         Cat("must not be 1 for ", Escaped(node.name()),
-             ", a Squeeze without axes, whose result would then have another rank")});
-  }
-  return false;
+// For Squeeze without axes. An axis that is 1 in only some runs stays: see control/squeezed.h.
+bool IsAlwaysOne(const Node& node, const Extent& extent) {
+  return ProveNonNegative(1 - extent, node.ranges()) && ProveNonNegative(extent - 1, node.ranges());
 }
 
 }  // namespace
@@ -246,7 +235,7 @@ absl::Status ImportSqueeze(Node& node) {
   Inside inside = Inside::kAlways;
   for (int axis = 0; axis < Rank(x); ++axis) {
     const Extent& extent = x.shape[axis];
-    if (axes.empty() ? !DropsUnnamedAxis(node, axis) : std::ranges::count(axes, axis) == 0) {
+    if (axes.empty() ? !IsAlwaysOne(node, extent) : std::ranges::count(axes, axis) == 0) {
       shape.push_back(extent);
       continue;
     }
