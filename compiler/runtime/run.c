@@ -207,7 +207,7 @@ struct Run {
   whet_status* status;
 };
 
-static void RunSteps(void* argument) {
+static void RunFrame(void* argument) {
   const struct Run* run = argument;
   whet_context* context = run->context;
   context->has_results = WhetFrameRun(&context->frame, context->step_ns, run->status);
@@ -228,7 +228,7 @@ WHET_EXPORTED whet_status MODEL_run(whet_context* context, const whet_tensor* in
     return status;
   }
   context->disjoint = true;
-  WhetPoolRun(context->model->resources.pool, RunSteps, &(struct Run){context, &status});
+  WhetPoolRun(context->model->resources.pool, RunFrame, &(struct Run){context, &status});
   if (context->has_results) {
     DeliverAll(context, outputs, &status);
   } else if (context->libraries) {
