@@ -12,6 +12,9 @@ from typing import Any
 
 from whet import _package
 
+# Where ONNX Runtime defines its classes. Programs replace the names in `onnxruntime` itself.
+RUNTIME_CLASSES = "onnxruntime.capi.onnxruntime_inference_collection"
+
 # A child reads its preparation before it has its parent's search path.
 _PATCH_CHILD = """
 import sys
@@ -38,10 +41,10 @@ def patch_onnxruntime() -> None:
             patch(module)
 
 
-def _patch_runtime(onnxruntime: ModuleType) -> None:
+def _patch_runtime(classes: ModuleType) -> None:
     from whet._session.takeover import take_over
 
-    take_over(onnxruntime)
+    take_over(classes)
 
 
 class _PatchWhenUnpickled:
@@ -60,7 +63,7 @@ def _patch_children(spawn: Any) -> None:
 
 
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {
-    "onnxruntime": _patch_runtime,
+    RUNTIME_CLASSES: _patch_runtime,
     "multiprocessing.spawn": _patch_children,
     "joblib.externals.loky.backend.spawn": _patch_children,
 }

@@ -18,7 +18,7 @@ from whet._session import options, runtime
 from whet._session.fallback import Fallback, first_line
 from whet._session.hidden_options import AdapterProbe, HiddenOptions, RuntimeOnly
 from whet._session.request import Request
-from whet._session.values import Malformed, ModelMetadata, arrange, node_args
+from whet._session.values import Malformed, ModelMetadata, WrongArgument, arrange, node_args
 from whet._tensors import Array
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ T = TypeVar("T")
 
 # WHET_WRONG_SHAPE and WHET_SIZE_OUT_OF_RANGE.
 _WRONG_SIZES = (3, 4)
-# WHET_UNSUPPORTED_CPU to WHET_TOO_MANY_TURNS. They take long to find, so Whet is not tried again.
-_LASTING_FAILURES = range(7, 11)
+_TOO_MANY_TURNS = 10
 
 
 class Terminated(Error):  # noqa: N818
@@ -189,6 +188,13 @@ class Engine:
             failure = error
         return self.fallback.run_after(failure, call, "alone for such inputs")
 
+    def run_runtime_binding(self, binding: Any, run_options: Any) -> None:
+        """For an IOBinding of ONNX Runtime's, which belongs to the delegate."""
+        self.delegate().run_with_iobinding(binding, run_options)
+        if self.native:
+            reason = "the binding is not from the session's io_binding()"
+            self.fallback.warn_once(f"ONNX Runtime runs {self.request.source.name}: {reason}")
+
     def run(
         self,
         names: Sequence[str] | None,
@@ -228,8 +234,9 @@ class Engine:
         if not self._runtime_may_run_after(failure):
             name = "InvalidArgument" if isinstance(failure, InvalidArgument) else "Fail"
             raise runtime.catchable(failure, name)
-        if failure._code not in _LASTING_FAILURES:
+        if isinstance(failure, InvalidArgument) and failure._code != _TOO_MANY_TURNS:
             return self.fallback.run_after(failure, call, "for such inputs")
+        # Other failures may take long to find, so Whet is not tried again.
         outputs = self.fallback.run_after(failure, call, "from now on")
         self.native = None
         return outputs
@@ -246,7 +253,7 @@ class Engine:
 
     def _select(self, outputs: list[Array], names: Sequence[str]) -> list[Array]:
         if isinstance(names, str):
-            raise Malformed(f"output_names must be None or a list, as in [{names!r}]")
+            raise WrongArgument(f"output_names must be None or a list, as in [{names!r}]")
         selected = []
         try:
             for name in names:

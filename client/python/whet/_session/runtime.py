@@ -1,26 +1,17 @@
 """ONNX Runtime, where it is installed. It is imported only for what Whet cannot do."""
 
-import contextlib
 import contextvars
 import functools
 import importlib
 import sys
-from collections.abc import Iterator
 from typing import Any
+
+from whet._patch import RUNTIME_CLASSES
 
 CPU = "CPUExecutionProvider"
 
 # Whether a session that is made now is to be ONNX Runtime's own, in spite of the patch.
 wants_stock = contextvars.ContextVar("wants_stock", default=False)
-
-
-@contextlib.contextmanager
-def unpatched() -> Iterator[None]:
-    token = wants_stock.set(True)
-    try:
-        yield
-    finally:
-        wants_stock.reset(token)
 
 
 def module() -> Any:
@@ -32,8 +23,11 @@ def module() -> Any:
 
 
 def stock_session(*arguments: Any, **keywords: Any) -> Any:
-    with unpatched():
-        return module().InferenceSession(*arguments, **keywords)
+    token = wants_stock.set(True)
+    try:
+        return importlib.import_module(RUNTIME_CLASSES).InferenceSession(*arguments, **keywords)
+    finally:
+        wants_stock.reset(token)
 
 
 def catchable(error: Exception, name: str) -> Exception:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from whet import _package
 from whet._errors import InvalidArgument
+from whet._patch import RUNTIME_CLASSES
 from whet._session import options, runtime
 from whet._session.binding import BindingError, IOBinding
 from whet._session.engine import Engine
@@ -145,7 +146,7 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
 
     def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
         if not isinstance(iobinding, IOBinding):
-            self._whet.delegate().run_with_iobinding(iobinding, run_options)
+            self._whet.run_runtime_binding(iobinding, run_options)
         elif iobinding._engine is self._whet:
             iobinding._run(run_options)
         else:
@@ -222,7 +223,7 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
             }
             if name in own:
                 return own[name]
-            theirs = getattr(sys.modules.get("onnxruntime"), "InferenceSession", None)
+            theirs = getattr(sys.modules.get(RUNTIME_CLASSES), "InferenceSession", None)
             if theirs and (name == "_sess" or (name[0] != "_" and hasattr(theirs, name))):
                 return getattr(engine.delegate(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

@@ -16,20 +16,20 @@ from whet._session.session import InferenceSession
 from whet._session.source import Source
 
 
-def take_over(onnxruntime: Any) -> None:
-    stock = getattr(onnxruntime, "InferenceSession", None)
-    if not isinstance(stock, type) or hasattr(stock, "_whet"):
+def take_over(classes: Any) -> None:
+    stock = classes.InferenceSession
+    if hasattr(stock, "_whet"):
         return
     added = {
         name: _either(method, getattr(InferenceSession, name, None) or _delegated(name))
         for name, method in inspect.getmembers(stock, inspect.isfunction)
         if not name.startswith("_")
     }
-    added["run"] = _run(stock.run)  # type: ignore[attr-defined]
-    added["__init__"] = _init(stock.__init__)  # type: ignore[misc]
+    added["run"] = _run(stock.run)
+    added["__init__"] = _init(stock.__init__)
     for name, value in {**added, "_whet": None, "__getattr__": _getattr}.items():
         setattr(stock, name, value)
-    onnxruntime.IOBinding.__new__ = staticmethod(_new_binding)
+    classes.IOBinding.__new__ = staticmethod(_new_binding)
 
 
 def _init(theirs: Callable[..., None]) -> Callable[..., None]:

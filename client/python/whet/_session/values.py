@@ -121,12 +121,20 @@ class Malformed(InvalidArgument):
     """The names or types of a call are wrong, for ONNX Runtime as for Whet."""
 
 
+class WrongArgument(Malformed, TypeError):  # noqa: N818
+    """An argument of `run` is not the list or the dict that it must be."""
+
+
+class NotATensor(Malformed, RuntimeError):  # noqa: N818
+    """An input cannot be read as an array. ONNX Runtime raises RuntimeError for that."""
+
+
 def arrange(
     feed: Mapping[str, Any], dtypes: Mapping[str, np.dtype[Any]], initializers: Sequence[NodeArg]
 ) -> dict[str, Array]:
     """A plain array of the right type for each input, from all that ONNX Runtime accepts."""
     if not hasattr(feed, "items"):
-        raise Malformed(f"inputs must be a dict by name, not {type(feed).__name__}")
+        raise WrongArgument(f"inputs must be a dict by name, not {type(feed).__name__}")
     given = {name: value for name, value in feed.items() if value is not None}
     if given.keys() != dtypes.keys():
         if missing := [name for name in dtypes if name not in given]:
@@ -143,14 +151,14 @@ def as_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
         try:
             array = np.array(value, dtype)
         except (OverflowError, TypeError, ValueError) as error:
-            raise Malformed(f"input {name!r} is not a list of {dtype}: {error}") from None
+            raise NotATensor(f"input {name!r} is not a list of {dtype}: {error}") from None
     elif isinstance(value, np.ndarray):
         array = np.asarray(value)
     elif is_ort_value(value):
         array = view_of(value)
     else:
         kind = type(value).__name__
-        raise Malformed(f"input {name!r} must be an array, a list or an OrtValue, not {kind}")
+        raise NotATensor(f"input {name!r} must be an array, a list or an OrtValue, not {kind}")
     if array.ndim > _abi.MAX_RANK:
         raise InvalidArgument(f"input {name!r} has {array.ndim} axes, which is too many")
     if array.dtype == dtype:
