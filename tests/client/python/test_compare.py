@@ -8,7 +8,7 @@ import pytest
 import whet
 from tests.graphs import Graph
 from whet.compare import latency
-from whet.compare.accuracy import default_tolerance, judge
+from whet.compare.accuracy import judge, judge_by_spread
 from whet.compare.inputs import gather_inputs
 
 
@@ -28,6 +28,41 @@ def test_agreement_on_the_users_input(layer, weightless, tmp_path):
     for side in (report["whet"], report["onnxruntime"]):
         assert 0 < side["median_us"] <= side["p99_us"]
         assert side["load_ms"] > 0 and side["peak_bytes"] >= side["resident_bytes"]
+
+
+def test_an_onnx_file_is_enough(layer):
+    done = compare(layer, "--dim=rows=5", "--threads=1", "--json")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert report["agree"] and report["outputs"][0]["error"] < 1e-5 and report["spread"] is None
+    assert report["inputs"] == [{"name": "x", "shape": [5, 19], "made_up": True}]
+    assert report["threads"] == 1 and report["whet"]["first_start_ms"] > 0
+
+
+def test_a_model_that_whet_shares_with_onnxruntime(tmp_path):
+    graph = Graph("batch", 64, 64)
+    graph.node("Det", graph.node("Tanh", graph.dense("x", 64, 64)))
+    done = compare(graph.save(tmp_path / "m.onnx"))
+    assert done.returncode == 0, done.stderr
+    assert "Det" in done.stderr and "Input x: float32[1, 64, 64], made up" in done.stdout
+
+
+def test_onnxruntime_is_never_compared_with_itself(tmp_path):
+    graph = Graph(3, 3)
+    graph.node("Det", "x")
+    done = compare(graph.save(tmp_path / "m.onnx"))
+    assert done.returncode == 1 and "Whet runs no part" in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "No such file"), (b"", "m.onnx"), (b"version https://git-lfs", "m.onnx")],
+)
+def test_an_unreadable_model_is_bad_input(content, message, tmp_path):
+    if content is not None:
+        (tmp_path / "m.onnx").write_bytes(content)
+    done = compare(tmp_path / "m.onnx")
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
 
 
 def test_other_weights_disagree(library, tmp_path):
@@ -69,6 +104,16 @@ def test_made_up_inputs_are_valid_and_follow_those_given(build, tmp_path):
             gather_inputs(description, files, dims)
 
 
+def test_made_up_sizes_give_way_to_the_models_conditions(build, tmp_path):
+    graph = Graph("past", 3)
+    rows = graph.node("Concat", "x", graph.input("new", 3), axis=0)
+    graph.node("Concat", rows, graph.input("all", 3), axis=1)
+    model = whet.load(build(graph.save(tmp_path / "m.onnx"), tmp_path / "m.so"))
+    inputs, _ = gather_inputs(model.description, [], ["past=7"], lambda x: model.run(None, x))
+    past, new, both = map(len, inputs.values())
+    assert past == 7 and both == past + new
+
+
 @pytest.mark.parametrize(
     ("got", "want", "agrees"),
     [
@@ -88,15 +133,23 @@ def test_made_up_inputs_are_valid_and_follow_those_given(build, tmp_path):
     ],
 )
 def test_what_counts_as_agreement(got, want, agrees):
-    assert judge("y", np.array(got), np.array(want), 1e-3).agrees is agrees
+    assert judge("y", [np.array(got)], [np.array(want)], 1e-3).agrees is agrees
 
 
-def test_quantised_activations_widen_the_tolerance(layer, library, tmp_path):
-    graph = Graph(4)
-    scale = graph.constant(np.array(0.1, np.float32))
-    graph.node("DequantizeLinear", graph.node("QuantizeLinear", "x", scale), scale)
-    models = (layer, graph.save(tmp_path / "quantised.onnx"))
-    assert [default_tolerance(model, whet.describe(library)) for model in models] == [1e-3, 0.1]
+def test_an_output_may_be_as_far_off_as_the_peers_own_runs():
+    random = np.random.default_rng(0)
+    want = random.standard_normal(1000)
+    near, *draws = ([want + random.normal(0, 0.05, 1000)] for _ in range(9))
+
+    def agrees(got):
+        return judge_by_spread("y", got, [want], draws, 1e-3, 1.5).agrees
+
+    assert agrees(near)
+    assert not agrees([near[0] * 1.1])
+    assert not agrees([near[0] + 0.1])
+    assert not agrees([np.where(np.arange(1000) == 7, want + 1, want)])
+    assert not agrees([np.where(np.arange(1000) == 7, np.nan, want)])
+    assert not agrees([near[0][1:]])
 
 
 def test_a_machine_that_slows_down_does_not_bias_the_race(monkeypatch):

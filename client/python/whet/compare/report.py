@@ -7,8 +7,17 @@ from typing import Any
 
 from whet._tensors import Array
 from whet.compare.accuracy import Accuracy
+from whet.compare.agreement import Agreement
 from whet.compare.latency import RUNS_FOR_A_PERCENTILE, STEADY_WITHIN, Latency, Race
 from whet.compare.sides import Footprint
+
+_SPREADS = {
+    "quantised": "The model is quantised: one rounding that falls the other way moves the rest.",
+    "noise": "The model draws noise. For a closer check, give an --input that turns it off.",
+    "rounding": "The model magnifies rounding on these inputs.",
+}
+# A limit on the RMS error beyond which most faults would pass.
+_TELLING_LIMIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -19,14 +28,14 @@ class Report:
     threads: int
     inputs: dict[str, Array]
     made_up: list[str]
-    tolerance: float
-    outputs: list[Accuracy]
+    agreement: Agreement
     race: Race
     footprints: list[Footprint]
+    first_start_ms: float | None  # Of a session, which compiles then. None for a library.
 
     @property
     def agree(self) -> bool:
-        return all(output.agrees for output in self.outputs)
+        return all(output.agrees for output in self.agreement.outputs)
 
     def sides(self) -> list[tuple[str, Latency, Footprint]]:
         latencies = (self.race.first, self.race.second)
@@ -52,22 +61,24 @@ def as_json(report: Report) -> str:
         "control": report.race.control,
         "rounds": report.race.rounds,
         "threads": report.threads,
-        "tolerance": report.tolerance,
+        "tolerance": report.agreement.tolerance,
+        "spread": report.agreement.spread or None,
         "inputs": inputs,
-        "outputs": list(map(fields, report.outputs)),
-        "whet": ours,
+        "outputs": list(map(fields, report.agreement.outputs)),
+        "whet": ours | {"first_start_ms": report.first_start_ms},
         "onnxruntime": theirs,
     }
     return json.dumps(whole, indent=2, allow_nan=False)
 
 
-def _table(rows: list[list[str]]) -> list[str]:
+def table(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _duration(microseconds: float) -> str:
-    value, unit = (microseconds, "us") if microseconds < 1000 else (microseconds / 1000, "ms")
+def duration(microseconds: float) -> str:
+    power = 0 if microseconds < 1e3 else 1 if microseconds < 1e6 else 2
+    value, unit = microseconds / 1000**power, ("us", "ms", "s")[power]
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
 
 
@@ -77,25 +88,41 @@ def _costs(report: Report) -> list[str]:
         version, latency, start = side
         times = (latency.median_us, latency.p99_us, start.load_ms * 1e3, start.first_run_ms * 1e3)
         sizes = (f"{size / 1e6:.1f} MB" for size in (start.resident_bytes, start.peak_bytes))
-        columns.append([f"{name} {version}", *map(_duration, times), *sizes])
-    return _table([list(row) for row in zip(*columns, strict=True)])
+        columns.append([f"{name} {version}", *map(duration, times), *sizes])
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    if report.first_start_ms is not None:
+        rows.insert(3, ["First start, which compiles", duration(report.first_start_ms * 1e3), ""])
+    return table(rows)
 
 
-def _accuracy(report: Report) -> list[str]:
-    rows = [["Output", "Largest difference", "Over largest value", f"Within {report.tolerance:g}"]]
-    for output in report.outputs:
-        verdict = ("yes" if output.agrees else "NO") + (f": {output.note}" if output.note else "")
-        rows.append(
-            [output.name, f"{output.largest_difference:.2g}", f"{output.error:.2g}", verdict]
+def _accuracy(agreement: Agreement) -> list[str]:
+    rows = [["Output", "Largest difference", "Over largest value", "RMS error", "Cosine", "Agrees"]]
+    for output in agreement.outputs:
+        error, rms, cosine = (
+            f"{output.error:.2g}",
+            f"{output.rms_error:.2g}",
+            f"{output.cosine:.6f}",
         )
-    return _table(rows)
+        if output.rms_limit is None:
+            error += f" ({agreement.tolerance:g})"
+        else:
+            error += f" ({output.error_limit:.2g})"
+            rms += f" ({output.rms_limit:.2g})"
+            cosine += f" ({output.cosine_limit:.6f})"
+        verdict = ("yes" if output.agrees else "NO") + (f": {output.note}" if output.note else "")
+        rows.append([output.name, f"{output.largest_difference:.2g}", error, rms, cosine, verdict])
+    if not agreement.spread:
+        return [*table(rows), "The limit is in brackets."]
+    limits = "So the limits, in brackets, come from how far ONNX Runtime is from itself."
+    return [*table(rows), _SPREADS[agreement.spread], limits]
 
 
 def _verdict(report: Report) -> list[str]:
     race = report.race
     low, high = race.quartiles
     if not report.agree:
-        verdict = "The outputs DISAGREE: do not switch. Is the library from this very model?"
+        doubt = " Is the library from this very model?" if report.first_start_ms is None else ""
+        verdict = f"The outputs DISAGREE: do not switch.{doubt}"
     elif low > 1 + STEADY_WITHIN:
         verdict = "The outputs agree, and Whet is faster."
     elif high < 1 - STEADY_WITHIN:
@@ -112,6 +139,8 @@ def _verdict(report: Report) -> list[str]:
         lines.append(f"This machine is noisy: Whet against itself came out at {race.control:.3f}.")
     if (runs := min(race.first.runs, race.second.runs)) < RUNS_FOR_A_PERCENTILE:
         lines.append(f"{runs} runs are few for a 99th percentile: give more --seconds.")
+    if report.agree and any((o.rms_limit or 0) > _TELLING_LIMIT for o in report.agreement.outputs):
+        lines.append("ONNX Runtime is so far from itself that agreement shows little.")
     return [*lines, verdict]
 
 
@@ -120,5 +149,5 @@ def as_text(report: Report) -> str:
     for name, array in report.inputs.items():
         origin = ", made up" if name in report.made_up else ""
         setting.append(f"Input {name}: {array.dtype}{list(array.shape)}{origin}")
-    parts = (setting, _costs(report), _accuracy(report), _verdict(report))
+    parts = (setting, _costs(report), _accuracy(report.agreement), _verdict(report))
     return "\n\n".join("\n".join(part) for part in parts)

@@ -5,6 +5,7 @@ import importlib
 import multiprocessing
 import statistics
 import time
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
@@ -18,14 +19,24 @@ _MOST_STARTS = 3
 
 
 @dataclass(frozen=True)
-class WhetSide:
+class LibrarySide:
     library: Path
     packed: Path | None
     threads: int
-    module = "whet"
+    modules = ("whet._model",)
 
     def load(self) -> whet.Model:
         return whet.load(self.library, threads=self.threads, weights=self.packed)
+
+
+@dataclass(frozen=True)
+class SessionSide:
+    model: Path
+    threads: int | None
+    modules = ("whet._session.session", "whet._native", "onnxruntime")
+
+    def load(self) -> Any:
+        return whet.InferenceSession(self.model, threads=self.threads)
 
 
 @dataclass(frozen=True)
@@ -34,15 +45,56 @@ class PeerSide:
 
     model: Path
     threads: int
-    module = "onnxruntime"
+    modules = ("onnxruntime",)
 
     def load(self) -> Any:
+        return self._load(str(self.model), {}, optimised=True)
+
+    def load_exact(self, model: bytes, *, optimised: bool = True) -> Any:
+        """A variant of the model, computed as the standard defines its operators."""
+        settings = {
+            "model_external_initializers_file_folder_path": str(self.model.absolute().parent),
+            # Its fused forms round differently, and some quantise what the file leaves in floats.
+            "disable_quant_qdq": "1",
+            # Without VNNI its products of bytes would saturate.
+            "x64quantprecision": "1",
+        }
+        return self._load(model, settings, optimised=optimised)
+
+    def _load(self, model: str | bytes, settings: dict[str, str], *, optimised: bool) -> Any:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
         options.log_severity_level = 4  # Its errors are raised as well.
-        return onnxruntime.InferenceSession(str(self.model), options, ["CPUExecutionProvider"])
+        if not optimised:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        for name, value in settings.items():
+            options.add_session_config_entry(f"session.{name}", value)
+        try:
+            return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its exceptions have no common base.
+            raise whet.InvalidArgument(f"ONNX Runtime cannot load {self.model}: {error}") from None
+
+
+Side = LibrarySide | SessionSide | PeerSide
+
+
+def import_modules(side: Side) -> None:
+    """So that they do not count in a load. The light package's load says what it lacks."""
+    with contextlib.suppress(ImportError):
+        for module in side.modules:
+            importlib.import_module(module)
+
+
+def run_checked(session: Any, outputs: list[str] | None, inputs: dict[str, Array]) -> list[Any]:
+    """Runs either side's session, and raises only whet.Error."""
+    try:
+        return list(session.run(outputs, inputs))
+    except whet.Error:
+        raise
+    except Exception as error:
+        raise whet.InvalidArgument(f"ONNX Runtime cannot run the model: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -60,7 +112,7 @@ def _status(field: str) -> int:
     return next((int(line.split()[1]) for line in lines if line.startswith(f"{field}:")), 0)
 
 
-def usable_threads(side: WhetSide) -> int:
+def usable_threads(side: LibrarySide) -> int:
     """A model starts fewer threads than asked where affinity or quota is short. Counts them."""
     before = _status("Threads")
     model = side.load()
@@ -69,8 +121,9 @@ def usable_threads(side: WhetSide) -> int:
     return max(1, min(side.threads, 1 + started))
 
 
-def _start(side: WhetSide | PeerSide, outputs: list[str], inputs: dict[str, Array]) -> Footprint:
-    importlib.import_module(side.module)
+def _start(side: Side, outputs: list[str], inputs: dict[str, Array]) -> Footprint:
+    import_modules(side)
+    warnings.simplefilter("ignore")  # The first load has shown them.
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before_kb = _status("VmRSS")
@@ -86,7 +139,7 @@ def _start(side: WhetSide | PeerSide, outputs: list[str], inputs: dict[str, Arra
 
 
 def footprints(
-    sides: Sequence[WhetSide | PeerSide],
+    sides: Sequence[Side],
     outputs: list[str],
     inputs: dict[str, Array],
     seconds: float,
