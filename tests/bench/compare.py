@@ -7,7 +7,7 @@ side has two turns a round; rounds go on until that control, a side against itse
 import math
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from tests.bench.runners import Peak, Runner
@@ -81,7 +81,10 @@ def fastest(ways: Mapping[str, Runner]) -> tuple[str, Runner]:
 
 
 def compare(
-    *sides: Runner, fewest_rounds: int = FEWEST_ROUNDS, most_seconds: float = math.inf
+    *sides: Runner,
+    fewest_rounds: int = FEWEST_ROUNDS,
+    most_seconds: float = math.inf,
+    time_turn: Callable[[Runner], float] = take_turn,
 ) -> Comparison:
     """After `most_seconds`, three rounds are enough, whatever the control says."""
     deadline = time.monotonic() + most_seconds
@@ -93,7 +96,7 @@ def compare(
 
     for number in range(1, MOST_ROUNDS + 1):
         for turn in range(len(turns))[:: 1 if number % 2 else -1]:
-            times[turn].append(take_turn(turns[turn]))
+            times[turn].append(time_turn(turns[turn]))
         control = statistics.median(ratios(-1))
         if number >= fewest_rounds and abs(control - 1) <= 0.02:
             break

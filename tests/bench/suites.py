@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.bench import onednn_peer
 from tests.bench.agreement import agreement, fleet
+from tests.bench.apps.suite import apps
 from tests.bench.building import building
 from tests.bench.free import free
 from tests.bench.guard import guard
@@ -15,6 +16,7 @@ from tests.bench.layers import convolutions, dense
 from tests.bench.lookups import lookups
 from tests.bench.memory import memory
 from tests.bench.metaschedule import metaschedule
+from tests.bench.overheads import overheads
 from tests.bench.plans import plans
 from tests.bench.search import budget, guidance, repeats, transfer, trials
 from tests.bench.service import endurance, service
@@ -26,6 +28,7 @@ AVX2_SUITES = {suite.__name__: suite for suite in (models, others, dense, convol
 SUITES = AVX2_SUITES | {
     suite.__name__: suite
     for suite in (
+        *(apps, overheads),
         *(free, memory, plans, lengths, square, guard),
         *(metaschedule, budget, repeats, transfer, guidance, trials),
         *(agreement, fleet, building, service, endurance, lookups),
