@@ -21,6 +21,14 @@ absl::Status CannotWrite(const std::string& path, absl::StatusCode unless_full) 
           Cat("cannot write ", path, ": ", std::strerror(errno))};
 }
 
+// If this fails, `errno` says why.
+bool Sync(const std::string& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const absl::Cleanup close_file = [file] { close(file); };
+  return fsync(file) == 0;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<DraftFile>> DraftFile::Beside(const std::string& destination) {
@@ -58,11 +66,11 @@ absl::Status DraftFile::WriteFailure() const {
 
 absl::Status DraftFile::PutInPlace() const {
   const std::string draft = path();
-  const int file = open(draft.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return WriteFailure();
-  const absl::Cleanup close_file = [file] { close(file); };
-  const bool placed = fsync(file) == 0 && std::rename(draft.c_str(), destination_.c_str()) == 0;
-  return placed ? absl::OkStatus() : WriteFailure();
+  if (!Sync(draft) || std::rename(draft.c_str(), destination_.c_str()) != 0) return WriteFailure();
+  // The new name is on the disk only once its folder is. A folder may be unreadable, and some file
+  // systems cannot sync one.
+  const bool lasts = Sync(folder_.parent_path()) || errno == EACCES || errno == EINVAL;
+  return lasts ? absl::OkStatus() : WriteFailure();
 }
 
 DeferredEndings::DeferredEndings() {

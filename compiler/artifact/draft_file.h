@@ -36,7 +36,8 @@ class DraftFile {
   // For a write that the caller made, and that has just failed with `errno`.
   absl::Status WriteFailure() const;
 
-  // Replaces the destination, once the draft is on the disk. A link there is not followed.
+  // Replaces the destination, once the draft is on the disk, and returns when the change is too. A
+  // link there is not followed.
   absl::Status PutInPlace() const;
 
  private:
