@@ -6,6 +6,9 @@
 // before. It takes its share from the front in a few shrinking runs; a thread with nothing left
 // takes from the back of another's. A loop ends when its items are done, not when every thread has
 // shown up, so a thread that is asleep, preempted or lost in a fork holds nothing up.
+//
+// Between runs the CPUs belong to the program, or to its other models. Workers spin through such a
+// pause only if the one before it was short, as it is when a model is called in a tight loop.
 
 #include "compiler/runtime/pool.h"
 
@@ -58,9 +61,11 @@ struct WhetPool {
   pid_t process;
   struct Share* shares;
   struct Worker* workers;
-  WhetBorrow borrow;       // Null if the pool has workers.
-  _Atomic uint32_t state;  // A PoolState, and the futex that workers sleep on.
-  atomic_int caller_cpu;   // Where the last loop was started.
+  WhetBorrow borrow;          // Null if the pool has workers.
+  _Atomic uint32_t state;     // A PoolState, and the futex that workers sleep on.
+  atomic_int caller_cpu;      // Where the last loop was started.
+  _Atomic int64_t paused_at;  // When the last run ended; 0 once a loop has started since.
+  atomic_bool last_pause_was_short;
   alignas(kLinePair) atomic_bool taken;
   atomic_bool borrowing;  // One job at a time borrows, so that no two threads have one index.
 };
@@ -153,6 +158,24 @@ static void StepAside(struct WhetPool* pool) {
   }
 }
 
+static bool IsInLongPause(const struct WhetPool* pool) {
+  return atomic_load_explicit(&pool->paused_at, memory_order_relaxed) != 0 &&
+         !atomic_load_explicit(&pool->last_pause_was_short, memory_order_relaxed);
+}
+
+static void BeginPause(struct WhetPool* pool) {
+  if (atomic_load_explicit(&pool->paused_at, memory_order_relaxed) != 0) return;
+  atomic_store_explicit(&pool->paused_at, WhetNanoseconds(), memory_order_relaxed);
+}
+
+static void EndPause(struct WhetPool* pool) {
+  const int64_t began = atomic_load_explicit(&pool->paused_at, memory_order_relaxed);
+  if (began == 0) return;
+  atomic_store_explicit(&pool->last_pause_was_short, WhetNanoseconds() - began < kSpinNanoseconds,
+                        memory_order_relaxed);
+  atomic_store_explicit(&pool->paused_at, 0, memory_order_relaxed);
+}
+
 // Returns false when the pool is stopping.
 static bool AwaitWork(struct WhetPool* pool, struct Share* share) {
   int64_t deadline = 0;
@@ -162,7 +185,7 @@ static bool AwaitWork(struct WhetPool* pool, struct Share* share) {
     if (atomic_load(&pool->state) == kStopping) return false;
     StepAside(pool);
     if (deadline == 0) deadline = WhetNanoseconds() + kSpinNanoseconds;
-    if (WhetNanoseconds() < deadline) continue;
+    if (WhetNanoseconds() < deadline && !IsInLongPause(pool)) continue;
 
     uint32_t awake = kAllAwake;
     atomic_compare_exchange_strong(&pool->state, &awake, kSomeAsleep);
@@ -214,6 +237,7 @@ struct WhetPool* WhetPoolCreateBorrowing(int threads, WhetBorrow borrow) {
   pool->borrow = borrow;
   pool->process = getpid();
   pool->caller_cpu = sched_getcpu();
+  BeginPause(pool);
   pool->shares = ZeroedLines(threads * sizeof *pool->shares);
   pool->workers = calloc(threads, sizeof *pool->workers);
   if (pool->shares && pool->workers && (borrow || StartWorkers(pool))) return pool;
@@ -267,6 +291,7 @@ static void Join(void* argument, size_t unused) {
 void WhetPoolRun(struct WhetPool* pool, void (*job)(void*), void* argument) {
   if (!pool->borrow || pool->threads == 1 || atomic_exchange(&pool->borrowing, true)) {
     job(argument);
+    BeginPause(pool);
     return;
   }
   struct Loan loan = {pool, job, argument};
@@ -292,6 +317,7 @@ static void HandOut(const struct WhetTeam* team, struct WhetCall* call, WhetTask
     atomic_store_explicit(&share->unfinished, UnitCount(items), memory_order_relaxed);
     atomic_store_explicit(&share->unclaimed, Units(0, UnitCount(items)), memory_order_release);
   }
+  EndPause(pool);
   const int cpu = sched_getcpu();
   if (cpu != atomic_load_explicit(&pool->caller_cpu, memory_order_relaxed)) pool->caller_cpu = cpu;
   // With no fence here, a worker that is just falling asleep can be missed. Others then do its
