@@ -1,4 +1,6 @@
 #include <memory>
+#include <span>
+#include <utility>
 
 #include "client/cli/commands.h"
 #include "client/cli/misses.h"
@@ -16,6 +18,55 @@ struct CompileFlags {
   bool json = false;
 };
 
+Json ResultJson(const CompileResult& result, const std::string& path) {
+  const std::optional<BuiltLibrary>& built = result.library;
+  Json targets = Json::array();
+  for (size_t i = 0; i < result.planned.size(); ++i) {
+    const PlannedModel& planned = result.planned[i];
+    Json& target = targets.emplace_back(PlanJson(planned));
+    if (planned.queued_job) target["job"] = *planned.queued_job;
+    if (!built) continue;
+    target["weight_bytes"] = built->targets[i].weight_bytes;
+    target["context_bytes"] = built->targets[i].context_bytes;
+  }
+  Json report = JoinTargets(std::move(targets));
+  if (!built) return report;
+  report["library"] = path;
+  report["header"] = built->header_path;
+  report["name"] = built->name;
+  report["graph_hash"] = built->graph_hash;
+  report["weights"] = built->runtime_weights ? "runtime" : "baked";
+  report["weight_bytes"] = built->weight_bytes;
+  return report;
+}
+
+std::string StepCountText(const PlannedModel& planned) {
+  return Counted(std::ssize(planned.partition.steps), "step");
+}
+
+std::string ContextMemoryText(const BuiltTarget& target) {
+  return target.context_bytes == 0 ? "memory that grows with the sizes that are run"
+                                   : Cat(FormatBytes(target.context_bytes), " per context");
+}
+
+void PrintSummary(std::span<const PlannedModel> planned, const BuiltLibrary& built,
+                  const std::string& path) {
+  const std::string wrote = Cat("Wrote ", path, " and ", built.header_path, ": ");
+  const std::string weights = Cat(FormatBytes(built.weight_bytes), " of weights ",
+                                  built.runtime_weights ? "to be given at run time" : "baked in");
+  if (planned.size() == 1) {
+    PrintLine(wrote, StepCountText(planned.front()), ", ", weights, ", ",
+              ContextMemoryText(built.targets.front()), ".");
+    return;
+  }
+  PrintLine(wrote, planned.size(), " targets, ", weights, ".");
+  for (size_t i = 0; i < planned.size(); ++i) {
+    PrintLine("  ", planned[i].options.target, ": ", StepCountText(planned[i]), ", ",
+              FormatBytes(built.targets[i].weight_bytes), " of those weights, ",
+              ContextMemoryText(built.targets[i]), ".");
+  }
+}
+
 absl::Status RunCompile(const CompileFlags& flags) {
   if (flags.weights != "baked" && flags.weights != "runtime") {
     return BadInput("--weights must be baked or runtime, not '", flags.weights, "'");
@@ -28,32 +79,13 @@ absl::Status RunCompile(const CompileFlags& flags) {
   WHET_ASSIGN_OR_RETURN(const CompileResult result,
                         CompileModel(flags.plan, store, options, PrintingObserver()));
 
-  const PlannedModel& planned = result.planned;
-  Json report = flags.json ? PlanJson(planned) : Json();
-  if (planned.queued_job) report["job"] = *planned.queued_job;
-  if (absl::Status misses = ReportMisses(flags.plan, planned); !misses.ok()) {
-    if (flags.json) PrintJson(report);
-    return misses;
-  }
-  const BuiltLibrary& built = result.library.value();
+  const absl::Status misses = ReportMisses(flags.plan, result.planned);
   if (flags.json) {
-    report["library"] = options.build.path;
-    report["header"] = built.header_path;
-    report["name"] = built.name;
-    report["graph_hash"] = built.graph_hash;
-    report["weights"] = built.runtime_weights ? "runtime" : "baked";
-    report["weight_bytes"] = built.weight_bytes;
-    report["context_bytes"] = built.context_bytes;
-    PrintJson(report);
-  } else {
-    PrintLine("Wrote ", options.build.path, " and ", built.header_path, ": ",
-              Counted(std::ssize(planned.partition.steps), "step"), ", ",
-              FormatBytes(built.weight_bytes), " of weights ",
-              built.runtime_weights ? "to be given at run time" : "baked in", ", ",
-              built.context_bytes == 0 ? "memory that grows with the sizes that are run."
-                                       : Cat(FormatBytes(built.context_bytes), " per context."));
+    PrintJson(ResultJson(result, options.build.path));
+  } else if (result.library) {
+    PrintSummary(result.planned, *result.library, options.build.path);
   }
-  return absl::OkStatus();
+  return misses;
 }
 
 }  // namespace
@@ -64,6 +96,7 @@ void AddCompileCommand(Command whet) {
       {"whet compile detector.onnx -o detector.so",
        "whet compile resnet50.onnx --threads 2 --db records.db --require-tuned -o resnet50.so",
        "whet compile encoder.onnx --dim batch=1 --dim seq=1..512 --weights runtime -o encoder.so",
+       "whet compile detector.onnx --target x86-64-v3,x86-64-v4+vnni -o detector.so",
        "whet compile dense.whet --target aarch64+dotprod -o dense.a"});
   const auto flags = std::make_shared<CompileFlags>();
   AddPlanFlags(command, flags->plan);

@@ -76,7 +76,7 @@ void AddModelFlags(Command& command, PlanFlags& flags) {
                         "Threads that the model runs on (default: 1)");
   command.Option("--target", "NAME", flags.target,
                  "host (the default), x86-64-v3, x86-64-v4[+vnni], aarch64[+dotprod], or a "
-                 "worker's, from `whet status`");
+                 "worker's, from `whet status`. `compile` and `lookup` take a list: A,B");
   command.Option("--backends", "LIST", flags.backends,
                  "What may compute a workload, of llvm (the default), dnnl and blas");
   command.Option("--without", "NAME,...", flags.without,

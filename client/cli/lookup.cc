@@ -18,18 +18,22 @@ struct LookupFlags {
 
 absl::Status RunLookup(const LookupFlags& flags) {
   WHET_ASSIGN_OR_RETURN(const Store store, ChooseStore(flags.plan.store));
-  WHET_ASSIGN_OR_RETURN(
-      const PlannedModel planned,
-      LookUpModel(flags.plan, store, {.tune_misses = flags.plan.tune_misses}, PrintingObserver()));
-  if (flags.json) {
-    Json json = PlanJson(planned);
-    if (flags.explain) json["groups"] = ExplanationJson(planned);
-    if (planned.queued_job) json["job"] = *planned.queued_job;
-    PrintJson(json);
-  } else {
-    PrintPlanTable(planned);
-    if (flags.explain) PrintPlanExplanation(planned);
+  WHET_ASSIGN_OR_RETURN(const std::vector<PlannedModel> planned,
+                        LookUpTargets(flags.plan, store, {.tune_misses = flags.plan.tune_misses},
+                                      PrintingObserver()));
+  Json targets = Json::array();
+  for (const PlannedModel& each : planned) {
+    if (flags.json) {
+      Json& json = targets.emplace_back(PlanJson(each));
+      if (flags.explain) json["groups"] = ExplanationJson(each);
+      if (each.queued_job) json["job"] = *each.queued_job;
+    } else {
+      if (planned.size() > 1) PrintLine("For ", each.target.ToString(), ":");
+      PrintPlanTable(each);
+      if (flags.explain) PrintPlanExplanation(each);
+    }
   }
+  if (flags.json) PrintJson(JoinTargets(std::move(targets)));
   std::fflush(stdout);
   return ReportMisses(flags.plan, planned, MissDetail::kList);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "client/cli/output.h"
 #include "proto/status.h"
 
@@ -32,9 +33,9 @@ std::string FirstNearMiss(const PlannedModel& planned) {
   return near == plans.end() ? "" : Cat(" (", MissText(planned, near - plans.begin()), ")");
 }
 
-}  // namespace
-
-absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned, MissDetail detail) {
+// `where` is empty, or names the target.
+absl::Status ReportForTarget(const PlanFlags& flags, const PlannedModel& planned, MissDetail detail,
+                             const std::string& where) {
   const std::vector<WorkloadPlan>& plans = planned.plan.workloads;
   if (!planned.unreachable.empty()) {
     if (flags.require_tuned) return MissingRecords(Cat("no records: ", planned.unreachable));
@@ -43,7 +44,7 @@ absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned, M
     return absl::OkStatus();
   }
   if (const int64_t stale = std::ranges::count_if(plans, &WorkloadPlan::stale); stale > 0) {
-    Note(Cat("whet: the records of ", Counted(stale, "workload"),
+    Note(Cat("whet: the records of ", Counted(stale, "workload"), where,
              " are from an older code generator. To measure them again: ", TuneCommandLine(flags)));
   }
   std::vector<size_t> misses;
@@ -53,7 +54,7 @@ absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned, M
   if (misses.empty()) return absl::OkStatus();
   const bool one = misses.size() == 1;
   const std::string count = Cat(misses.size(), " of ", Counted(std::ssize(plans), "workload"),
-                                one ? " is" : " are", " not tuned");
+                                one ? " is" : " are", " not tuned", where);
   const std::string advice = Cat("To tune ", one ? "it" : "them", ": ", TuneCommandLine(flags));
   if (flags.require_tuned) {
     return MissingRecords(Cat(count, ListMisses(planned, misses, misses.size()), advice));
@@ -63,6 +64,22 @@ absl::Status ReportMisses(const PlanFlags& flags, const PlannedModel& planned, M
                                        : Cat(FirstNearMiss(planned), ". "),
            advice));
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ReportMisses(const PlanFlags& flags, std::span<const PlannedModel> planned,
+                          MissDetail detail) {
+  std::vector<std::string> failures;
+  for (const PlannedModel& each : planned) {
+    PlanFlags own = flags;
+    own.target = each.options.target;
+    const absl::Status misses =
+        ReportForTarget(own, each, detail, planned.size() == 1 ? "" : Cat(" for ", own.target));
+    if (!misses.ok()) failures.emplace_back(misses.message());
+    if (!each.unreachable.empty()) break;
+  }
+  return failures.empty() ? absl::OkStatus() : MissingRecords(absl::StrJoin(failures, "\n"));
 }
 
 }  // namespace whet

@@ -106,6 +106,10 @@ Json PlanJson(const PlannedModel& planned) {
   return json;
 }
 
+Json JoinTargets(Json each) {
+  return each.size() == 1 ? std::move(each[0]) : Json{{"targets", std::move(each)}};
+}
+
 void PrintPlanTable(const PlannedModel& planned) {
   std::vector<std::vector<std::string>> rows = {{"workload", "count", "default", "tuned", "speedup",
                                                  "GFLOP/s", "match", "how", "weight layout"}};

@@ -9,6 +9,9 @@ namespace whet {
 // An object with "target" and "workloads", to which a command adds fields of its own.
 Json PlanJson(const PlannedModel& planned);
 
+// The object of the only target, or else one that has them all as "targets".
+Json JoinTargets(Json each);
+
 // One row for each workload and size, and the model's total.
 void PrintPlanTable(const PlannedModel& planned);
 

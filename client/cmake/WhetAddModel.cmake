@@ -1,4 +1,4 @@
-# whet_add_model(NAME MODEL FILE TARGET NAME [DB FILE | SERVER HOST:PORT] [THREADS N]
+# whet_add_model(NAME MODEL FILE TARGET NAME... [DB FILE | SERVER HOST:PORT] [THREADS N]
 #                [DIMS NAME=SIZE...] [SHAPES INPUT=SHAPE...] [OUTPUTS NAME...] [BACKENDS NAME...]
 #                [WITHOUT NAME...] [WEIGHTS baked|runtime] [STATIC] [REQUIRE_TUNED] [TUNE_MISSES])
 #
@@ -13,6 +13,10 @@ cmake_policy(PUSH)
 cmake_policy(VERSION 3.21...3.25)
 
 function(_whet_check_arguments name)
+  # No target has capitals, so those begin a misspelt keyword.
+  if("${ARG_TARGET}" MATCHES ";([A-Z].*)")
+    list(APPEND ARG_UNPARSED_ARGUMENTS ${CMAKE_MATCH_1})
+  endif()
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     list(JOIN ARG_UNPARSED_ARGUMENTS " " unknown)
     set(fault "unknown arguments: ${unknown}")
@@ -23,7 +27,7 @@ function(_whet_check_arguments name)
   elseif(NOT DEFINED ARG_TARGET)
     set(fault "TARGET is required, so that the program does not depend by accident on the machine "
               "that built it. Give x86-64-v3, x86-64-v4 or aarch64, or host for this very CPU")
-  elseif(ARG_TARGET STREQUAL "host" AND CMAKE_CROSSCOMPILING AND
+  elseif("host" IN_LIST ARG_TARGET AND CMAKE_CROSSCOMPILING AND
          NOT CMAKE_SYSTEM_PROCESSOR STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
     set(fault "TARGET host is the machine that builds, and this build is for "
               "${CMAKE_SYSTEM_PROCESSOR}")
@@ -50,8 +54,8 @@ function(_whet_locate variable found)
 endfunction()
 
 function(_whet_compile_flags result)
-  set(flags "--target=${ARG_TARGET}")
-  foreach(option DB SERVER THREADS WEIGHTS BACKENDS WITHOUT OUTPUTS)
+  set(flags "")
+  foreach(option TARGET DB SERVER THREADS WEIGHTS BACKENDS WITHOUT OUTPUTS)
     if(DEFINED ARG_${option})
       string(TOLOWER ${option} flag)
       list(JOIN ARG_${option} "," value)
@@ -84,7 +88,7 @@ endfunction()
 
 function(whet_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;REQUIRE_TUNED;TUNE_MISSES"
-    "MODEL;TARGET;DB;SERVER;THREADS;WEIGHTS" "DIMS;SHAPES;OUTPUTS;BACKENDS;WITHOUT")
+    "MODEL;DB;SERVER;THREADS;WEIGHTS" "TARGET;DIMS;SHAPES;OUTPUTS;BACKENDS;WITHOUT")
   _whet_check_arguments(${name})
 
   _whet_locate(ARG_MODEL found)

@@ -57,6 +57,11 @@ struct PlannedModel : PreparedModel {
   std::optional<int64_t> queued_job;  // The job that `tune_misses` left with the daemon.
 };
 
+// One for each target that `options` lists, the most capable first. Each has its own `target` among
+// its options, and they share the weights.
+absl::StatusOr<std::vector<PreparedModel>> PrepareTargets(const PlanOptions& options,
+                                                          const Observer& observer = {});
+// Refuses a list of targets.
 absl::StatusOr<PreparedModel> PrepareModel(const PlanOptions& options,
                                            const Observer& observer = {});
 
@@ -83,6 +88,13 @@ struct LookupOptions {
   bool tune_misses = false;        // Call QueueMisses.
   bool allow_unreachable = false;  // Plan with no records if the daemon cannot be reached.
 };
+// The plans of a library, in the order of PrepareTargets. Each is from its own target's records,
+// and where there are none they are brought to the same weight layouts.
+absl::StatusOr<std::vector<PlannedModel>> LookUpTargets(const PlanOptions& model,
+                                                        const Store& store,
+                                                        const LookupOptions& options = {},
+                                                        const Observer& observer = {});
+// Refuses a list of targets.
 absl::StatusOr<PlannedModel> LookUpModel(const PlanOptions& model, const Store& store,
                                          const LookupOptions& options = {},
                                          const Observer& observer = {});
@@ -92,18 +104,17 @@ absl::Status CheckOutput(const BuildOptions& options, const Store& store);
 
 // Takes the weights out of `planned`, so that they are freed before linking. The library keeps the
 // model's own flags in place of `options.flags`.
-absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options,
-                                         const std::optional<Dump>& dump = {});
+absl::StatusOr<BuiltLibrary> CompilePlan(PlannedModel& planned, BuildOptions options);
 
 struct CompileOptions {
   BuildOptions build;
   std::string depfile;         // If not empty, where to write a rule for Make or Ninja.
-  std::string dump;            // If not empty, the folder for a Dump.
+  std::string dump;            // If not empty, the folder for a Dump, or one for each target.
   bool require_tuned = false;  // Write nothing unless every workload has a record of its own.
   bool tune_misses = false;
 };
 struct CompileResult {
-  PlannedModel planned;
+  std::vector<PlannedModel> planned;    // As from LookUpTargets.
   std::optional<BuiltLibrary> library;  // Absent if `require_tuned` was not met.
 };
 // A daemon that cannot be reached is no failure: see PlannedModel::unreachable.

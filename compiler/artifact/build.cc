@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -87,14 +88,35 @@ class LinkInputs {
   std::vector<std::string> objects_;
 };
 
-absl::Status AddRuntime(const Executable& executable, const DataImage& tables, bool shared,
-                        LinkInputs& inputs) {
+bool CallsLibrary(const Executable& executable) { return !executable.run.library_calls.empty(); }
+
+bool CallsOpaque(const Executable& executable) {
+  return std::ranges::any_of(executable.run.calls,
+                             [](const Routine::Call& call) { return !call.opaque.empty(); });
+}
+
+// A target's kernels lie together, so that running one target maps no other's.
+absl::Status AddTarget(const Executable& executable, const DataImage& tables, LinkInputs& inputs) {
+  const std::string stem = executable.position == 0 ? "" : Cat("target", executable.position, "_");
+  WHET_RETURN_IF_ERROR(inputs.AddKernels(stem + "kernel", executable.run));
+  return inputs.AddObject(stem + "tables",
+                          tables.Object(executable.target.architecture, TablesSymbol(executable)));
+}
+
+BuiltTarget Summarize(const Executable& executable) {
+  BuiltTarget built{sizeof(WhetPackedHeader), executable.context_bytes()};
+  for (const Packing::Part& part : executable.packing.Parts()) {
+    if (part.readers >> executable.position & 1) built.weight_bytes += part.bytes;
+  }
+  return built;
+}
+
+absl::Status AddRuntime(std::span<const Executable> executables, bool shared, LinkInputs& inputs) {
+  const Executable& executable = executables.front();
   const Architecture architecture = executable.target.architecture;
   const auto rename = [&](const std::string& symbol) {
     return RuntimeSymbol(executable.name, symbol);
   };
-  WHET_RETURN_IF_ERROR(
-      inputs.AddObject("tables", tables.Object(architecture, rename("kWhetTables"))));
   if (shared) {
     // The one symbol without the name, from which a program that loads the library learns it.
     const DataSection section{
@@ -102,13 +124,12 @@ absl::Status AddRuntime(const Executable& executable, const DataImage& tables, b
     WHET_RETURN_IF_ERROR(
         inputs.AddObject("name", ObjectHead(architecture, section) + executable.name + '\0'));
   }
-  if (!executable.run.library_calls.empty()) {
+  if (std::ranges::any_of(executables, CallsLibrary)) {
     WHET_ASSIGN_OR_RETURN(const std::string libraries,
                           RenameSymbols(LibrariesObject(architecture), rename));
     WHET_RETURN_IF_ERROR(inputs.AddObject("libraries", libraries));
   }
-  const auto is_opaque = [](const Routine::Call& call) { return !call.opaque.empty(); };
-  if (std::ranges::any_of(executable.run.calls, is_opaque)) {
+  if (std::ranges::any_of(executables, CallsOpaque)) {
     WHET_ASSIGN_OR_RETURN(const std::string opaque,
                           RenameSymbols(OpaqueObject(architecture), rename));
     WHET_RETURN_IF_ERROR(inputs.AddObject("opaque", opaque));
@@ -153,7 +174,9 @@ absl::Status CheckBuildOptions(const BuildOptions& options) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::string& path) {
+absl::StatusOr<BuiltLibrary> WriteLibrary(std::vector<Executable> executables,
+                                          const std::string& path) {
+  Executable& executable = executables.front();
   WHET_RETURN_IF_ERROR(CheckBuildOptions({path, executable.name}));
   const Target& target = executable.target;
   if (RuntimeObject(target.architecture).empty()) {
@@ -162,7 +185,9 @@ absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::stri
   }
   const bool shared = path.ends_with(".so");
   const Packing& packing = executable.packing;
-  WHET_ASSIGN_OR_RETURN(const DataImage tables, TablesImage(executable));
+  WHET_ASSIGN_OR_RETURN(const std::vector<DataImage> tables, TablesImages(executables));
+  Arrays weights;
+  for (Executable& each : executables) weights = std::exchange(each.weights, {});
 
   const DeferredEndings deferred;
   WHET_ASSIGN_OR_RETURN(const std::unique_ptr<DraftFile> library, DraftFile::Beside(path));
@@ -171,15 +196,18 @@ absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::stri
   LinkInputs inputs(*library);
   // The weights come first, so that they never lie between code and its constants.
   if (packing.baked()) {
-    WHET_RETURN_IF_ERROR(inputs.AddWeights(packing, std::move(executable.weights),
-                                           target.architecture,
+    WHET_RETURN_IF_ERROR(inputs.AddWeights(packing, std::move(weights), target.architecture,
                                            RuntimeSymbol(executable.name, kBakedWeightsSymbol)));
   }
-  WHET_RETURN_IF_ERROR(inputs.AddKernels("kernel", executable.run));
+  std::vector<BuiltTarget> targets;
+  for (const Executable& each : executables) {
+    WHET_RETURN_IF_ERROR(AddTarget(each, tables[each.position], inputs));
+    targets.push_back(Summarize(each));
+  }
   WHET_RETURN_IF_ERROR(inputs.AddKernels("prepack", executable.prepack));
-  WHET_RETURN_IF_ERROR(AddRuntime(executable, tables, shared, inputs));
+  WHET_RETURN_IF_ERROR(AddRuntime(executables, shared, inputs));
   WHET_RETURN_IF_ERROR(inputs.Link(shared));
-  WHET_RETURN_IF_ERROR(header->Write(HeaderText(executable)));
+  WHET_RETURN_IF_ERROR(header->Write(HeaderText(executables)));
   WHET_RETURN_IF_ERROR(library->PutInPlace());
   WHET_RETURN_IF_ERROR(header->PutInPlace());
   return BuiltLibrary{.name = executable.name,
@@ -187,7 +215,7 @@ absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::stri
                       .graph_hash = absl::BytesToHexString(executable.signature.identity.hash),
                       .runtime_weights = !packing.baked(),
                       .weight_bytes = packing.bytes(),
-                      .context_bytes = executable.context_bytes()};
+                      .targets = std::move(targets)};
 }
 
 }  // namespace whet

@@ -26,21 +26,27 @@ struct BuildOptions {
   std::vector<std::string> flags;
 };
 
+struct BuiltTarget {
+  int64_t weight_bytes = 0;  // That it reads.
+  int64_t context_bytes = 0;
+};
+
 struct BuiltLibrary {
   std::string name;
   std::string header_path;
   std::string graph_hash;
   bool runtime_weights = false;
-  int64_t weight_bytes = 0;  // Packed.
-  int64_t context_bytes = 0;
+  int64_t weight_bytes = 0;  // Packed, for all targets together.
+  std::vector<BuiltTarget> targets;
 };
 
 // Reports the faults in `options` that WriteLibrary would. Writes nothing.
 absl::Status CheckBuildOptions(const BuildOptions& options);
 
-// Writes the library at `path`, as in BuildOptions, and its header. Replaces each file whole, or
-// leaves it as it was. The same arguments give the same bytes. Weights that only `executable` holds
-// are freed before linking, which needs twice their size.
-absl::StatusOr<BuiltLibrary> WriteLibrary(Executable executable, const std::string& path);
+// Writes what CompileExecutables gave as the library at `path`, and its header. Replaces each file
+// whole, or leaves it as it was. The same arguments give the same bytes. Weights that only
+// `executables` hold are freed before linking, which needs twice their size.
+absl::StatusOr<BuiltLibrary> WriteLibrary(std::vector<Executable> executables,
+                                          const std::string& path);
 
 }  // namespace whet

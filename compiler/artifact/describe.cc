@@ -13,8 +13,8 @@
 #include "compiler/artifact/tables/steps.h"
 #include "compiler/ir/definitions.h"
 #include "compiler/ir/limits.h"
-#include "compiler/runtime/cpu.h"
 #include "compiler/runtime/libraries/calls.h"
+#include "compiler/schedule/target_list.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -39,10 +39,18 @@ std::string ModelHash(const GraphIdentity& identity, const Arrays& weights) {
   return Digest(all);
 }
 
+std::vector<std::string> TargetNames(std::span<const Executable> executables) {
+  std::vector<std::string> names;
+  for (const Executable& executable : executables) names.push_back(executable.target.ToString());
+  return names;
+}
+
 class TableWriter {
  public:
-  explicit TableWriter(const Executable& executable)
+  TableWriter(const Executable& executable, std::span<const Executable> all, std::string model_hash)
       : executable_(executable),
+        all_(all),
+        model_hash_(std::move(model_hash)),
         signature_(executable.signature),
         ranges_(RangesOf(signature_.dimensions)),
         typical_(signature_.TypicalSizes()),
@@ -52,6 +60,7 @@ class TableWriter {
   absl::StatusOr<DataImage> Write() && {
     whet_descriptor& descriptor = tables_.descriptor;
     WriteIdentity(descriptor);
+    WriteTarget(descriptor);
     WHET_RETURN_IF_ERROR(
         WriteTensors(signature_.inputs, descriptor.inputs, descriptor.input_count));
     WHET_RETURN_IF_ERROR(
@@ -63,6 +72,7 @@ class TableWriter {
     WriteLibraryCalls();
     WriteSizes();
     tables_.header = executable_.packing.Header();
+    WriteParts();
     if (executable_.packing.baked()) {
       image_.PointToSymbol(tables_.baked, RuntimeSymbol(executable_.name, kBakedWeightsSymbol));
     } else {
@@ -86,21 +96,42 @@ class TableWriter {
     descriptor.context_bytes = executable_.context_bytes();
     image_.PointToText(descriptor.whet_version, WhetVersion());
     image_.PointToText(descriptor.name, executable_.name);
-    image_.PointToText(descriptor.target, executable_.target.ToString());
     image_.PointToText(descriptor.graph_hash, absl::BytesToHexString(signature_.identity.hash));
-    image_.PointToText(descriptor.model_hash,
-                       absl::BytesToHexString(ModelHash(signature_.identity, executable_.weights)));
+    image_.PointToText(descriptor.model_hash, absl::BytesToHexString(model_hash_));
     descriptor.flag_count = executable_.flags.size();
-    const char** flags = image_.New<const char*>(descriptor.flag_count);
-    for (size_t i = 0; i < descriptor.flag_count; ++i) {
-      image_.PointToText(flags[i], executable_.flags[i]);
+    PointToTexts(descriptor.flags, executable_.flags);
+  }
+
+  void PointToTexts(const char* const* const& field, const std::vector<std::string>& texts) {
+    const char** array = image_.New<const char*>(texts.size());
+    for (size_t i = 0; i < texts.size(); ++i) image_.PointToText(array[i], texts[i]);
+    image_.Point(field, array);
+  }
+
+  void WriteTarget(whet_descriptor& descriptor) {
+    const Target& target = executable_.target;
+    image_.PointToText(descriptor.target, target.ToString());
+    descriptor.target_count = all_.size();
+    PointToTexts(descriptor.targets, TargetNames(all_));
+    tables_.cpu_features = FeatureBits(target);
+    tables_.processor = {.l1_bytes = target.l1_bytes, .l2_bytes = target.l2_bytes};
+    target.cpu.copy(tables_.processor.model, sizeof tables_.processor.model - 1);
+    if (const size_t next = executable_.position + 1; next < all_.size()) {
+      image_.PointToSymbol(tables_.next, TablesSymbol(all_[next]));
     }
-    image_.Point(descriptor.flags, flags);
-    for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
-      if (executable_.target.Has(WhetFeatureName(feature))) {
-        tables_.cpu_features |= uint64_t{1} << feature;
-      }
+  }
+
+  void WriteParts() {
+    std::vector<WhetPart> parts;
+    for (const auto& [offset, bytes, readers] : executable_.packing.Parts()) {
+      const size_t checksum_offset =
+          parts.empty() ? offsetof(WhetPackedHeader, checksum)
+                        : sizeof(WhetPackedHeader) + (parts.size() - 1) * sizeof(uint64_t);
+      parts.push_back({offset, bytes, static_cast<int64_t>(checksum_offset),
+                       static_cast<int64_t>(readers >> executable_.position & 1)});
     }
+    image_.PointToCopy(tables_.parts, parts);
+    tables_.part_count = std::ssize(parts);
   }
 
   const whet_dimension* NewDimension(const Extent& extent) {
@@ -255,6 +286,8 @@ class TableWriter {
   }
 
   const Executable& executable_;
+  std::span<const Executable> all_;
+  std::string model_hash_;
   const ModelSignature& signature_;
   SymbolRanges ranges_;
   Sizes typical_;
@@ -297,14 +330,28 @@ std::string DimensionName(Extent extent, const Dimensions& dimensions) {
   return atom != nullptr && atom->kind == Atom::Kind::kSymbol ? atom->name : extent.ToString();
 }
 
-absl::StatusOr<DataImage> TablesImage(const Executable& executable) {
-  return TableWriter(executable).Write();
+absl::StatusOr<std::vector<DataImage>> TablesImages(std::span<const Executable> executables) {
+  const std::string hash =
+      ModelHash(executables.front().signature.identity, executables.front().weights);
+  std::vector<DataImage> images;
+  for (const Executable& executable : executables) {
+    WHET_ASSIGN_OR_RETURN(images.emplace_back(),
+                          TableWriter(executable, executables, hash).Write());
+  }
+  return images;
 }
 
-std::string HeaderText(const Executable& executable) {
+std::string TablesSymbol(const Executable& executable) {
+  const int position = executable.position;
+  return RuntimeSymbol(executable.name, Cat("kWhetTables", position == 0 ? "" : Cat(position)));
+}
+
+std::string HeaderText(std::span<const Executable> executables) {
+  const Executable& executable = executables.front();
   const ModelSignature& signature = executable.signature;
-  std::string text = Cat(kHeaderBanner, " ", WhetVersion(), " for ", executable.target.ToString(),
-                         ".\n", ListInComment("Inputs", signature.inputs, signature),
+  std::string text = Cat(kHeaderBanner, " ", WhetVersion(), " for ",
+                         absl::StrJoin(TargetNames(executables), "\n// and for "), ".\n",
+                         ListInComment("Inputs", signature.inputs, signature),
                          ListInComment("Outputs", signature.outputs, signature),
                          ListInComment("Weights", CallersWeights(executable), signature));
   const std::vector<std::string> symbols = signature.InputSymbols();

@@ -39,7 +39,8 @@ absl::Status AddBuffersOfValues(const Executable& executable, Routine& routine) 
 }
 
 // A routine that computes each value of the executable's packing.
-absl::StatusOr<Routine> AssemblePrepack(const Executable& executable, int threads) {
+absl::StatusOr<Routine> AssemblePrepack(const Executable& executable, const Target& target,
+                                        int threads) {
   const std::vector<Packing::Value>& values = executable.packing.values();
   Routine routine{.tensor_count = std::ssize(executable.signature.weights)};
   absl::flat_hash_map<std::string, size_t> numbers_by_text;
@@ -55,8 +56,7 @@ absl::StatusOr<Routine> AssemblePrepack(const Executable& executable, int thread
         {.symbol = Cat(executable.name, "_whet_prepack_", found->second), .program = *program});
   }
   const auto compile = [&](const Routine::Kernel& listed) -> SharedCode {
-    WHET_ASSIGN_OR_RETURN(Kernel kernel,
-                          CompileOneOff(listed.program, executable.target, listed.symbol));
+    WHET_ASSIGN_OR_RETURN(Kernel kernel, CompileOneOff(listed.program, target, listed.symbol));
     WHET_RETURN_IF_ERROR(CheckSelfContained(kernel));
     return std::make_shared<const KernelCode>(KernelCode{std::move(kernel)});
   };
@@ -81,6 +81,52 @@ absl::StatusOr<Routine> AssemblePrepack(const Executable& executable, int thread
   }
   routine.PlanArena();
   return routine;
+}
+
+// Without its prepack.
+absl::StatusOr<Executable> CompileRun(ModelSignature signature, Arrays weights,
+                                      const TargetPlan& planned, int position,
+                                      const ExecutableOptions& options) {
+  const bool baked = !options.runtime_weights;
+  if (!baked) weights.clear();
+  Packing packing(signature.weights, weights, signature.identity, planned.partition.prepack, baked);
+  Executable executable{.name = options.name.empty() ? "model" : options.name,
+                        .flags = options.flags,
+                        .target = planned.target,
+                        .position = position,
+                        .signature = std::move(signature),
+                        .weights = std::move(weights),
+                        .packing = std::move(packing)};
+  WHET_RETURN_IF_ERROR(AssembleRun(planned.partition, planned.plan, options, executable));
+  return executable;
+}
+
+void MergePackings(std::vector<Executable>& executables) {
+  std::vector<const Packing*> packings;
+  for (const Executable& executable : executables) packings.push_back(&executable.packing);
+  std::vector<std::vector<int>> positions;
+  const Packing merged = Packing::Merge(packings, positions);
+  for (Executable& executable : executables) {
+    executable.packing = merged;
+    for (Routine::Buffer& buffer : executable.run.buffers) {
+      if (!buffer.constant) continue;
+      buffer.constant = positions[executable.position][*buffer.constant];
+      buffer.address.offset = *merged.values()[*buffer.constant].offset;
+    }
+  }
+}
+
+// One prepack, for the features that all the targets have, gives the same bytes on every machine.
+absl::Status AddPrepack(std::span<Executable> executables, int threads) {
+  if (executables.front().packing.baked()) return absl::OkStatus();
+  Target common = executables.back().target;
+  for (const Executable& other : executables) {
+    std::erase_if(common.features, [&](const std::string& f) { return !other.target.Has(f); });
+  }
+  WHET_ASSIGN_OR_RETURN(const Routine prepack,
+                        AssemblePrepack(executables.front(), common, threads));
+  for (Executable& executable : executables) executable.prepack = prepack;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -116,17 +162,16 @@ Sizes ModelSignature::TypicalSizes() const {
   return sizes;
 }
 
-absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& partition,
-                                             const Plan& plan, const Target& target,
-                                             ExecutableOptions options) {
+absl::StatusOr<std::vector<Executable>> CompileExecutables(Model model,
+                                                           std::span<const TargetPlan> plans,
+                                                           ExecutableOptions options) {
   ModelSignature signature{.inputs = model.Inputs(),
                            .dimensions = model.dimensions,
                            .identity = IdentifyGraph(model.program, model.flow),
                            .conditions = model.conditions,
                            .flow = model.flow,
                            .computed = model.ComputedSymbols(),
-                           .squeezed_axes = model.squeezed_axes,
-                           .step_nodes = NodesOfSteps(model, partition)};
+                           .squeezed_axes = model.squeezed_axes};
   for (const Operand& operand : model.program.operands) {
     if (!operand.constant) continue;
     signature.weights.push_back(operand);
@@ -137,23 +182,35 @@ absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& parti
     signature.outputs.push_back({{name, output.type, output.shape}});
     signature.output_tensors.push_back(output.name);
   }
-  return CompileExecutable(std::move(signature), std::move(model.weights), partition, plan, target,
-                           options);
+  std::vector<Executable> executables;
+  for (const TargetPlan& planned : plans) {
+    signature.step_nodes = NodesOfSteps(model, planned.partition);
+    const int position = static_cast<int>(executables.size());
+    WHET_ASSIGN_OR_RETURN(Executable executable,
+                          CompileRun(signature, model.weights, planned, position, options));
+    executables.push_back(std::move(executable));
+  }
+  if (executables.size() > 1) MergePackings(executables);
+  WHET_RETURN_IF_ERROR(AddPrepack(executables, options.threads));
+  return executables;
+}
+
+absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& partition,
+                                             const Plan& plan, const Target& target,
+                                             ExecutableOptions options) {
+  const TargetPlan only{partition, plan, target};
+  WHET_ASSIGN_OR_RETURN(std::vector<Executable> executables,
+                        CompileExecutables(std::move(model), {&only, 1}, std::move(options)));
+  return std::move(executables.front());
 }
 
 absl::StatusOr<Executable> CompileExecutable(ModelSignature signature, Arrays weights,
                                              const Partition& partition, const Plan& plan,
                                              const Target& target,
                                              const ExecutableOptions& options) {
-  const bool baked = !options.runtime_weights;
-  if (!baked) weights.clear();
-  Packing packing(signature.weights, weights, signature.identity, partition.prepack, baked);
-  Executable executable{options.name,         options.flags,      target,
-                        std::move(signature), std::move(weights), std::move(packing)};
-  WHET_RETURN_IF_ERROR(AssembleRun(partition, plan, options, executable));
-  if (!baked) {
-    WHET_ASSIGN_OR_RETURN(executable.prepack, AssemblePrepack(executable, options.threads));
-  }
+  WHET_ASSIGN_OR_RETURN(Executable executable, CompileRun(std::move(signature), std::move(weights),
+                                                          {partition, plan, target}, 0, options));
+  WHET_RETURN_IF_ERROR(AddPrepack({&executable, 1}, options.threads));
   return executable;
 }
 

@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@
 #include "compiler/artifact/routine.h"
 #include "compiler/graph/partition.h"
 #include "compiler/graph/planning/plan.h"
+#include "compiler/graph/planning/shared_layouts.h"
 #include "compiler/ir/model.h"
 #include "compiler/schedule/target.h"
 
@@ -53,8 +55,9 @@ struct Executable {
   }
 
   std::string name;                // Starts every symbol.
-  std::vector<std::string> flags;  // As in BuildOptions.
+  std::vector<std::string> flags;  // As in ExecutableOptions.
   Target target;
+  int position = 0;  // Of the target, among those of its library.
   ModelSignature signature;
   Arrays weights;  // Not yet packed. Empty unless the packing is baked.
   Packing packing;
@@ -63,7 +66,8 @@ struct Executable {
 };
 
 struct ExecutableOptions {
-  std::string name = "model";
+  std::string name;  // Starts every symbol. If it is empty, "model" does.
+  // Kept in the descriptor, so that another export of the model can be read in the same way.
   std::vector<std::string> flags;
   // Leaves the weights out, for the caller to give to `prepack`.
   bool runtime_weights = false;
@@ -77,6 +81,12 @@ struct ExecutableOptions {
 absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& partition,
                                              const Plan& plan, const Target& target,
                                              ExecutableOptions options);
+
+// One for each target of a library, which are in the order that ParseTargetList gives. They have
+// the same packing, and the same prepack, which runs wherever any of them does.
+absl::StatusOr<std::vector<Executable>> CompileExecutables(Model model,
+                                                           std::span<const TargetPlan> plans,
+                                                           ExecutableOptions options);
 
 // For a model whose stages are not at hand. `weights` may lack values if whoever loads the result
 // fills the packed weights.

@@ -130,8 +130,8 @@ absl::StatusOr<Library> Library::Load(const Executable& executable, const std::b
     symbols[OpaqueSymbol(executable.name, call.opaque)] =
         reinterpret_cast<void*>(WhetFindOpaque(call.opaque.c_str()));
   }
-  WHET_ASSIGN_OR_RETURN(const DataImage image, TablesImage(executable));
-  memory->tables = image.Load(symbols);
+  WHET_ASSIGN_OR_RETURN(const std::vector<DataImage> images, TablesImages({&executable, 1}));
+  memory->tables = images.front().Load(symbols);
   const auto* tables = reinterpret_cast<const WhetTables*>(memory->tables.data());
 
   // This does for the tables what runtime/exports.c does in a file.

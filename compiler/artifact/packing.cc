@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "compiler/artifact/memory_plan.h"
 #include "compiler/artifact/routine.h"
@@ -14,6 +15,8 @@ namespace whet {
 namespace {
 
 static_assert(sizeof(WhetPackedHeader) == 128);
+
+constexpr uint64_t kAllReaders = ~uint64_t{0};
 
 Program CopyProgram(const Tensor& tensor) {
   const Tensor flat{"a0", tensor.type, {ElementCount(tensor.shape)}};
@@ -39,6 +42,61 @@ Packing::Packing(const std::vector<Operand>& weights, const Arrays& arrays,
     weights_[operand.tensor.name] = {.tensor = operand.tensor, .digest = Digest(Cat(place))};
   }
   for (const Stage& stage : prepack.stages) stages_.emplace(stage.tensor.name, stage);
+}
+
+Packing Packing::Merge(std::span<const Packing* const> packings,
+                       std::vector<std::vector<int>>& positions) {
+  // All advance in step, so that what they compute from one weight is computed at about one time,
+  // and the weight can be freed.
+  std::vector<std::tuple<double, size_t, size_t>> order;
+  positions.clear();
+  for (size_t p = 0; p < packings.size(); ++p) {
+    const size_t count = packings[p]->values_.size();
+    positions.emplace_back(count);
+    for (size_t v = 0; v < count; ++v) {
+      order.emplace_back(static_cast<double>(v) / static_cast<double>(count), p, v);
+    }
+  }
+  std::ranges::sort(order);
+  Packing merged(packings.front()->baked_, packings.front()->graph_hash_);
+  std::map<int, uint64_t> readers;
+  for (const auto& [progress, p, v] : order) {
+    Value value = packings[p]->values_[v];
+    for (int& operand : value.operands) operand = positions[p][operand];
+    const bool placed = std::exchange(value.offset, std::nullopt).has_value();
+    positions[p][v] = merged.Intern(std::move(value));
+    if (placed) readers[positions[p][v]] |= uint64_t{1} << p;
+  }
+
+  std::map<uint64_t, std::vector<int>, std::greater<>> parts;
+  for (const auto& [value, bits] : readers) parts[bits].push_back(value);
+  if (!merged.baked_ && parts.size() > 1) {
+    const int64_t bytes = WholeLines(std::ssize(parts) * int64_t{sizeof(uint64_t)});
+    merged.parts_.push_back({merged.bytes_, bytes, kAllReaders});
+    merged.bytes_ += bytes;
+  }
+  for (const auto& [bits, values] : parts) merged.AddPart(bits, values);
+  return merged;
+}
+
+// The system maps a file in pieces of up to a huge page, so two large parts do not share one.
+void Packing::AddPart(uint64_t readers, const std::vector<int>& values) {
+  int64_t bytes = 0;
+  for (const int value : values) bytes += values_[value].bytes();
+  if (!parts_.empty() && std::min(parts_.back().bytes, bytes) >= kWorthHugePagesBytes) {
+    bytes_ = (bytes_ + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;
+  }
+  parts_.push_back({bytes_, bytes, readers});
+  for (const int value : values) {
+    values_[value].offset = bytes_;
+    bytes_ += values_[value].bytes();
+  }
+}
+
+std::vector<Packing::Part> Packing::Parts() const {
+  constexpr int64_t kHeaderBytes = sizeof(WhetPackedHeader);
+  if (!parts_.empty()) return parts_;
+  return {{kHeaderBytes, bytes_ - kHeaderBytes, kAllReaders}};
 }
 
 bool Packing::IsConstant(const std::string& name) const {
@@ -114,6 +172,8 @@ WhetPackedHeader Packing::Header() const {
   for (const Value& value : values_) {
     if (value.offset) layout += Cat(*value.offset, " ", value.digest);
   }
+  // The parts say what each checksum covers.
+  for (size_t i = 1; i < parts_.size(); ++i) layout += Cat(" part ", parts_[i].offset);
   WhetPackedHeader header{.magic = {'W', 'H', 'E', 'T', 'P', 'A', 'C', 'K'},
                           .version = kWhetPackedVersion,
                           .header_bytes = sizeof header,

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@
 namespace whet {
 
 inline constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+inline constexpr int64_t kWorthHugePagesBytes = 4 * kHugePageBytes;
 
 class Packing {
  public:
@@ -34,10 +36,24 @@ class Packing {
     std::string digest;             // A Digest of how it is computed.
   };
 
+  // A stretch of the block that the same targets read.
+  struct Part {
+    int64_t offset = 0;
+    int64_t bytes = 0;
+    uint64_t readers = 0;  // A bit for each of the packings that were merged.
+  };
+
   // If the weights are to be `baked`, those whose `arrays` share memory count as one; if not, every
   // value with an offset has a program.
   Packing(const std::vector<Operand>& weights, const Arrays& arrays, const GraphIdentity& identity,
           const Program& prepack, bool baked);
+
+  // One block for a model's packings for several targets, in which what they compute alike is
+  // stored once. Values with the same readers lie together, so that a target touches no page of
+  // another's. Sets `positions[p][v]` to where value v of packing p is among the result's.
+  // Nothing more can be placed in the result.
+  static Packing Merge(std::span<const Packing* const> packings,
+                       std::vector<std::vector<int>>& positions);
 
   // Whether the graph's tensor of this name is a weight or follows from weights alone.
   bool IsConstant(const std::string& name) const;
@@ -50,14 +66,19 @@ class Packing {
   const std::vector<Value>& values() const { return values_; }
   int64_t bytes() const { return bytes_; }
   bool baked() const { return baked_; }
-  bool WantsHugePages() const { return bytes_ >= 4 * kHugePageBytes; }
+  bool WantsHugePages() const { return bytes_ >= kWorthHugePagesBytes; }
   WhetPackedHeader Header() const;
+  // In order. If there are several and they are not baked, the first holds the others' checksums.
+  std::vector<Part> Parts() const;
 
   // Computes the values here and now, and hands over those with an offset. Frees each value, and
   // each of `weights`, after its last use.
   absl::Status Bake(Arrays weights, const std::function<void(int64_t, const Array&)>& write) const;
 
  private:
+  Packing(bool baked, std::string graph_hash) : baked_(baked), graph_hash_(std::move(graph_hash)) {}
+
+  void AddPart(uint64_t readers, const std::vector<int>& values);
   int ValueOf(const std::string& name);
   int Computed(Program program, std::vector<int> operands);
   int Intern(Value value);
@@ -70,6 +91,7 @@ class Packing {
   absl::flat_hash_map<std::string, int> by_digest_;
   std::vector<Value> values_;
   int64_t bytes_ = sizeof(WhetPackedHeader);
+  std::vector<Part> parts_;  // Empty unless it is merged.
 };
 
 }  // namespace whet

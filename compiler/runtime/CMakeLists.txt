@@ -1,5 +1,5 @@
-set(runtime checks.c checksum.c context.c control.c cpu.c frame.c memory.c model.c pool.c run.c
-  sizes.c)
+set(runtime checks.c checksum.c choice.c context.c control.c cpu.c frame.c memory.c model.c pool.c
+  run.c sizes.c)
 add_library(whet_runtime STATIC ${runtime})
 target_compile_definitions(whet_runtime PRIVATE _GNU_SOURCE)
 target_link_libraries(whet_runtime PUBLIC Threads::Threads)

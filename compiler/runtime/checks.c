@@ -94,15 +94,25 @@ uint64_t WhetTensorBytes(const whet_tensor* tensor) {
   return bytes;
 }
 
-bool WhetCheckCpu(uint64_t needed_features, whet_status* status) {
-  const uint64_t missing = needed_features & ~WhetCpuFeatures();
+bool WhetCheckCpu(const struct WhetTables* tables, whet_status* status) {
+  const uint64_t missing = tables->cpu_features & ~WhetCpuFeatures();
   if (!missing) return true;
   WhetFail(status, WHET_UNSUPPORTED_CPU, "this CPU lacks");
   for (int feature = 0; feature < kWhetFeatureCount; ++feature) {
     if (missing >> feature & 1) WhetFail(status, status->code, " %s", WhetFeatureName(feature));
   }
-  return WhetFail(status, status->code,
-                  ", which the model was compiled to use; compile it for another --target");
+  const whet_descriptor* descriptor = &tables->descriptor;
+  if (descriptor->target_count == 1) {
+    return WhetFail(status, status->code,
+                    ", which the model was compiled to use; compile it for another --target");
+  }
+  WhetFail(status, status->code,
+           ", so it can run none of the model's targets; compile it for another --target than");
+  for (uint64_t i = 0; i < descriptor->target_count; ++i) {
+    const char* target = descriptor->targets[i];
+    WhetFail(status, status->code, "%s %.*s", i ? " or" : "", (int)strcspn(target, ","), target);
+  }
+  return false;
 }
 
 // Whether it is `expected`, or would be in the version that had no checksum.

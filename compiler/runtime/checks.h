@@ -30,7 +30,7 @@ whet_tensor* WhetTensorAt(const whet_tensor* tensors, size_t index);
 // UINT64_MAX if they are too many to count.
 uint64_t WhetTensorBytes(const whet_tensor* tensor);
 
-bool WhetCheckCpu(uint64_t needed_features, whet_status* status);
+bool WhetCheckCpu(const struct WhetTables* tables, whet_status* status);
 
 // The header and the length, but not the checksum.
 bool WhetCheckPacked(const struct WhetPackedHeader* expected, const void* packed, uint64_t bytes,

@@ -15,6 +15,8 @@
 #include <sys/auxv.h>
 #endif
 
+enum { kLineBytes = 64 };
+
 const char* WhetFeatureName(int feature) {
   static const char* const kNames[kWhetFeatureCount] = {
       [kWhetAvx2] = "avx2",         [kWhetFma] = "fma",           [kWhetF16c] = "f16c",
@@ -26,6 +28,17 @@ const char* WhetFeatureName(int feature) {
 }
 
 static uint64_t FeatureIf(bool present, int feature) { return (uint64_t)present << feature; }
+
+// Returns an empty line if there is no such file.
+static const char* ReadLine(const char* folder, const char* name, char line[static kLineBytes]) {
+  char path[PATH_MAX + 32];
+  snprintf(path, sizeof path, "%s/%s", folder, name);
+  FILE* file = fopen(path, "re");
+  if (!file) return "";
+  const bool has_line = fgets(line, kLineBytes, file) != NULL;
+  fclose(file);
+  return has_line ? line : "";
+}
 
 #if defined(__x86_64__)
 
@@ -61,6 +74,19 @@ uint64_t WhetCpuFeatures(void) {
          FeatureIf(extended.ecx & bit_AVX512VNNI, kWhetAvx512Vnni);
 }
 
+static void NameModel(struct WhetProcessor* host) {
+  const unsigned maker = ReadCpuid(0, 0).ebx;
+  const char* vendor = "other";
+  if (maker == signature_INTEL_ebx) vendor = "intel";
+  if (maker == signature_AMD_ebx) vendor = "amd";
+  const unsigned version = ReadCpuid(1, 0).eax;
+  unsigned family = version >> 8 & 0xf;
+  unsigned model = version >> 4 & 0xf;
+  if (family == 6 || family == 15) model |= version >> 12 & 0xf0;
+  if (family == 15) family += version >> 20 & 0xff;
+  snprintf(host->model, sizeof host->model, "%s-%u-%u", vendor, family, model);
+}
+
 #else
 
 uint64_t WhetCpuFeatures(void) {
@@ -69,22 +95,44 @@ uint64_t WhetCpuFeatures(void) {
          FeatureIf(capabilities & HWCAP_ASIMDDP, kWhetDotProd);
 }
 
+static void NameModel(struct WhetProcessor* host) {
+  char line[kLineBytes];
+  const unsigned long id = strtoul(
+      ReadLine("/sys/devices/system/cpu/cpu0/regs/identification", "midr_el1", line), NULL, 16);
+  snprintf(host->model, sizeof host->model, id ? "arm-%lx-%lx" : "arm", id >> 24 & 0xff,
+           id >> 4 & 0xfff);
+}
+
 #endif
+
+static int64_t CacheBytes(int level) {
+  for (int index = 0; index < 8; ++index) {
+    char folder[kLineBytes];
+    char line[kLineBytes];
+    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu0/cache/index%d", index);
+    if (strtol(ReadLine(folder, "level", line), NULL, 10) == level &&
+        strcmp(ReadLine(folder, "type", line), "Instruction\n") != 0) {
+      return strtol(ReadLine(folder, "size", line), NULL, 10) * 1024;
+    }
+  }
+  return 0;
+}
+
+struct WhetProcessor WhetHostProcessor(void) {
+  struct WhetProcessor host = {.l1_bytes = CacheBytes(1), .l2_bytes = CacheBytes(2)};
+  NameModel(&host);
+  return host;
+}
 
 static double Fewer(double a, double b) { return a < b ? a : b; }
 
 // Reads up to two numbers, with "max" as 0. They stay as they were if there is no such file.
 static void ReadNumbers(const char* folder, const char* name, double* first, double* second) {
-  char text[PATH_MAX + 32];
-  snprintf(text, sizeof text, "%s/%s", folder, name);
-  FILE* file = fopen(text, "re");
-  if (!file) return;
-  if (fgets(text, sizeof text, file)) {
-    char* rest = NULL;
-    *first = strtod(text, &rest);
-    if (second) *second = strtod(rest, NULL);
-  }
-  fclose(file);
+  char line[kLineBytes];
+  if (!*ReadLine(folder, name, line)) return;
+  char* rest = NULL;
+  *first = strtod(line, &rest);
+  if (second) *second = strtod(rest, NULL);
 }
 
 static double QuotaOfGroup(const char* folder) {

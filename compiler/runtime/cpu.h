@@ -8,7 +8,8 @@
 extern "C" {
 #endif
 
-// Every feature that generated code may depend on. A feature is a position in this list.
+// Every feature that generated code may depend on. A feature is a position in this list, and is
+// worth more than all those before it.
 enum {  // NOLINT(performance-enum-size)
   kWhetAvx2,
   kWhetFma,
@@ -29,6 +30,15 @@ const char* WhetFeatureName(int feature);
 
 // Bit f is set if the CPU has feature f and the operating system saves its registers.
 uint64_t WhetCpuFeatures(void);
+
+// What tells apart CPUs that have the same features.
+struct WhetProcessor {
+  char model[40];  // NOLINT(modernize-avoid-c-arrays): as Target::cpu.
+  // The data caches of one core; 0 if the system does not say.
+  int64_t l1_bytes;
+  int64_t l2_bytes;
+};
+struct WhetProcessor WhetHostProcessor(void);
 
 // How many threads can run at once, given the calling thread's affinity and the cgroup's CPU
 // quota, rounded up. At least 1.

@@ -100,7 +100,8 @@ typedef struct whet_step_info {
   const char* nodes;  // The names of the model's nodes that it computes, separated by line breaks.
 } whet_step_info;
 
-// It, and all that it points to, lasts as long as the library.
+// It, and all that it points to, lasts as long as the library. In a library with code for several
+// targets, it is that of the `target` which runs on this machine.
 typedef struct whet_descriptor {
   uint32_t struct_size;
   uint32_t abi_version;
@@ -125,6 +126,9 @@ typedef struct whet_descriptor {
   const whet_dimension* const* symbols;
   const whet_step_info* const* steps;  // At the typical sizes.
   const char* const* flags;            // How the model file was read, as in "--dim=seq=1..512".
+  // All that the library has code for, the most capable first.
+  const char* const* targets;
+  uint64_t target_count;
 } whet_descriptor;
 
 enum {
@@ -175,9 +179,9 @@ extern "C" {
 // Works on any CPU of the right architecture.
 whet_status MODEL_describe(const whet_descriptor** descriptor);
 
-// Turns weights that are not baked in into the form that the model reads. `packed` has room for the
-// descriptor's `packed_bytes` and is aligned to WHET_PACKED_ALIGNMENT; it may be saved as a file.
-// `options` may be null, and only its `threads` is used.
+// Turns weights that are not baked in into the form that the model reads, on all of its targets.
+// `packed` has room for the descriptor's `packed_bytes` and is aligned to WHET_PACKED_ALIGNMENT; it
+// may be saved as a file. `options` may be null, and only its `threads` is used.
 whet_status MODEL_prepack(const whet_options* options, const whet_tensor* weights,
                           size_t weight_count, void* packed, uint64_t packed_bytes);
 

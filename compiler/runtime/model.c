@@ -17,10 +17,19 @@ whet_status WhetDescribe(const struct WhetTables* tables, const whet_descriptor*
   return status;
 }
 
-static uint64_t ChecksumOf(const struct WhetTables* tables, const void* packed,
-                           struct WhetPool* pool) {
-  const size_t skipped = sizeof tables->header;
-  return WhetChecksum((const char*)packed + skipped, tables->header.total_bytes - skipped, pool);
+static uint64_t ChecksumOf(const struct WhetPart* part, const char* packed, struct WhetPool* pool) {
+  return WhetChecksum(packed + part->offset, part->bytes, pool);
+}
+
+// The header comes last, so that nothing half packed is ever accepted.
+static void Seal(const struct WhetTables* tables, char* packed, struct WhetPool* pool) {
+  for (int64_t i = 1; i < tables->part_count; ++i) {
+    const struct WhetPart* part = &tables->parts[i];
+    *(uint64_t*)(packed + part->checksum_offset) = ChecksumOf(part, packed, pool);
+  }
+  struct WhetPackedHeader header = tables->header;
+  header.checksum = ChecksumOf(tables->parts, packed, pool);
+  *(struct WhetPackedHeader*)packed = header;
 }
 
 static bool CheckPrepack(const struct WhetTables* tables, const whet_tensor* weights, size_t count,
@@ -52,7 +61,7 @@ static bool CheckPrepack(const struct WhetTables* tables, const whet_tensor* wei
                       info->name);
     }
   }
-  return WhetCheckCpu(tables->cpu_features, status);
+  return WhetCheckCpu(tables, status);
 }
 
 whet_status WhetPrepack(const struct WhetTables* tables, const whet_options* options,
@@ -71,14 +80,9 @@ whet_status WhetPrepack(const struct WhetTables* tables, const whet_options* opt
     for (size_t i = 0; i < weight_count; ++i) {
       frame.bases[kWhetFirstTensor + i] = WhetTensorAt(weights, i)->data;
     }
-    // Gaps are cleared so that equal weights give equal bytes. The header comes last, so that
-    // nothing half packed is ever accepted.
+    // Gaps are cleared so that equal weights give equal bytes.
     memset(packed, 0, tables->descriptor.packed_bytes);
-    if (WhetFrameRun(&frame, NULL, &status)) {
-      struct WhetPackedHeader header = tables->header;
-      header.checksum = ChecksumOf(tables, packed, pool);
-      *(struct WhetPackedHeader*)packed = header;
-    }
+    if (WhetFrameRun(&frame, NULL, &status)) Seal(tables, packed, pool);
   } else {
     WhetFail(&status, WHET_OUT_OF_RESOURCES, "there is too little memory, or too few threads");
   }
@@ -97,16 +101,31 @@ static bool CheckWeights(const struct WhetTables* tables, const whet_options* op
                   "the weights are baked in; to replace them, compile with --weights runtime");
 }
 
-// REQUIRES: CheckWeights has passed.
+// Reads only the parts that runs will. REQUIRES: CheckWeights has passed.
 static bool CheckUndamaged(const struct WhetTables* tables, const whet_options* options,
                            struct WhetPool* pool, whet_status* status) {
   const struct WhetPackedHeader* header = options->packed;
   if (!header || header->version == kWhetPackedWithoutChecksum) return true;
-  return (options->flags & WHET_SKIP_CHECKSUM) ||
-         header->checksum == ChecksumOf(tables, header, pool) ||
-         WhetFail(status, WHET_WRONG_WEIGHTS,
-                  "the packed weights are damaged: their checksum does not match; copy them anew, "
-                  "or run `whet pack` again");
+  if (options->flags & WHET_SKIP_CHECKSUM) return true;
+  const char* packed = options->packed;
+  for (int64_t i = 0; i < tables->part_count; ++i) {
+    const struct WhetPart* part = &tables->parts[i];
+    if (part->used &&
+        *(const uint64_t*)(packed + part->checksum_offset) != ChecksumOf(part, packed, pool)) {
+      return WhetFail(status, WHET_WRONG_WEIGHTS,
+                      "the packed weights are damaged: their checksum does not match; copy them "
+                      "anew, or run `whet pack` again");
+    }
+  }
+  return true;
+}
+
+static void AdviseBakedWeights(const struct WhetTables* tables) {
+  for (int64_t i = 0; i < tables->part_count; ++i) {
+    const struct WhetPart* part = &tables->parts[i];
+    const int64_t begin = i == 0 ? 0 : part->offset;  // The header shares the first one's page.
+    if (part->used) WhetAdviseHugePages(tables->baked + begin, part->offset + part->bytes - begin);
+  }
 }
 
 // Gives the model a pool and libraries of its own.
@@ -118,7 +137,7 @@ static bool StartResources(whet_model* model, const whet_options* options, whet_
   if (!own->pool) {
     return WhetFail(status, WHET_OUT_OF_RESOURCES, "cannot start %d threads", own->threads);
   }
-  if (tables->baked) WhetAdviseHugePages(tables->baked, tables->header.total_bytes);
+  if (tables->baked) AdviseBakedWeights(tables);
   if (!CheckUndamaged(tables, options, own->pool, status)) return false;
   if (!tables->libraries) return true;
   own->libraries = tables->libraries->create(own->threads, status);
@@ -146,7 +165,7 @@ whet_status WhetModelCreate(const struct WhetTables* tables, const struct WhetSh
   if (!WhetCheckNotNull((const void*)model, "model", &status)) return status;
   *model = NULL;
   if (!WhetReadOptions(options, tables->descriptor.threads, &chosen, &status) ||
-      !WhetCheckCpu(tables->cpu_features, &status) || !CheckWeights(tables, &chosen, &status)) {
+      !WhetCheckCpu(tables, &status) || !CheckWeights(tables, &chosen, &status)) {
     return status;
   }
   whet_model* made = malloc(sizeof *made);

@@ -6,6 +6,7 @@
 #include <stdbool.h>  // NOLINT(modernize-deprecated-headers)
 
 #include "compiler/runtime/call.h"
+#include "compiler/runtime/cpu.h"
 #include "compiler/runtime/interface.h"
 
 // NOLINTBEGIN(performance-enum-size, modernize-avoid-c-arrays)
@@ -172,13 +173,24 @@ struct WhetPackedHeader {
   uint64_t total_bytes;
   uint8_t graph_hash[32];
   uint8_t layout_hash[32];
-  uint64_t checksum;  // Of all that follows the header. 0 in WhetTables.
+  uint64_t checksum;  // Of the first part. 0 in WhetTables.
   uint8_t zeros[32];
 };
 
+// A stretch of the packed weights that the same targets read. A library for one target has one.
+struct WhetPart {
+  int64_t offset;
+  int64_t bytes;
+  int64_t checksum_offset;  // The first part's is in the header, and any others' in the first part.
+  int64_t used;             // 1 if the target of these tables reads it.
+};
+
+// A library has one for each of its targets.
 struct WhetTables {
   whet_descriptor descriptor;
+  const struct WhetTables* next;     // Its features are no better. Null in the last.
   uint64_t cpu_features;             // As from WhetCpuFeatures.
+  struct WhetProcessor processor;    // That the code is made for.
   const struct WhetSymbol* symbols;  // As in the descriptor.
   const struct WhetFormula* formulas;
   int64_t formula_count;
@@ -193,6 +205,8 @@ struct WhetTables {
   struct WhetRoutine run;
   struct WhetRoutine prepack;
   struct WhetPackedHeader header;
+  const struct WhetPart* parts;
+  int64_t part_count;
   const char* baked;                             // Null unless the weights are baked in.
   const struct WhetLibraryFunctions* libraries;  // Null unless a step calls a library.
   const struct WhetLibraryCall* library_calls;   // Only the folder `libraries` looks inside.

@@ -1,21 +1,15 @@
 #include "compiler/schedule/target.h"
 
 #include <algorithm>
-#include <fstream>
 #include <optional>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "compiler/runtime/cpu.h"
-#include "proto/status.h"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-
 #include "compiler/schedule/hardware.h"
-#endif
+#include "proto/status.h"
 
 namespace whet {
 namespace {
@@ -39,59 +33,10 @@ Target BestLevel(Architecture architecture, const std::set<std::string>& feature
   return best;
 }
 
-std::string FirstWordOfFile(const std::string& path) {
-  std::string word;
-  std::ifstream(path) >> word;
-  return word;
-}
-
-std::optional<int64_t> HostCacheBytes(int level) {
-  for (int index = 0; index < 8; ++index) {
-    const std::string folder = Cat("/sys/devices/system/cpu/cpu0/cache/index", index, "/");
-    if (FirstWordOfFile(folder + "level") != Cat(level)) continue;
-    if (FirstWordOfFile(folder + "type") == "Instruction") continue;
-    int kib = 0;
-    if (absl::SimpleAtoi(absl::StripSuffix(FirstWordOfFile(folder + "size"), "K"), &kib)) {
-      return std::clamp(kib * kKiB, kSmallestCache, kLargestCache);
-    }
-  }
-  return std::nullopt;
-}
-
 #if defined(__x86_64__)
-
 constexpr Architecture kHostArchitecture = Architecture::kX86;
-
-std::string HostCpu() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  __get_cpuid(0, &eax, &ebx, &ecx, &edx);
-  const char* vendor = "other";
-  if (ebx == signature_INTEL_ebx) vendor = "intel";
-  if (ebx == signature_AMD_ebx) vendor = "amd";
-  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-  unsigned family = eax >> 8 & 0xf;
-  unsigned model = eax >> 4 & 0xf;
-  if (family == 6 || family == 15) model |= eax >> 12 & 0xf0;
-  if (family == 15) family += eax >> 20 & 0xff;
-  return Cat(vendor, "-", family, "-", model);
-}
-
 #else
-
 constexpr Architecture kHostArchitecture = Architecture::kArm;
-
-std::string HostCpu() {
-  uint64_t id = 0;
-  if (!absl::SimpleHexAtoi(
-          FirstWordOfFile("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"), &id)) {
-    return "arm";
-  }
-  return Cat("arm-", absl::Hex(id >> 24 & 0xff), "-", absl::Hex(id >> 4 & 0xfff));
-}
-
 #endif
 
 Target DetectHost() {
@@ -101,9 +46,13 @@ Target DetectHost() {
     if (present >> feature & 1) features.insert(WhetFeatureName(feature));
   }
   Target host = BestLevel(kHostArchitecture, features);
-  host.cpu = HostCpu();
-  host.l1_bytes = HostCacheBytes(1).value_or(host.l1_bytes);
-  host.l2_bytes = HostCacheBytes(2).value_or(host.l2_bytes);
+  const WhetProcessor processor = WhetHostProcessor();
+  const auto cache = [](int64_t bytes, int64_t otherwise) {
+    return bytes > 0 ? std::clamp(bytes, kSmallestCache, kLargestCache) : otherwise;
+  };
+  host.cpu = processor.model;
+  host.l1_bytes = cache(processor.l1_bytes, host.l1_bytes);
+  host.l2_bytes = cache(processor.l2_bytes, host.l2_bytes);
   return host;
 }
 
@@ -143,6 +92,12 @@ std::optional<Target> ParseFullTarget(const std::string& text) {
   return valid && target->ToString() == text ? target : std::nullopt;
 }
 
+bool ListsSeveral(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, ',', absl::SkipWhitespace());
+  const auto starts_one = [](const std::string& part) { return !absl::StrContains(part, '='); };
+  return std::ranges::count_if(parts, starts_one) > 1;
+}
+
 }  // namespace
 
 std::string Target::triple() const {
@@ -179,6 +134,11 @@ absl::StatusOr<Target> ParseTarget(std::string_view text, int threads) {
   } else {
     target = name == "host" ? HostTarget() : ParseFeatures(name);
     if (target) target->threads = threads;
+  }
+  if (!target && ListsSeveral(name)) {
+    return BadInput("'", text.substr(0, 200),
+                    "' is a list of targets, which only `compile` and `lookup` take; run this "
+                    "command once for each target");
   }
   if (!target) {
     return BadInput("unknown target '", text.substr(0, 200),

@@ -113,13 +113,16 @@ class RunAssembler {
 
   // One for each variant of each use, in the order of the variants.
   void ListKernels() {
+    const int position = executable_.position;
+    const std::string stem =
+        Cat(executable_.name, "_whet_", position == 0 ? "" : Cat("target_", position, "_"));
     int generated = 0;
     for (const Step& step : partition_.steps) {
       const auto [use, is_new] = first_kernels_.emplace(UseOf(step), routine_.kernels.size());
       if (!is_new) continue;
       for (const Variant& variant : plan_.workloads[step.workload].variants) {
         routine_.kernels.push_back({variant.schedule.IsGenerated()
-                                        ? Cat(executable_.name, "_whet_kernel_", generated++)
+                                        ? Cat(stem, "kernel_", generated++)
                                         : RuntimeSymbol(executable_.name, "WhetLibraryKernel"),
                                     step.workload, partition_.workloads[step.workload].program,
                                     variant.schedule, use->first.second});

@@ -47,9 +47,12 @@ class WorkloadPlanner {
     }
   }
 
-  DraftPlan Make() {
+  // `start` may be null.
+  DraftPlan Make(const Schedule* start) {
     if (layouts_.empty()) {
-      Borrow();
+      const Schedule borrowed = Borrow();
+      landmarks_.push_back(
+          {Heaviest().sizes, draft_.VariantOf(start != nullptr ? *start : borrowed)});
     } else {
       UseRecords();
     }
@@ -131,7 +134,7 @@ class WorkloadPlanner {
     plan_.match = std::ranges::all_of(points_, measured) ? Match::kExact : Match::kNear;
   }
 
-  void Borrow() {
+  Schedule Borrow() {
     const Sizes& sizes = Heaviest().sizes;
     const Space& space = SpaceAt(sizes);
     Schedule schedule = space.Default();
@@ -149,7 +152,7 @@ class WorkloadPlanner {
       plan_.stale = record->generator_version != kGeneratorVersion;
       break;
     }
-    landmarks_.push_back({sizes, draft_.VariantOf(schedule)});
+    return schedule;
   }
 
   void FillUnmeasuredPoints() {
@@ -296,7 +299,7 @@ int WorkloadPlan::VariantFor(const Sizes& sizes) const {
 
 Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Target& target,
               std::span<const Record> records, FastAt fast_at, const SizeMix& mix,
-              const std::map<int, Schedule>& /*starts*/) {
+              const std::map<int, Schedule>& starts) {
   const size_t count = partition.workloads.size();
   absl::flat_hash_map<std::string, std::vector<int>> by_key;
   absl::flat_hash_map<std::string, std::vector<int>> by_family;
@@ -323,10 +326,11 @@ Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Ta
   std::vector<DraftPlan> drafts;
   for (size_t i = 0; i < count; ++i) {
     const Workload& workload = partition.workloads[i];
+    const auto start = starts.find(static_cast<int>(i));
     drafts.push_back(
         workload.IsGenerated()
             ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near, !mix.empty())
-                  .Make()
+                  .Make(start == starts.end() ? nullptr : &start->second)
             : DraftPlan{PlanLibraryCall(workload, points[i], target, related[i])});
   }
   if (fast_at == FastAt::kAllSizes) AddFarVariants(partition, dimensions, mix, target, drafts);

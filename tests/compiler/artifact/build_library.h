@@ -11,9 +11,10 @@ namespace whet {
 inline absl::StatusOr<BuiltLibrary> BuildLibrary(Model model, const Partition& partition,
                                                  const Plan& plan, const Target& target,
                                                  const BuildOptions& options) {
-  WHET_ASSIGN_OR_RETURN(Executable executable, CompileExecutable(std::move(model), partition, plan,
-                                                                 target, options.ForExecutable()));
-  return WriteLibrary(std::move(executable), options.path);
+  const TargetPlan only{partition, plan, target};
+  WHET_ASSIGN_OR_RETURN(std::vector<Executable> executables,
+                        CompileExecutables(std::move(model), {&only, 1}, options.ForExecutable()));
+  return WriteLibrary(std::move(executables), options.path);
 }
 
 }  // namespace whet

@@ -35,7 +35,7 @@ class LoadedExecutable : public testing::Test {
   }
 
   Library Write(const Executable& executable) {
-    ValueOf(WriteLibrary(executable, folder_ / "model.so"));
+    ValueOf(WriteLibrary({executable}, folder_ / "model.so"));
     return ValueOf(Library::Open(folder_ / "model.so"));
   }
 
