@@ -13,7 +13,12 @@ if(NOT CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   endif()
 endif()
 
-project(Whet VERSION 0.1.0 LANGUAGES C CXX)
+# The one place where the version is written.
+set(python_project ${CMAKE_CURRENT_SOURCE_DIR}/client/python/pyproject.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${python_project})
+file(STRINGS ${python_project} version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(Whet VERSION ${version} LANGUAGES C CXX)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "^(GNU|Clang)$" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
   message(FATAL_ERROR "Whet needs g++ 12 or later, or Clang 19: set CMAKE_CXX_COMPILER")
 endif()

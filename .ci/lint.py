@@ -25,7 +25,8 @@ IR = ("proto/status.h", "compiler/ir/")
 CPU = ("compiler/runtime/cpu.h",)
 SCHEDULE = (*IR, "compiler/schedule/")
 SEARCHABLE = (*SCHEDULE, "compiler/backends/", "compiler/graph/")
-PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", "client/client.h")
+CLIENT = ("client/client.h", "client/session/protocol.h")
+PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", *CLIENT)
 MAY_INCLUDE = {
     "proto/": (),
     **layers("compiler/runtime", "compiler/runtime/libraries", base=()),
@@ -156,7 +157,7 @@ def main() -> int:
         return 2
     native = [file for file in files if file.endswith((".c", ".cc", ".h"))]
     commands = [["clang-format-19", "--dry-run", "-Werror", *native]] if native else []
-    commands += python_commands([file for file in files if file.endswith(".py")])
+    commands += python_commands([file for file in files if file.endswith((".py", ".pyi"))])
     commands += tidy_commands(native)
     results = [includes_respect_layers(file) for file in native]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -21,6 +21,8 @@ set_source_files_properties(cli/command.cc PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(whet cli/main.cc)
+# Sessions key their cache by the build ID.
+target_link_options(whet PRIVATE LINKER:--build-id=sha1)
 foreach(folder db fleet run session)
   file(GLOB sources CONFIGURE_DEPENDS cli/${folder}/*.cc)
   whet_library(cli_${folder} SOURCES ${sources} USES whet_cli PCH grpc)
@@ -40,10 +42,13 @@ function(whet_host_library target)
     LIBRARY_OUTPUT_DIRECTORY ${WHET_PACKAGE_FOLDER} LINK_DEPENDS ${script}
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_link_options(${target} PRIVATE
-    LINKER:--version-script=${script} LINKER:--gc-sections,--as-needed,--build-id)
+    LINKER:--version-script=${script} LINKER:--gc-sections,--as-needed,--build-id=sha1)
+  add_dependencies(python_package ${target})
 endfunction()
 
 if(PROJECT_IS_TOP_LEVEL)
+  add_custom_target(python_package)
+  add_dependencies(python_package whet)
   include(cmake/OnnxRuntime.cmake)
   foreach(folder session provider python)
     add_subdirectory(${folder})

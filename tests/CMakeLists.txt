@@ -43,7 +43,7 @@ endforeach()
 # All that ./dev bench runs.
 add_custom_target(benchmarks)
 get_directory_property(programs DIRECTORY bench BUILDSYSTEM_TARGETS)
-add_dependencies(benchmarks whet timed_calls ${programs})
+add_dependencies(benchmarks python_package timed_calls ${programs})
 
 whet_pytest(packages packages)
 file(GLOB stories CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} e2e/test_*.py)

@@ -41,6 +41,20 @@ install(TARGETS whet)
 # So that building the program is enough to install.
 add_dependencies(whet whet_client)
 
+# The plug-in starts the bin/whet that is beside it.
+set(provider_folder lib/whet)
+set(doc_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/whet)
+if(TARGET whet_provider)
+  install(TARGETS whet_provider DESTINATION ${provider_folder} OPTIONAL)
+  file(RELATIVE_PATH program ${CMAKE_INSTALL_PREFIX}/${provider_folder}/bin
+    ${CMAKE_INSTALL_FULL_BINDIR}/whet)
+  set(link ${PROJECT_BINARY_DIR}/generated/whet)
+  file(CREATE_LINK ${program} ${link} SYMBOLIC)
+  install(FILES ${link} DESTINATION ${provider_folder}/bin)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/provider/example/
+    DESTINATION ${doc_folder}/provider-example PATTERN build EXCLUDE)
+endif()
+
 set(archive_folder ${CMAKE_INSTALL_LIBDIR}/whet)
 set(client_packages libgrpc++-dev libprotobuf-dev libabsl-dev libsqlite3-dev libssl-dev)
 block(PROPAGATE client_archives client_system_libraries)
@@ -60,20 +74,22 @@ set(config ${PROJECT_BINARY_DIR}/generated/WhetConfig)
 list(JOIN client_packages " " client_packages_text)
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/WhetConfig.cmake.in ${config}.cmake
   INSTALL_DESTINATION ${config_folder} NO_SET_AND_CHECK_MACRO
-  PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_INCLUDEDIR archive_folder)
+  PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_INCLUDEDIR archive_folder provider_folder)
 write_basic_package_version_file(${config}Version.cmake
   COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES ${config}.cmake ${config}Version.cmake ${CMAKE_CURRENT_LIST_DIR}/WhetAddModel.cmake
   DESTINATION ${config_folder})
 
-set(doc_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/whet)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${CMAKE_CURRENT_LIST_DIR}/debian/copyright
   DESTINATION ${doc_folder})
-# The notices of what is compiled into the program, as the packages that it came from have them.
-foreach(package liblld-19-dev libcli11-dev nlohmann-json3-dev)
-  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${doc_folder}/notices
-    RENAME ${package} OPTIONAL)
+# The notices of all that Whet is compiled against, as the packages that it came from have them.
+file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/debian/build-packages.txt built_with REGEX -dev)
+foreach(package IN LISTS built_with)
+  file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+  install(FILES ${notice} DESTINATION ${doc_folder}/notices RENAME ${package} OPTIONAL)
 endforeach()
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/debian/onnxruntime-licence.txt
+  DESTINATION ${doc_folder}/notices RENAME onnxruntime)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${CMAKE_CURRENT_LIST_DIR}/example
   DESTINATION ${doc_folder} PATTERN build EXCLUDE)
 file(GLOB units CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/systemd/*.service)

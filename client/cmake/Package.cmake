@@ -21,8 +21,9 @@ Whet searches schedules for each layer of a model, checks and times them on
 real hardware, keeps the best in SQLite, and compiles the model into a library
 with a C interface.
 
-This package has the whet program, the CMake package, the lookup library, and
-systemd units for a daemon and workers, which are not enabled.")
+This package has the whet program, the plug-in for ONNX Runtime, the CMake
+package, the lookup library, and systemd units for a daemon and workers, which
+are not enabled.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 list(JOIN client_packages ", " suggested)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdnnl2 | libdnnl3, libopenblas0, cmake, ${suggested}")
@@ -36,4 +37,4 @@ add_custom_target(packages
   COMMAND ${CMAKE_CPACK_COMMAND} -C $<CONFIG>
   COMMAND ${CMAKE_COMMAND} -E rm -rf _CPack_Packages
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR} USES_TERMINAL VERBATIM)
-add_dependencies(packages whet)
+add_dependencies(packages python_package)

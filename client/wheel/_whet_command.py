@@ -1,0 +1,17 @@
+"""The `whet` command of the wheel. It is outside the package so that it need not import NumPy."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    """Becomes the program, which so gets every signal, and gives its own exit status."""
+    # Python ignores these two, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    program = __file__.rpartition("/")[0] + "/whet/bin/whet"
+    try:
+        os.execv(program, [program, *sys.argv[1:]])
+    except OSError as error:
+        sys.exit(f"whet: cannot start {program}: {error.strerror}")
