@@ -28,7 +28,9 @@ struct ChildResult {
   std::string output;
   std::string errors;  // Standard error, without the events.
 
-  // Unless the status is 0, throws the child's message: as kBadInput for 2, and else as kFailed.
+  // Why it failed.
+  std::string Message() const;
+  // Unless the status is 0, throws that: as kBadInput for 2, and else as kFailed.
   void Check() const;
 };
 

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "client/session/cache/folder.h"
+#include "client/session/options.h"
 #include "compiler/runtime/interface.h"
 
 namespace whet::session {
@@ -26,8 +28,8 @@ class Library {
   // What the `whet` program is told to call it.
   static constexpr char kName[] = "MODEL";
 
-  // `file` is `name` in `folder`, and has been verified. No other library ever had that name.
-  Library(const Folder& folder, const std::string& name, const Descriptor& file, Origin origin);
+  // `file` is the origin's, in `folder`, and has been verified. No other library ever had its name.
+  Library(const Folder& folder, const Descriptor& file, Origin origin, const Options& options);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
   ~Library();
@@ -36,6 +38,9 @@ class Library {
   const Origin& origin() const { return origin_; }
   whet_model* model() const { return model_; }
 
+  // Whether its conditions allow the inputs' shapes.
+  bool Takes(std::span<const whet_tensor> inputs) const;
+
   decltype(&MODEL_context_create) context_create;
   decltype(&MODEL_context_destroy) context_destroy;
   decltype(&MODEL_output_shapes) output_shapes;
@@ -43,6 +48,7 @@ class Library {
   decltype(&MODEL_fetch_output) fetch_output;
 
  private:
+  std::shared_ptr<const void> pin_;
   std::unique_ptr<void, int (*)(void*)> handle_;
   decltype(&MODEL_model_destroy) model_destroy_;
   const whet_descriptor* descriptor_ = nullptr;

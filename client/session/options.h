@@ -31,6 +31,8 @@ struct Observer {
   std::function<void(const std::string&, double)> on_progress = [](const std::string&, double) {};
   // Asked ten times a second during a wait. Once it returns true the call ends as soon as it can.
   std::function<bool()> interrupted = [] { return false; };
+  // Nobody waits for the call, so its children yield the cores to runs.
+  bool in_background = false;
 };
 
 }  // namespace whet::session

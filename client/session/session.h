@@ -18,15 +18,54 @@
 #include "client/session/error.h"
 #include "client/session/options.h"
 #include "client/session/source.h"
+#include "client/session/tensor_info.h"
 #include "compiler/runtime/interface.h"
 
 namespace whet::session {
 
-// An input or an output. It is the same in every library that a session runs.
-struct TensorInfo {
-  std::string name;
-  int32_t type = 0;           // As in whet_tensor.
-  bool sized_by_run = false;  // Of an output: its shape is known only after Call::Run.
+class Call;
+class Slot;
+
+// Any number of threads may use one at once. In the child of a fork it runs on the calling thread
+// alone.
+class Session {
+ public:
+  // Takes the library from the cache, or else waits for `whet` to compile it.
+  Session(const Source& source, const Options& options, const Observer& observer = {});
+  ~Session();
+
+  // In the order of the file. Begin and Call take tensors in this order.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  // What the file declares, as JSON, in ONNX Runtime's terms. `inputs`, `outputs` and
+  // `overridable_initializers` list a `name`, a `type` and a `shape` of numbers, names and nulls.
+  // `metadata` has the attributes of its ModelMetadata. `initializers` lists the names of all of
+  // them, and `data_files` the locations of external data.
+  const std::string& declarations() const;
+  // What the library that is current was built from, as JSON: `library` (its path in the cache),
+  // `target`, `threads`, `workloads`, `tuned_workloads`, and `cached` (no compile was needed).
+  // Under `tune_misses` is what that option last did, if anything.
+  std::string Describe() const;
+
+  // Checks the inputs and works out the outputs' shapes. Once a context exists and has seen these
+  // shapes, neither this nor the Call allocates or makes a system call.
+  //
+  // Shapes that ONNX Runtime takes may need another library, as when axes of one name differ. The
+  // first run with such shapes waits for it as the constructor does.
+  Call Begin(std::span<const whet_tensor> inputs);
+  Call Begin(std::span<const whet_tensor> inputs, const Observer& observer);
+  // Returns nothing where Begin would wait.
+  std::optional<Call> TryBegin(std::span<const whet_tensor> inputs);
+
+  // Tunes for the sizes seen so far, weighted by the time that they took, and switches to the
+  // result. Runs go on meanwhile. An interruption ends the search early and keeps what it found.
+  // Returns what `whet tune --json` prints.
+  std::string Tune(std::chrono::duration<double> time, const Observer& observer = {});
+
+ private:
+  friend class Call;
+  class Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 // One run, for one thread. It holds the library that was current when it began, and one of its
@@ -46,48 +85,10 @@ class Call {
 
  private:
   friend class Session;
-  struct State;
-  explicit Call(State* state) : state_(state) {}
-  State* state_;
-};
+  explicit Call(Session::Impl& session);
 
-// Any number of threads may use one at once. In the child of a fork it runs on the calling thread
-// alone.
-class Session {
- public:
-  // Takes the library from the cache, or else waits for `whet` to compile it.
-  Session(const Source& source, Options options, const Observer& observer = {});
-  ~Session();
-
-  // In the order of the file. Begin and Call take tensors in this order.
-  const std::vector<TensorInfo>& inputs() const;
-  const std::vector<TensorInfo>& outputs() const;
-  // What the file declares, as JSON, in ONNX Runtime's terms. `inputs`, `outputs` and
-  // `overridable_initializers` list a `name`, a `type` and a `shape` of numbers, names and nulls.
-  // `metadata` has the attributes of its ModelMetadata.
-  const std::string& declarations() const;
-  // What the library that is current was built from, as JSON: `library` (its path in the cache),
-  // `target`, `threads`, `workloads`, `tuned_workloads`, and `cached` (no compile was needed).
-  std::string Describe() const;
-
-  // Checks the inputs and works out the outputs' shapes. Once a context exists and has seen these
-  // shapes, neither this nor the Call allocates or makes a system call.
-  //
-  // Shapes that ONNX Runtime takes may need another library, as when axes of one name differ. The
-  // first run with such shapes waits for it as the constructor does.
-  Call Begin(std::span<const whet_tensor> inputs);
-  Call Begin(std::span<const whet_tensor> inputs, const Observer& observer);
-  // Returns nothing where Begin would wait.
-  std::optional<Call> TryBegin(std::span<const whet_tensor> inputs);
-
-  // Tunes for the sizes seen so far, weighted by the time that they took, and switches to the
-  // result. Runs go on meanwhile. An interruption ends the search early and keeps what it found.
-  // Returns what `whet tune --json` prints.
-  std::string Tune(std::chrono::duration<double> time, const Observer& observer = {});
-
- private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  Session::Impl& session_;
+  Slot* slot_;
 };
 
 // What `whet COMMAND MODEL` prints for the model. The answer is cached by the model's content, so

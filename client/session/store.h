@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,10 @@ struct Store {
 
   // Tells stores apart.
   std::string Name() const;
-  // Changes whenever the records may have. Empty if that cannot be known without asking.
-  std::string Stamp() const;
+  // Changes whenever the records may have. Absent if that cannot be known without asking.
+  std::optional<std::string> Stamp() const;
+  // The stamp of no store, and of a database that does not exist.
+  static constexpr char kEmpty[] = "empty";
 
   std::filesystem::path db;
   bool is_default = false;  // The user did not name `db`.

@@ -14,7 +14,12 @@
 
 namespace whet::session {
 
-// Digests are 32 hexadecimal digits. Any number of threads may use one at once.
+inline constexpr size_t kDigestDigits = 32;
+
+// Has the form of a digest, and names nothing yet.
+inline std::string RandomKey() { return Hexadecimal(RandomBytes(kDigestDigits / 2)); }
+
+// Digests are hexadecimal text. Any number of threads may use one at once.
 class Hasher {
  public:
   static constexpr size_t kSecretBytes = 192;

@@ -43,14 +43,14 @@ class Descriptor {
 // A folder cannot take what is written: it is full, read-only or gone. Another one may.
 class CannotWrite : public Error {
  public:
-  explicit CannotWrite(const std::string& reason)
-      : Error(Kind::kFailed, "cannot write to the cache: " + reason) {}
+  explicit CannotWrite(const std::string& reason) : Error(Kind::kFailed, reason) {}
 };
 
 std::string ErrorText(int number = errno);
 // Empty if the variable is not set.
 std::string Environment(const char* name);
 std::string RandomBytes(size_t count);
+inline constexpr std::string_view kHexDigits = "0123456789abcdef";
 std::string Hexadecimal(std::string_view bytes);
 
 int64_t SizeOf(const Descriptor& file);
@@ -59,6 +59,7 @@ bool ReadAt(const Descriptor& file, int64_t offset, std::span<std::byte> into);
 std::optional<std::string> ReadAll(const Descriptor& file);
 // False, with errno set, on a failure.
 bool WriteAll(const Descriptor& file, Bytes bytes);
+Descriptor FileInMemory(Bytes content);
 
 // The content of a file, which stays there if the file is removed or replaced. It needs no
 // descriptor, and no memory until it is read. Null if the file cannot be mapped.

@@ -8,13 +8,21 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "client/session/cache/files.h"
 
 namespace whet::session {
+
+// The cache was cleared under a writer, who may start again.
+class Cleared : public CannotWrite {
+ public:
+  Cleared() : CannotWrite("it was removed meanwhile") {}
+};
 
 // Files are found through the descriptor that was checked, so nothing that happens to the path
 // afterwards puts another user's files in their place.
@@ -26,21 +34,27 @@ class Folder {
 
   const std::filesystem::path& path() const { return path_; }
   const Descriptor& descriptor() const { return descriptor_; }
-  bool WasRemoved() const;
 
   // Holds nothing unless `name` is a plain file that only this user can have written. Counts as a
   // use of the file.
   Descriptor Open(const std::string& name) const;
   void Remove(const std::string& name) const;
 
-  // Removes what killed processes left, and then the files that were used longest ago until at
-  // most `limit_bytes` are left. Files under names that Whet does not give are left alone.
+  // These two leave alone all files under names that Whet does not give.
+  // Removes the locks and workspaces of killed processes. Throws CannotWrite.
+  void Sweep() const;
+  // Removes the entries that were used longest ago, until at most `limit_bytes` are left. An entry
+  // is the files whose names begin with one digest. One with a pinned file stays, unless it is over
+  // the limit by itself.
   void Trim(int64_t limit_bytes) const;
 
  private:
   std::filesystem::path path_;
   Descriptor descriptor_;
 };
+
+// Keeps Trim, in any process, from removing `file` while the result lives. It needs no descriptor.
+std::shared_ptr<const void> Pin(const Descriptor& file);
 
 // Excludes other threads and processes until it is destroyed or its process ends. The child of a
 // fork does not hold it. The folder must outlive it.
@@ -62,7 +76,7 @@ class Lock {
   pid_t process_;
 };
 
-// A place inside a folder for files that are being made. Trim leaves it alone, and it is removed
+// A place inside a folder for files that are being made. It is not trimmed, and is removed
 // with this object. The folder must outlive it. Everything here throws CannotWrite.
 class Workspace {
  public:
@@ -75,16 +89,22 @@ class Workspace {
   const std::filesystem::path& path() const { return path_; }
 
   // `file` is relative to path(), and the folders in it are made.
-  Descriptor Create(const std::filesystem::path& file) const;
-  void Write(const std::filesystem::path& file, std::span<const Bytes> parts) const;
-  // Moves `file` into the folder, in place of anything that has that name.
-  void Publish(const std::string& file, const std::string& name) const;
+  Descriptor Create(const std::filesystem::path& file);
+  void Write(const std::filesystem::path& file, std::span<const Bytes> parts);
+  // Throws Cleared if the workspace is gone, or a file that Create made in it. A child that failed
+  // for that reason has said nothing about the model.
+  void CheckIntact() const;
+  // Throws if a child that failed with this message did so because the disk is full.
+  void CheckRoom(std::string_view failure) const;
+  // Moves `file` into the folder, in place of anything that has that name, and opens it.
+  Descriptor Publish(const std::string& file, const std::string& name) const;
 
  private:
   const Folder& folder_;
   std::string key_;
   std::optional<Lock> lock_;
   std::filesystem::path path_;
+  std::vector<std::filesystem::path> created_;
 };
 
 }  // namespace whet::session
