@@ -19,6 +19,7 @@
 #include "absl/status/statusor.h"
 #include "database/database.h"
 #include "database/reader.h"
+#include "tuner/background_jobs.h"
 #include "tuner/fleet.h"
 #include "tuner/job_queue.h"
 #include "tuner/job_status_cache.h"
@@ -107,6 +108,7 @@ class Tuner {
   absl::Status CheckQueueLimits(const Capabilities& needs) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CountSubmissions(QueuedJob& queued, int change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<v1::Job> Join(QueuedJob& queued) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CancelAll(const std::vector<std::shared_ptr<QueuedJob>>& jobs)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void UpdateQueue(absl::Time stranded_since) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -145,6 +147,7 @@ class Tuner {
   DatabaseReader reader_ ABSL_GUARDED_BY(mutex_);
   PointPool points_ ABSL_GUARDED_BY(mutex_);
   JobQueue queue_ ABSL_GUARDED_BY(mutex_);
+  EndedBackgroundJobs ended_background_jobs_ ABSL_GUARDED_BY(mutex_);
   WaitList idle_workers_ ABSL_GUARDED_BY(mutex_);
   Random lease_ids_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Time> paused_until_ ABSL_GUARDED_BY(mutex_);  // When to try writing again.

@@ -53,7 +53,7 @@ absl::Status ChooseSizes(Database& database, v1::JobSpec& spec, ParsedJob& parse
   if (parsed.mix_owner.model_key.empty()) return absl::OkStatus();
   WHET_ASSIGN_OR_RETURN(const v1::Mix stored, LatestMix(database.sqlite(), parsed.mix_owner));
   *spec.mutable_mix() =
-      MergeMixes(stored, spec.seen(), spec.priority() < 0 ? Submitter::kFleet : Submitter::kUser);
+      MergeMixes(stored, spec.seen(), IsFromFleet(spec) ? Submitter::kFleet : Submitter::kUser);
   return spec.mix().points().empty() ? absl::OkStatus() : parsed.SetMix(spec.mix());
 }
 
@@ -106,6 +106,13 @@ absl::Status Tuner::CountSubmissions(QueuedJob& queued, int change) {
   return stored;
 }
 
+// Every join counts, so that no other caller's withdrawal cancels the job. A call that repeats one
+// whose answer was lost cannot be told apart, and its job then outlasts its withdrawal.
+absl::StatusOr<v1::Job> Tuner::Join(QueuedJob& queued) {
+  WHET_RETURN_IF_ERROR(CountSubmissions(queued, 1));
+  return WithWaitReason({queued.Summary(options_.clock()), queued.needs()});
+}
+
 absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& submitted, const Alternatives* found) {
   v1::JobSpec spec = submitted;
   spec.clear_mix();
@@ -119,14 +126,21 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& submitted, const Altern
 
   const CountingLock lock(&mutex_, waiting_others_);
   Tick();
+  if (IsFromFleet(spec)) {
+    if (QueuedJob* other = FindJobOfModel(queue_, parsed.Identity(), spec.priority())) {
+      return Join(*other);
+    }
+  }
   WHET_RETURN_IF_ERROR(ChooseSizes(*database_, spec, parsed));
   v1::Job summary = NewSummary(spec, parsed);
   WHET_ASSIGN_OR_RETURN(Capabilities needs, NeedsOf(summary));
   if (QueuedJob* duplicate = FindDuplicate(queue_, summary, spec.unless_queued())) {
-    // Every join counts, so that no other caller's withdrawal cancels the job. A call that repeats
-    // one whose answer was lost cannot be told apart, and its job then outlasts its withdrawal.
-    WHET_RETURN_IF_ERROR(CountSubmissions(*duplicate, 1));
-    return WithWaitReason({duplicate->Summary(options_.clock()), duplicate->needs()});
+    return Join(*duplicate);
+  }
+  if (const std::optional<int64_t> recent =
+          ended_background_jobs_.Find(summary.identity(), arrival);
+      recent && IsFromFleet(spec)) {
+    if (auto entry = statuses_.Find(*recent); entry.ok()) return std::move(entry->summary);
   }
   WHET_RETURN_IF_ERROR(CheckQueueLimits(needs));
   const absl::StatusOr<int64_t> id =

@@ -200,6 +200,7 @@ bool Tuner::RemoveEndedJobs() {
       statuses_.Put({summary});
     }
     LogEnd(summary);
+    ended_background_jobs_.Add(summary, now);
     queue_.Remove(summary.id());
   }
   idle_workers_.WakeOnePerGroup();

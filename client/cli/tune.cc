@@ -1,3 +1,4 @@
+#include <iostream>
 #include <limits>
 #include <memory>
 #include <utility>
@@ -7,7 +8,6 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/plan_output.h"
 #include "client/cli/progress.h"
-#include "client/driver/files.h"
 #include "client/driver/seen_sizes.h"
 #include "proto/status.h"
 
@@ -19,7 +19,7 @@ struct TuneFlags {
   std::string time;
   TuneOptions options;
   std::string output;
-  std::string sizes_file;    // What a session has run, as ReadSeenSizes takes it.
+  bool reads_sizes = false;  // Standard input has what a session has run, for ReadSeenSizes.
   bool only_misses = false;  // Leave a job with the daemon, if those sizes need one.
   bool json = false;
 };
@@ -36,14 +36,6 @@ void PrintResult(const TuneFlags& flags, const PlannedModel& planned, const v1::
   } else {
     PrintLine(job.id());
   }
-}
-
-absl::StatusOr<v1::Mix> ReadSizesFile(const std::string& path, const Model& model) {
-  constexpr int64_t kMostBytes = 64 << 20;
-  const absl::StatusOr<std::string> text = ReadWholeFile(path, kMostBytes);
-  absl::StatusOr<v1::Mix> seen = text.ok() ? ReadSeenSizes(*text, model) : text.status();
-  WHET_RETURN_IF_ERROR(Annotate(seen.status(), Cat("--internal-sizes ", path)));
-  return seen;
 }
 
 absl::Status RunTune(const TuneFlags& flags) {
@@ -63,13 +55,13 @@ absl::Status RunTune(const TuneFlags& flags) {
 
   // Until the model is loaded there is nothing to keep, so Ctrl-C still ends the process at once.
   WHET_ASSIGN_OR_RETURN(PreparedModel prepared, PrepareModel(flags.plan, PrintingObserver()));
-  if (!flags.sizes_file.empty()) {
-    WHET_ASSIGN_OR_RETURN(options.seen, ReadSizesFile(flags.sizes_file, prepared.model));
+  if (flags.reads_sizes) {
+    WHET_ASSIGN_OR_RETURN(options.seen, ReadSeenSizes(std::cin, prepared.model));
   }
   if (flags.only_misses) {
-    WHET_ASSIGN_OR_RETURN(const std::optional<int64_t> job,
+    WHET_ASSIGN_OR_RETURN(const std::optional<v1::Job> job,
                           QueueSeenSizes(std::move(prepared), options.seen, store));
-    PrintJson(job ? Json{{"job", *job}} : Json::object());
+    PrintJson(job ? JobJson(*job) : Json::object());
     return absl::OkStatus();
   }
   const Interrupt interrupt;
@@ -113,7 +105,7 @@ void AddTuneCommand(Command whet) {
   command.Flag("--detach", flags->options.detach,
                "Leave the job with the daemon, and print its number");
   command.Option("-o,--output", "OUT.so", flags->output, "Compile the model afterwards");
-  command.Option("--internal-sizes", "FILE", flags->sizes_file, "");
+  command.Flag("--internal-sizes", flags->reads_sizes, "");
   command.Flag("--internal-misses", flags->only_misses, "");
   command.JsonFlag(flags->json);
   command.OnRun([flags] { return RunTune(*flags); });

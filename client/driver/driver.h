@@ -81,7 +81,7 @@ absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, 
 
 // The same for the sizes that a process has run, as ReadSeenSizes gives them: leaves a job unless
 // sizes near them are tuned already. Fails if the daemon cannot be reached.
-absl::StatusOr<std::optional<int64_t>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
+absl::StatusOr<std::optional<v1::Job>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
                                                       const Store& store);
 
 struct LookupOptions {

@@ -90,6 +90,17 @@ absl::StatusOr<v1::StatusResponse> JobClient::GetStatus() const {
   return status;
 }
 
+absl::StatusOr<v1::Job> JobClient::Peek(int64_t id) const {
+  const auto context = CallWithin(kCallTimeout);
+  const auto stream = stub_->WatchJob(context.get(), JobIdOf(id));
+  v1::Job job;
+  const bool heard = stream->Read(&job);
+  if (heard) context->TryCancel();
+  const absl::Status status = FromGrpc(stream->Finish(), address_);
+  if (!heard) WHET_RETURN_IF_ERROR(status);
+  return job;
+}
+
 absl::StatusOr<v1::Job> JobClient::Watch(int64_t id, const std::stop_token& stop) const {
   absl::Time last_contact = reached_ ? absl::Now() : absl::InfinitePast();
   while (true) {

@@ -28,6 +28,8 @@ class JobClient {
   absl::StatusOr<v1::JobList> Cancel(const v1::JobFilter& filter) const;
   absl::StatusOr<v1::Job> Withdraw(int64_t id) const;
   absl::StatusOr<v1::StatusResponse> GetStatus() const;
+  // The job as it is now.
+  absl::StatusOr<v1::Job> Peek(int64_t id) const;
 
   // Reports progress to the observer until the job ends, and returns it as it ended.
   absl::StatusOr<v1::Job> Watch(int64_t id, const std::stop_token& stop = {}) const;

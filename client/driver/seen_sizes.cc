@@ -23,16 +23,18 @@ constexpr size_t kMostEntries = 100'000;
 // The sizes of the model's own dimensions.
 absl::StatusOr<Sizes> SizesOfShapes(const json& shapes, const std::vector<Operand>& inputs,
                                     const Dimensions& own) {
+  if (!shapes.is_array() || shapes.size() != inputs.size()) {
+    return BadInput("expected the shapes of ", inputs.size(), " inputs");
+  }
   Sizes sizes;
-  for (const Operand& input : inputs) {
-    const auto& [name, type, declared] = input.tensor;
-    if (std::ranges::all_of(declared, &Extent::is_constant)) continue;
-    const auto shape = shapes.find(name);
-    if (shape == shapes.end() || !shape->is_array() || shape->size() != declared.size()) {
-      return BadInput("the input ", name, " needs a shape of rank ", declared.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& declared = inputs[i].tensor.shape;
+    const json& shape = shapes[i];
+    if (!shape.is_array() || shape.size() != declared.size()) {
+      return BadInput("the input ", inputs[i].tensor.name, " has rank ", declared.size());
     }
     for (size_t axis = 0; axis < declared.size(); ++axis) {
-      const json& size = (*shape)[axis];
+      const json& size = shape[axis];
       if (!size.is_number_unsigned()) return BadInput(size.dump(), " is not a size");
       const Atom* atom = declared[axis].AsAtom();
       if (atom == nullptr || atom->kind != Atom::Kind::kSymbol) continue;
@@ -75,7 +77,7 @@ std::string ModelKey(const Model& model, const ModelFlags& flags) {
   return HexDigest(text);
 }
 
-absl::StatusOr<v1::Mix> ReadSeenSizes(const std::string& text, const Model& model) {
+absl::StatusOr<v1::Mix> ReadSeenSizes(std::istream& text, const Model& model) {
   const json list = json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!list.is_array() || list.size() > kMostEntries) {
     return BadInput("expected a JSON list of up to ", kMostEntries, " entries");
@@ -93,15 +95,15 @@ absl::StatusOr<v1::Mix> ReadSeenSizes(const std::string& text, const Model& mode
           entry.contains(name) && entry[name].is_number() ? entry[name].get<double>() : 0;
       return value < 1e15 ? value : 0;
     };
-    if (!entry.contains("shapes") || number("runs") <= 0 || number("seconds") <= 0) {
-      return BadInput("each entry needs shapes, runs and seconds");
+    if (!entry.contains("shapes") || number("run_seconds") <= 0 || number("seconds") <= 0) {
+      return BadInput("each entry needs shapes, seconds and run_seconds");
     }
     WHET_ASSIGN_OR_RETURN(Sizes sizes, SizesOfShapes(entry["shapes"], inputs, own));
     // Nothing can be timed on an empty tensor, such as a decoder's first past.
     for (auto& [name, size] : sizes) {
-      if (size == 0) size = own.at(name).step;
+      if (size == 0) size = std::min(own.at(name).step, own.at(name).range.highest);
     }
-    uses[sizes].runs += number("runs");
+    uses[sizes].runs += number("seconds") / number("run_seconds");
     uses[sizes].seconds += number("seconds");
   }
 

@@ -1,6 +1,7 @@
 // The sizes that a host program has run a model at, in the terms that jobs and records have.
 #pragma once
 
+#include <istream>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -16,10 +17,10 @@ std::string ModelKey(const Model& model, const ModelFlags& flags);
 
 // Reads a list such as
 //
-//   [{"shapes": {"ids": [8, 37]}, "runs": 120, "seconds": 1.5}]
+//   [{"shapes": [[8, 37], [8, 37]], "seconds": 1.5, "run_seconds": 0.0125}]
 //
-// The result has a point for each distinct size, with its seconds as its share. Fails if a shape is
-// missing, or is one that the model does not allow.
-absl::StatusOr<v1::Mix> ReadSeenSizes(const std::string& json, const Model& model);
+// with a shape for each input. The result has a point for each distinct size, with its seconds as
+// its share. Fails if a shape is missing, or is one that the model does not allow.
+absl::StatusOr<v1::Mix> ReadSeenSizes(std::istream& text, const Model& model);
 
 }  // namespace whet

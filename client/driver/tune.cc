@@ -197,7 +197,7 @@ absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, 
   return job->id();
 }
 
-absl::StatusOr<std::optional<int64_t>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
+absl::StatusOr<std::optional<v1::Job>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
                                                       const Store& store) {
   WHET_ASSIGN_OR_RETURN(const Store daemon, LiveStore(store));
   if (daemon.server.empty()) return BadInput("no daemon serves ", store.db);
@@ -216,8 +216,8 @@ absl::StatusOr<std::optional<int64_t>> QueueSeenSizes(PreparedModel prepared, co
   v1::JobSpec spec = BackgroundJobFor(
       prepared, CountWorkloads(prepared.alternatives) * std::max(own.points_size(), 1));
   *spec.mutable_seen() = own;
-  WHET_ASSIGN_OR_RETURN(const v1::Job job, JobClient(daemon).Submit(spec));
-  return job.id();
+  WHET_ASSIGN_OR_RETURN(v1::Job job, JobClient(daemon).Submit(spec));
+  return std::optional(std::move(job));
 }
 
 }  // namespace whet

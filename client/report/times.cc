@@ -135,7 +135,9 @@ std::vector<SizeTimes> TimesBySize(const PlannedModel& planned,
   }
   const Dimensions own = OwnDimensions(planned.model);
   std::map<Sizes, WeightedSizes> rows;
-  for (const auto& [model_sizes, weight] : SizesOfStep(whole, planned.model.dimensions)) {
+  const SizeMix& mix = planned.alternatives.mix;
+  for (const auto& [model_sizes, weight] :
+       mix.empty() ? SizesOfStep(whole, planned.model.dimensions) : mix.runs) {
     rows[SizesAmong(model_sizes, own)][model_sizes] = weight;
   }
   std::vector<SizeTimes> by_size;

@@ -23,6 +23,7 @@ struct JobFlags {
 
 struct WatchFlags : JobFlags {
   std::string id;
+  bool once = false;  // Print the job as it is now, for a session that waits for it.
 };
 
 struct CancelFlags : JobFlags {
@@ -52,6 +53,11 @@ absl::StatusOr<v1::Job> EndedJobIn(const std::string& database, int64_t id) {
 absl::Status WatchJob(const WatchFlags& flags) {
   WHET_ASSIGN_OR_RETURN(const int64_t id, ParseJobId(flags.id));
   WHET_ASSIGN_OR_RETURN(const Store store, ChooseLiveStore(flags.store));
+  if (flags.once && !store.server.empty()) {
+    WHET_ASSIGN_OR_RETURN(const v1::Job now, JobClient(store).Peek(id));
+    PrintJson(JobJson(now));
+    return absl::OkStatus();
+  }
   WHET_ASSIGN_OR_RETURN(const v1::Job job, store.server.empty()
                                                ? EndedJobIn(store.db, id)
                                                : JobClient(store, PrintingObserver()).Watch(id));
@@ -120,6 +126,7 @@ void AddWatch(Command command) {
   command.Argument("ID", flags->id, "The job's number");
   AddStoreFlags(command, flags->store);
   command.JsonFlag(flags->json);
+  command.Flag("--internal-once", flags->once, "");
   command.OnRun([flags] { return WatchJob(*flags); });
 }
 
