@@ -77,7 +77,7 @@ std::vector<double> EstimateSpreads(const Program& program, const Demands& deman
       const bool two = in.size() > 1 && node->op != Op::kLookup;
       const Moments a = two ? nodes.at(in[in.size() - 2].get()) : b;
       if (Quantises(node)) {
-        spreads.push_back(std::hypot(a.mean - MiddleOf(node->type), std::sqrt(a.variance)));
+        spreads.push_back(std::sqrt(std::pow(a.mean - MiddleOf(node->type), 2) + a.variance));
       }
       nodes[node.get()] =
           node->op == Op::kRead ? tensors[node->tensor.name] : MomentsOf(node, a, b);

@@ -91,7 +91,8 @@ void LocalModel::Update(Posterior& posterior) const {
 
 void LocalModel::Add(Posterior posterior, double error) {
   Update(posterior);
-  const double diagonal = std::hypot(posterior.deviation(), kTimingDeviation);
+  const double diagonal =
+      std::sqrt(std::pow(posterior.deviation(), 2) + std::pow(kTimingDeviation, 2));
   const double whitened_error = (error - posterior.error_) / diagonal;
   observations_.push_back({std::move(posterior), diagonal, whitened_error});
 }
