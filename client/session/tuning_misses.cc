@@ -104,13 +104,12 @@ class MissTuner {
     if (engine_.Refresh(observer_)) Report("switched to the daemon's latest records");
   }
 
-  // Returns whether there is no job to wait for. The sizes are not settled by a job that is still to
-  // end, since it may be one for another process's sizes.
+  // Returns whether there is no job to wait for. The sizes are not settled by a job that is still
+  // to end, since it may be one for another process's sizes.
   bool Submit(std::vector<SeenSize> sizes) {
     // Unlike a submission, this fails without a copy and an import of the model.
     Ask({"status"}).Check();
-    const Json job = Json::parse(
-        RunTune(engine_, sizes, "--internal-misses", observer_));
+    const Json job = Json::parse(RunTune(engine_, sizes, "--internal-misses", observer_));
     if (job.empty()) {
       Report("the daemon has records for these sizes");
     } else if (!Follow(job)) {
@@ -160,8 +159,8 @@ class MissTuner {
   std::thread thread_;
 };
 
-// It is never destroyed, since sessions may outlive static objects. The child of a fork abandons its
-// parent's, whose threads and locks it cannot use.
+// It is never destroyed, since sessions may outlive static objects. The child of a fork abandons
+// its parent's, whose threads and locks it cannot use.
 struct MissTuners {
   std::mutex mutex;
   std::map<const Engine*, std::shared_ptr<MissTuner>> by_engine;

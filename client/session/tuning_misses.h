@@ -15,8 +15,8 @@ namespace whet::session {
 // Counts from 1, and is higher in the child of a fork, where none of these threads exists.
 int ProcessGeneration();
 
-// Both arguments must last until StopTuningMisses has returned. The thread also stops at the exit of
-// the process.
+// Both arguments must last until StopTuningMisses has returned. The thread also stops at the exit
+// of the process.
 void StartTuningMisses(Engine& engine, SeenSizes& seen);
 // These do nothing for an engine that has no thread in this process.
 void StopTuningMisses(const Engine& engine);
