@@ -99,11 +99,50 @@ def test_slices_by_values_of_either_sign():
         }""",
         **{"zero": [0], "one": [1], "two": [2], "back": [-1], "end": [END]},
     )
-    bounds = (-END - 1, -8, -7, -3, -1, 0, 1, 4, 7, 2**40)
+    bounds = (-END - 1, -8, -7, -3, -1, 0, 1, 4, 7, 2**31 - 1, 2**40, END)
     for n, a, b, s in itertools.product((1, 7), bounds, bounds, (1, 3, -1, -2, 2**40)):
         pair.agree(x=counting(2, n), a=[a], b=[b], s=[s])
     pair.agree(x=counting(2, 0), a=[-1], b=[5], s=[1])
     pair.fails("step", x=counting(2, 7), a=[0], b=[5], s=[0])
+
+
+def test_a_slice_that_runs_backwards_to_the_largest_integer_reaches_the_start():
+    pair = Pair(
+        """(float[n] x, float[5] y) => (float[] a, float[] b) {
+            a = Slice(x, back, end, zero, back)
+            b = Slice(y, back, end, zero, back)
+        }""",
+        **{"zero": [0], "back": [-1], "end": [END]},
+    )
+    assert pair.shapes() == [["n"], [5]]
+    pair.agree(x=counting(3), y=counting(5))
+
+
+def test_ranges_over_more_than_an_integer_holds():
+    spans = [(-END - 1, END, 2**62), (END, -END - 1, -(2**62)), (5, -END, 3), (0, 2**61, 2**59)]
+    spans += [(-(2**60) - 9, 2**60 + 9, 2**59), (-END - 1, END, END)]
+    pair = Pair("(int64 a, int64 b, int64 s) => (int64[] y) { y = Range(a, b, s) }")
+    for a, b, s in spans:
+        assert pair.run(a=a, b=b, s=s)[0].tolist() == list(range(a, b, s))
+    numbers = {f"{k}{i}": v for i, span in enumerate(spans) for k, v in zip("abs", span, strict=True)}
+    outputs = ", ".join(f"int64[] y{i}" for i in range(len(spans)))
+    nodes = " ".join(f"y{i} = Range(a{i}, b{i}, s{i})" for i in range(len(spans)))
+    results = Pair(f"() => ({outputs}) {{ {nodes} }}", **numbers).run()
+    assert [y.tolist() for y in results] == [list(range(*span)) for span in spans]
+
+
+@pytest.mark.parametrize("opset", [17, 21])
+def test_a_pool_that_is_less_than_a_stride_too_long_has_one_window(opset):
+    window = "kernel_shape = [5], strides = [2]"
+    pair = Pair(
+        f"""(float[1, 1, 4] x) => (float[] a, float[] b, float[] c) {{
+            a = MaxPool<{window}>(x)
+            b = AveragePool<{window}>(x)
+            c = AveragePool<{window}, count_include_pad = 1>(x)
+        }}""",
+        opset=opset,
+    )
+    pair.agree(x=counting(1, 1, 4))
 
 
 def test_a_long_chain_of_computed_slices():

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/onnx/computed/elements.h"
+#include "compiler/onnx/computed/value_bounds.h"
 #include "compiler/onnx/fold.h"
 #include "compiler/onnx/operators/operators.h"
 #include "compiler/onnx/operators/view/view.h"
@@ -69,16 +70,40 @@ std::optional<Expr> DerivedScalar(const Node& node, int position) {
 
 std::optional<Extent> WholeValue(const std::optional<Expr>& value) {
   const std::optional<Extent> extent = value ? AsExtent(*value) : std::nullopt;
-  return extent && !extent->overflowed() ? extent : std::nullopt;
+  // Sums and multiples of larger numbers would saturate.
+  const bool is_small = extent && std::abs(extent->constant_term()) < Index::kLimit / 4;
+  return is_small && !extent->overflowed() ? extent : std::nullopt;
 }
 
 bool IsFixed(const std::optional<Expr>& value) { return value && (*value)->op == Op::kLiteral; }
 
+bool GapMayOverflow(const Builder& builder, const Expr& start, const Expr& limit) {
+  const Range from = ValueBounds(builder, start);
+  const Range to = ValueBounds(builder, limit);
+  const auto is_bounded = [](const Range& r) { return !r.open() && r.lowest > -Range::kOpen; };
+  return from != Range{0, 0} && (from.lowest < 0 || to.lowest < 0) &&
+         !(is_bounded(from) && is_bounded(to));
+}
+
+// The distance between any two i64 fits in a u64.
+Expr StepsOverAnyGap(const Expr& start, const Expr& limit, const Expr& step) {
+  const Expr rises = Binary(Op::kLt, Like(step, 0), step);
+  const Expr low = Select(rises, start, limit);
+  const Expr high = Select(rises, limit, start);
+  const Expr gap = Cast(Type::kU64, high - low);
+  const Expr more = (gap - Like(gap, 1)) / Cast(Type::kU64, Unary(Op::kAbs, step));
+  const Expr steps = Cast(Type::kI64, Binary(Op::kMin, more, Like(gap, 0x1p62))) + Like(step, 1);
+  return Select(Binary(Op::kLt, low, high), steps, Like(step, 0));
+}
+
 // The number of steps that start short of the limit.
-Expr StepsToLimit(const Expr& start, const Expr& limit, const Expr& step) {
+Expr StepsToLimit(const Builder& builder, const Expr& start, const Expr& limit, const Expr& step) {
   if (IsFloat(step->type)) {
     const Expr steps = Cast(Type::kF64, limit - start) / Cast(Type::kF64, step);
     return Cast(Type::kI64, Unary(Op::kCeil, steps));
+  }
+  if (step->type == Type::kI64 && GapMayOverflow(builder, start, limit)) {
+    return StepsOverAnyGap(start, limit, step);
   }
   const Expr wide = Cast(Type::kI64, step);
   const Expr gap = Cast(Type::kI64, limit) - Cast(Type::kI64, start);
@@ -105,7 +130,8 @@ absl::StatusOr<Extent> ComputedRangeLength(Node& node, const Progression& known)
     node.builder().AddCondition(
         {flag - 1, {{"the step", flag}}, Cat("must not be 0 for ", Escaped(node.name()))});
   }
-  const Expr steps = StepsToLimit(Load(node.input(0), {}), Load(node.input(1), {}), step);
+  const Expr steps =
+      StepsToLimit(node.builder(), Load(node.input(0), {}), Load(node.input(1), {}), step);
   return ComputedScalar(node, "length", Binary(Op::kMax, steps, Like(steps, 0)));
 }
 

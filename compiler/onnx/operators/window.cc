@@ -71,7 +71,13 @@ absl::StatusOr<Window> ReadWindow(Node& node, const Shape& input,
       window.output.push_back(output);
       continue;
     }
-    const Extent slack = input[i] + window.before[i] + window.after[i] - window.Span(i);
+    Extent slack = input[i] + window.before[i] + window.after[i] - window.Span(i);
+    // ONNX's shape inference divides towards 0, so a pool that is less than a stride too long has
+    // one window. Before opset 19, ONNX Runtime counts what lies outside as padding.
+    if (!kernel && !ceil_mode && slack.is_constant() && FloorDiv(slack - 1, stride) == -1) {
+      if (node.opset() < 19) window.after[i] = window.after[i] - slack;
+      slack = 0;
+    }
     // Rounding up adds no window that would start in the padding at the end.
     const Extent last = ceil_mode ? Least(CeilDiv(slack, stride),
                                           FloorDiv(input[i] + window.before[i] - 1, stride), ranges)

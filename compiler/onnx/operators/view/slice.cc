@@ -158,6 +158,38 @@ absl::StatusOr<std::optional<Shape>> SliceList(Node& node, const std::string& na
   return list;
 }
 
+// Converters write the largest i32 or i64 for "to the end", whichever way the slice runs. ONNX
+// Runtime reads it so, where the standard would give an empty slice.
+absl::Status TurnEndlessEnds(Node& node) {
+  if (node.opset() < 10 || !node.has_input(2) || !node.has_input(4)) return absl::OkStatus();
+  const Tensor ends = node.input(2);
+  const Tensor& steps = node.input(4);
+  if (ends.shape != steps.shape) return absl::OkStatus();
+  const auto is_endless = [](int64_t end) { return end == INT32_MAX || end == INT64_MAX; };
+  const auto known_ends = DerivedElements(node.builder(), ends);
+  const auto known_steps = DerivedElements(node.builder(), steps);
+  bool may_turn = false;
+  const int64_t count = ElementCount(ends.shape).AsConstant().value_or(0);
+  for (int64_t i = 0; i < count && i < Rank(node.input(0)); ++i) {
+    const bool may_be_endless = !known_ends || ((*known_ends)[i]->op == Op::kLiteral &&
+                                                is_endless((*known_ends)[i]->integer));
+    const bool rises =
+        known_steps && (*known_steps)[i]->op == Op::kLiteral && (*known_steps)[i]->integer > 0;
+    may_turn |= may_be_endless && !rises;
+  }
+  if (!may_turn) return absl::OkStatus();
+  node.ReplaceInput(2, node.Stage("ends", Type::kI64, ends.shape, [&](const Indices& at) {
+    const Expr end = Cast(Type::kI64, Read(ends, at));
+    const auto is = [&](int64_t value) {
+      return Binary(Op::kEq, end, IntegerLiteral(Type::kI64, value));
+    };
+    const Expr falls = Binary(Op::kLt, Cast(Type::kI64, Read(steps, at)), Like(end, 0));
+    return Select(Binary(Op::kAnd, falls, Binary(Op::kOr, is(INT32_MAX), is(INT64_MAX))),
+                  IntegerLiteral(Type::kI64, INT64_MIN), end);
+  }));
+  return node.failure();
+}
+
 absl::StatusOr<Shape> EqualParts(Node& node, const Extent& extent) {
   const int count = node.output_count();
   if (node.opset() < 18) {
@@ -184,6 +216,7 @@ absl::StatusOr<Shape> PartsOfSplit(Node& node, const Extent& extent) {
 
 absl::Status ImportSlice(Node& node) {
   const Tensor& x = node.input(0);
+  WHET_RETURN_IF_ERROR(TurnEndlessEnds(node));
   WHET_ASSIGN_OR_RETURN(const auto starts, SliceList(node, "starts", 1));
   WHET_ASSIGN_OR_RETURN(const auto ends, SliceList(node, "ends", 2));
   WHET_ASSIGN_OR_RETURN(const auto given_axes, node.List("axes", 3, 10));
