@@ -79,8 +79,8 @@ absl::StatusOr<std::vector<double>> Node::Reals(int position) const {
   std::vector<double> reals;
   for (const Expr& element : elements) {
     if (element->op != Op::kLiteral) {
-      return BadInput(Quoted(node_.inputs[position]), " must not depend on a range of sizes; ",
-                      "give the dimension one size with --dim NAME=N");
+      return Refusal(Quoted(node_.inputs[position]), " must not depend on a range of sizes; ",
+                     "give the dimension one size with --dim NAME=N");
     }
     reals.push_back(Cast(Type::kF64, element)->real);
   }

@@ -22,10 +22,6 @@ constexpr size_t kMostNamesListed = 8;
 using Producers = absl::flat_hash_map<std::string, const FileNode*>;
 using NodesByOperator = std::map<std::string, std::vector<const FileNode*>>;
 
-bool IsSupported(const FileNode& node) {
-  return FindOperator(node) != nullptr || FindControlOperator(node) != nullptr;
-}
-
 absl::StatusOr<Producers> FindProducers(const FileGraph& graph) {
   Producers producers;
   const auto define = [&](const std::string& name, const FileNode* node) {
@@ -169,12 +165,6 @@ std::string WordForShell(const std::string& text) {
   return word + "'";
 }
 
-bool MayGiveNonTensor(const FileNode& node) {
-  return node.op.starts_with("Optional") || node.op == "SplitToSequence" ||
-         (node.op.starts_with("Sequence") && node.op != "SequenceAt" &&
-          node.op != "SequenceLength");
-}
-
 // Finds the last tensors that can be computed. Constants are of no use as outputs, and sequences
 // cannot be outputs.
 class CutFinder {
@@ -263,6 +253,16 @@ void VisitNodes(const FileNode& node, const std::function<void(const FileNode&)>
     if (graph == nullptr) continue;
     for (const FileNode& inner : (*graph)->nodes) VisitNodes(inner, visit);
   }
+}
+
+bool IsSupported(const FileNode& node) {
+  return FindOperator(node) != nullptr || FindControlOperator(node) != nullptr;
+}
+
+bool MayGiveNonTensor(const FileNode& node) {
+  return node.op.starts_with("Optional") || node.op == "SplitToSequence" ||
+         (node.op.starts_with("Sequence") && node.op != "SequenceAt" &&
+          node.op != "SequenceLength");
 }
 
 NodesByOperator UnsupportedOperators(const File& file) {

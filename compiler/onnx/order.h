@@ -30,6 +30,12 @@ std::vector<std::string> NamesRead(const FileNode& node);
 // Calls `visit` on `node`, and then on each node of its subgraphs, at any depth.
 void VisitNodes(const FileNode& node, const std::function<void(const FileNode&)>& visit);
 
+// Whether Whet has the node's operator. Its subgraphs are not looked at.
+bool IsSupported(const FileNode& node);
+
+// Whether the node's operator makes a sequence or an optional, or may take one out of an optional.
+bool MayGiveNonTensor(const FileNode& node);
+
 // The nodes that Whet cannot import, those in subgraphs too, by the names of their operators.
 std::map<std::string, std::vector<const FileNode*>> UnsupportedOperators(const File& file);
 

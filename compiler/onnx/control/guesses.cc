@@ -21,6 +21,14 @@ int Guesses::Guess(const FileNode& branch) {
   return flipped_.contains(&branch) ? 1 : 0;
 }
 
+Guesses Guesses::WithOtherChoice(const FileNode& branch) const {
+  Guesses other;
+  other.flipped_ = flipped_;
+  other.Flip({&branch});
+  other.fixed_ = &branch;
+  return other;
+}
+
 absl::Status Guesses::Retrying(const std::function<absl::Status()>& attempt) {
   const size_t first = count();
   const auto run = [&] {
@@ -66,7 +74,9 @@ void Guesses::Leave(bool succeeded) {
 std::vector<Guesses::Branches> Guesses::Changes(size_t first) const {
   Branches latest;
   for (size_t i = made_.size(); i > first && latest.size() < kMostGuessesReconsidered; --i) {
-    if (std::ranges::count(latest, made_[i - 1]) == 0) latest.insert(latest.begin(), made_[i - 1]);
+    const FileNode* branch = made_[i - 1];
+    if (branch == fixed_ || std::ranges::count(latest, branch) > 0) continue;
+    latest.insert(latest.begin(), branch);
   }
   std::vector<Branches> changes;
   if (latest.size() > 1) changes.push_back(latest);

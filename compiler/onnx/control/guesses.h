@@ -22,6 +22,10 @@ class Guesses {
   size_t count() const { return made_.size(); }
   void Forget(size_t count) { made_.resize(count); }
 
+  const std::vector<const FileNode*>& made() const { return made_; }
+  // A copy that chooses the other way for this node, and keeps to that.
+  Guesses WithOtherChoice(const FileNode& branch) const;
+
   // Calls `attempt`, and again with some of its guesses changed for as long as it gives BadInput
   // but gets further than before. A call that fails must leave nothing behind.
   absl::Status Retrying(const std::function<absl::Status()>& attempt);
@@ -39,6 +43,7 @@ class Guesses {
 
   Branches made_;
   std::set<const FileNode*> flipped_;
+  const FileNode* fixed_ = nullptr;
   std::vector<size_t> path_;    // To the node that is being imported, outermost first.
   std::vector<size_t> failed_;  // To the node that failed, if the last one did.
 };

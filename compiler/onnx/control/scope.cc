@@ -134,7 +134,10 @@ SqueezedAxes Scope::SqueezedAxesOf(const std::string& name) const {
 }
 
 void Scope::RequireSqueezedAxes(const std::string& name) {
-  for (const SqueezedAxis& axis : SqueezedAxesOf(name)) builder_.AddCondition(axis.present);
+  for (const SqueezedAxis& axis : SqueezedAxesOf(name)) {
+    builder_.AddCondition(axis.present);
+    findings_.assumed_ranks.insert(axis.squeeze);
+  }
 }
 
 absl::Status Scope::AddNodes(const std::vector<const FileNode*>& nodes) {
@@ -175,6 +178,10 @@ absl::StatusOr<Values> Scope::Outputs(const FileNode& description) {
     const ControlOperator* op = FindControlOperator(description);
     outputs = op == nullptr ? ImportOrdinary(description, inputs, builder_)
                             : ImportControl(*op, description, inputs, builder_, *this);
+  }
+  if (outputs.ok() && findings_.on_imported) {
+    Node node(description, description.opset, TensorsAmong(inputs), builder_);
+    findings_.on_imported(node);
   }
   if (outer_ != nullptr) builder_.SetNode(enclosing);
   if (!outputs.ok() || outputs->size() >= description.outputs.size()) return outputs;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -39,6 +41,12 @@ struct Findings {
   std::map<std::pair<const FileNode*, std::string>, Verdict> verdicts;
   std::map<const FileNode*, LoopPlan> loops;
   int64_t nodes_left = 0;  // How many more nodes of subgraphs may be imported.
+
+  // The Squeezes and Loops whose results were given one of several ranks, so that a run which needs
+  // another fails. For an If, see Guesses.
+  std::set<const FileNode*> assumed_ranks;
+  // If set, it is shown each node that has been imported, in subgraphs too.
+  std::function<void(Node&)> on_imported;
 };
 
 // The values of one graph's names.
@@ -53,6 +61,7 @@ class Scope {
   void Define(const std::string& name, Value value) { values_[name] = std::move(value); }
   // Looks in the graphs around this one too. The run checks that no squeezed axis is missing.
   absl::StatusOr<Value> Find(const std::string& name);
+  absl::StatusOr<Value> FindUnchecked(const std::string& name);
   // For one of the model's outputs, which may keep its squeezed axes.
   absl::StatusOr<Tensor> FindOutput(const std::string& name);
   SqueezedAxes SqueezedAxesOf(const std::string& name) const;
@@ -66,7 +75,6 @@ class Scope {
   absl::StatusOr<Values> Import(const FileGraph& subgraph, const Values& inputs);
 
  private:
-  absl::StatusOr<Value> FindUnchecked(const std::string& name);
   void RequireSqueezedAxes(const std::string& name);
   absl::StatusOr<Values> Outputs(const FileNode& description);
   absl::StatusOr<Values> SqueezeAll(const FileNode& description, const Values& inputs);

@@ -71,8 +71,10 @@ SqueezedAxes AxesInDoubt(const Node& squeeze, const Tensor& result) {
     const std::string rule =
         Cat("must not be 1 for ", Escaped(squeeze.name()),
             ", a Squeeze without axes, whose result would then have another rank");
-    axes.push_back(
-        {Rank(result) - 1 - axis, extent, {slack, {{Shown(squeeze, extent), extent}}, rule}});
+    axes.push_back({Rank(result) - 1 - axis,
+                    extent,
+                    {slack, {{Shown(squeeze, extent), extent}}, rule},
+                    &squeeze.description()});
   }
   return axes;
 }

@@ -18,6 +18,7 @@ struct SqueezedAxis {
   int from_back = 0;  // 0 for the last axis.
   Extent extent;
   Condition present;
+  const FileNode* squeeze = nullptr;
 
   bool operator==(const SqueezedAxis& other) const {
     return from_back == other.from_back && extent == other.extent;
