@@ -10,7 +10,7 @@ import json
 import os
 import signal
 import threading
-import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from typing import Any
 from whet._errors import Error, InvalidArgument
 
 _OLDEST_RUNTIME = (1, 24)
+# Before it, a plug-in can be chosen only by a lasting change to the SessionOptions.
+_FIRST_TO_FIND_BY_NAME = (1, 25)
 # A model of one Identity node.
 _EMPTY_MODEL = bytes.fromhex(
     "08083a310a120a017812017922084964656e746974793a001201675a0b0a0178"
@@ -54,6 +56,7 @@ class Observer:
 
     on_note: Callable[[str], None] = lambda text: None
     on_progress: Callable[[str, float], None] = lambda text, share: None
+    on_tick: Callable[[], None] = lambda: None  # Called ten times a second during a wait.
 
 
 _SILENT = Observer()
@@ -81,9 +84,10 @@ class PluginSession:
         observer: Observer = _SILENT,
         **keywords: Any,
     ) -> None:
+        version = _runtime_version()
         devices = _devices()
-        self._handle = uuid.uuid4().hex
-        chosen = {
+        self._handle = os.urandom(16).hex()
+        given = {
             "handle": self._handle,
             "threads": str(threads or ""),
             "dims": ";".join(dims),
@@ -91,54 +95,76 @@ class PluginSession:
             "server": server or "",
             "tune_misses": "1" if tune_misses else "",
         }
-        options = _copy_of(sess_options)
-        options.intra_op_num_threads = threads or options.intra_op_num_threads
-        options.add_provider_for_devices(devices, {k: v for k, v in chosen.items() if v})
-        with _listening(observer):
-            self.session = session_class(model, options, **{"enable_fallback": 0, **keywords})
+        chosen = {name: value for name, value in given.items() if value}
+        options = sess_options or _new_options(threads)
+        if version >= _FIRST_TO_FIND_BY_NAME:
+            keywords["providers"] = [(get_ep_name(), chosen), "CPUExecutionProvider"]
+        else:
+            options = _copy_of(options)
+            options.add_provider_for_devices(devices, chosen)
+        keywords["enable_fallback"] = 0
+        with _listening(observer), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", f"Specified provider '{get_ep_name()}' is not in")
+            self.session = session_class(model, options, **keywords)
 
     def stayed_behind(self) -> str:
         """What ONNX Runtime runs itself and why, in a sentence. Empty if Whet runs it all."""
-        return str(self._ask(_library().WhetProviderDescribe)["stayed_behind"])
+        return str(self._description()["stayed_behind"])
 
     def describe(self) -> list[dict[str, Any]]:
         """What each of Whet's pieces was built from, as Session::Describe gives it."""
-        return list(self._ask(_library().WhetProviderDescribe)["pieces"])
+        return list(self._description()["pieces"])
 
     def tune(self, seconds: float, observer: Observer = _SILENT) -> list[dict[str, Any]]:
         """Tunes the pieces that have run, each for its share of the time that they took.
 
         Gives what `whet tune --json` prints for each. Other threads go on meanwhile. Ctrl-C ends
-        the search, keeps what it found, and then raises KeyboardInterrupt.
+        the search early, and keeps what it found.
         """
-        tune = _library().WhetProviderTune
-        return list(self._ask(tune, ctypes.c_double(seconds), observer=observer))
+        code = None
+        try:
+            with _listening(observer) as answers:
+                code = _library().WhetProviderTune(self._handle.encode(), ctypes.c_double(seconds))
+        except KeyboardInterrupt:
+            if code != _OK:
+                raise
+        return list(_decode(code, answers[0]))
 
-    def _ask(
-        self, function: Callable[..., int], *arguments: Any, observer: Observer = _SILENT
-    ) -> Any:
-        with _listening(observer) as answers:
-            code = function(self._handle.encode(), *arguments)
-        if code != _OK:
-            raise (InvalidArgument if code == _BAD_INPUT else Error)(answers[0])
-        return json.loads(answers[0])
+    def _description(self) -> Any:
+        with _listening(_SILENT) as answers:
+            code = _library().WhetProviderDescribe(self._handle.encode())
+        return _decode(code, answers[0])
+
+
+def _decode(code: int | None, answer: str) -> Any:
+    if code != _OK:
+        raise (InvalidArgument if code == _BAD_INPUT else Error)(answer)
+    return json.loads(answer)
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(get_library_path())
+    library = ctypes.CDLL(get_library_path())
+    library.WhetProviderListen.argtypes = [ctypes.c_void_p]
+    library.WhetProviderListen.restype = ctypes.c_void_p
+    return library
+
+
+def _runtime_version() -> tuple[int, ...]:
+    import onnxruntime
+
+    version = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
+    if version < _OLDEST_RUNTIME:
+        raise Error(
+            "Whet's plug-in needs ONNX Runtime 1.24 or later, but "
+            f"{onnxruntime.__version__} is installed: run `pip install --upgrade onnxruntime`"
+        )
+    return version
 
 
 def _devices() -> list[Any]:
     """Registers the plug-in, unless the program has done so."""
     import onnxruntime
-
-    version = onnxruntime.__version__
-    if tuple(map(int, version.split(".")[:2])) < _OLDEST_RUNTIME:
-        raise Error(
-            f"Whet's plug-in needs ONNX Runtime 1.24 or later, but {version} is installed: "
-            "run `pip install --upgrade onnxruntime`"
-        )
 
     def registered() -> list[Any]:
         return [d for d in onnxruntime.get_ep_devices() if d.ep_name == get_ep_name()][:1]
@@ -150,12 +176,18 @@ def _devices() -> list[Any]:
         return registered()
 
 
+def _new_options(threads: int | None) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    return options
+
+
 def _copy_of(options: Any) -> Any:
-    """SessionOptions cannot be copied or read out, but a session hands back a copy of its own."""
+    """SessionOptions cannot be copied, but a session gives a copy of its own, less custom ops."""
     from onnxruntime.capi import _pybind_state as native
 
-    if options is None:
-        return native.SessionOptions()
     return native.InferenceSession(options, _EMPTY_MODEL, False, False).session_options
 
 
@@ -181,6 +213,8 @@ def _listening(observer: Observer) -> Iterator[list[str]]:
             catching(observer.on_note, text)
         elif event == _PROGRESS:
             catching(observer.on_progress, text, share)
+        elif event == _POLL:
+            catching(observer.on_tick)
         elif event == _ANSWER:
             answers.append(text)
         return bool(raised)
@@ -191,8 +225,8 @@ def _listening(observer: Observer) -> Iterator[list[str]]:
             signal.signal(signal.SIGINT, functools.partial(catching, handler))
             stack.callback(signal.signal, signal.SIGINT, handler)
         listener = _Listener(listen)
-        _library().WhetProviderListen(listener)
-        stack.callback(_library().WhetProviderListen, None)
+        set_listener = _library().WhetProviderListen
+        stack.callback(set_listener, set_listener(listener))
         try:
             yield answers
         finally:

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "client/provider/claim.h"
+
+namespace whet::provider {
+
+// What stayed with the runtime, and why. The runtime may ask about a model several times, with its
+// functions inlined further each time, and the last answer is the one that holds.
+class Report {
+ public:
+  // Takes the answer about the model's main graph.
+  void Update(const std::vector<LeftNode>& left);
+
+  // One sentence, or "" if nothing stayed behind.
+  const std::string& sentence() const { return sentence_; }
+
+ private:
+  std::map<std::vector<std::string>, std::string> reasons_;  // By the node's outputs.
+  std::string sentence_;
+};
+
+}  // namespace whet::provider
