@@ -1,0 +1,3 @@
+if(TARGET whet_provider)
+  whet_pytest(provider client/provider)
+endif()
