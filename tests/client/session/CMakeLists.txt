@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+whet_test(session SOURCES ${sources} USES whet_session whet_status)
+if(TARGET whet_python)
+  whet_pytest(session client/session)
+endif()
