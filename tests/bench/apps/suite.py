@@ -122,7 +122,8 @@ def measure(session: Session, name: str, application: Application) -> list[objec
     with start(WATCHED) as watched:
         watched.ask()
     share = json.loads((folder / "whet/share.json").read_text())
-    if share < LEAST_SHARE:
+    fell_back = share < LEAST_SHARE or "Warning: whet: " in watched.log.read_text()
+    if fell_back:
         session.wrong.append(f"{name} fell back")
 
     with start(PLAIN) as plain, start(WHET) as ours:
@@ -142,7 +143,7 @@ def measure(session: Session, name: str, application: Application) -> list[objec
     starts = (statistics.median(plain_starts), first_start, statistics.median(later_starts))
     return [
         *(*result.cells(), against(result.ratios[0], application.target)),
-        *(f"{share:.0%}" + (" FELL BACK" if share < LEAST_SHARE else ""), error),
+        *(f"{share:.0%}" + (" FELL BACK" if fell_back else ""), error),
         *(f"{seconds:.2f}" for seconds in starts),
     ]
 
