@@ -22,7 +22,7 @@ from whet._tensors import Array
 from whet.compare.accuracy import FLOAT_TOLERANCE, judge
 from whet.compare.inputs import gather_inputs, make_up
 from whet.compare.latency import Race, race
-from whet.compare.onnx_bytes import Graph, Model, field, float_tensor, float_value, node
+from whet.compare.onnx_bytes import Graph, Model, Opset, field, float_tensor, float_value, node
 from whet.compare.report import duration, table
 from whet.compare.sides import PeerSide
 from whet.compare.sizes import shape_at
@@ -68,7 +68,7 @@ def resnet18() -> bytes:
     logits = add("Gemm", features, weights(1000, depth), weights(1000), transB=1)
     parts.append(field(Graph.INPUT, float_value("image", _IMAGE)))
     parts.append(field(Graph.OUTPUT, float_value(logits, (1, 1000))))
-    opset_17 = field(Model.OPSET, field(2, 17))
+    opset_17 = field(Model.OPSET, field(Opset.VERSION, 17))
     return field(Model.IR_VERSION, 8) + opset_17 + field(Model.GRAPH, b"".join(parts))
 
 

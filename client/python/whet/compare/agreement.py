@@ -7,7 +7,7 @@ itself, on nudged values, and Whet may be as far from it as that, with a margin.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from whet._tensors import Array
 from whet.compare import accuracy
 from whet.compare.accuracy import Accuracy, judge, judge_by_spread
 from whet.compare.inputs import Inputs
-from whet.compare.nudge import Rewriter
+from whet.compare.rewrite import Rewriter
 from whet.compare.sides import PeerSide, run_checked
 
 # Relative to the value. It is some ten times what the order of a long sum changes in f32, and a
@@ -95,7 +95,7 @@ def judge_model(
     elif all(output.agrees for output in plain):
         return Agreement(limit, plain)
     else:
-        session, rival = peer.load_exact(original), peer.load_exact(original, optimised=False)
+        session, rival = peer.load_exact(literal), peer.load_exact(literal, optimised=False)
     noisy = _is_random(session, names, inputs)
 
     count = _MOST_VALUES // max(sum(values[0].size for values in want), 1)
@@ -110,11 +110,15 @@ def judge_model(
 
     margin = accuracy.WIDE_MARGIN if noisy else accuracy.RMS_MARGIN
     outputs = []
-    for name, values, expected, *own in zip(names, got, want, *draws, strict=True):
+    for first, values, expected, *own in zip(plain, got, want, *draws, strict=True):
+        name = first.name
         if rewriter.quantised or not all(judge(name, each, expected, limit).agrees for each in own):
             outputs.append(judge_by_spread(name, values, expected, own, limit, margin))
+        elif (output := judge(name, values, expected, limit)).agrees and not first.agrees:
+            note = f"once ONNX Runtime adds in f64; by default they differ by {first.error:.2g}"
+            outputs.append(replace(output, note=note))
         else:
-            outputs.append(judge(name, values, expected, limit))
+            outputs.append(output)
     if all(output.rms_limit is None for output in outputs):
         return Agreement(limit, outputs)
     reason = "noise" if noisy else "quantised" if rewriter.quantised else "rounding"

@@ -23,6 +23,11 @@ class Model(IntEnum):
     FUNCTION = 25
 
 
+class Opset(IntEnum):
+    DOMAIN = 1
+    VERSION = 2
+
+
 class Graph(IntEnum):
     NODE = 1
     NAME = 2
@@ -81,6 +86,15 @@ def fields(message: memoryview) -> Iterator[Field]:
         yield Field(tag >> 3, message[content:end], message[start:end])
 
 
+def standard_opset(model: bytes) -> int:
+    for number, content, _ in fields(memoryview(model)):
+        if number == Model.OPSET:
+            parts = {each.number: each.content for each in fields(content)}
+            if parts.get(Opset.DOMAIN, b"") in (b"", b"ai.onnx"):
+                return _read_varint(parts[Opset.VERSION], 0)[0]
+    return 0
+
+
 def _varint(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
 
@@ -106,7 +120,10 @@ def _attribute(name: str, value: int | float | list[int]) -> bytes:
 
 
 def node(
-    operator: str, inputs: Sequence[str | bytes], output: str, **attributes: int | float | list[int]
+    operator: str,
+    inputs: Sequence[str | bytes],
+    output: str | bytes,
+    **attributes: int | float | list[int],
 ) -> bytes:
     parts = [field(Node.INPUT, name) for name in inputs]
     parts += [field(Node.OUTPUT, output), field(Node.OPERATOR, operator)]

@@ -1,14 +1,27 @@
-"""Makes a quantised model show how far rounding can move its outputs.
+"""Rewrites a model so that ONNX Runtime gives a closer reference, or shows its own spread.
 
 A quantiser turns an error in the last bit into a whole step wherever a value lies near the middle
 of two. The next layer spreads that step over many values, and more of those fall the other way. So
 two correct runtimes differ by far more than their floats do, and by how much depends on the model.
 To measure it, we multiply what each quantiser rounds by a random number very near 1.
+
+ONNX Runtime adds up a long axis in one f32. Where terms repeat, so do their rounding errors, and a
+variance that is made from such sums can be off by a percent. So we have it add in f64.
 """
 
 import itertools
 
-from whet.compare.onnx_bytes import Attribute, Function, Graph, Model, Node, field, fields, node
+from whet.compare.onnx_bytes import (
+    Attribute,
+    Function,
+    Graph,
+    Model,
+    Node,
+    field,
+    fields,
+    node,
+    standard_opset,
+)
 
 # The operators that round to integers, and the input to nudge: the scale of the first operand, or
 # the operand itself where the operator finds its own scale.
@@ -21,17 +34,22 @@ _QUANTISERS = {
     **dict.fromkeys((b"QLinearReduceMean", b"QLinearSoftmax"), 1),
     b"QLinearWhere": 2,
 }
+_SUMS = (b"ReduceSum", b"ReduceMean")
+_DOUBLE_TENSOR = 11
+_FIRST_OPSET_WITH_CAST_LIKE = 15
 
 
 class Rewriter:
-    """Gives a model whose quantisers are nudged by up to `share`, anew in each run."""
+    """Widens a model's sums, and nudges its quantisers by up to `share`, anew in each run."""
 
     def __init__(self, share: float) -> None:
         self._share = share
         self._serial = itertools.count(1)
+        self._widens = False
         self.quantised = False  # Whether it has met a quantiser.
 
     def model(self, model: bytes) -> bytes:
+        self._widens = standard_opset(model) >= _FIRST_OPSET_WITH_CAST_LIKE
         places = {Model.GRAPH.value: Graph.NODE, Model.FUNCTION.value: Function.NODE}
         return b"".join(
             field(number, self._graph(content, places[number])) if number in places else encoded
@@ -56,13 +74,16 @@ class Rewriter:
         )
 
     def _nodes(self, original: memoryview) -> list[bytes]:
-        """The node, after any that nudge its input."""
+        """The nodes that take its place."""
         inputs: list[bytes] = []
+        outputs: list[bytes] = []
         rest: list[bytes | memoryview] = []
         operator = b""
         for number, content, encoded in fields(original):
             if number == Node.INPUT:
                 inputs.append(bytes(content))
+            elif number == Node.OUTPUT:
+                outputs.append(bytes(content))
             elif number != Node.ATTRIBUTE:
                 operator = bytes(content) if number == Node.OPERATOR else operator
                 rest.append(encoded)
@@ -70,17 +91,20 @@ class Rewriter:
                 self.quantised = True  # It lets MatMulNBits round to bytes. Whet does not.
             else:
                 rest.append(field(number, self._attribute(content)))
-        added = []
+        before, after = [], []
+        serial = next(self._serial)
+        first, second = (f"whet.compare.{name}{serial}".encode() for name in "ab")
         if (position := _QUANTISERS.get(operator)) is not None:
             self.quantised = True
             if self._share:
-                added, inputs[position] = self._nudge(inputs[position])
-        return [*added, b"".join([*(field(Node.INPUT, name) for name in inputs), *rest])]
-
-    def _nudge(self, value: bytes) -> tuple[list[bytes], bytes]:
-        """The nodes that nudge the value, and the name of their result."""
-        serial = next(self._serial)
-        factor, result = f"whet.compare.factor{serial}", f"whet.compare.nudged{serial}"
-        low, high = 1 - self._share, 1 + self._share
-        draw = node("RandomUniformLike", [value], factor, low=low, high=high, seed=float(serial))
-        return [draw, node("Mul", [value, factor], result)], result.encode()
+                value, inputs[position] = inputs[position], second
+                spread = {"low": 1 - self._share, "high": 1 + self._share, "seed": float(serial)}
+                before.append(node("RandomUniformLike", [value], first, **spread))
+                before.append(node("Mul", [value, first], second))
+        elif operator in _SUMS and self._widens:
+            before.append(node("Cast", [inputs[0]], first, to=_DOUBLE_TENSOR))
+            after.append(node("CastLike", [second, inputs[0]], outputs[0]))
+            inputs[0], outputs[0] = first, second
+        rest += [field(Node.INPUT, name) for name in inputs]
+        rest += [field(Node.OUTPUT, name) for name in outputs]
+        return [*before, b"".join(rest), *after]

@@ -117,6 +117,20 @@ def test_a_tolerance_that_is_given_is_the_only_rule(model, build, tmp_path):
     assert agreement.outputs[0].agrees and not agreement.spread
 
 
+@pytest.mark.parametrize(("factor", "agrees"), [(1, True), (1.01, False)])
+def test_onnxruntimes_own_long_sums_are_not_held_against_whet(factor, agrees, build, tmp_path):
+    def repeated(path, term):
+        graph = Graph(1, 8)
+        terms = graph.node("Expand", graph.node("Sign", "x"), graph.constant(np.array([2**18, 8])))
+        terms = graph.node("Mul", terms, graph.constant(np.float32(term)))
+        graph.node("ReduceSum", terms, graph.constant(np.array([0])))
+        return graph.save(path)
+
+    library = build(repeated(tmp_path / "ours.onnx", 0.1 * factor), tmp_path / "ours.so")
+    (output,) = judged(repeated(tmp_path / "theirs.onnx", 0.1), library).outputs
+    assert output.agrees is agrees and ("f64" in output.note) is agrees, output
+
+
 @pytest.mark.parametrize(("shift", "agrees"), [(0, True), (1, False)])
 def test_noise_is_allowed_for(shift, agrees, build, tmp_path):
     def noisy(path, mean):
