@@ -15,7 +15,7 @@ from tests.graphs import dense_layer
 from whet.compare.sides import PeerSide, SessionSide, footprints
 
 LOADED = ("silero_vad", "magika", "ocr_recogniser", "yolo11n", "piper", "minilm", "minilm_int8")
-TINY = {"tiny": 1, "tiny_free": "rows"}
+TINY: dict[str, int | str] = {"tiny": 1, "tiny_free": "rows"}
 CALLS = 1000
 
 

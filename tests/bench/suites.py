@@ -18,6 +18,7 @@ from tests.bench.memory import memory
 from tests.bench.metaschedule import metaschedule
 from tests.bench.overheads import overheads
 from tests.bench.plans import plans
+from tests.bench.provider import provider
 from tests.bench.search import budget, guidance, repeats, transfer, trials
 from tests.bench.service import endurance, service
 from tests.bench.shapes import lengths, square
@@ -28,7 +29,7 @@ AVX2_SUITES = {suite.__name__: suite for suite in (models, others, dense, convol
 SUITES = AVX2_SUITES | {
     suite.__name__: suite
     for suite in (
-        *(apps, overheads),
+        *(apps, overheads, provider),
         *(free, memory, plans, lengths, square, guard),
         *(metaschedule, budget, repeats, transfer, guidance, trials),
         *(agreement, fleet, building, service, endurance, lookups),

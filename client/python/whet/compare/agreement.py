@@ -64,7 +64,7 @@ def _nudged(inputs: Inputs, share: float, random: np.random.Generator) -> Inputs
 
 def _is_random(session: Any, names: list[str], inputs: Inputs) -> bool:
     pairs = zip(*(_by_output(session, names, [inputs]) for _ in range(2)), strict=True)
-    return not all(judge("", *pair, accuracy.FLOAT_TOLERANCE).agrees for pair in pairs)
+    return not all(judge("", one, other, accuracy.FLOAT_TOLERANCE).agrees for one, other in pairs)
 
 
 def judge_model(

@@ -35,6 +35,7 @@ _QUANTISERS = {
     b"QLinearWhere": 2,
 }
 _SUMS = (b"ReduceSum", b"ReduceMean")
+_ACCURACY_LEVEL = field(Attribute.NAME, "accuracy_level")
 _DOUBLE_TENSOR = 11
 _FIRST_OPSET_WITH_CAST_LIKE = 15
 
@@ -87,7 +88,7 @@ class Rewriter:
             elif number != Node.ATTRIBUTE:
                 operator = bytes(content) if number == Node.OPERATOR else operator
                 rest.append(encoded)
-            elif (Attribute.NAME, b"accuracy_level") in (each[:2] for each in fields(content)):
+            elif _ACCURACY_LEVEL in (bytes(each.encoded) for each in fields(content)):
                 self.quantised = True  # It lets MatMulNBits round to bytes. Whet does not.
             else:
                 rest.append(field(number, self._attribute(content)))
