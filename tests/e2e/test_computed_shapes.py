@@ -347,7 +347,7 @@ def test_a_quarter_that_must_be_even():
 
 
 def test_squeeze_without_axes_never_has_the_wrong_rank():
-    pair = Pair("(float[n, 1, 3] x) => (float[] y) { s = Squeeze(x) y = Softmax<axis = 0>(s) }")
+    pair = Pair("(float[n, 1, 3] x) => (float[] y) { s = Squeeze(x) y = CumSum(s, zero) }", zero=0)
     for n in (0, 2, 9):
         pair.agree(x=counting(n, 1, 3))
     pair.fails("n is 1, but must not be 1", x=counting(1, 1, 3))

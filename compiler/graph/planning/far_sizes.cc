@@ -47,12 +47,12 @@ std::vector<Sizes> FarSizes(const Dimensions& dimensions) {
 }
 
 // An eighth longer, and an eighth shorter.
-std::vector<Sizes> NeighbouringSizes(const Dimensions& dimensions) {
-  Sizes longer = CommonestSizes(dimensions);
-  Sizes shorter = longer;
+std::vector<Sizes> NeighbouringSizes(const Dimensions& dimensions, const Sizes& sizes) {
+  Sizes longer = sizes;
+  Sizes shorter = sizes;
   for (const auto& [name, dimension] : dimensions) {
     if (!IsFree(dimension)) continue;
-    const int64_t usual = longer.at(name);
+    const int64_t usual = sizes.at(name);
     longer[name] = AllowedSize(dimension, usual + usual / kFar);
     shorter[name] = AllowedSize(dimension, usual - usual / kFar);
   }
@@ -108,7 +108,7 @@ class FarPlanner {
     std::map<Use, double> seconds;
     double total = 0;
     for (const auto& [use, turns] : UsesAt(usual)) total += turns * (seconds[use] = SecondsOf(use));
-    for (const Sizes& sizes : NeighbouringSizes(dimensions_)) {
+    for (const Sizes& sizes : NeighbouringSizes(dimensions_, usual)) {
       for (const Step& step : partition_.steps) {
         const auto found = seconds.find(UseOf(step, usual));
         if (found == seconds.end() || variants_left_ <= 0) continue;
@@ -227,11 +227,12 @@ void AddFarVariants(const Partition& partition, const Dimensions& dimensions, co
   Dimensions untuned = dimensions;
   for (auto& [name, dimension] : untuned) dimension.capped |= !mix.empty();
   FarPlanner planner(partition, untuned, target, drafts);
+  for (const auto& [sizes, share] : mix.runs) planner.PlanForNeighbours(sizes);
   if (!mix.empty()) planner.PlanFor(usual);
   for (const Sizes& sizes : FarSizes(untuned)) {
     if (sizes != usual) planner.PlanFor(sizes);
   }
-  planner.PlanForNeighbours(usual);
+  if (mix.empty()) planner.PlanForNeighbours(usual);
 }
 
 }  // namespace whet

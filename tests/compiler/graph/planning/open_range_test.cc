@@ -135,6 +135,21 @@ TEST(OpenRanges, GetAVariantOnlyWhereItPays) {
   EXPECT_THAT(plan_for(400, FastAt::kAllSizes).variants, SizeIs(1));
 }
 
+TEST(OpenRanges, GetAVariantBesideATileThatJustFits) {
+  const Dimensions dimensions = {{"M", OpenAround(500)}};
+  const Partition partition = PartitionText(R"(
+    input X: f32[M / 128, 256]
+    const W: f32[512, 256]
+    output Y[m, n]: f32[M / 128, 512] = sum(k < 256, X[m, k] * W[n, k]))",
+                                            dimensions);
+  const WorkloadPlan plan = MakePlan(partition, dimensions, WideTarget(), {}).workloads[0];
+  const auto tile_rows = [&](int64_t rows) {
+    return plan.variants[plan.VariantFor({{"N0", rows}})].schedule.stages[0].registers[0];
+  };
+  EXPECT_EQ(tile_rows(3), 3);
+  EXPECT_EQ(tile_rows(4), 4);
+}
+
 Lowered LowerDefault(const char* text, const Sizes& sizes) {
   const Program program = ValueOf(ParseProgram(text));
   return ValueOf(Lower(program, Space(program, sizes, WideTarget()).Default(), WideTarget()));
