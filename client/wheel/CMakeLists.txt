@@ -1,6 +1,6 @@
 # What scikit-build-core runs. The wheel's binaries always come from an ordinary build of Whet: the
 # one in WHET_BUILD, as for ./dev package, or else one that this makes, as for pip install.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25...4.5)
 project(WhetWheel NONE)
 
 set(WHET_BUILD "" CACHE PATH "A build folder in which the target python_package is built")
@@ -12,7 +12,8 @@ if(NOT WHET_BUILD)
   set(WHET_BUILD ${PROJECT_BINARY_DIR}/whet)
   ExternalProject_Add(whet SOURCE_DIR ${root} BINARY_DIR ${WHET_BUILD}
     CMAKE_ARGS
-      -DWHET_TESTS=OFF -DCMAKE_BUILD_TYPE=Release -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}
+      -Wno-dev -DWHET_TESTS=OFF -DCMAKE_BUILD_TYPE=Release
+      -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}
       -DCMAKE_C_COMPILER=${WHET_CLANG} -DCMAKE_CXX_COMPILER=${WHET_CLANGXX}
       -DWHET_ONNXRUNTIME_INCLUDE=${WHET_ONNXRUNTIME_INCLUDE}
       -DPython3_EXECUTABLE=${Python3_EXECUTABLE}

@@ -43,11 +43,12 @@ def bundle(build: Path, package: Path, licences: Path) -> None:
         subprocess.run(["strip", "-o", package / name, built / name], check=True)
         symbol_versions.use_older(package / name)
     libraries = libraries_to_bundle(built / PROGRAM)
-    for name, path in libraries.items():
-        symbol_versions.use_older(Path(shutil.copyfile(path, package / "libs" / name)))
-    # Unlike a RUNPATH, an RPATH holds for the libraries' own needs, and beats LD_LIBRARY_PATH.
+    copies = [shutil.copyfile(path, package / "libs" / name) for name, path in libraries.items()]
+    for copy in copies:
+        symbol_versions.use_older(copy)
+    # Unlike a RUNPATH, an RPATH beats LD_LIBRARY_PATH.
     search_path = ["--force-rpath", "--set-rpath", "$ORIGIN/../libs"]
-    subprocess.run(["patchelf", *search_path, package / PROGRAM], check=True)
+    subprocess.run(["patchelf", *search_path, package / PROGRAM, *copies], check=True)
     notices.write(licences, libraries.values())
 
 

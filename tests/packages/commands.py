@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.cli import ROOT
 
 BUILD = Path(os.environ.get("WHET_BUILD") or ROOT / "build")
+PLUG_IN = BUILD / "python/whet/libwhet_provider.so"
 
 
 def run(*command: object, succeeds: bool = True) -> str:

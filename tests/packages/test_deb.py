@@ -2,19 +2,13 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.packages.commands import BUILD, run
+from tests.packages.commands import BUILD, PLUG_IN, run
+from tests.packages.origins import packages_of, projects_compiled_in, projects_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("dpkg"), reason="This is not Debian.")
-
-
-def packages_of(libraries):
-    """Debian lists some files under /lib, and others under /usr/lib, which is the same folder."""
-    patterns = ["*" + str(Path(path).resolve()).removeprefix("/usr") for path in libraries]
-    return {line.split(":")[0] for line in run("dpkg", "--search", *patterns).splitlines()}
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +21,20 @@ def deb(tmp_path_factory):
     return file
 
 
-def test_it_has_a_copyright_file_and_the_notices_that_this_names(deb):
+def test_it_has_the_notices_of_all_that_is_compiled_in(deb):
     documents = deb.parent / "root/usr/share/doc/whet"
-    named = re.findall(r"\S+-dev$", (documents / "copyright").read_text(), re.MULTILINE)
-    assert len(named) == 3
-    assert all("Copyright" in (documents / "notices" / name).read_text() for name in named)
+    assert '"notices"' in (documents / "copyright").read_text()
+    notices = {file.name: file.read_text() for file in (documents / "notices").iterdir()}
+    assert "Microsoft" in notices.pop("onnxruntime")
+    assert all("copyright" in text.lower() for text in notices.values())
+    assert projects_compiled_in() <= projects_of(notices)
+
+
+@pytest.mark.skipif(not PLUG_IN.exists(), reason="The build has no plug-in.")
+def test_the_plug_in_has_the_program_beside_it(deb):
+    folder = deb.parent / "root/usr/lib/whet"
+    assert "CreateEpFactories" in run("nm", "--dynamic", folder / PLUG_IN.name)
+    assert (folder / "bin/whet").samefile(deb.parent / "root/usr/bin/whet")
 
 
 def test_depends_names_the_package_of_every_library_that_the_program_loads(deb):
@@ -45,4 +48,4 @@ def test_depends_names_the_package_of_every_library_that_the_program_loads(deb):
     # A library's package may ask that a virtual package, which it provides, be named in its place.
     provides = {name: run("dpkg-query", "-Wf", "${Provides}", name) for name in packages - depends}
     missing = [name for name, others in provides.items() if not depends & {*others.split(", ")}]
-    assert "libllvm19" in packages and missing == []
+    assert "libsqlite3-0" in packages and "libllvm19" not in depends and missing == []
