@@ -26,19 +26,19 @@ def query(*arguments: str) -> str:
     return subprocess.check_output(["dpkg-query", *arguments], text=True)
 
 
-def package_of(library: Path) -> str:
+def packages_of(libraries: Collection[Path]) -> set[str]:
     # Debian lists some files under /lib, and others under /usr/lib, which is the same folder.
+    patterns = ["*" + str(library.resolve()).removeprefix("/usr") for library in libraries]
     try:
-        found = query("--search", "*" + str(library.resolve()).removeprefix("/usr"))
+        return {line.partition(": ")[0] for line in query("--search", *patterns).splitlines()}
     except subprocess.CalledProcessError:
-        sys.exit(f"{library} would be bundled, but no package has it, so its notices are unknown")
-    return found.partition(": ")[0]
+        sys.exit("A library that no package has would be bundled, and its notices are unknown")
 
 
 def collect(libraries: Collection[Path]) -> dict[str, str]:
     """The text of each file, for the bundled libraries and all that Whet is compiled against."""
     built_with = (LISTS / "build-packages.txt").read_text().split()
-    packages = {*map(package_of, libraries), *(name for name in built_with if "-dev" in name)}
+    packages = {*packages_of(libraries), *(name for name in built_with if "-dev" in name)}
     texts = {"onnxruntime": (LISTS / "onnxruntime-licence.txt").read_text("utf-8")}
     versions = {"onnxruntime": "(its headers, which are not from the distribution)"}
     fields = r"${Package} ${source:Package} ${source:Version}\n"

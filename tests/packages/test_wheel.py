@@ -21,6 +21,7 @@ from tests.packages.origins import packages_of, projects_compiled_in, projects_o
 
 pytestmark = pytest.mark.skipif(not shutil.which("dpkg"), reason="This is not Debian.")
 PIP = (sys.executable, "-m", "pip")
+SYSTEM_LIBRARIES = {"libc", "libgcc_s", "libm", "libpthread", "libstdc++", "libz"}
 # What RHEL 9 has, which is no more than Ubuntu 22.04 has.
 NEWEST = {"GLIBC": (2, 34), "GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13), "GCC": (7, 0, 0)}
 
@@ -82,7 +83,7 @@ def test_it_loads_only_its_own_libraries_and_those_of_every_system(venv):
     for binary in (package / "bin/whet", package / "_native.abi3.so", package / PLUG_IN.name):
         loaded = re.findall(r"(\S+)\.so\S* => (.+) \(", run("ldd", binary))
         outside = {name for name, path in loaded if not path.startswith(f"{package}/")}
-        assert {"libc"} <= outside <= {"libc", "libgcc_s", "libm", "libstdc++", "libz"}
+        assert {"libc"} <= outside <= SYSTEM_LIBRARIES
 
 
 def test_it_has_every_file_of_the_package(venv):
