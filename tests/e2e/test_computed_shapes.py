@@ -124,7 +124,9 @@ def test_ranges_over_more_than_an_integer_holds():
     pair = Pair("(int64 a, int64 b, int64 s) => (int64[] y) { y = Range(a, b, s) }")
     for a, b, s in spans:
         assert pair.run(a=a, b=b, s=s)[0].tolist() == list(range(a, b, s))
-    numbers = {f"{k}{i}": v for i, span in enumerate(spans) for k, v in zip("abs", span, strict=True)}
+    numbers = {
+        f"{k}{i}": v for i, span in enumerate(spans) for k, v in zip("abs", span, strict=True)
+    }
     outputs = ", ".join(f"int64[] y{i}" for i in range(len(spans)))
     nodes = " ".join(f"y{i} = Range(a{i}, b{i}, s{i})" for i in range(len(spans)))
     results = Pair(f"() => ({outputs}) {{ {nodes} }}", **numbers).run()

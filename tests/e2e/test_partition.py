@@ -305,14 +305,16 @@ def test_a_squeeze_of_a_free_axis_is_taken_only_if_a_size_of_1_would_run():
     assert Split(f"{head} c = Transpose(b) y = MatMul(w, c) }}").pieces == [["a"]]
 
 
-def test_a_loop_that_changes_a_rank_in_its_first_turn_may_take_none():
+@pytest.mark.parametrize("count", ["Identity(given)", "Size(x)"])
+def test_a_loop_that_changes_a_rank_in_its_first_turn_may_take_none(count):
     split = Split(
-        """(float[4] x, int64 n) => (float[] y) {
-            y = Loop(n, "", zero) <body = g (int64 i, bool c, float[] t) => (bool d, float[] u) {
+        f"""(float[length] x, int64 given) => (float[] y) {{
+            n = {count}
+            y = Loop(n, "", zero) <body = g (int64 i, bool c, float[] t) => (bool d, float[] u) {{
                 d = Identity(c)
                 u = Add(t, x)
-            }>
-        }""",
+            }}>
+        }}""",
         zero=np.float32(0),
     )
     assert "rank" in split.left["y"]["reason"]
@@ -359,6 +361,18 @@ def test_a_graph_with_many_refused_nodes_keeps_a_bounded_number_of_pieces():
     )
     assert len(split.pieces) == 64
     assert sum(node["refused"] for node in split.left.values()) == 300
+
+
+@pytest.mark.parametrize("foreign", ["Det(x)", "ReduceMax<keepdims = 0>(x, axes)"])
+def test_many_results_of_the_runtime_that_broadcast_are_spread_over_pieces(foreign):
+    links = " ".join(f"d{i} = {foreign} t{i + 1} = Add(t{i}, d{i})" for i in range(320))
+    declared = ", ".join(f"float[?] d{i}" for i in range(320))
+    split = Split(
+        f"(float[n, 4, 4] x, int64[2] axes, float[n] t0) => (float[n] t320) <{declared}> {{{links}}}"
+    )
+    assert [len(piece) for piece in split.pieces] == [16] * 20
+    del split.answer["pieces"][1:-1]
+    split.agree(x=noise(3, 4, 4), axes=np.array([1, 2]), t0=noise(3))
 
 
 def test_a_file_that_is_no_graph_is_an_error():

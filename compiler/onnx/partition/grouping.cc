@@ -19,6 +19,10 @@ using importer::FileNode;
 // One product pays for a cut, and so do this many other operators, which are fused.
 constexpr int64_t kLeastThatPays = 8;
 
+// The runtime's results bring sizes of their own into a piece, and the time to import a broadcast
+// of unrelated sizes grows steeply with their number.
+constexpr size_t kMostForeignShapes = 16;
+
 // What a node's results depend on.
 enum class Source : uint8_t { kConstants, kShapes, kData };
 
@@ -74,6 +78,19 @@ void SinkToReaders(const Dataflow& flow, std::vector<int>& levels) {
   }
 }
 
+// The values that `node` reads whose sizes only the runtime works out.
+std::vector<std::string> ForeignShapesRead(const Dataflow& flow, const std::vector<int>& levels,
+                                           int node) {
+  std::vector<std::string> values;
+  for (const std::string& value : flow.Reads(node)) {
+    const std::optional<int> producer = flow.Producer(value);
+    if (producer && levels[*producer] % 2 == 0 && !KeepsShape(flow.node(*producer))) {
+      values.push_back(value);
+    }
+  }
+  return values;
+}
+
 int64_t WeightOf(const FileNode& node) {
   // Parts of names, so that the quantised and the fused forms count too.
   static constexpr std::array kProducts = {"Attention", "Conv", "Einsum", "Gemm",
@@ -91,11 +108,26 @@ int64_t WeightOf(const FileNode& node) {
 std::vector<Phase> GroupIntoPhases(const Dataflow& flow, const std::vector<bool>& takeable) {
   std::vector<int> levels = EarliestLevels(flow, takeable);
   SinkToReaders(flow, levels);
-  std::vector<Phase> phases;
+  std::vector<Phase> by_level;
   for (const int node : flow.order()) {
     const size_t phase = levels[node] / 2;
-    phases.resize(std::max(phases.size(), phase + 1));
-    (levels[node] % 2 == 1 ? phases[phase].taken : phases[phase].left).push_back(node);
+    by_level.resize(std::max(by_level.size(), phase + 1));
+    (levels[node] % 2 == 1 ? by_level[phase].taken : by_level[phase].left).push_back(node);
+  }
+  std::vector<Phase> phases;
+  for (Phase& phase : by_level) {
+    phases.push_back({.left = std::move(phase.left)});
+    absl::flat_hash_set<std::string> foreign;
+    for (const int node : phase.taken) {
+      const std::vector<std::string> read = ForeignShapesRead(flow, levels, node);
+      const bool was_full = foreign.size() >= kMostForeignShapes;
+      if (was_full && !std::ranges::all_of(read, [&](auto& v) { return foreign.contains(v); })) {
+        phases.emplace_back();
+        foreign.clear();
+      }
+      foreign.insert(read.begin(), read.end());
+      phases.back().taken.push_back(node);
+    }
   }
   return phases;
 }

@@ -15,7 +15,8 @@ struct Phase {
   std::vector<int> taken;
 };
 
-// As few phases as there can be, for the nodes in `flow.order()`.
+// As few phases as there can be, for the nodes in `flow.order()`, except that one which would read
+// very many of the runtime's results is split.
 //
 // A node runs as early as it can, except for those that are of use only beside their readers: what
 // follows from constants and shapes, which is worked out when compiling, and DequantizeLinear,

@@ -113,7 +113,7 @@ class Partitioner {
     return trial.faults.empty();
   }
 
-  std::vector<std::vector<int>> ChoosePieces() const {
+  std::vector<std::vector<int>> ChoosePieces() {
     if (whole_ || take_all_) return groups_;
     std::vector<std::vector<int>> pieces;
     std::vector<std::pair<int64_t, size_t>> ranking;
@@ -122,7 +122,12 @@ class Partitioner {
       ranking.emplace_back(-worth_.Of(pieces.back()), ranking.size());
     }
     std::ranges::sort(ranking);
-    for (size_t i = kMostPieces; i < ranking.size(); ++i) pieces[ranking[i].second].clear();
+    for (size_t i = kMostPieces; i < ranking.size(); ++i) {
+      for (const int node : std::exchange(pieces[ranking[i].second], {})) {
+        verdicts_.Leave(node, Cause::kByTheCut,
+                        Cat("Whet takes only the ", kMostPieces, " largest pieces"));
+      }
+    }
     std::erase_if(pieces, [](const std::vector<int>& nodes) { return nodes.empty(); });
     return pieces;
   }

@@ -25,6 +25,8 @@ using importer::Scope;
 
 // Each costs an import of the piece. Any further If whose arms differ in rank stays behind.
 constexpr int kMostBranchesChecked = 32;
+// Further ones share a symbol by axis, since broadcasting many unrelated sizes is slow to import.
+constexpr size_t kMostStandInSizes = 32;
 // Pads have two entries for each axis.
 constexpr int64_t kLongestList = int64_t{2} * kMaxTensorRank;
 
@@ -100,11 +102,12 @@ class PieceImporter {
   // Sets `trial_`.
   absl::Status Import(Guesses& guesses, bool tolerant) {
     Dimensions symbols;
+    // That a loop takes a turn may become a rule on sizes, which hides it from later translations.
+    std::set<const FileNode*> assumed_ranks;
     const auto translate = [&](Builder& builder,
                                const std::vector<Tensor>& seen) -> absl::StatusOr<Model> {
       trial_ = {};
       stand_ins_.clear();
-      guesses.Forget(0);
       importer::Findings findings{.on_imported = [this](importer::Node& node) {
         if (auto reason = DepartureOf(node)) Blame(node.description(), {*std::move(reason)});
       }};
@@ -116,7 +119,9 @@ class PieceImporter {
         WHET_RETURN_IF_ERROR(scope.AddNodes(nodes_));
       }
       const std::vector<Tensor> outputs = TakeOutputs(scope, builder);
-      for (const FileNode* node : findings.assumed_ranks) {
+      std::erase_if(assumed_ranks, [](const FileNode* node) { return node->op != "Loop"; });
+      assumed_ranks.merge(findings.assumed_ranks);
+      for (const FileNode* node : assumed_ranks) {
         if (ranks_ == VaryingRanks::kAreFaults) Blame(*node, {kRanksVary, /*ranks_vary=*/true});
       }
       symbols = builder.dimensions();
@@ -155,11 +160,12 @@ class PieceImporter {
       } else if (inputs_.dimensions.contains(name)) {
         shape.push_back(Index::Symbol(name));
       } else {
-        const auto [entry, fresh] = stand_ins_.try_emplace(name);
-        if (fresh || name.empty()) {
-          entry->second =
-              builder.AddSymbol(Cat(value, "_dim", shape.size()), {.range = {0, Range::kOpen}});
+        std::string key = name.empty() ? Cat(value, "_dim", shape.size()) : name;
+        if (stand_ins_.size() >= kMostStandInSizes && !stand_ins_.contains(key)) {
+          key = Cat("axis_", declared->shape->size() - shape.size(), "_from_back");
         }
+        const auto [entry, fresh] = stand_ins_.try_emplace(key);
+        if (fresh) entry->second = builder.AddSymbol(key, {.range = {0, Range::kOpen}});
         shape.push_back(entry->second);
       }
     }
