@@ -143,6 +143,40 @@ TEST(Pool, WorksInTheChildOfAFork) {
   EXPECT_EQ(status, 0);
 }
 
+// The child inherits a pool that is taken, by a loop that will never end there.
+TEST(Pool, WorksInTheChildOfAForkThatCameDuringALoop) {
+  Pool pool = MakePool(3);
+  std::atomic<bool> started = false;
+  std::atomic<bool> forked = false;
+  const std::jthread caller([&] {
+    ParallelFor(pool, 3, [&](int64_t, int64_t, int) {
+      started = true;
+      while (!forked) std::this_thread::yield();
+    });
+  });
+  while (!started) std::this_thread::yield();
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool right = CoversEachItemOnce(pool, 100);
+    pool.reset();
+    _exit(right ? 0 : 1);
+  }
+  forked = true;
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(Pool, ServesRunsAfterShortAndLongPauses) {
+  Pool pool = MakePool(3);
+  const auto job = [](void* own) { EXPECT_TRUE(CoversEachItemOnce(*static_cast<Pool*>(own), 99)); };
+  std::mt19937 random(1);
+  for (int run = 0; run < 200; ++run) {
+    WhetPoolRun(pool.get(), job, &pool);
+    if (random() % 2 == 0) usleep(random() % 2000);
+  }
+}
+
 TEST(Pool, LeavesTheCallersAffinityAlone) {
   cpu_set_t before;
   cpu_set_t after;
