@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tests.cli import attempt, peer_session, relative_error, run_library, run_peer, whet
+from tests.cli import attempt, fleet, peer_session, relative_error, run_library, run_peer, whet
 from tests.graphs import dense_layer
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="It names x86 targets.")
@@ -104,7 +104,9 @@ def test_a_target_verifies_the_part_of_a_pack_that_it_reads():
     assert len(packed) > 2 * 32 * 96 * 4
 
     def statuses_with_damage_at(offset):
-        Path("m.pack").write_bytes(packed[:offset] + bytes([packed[offset] ^ 1]) + packed[offset + 1 :])
+        Path("m.pack").write_bytes(
+            packed[:offset] + bytes([packed[offset] ^ 1]) + packed[offset + 1 :]
+        )
         return [application.attempt_on(cpu).returncode for cpu in ("Haswell", "Nehalem")]
 
     assert statuses_with_damage_at(128) == [WRONG_WEIGHTS, WRONG_WEIGHTS]
@@ -136,6 +138,23 @@ def test_each_target_is_built_from_its_own_records(layer):
     tuned.append(whet("tune", *flags, "--target", "x86-64", "--trials", 2))
     built = whet("compile", *both)["targets"]
     assert [target["workloads"] for target in built] == [job["workloads"] for job in tuned]
+
+
+def test_a_snapshot_for_no_one_target_serves_a_list(layer):
+    for target in "x86-64", "x86-64-v3":
+        whet("tune", layer, "--db", "all.db", "--target", target, "--trials", 1)
+    whet("db", "export", "cut.db", "--db", "all.db", "--model", layer)
+    whet("lookup", layer, "--db", "cut.db", "--target", "x86-64,x86-64-v3", "--require-tuned")
+
+
+def test_misses_are_queued_for_each_target(layer, tmp_path):
+    with fleet(tmp_path / "records.db") as address:
+        # No worker has this many cores, so the jobs stay queued.
+        flags = ("--server", address, "--threads", 700, "--tune-misses", "-o", "m.so")
+        built = whet("compile", layer, "--target", "x86-64-v3,x86-64-v4", *flags)["targets"]
+        jobs = whet("status", "--server", address)["jobs"]
+    assert {job["target"] for job in jobs} == {target["target"] for target in built}
+    assert len({target["job"] for target in built}) == 2
 
 
 def test_the_order_and_repeats_of_a_list_do_not_matter(layer):

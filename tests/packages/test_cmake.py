@@ -131,16 +131,16 @@ def test_keywords_become_flags_in_a_subdirectory_build(project, tmp_path):
     spy.write_text('#!/bin/sh\nprintf "<%s>" "$@"\nexit 1\n')
     spy.chmod(0o755)
     project.write(
-        """whet_add_model(2-model MODEL CMakeLists.txt TARGET aarch64+dotprod SERVER tuner:1
-           THREADS 4 DIMS "max len=1..9@2,3" "n=(a+b)*2" SHAPES x=1xn y=2 OUTPUTS p q
+        """whet_add_model(2-model MODEL CMakeLists.txt TARGET aarch64+dotprod aarch64
+           SERVER tuner:1 THREADS 4 DIMS "max len=1..9@2,3" "n=(a+b)*2" SHAPES x=1xn y=2 OUTPUTS p q
            BACKENDS llvm dnnl WITHOUT winograd copy WEIGHTS runtime
            STATIC REQUIRE_TUNED TUNE_MISSES)""",
         whet=f'add_subdirectory("{ROOT}" whet)',
     )
     project.configure(f"-DWHET_PROGRAM={spy}")
     assert (
-        f"<compile><{project.source}/CMakeLists.txt><--target=aarch64+dotprod><--server=tuner:1>"
-        "<--threads=4><--weights=runtime><--backends=llvm,dnnl>"
+        f"<compile><{project.source}/CMakeLists.txt><--target=aarch64+dotprod,aarch64>"
+        "<--server=tuner:1><--threads=4><--weights=runtime><--backends=llvm,dnnl>"
         "<--without=winograd,copy><--outputs=p,q>"
         "<--dim=max len=1..9@2,3><--dim=n=(a+b)*2><--shape=x=1xn><--shape=y=2>"
         "<--require-tuned><--tune-misses><--name><model_2_model>"
