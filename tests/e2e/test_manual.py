@@ -1,14 +1,17 @@
-"""The manual's links lead somewhere, its flags exist, and its worked example is real."""
+"""The manual's links lead somewhere, its flags exist, and its examples run."""
 
 import functools
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.cli import attempt, whet
+from tests.e2e.onnx_text import save_model
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,3 +66,42 @@ def test_the_walkthrough_shows_what_a_dump_holds():
         # Registers and offsets may change.
         ignored = r"[\s\d-]+" if file.endswith((".ll", ".s")) else r"\s+"
         assert re.sub(ignored, "", excerpt) in re.sub(ignored, "", Path(file).read_text()), file
+
+
+READERS_NAMES = """
+import numpy as np
+ids, w, b = np.array([[0, 1, 2]]), np.ones((4, 4), "f"), np.ones(4, "f")
+batches, use = [[[2, 2, 2]]], lambda hidden: print(hidden.sum())
+"""
+APP = """
+import onnxruntime, whet
+assert isinstance(onnxruntime.InferenceSession("encoder.onnx"), whet.InferenceSession)
+"""
+
+
+def test_the_python_examples_run(monkeypatch, tmp_path):
+    monkeypatch.setenv("WHET_CACHE_DIR", str(tmp_path / "cache"))
+    weights = {"W": np.eye(4, dtype=np.float32), "B": np.ones(4, np.float32)}
+    layer = "product = MatMul(x, W) hidden = Add(product, B)"
+    save_model(
+        "(int64[batch, seq] input_ids) => (float[batch, seq, 4] hidden)"
+        f"{{ x = Gather(table, input_ids) {layer} }}",
+        {"table": np.ones((3, 4), np.float32), **weights},
+        name="encoder",
+    )
+    dense = save_model(f"(float[2, 4] x) => (float[2, 4] hidden) {{ {layer} }}", weights)
+    whet("compile", dense, "--weights=runtime", "-o", "dense.so")
+    whet("pack", "dense.so", dense, "-o", "finetuned.pack")
+    Path("app.py").write_text(APP)
+
+    page = (ROOT / "docs/python.md").read_text()
+    for line in re.findall(r"^whet (compile .*)", page, re.MULTILINE):
+        whet(*shlex.split(line))
+    examples = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    quick = re.sub(r'(seconds=|time=")60', r"\g<1>3", examples)
+    programs = [shlex.split(line) for line in re.findall(r"^python (.*)", page, re.MULTILINE)]
+    assert programs
+    for arguments in (*programs, ["-c", READERS_NAMES + quick]):
+        command = [sys.executable, "-W", "error:whet", *arguments]
+        printed = subprocess.check_output(command, text=True)
+    assert printed == "24.0\n"

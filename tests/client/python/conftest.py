@@ -11,6 +11,17 @@ def compiled(model: Path, library: Path, *flags: object) -> Path:
     return library
 
 
+@pytest.fixture(autouse=True)
+def private_environment(monkeypatch, tmp_path, tmp_path_factory):
+    """No test meets the developer's records or daemon. All share a cache, to compile less."""
+    for variable in ("WHET_DB", "WHET_SERVER", "WHET_CA", "WHET_TOKEN", "WHET_TOKEN_FILE"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("WHET_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("WHET_CORE_CLAIMS", str(tmp_path / "cores"))
+    monkeypatch.setenv("WHET_SYSFS", str(tmp_path / "sys"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
 @pytest.fixture(scope="session")
 def build():
     """build(MODEL, OUT.so, FLAG...), with no records. MODEL may be the text of a .whet file."""

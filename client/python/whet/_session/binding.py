@@ -33,6 +33,8 @@ class IOBinding:
         self._buffers: dict[str, Array | None] = {}
         self._bound_values: dict[str, Any] = {}
         self._results: dict[str, Array] = {}
+        # The buffers that a run may write to. None after a change of what is bound.
+        self._direct: dict[str, Array] | None = None
 
     @property
     def _iobinding(self) -> "IOBinding":
@@ -44,6 +46,7 @@ class IOBinding:
             names = listed(self._input_names)
             raise BindingError(f"the model has no input {name!r}; it has {names}")
         self._inputs[name] = view_of(arr_on_cpu) if is_ort_value(arr_on_cpu) else arr_on_cpu
+        self._direct = None
 
     def bind_input(
         self,
@@ -94,6 +97,7 @@ class IOBinding:
     def clear_binding_outputs(self) -> None:
         for each in (self._buffers, self._bound_values, self._results):
             each.clear()
+        self._direct = None
 
     def synchronize_inputs(self) -> None:
         """There is nothing to wait for on a CPU."""
@@ -108,6 +112,7 @@ class IOBinding:
         self._buffers[name] = buffer
         self._bound_values.pop(name, None)
         self._results.pop(name, None)
+        self._direct = None
 
     def _outputs(self) -> dict[str, Array]:
         outputs = {name: self._results.get(name, it) for name, it in self._buffers.items()}
@@ -120,27 +125,34 @@ class IOBinding:
             return runtime.module().OrtValue.ortvalue_from_numpy(array)  # The caller's memory.
         return self._bound_values.get(name) or to_ort_value(array)
 
-    def _run(self, run_options: Any) -> None:
-        if not self._buffers:
-            raise BindingError("no output is bound")
-        # A state may be bound as both input and output, but a run must not write what it reads.
+    def _unshared_buffers(self) -> dict[str, Array]:
+        """A state may be bound as both input and output, but a run must not write what it reads."""
         taken = [value for value in self._inputs.values() if isinstance(value, np.ndarray)]
         direct = {}
         for name, buffer in self._buffers.items():
             if buffer is not None and not any(np.may_share_memory(buffer, it) for it in taken):
                 direct[name] = buffer
                 taken.append(buffer)
+        return direct
+
+    def _run(self, run_options: Any) -> None:
+        if not self._buffers:
+            raise BindingError("no output is bound")
+        if self._direct is None:
+            self._direct = self._unshared_buffers()
         try:
-            results = self._engine.run(list(self._buffers), self._inputs, run_options, direct)
+            results = self._engine.run(list(self._buffers), self._inputs, run_options, self._direct)
         except Exception as error:
             raise BindingError(str(error)) from error
         for (name, buffer), result in zip(self._buffers.items(), results, strict=True):
             if buffer is None:
                 self._results[name] = result
+            elif result is buffer:
+                continue
             elif (buffer.shape, buffer.dtype) != (result.shape, result.dtype):
                 raise BindingError(
                     f"output {name!r} is {result.dtype}{list(result.shape)}, "
                     f"but its buffer is {buffer.dtype}{list(buffer.shape)}"
                 )
-            elif result is not buffer:
+            else:
                 buffer[...] = result

@@ -15,7 +15,7 @@ from whet._errors import Error, InvalidArgument, Refused, listed
 from whet._patch import patch_onnxruntime
 from whet._progress import Progress, warn
 from whet._session import options, runtime
-from whet._session.fallback import Fallback, first_line
+from whet._session.fallback import Fallback, reason_of
 from whet._session.hidden_options import AdapterProbe, HiddenOptions, RuntimeOnly
 from whet._session.request import Request
 from whet._session.values import Malformed, ModelMetadata, WrongArgument, arrange, node_args
@@ -154,12 +154,12 @@ class Engine:
                     source.as_loaded(),
                     self.fallback.sess_options,
                     **dataclasses.asdict(self.request.settings),
-                    observer=_provider.Observer(progress.note, progress.progress),
+                    observer=_observer_of(progress),
                 )
         except InvalidArgument:
             raise
         except Exception as error:
-            reasons = f"{first_line(refusal)}; and the plug-in cannot help: {first_line(error)}"
+            reasons = f"{reason_of(refusal)}; and the plug-in cannot help: {reason_of(error)}"
             raise Refused(reasons) from error
         self._adopt(self.plugin.session)
         if behind := self.plugin.stayed_behind():
@@ -277,8 +277,7 @@ class Engine:
             if self.native:
                 return dict(json.loads(self.native.tune(seconds, progress)))
             if self.plugin:
-                observer = _provider.Observer(progress.note, progress.progress)
-                return {"pieces": self.plugin.tune(seconds, observer)}
+                return {"pieces": self.plugin.tune(seconds, _observer_of(progress))}
         raise Error(f"there is nothing to tune, since ONNX Runtime runs all of {name}")
 
     def provider_options(self) -> dict[str, dict[str, str]]:
@@ -303,6 +302,10 @@ class Engine:
         settings = dataclasses.replace(self.request.settings, dims=self._dims)
         request = dataclasses.replace(self.request, sess_options=None, settings=settings)
         return _unpickle, (request, options.plain_values(self.request.sess_options))
+
+
+def _observer_of(progress: Progress) -> _provider.Observer:
+    return _provider.Observer(progress.note, progress.progress, progress.tick)
 
 
 def _unpickle(request: Request, values: Mapping[str, Any]) -> Engine:

@@ -1,5 +1,6 @@
 """ONNX Runtime alone, as a session's last resort."""
 
+import re
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,8 +13,13 @@ from whet._session.request import Request
 T = TypeVar("T")
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(":.")
+_LONGEST_REASON = 400
+
+
+def reason_of(error: Exception) -> str:
+    """Its message on one line, for a warning."""
+    line = " ".join(re.sub(r"(?<=[^:.\s])\n", ". ", str(error).strip()).split()).rstrip(":.")
+    return line if len(line) <= _LONGEST_REASON else f"{line[:_LONGEST_REASON]}..."
 
 
 class Fallback:
@@ -41,7 +47,7 @@ class Fallback:
         """The session, for a model that Whet has failed to load."""
         self.sess_options = self._request.sess_options
         session = self._after(failure, self.session)
-        self.warn_once(f"ONNX Runtime runs {self._request.source.name}: {first_line(failure)}")
+        self.warn_once(f"ONNX Runtime runs {self._request.source.name}: {reason_of(failure)}")
         return session
 
     def run_after(self, failure: Exception, call: Callable[[Any], T], when: str) -> T:
@@ -52,7 +58,7 @@ class Fallback:
             raise runtime.catchable(failure, "Fail") from error
         result = self._after(failure, lambda: self.run(call))
         name = self._request.source.name
-        self.warn_once(f"ONNX Runtime runs {name} {when}: {first_line(failure)}")
+        self.warn_once(f"ONNX Runtime runs {name} {when}: {reason_of(failure)}")
         return result
 
     def warn_once(self, message: str) -> None:
