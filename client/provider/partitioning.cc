@@ -25,7 +25,7 @@ std::string FromHex(const std::string& hex) {
 
 Partitioning Ask(Ort::ConstGraph graph, Exclusions excluded, const Settings& settings,
                  const session::Observer& observer) {
-  const SerializedGraph whole = Serialize(graph, settings.take_all, excluded);
+  const SerializedGraph whole = Serialize(graph, settings, excluded);
   const json answer = json::parse(
       session::CachedAnswer(whole.AsSource(), "internal-partition", settings.options, observer));
   std::map<std::string, const session::MemoryFile*> files;

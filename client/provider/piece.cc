@@ -1,6 +1,9 @@
 #include "client/provider/piece.h"
 
 #include <algorithm>
+#include <cstring>
+#include <functional>
+#include <numeric>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -61,6 +64,50 @@ void* Allocate(Ort::KernelContext context, size_t place, const whet_tensor& tens
   return NotNull(context.GetOutput(place, tensor.shape, tensor.rank).GetTensorMutableRawData());
 }
 
+// No element is larger than 8 bytes, and an empty tensor has none.
+bool IsAligned(const whet_tensor& tensor) {
+  const auto address = reinterpret_cast<uintptr_t>(tensor.data);
+  if (address % sizeof(uint64_t) == 0 || tensor.bytes == 0) return true;
+  const int64_t count =
+      std::accumulate(tensor.shape, tensor.shape + tensor.rank, int64_t{1}, std::multiplies());
+  return address % std::max<uint64_t>(tensor.bytes / count, 1) == 0;
+}
+
+bool OverlapsAny(const whet_tensor& tensor, std::span<const whet_tensor> others) {
+  const auto begin = reinterpret_cast<uintptr_t>(tensor.data);
+  return std::ranges::any_of(others, [&](const whet_tensor& other) {
+    const auto other_begin = reinterpret_cast<uintptr_t>(other.data);
+    return begin < other_begin + other.bytes && other_begin < begin + tensor.bytes;
+  });
+}
+
+// Stands in for memory that the runtime's own kernels take and Whet does not: a tensor that is not
+// aligned, or an output that the caller has bound to an input's memory, as is common for a state.
+class StandIns {
+ public:
+  void ForInput(whet_tensor& tensor) {
+    const void* original = tensor.data;
+    tensor.data = std::memcpy(Make(tensor.bytes), original, tensor.bytes);
+  }
+
+  void ForOutput(whet_tensor& tensor) {
+    void* original = std::exchange(tensor.data, Make(tensor.bytes));
+    outputs_.emplace_back(original, &tensor);
+  }
+
+  void CopyOutputsBack() const {
+    for (const auto& [original, tensor] : outputs_) {
+      std::memcpy(original, tensor->data, tensor->bytes);
+    }
+  }
+
+ private:
+  void* Make(size_t bytes) { return NotNull(blocks_.emplace_back(bytes).data()); }
+
+  std::vector<std::vector<std::byte>> blocks_;
+  std::vector<std::pair<void*, const whet_tensor*>> outputs_;
+};
+
 }  // namespace
 
 Piece::Piece(const session::Source& source, session::Options options,
@@ -81,9 +128,11 @@ void Piece::Run(OrtKernelContext* kernel) {
   thread_local std::vector<whet_tensor> buffer;
   if (buffer.size() < inputs_.size()) buffer.resize(inputs_.size());
   const std::span inputs = std::span(buffer).first(inputs_.size());
+  StandIns stand_ins;
   int64_t bytes = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     ReadInput(context.GetInput(inputs_[i]), session_.inputs()[i].name, inputs[i]);
+    if (!IsAligned(inputs[i])) stand_ins.ForInput(inputs[i]);
     bytes += static_cast<int64_t>(inputs[i].bytes);
   }
 
@@ -91,7 +140,9 @@ void Piece::Run(OrtKernelContext* kernel) {
   const std::vector<session::TensorInfo>& declared = session_.outputs();
   const std::span<whet_tensor> outputs = call.outputs();
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!declared[i].sized_by_run) outputs[i].data = Allocate(context, outputs_[i], outputs[i]);
+    if (declared[i].sized_by_run) continue;
+    outputs[i].data = Allocate(context, outputs_[i], outputs[i]);
+    if (!IsAligned(outputs[i]) || OverlapsAny(outputs[i], inputs)) stand_ins.ForOutput(outputs[i]);
   }
 
   const bool alone = bytes <= brief_bytes_.load(std::memory_order_relaxed);
@@ -107,6 +158,7 @@ void Piece::Run(OrtKernelContext* kernel) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (declared[i].sized_by_run) call.Fetch(i, Allocate(context, outputs_[i], outputs[i]));
   }
+  stand_ins.CopyOutputsBack();
 }
 
 void BorrowRuntimeThreads(void (*task)(void*, size_t), void* argument, size_t count) noexcept {

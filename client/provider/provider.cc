@@ -10,6 +10,8 @@
 namespace whet::provider {
 namespace {
 
+constexpr char kFusesOnce[] = "before 1.24.4, ONNX Runtime lets a plug-in choose only once";
+
 Provider& Self(OrtEp* provider) { return *static_cast<Provider*>(provider); }
 
 size_t LeastId(const std::vector<Ort::ConstNode>& nodes) {
@@ -18,6 +20,7 @@ size_t LeastId(const std::vector<Ort::ConstNode>& nodes) {
 
 Claim LeaveAll(Ort::ConstGraph graph, const std::string& reason) {
   Claim claim;
+  if (graph.GetParentNode()) return claim;  // The node that holds it may yet be taken.
   for (const Ort::ConstNode node : graph.GetNodes()) {
     claim.left.push_back({node, ProviderOf(node).empty() ? reason : ""});
   }
@@ -89,7 +92,8 @@ void Provider::OfferNodes(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support)
   });
   Claim claim;
   try {
-    claim = ClaimNodes(graph, settings_, observer);
+    const bool may_fuse = !settings_.fuses_once || (!graph.GetParentNode() && pieces_.empty());
+    claim = may_fuse ? ClaimNodes(graph, settings_, observer) : LeaveAll(graph, kFusesOnce);
   } catch (const std::exception& error) {
     claim = LeaveAll(graph, error.what());
   }
@@ -106,7 +110,9 @@ void Provider::OfferNodes(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support)
   for (const Ort::ConstNode node : claim.branches) {
     Ort::ThrowOnError(api.EpGraphSupportInfo_AddSingleNode(support, node));
   }
-  if (!graph.GetParentNode()) report_.Update(claim.left);
+  report_.Add(claim.left);
+  if (graph.GetParentNode()) return;
+  report_.EndRound();
   // The session is then about to fail, and the runtime will not say which node is the cause.
   if (settings_.take_all && !stayed_behind().empty()) ReportOnce();
 }

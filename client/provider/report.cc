@@ -31,17 +31,22 @@ std::string Describe(const Group& group) {
 
 }  // namespace
 
-void Report::Update(const std::vector<LeftNode>& left) {
-  std::vector<Group> groups;
-  size_t count = 0;
+void Report::Add(const std::vector<LeftNode>& left) {
   for (const auto& [node, given] : left) {
     std::string& reason = reasons_[OutputNames(node)];
     if (!given.empty()) reason = given;
     if (reason.empty() || ProviderOf(node) == kName) continue;
+    round_.emplace_back(node.GetOperatorType(), reason);
+  }
+}
+
+void Report::EndRound() {
+  const size_t count = round_.size();
+  std::vector<Group> groups;
+  for (const auto& [name, reason] : std::exchange(round_, {})) {
     auto group = std::ranges::find(groups, reason, &Group::reason);
     if (group == groups.end()) group = groups.insert(group, {reason});
-    group->operators.insert(node.GetOperatorType());
-    ++count;
+    group->operators.insert(name);
   }
   sentence_.clear();
   if (count == 0) return;

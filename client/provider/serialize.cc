@@ -201,7 +201,8 @@ std::string NodeHead(Ort::ConstNode node, const std::vector<Ort::ConstValueInfo>
 
 class GraphWriter {
  public:
-  explicit GraphWriter(std::vector<session::MemoryFile>& data) : data_(data) {}
+  GraphWriter(GivenWeights& given, std::vector<session::MemoryFile>& data)
+      : given_(given), data_(data) {}
 
   // `excluded` is null for a body, all of whose nodes must be written.
   std::string Graph(Ort::ConstGraph graph, Exclusions* excluded) {
@@ -213,8 +214,10 @@ class GraphWriter {
     const auto define = [&](Ort::ConstValueInfo value) {
       if (!excluded && value.IsFromOuterScope()) return;
       if (!defined.insert(value.GetName()).second) return;
-      message += IsWeight(value) ? Wrap(graph_field::kInitializer, Initializer(value))
-                                 : Wrap(graph_field::kInput, ValueInfo(value, of_inputs));
+      if (!excluded) RefuseIfGiven(value);
+      message += IsWeight(value) && !given_.Has(value)
+                     ? Wrap(graph_field::kInitializer, Initializer(value))
+                     : Wrap(graph_field::kInput, ValueInfo(value, of_inputs));
     };
     for (const Ort::ConstValueInfo input : graph.GetInputs()) {
       if (!input.IsConstantInitializer()) define(input);
@@ -244,6 +247,10 @@ class GraphWriter {
   }
 
  private:
+  void RefuseIfGiven(Ort::ConstValueInfo value) {
+    if (given_.Has(value)) throw std::runtime_error("the session's options give its weights");
+  }
+
   std::string Initializer(Ort::ConstValueInfo info) {
     Ort::ConstValue value;
     Ort::ThrowOnError(info.GetInitializer(value));
@@ -262,8 +269,10 @@ class GraphWriter {
 
   std::string Node(Ort::ConstNode node) {
     if (const std::string provider = ProviderOf(node); !provider.empty()) {
-      throw std::runtime_error("a part of it is run by " + provider);
+      throw std::runtime_error(provider == kName ? "Whet runs only pieces of its body"
+                                                 : "a part of it is run by " + provider);
     }
+    for (const Ort::ConstValueInfo value : ValuesReadBy(node)) RefuseIfGiven(value);
     std::map<std::string, std::string> attributes;
     for (const Ort::ConstOpAttr attribute : node.GetAttributes()) {
       if (attribute.GetType() == ORT_OP_ATTR_GRAPH) continue;
@@ -291,22 +300,24 @@ class GraphWriter {
     return NodeHead(node, ValuesReadBy(node), "whet.unavailable");
   }
 
+  GivenWeights& given_;
   std::vector<session::MemoryFile>& data_;
 };
 
 }  // namespace
 
-SerializedGraph Serialize(Ort::ConstGraph graph, bool take_all, Exclusions& excluded) {
+SerializedGraph Serialize(Ort::ConstGraph graph, const Settings& settings, Exclusions& excluded) {
   SerializedGraph result;
   pbf_writer writer(result.model);
   writer.add_int64(model_field::kIrVersion, std::max(graph.GetOnnxIRVersion(), kOldestIrVersion));
-  writer.add_message(model_field::kGraph, GraphWriter(result.data).Graph(graph, &excluded));
+  writer.add_message(model_field::kGraph,
+                     GraphWriter(*settings.given_weights, result.data).Graph(graph, &excluded));
   for (const auto& [domain, version] : graph.GetOperatorSets()) {  // Sorted by the runtime.
     std::string opset = Wrap(opset_field::kDomain, domain);
     pbf_writer(opset).add_int64(opset_field::kVersion, version);
     writer.add_message(model_field::kOpsetImport, opset);
   }
-  if (take_all) writer.add_message(model_field::kMetadata, Entry("whet.take_all", "1"));
+  if (settings.take_all) writer.add_message(model_field::kMetadata, Entry("whet.take_all", "1"));
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/provider/api.h"
+#include "client/provider/settings.h"
 #include "client/session/source.h"
 
 namespace whet::provider {
@@ -33,6 +34,6 @@ struct SerializedGraph {
 // The runtime checks no shapes at the edge of a body, so there only their ranks are written.
 //
 // Equal graphs give equal bytes, which the cache relies on.
-SerializedGraph Serialize(Ort::ConstGraph graph, bool take_all, Exclusions& excluded);
+SerializedGraph Serialize(Ort::ConstGraph graph, const Settings& settings, Exclusions& excluded);
 
 }  // namespace whet::provider

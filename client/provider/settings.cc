@@ -1,9 +1,9 @@
 #include "client/provider/settings.h"
 
+#include <array>
 #include <charconv>
 #include <sstream>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace whet::provider {
@@ -11,7 +11,10 @@ namespace {
 
 // The runtime stores a provider's options among the session's own, under this prefix.
 constexpr std::string_view kPrefix = "ep.whetexecutionprovider.";
-constexpr std::pair kFirstToPassCaptures = {1, 27};
+
+using Version = std::array<int, 3>;
+constexpr Version kFirstToFuseAgain = {1, 24, 4};
+constexpr Version kFirstToPassCaptures = {1, 27, 0};
 
 [[noreturn]] void Reject(const std::string& message) {
   throw session::Error(session::Error::Kind::kBadInput, std::string(kName) + ": " + message);
@@ -68,10 +71,10 @@ void Apply(const std::string& name, const std::string& value, Settings& settings
   }
 }
 
-std::pair<int, int> ParseVersion(const std::string& text) {
-  std::pair<int, int> version;
+Version ParseVersion(const std::string& text) {
+  Version version{};
   char dot = 0;
-  std::istringstream(text) >> version.first >> dot >> version.second;
+  std::istringstream(text) >> version[0] >> dot >> version[1] >> dot >> version[2];
   return version;
 }
 
@@ -83,6 +86,7 @@ Settings ReadSettings(const OrtSessionOptions* options, const std::string& versi
   auto entries = Ort::KeyValuePairs(pairs).GetKeyValuePairs();
 
   Settings settings;
+  settings.given_weights = std::make_unique<GivenWeights>(options);
   for (const auto& [key, value] : entries) {
     if (key.starts_with(kPrefix)) Apply(key.substr(kPrefix.size()), value, settings);
   }
@@ -91,6 +95,7 @@ Settings ReadSettings(const OrtSessionOptions* options, const std::string& versi
   }
   settings.take_all = entries["session.disable_cpu_ep_fallback"] == "1";
   settings.passes_captures = ParseVersion(version) >= kFirstToPassCaptures;
+  settings.fuses_once = ParseVersion(version) < kFirstToFuseAgain;
   return settings;
 }
 

@@ -102,6 +102,8 @@ class PluginSession:
         else:
             options = _copy_of(options)
             options.add_provider_for_devices(devices, chosen)
+            # Or the runtime warns that it has to use it.
+            options.add_provider_for_devices(_devices_of("CPUExecutionProvider"), {})
         keywords["enable_fallback"] = 0
         with _listening(observer), warnings.catch_warnings():
             warnings.filterwarnings("ignore", f"Specified provider '{get_ep_name()}' is not in")
@@ -166,14 +168,17 @@ def _devices() -> list[Any]:
     """Registers the plug-in, unless the program has done so."""
     import onnxruntime
 
-    def registered() -> list[Any]:
-        return [d for d in onnxruntime.get_ep_devices() if d.ep_name == get_ep_name()][:1]
-
     with _registering:
-        if not registered():
+        if not _devices_of(get_ep_name()):
             # Under a name that the program is unlikely to want for its own registration.
             onnxruntime.register_execution_provider_library(__name__, get_library_path())
-        return registered()
+        return _devices_of(get_ep_name())
+
+
+def _devices_of(provider: str) -> list[Any]:
+    import onnxruntime
+
+    return [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider][:1]
 
 
 def _new_options(threads: int | None) -> Any:

@@ -7,7 +7,9 @@ import onnxruntime as ort
 import whet
 from whet._provider import PluginSession
 
-PASSES_CAPTURES = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 27)
+VERSION = tuple(map(int, ort.__version__.split(".")[:3]))
+PASSES_CAPTURES = VERSION >= (1, 27)
+FUSES_IN_BODIES = VERSION >= (1, 24, 4)
 
 
 def noise(*shape, seed=0):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.client.provider.sessions import (
     DENSE,
+    FUSES_IN_BODIES,
     PASSES_CAPTURES,
     SPLIT,
     check,
@@ -118,7 +119,7 @@ def test_a_branch_that_captures_an_input_needs_no_fallback():
         w=noise(19, 19),
         one=np.array(1),
     )
-    session = with_whet(source)
+    session = with_whet(source, fallback=not FUSES_IN_BODIES)
     for rate in (0, 1):
         check(session, source, x=noise(2, 19), rate=np.array(rate))
     if PASSES_CAPTURES:
@@ -135,7 +136,26 @@ def test_an_arm_is_a_piece_if_the_other_keeps_the_branch_behind(arms):
         w=noise(19, 19),
     )
     made = plugin_session(source)
-    assert len(made.describe()) == 1
+    assert len(made.describe()) == (1 if FUSES_IN_BODIES else 0)
     assert "If" in made.stayed_behind()
     for c in (YES, NO):
         check(made.session, source, x=noise(2, 19, 19) / 4, c=c)
+
+
+@pytest.mark.skipif(not FUSES_IN_BODIES, reason="This runtime gives a plug-in no bodies.")
+def test_what_keeps_a_loop_behind_is_named():
+    source = model(
+        """g (float[256, 256] x, int64 turns) => (float[256, 256] y, float[k] all) {
+            y, all = Loop(turns, "", x) <body = b (int64 i, bool c, float[256, 256] h)
+                    => (bool go, float[256, 256] next, float d) {
+                go = Identity(c)
+                next = MatMul(h, w)
+                d = Det(h)
+            }>
+        }""",
+        w=noise(256, 256) / 16,
+    )
+    made = plugin_session(source)
+    assert len(made.describe()) == 1
+    assert "Det (" in made.stayed_behind()
+    check(made.session, source, x=noise(256, 256, seed=1) / 100, turns=np.array(3))

@@ -9,7 +9,15 @@ import onnxruntime as ort
 import pytest
 
 import whet
-from tests.client.provider.sessions import DENSE, SPLIT, check, noise, plugin_session, with_whet
+from tests.client.provider.sessions import (
+    DENSE,
+    SPLIT,
+    check,
+    model,
+    noise,
+    plugin_session,
+    with_whet,
+)
 from whet._provider import Observer
 
 
@@ -78,6 +86,48 @@ def test_the_callers_options_are_used_and_left_alone():
     assert made.session.get_providers()[0] == whet.get_ep_name()
     assert not options.has_providers()
     assert ort.InferenceSession(DENSE, options).get_providers() == ["CPUExecutionProvider"]
+
+
+def test_weights_that_the_options_replace_are_not_compiled_in():
+    source = model(
+        "g (float[256, 256] x) => (float[256, 256] y) { a = MatMul(x, v) y = MatMul(a, w) }",
+        v=noise(256, 256, seed=1) / 16,
+        w=noise(256, 256, seed=2),
+    )
+    x, other = noise(256, 256), noise(256, 256, seed=3)
+    given = ort.OrtValue.ortvalue_from_numpy(other)
+    options = ort.SessionOptions()
+    options.add_initializer("w", given)
+    made = plugin_session(source, options)
+    want = x @ (noise(256, 256, seed=1) / 16) @ other
+    np.testing.assert_allclose(made.session.run(None, {"x": x})[0], want, atol=1e-3)
+    assert len(made.describe()) == 1
+    assert "MatMul (the session's options give its weights)" in made.stayed_behind()
+
+
+def test_an_output_may_be_bound_to_an_inputs_memory():
+    w = noise(33, 33) / 6
+    session = with_whet(model("g (float[8, 33] x) => (float[8, 33] y) { y = MatMul(x, w) }", w=w))
+    state = ort.OrtValue.ortvalue_from_numpy(noise(8, 33))
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output("y", state)
+    for _ in range(2):
+        session.run_with_iobinding(binding)
+    np.testing.assert_allclose(state.numpy(), noise(8, 33) @ w @ w, atol=1e-4)
+
+
+def test_tensors_need_not_be_aligned():
+    def at_odd_address(array):
+        return np.frombuffer(bytearray(1) + array.tobytes(), "f", offset=1).reshape(array.shape)
+
+    session = with_whet(DENSE)
+    x, y = at_odd_address(noise(3, 19)), at_odd_address(noise(3, 33))
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    np.testing.assert_allclose(y, np.maximum(x @ noise(19, 33), 0), atol=1e-4)
 
 
 def test_an_old_runtime_is_named(monkeypatch):
