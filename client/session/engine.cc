@@ -79,12 +79,10 @@ Engine::Engine(const Source& source, const Options& options, const Observer& obs
     : options_(Complete(options)),
       store_(Store::Choose(options)),
       on_switch_(std::move(on_switch)) {
-  const Reading reading = {.dims = options_.dims};
   lineup_ = RetryIfOverwritten([&] {
     model_.emplace(source, cache_, options_.program, observer);
     builder_.emplace(cache_, *model_, options_, store_);
-    return std::make_shared<Lineup>(
-        Lineup{reading, {builder_->Obtain(reading, Occasion::kLoad, {}, observer)}});
+    return std::make_shared<Lineup>(FirstLineup(observer));
   });
   current_ = lineup_.get();
   const whet_descriptor& first = lineup_->libraries[0]->descriptor();
@@ -94,6 +92,23 @@ Engine::Engine(const Source& source, const Options& options, const Observer& obs
 }
 
 Engine::~Engine() { StopRefreshing(); }
+
+Lineup Engine::FirstLineup(const Observer& observer) const {
+  const auto load = [&](const Reading& reading) {
+    return Lineup{reading, {builder_->Obtain(reading, Occasion::kLoad, {}, observer)}};
+  };
+  const Reading declared = {.dims = options_.dims};
+  try {
+    return load(declared);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kRefused) throw;
+    // The model may work only if axes of one name differ.
+    const std::optional<Reading> untied =
+        RunShapes::AllDifferent(declarations().at("inputs")).Untied(declared, true);
+    if (!untied || !builder_->Imports(*untied, observer)) throw;
+    return load(*untied);
+  }
+}
 
 std::shared_ptr<const Lineup> Engine::lineup() const {
   const std::lock_guard lock(lineup_mutex);
@@ -156,12 +171,11 @@ void Engine::StopRefreshing() {
 std::vector<Reading> Engine::Candidates(const RunShapes& shapes, int32_t code) const {
   const std::shared_ptr<const Lineup> now = lineup();
   std::vector<Reading> readings;
-  if (std::optional<Reading> untied = shapes.Untied(now->reading, code == WHET_WRONG_SHAPE)) {
-    readings.push_back(*std::move(untied));
-  }
+  const Reading general = shapes.WithScalarsShaped(
+      shapes.Untied(now->reading, code == WHET_WRONG_SHAPE).value_or(now->reading));
+  if (general.axes != now->reading.axes) readings.push_back(general);
   if (Constrains(options_.dims)) return readings;
-  for (const Reading& fixed :
-       {shapes.WithOnesFixed(readings.empty() ? now->reading : readings[0]), shapes.Fixed()}) {
+  for (const Reading& fixed : {shapes.WithOnesFixed(general), shapes.Fixed()}) {
     if (FixesSizes(fixed)) readings.push_back(fixed);
   }
   return readings;

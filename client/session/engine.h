@@ -75,6 +75,7 @@ class Engine {
   bool Accommodate(std::span<const whet_tensor> inputs, int32_t code, const Observer& observer);
 
  private:
+  Lineup FirstLineup(const Observer& observer) const;
   // The readings that might take the shapes, the most general first.
   std::vector<Reading> Candidates(const RunShapes& shapes, int32_t code) const;
   // Null unless it compiles, takes the inputs, and can stand in for library().

@@ -32,21 +32,21 @@ int64_t TotalSize(std::span<const Bytes> parts) {
   return bytes;
 }
 
-// The parts, one after another, from the file `name` of the cache. Null if it cannot take them.
-std::shared_ptr<const std::byte> KeepInCache(const Cache& cache, const std::string& name,
-                                             std::span<const Bytes> parts) {
-  const int64_t bytes = TotalSize(parts);
+// The parts, one after another, from a file of the cache. Null if it cannot take them.
+std::shared_ptr<const std::byte> KeepInCache(const Cache& cache, std::span<const Bytes> parts) {
+  const std::string digest = cache.hasher().OfContent(parts);
+  const std::string name = digest + kKeptSuffix;
   std::shared_ptr<const std::byte> kept;
   const auto map = [&](const Folder& folder) {
     const Descriptor file = folder.Open(name);
     // The mapping takes over the pin.
-    if (file && SizeOf(file) == bytes && Pin(file)) kept = Map(file, bytes);
+    if (Pin(file) && cache.hasher().OfFile(file) == digest) kept = Map(file, SizeOf(file));
     return kept != nullptr;
   };
   if (cache.Search(map)) return kept;
   try {
     cache.Write([&](const Folder& folder) {
-      const Lock lock = AwaitLock(folder, name.substr(0, kDigestDigits), {});
+      const Lock lock = AwaitLock(folder, digest, {});
       if (map(folder)) return;
       Workspace workspace(folder);
       workspace.Write(name, parts);
@@ -167,19 +167,16 @@ HeldModel::Content HeldModel::HoldData(const Source& source, const fs::path& loc
 void HeldModel::Keep() {
   std::vector<Content*> borrowed;
   std::vector<Bytes> parts;
-  std::string key;
   const auto add = [&](Content& content) {
     if (content.owner) return;
     borrowed.push_back(&content);
     parts.insert(parts.end(), content.parts.begin(), content.parts.end());
-    key = cache_.hasher().OfFields({key, content.digest});
   };
   add(model_);
   for (auto& [location, content] : data_) add(content);
 
   std::shared_ptr<const std::byte> kept;
-  if (TotalSize(parts) > kSmallBytes) kept = KeepInCache(cache_, key + kKeptSuffix, parts);
-  if (kept) kept_name_ = key + kKeptSuffix;
+  if (TotalSize(parts) > kSmallBytes) kept = KeepInCache(cache_, parts);
   if (!kept) kept = KeepInMemory(parts);
   const std::byte* next = kept.get();
   for (Content* content : borrowed) {
@@ -197,11 +194,7 @@ void HeldModel::Copy(const Content& content, Workspace& workspace, const fs::pat
     throw CannotWrite("cannot write to " + workspace.folder().path().string() + ": " + ErrorText());
   }
   if (cache_.hasher().OfFile(copy) == content.digest) return;
-  if (kept_name_.empty()) {
-    throw Overwritten(name_ + " or its data has changed since it was loaded; load it again");
-  }
-  workspace.folder().Remove(kept_name_);
-  throw Overwritten("the cache's copy of the model, or its data, has changed; load it again");
+  throw Overwritten(name_ + " or its data has changed since it was loaded; load it again");
 }
 
 ChildCommand HeldModel::Stage(Workspace& workspace, const std::string& command, const Json& axes,

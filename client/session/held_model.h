@@ -63,7 +63,6 @@ class HeldModel {
   std::string file_name_ = "model.onnx";  // Of the copy. A daemon calls its jobs so.
   Content model_;
   std::map<std::filesystem::path, Content> data_;  // By location.
-  std::string kept_name_;  // Of the file in the cache that Keep made or found, if any.
   std::string digest_;
   Json declarations_;
   std::shared_ptr<const void> declarations_pin_;

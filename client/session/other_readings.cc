@@ -42,6 +42,12 @@ std::optional<RunShapes> RunShapes::Of(const Json& declared_inputs,
   RunShapes shapes;
   for (size_t input = 0; input < inputs.size(); ++input) {
     const Json& declared = declared_inputs[input].at("shape");
+    if (declared.empty()) {
+      for (int position = 0; position < std::min(inputs[input].rank, WHET_MAX_RANK); ++position) {
+        shapes.axes_of_scalars_.push_back({input, position, "", inputs[input].shape[position]});
+      }
+      continue;
+    }
     if (inputs[input].rank != declared.size()) return std::nullopt;
     for (int position = 0; position < inputs[input].rank; ++position) {
       const Json& axis = declared[position];
@@ -50,6 +56,19 @@ std::optional<RunShapes> RunShapes::Of(const Json& declared_inputs,
       if (axis.is_number()) continue;
       shapes.axes_.push_back(
           {input, position, axis.is_string() ? axis.get<std::string>() : "", size});
+    }
+  }
+  return shapes;
+}
+
+RunShapes RunShapes::AllDifferent(const Json& declared_inputs) {
+  RunShapes shapes;
+  for (size_t input = 0; input < declared_inputs.size(); ++input) {
+    const Json& declared = declared_inputs[input].at("shape");
+    for (int position = 0; position < declared.size(); ++position) {
+      if (!declared[position].is_string()) continue;
+      shapes.axes_.push_back(
+          {input, position, declared[position].get<std::string>(), std::ssize(shapes.axes_)});
     }
   }
   return shapes;
@@ -94,6 +113,13 @@ std::optional<Reading> RunShapes::Untied(const Reading& reading, bool formulas_f
   return untied;
 }
 
+Reading RunShapes::WithScalarsShaped(Reading reading) const {
+  for (const Axis& axis : axes_of_scalars_) {
+    reading.axes.push_back({axis.input, axis.position, axis.size});
+  }
+  return reading;
+}
+
 Reading RunShapes::WithOnesFixed(const Reading& reading) const {
   Reading fixed;
   fixed.axes = reading.axes;
@@ -106,7 +132,7 @@ Reading RunShapes::WithOnesFixed(const Reading& reading) const {
 Reading RunShapes::Fixed() const {
   Reading fixed;
   for (const Axis& axis : axes_) fixed.axes.push_back({axis.input, axis.position, axis.size});
-  return fixed;
+  return WithScalarsShaped(fixed);
 }
 
 bool Constrains(const std::vector<std::string>& dims) {

@@ -17,13 +17,18 @@ namespace whet::session {
 // The shapes of one run, beside those that the model declares.
 class RunShapes {
  public:
-  // Absent unless the inputs have the declared ranks and fixed sizes.
+  // Absent unless the inputs have the declared ranks and fixed sizes. ONNX Runtime takes any shape
+  // for a scalar.
   static std::optional<RunShapes> Of(const Json& declared_inputs,
                                      std::span<const whet_tensor> inputs);
+  // A run in which no two free axes are equal.
+  static RunShapes AllDifferent(const Json& declared_inputs);
 
   // `reading`, in which axes of one name and different sizes have names of their own, and so have
   // formulas if `formulas_fail`. Names that `dims` constrain stay. Absent if nothing changes.
   std::optional<Reading> Untied(const Reading& reading, bool formulas_fail) const;
+  // `reading`, in which inputs that are declared as scalars have this run's shapes.
+  Reading WithScalarsShaped(Reading reading) const;
   // `reading` with the axes that are 1 in this run fixed at 1, and without its `dims`.
   Reading WithOnesFixed(const Reading& reading) const;
   // Every axis has this run's size.
@@ -41,6 +46,7 @@ class RunShapes {
   std::vector<Axis> NamedBy(const Reading& reading) const;
 
   std::vector<Axis> axes_;  // Those that the model leaves free.
+  std::vector<Axis> axes_of_scalars_;
 };
 
 // Whether any of `dims` rules a size out, rather than only naming typical ones.

@@ -101,10 +101,11 @@ absl::Status RedeclareAxes(const std::filesystem::path& path,
   }
   for (const auto& [input, axis, dimension] : axes) {
     if (input < 0 || input >= std::ssize(inputs) || axis < 0 ||
-        axis >= inputs[input]->type().tensor_type().shape().dim_size()) {
+        axis > inputs[input]->type().tensor_type().shape().dim_size()) {
       return BadInput("input ", input, " has no axis ", axis);
     }
     auto& shape = *inputs[input]->mutable_type()->mutable_tensor_type()->mutable_shape();
+    if (axis == shape.dim_size()) shape.add_dim();
     if (dimension.size) {
       shape.mutable_dim(axis)->set_dim_value(*dimension.size);
     } else {

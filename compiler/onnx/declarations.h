@@ -45,7 +45,8 @@ struct AxisDeclaration {
   FileDimension dimension;
 };
 
-// Rewrites the file in place. Of two for one axis, the later counts.
+// Rewrites the file in place. Of two for one axis, the later counts. An axis just past an
+// input's last is added.
 absl::Status RedeclareAxes(const std::filesystem::path& path,
                            const std::vector<AxisDeclaration>& axes);
 

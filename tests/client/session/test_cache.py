@@ -145,6 +145,17 @@ def test_a_kill_leaves_nothing_in_the_way(tmp_path, cache, moment):
     assert not leftovers(cache)
 
 
+def test_an_interrupted_compile_leaves_nothing(model, cache):
+    class Impatient(Session):
+        def tick(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Impatient(scaling(model, 2, LARGE))
+    assert not leftovers(cache)
+    assert Session(model).factor() == 2
+
+
 def test_a_host_that_ignores_its_children_still_compiles(model):
     handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:

@@ -11,7 +11,7 @@ import pytest
 from tests import cli
 from tests.client.session.host import Session, work_of_children
 from tests.client.session.models import from_text, scaling
-from tests.graphs import dense_layer
+from tests.graphs import Graph, dense_layer
 from whet._errors import InvalidArgument
 
 RANDOM = np.random.default_rng(0)
@@ -66,6 +66,31 @@ def test_axes_of_one_name_are_untied_when_they_differ(tmp_path):
     assert work_of_children() == before
 
 
+@pytest.mark.parametrize("rows", ["n", "5"])
+def test_one_name_for_axes_that_the_model_fixes(tmp_path, rows):
+    graph = Graph("n", "n")
+    y = graph.dense("x", 8, 4)
+    if rows == "5":
+        graph.node("MatMul", graph.weights((3, 5)), y)
+    path = graph.save(tmp_path / "model.onnx")
+    session = Session(path)
+    (declared,) = json.loads(session.native.declarations())["outputs"]
+    assert declared["shape"][0] != 8
+    check(session, path, x=(5, 8))
+
+
+def test_a_scalar_may_be_given_any_shape(tmp_path):
+    text = "g (float[n] x, float s) => (float[] y, float[] z) { y = Mul(x, s) z = Neg(s) }"
+    path = from_text(tmp_path / "model.onnx", text)
+    session = Session(path)
+    for shape in [(), (1,), (2, 1)]:
+        check(session, path, x=3, s=shape)
+    before = work_of_children()
+    for shape in [(1,), ()]:
+        check(session, path, x=7, s=shape)
+    assert work_of_children() == before
+
+
 def test_a_name_that_only_looks_like_a_formula(tmp_path):
     path = from_text(tmp_path / "model.onnx", CONCAT)
     model = onnx.load(path)
@@ -116,15 +141,28 @@ def test_a_range_that_the_user_gave_holds(tmp_path):
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
-def test_a_later_library_is_built_from_the_model_as_it_was_loaded(tmp_path, as_bytes):
+def test_a_later_library_is_built_from_the_model_as_it_was_loaded(tmp_path, cache, as_bytes):
     path = from_text(tmp_path / "model.onnx", CONCAT)
     model = onnx.load(path)
     model.doc_string = "large " * 100_000
     onnx.save(model, path)
+    if as_bytes:
+        Session(path.read_bytes())
+        (damaged,) = cache.glob("*.source")
+        damaged.write_bytes(bytes(damaged.stat().st_size))
     session = Session(path.read_bytes() if as_bytes else path)
     kept = path.rename(tmp_path / "kept.onnx")
     scaling(path, 2)
     check(session, kept, a=2, b=5)
+
+
+def test_a_later_library_is_not_built_from_an_overwritten_file(tmp_path):
+    path = from_text(tmp_path / "model.onnx", CONCAT, f', doc_string: "{"large " * 100_000}"')
+    session = Session(path)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(InvalidArgument, match="has changed since it was loaded"):
+        session.run(**inputs_of(a=2, b=5))
+    assert session.run(**inputs_of(a=2, b=2))[0].shape == (4,)
 
 
 def test_threads_run_at_once_while_the_library_is_switched(tmp_path):

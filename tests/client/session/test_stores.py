@@ -31,7 +31,6 @@ def test_new_records_give_a_new_library(layer, tuned, tmp_path):
     assert session["tuned_workloads"] == session["workloads"] > 0
     assert Session(layer)["tuned_workloads"] == 0
 
-    assert Session(layer, db=db)["cached"]
     before = work_of_children()
     assert Session(layer, db=db)["library"] == session["library"]
     assert work_of_children() == before
