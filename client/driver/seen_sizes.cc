@@ -116,7 +116,7 @@ absl::StatusOr<v1::Mix> ReadSeenSizes(std::istream& text, const Model& model) {
     for (const auto& [symbol, formula] : formulas) {
       const Range& range = model.dimensions.at(symbol).range;
       (*point.mutable_symbols())[symbol] =
-          std::clamp(formula.Evaluate(sizes), range.lowest, range.highest);
+          std::clamp(std::max<int64_t>(formula.Evaluate(sizes), 1), range.lowest, range.highest);
     }
     point.set_share(use.seconds);
     point.set_run_us(std::clamp(use.seconds / use.runs * 1e6, 1e-3, 1e12));

@@ -1,4 +1,4 @@
-"""Sessions are tuned for the sizes that they run, and other processes and builds find the result."""
+"""Sessions are tuned for the sizes that they run, and other processes and builds gain too."""
 
 import json
 import os
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from whet import InferenceSession, InvalidArgument
 
 from tests.cli import (
     attempt,
@@ -26,6 +25,7 @@ from tests.cli import (
 from tests.fixtures import RELEASES
 from tests.graphs import dense_layer
 from tests.records import dump, select, serving
+from whet import InferenceSession, InvalidArgument
 
 TERMS = 131
 # Runs the model at some rows until a condition on its description holds, and prints that.
@@ -171,6 +171,11 @@ def test_the_sizes_travel_with_the_records(model):
     assert len(libraries) == 1
     assert "rows=45" in attempt("lookup", model, "--db", "cut.db", "--explain").stdout
     whet("report", model, "--db", "cut.db", "-o", "report.html")
+
+
+def test_an_empty_input_is_tuned_as_the_smallest_that_is_not(model):
+    tune_for(model, 0)
+    assert tuned_rows(whet("lookup", model)) == [1]
 
 
 def test_flags_keep_the_sizes_unless_they_name_typical_ones_or_rule_them_out(model):
