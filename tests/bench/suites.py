@@ -16,6 +16,7 @@ from tests.bench.layers import convolutions, dense
 from tests.bench.lookups import lookups
 from tests.bench.memory import memory
 from tests.bench.metaschedule import metaschedule
+from tests.bench.node_cases import node_cases
 from tests.bench.overheads import overheads
 from tests.bench.plans import plans
 from tests.bench.provider import provider
@@ -29,7 +30,7 @@ AVX2_SUITES = {suite.__name__: suite for suite in (models, others, dense, convol
 SUITES = AVX2_SUITES | {
     suite.__name__: suite
     for suite in (
-        *(apps, overheads, provider),
+        *(apps, overheads, provider, node_cases),
         *(free, memory, plans, lengths, square, guard),
         *(metaschedule, budget, repeats, transfer, guidance, trials),
         *(agreement, fleet, building, service, endurance, lookups),

@@ -147,6 +147,18 @@ def test_a_pool_that_is_less_than_a_stride_too_long_has_one_window(opset):
     pair.agree(x=counting(1, 1, 4))
 
 
+def test_an_empty_tensor_is_concatenated_whatever_its_other_extents_are():
+    pair = Pair(
+        """(float[n, k] x) => (float[] a, float[] b) {
+            a = Concat<axis = 1>(nothing, x)
+            b = Concat<axis = 1>(x, nothing, x)
+        }""",
+        nothing=np.zeros((1, 0), np.float32),
+    )
+    x = counting(3, 2)
+    assert [y.tolist() for y in pair.run(x=x)] == [x.tolist(), np.hstack([x, x]).tolist()]
+
+
 def test_a_long_chain_of_computed_slices():
     links = " ".join(f"t{i + 1} = Slice(t{i}, a, b)" for i in range(12))
     pair = Pair(f"(float[n] t0, int64[1] a, int64[1] b) => (float[] t12) {{ {links} }}")

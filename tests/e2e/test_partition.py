@@ -1,5 +1,6 @@
 """Which nodes Whet takes as a plug-in. ONNX Runtime shows what each piece has to compute."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import onnxruntime
 import pytest
 
 import whet
-from tests.cli import attempt
+from tests.cli import attempt, peer_session
 from tests.e2e.onnx_text import compile_model
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1]> graph'
@@ -81,6 +82,22 @@ def partition(path):
     done = attempt("internal-partition", path)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+@functools.cache
+def whet_devices():
+    onnxruntime.register_execution_provider_library(__name__, whet.get_library_path())
+    return [d for d in onnxruntime.get_ep_devices() if d.ep_name == whet.get_ep_name()][:1]
+
+
+def through_plugin(path):
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    options.add_provider_for_devices(whet_devices(), {})
+    session = onnxruntime.InferenceSession(path, options, enable_fallback=0)
+    used = [part.ep_name for part in session.get_provider_graph_assignment_info()]
+    assert whet.get_ep_name() in used
+    return session
 
 
 def test_a_model_that_imports_is_one_piece_however_small():
@@ -274,50 +291,81 @@ def test_an_initializer_that_may_be_overridden_is_an_input():
     split.agree(x=noise(2, 4), w=noise(4, 4))
 
 
-SQUEEZE_IF_ONE = """
-    length = Shape<start = 2>(x)
-    single = Equal(length, one)
-    chosen = If(single) <
-        then_branch = g () => (float[] t) { t = Squeeze(x, two) },
-        else_branch = g () => (float[] e) { e = Identity(x) }
-    >
-"""
+def squeeze_if(condition):
+    return f"""
+        length = Shape<start = 2>(x)
+        single = Equal(length, one)
+        chosen = If({condition}) <
+            then_branch = g () => (float[] t) {{ t = Squeeze(x, two) }},
+            else_branch = g () => (float[] e) {{ e = Identity(x) }}
+        >
+    """
+
+
+def beside_a_foreign_node(inputs, nodes, **constants):
+    head = f"({inputs}, float[2, 2] square) => (float[] y, float det)"
+    return Split(f"{head} {{ det = Det(square) {nodes} }}", {"whet.take_all": "1"}, **constants)
 
 
 def test_a_branch_whose_arms_differ_in_rank_is_taken_only_if_one_cannot_run():
-    head = "(float[3, 4, n] x) => (float[] y)"
-    split = Split(f"{head} {{ {SQUEEZE_IF_ONE} y = Gemm(chosen, w) }}", one=[1], two=[2])
-    assert not split.left
-    split = Split(f"{head} {{ {SQUEEZE_IF_ONE} y = Neg(chosen) }}", one=[1], two=[2])
-    assert "rank" in split.left["chosen"]["reason"]
+    def left(last):
+        nodes = f"{squeeze_if('single')} y = {last}"
+        return beside_a_foreign_node("float[3, 4, n] x", nodes, one=[1], two=[2]).left
 
-
-def test_without_a_fallback_a_whole_model_has_the_ranks_that_its_outputs_declare():
-    text = f"(float[3, 4, n] x) => (float[3, 4, n] y) {{ {SQUEEZE_IF_ONE} y = Neg(chosen) }}"
-    split = Split(text, {"whet.take_all": "1"}, one=[1], two=[2])
-    assert not split.left
-    split.agree(x=noise(3, 4, 5))
+    assert list(left("Gemm(chosen, w)")) == ["det"]
+    assert "rank" in left("Neg(chosen)")["chosen"]["reason"]
 
 
 def test_a_squeeze_of_a_free_axis_is_taken_only_if_a_size_of_1_would_run():
-    head = "(float[n, 4] x) => (float[] y) <float[n, 4] b> { a = MatMul(x, w) b = Squeeze(a)"
-    assert not Split(f"{head} y = Neg(b) }}").left
-    assert Split(f"{head} c = Transpose(b) y = MatMul(w, c) }}").pieces == [["a"]]
+    def pieces(rest):
+        nodes = f"a = MatMul(x, w) b = Squeeze(a) {rest}"
+        return beside_a_foreign_node("float[n, 4] x", nodes).pieces
+
+    assert pieces("y = Neg(b)") == [["a", "b", "y"]]
+    assert pieces("c = Transpose(b) y = MatMul(w, c)") == [["a"]]
+
+
+ADDING_LOOP = """
+    y = Loop(n, "", zero) <body = g (int64 i, bool c, float[] t) => (bool d, float[] u) {
+        d = Identity(c)
+        u = Add(t, x)
+    }>
+"""
 
 
 @pytest.mark.parametrize("count", ["Identity(given)", "Size(x)"])
 def test_a_loop_that_changes_a_rank_in_its_first_turn_may_take_none(count):
-    split = Split(
-        f"""(float[length] x, int64 given) => (float[] y) {{
-            n = {count}
-            y = Loop(n, "", zero) <body = g (int64 i, bool c, float[] t) => (bool d, float[] u) {{
-                d = Identity(c)
-                u = Add(t, x)
-            }}>
-        }}""",
-        zero=np.float32(0),
-    )
+    nodes = f"n = {count} {ADDING_LOOP}"
+    split = beside_a_foreign_node("float[length] x, int64 given", nodes, zero=np.float32(0))
     assert "rank" in split.left["y"]["reason"]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"{squeeze_if('single')} y = Neg(chosen)",
+        "b = Squeeze(x) y = Transpose(b)",
+        f"n = Size(x) {ADDING_LOOP}",
+    ],
+    ids=["If", "Squeeze", "Loop"],
+)
+def test_a_whole_model_whose_ranks_follow_its_shapes_is_one_piece(nodes):
+    text = f"(float[3, 4, k] x) => (float[] y) {{ {nodes} }}"
+    assert not Split(text, one=[1], two=[2], zero=np.float32(0)).left
+    plugged = through_plugin("model.onnx")
+    for length in (5, 1, 0, 5):
+        feed = {"x": noise(3, 4, length)}
+        want = peer_session("model.onnx").run(None, feed)[0]
+        np.testing.assert_allclose(plugged.run(None, feed)[0], want, 1e-5, strict=True)
+
+
+def test_ranks_that_follow_values_are_taken_only_without_a_fallback():
+    nodes = f"{squeeze_if('flag')} y = Neg(chosen)"
+    text = f"(float[3, 4, n] x, bool flag) => (float[3, 4, n] y) {{ {nodes} }}"
+    assert "rank" in Split(text, one=[1], two=[2]).left["chosen"]["reason"]
+    split = Split(text, {"whet.take_all": "1"}, one=[1], two=[2])
+    assert not split.left
+    split.agree(x=noise(3, 4, 5), flag=np.array(False))
 
 
 @pytest.mark.parametrize(
@@ -327,6 +375,7 @@ def test_a_loop_that_changes_a_rank_in_its_first_turn_may_take_none(count):
         ("RandomNormalLike<seed = 1.0>(x)", False),
         ('MaxPool<kernel_shape = [1], strides = [2], auto_pad = "SAME_UPPER">(x)', True),
         ('MaxPool<kernel_shape = [1], strides = [4], auto_pad = "SAME_UPPER">(x)', False),
+        ('MaxPool<kernel_shape = [2], dilations = [2], auto_pad = "SAME_LOWER">(x)', False),
         ('ConvTranspose<strides = [2], auto_pad = "SAME_UPPER">(x, kernel)', False),
         ("NonZero(scalar)", False),
     ],

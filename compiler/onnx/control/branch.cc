@@ -198,6 +198,7 @@ class IfImporter {
   absl::StatusOr<Values> TakeOneArm(const Findings::Verdict& verdict) {
     const int arm =
         verdict.guess ? control_.scope.guesses().Guess(node_.description()) : verdict.arm;
+    if (verdict.guess) control_.scope.NoteAssumedRank(node_.description(), slack_);
     RequireSlack(node_, arm == 0 ? slack_ : -1 - slack_,
                  Cat("must make ", Escaped(node_.name()), " take its ", kArmNames[arm], ", since ",
                      verdict.reason));

@@ -153,8 +153,9 @@ class LoopImporter {
 
   absl::Status Peel() {
     WHET_ASSIGN_OR_RETURN(const Extent go_on, SlackOf(node_, go_on_));
-    if (Continues() != true) control_.scope.findings().assumed_ranks.insert(&node_.description());
-    RequireSlack(node_, trips_ ? Min(go_on, *trips_ - done_ - 1) : go_on,
+    const Extent slack = trips_ ? Min(go_on, *trips_ - done_ - 1) : go_on;
+    if (Continues() != true) control_.scope.NoteAssumedRank(node_.description(), slack);
+    RequireSlack(node_, slack,
                  Cat("must make ", Escaped(node_.name()), " take a turn, since its first turn ",
                      "changes the rank or kind of what it carries"));
     WHET_ASSIGN_OR_RETURN(const Values outputs, ImportBody(done_, values_));

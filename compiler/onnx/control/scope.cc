@@ -133,10 +133,16 @@ SqueezedAxes Scope::SqueezedAxesOf(const std::string& name) const {
   return found == squeezed_.end() ? SqueezedAxes() : found->second;
 }
 
+void Scope::NoteAssumedRank(const FileNode& node, const Extent& slack) {
+  findings_.assumed_ranks.insert(&node);
+  if (builder_.depth() > 0 || builder_.IsComputed(slack))
+    findings_.ranks_checked_late.insert(&node);
+}
+
 void Scope::RequireSqueezedAxes(const std::string& name) {
   for (const SqueezedAxis& axis : SqueezedAxesOf(name)) {
     builder_.AddCondition(axis.present);
-    findings_.assumed_ranks.insert(axis.squeeze);
+    NoteAssumedRank(*axis.squeeze, axis.present.slack);
   }
 }
 

@@ -42,9 +42,11 @@ struct Findings {
   std::map<const FileNode*, LoopPlan> loops;
   int64_t nodes_left = 0;  // How many more nodes of subgraphs may be imported.
 
-  // The Squeezes and Loops whose results were given one of several ranks, so that a run which needs
-  // another fails. For an If, see Guesses.
+  // The Ifs, Loops and Squeezes whose results were given one of several ranks, so that a run which
+  // needs another fails.
   std::set<const FileNode*> assumed_ranks;
+  // Those of them for which the inputs' shapes do not tell whether a run will fail.
+  std::set<const FileNode*> ranks_checked_late;
   // If set, it is shown each node that has been imported, in subgraphs too.
   std::function<void(Node&)> on_imported;
 };
@@ -57,6 +59,9 @@ class Scope {
 
   Findings& findings() const { return findings_; }
   Guesses& guesses() const { return guesses_; }
+
+  // Says that the results of `node` have their ranks only in runs in which `slack` is 0 or more.
+  void NoteAssumedRank(const FileNode& node, const Extent& slack);
 
   void Define(const std::string& name, Value value) { values_[name] = std::move(value); }
   // Looks in the graphs around this one too. The run checks that no squeezed axis is missing.

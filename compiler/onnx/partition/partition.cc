@@ -99,8 +99,9 @@ class Partitioner {
       for (const int node : nodes) verdicts_.Leave(node, Cause::kRefused, candidate.status());
       return false;
     }
-    const VaryingRanks ranks =
-        take_all_ && whole_ ? VaryingRanks::kAreAllowed : VaryingRanks::kAreFaults;
+    const VaryingRanks ranks = !whole_     ? VaryingRanks::kAreFaults
+                               : take_all_ ? VaryingRanks::kAreAllowed
+                                           : VaryingRanks::kMayFollowShapes;
     const Trial trial = TryPiece(flow_, candidate->file, candidate->options, ranks);
     // The nodes that the cut has added come first.
     const int added = static_cast<int>(candidate->file.nodes.size() - nodes.size());

@@ -64,8 +64,8 @@ class PieceImporter {
       return std::move(trial_);
     }
     Trial trial = std::move(trial_);
-    if (ranks_ == VaryingRanks::kAreAllowed) return trial;
-    const std::set<const FileNode*> guessed(guesses.made().begin(), guesses.made().end());
+    std::set<const FileNode*> guessed(guesses.made().begin(), guesses.made().end());
+    std::erase_if(guessed, [&](const FileNode* node) { return MayVary(*node); });
     int checked = 0;
     for (const FileNode* node : InFileOrder(guessed)) {
       if (node->op != "If" || trial.faults.contains(positions_.at(node))) continue;
@@ -77,6 +77,11 @@ class PieceImporter {
   }
 
  private:
+  bool MayVary(const FileNode& node) const {
+    return ranks_ == VaryingRanks::kAreAllowed ||
+           (ranks_ == VaryingRanks::kMayFollowShapes && !checked_late_.contains(&node));
+  }
+
   std::vector<const FileNode*> InFileOrder(const std::set<const FileNode*>& some) const {
     std::vector<const FileNode*> ordered;
     for (const FileNode& node : piece_.nodes) {
@@ -121,8 +126,9 @@ class PieceImporter {
       const std::vector<Tensor> outputs = TakeOutputs(scope, builder);
       std::erase_if(assumed_ranks, [](const FileNode* node) { return node->op != "Loop"; });
       assumed_ranks.merge(findings.assumed_ranks);
+      checked_late_.merge(findings.ranks_checked_late);
       for (const FileNode* node : assumed_ranks) {
-        if (ranks_ == VaryingRanks::kAreFaults) Blame(*node, {kRanksVary, /*ranks_vary=*/true});
+        if (node->op != "If" && !MayVary(*node)) Blame(*node, {kRanksVary, /*ranks_vary=*/true});
       }
       symbols = builder.dimensions();
       if (!trial_.faults.empty()) return absl::CancelledError();
@@ -188,7 +194,7 @@ class PieceImporter {
           outputs.push_back(*tensor);
           NoteOutput(value, *tensor, builder);
         }
-        if (ranks_ == VaryingRanks::kAreAllowed || flow_.Readers(value).empty()) continue;
+        if (ranks_ != VaryingRanks::kAreFaults || flow_.Readers(value).empty()) continue;
         for (const importer::SqueezedAxis& axis : scope.SqueezedAxesOf(value)) {
           Blame(*axis.squeeze, {kRanksVary, /*ranks_vary=*/true});
         }
@@ -253,6 +259,7 @@ class PieceImporter {
   const VaryingRanks ranks_;
   // For each node at any depth, that of the piece's own node that it is or lies in.
   absl::flat_hash_map<const FileNode*, int> positions_;
+  std::set<const FileNode*> checked_late_;  // As in Findings, of all imports so far.
 
   // Of the present import.
   Trial trial_;

@@ -25,8 +25,12 @@ struct Trial {
 };
 
 // Whet compiles one rank for each value. An If, a Squeeze or a Loop may give another in some runs,
-// which then fail.
-enum class VaryingRanks : uint8_t { kAreFaults, kAreAllowed };
+// which the library then refuses.
+enum class VaryingRanks : uint8_t {
+  kAreFaults,
+  kMayFollowShapes,  // Of the inputs. A session compiles another library for such a run.
+  kAreAllowed,
+};
 
 // `piece` has been cut from `flow`. The import goes on past a node that fails, with what the file
 // declares in place of its results, so one trial finds all such nodes.

@@ -60,15 +60,24 @@ bool FitsInOneStage(std::span<const Tensor> pieces, int axis) {
          std::ranges::all_of(pieces[0].shape, &Extent::is_constant);
 }
 
+// An empty tensor of a fixed shape may stand for "nothing yet". ONNX Runtime ignores its extents.
+bool StandsForNothing(const Shape& shape, int axis) {
+  return shape[axis] == 0 && std::ranges::all_of(shape, &Extent::is_constant);
+}
+
 // The extents on which the inputs must agree, with 0 for `axis`.
 absl::StatusOr<Shape> CrossSection(Node& node, int axis) {
   const Shape& first = node.input(0).shape;
   Shape shape = Replace(first, axis, 0);
+  bool is_settled = false;
   for (const Tensor& piece : node.inputs()) {
     if (piece.shape.size() != first.size()) {
       return BadInput("the shapes to concatenate differ in rank: ", Bracketed(first), " and ",
                       Bracketed(piece.shape));
     }
+    if (StandsForNothing(piece.shape, axis)) continue;
+    if (!is_settled) shape = Replace(piece.shape, axis, 0);
+    is_settled = true;
     for (int i = 0; i < Rank(piece); ++i) {
       if (i == axis || piece.shape[i] == shape[i]) continue;
       WHET_ASSIGN_OR_RETURN(shape[i], Agree(node, shape[i], piece.shape[i],
