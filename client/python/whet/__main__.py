@@ -79,7 +79,9 @@ def _holds_modules(path: str) -> bool:
 def _run(arguments: list[str]) -> None:
     main = sys.modules["__main__"] = ModuleType("__main__")
     namespace = vars(main)
-    namespace.update(__builtins__=builtins, __annotations__={}, __loader__=BuiltinImporter)
+    namespace.update(__builtins__=builtins, __loader__=BuiltinImporter)
+    if sys.version_info < (3, 14):
+        namespace["__annotations__"] = {}
     match arguments:
         case ["-m", module, *rest]:
             sys.argv[:] = ["-m", *rest]

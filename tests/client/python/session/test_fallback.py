@@ -172,3 +172,19 @@ def test_onnx_runtime_is_not_needed():
     assert python(app, saved()).stdout == "[[1. 2.]]\n"
     message = python(app, saved(PARTLY_KNOWN), status=1).stderr
     assert "Det" in message and "pip install onnxruntime" in message
+
+
+def test_a_shared_model_survives_a_pickle_and_a_fork():
+    app = script("""
+        import os, pickle, sys
+        import numpy as np, whet
+
+        session = pickle.loads(pickle.dumps(whet.InferenceSession("model.onnx", threads=2)))
+        feed = {"x": np.eye(200, dtype="f") * 9}
+        assert session._whet.plugin and session.run(None, feed)[0].round(2) == 1
+        if (child := os.fork()) == 0:
+            os._exit(int(session.run(None, feed)[0].round(2) != 1))
+        sys.exit(os.waitpid(child, 0)[1] != 0)
+    """)
+    saved(PARTLY_KNOWN)
+    python(app)
