@@ -188,9 +188,10 @@ class Matchmaker {
       const std::optional<Schedule> schedule = Fit(use, layout, example);
       if (!schedule) continue;
       const double slowdown = use.space.Estimate(*schedule) / use.space.Estimate(use.schedule);
-      if (slowdown > kMostSlowdown) continue;
-      agreement.changes.push_back({&use, *schedule, use.share * std::max(slowdown - 1, 0.0)});
-      agreement.loss += agreement.changes.back().loss;
+      const double loss = use.share * std::max(slowdown - 1, 0.0);
+      if (slowdown > kMostSlowdown || loss > kMostLossFromSharing) continue;
+      agreement.changes.push_back({&use, *schedule, loss});
+      agreement.loss += loss;
     }
     agreement.saved_bytes = (CountLayouts({}) - CountLayouts(agreement)) * uses_.front().bytes;
     return agreement;
