@@ -22,6 +22,7 @@ struct WhetPool* WhetPoolCreate(int threads);
 
 // A pool that starts no threads. During WhetPoolRun it has those that `borrow` spares, and at other
 // times none. See whet_borrow_threads.
+// NOLINTNEXTLINE(modernize-use-using)
 typedef void (*WhetBorrow)(void (*task)(void* argument, size_t i), void* argument, size_t count);
 struct WhetPool* WhetPoolCreateBorrowing(int threads, WhetBorrow borrow);
 
