@@ -30,6 +30,7 @@ function(whet_pytest name path)
   set_property(TEST ${name} PROPERTY WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT WHET_PROGRAM=$<TARGET_FILE:whet>
     WHET_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_BINARY_DIR}/python
+    ORT_DISABLE_TELEMETRY=1
     XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/${name}.cache
     XDG_DATA_HOME=${PROJECT_BINARY_DIR}/tests/${name}.data)
 endfunction()

@@ -83,7 +83,9 @@ install(FILES ${config}.cmake ${config}Version.cmake ${CMAKE_CURRENT_LIST_DIR}/W
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${CMAKE_CURRENT_LIST_DIR}/debian/copyright
   DESTINATION ${doc_folder})
 # The notices of all that Whet is compiled against, as the packages that it came from have them.
-file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/debian/build-packages.txt built_with REGEX -dev)
+set(package_list ${CMAKE_CURRENT_LIST_DIR}/debian/build-packages.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${package_list})
+file(STRINGS ${package_list} built_with REGEX -dev)
 foreach(package IN LISTS built_with)
   file(REAL_PATH /usr/share/doc/${package}/copyright notice)
   install(FILES ${notice} DESTINATION ${doc_folder}/notices RENAME ${package} OPTIONAL)

@@ -3,8 +3,11 @@
 import re
 import shutil
 
+import numpy as np
+import onnxruntime
 import pytest
 
+from tests import cli, graphs
 from tests.packages.commands import BUILD, PLUG_IN, run
 from tests.packages.origins import packages_of, projects_compiled_in, projects_of
 
@@ -31,10 +34,21 @@ def test_it_has_the_notices_of_all_that_is_compiled_in(deb):
 
 
 @pytest.mark.skipif(not PLUG_IN.exists(), reason="The build has no plug-in.")
-def test_the_plug_in_has_the_program_beside_it(deb):
+def test_the_plug_in_runs_a_model_with_the_program_beside_it(deb, tmp_path, monkeypatch):
     folder = deb.parent / "root/usr/lib/whet"
-    assert "CreateEpFactories" in run("nm", "--dynamic", folder / PLUG_IN.name)
     assert (folder / "bin/whet").samefile(deb.parent / "root/usr/bin/whet")
+    monkeypatch.delenv("WHET_PROGRAM", raising=False)
+    monkeypatch.setenv("WHET_CACHE_DIR", str(tmp_path / "cache"))
+    model = graphs.dense_layer(tmp_path / "layer.onnx", 23, 131, 77)
+    feeds = {"x": np.random.default_rng(0).standard_normal((23, 131), np.float32)}
+
+    onnxruntime.register_execution_provider_library("whet", str(folder / PLUG_IN.name))
+    devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == "WhetExecutionProvider"]
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    options.add_provider_for_devices(devices, {})
+    (y,) = onnxruntime.InferenceSession(model, options).run(None, feeds)
+    np.testing.assert_allclose(y, cli.run_peer(cli.peer_session(model), feeds)["y"], atol=1e-5)
 
 
 def test_depends_names_the_package_of_every_library_that_the_program_loads(deb):
