@@ -113,16 +113,16 @@ absl::StatusOr<v1::Job> Tuner::Join(QueuedJob& queued) {
   return WithWaitReason({queued.Summary(options_.clock()), queued.needs()});
 }
 
-absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& submitted, const Alternatives* found) {
-  v1::JobSpec spec = submitted;
-  spec.clear_mix();
+absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& spec, const Alternatives* found) {
   if (spec.key_version() != kKeyVersion) {
     return absl::FailedPreconditionError(Cat("the daemon makes keys of version ", kKeyVersion,
                                              " and the client of version ", spec.key_version(),
                                              ": use the same Whet for both"));
   }
   const absl::Time arrival = options_.clock();
-  WHET_ASSIGN_OR_RETURN(ParsedJob parsed, ParseJob(spec, found));
+  v1::JobSpec with_mix = spec;
+  with_mix.clear_mix();
+  WHET_ASSIGN_OR_RETURN(ParsedJob parsed, ParseJob(with_mix, found));
 
   const CountingLock lock(&mutex_, waiting_others_);
   Tick();
@@ -131,7 +131,7 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& submitted, const Altern
       return Join(*other);
     }
   }
-  WHET_RETURN_IF_ERROR(ChooseSizes(*database_, spec, parsed));
+  WHET_RETURN_IF_ERROR(ChooseSizes(*database_, with_mix, parsed));
   v1::Job summary = NewSummary(spec, parsed);
   WHET_ASSIGN_OR_RETURN(Capabilities needs, NeedsOf(summary));
   if (QueuedJob* duplicate = FindDuplicate(queue_, summary, spec.unless_queued())) {
@@ -144,7 +144,7 @@ absl::StatusOr<v1::Job> Tuner::Submit(const v1::JobSpec& submitted, const Altern
   }
   WHET_RETURN_IF_ERROR(CheckQueueLimits(needs));
   const absl::StatusOr<int64_t> id =
-      StoreJob(*database_, spec, parsed, summary, options_.durable_jobs);
+      StoreJob(*database_, with_mix, parsed, summary, options_.durable_jobs);
   PauseIfTransient(id.status());
   WHET_RETURN_IF_ERROR(id.status());
   summary.set_id(*id);

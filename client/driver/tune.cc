@@ -24,6 +24,8 @@ constexpr int64_t kMostSizesPerJob = 4;
 // The least that a workload needs at each size.
 constexpr absl::Duration kTimePerPoint = absl::Milliseconds(500);
 constexpr int64_t kTrialsPerPoint = 4;
+// Those trials of all workloads, with their checks, take about as long as this many whole runs.
+constexpr double kRunsPerSize = 200;
 
 // The daemon that takes the job.
 struct JobHost {
@@ -103,7 +105,14 @@ v1::Mix SizesWithin(const PreparedModel& prepared, const v1::Mix& seen, absl::Du
                     int64_t trials = 0) {
   if (seen.points().empty()) return seen;
   const int64_t workloads = std::max<int64_t>(CountWorkloads(prepared.alternatives), 1);
-  int64_t sizes = time / (kTimePerPoint * workloads);
+  double shares = 0;
+  double run_us = 0;
+  for (const v1::Mix::Point& point : seen.points()) {
+    shares += point.share();
+    run_us += point.share() * point.run_us();
+  }
+  int64_t sizes =
+      time / (kTimePerPoint * workloads + absl::Microseconds(kRunsPerSize * run_us / shares));
   if (trials > 0) sizes = std::min(sizes, trials / (kTrialsPerPoint * workloads));
   return ReduceMix(seen, static_cast<int>(std::clamp<int64_t>(sizes, 1, kMostSizesPerJob)));
 }
@@ -197,6 +206,7 @@ absl::StatusOr<std::optional<int64_t>> QueueMisses(const PlannedModel& planned, 
   return job->id();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): ApplyMix changes a part of it.
 absl::StatusOr<std::optional<v1::Job>> QueueSeenSizes(PreparedModel prepared, const v1::Mix& seen,
                                                       const Store& store) {
   WHET_ASSIGN_OR_RETURN(const Store daemon, LiveStore(store));
