@@ -105,7 +105,8 @@ class Builder::Search : Builder {
 
   // For want of records: the library from the store's last answer, or else the most tuned one.
   bool TakeBest(std::vector<Build> builds) {
-    if ((found_ = current_)) return true;
+    found_ = current_;
+    if (found_) return true;
     const std::string store = StoreKey();
     std::ranges::stable_sort(builds, std::greater(), [&](const Build& build) {
       return std::pair(build.store == store, build.tuned_workloads);
@@ -196,7 +197,8 @@ class Builder::Search : Builder {
     }
 
     if (!may_ask_) {
-      if ((found_ = current_)) return;
+      found_ = current_;
+      if (found_) return;
       build = Asking();
     }
     report.at("records").get_to(build.records);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <tuple>
 
 #include "client/session/host.h"
 
@@ -164,7 +165,7 @@ void Engine::RefreshInBackground() {
 
 void Engine::StopRefreshing() {
   // The child of a fork has no such thread to wait for.
-  if (refresher_process_ != getpid()) static_cast<void>(refresher_.release());
+  if (refresher_process_ != getpid()) std::ignore = refresher_.release();
   refresher_.reset();
 }
 

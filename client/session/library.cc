@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <tuple>
 #include <vector>
 
 namespace whet::session {
@@ -68,7 +69,7 @@ Library::Library(const Folder& folder, const Descriptor& file, Origin origin,
 
 Library::~Library() {
   // In the child of a fork, a run that was under way keeps its context, and so the model and code.
-  if (model_destroy_(model_).code != WHET_OK) static_cast<void>(handle_.release());
+  if (model_destroy_(model_).code != WHET_OK) std::ignore = handle_.release();
 }
 
 bool Library::Takes(std::span<const whet_tensor> inputs) const {
