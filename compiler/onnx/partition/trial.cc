@@ -32,11 +32,14 @@ constexpr int64_t kLongestList = int64_t{2} * kMaxTensorRank;
 
 constexpr char kRanksVary[] = "the rank of its result differs from run to run";
 
-// Without the name of the node, and without advice that is meant for the command line.
+// Without the node's name, advice for the command line, or a formula in the importer's own symbols.
 std::string ReasonOf(const absl::Status& status, const FileNode& node) {
   absl::string_view message = status.message();
   absl::ConsumePrefix(&message, Cat(importer::DescribeNode(node), ": "));
-  return std::string(message.substr(0, std::min(message.find(". "), message.find("; "))));
+  for (const char* tail : {". ", "; ", ", but this one is "}) {
+    message = message.substr(0, message.find(tail));
+  }
+  return std::string(message);
 }
 
 class PieceImporter {
