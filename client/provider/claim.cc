@@ -17,6 +17,10 @@ bool Is(Ort::ConstNode node, std::string_view type) {
   return node.GetDomain().empty() && node.GetOperatorType() == type;
 }
 
+bool IsControlFlow(Ort::ConstNode node) {
+  return Is(node, "If") || Is(node, "Loop") || Is(node, "Scan");
+}
+
 // Exporters make many such arms, and it is not worth starting `whet` for each.
 bool OnlyReshapes(Ort::ConstGraph graph) {
   constexpr std::array kViews = {"Identity", "Reshape", "Squeeze", "Unsqueeze"};
@@ -27,7 +31,6 @@ bool OnlyReshapes(Ort::ConstGraph graph) {
 
 // Whether the node is not going to be taken whole, as far as its bodies show.
 bool MustStay(Ort::ConstNode node, const Settings& settings, const session::Observer& observer) {
-  if (!Is(node, "If") && !Is(node, "Loop") && !Is(node, "Scan")) return true;
   return std::ranges::any_of(node.GetSubgraphs(), [&](const Ort::AttrNameSubgraph& body) {
     if (OnlyReshapes(body.sub_graph)) return false;
     const Partitioning parts = Partition(body.sub_graph, settings, observer);
@@ -85,6 +88,9 @@ bool OptionsAreAtFault(const Error& error, const PiecePlan& plan, const session:
 Claim ClaimNodes(Ort::ConstGraph graph, const Settings& settings,
                  const session::Observer& observer) {
   const Ort::ConstNode parent = graph.GetParentNode();
+  // The runtime inlines other operators that have bodies, such as SequenceMap, and then fails on a
+  // fused node in them.
+  if (parent && !IsControlFlow(parent)) return {};
   if (parent && OnlyReshapes(graph) && !settings.take_all) return {};
   if (parent && !MustStay(parent, settings, observer)) return {};
 

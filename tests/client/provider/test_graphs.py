@@ -159,3 +159,15 @@ def test_what_keeps_a_loop_behind_is_named():
     assert len(made.describe()) == 1
     assert "Det (" in made.stayed_behind()
     check(made.session, source, x=noise(256, 256, seed=1) / 100, turns=np.array(3))
+
+
+def test_a_body_that_the_runtime_inlines_still_runs():
+    source = model(
+        """g (float[19, 19] x) => (float[k, 19] y) {
+            s = SequenceConstruct(x, x)
+            m = SequenceMap(s) <body = b (float[19, 19] e) => (float[] p) { p = MatMul(e, w) }>
+            y = ConcatFromSequence<axis = 0>(m)
+        }""",
+        w=noise(19, 19),
+    )
+    check(with_whet(source, fallback=True), source, x=noise(19, 19))
