@@ -1,7 +1,9 @@
 """ONNX Runtime's IOBinding, for a session that Whet runs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,7 +11,9 @@ from whet._errors import InvalidArgument, listed
 from whet._session import runtime
 from whet._session.engine import Engine
 from whet._session.values import array_at, dtype_of, is_ort_value, to_ort_value, view_of
-from whet._tensors import Array
+
+if TYPE_CHECKING:
+    from whet._tensors import Array
 
 
 class BindingError(InvalidArgument, RuntimeError):
@@ -37,7 +41,7 @@ class IOBinding:
         self._direct: dict[str, Array] | None = None
 
     @property
-    def _iobinding(self) -> "IOBinding":
+    def _iobinding(self) -> IOBinding:
         """Optimum reads the outputs through this."""
         return self
 

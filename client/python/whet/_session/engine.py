@@ -4,6 +4,8 @@ In order of preference that is Whet's own library, ONNX Runtime with Whet's plug
 Runtime alone. A run that either of the first two fails is tried on the last.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import json
 import os
@@ -19,10 +21,10 @@ from whet._session.fallback import Fallback, reason_of
 from whet._session.hidden_options import AdapterProbe, HiddenOptions, RuntimeOnly
 from whet._session.request import Request
 from whet._session.values import Malformed, ModelMetadata, WrongArgument, arrange, node_args
-from whet._tensors import Array
 
 if TYPE_CHECKING:
     from whet._native import Session
+    from whet._tensors import Array
 
 T = TypeVar("T")
 
@@ -217,7 +219,7 @@ class Engine:
         return self._run_elsewhere(failure, names, feed, run_options)
 
     def _run_slowly(
-        self, native: "Session", feed: Mapping[str, Any], buffers: Mapping[str, Array] | None
+        self, native: Session, feed: Mapping[str, Any], buffers: Mapping[str, Array] | None
     ) -> list[Array]:
         arrays = arrange(feed, self._dtypes, self.initializers)
         if outputs := native.run(arrays, buffers, None):
@@ -290,7 +292,7 @@ class Engine:
         names = [*request.providers] if request.patched else [_provider.get_ep_name()]
         return {name: {} for name in (*names, runtime.CPU)}
 
-    def with_providers(self, providers: dict[str, dict[str, str]]) -> "Engine":
+    def with_providers(self, providers: dict[str, dict[str, str]]) -> Engine:
         if options.other_devices([*providers, *self.request.providers]):
             return Engine(dataclasses.replace(self.request, providers=providers))
         self.request.providers = providers

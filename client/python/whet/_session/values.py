@@ -1,17 +1,21 @@
 """The things that ONNX Runtime takes and gives, besides plain arrays."""
 
+from __future__ import annotations
+
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from whet import _abi
 from whet._errors import InvalidArgument, listed
 from whet._session import runtime
-from whet._tensors import Array
+
+if TYPE_CHECKING:
+    from whet._tensors import Array
 
 
 @dataclass(frozen=True)
