@@ -45,7 +45,7 @@ class Object {
 };
 
 inline Object Text(std::string_view text) {
-  return Object(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return Object(PyUnicode_DecodeUTF8(text.data(), text.size(), "replace"));
 }
 
 // For an attribute that is looked up often.
