@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import whet
+from tests.client.python.session import models
 from tests.graphs import Graph
 from whet.compare import latency
 from whet.compare.accuracy import judge, judge_by_spread
@@ -45,6 +46,13 @@ def test_a_model_that_whet_shares_with_onnxruntime(tmp_path):
     done = compare(graph.save(tmp_path / "m.onnx"))
     assert done.returncode == 0, done.stderr
     assert "Det" in done.stderr and "Input x: float32[1, 64, 64], made up" in done.stdout
+
+
+def test_made_up_inputs_that_only_onnxruntime_refuses_come_with_advice(tmp_path):
+    graph = "(int64[64] x, int64[64] d) => (int64[64] y) { y = Div(x, d) }"
+    (tmp_path / "m.onnx").write_bytes(models.content(graph))
+    done = compare(tmp_path / "m.onnx")
+    assert done.returncode == 2 and "made up: 'x', 'd'; --input" in done.stderr
 
 
 def test_onnxruntime_is_never_compared_with_itself(tmp_path):

@@ -83,6 +83,21 @@ def test_a_correct_model_agrees(model):
     assert output["cosine"] >= output["cosine_limit"] > 0.99
 
 
+@pytest.mark.parametrize("linked", [False, True])
+def test_external_data_is_found_where_onnxruntime_finds_it(linked, tmp_path):
+    """Linked files lie as in Hugging Face's cache."""
+    path, blobs = tmp_path / "snapshot/model.onnx", tmp_path / "blobs"
+    for folder in (path.parent, blobs):
+        folder.mkdir()
+    dense_layers(path)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="wéights")
+    for number, file in enumerate(sorted(path.parent.iterdir()) if linked else ()):
+        file.symlink_to(file.rename(blobs / str(number)))
+    done = compare(path, "--threads=1", "--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert json.loads(done.stdout)["spread"] == "quantised"
+
+
 def with_fault(model, fault, path):
     """The fault is in the weights of one layer in the middle."""
     proto = onnx.load(model)

@@ -17,7 +17,7 @@ from typing import Any
 import whet
 from whet._errors import listed
 from whet.compare.agreement import judge_model
-from whet.compare.inputs import Declared, declared, gather_inputs, more_inputs
+from whet.compare.inputs import Declared, Inputs, declared, gather_inputs, more_inputs
 from whet.compare.latency import race
 from whet.compare.report import Report, as_json, as_text
 from whet.compare.sides import (
@@ -121,7 +121,10 @@ def _compare(flags: argparse.Namespace) -> Report:
             "the library is from another model, or was cut with --outputs"
         )
 
-    attempt = functools.partial(run_checked, model, names)
+    def attempt(inputs: Inputs) -> None:
+        for side in (model, session):
+            run_checked(side, names, inputs)
+
     inputs, made_up = gather_inputs(ours.description, flags.input, flags.dim, attempt)
     others = functools.partial(more_inputs, ours.description, inputs, made_up)
     agreement = judge_model(model, peer, session, names, inputs, others, flags.tolerance)

@@ -87,11 +87,12 @@ def judge_model(
         return Agreement(limit, plain)
 
     original = peer.model.read_bytes()
-    rewriter = Rewriter(0)
+    rewriter = Rewriter(peer.model.parent, 0)
     literal = rewriter.model(original)
     share = _HALF_NUDGE if half else NUDGE
     if rewriter.quantised:
-        session, rival = map(peer.load_exact, (literal, Rewriter(share).model(original)))
+        nudged = Rewriter(peer.model.parent, share).model(original)
+        session, rival = peer.load_exact(literal), peer.load_exact(nudged)
     elif all(output.agrees for output in plain):
         return Agreement(limit, plain)
     else:

@@ -51,9 +51,19 @@ class Attribute(IntEnum):
     NAME = 1
     FLOAT = 2
     INT = 3
+    TENSOR = 5
     GRAPH = 6
     INTS = 8
     TYPE = 20
+
+
+class Tensor(IntEnum):
+    EXTERNAL_DATA = 13
+
+
+class Entry(IntEnum):
+    KEY = 1
+    VALUE = 2
 
 
 class Field(NamedTuple):

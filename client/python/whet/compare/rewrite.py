@@ -7,16 +7,23 @@ To measure it, we multiply what each quantiser rounds by a random number very ne
 
 ONNX Runtime adds up a long axis in one f32. Where terms repeat, so do their rounding errors, and a
 variance that is made from such sums can be off by a percent. So we have it add in f64.
+
+The result is bytes, for which ONNX Runtime follows no link out of the data's folder, as it does for
+a file in Hugging Face's cache. So external data is named by its path from the root.
 """
 
 import itertools
+import os
+from pathlib import Path
 
 from whet.compare.onnx_bytes import (
     Attribute,
+    Entry,
     Function,
     Graph,
     Model,
     Node,
+    Tensor,
     field,
     fields,
     node,
@@ -41,9 +48,13 @@ _FIRST_OPSET_WITH_CAST_LIKE = 15
 
 
 class Rewriter:
-    """Widens a model's sums, and nudges its quantisers by up to `share`, anew in each run."""
+    """Widens a model's sums, and nudges its quantisers by up to `share`, anew in each run.
 
-    def __init__(self, share: float) -> None:
+    `folder` is the model's.
+    """
+
+    def __init__(self, folder: Path, share: float) -> None:
+        self._folder = folder
         self._share = share
         self._serial = itertools.count(1)
         self._widens = False
@@ -62,17 +73,35 @@ class Rewriter:
         for number, content, encoded in fields(graph):
             if number == place_of_nodes:
                 parts += [field(number, each) for each in self._nodes(content)]
+            elif (number, place_of_nodes) == (Graph.INITIALIZER, Graph.NODE):
+                parts.append(field(number, self._tensor(content)))
             else:
                 parts.append(encoded)
         return b"".join(parts)
 
     def _attribute(self, attribute: memoryview) -> bytes:
+        parts: list[bytes | memoryview] = []
+        for number, content, encoded in fields(attribute):
+            if number == Attribute.GRAPH:
+                parts.append(field(number, self._graph(content, Graph.NODE)))
+            elif number == Attribute.TENSOR:
+                parts.append(field(number, self._tensor(content)))
+            else:
+                parts.append(encoded)
+        return b"".join(parts)
+
+    def _tensor(self, tensor: memoryview) -> bytes:
         return b"".join(
-            field(number, self._graph(content, Graph.NODE))
-            if number == Attribute.GRAPH
-            else encoded
-            for number, content, encoded in fields(attribute)
+            field(number, self._data_entry(content)) if number == Tensor.EXTERNAL_DATA else encoded
+            for number, content, encoded in fields(tensor)
         )
+
+    def _data_entry(self, entry: memoryview) -> bytes:
+        parts = {number: bytes(content) for number, content, _ in fields(entry)}
+        if parts.get(Entry.KEY) == b"location":
+            file = (self._folder / os.fsdecode(parts[Entry.VALUE])).resolve()
+            parts[Entry.VALUE] = os.fsencode(file.relative_to("/"))
+        return b"".join(field(*part) for part in parts.items())
 
     def _nodes(self, original: memoryview) -> list[bytes]:
         """The nodes that take its place."""

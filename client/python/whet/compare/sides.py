@@ -51,9 +51,9 @@ class PeerSide:
         return self._load(str(self.model), {}, optimised=True)
 
     def load_exact(self, model: bytes, *, optimised: bool = True) -> Any:
-        """A variant of the model, computed as the standard defines its operators."""
+        """What Rewriter made of the model, computed as the standard defines its operators."""
         settings = {
-            "model_external_initializers_file_folder_path": str(self.model.absolute().parent),
+            "model_external_initializers_file_folder_path": "/",
             # Its fused forms round differently, and some quantise what the file leaves in floats.
             "disable_quant_qdq": "1",
             # Without VNNI its products of bytes would saturate.
