@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from whet import _package
 from whet._errors import Error, InvalidArgument
@@ -118,11 +118,11 @@ def _run(arguments: list[str], progress: Progress) -> dict[str, Any]:
             except KeyboardInterrupt:
                 child.send_signal(signal.SIGINT)
                 events.follow()
-                if child.returncode != 0:
+                if not events.succeeded(report):
                     raise
         finally:
             child.kill()
-        if child.returncode != 0:
+        if not events.succeeded(report):
             raise events.failure()
         report.seek(0)
         return dict(json.load(report))
@@ -152,6 +152,13 @@ class _Events:
             else:
                 self._child.wait()
                 return
+
+    def succeeded(self, report: IO[bytes]) -> bool:
+        if signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN:
+            return self._child.returncode == 0
+        # The status is lost, and reads as 0.
+        complained = any(line.startswith("whet: ") for line in self._text)
+        return not complained and report.seek(0, os.SEEK_END) > 0
 
     def failure(self) -> Error:
         status = self._child.returncode

@@ -35,7 +35,8 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         # In the order of binding. None where the run allocates.
         self._buffers: dict[str, Array | None] = {}
-        self._bound_values: dict[str, Any] = {}
+        # OrtValues that were bound or given out. Programs keep their addresses, so they live on.
+        self._values: dict[str, Any] = {}
         self._results: dict[str, Array] = {}
         # The buffers that a run may write to. None after a change of what is bound.
         self._direct: dict[str, Array] | None = None
@@ -49,6 +50,8 @@ class IOBinding:
         if name not in self._input_names:
             names = listed(self._input_names)
             raise BindingError(f"the model has no input {name!r}; it has {names}")
+        if isinstance(arr_on_cpu, np.ndarray) and not arr_on_cpu.flags.c_contiguous:
+            arr_on_cpu = arr_on_cpu.copy()  # As in ONNX Runtime, later changes do not count.
         self._inputs[name] = view_of(arr_on_cpu) if is_ort_value(arr_on_cpu) else arr_on_cpu
         self._direct = None
 
@@ -86,11 +89,17 @@ class IOBinding:
 
     def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
         self._bind_buffer(name, view_of(ortvalue))
-        self._bound_values[name] = ortvalue
+        self._values[name] = ortvalue
 
     def get_outputs(self) -> list[Any]:
         """OrtValues, in the order in which the outputs were bound."""
         return [self._value_of(name, array) for name, array in self._outputs().items()]
+
+    def get_outputs_as_ortvaluevector(self) -> Any:
+        vector = runtime.module().capi._pybind_state.OrtValueVector()
+        for value in self.get_outputs():
+            vector.push_back(value._get_c_value())
+        return vector
 
     def copy_outputs_to_cpu(self) -> list[Array]:
         return [array.copy() for array in self._outputs().values()]
@@ -99,7 +108,7 @@ class IOBinding:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
-        for each in (self._buffers, self._bound_values, self._results):
+        for each in (self._buffers, self._values, self._results):
             each.clear()
         self._direct = None
 
@@ -114,7 +123,7 @@ class IOBinding:
             names = listed(self._output_names)
             raise BindingError(f"the model has no output {name!r}; it has {names}")
         self._buffers[name] = buffer
-        self._bound_values.pop(name, None)
+        self._values.pop(name, None)
         self._results.pop(name, None)
         self._direct = None
 
@@ -125,9 +134,21 @@ class IOBinding:
         return outputs  # type: ignore[return-value]
 
     def _value_of(self, name: str, array: Array) -> Any:
-        if name not in self._bound_values and array is self._buffers[name] and runtime.module():
-            return runtime.module().OrtValue.ortvalue_from_numpy(array)  # The caller's memory.
-        return self._bound_values.get(name) or to_ort_value(array)
+        if name not in self._values:
+            if array is self._buffers[name] and runtime.module():  # The caller's memory.
+                self._values[name] = runtime.module().OrtValue.ortvalue_from_numpy(array)
+            else:
+                self._values[name] = to_ort_value(array)
+                self._results[name] = view_of(self._values[name])
+        return self._values[name]
+
+    def _keep(self, name: str, result: Array) -> None:
+        """An OrtValue that was given out shows each later result that has its shape."""
+        if name in self._values and self._results[name].shape == result.shape:
+            self._results[name][...] = result
+        else:
+            self._values.pop(name, None)
+            self._results[name] = result
 
     def _unshared_buffers(self) -> dict[str, Array]:
         """A state may be bound as both input and output, but a run must not write what it reads."""
@@ -150,7 +171,7 @@ class IOBinding:
             raise BindingError(str(error)) from error
         for (name, buffer), result in zip(self._buffers.items(), results, strict=True):
             if buffer is None:
-                self._results[name] = result
+                self._keep(name, result)
             elif result is buffer:
                 continue
             elif (buffer.shape, buffer.dtype) != (result.shape, result.dtype):

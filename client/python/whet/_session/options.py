@@ -51,9 +51,11 @@ def read_providers(providers: Any, provider_options: Any) -> dict[str, dict[str,
     """The options of each provider that is asked for, in order."""
     if providers is None:
         return {}
-    if isinstance(providers, str) or not isinstance(providers, Sequence):
+    if isinstance(providers, str):
+        providers = [providers]
+    if not isinstance(providers, Sequence):
         raise InvalidArgument(f"providers must be a list, as in [{runtime.CPU!r}]")
-    if provider_options is not None:
+    if provider_options:
         if not isinstance(provider_options, Sequence) or len(provider_options) != len(providers):
             raise InvalidArgument("provider_options must be a list with a dict for each provider")
         providers = list(zip(providers, provider_options, strict=True))

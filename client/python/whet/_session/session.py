@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from whet import _package
-from whet._errors import InvalidArgument
+from whet._errors import InvalidArgument, listed
 from whet._patch import RUNTIME_CLASSES
+from whet._progress import warn
 from whet._session import options, runtime
 from whet._session.binding import BindingError, IOBinding
 from whet._session.engine import Engine
@@ -84,7 +85,8 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
         **kwargs: Any,
     ) -> None:
         if unknown := sorted(kwargs.keys() - _RUNTIME_KEYWORDS):
-            raise TypeError(f"InferenceSession() got an unexpected keyword argument {unknown[0]!r}")
+            # Programs pass such keywords, since ONNX Runtime ignores them.
+            warn(f"InferenceSession() ignores the unknown keyword {listed(unknown)}")
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             kind = type(sess_options).__name__
             raise TypeError(f"sess_options must be ONNX Runtime's SessionOptions, not {kind}")
@@ -193,6 +195,8 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
         """A provider for another device moves the session to ONNX Runtime, and the CPU's back."""
         self._whet = self._whet.with_providers(options.read_providers(providers, provider_options))
 
+    _reset_session = set_providers
+
     def disable_fallback(self) -> None:
         """A run that Whet fails raises, and is not tried on ONNX Runtime."""
         self._whet.request.keywords["enable_fallback"] = 0
@@ -207,6 +211,11 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
     def _describe(self) -> dict[str, Any] | None:
         """What Whet's library was built from. None if the plug-in or ONNX Runtime runs it."""
         return dict(json.loads(self._whet.native.describe())) if self._whet.native else None
+
+    def __delattr__(self, name: str) -> None:
+        """Libraries delete `_sess` to free the model."""
+        frees = name == "_sess" and vars(self).get("_whet")
+        object.__delattr__(self, "_whet" if frees else name)
 
     def __getattr__(self, name: str) -> Any:
         """The rest of ONNX Runtime's session."""

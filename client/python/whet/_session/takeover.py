@@ -23,10 +23,11 @@ def take_over(classes: Any) -> None:
     added = {
         name: _either(method, getattr(InferenceSession, name, None) or _delegated(name))
         for name, method in inspect.getmembers(stock, inspect.isfunction)
-        if not name.startswith("_")
+        if not name.startswith("_") or name == "_reset_session"
     }
     added["run"] = _run(stock.run)
     added["__init__"] = _init(stock.__init__)
+    added["__delattr__"] = InferenceSession.__delattr__
     for name, value in {**added, "_whet": None, "__getattr__": _getattr}.items():
         setattr(stock, name, value)
     classes.IOBinding.__new__ = staticmethod(_new_binding)

@@ -69,6 +69,25 @@ def test_ort_values_are_read_and_written_at_each_run(session):
     assert_same([y.numpy(), binding.get_outputs()[0].numpy()], affine(X + 1)[:1] * 2)
 
 
+def test_the_binding_owns_the_outputs_that_it_allocates(session):
+    x, binding = np.asfortranarray(X), session.io_binding()
+    binding.bind_cpu_input("x", x)
+    x[...] = 0
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    address = binding.get_outputs()[0].data_ptr()
+    other = ort.OrtValue.ortvalue_from_shape_and_type([2, 2], np.float32)
+    [y] = binding.get_outputs()
+    assert y.data_ptr() == address != other.data_ptr()
+    assert_same([y.numpy()], affine()[:1])
+
+    binding.bind_cpu_input("x", X + 1)
+    session.run_with_iobinding(binding)
+    vector = binding.get_outputs_as_ortvaluevector()
+    outputs = [y.numpy(), vector[0].numpy(), *binding.copy_outputs_to_cpu()]
+    assert_same(outputs, affine(X + 1)[:1] * 3)
+
+
 def test_one_buffer_may_be_an_input_and_an_output():
     session = whet.InferenceSession(content("(float[9,9] x) => (float[9,9] y) {y = Transpose(x)}"))
     state = np.arange(81, dtype=np.float32).reshape(9, 9)

@@ -61,6 +61,18 @@ def test_a_failure_is_an_exception_that_names_the_cause(model, flags, error, mes
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_program_that_ignores_sigchld_still_learns_of_failures():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert whet.compile(saved(), "model.so")["library"] == "model.so"
+        with pytest.raises(whet.Error, match="absent"):
+            whet.compile("absent.onnx", "model.so")
+        with pytest.raises(whet.Error, match="record"):
+            whet.compile("model.onnx", "model.so", require_tuned=True)
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+
+
 def test_tune_stores_records_and_in_a_notebook_draws_one_line(monkeypatch, capfd):
     shell = types.SimpleNamespace(kernel=object())
     monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))

@@ -248,11 +248,10 @@ def test_a_bad_model_raises_what_programs_catch(model, theirs, ours):
 @pytest.mark.parametrize(
     ("keywords", "error", "message"),
     [
-        ({"thread": 2}, TypeError, "unexpected keyword argument 'thread'"),
         ({"threads": -1}, ValueError, "threads must be from 1"),
         ({"dims": {"row": 1}}, ValueError, "row"),
-        ({"providers": CPU}, ValueError, "must be a list"),
-        ({"providers": [CPU], "provider_options": []}, ValueError, "a dict for each"),
+        ({"providers": 1}, ValueError, "must be a list"),
+        ({"providers": [CPU], "provider_options": [{}, {}]}, ValueError, "a dict for each"),
         ({"sess_options": [CPU]}, TypeError, "SessionOptions, not list"),
         ({"tune_misses": True}, ValueError, "server|daemon"),
     ],
@@ -260,6 +259,12 @@ def test_a_bad_model_raises_what_programs_catch(model, theirs, ours):
 def test_a_bad_argument_is_named(keywords, error, message):
     with pytest.raises(error, match=message):
         whet.InferenceSession(content(), **keywords)
+
+
+def test_slips_that_onnx_runtime_forgives_are_forgiven():
+    assert whet.InferenceSession(content(), providers=CPU, provider_options=[])._describe()
+    with pytest.warns(RuntimeWarning, match="ignores the unknown keyword 'session_options'"):
+        assert whet.InferenceSession(content(), session_options=None)._describe()
 
 
 def test_run_options_can_terminate():

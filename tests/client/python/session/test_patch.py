@@ -79,6 +79,7 @@ def test_what_libraries_ask_of_a_session_has_the_same_answers():
             session = ort.InferenceSession("model.onnx", sess_options=options, providers=providers)
             print(type(session), session.get_providers(), sorted(session.get_provider_options()))
         session.set_providers(["CPUExecutionProvider"])
+        session._reset_session(["CPUExecutionProvider"], None)
         session.disable_fallback()
         print(session._providers, session._model_path, *session.get_inputs())
         print(session.get_session_options().intra_op_num_threads)
@@ -93,6 +94,8 @@ def test_what_libraries_ask_of_a_session_has_the_same_answers():
             except Exception as error:
                 print(type(error), error)
         check(session)
+        del session._sess
+        print(hasattr(session, "_sess"))
     """)
     ours = python("-m", "whet", app)
     assert (ours.stdout, ours.stderr) == (python(app).stdout.replace(THEIRS, WHETS), "")
