@@ -15,6 +15,9 @@ constexpr double kNominalCyclesPerSecond = 3e9;
 constexpr size_t kAllAlternatives = 64;
 // The model is seldom so wrong about two implementations of one workload.
 constexpr double kHopelessFactor = 2;
+// A block that fails its guard is computed twice, and on sparse data most do. A default takes that
+// risk only for this gain in speed.
+constexpr double kLeastGuardedGain = 1.35;
 
 // The same on every standard library, which std::uniform_int_distribution is not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -110,7 +113,16 @@ Space::Space(const Program& workload, const Sizes& sizes, const Target& target,
              const Without& without)
     : impl_(std::make_shared<const Impl>(workload, sizes, target, without)) {}
 
-Schedule Space::Default() const { return impl_->Within(1).front()->Default(); }
+Schedule Space::Default() const {
+  const auto is_unguarded = [](const Subspace* each) {
+    return each->implementation().error_growth == 1;
+  };
+  const Subspace* fastest = impl_->Within(1).front();
+  if (is_unguarded(fastest)) return fastest->Default();
+  const std::vector<const Subspace*> close = impl_->Within(kLeastGuardedGain);
+  const auto unguarded = std::ranges::find_if(close, is_unguarded);
+  return (unguarded == close.end() ? fastest : *unguarded)->Default();
+}
 
 std::vector<Schedule> Space::Defaults() const {
   std::vector<Schedule> defaults = {Default()};

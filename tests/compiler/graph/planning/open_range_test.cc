@@ -136,18 +136,19 @@ TEST(OpenRanges, GetAVariantOnlyWhereItPays) {
 }
 
 TEST(OpenRanges, GetAVariantBesideATileThatJustFits) {
-  const Dimensions dimensions = {{"M", OpenAround(500)}};
-  const Partition partition = PartitionText(R"(
-    input X: f32[M / 128, 256]
-    const W: f32[512, 256]
-    output Y[m, n]: f32[M / 128, 512] = sum(k < 256, X[m, k] * W[n, k]))",
-                                            dimensions);
-  const WorkloadPlan plan = MakePlan(partition, dimensions, WideTarget(), {}).workloads[0];
-  const auto tile_rows = [&](int64_t rows) {
-    return plan.variants[plan.VariantFor({{"N0", rows}})].schedule.stages[0].registers[0];
+  constexpr char kFrames[] = R"(
+    input X: f32[M]
+    const W: f32[258, 256]
+    output Y[m, n]: f32[M / 128 - 1, 258] = sum(k < 256, X[128 * m + k] * W[n, k]))";
+  const Dimensions dimensions = {{"M", {{256, Range::kOpen}, {600}}}};
+  const Target target = ValueOf(ParseTarget("x86-64-v3", 2));
+  const WorkloadPlan plan =
+      MakePlan(PartitionText(kFrames, dimensions), dimensions, target, {}).workloads[0];
+  const auto tile_rows = [&](int64_t samples) {
+    return plan.variants[plan.VariantFor({{"N0", samples}})].schedule.stages[0].registers[0];
   };
-  EXPECT_EQ(tile_rows(3), 3);
-  EXPECT_EQ(tile_rows(4), 4);
+  EXPECT_EQ(tile_rows(600), 3);
+  EXPECT_EQ(tile_rows(675), 4);
 }
 
 Lowered LowerDefault(const char* text, const Sizes& sizes) {
