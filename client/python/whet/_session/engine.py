@@ -109,6 +109,8 @@ class Engine:
                 raise
             self._load_plugin(refusal)
             return
+        if declarations["data_files"] and request.names_another_data_folder:
+            raise RuntimeOnly("its session options name another folder for its external data")
         sizes: dict[str, int] = {}
         if options.are_stock(request.sess_options):
             hidden = HiddenOptions(self.fallback.sess_options, declarations)
@@ -153,8 +155,7 @@ class Engine:
             with self._compiling() as progress:
                 self.plugin = _provider.PluginSession(
                     runtime.stock_session,
-                    source.as_loaded(),
-                    self.fallback.sess_options,
+                    *self.request.stock_arguments(self.fallback.sess_options),
                     **dataclasses.asdict(self.request.settings),
                     observer=_observer_of(progress),
                 )

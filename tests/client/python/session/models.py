@@ -31,6 +31,25 @@ def saved(graph: str = AFFINE, name: str = "model.onnx") -> Path:
     return Path(name)
 
 
+def padded(graph: str = AFFINE, name: str = "model.onnx") -> Path:
+    """A file that is too large for a session to hold in memory."""
+    model = model_of(graph)
+    model.doc_string = " " * 300_000
+    onnx.save(model, name)
+    return Path(name)
+
+
+def saved_with_data(graph: str, folder: str, factor: float = 1) -> Path:
+    """Its initializers are multiplied by `factor`, and lie in the file `weights`."""
+    model, path = model_of(graph), Path(folder, "model.onnx")
+    for tensor in model.graph.initializer:
+        array = onnx.numpy_helper.to_array(tensor) * np.float32(factor)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+    path.parent.mkdir(exist_ok=True)
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+    return path
+
+
 def affine(x: np.ndarray = X) -> list[np.ndarray]:
     return [x @ np.arange(1, 7, dtype=np.float32).reshape(3, 2), -x]
 

@@ -17,13 +17,18 @@ from tests.client.python.session.models import (
     affine,
     assert_same,
     content,
+    padded,
     python,
     saved,
+    saved_with_data,
     script,
 )
 
 OVERRIDABLE = AFFINE.replace("float[rows, 3] x", "float[rows, 3] x, float[3, 2] w")
 W = np.ones((3, 2), np.float32)
+# Whet takes the product, and leaves the determinant.
+SHARED = f"""(float[n, 200, 200] x) => (float[n, 200, 200] y, float[n] d)
+    <float[200, 200] w = {{{",".join(["1"] * 40_000)}}}> {{ y = MatMul(x, w) d = Det(y) }}"""
 
 
 def test_an_unknown_operator_stays_with_onnx_runtime_and_the_rest_is_whets():
@@ -130,16 +135,64 @@ def test_axes_of_one_name_may_differ_without_a_fallback():
 
 
 @pytest.mark.parametrize("change", [Path.unlink, lambda path: saved(name="other").replace(path)])
-def test_a_late_fallback_runs_the_model_that_was_loaded(change):
-    path = saved(OVERRIDABLE)
+@pytest.mark.parametrize("save", [saved, padded])
+def test_a_late_fallback_runs_the_model_that_was_loaded(save, change):
+    path = save(OVERRIDABLE)
     session = whet.InferenceSession(path)
     change(path)
     with pytest.warns(RuntimeWarning):
         assert_same(session.run(["y"], {"x": X, "w": W}), [X @ W])
 
 
-def test_a_late_fallback_never_runs_what_overwrote_the_model():
+def test_a_small_model_outlasts_being_overwritten():
     session = whet.InferenceSession(saved(OVERRIDABLE))
+    saved(OVERRIDABLE.replace("Neg", "Identity"))
+    with pytest.warns(RuntimeWarning):
+        assert_same(session.run(None, {"x": X, "w": W}), [X @ W, -X])
+    assert_same(pickle.loads(pickle.dumps(session)).run(None, {"x": X}), affine())
+
+
+@pytest.mark.parametrize("make", [lambda it: it, lambda it: pickle.loads(pickle.dumps(it))])
+@pytest.mark.parametrize("options", [None, ort.SessionOptions()])
+def test_a_late_fallback_finds_the_data_of_a_file_that_is_gone(options, make):
+    graph = """(float[2] x, float[2] k) => (float[2] y)
+        <float[2] k = {1, 1}, float[2] w = {3, 4}> { a = Mul(x, k) y = Add(a, w) }"""
+    path = saved_with_data(graph, "folder")
+    saved_with_data(graph, ".", factor=-1)
+    session = whet.InferenceSession(path, options)
+    path.unlink()
+    with pytest.warns(RuntimeWarning, match="'k' has an initializer"):
+        outputs = make(session).run(None, {"x": X[0, :2], "k": W[0] * 10})
+    assert_same(outputs, [np.float32([3, 14])])
+
+
+def test_an_unpickled_shared_model_finds_the_data_of_a_file_that_is_gone():
+    path = saved_with_data(SHARED, "folder")
+    with pytest.warns(RuntimeWarning, match="Det"):
+        pickled = pickle.dumps(whet.InferenceSession(path))
+    path.unlink()
+    with pytest.warns(RuntimeWarning, match="Det"):
+        session = pickle.loads(pickled)
+    assert session._whet.plugin
+    assert (session.run(["y"], {"x": np.ones((1, 200, 200), np.float32)})[0] == 200).all()
+
+
+@pytest.mark.parametrize(
+    ("graph", "x"), [(AFFINE, X), (SHARED, np.ones((1, 200, 200), np.float32))], ids=["all", "part"]
+)
+def test_another_folder_for_a_files_data_counts_as_in_onnx_runtime(graph, x):
+    path, options = saved_with_data(graph, "folder"), ort.SessionOptions()
+    saved_with_data(graph, "other", factor=-1)
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, "other")
+    with pytest.warns(RuntimeWarning, match="another folder|Det"):
+        session = whet.InferenceSession(path, options)
+    want = ort.InferenceSession(path, options).run(["y"], {"x": x})
+    assert_same(session.run(["y"], {"x": x}), want)
+
+
+def test_a_late_fallback_never_runs_what_overwrote_a_large_model():
+    session = whet.InferenceSession(padded(OVERRIDABLE))
     saved(OVERRIDABLE.replace("Neg", "Identity"))
     with pytest.raises(whet.Error) as caught:
         session.run(None, {"x": X, "w": W})

@@ -18,6 +18,7 @@ from tests.client.python.session.models import (
     affine,
     assert_same,
     content,
+    padded,
     python,
     saved,
     script,
@@ -76,6 +77,26 @@ def test_a_collected_session_leaves_no_threads_or_files():
     before = use()
     for _ in range(5):
         assert all(now <= then + 1 for now, then in zip(use(), before, strict=True))
+
+
+@pytest.mark.parametrize("save", [saved, padded])
+def test_a_program_may_close_all_descriptors(save):
+    app = script("""
+        import gc, os, pickle
+        import whet
+
+        session = whet.InferenceSession("model.onnx")
+        os.closerange(3, 1000)
+        with open("log", "w") as log:
+            twin = pickle.loads(pickle.dumps(session))
+            outputs = [each.run(["y"], {"x": [[1, 0, 0]]})[0].tolist() for each in (session, twin)]
+            del session, twin
+            gc.collect()
+            print(*outputs, file=log)
+    """)
+    save()
+    assert python(app).stderr == ""
+    assert Path("log").read_text() == "[[1.0, 2.0]] [[1.0, 2.0]]\n"
 
 
 def test_a_pickle_holds_the_model_and_its_settings():
