@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,7 +26,10 @@ std::vector<FileInput> NeededInputs(const File& file, const ModelOptions& option
   std::vector<FileInput> inputs = file.inputs;
   if (options.outputs.empty()) return inputs;
   absl::flat_hash_set<std::string> read(options.outputs.begin(), options.outputs.end());
-  for (const FileNode* node : nodes) read.insert(node->inputs.begin(), node->inputs.end());
+  for (const FileNode* node : nodes) {
+    const std::vector<std::string> names = NamesRead(*node);
+    read.insert(names.begin(), names.end());
+  }
   std::erase_if(inputs, [&](const FileInput& input) { return !read.contains(input.name); });
   return inputs;
 }
@@ -38,7 +42,14 @@ struct WantedGraph {
   const std::vector<std::string>& outputs;
 };
 
-absl::StatusOr<Model> TranslateAsGuessed(const WantedGraph& graph, Guesses& guesses) {
+struct Translation {
+  Model model;
+  // The outputs with a squeezed axis that no other node needs, so that a run may really lose it.
+  std::set<std::string> may_lose_axes;
+};
+
+absl::StatusOr<Translation> TranslateAsGuessed(const WantedGraph& graph, Guesses& guesses) {
+  std::set<std::string> may_lose_axes;
   const auto translate = [&](Builder& builder,
                              const std::vector<Tensor>& seen) -> absl::StatusOr<Model> {
     Findings findings;
@@ -47,10 +58,12 @@ absl::StatusOr<Model> TranslateAsGuessed(const WantedGraph& graph, Guesses& gues
     WHET_RETURN_IF_ERROR(scope.AddNodes(graph.nodes));
     std::vector<Tensor> outputs;
     std::map<std::string, std::vector<int>> squeezed_axes;
+    may_lose_axes.clear();
     for (const std::string& name : graph.outputs) {
       WHET_ASSIGN_OR_RETURN(outputs.emplace_back(), scope.FindOutput(name));
       for (const SqueezedAxis& axis : scope.SqueezedAxesOf(name)) {
         squeezed_axes[name].push_back(Rank(outputs.back()) - 1 - axis.from_back);
+        if (!findings.assumed_ranks.contains(axis.squeeze)) may_lose_axes.insert(name);
       }
     }
     WHET_ASSIGN_OR_RETURN(Model model, builder.Finish(outputs));
@@ -59,16 +72,17 @@ absl::StatusOr<Model> TranslateAsGuessed(const WantedGraph& graph, Guesses& gues
   };
   WHET_ASSIGN_OR_RETURN(Model model, TranslateWithRules(graph.inputs, translate));
   model.output_names = graph.outputs;
-  return model;
+  return Translation{std::move(model), std::move(may_lose_axes)};
 }
 
-bool HasDeclaredRanks(const Model& model, const File& file) {
+bool HasDeclaredRanks(const Translation& translation, const File& file) {
+  const Model& model = translation.model;
   if (model.output_names != file.outputs) return true;
   return std::ranges::equal(
       model.Outputs(), file.declared_outputs, [&](const Tensor& output, const FileInput& declared) {
         return !declared.shape || declared.shape->size() == output.shape.size() ||
                (declared.shape->size() < output.shape.size() &&
-                model.squeezed_axes.contains(declared.name));
+                translation.may_lose_axes.contains(declared.name));
       });
 }
 
@@ -77,9 +91,9 @@ absl::StatusOr<Model> TranslateWithGuesses(const WantedGraph& graph) {
   Guesses guesses;
   std::optional<Model> best;
   const absl::Status status = guesses.Retrying([&]() -> absl::Status {
-    WHET_ASSIGN_OR_RETURN(Model model, TranslateAsGuessed(graph, guesses));
-    const bool as_declared = HasDeclaredRanks(model, graph.file);
-    if (as_declared || !best) best = std::move(model);
+    WHET_ASSIGN_OR_RETURN(Translation translation, TranslateAsGuessed(graph, guesses));
+    const bool as_declared = HasDeclaredRanks(translation, graph.file);
+    if (as_declared || !best) best = std::move(translation.model);
     return as_declared ? absl::OkStatus() : BadInput("an output is not of its declared rank");
   });
   if (best) return *std::move(best);

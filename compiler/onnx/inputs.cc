@@ -43,6 +43,12 @@ std::string NameForAxis(std::string input, size_t axis, std::set<std::string>& t
   return name;
 }
 
+// Optimum names a decoder's mask for a step of one token, even if the model takes a prompt.
+std::string FormulaMeantBy(const std::string& name, const std::set<std::string>& known) {
+  const bool takes_prompt = name == "past_sequence_length + 1" && known.contains("sequence_length");
+  return takes_prompt ? "past_sequence_length + sequence_length" : name;
+}
+
 // Exporters name some dimensions by a formula, such as "past + seq". It counts as one only if all
 // its parts are `known`.
 Extent DeclaredExtent(const FileDimension& dimension, const Bindings& bindings,
@@ -51,7 +57,7 @@ Extent DeclaredExtent(const FileDimension& dimension, const Bindings& bindings,
   if (const auto found = bindings.find(dimension.name); found != bindings.end()) {
     return found->second;
   }
-  const absl::StatusOr<Extent> formula = ParseExtent(dimension.name);
+  const absl::StatusOr<Extent> formula = ParseExtent(FormulaMeantBy(dimension.name, known));
   if (formula.ok() && std::ranges::includes(known, SymbolsIn(*formula))) {
     return Substitute(*formula, {.symbols = bindings});
   }

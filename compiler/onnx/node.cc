@@ -200,8 +200,8 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> Node::Finish(const absl::Stat
 
 absl::StatusOr<int> NormalizeAxis(const Extent& axis, int rank) {
   if (!axis.is_constant()) {
-    return Refusal("an axis must be known when compiling, but this one is ", axis.ToString(),
-                   ". Make it a constant, or cut the model before this node with --outputs");
+    return Refusal("an axis must be known when compiling, but this one depends on the model's ",
+                   "inputs. Make it a constant, or cut the model before this node with --outputs");
   }
   const int64_t value = axis.constant_term();
   if (value < -rank || value >= rank) {

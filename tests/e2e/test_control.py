@@ -43,6 +43,23 @@ def test_branches_nest_capture_and_differ_in_extents():
     check(path, *({"x": noise(n, 5), "a": a, "b": b} for n in (3, 1) for a in flags for b in flags))
 
 
+def test_a_model_that_is_cut_keeps_the_inputs_that_only_its_subgraphs_read():
+    path = save_model(
+        """(float[n] x, float[n] unused, bool flag) => (float[] y) {
+            chosen = If(flag) <
+                then_branch = g () => (float[] a) { a = Relu(x) },
+                else_branch = g () => (float[] b) { b = Neg(x) }
+            >
+            y = Add(chosen, unused)
+        }""",
+        {},
+    )
+    model = compiled(path, "--outputs", "chosen")
+    assert [tensor.name for tensor in model.get_inputs()] == ["x", "flag"]
+    (chosen,) = model.run(None, {"x": noise(5), "flag": np.array(False)})
+    np.testing.assert_array_equal(chosen, -noise(5))
+
+
 def test_a_branch_on_shapes_follows_the_size_of_each_run():
     path = save("""(float[n] x) => (float[?] y) {
       n = Size(x)

@@ -1,9 +1,11 @@
 """The ways in which PyTorch's exporters write common layers, with free sizes."""
 
 import numpy as np
+import pytest
 
 from tests.e2e.agreement import assert_agrees, check, compiled, noise
 from tests.e2e.onnx_text import save_model
+from whet import InvalidArgument
 
 
 def integers(**values):
@@ -136,6 +138,48 @@ def test_an_output_loses_a_squeezed_axis_in_the_runs_where_it_is_one():
     check(path, *({"x": noise(batch, 4, 1)} for batch in (1, 2, 5, 1)))
 
 
+def test_a_squeezed_batch_passes_through_what_works_on_the_last_axis():
+    path = save_model(
+        """(float[batch, 4, 1] x) => (
+            int64[] label, float[] best, int64[] places, float[] left, float[] right, float[] norm,
+            float[] sums, float[] total, float[] last, float[] tail, float[] column, float[] dot,
+            float[] logits
+        ) {
+            features = Squeeze(x)
+            label = ArgMax<axis = -1, keepdims = 0>(features)
+            best, places = TopK(features, two)
+            left, right = Split<axis = -1, num_outputs = 2>(features)
+            norm = ReduceL2(features, back)
+            sums = ReduceSum<keepdims = 0>(features, back)
+            total = ReduceMax<keepdims = 0>(features)
+            last = Gather<axis = -1>(features, three)
+            tail = Slice(features, two, end, back)
+            column = Unsqueeze(features, back)
+            dot = MatMul(features, vector)
+            logits = Gemm(features, w)
+        }""",
+        {"w": noise(4, 3), "vector": noise(4), **integers(two=[2], three=3, end=[9], back=[-1])},
+    )
+    check(path, *({"x": noise(batch, 4, 1)} for batch in (1, 2, 5)))
+
+
+@pytest.mark.parametrize(
+    "use", ["ArgMax(features)", "ReduceSum(features, zero)", "ReduceSum(features)"]
+)
+def test_a_squeezed_batch_of_one_fails_where_the_axes_would_be_others(use):
+    path = save_model(
+        f"""(float[batch, 4, 1] x) => (float[] y) {{
+            features = Squeeze(x)
+            used = {use}
+            y = Cast<to = 1>(used)
+        }}""",
+        integers(zero=[0]),
+    )
+    model = check(path, {"x": noise(2, 4, 1)})
+    with pytest.raises(InvalidArgument, match="batch is 1, but must not be 1"):
+        model.run(None, {"x": noise(1, 4, 1)})
+
+
 def test_squeezed_positions_gather_one_row_or_several():
     path = save_model(
         """(float[n] x, float[n, 3] table) => (float[] rows) {
@@ -160,3 +204,37 @@ def test_a_model_that_relies_on_losing_its_batch_takes_a_batch_of_one():
         {"w": noise(4, 3), **integers(zero=[0])},
     )
     check(path, {"x": noise(1, 4, 1)})
+
+
+def test_an_output_that_is_declared_without_its_batch_keeps_a_batch_of_one_working():
+    path = save_model(
+        """(float[batch, 4, 1] x) => (float[3] logits, float[] flat) {
+            features = Squeeze(x)
+            logits = MatMul(features, w)
+            turned = Transpose(features)
+            flat = Reshape(turned, all)
+        }""",
+        {"w": noise(4, 3), **integers(all=[-1])},
+    )
+    check(path, {"x": noise(1, 4, 1)})
+
+
+def test_a_decoder_from_optimum_takes_a_prompt_as_well_as_one_token():
+    path = save_model(
+        """(
+            float[1, sequence_length] x,
+            float[1, past_sequence_length] past,
+            float[1, "past_sequence_length + 1"] mask
+        ) => (float[] y) {
+            present = Concat<axis = 1>(past, x)
+            y = Mul(present, mask)
+        }""",
+        {},
+    )
+    check(
+        path,
+        *(
+            {"x": noise(1, new), "past": noise(1, past), "mask": noise(1, past + new)}
+            for new, past in ((5, 0), (1, 5), (3, 6))
+        ),
+    )

@@ -179,8 +179,10 @@ absl::StatusOr<Values> Scope::Outputs(const FileNode& description) {
   if (SqueezesAll(description, TensorsAmong(inputs))) {
     outputs = SqueezeAll(description, inputs);
   } else {
-    SqueezedAxes carried = CarryOrRequireSqueezedAxes(description, inputs);
-    if (!carried.empty()) squeezed_[description.outputs[0]] = std::move(carried);
+    const SqueezedAxes carried = CarryOrRequireSqueezedAxes(description, inputs);
+    for (const std::string& name : description.outputs) {
+      if (!carried.empty() && !name.empty()) squeezed_[name] = carried;
+    }
     const ControlOperator* op = FindControlOperator(description);
     outputs = op == nullptr ? ImportOrdinary(description, inputs, builder_)
                             : ImportControl(*op, description, inputs, builder_, *this);

@@ -32,7 +32,7 @@ bool SqueezesAll(const FileNode& node, std::span<const std::optional<Tensor>> in
 // Those of the result of such a Squeeze.
 SqueezedAxes AxesInDoubt(const Node& squeeze, const Tensor& result);
 
-// Those of a node's first output, given those of each of its inputs. Absent if the node would
+// Those of a node's outputs, given those of each of its inputs. Absent if the node would
 // compute something else without them.
 std::optional<SqueezedAxes> CarrySqueezedAxes(Node& node, std::span<const SqueezedAxes> inputs);
 
