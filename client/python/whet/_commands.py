@@ -92,6 +92,8 @@ def _command(name: str, doing: str, model: FilePath, flags: Mapping[str, Any]) -
             raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
         if value is not None:
             arguments += _FLAGS[name][flag]("--" + flag.replace("_", "-"), keyword, value)
+    if isinstance(model, bytes):
+        raise TypeError(f"{name}() takes the path of a model, not bytes: save the model first")
     path = text_of("model", model)
     arguments.append(f"./{path}" if path.startswith("-") else path)
     _package.require(f"whet.{name}", _package.PROGRAM)
@@ -154,9 +156,9 @@ class _Events:
                 return
 
     def succeeded(self, report: IO[bytes]) -> bool:
-        if signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN:
+        if self._child.returncode != 0 or signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL:
             return self._child.returncode == 0
-        # The status is lost, and reads as 0.
+        # A program that ignores or reaps its children loses the status, which then reads as 0.
         complained = any(line.startswith("whet: ") for line in self._text)
         return not complained and report.seek(0, os.SEEK_END) > 0
 

@@ -18,11 +18,11 @@ import numpy as np
 
 import whet
 from whet import _package
+from whet._onnx_bytes import Graph, Model, Opset, field, float_tensor, float_value, node
 from whet._tensors import Array
 from whet.compare.accuracy import FLOAT_TOLERANCE, judge
 from whet.compare.inputs import gather_inputs, make_up
 from whet.compare.latency import Race, race
-from whet.compare.onnx_bytes import Graph, Model, Opset, field, float_tensor, float_value, node
 from whet.compare.report import duration, table
 from whet.compare.sides import PeerSide
 from whet.compare.sizes import shape_at

@@ -3,13 +3,14 @@
 It shows them by how it treats a model of no nodes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from whet._errors import Error
+from whet._onnx_bytes import empty_model
 from whet._session import runtime
 from whet._session.options import from_plain_values
 
@@ -29,7 +30,7 @@ class HiddenOptions:
         sizes = (size for info in declarations["inputs"] for size in info["shape"])
         names = list(dict.fromkeys(size for size in sizes if isinstance(size, str)))
         try:
-            probe = runtime.stock_session(_empty_model(names), options, [runtime.CPU])
+            probe = runtime.stock_session(empty_model(names), options, [runtime.CPU])
         except Exception as error:
             raise RuntimeOnly("its session options replace or add to the model") from error
         if profile := probe.end_profiling():
@@ -56,7 +57,7 @@ class AdapterProbe:
 
     def __init__(self) -> None:
         options = from_plain_values({"intra_op_num_threads": 1, "log_severity_level": 4})
-        self._session = runtime.stock_session(_empty_model([]), options, [runtime.CPU])
+        self._session = runtime.stock_session(empty_model(), options, [runtime.CPU])
 
     def finds_one(self, run_options: Any) -> bool:
         try:
@@ -64,21 +65,3 @@ class AdapterProbe:
         except Exception:
             return True
         return False
-
-
-def _field(number: int, *parts: bytes) -> bytes:
-    """A message or a string, in protobuf's encoding."""
-    content = b"".join(parts)
-    head, size = bytearray([number << 3 | 2]), len(content)
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes(head) + bytes([size]) + content
-
-
-def _empty_model(dimensions: Iterable[str]) -> bytes:
-    """Of IR version 7 and opset 13. Its float input, x, is its output."""
-    shape = _field(2, *(_field(1, _field(2, name.encode())) for name in dimensions))
-    x = _field(1, b"x") + _field(2, _field(1, b"\x08\x01", shape))
-    graph = _field(7, _field(2, b"empty"), _field(11, x), _field(12, x))
-    return b"\x08\x07" + graph + _field(8, b"\x10\x0d")

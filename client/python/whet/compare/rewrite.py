@@ -16,7 +16,7 @@ import itertools
 import os
 from pathlib import Path
 
-from whet.compare.onnx_bytes import (
+from whet._onnx_bytes import (
     Attribute,
     Entry,
     Function,

@@ -1,5 +1,6 @@
 """whet.compile and whet.tune, and the progress that they and sessions show."""
 
+import contextlib
 import datetime
 import io
 import os
@@ -45,6 +46,7 @@ def test_every_flag_is_a_keyword(command):
     ("model", "flags", "error", "message"),
     [
         ("absent.onnx", {}, whet.InvalidArgument, "absent.onnx"),
+        (b"\x08\x0a\x00", {}, TypeError, "the path of a model, not bytes"),
         ("model.onnx", {"threads": 0}, whet.InvalidArgument, "--threads"),
         ("model.onnx", {"dim": {"row": 1}}, whet.InvalidArgument, "row"),
         ("model.onnx", {"db": ""}, whet.InvalidArgument, "db cannot be ''"),
@@ -61,8 +63,14 @@ def test_a_failure_is_an_exception_that_names_the_cause(model, flags, error, mes
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_program_that_ignores_sigchld_still_learns_of_failures():
-    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+def reap(*_):
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_IGN, reap])
+def test_a_program_that_ignores_or_reaps_children_still_learns_of_failures(handler):
+    before = signal.signal(signal.SIGCHLD, handler)
     try:
         assert whet.compile(saved(), "model.so")["library"] == "model.so"
         with pytest.raises(whet.Error, match="absent"):

@@ -22,6 +22,7 @@ from tests.client.python.session.models import (
     content,
     model_of,
     saved,
+    saved_with_data,
 )
 from tests.client.python.session.odd_calls import CALLS
 
@@ -214,13 +215,8 @@ def test_the_optimized_model_is_still_written(tmp_path):
     assert len(onnx.load(tmp_path / "optimized.onnx").graph.node) == 2
 
 
-def test_external_data_is_found_from_a_path_and_from_bytes(tmp_path):
-    model = model_of(AFFINE)
-    [w] = model.graph.initializer
-    w.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(w), "w"))
-    path = tmp_path / "folder/model.onnx"
-    path.parent.mkdir()
-    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+def test_external_data_is_found_from_a_path_and_from_bytes():
+    path = saved_with_data(AFFINE, "folder")
     options = ort.SessionOptions()
     key = "session.model_external_initializers_file_folder_path"
     options.add_session_config_entry(key, "folder")

@@ -4,7 +4,7 @@ The package `onnx` does this too, but those who only run models seldom have it.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -147,7 +147,15 @@ def float_tensor(name: str, array: Array) -> bytes:
     return dims + field(2, _FLOAT_TENSOR) + field(8, name) + field(9, array.astype("<f4").tobytes())
 
 
-def float_value(name: str, shape: Sequence[int]) -> bytes:
+def float_value(name: str, shape: Iterable[int | str]) -> bytes:
     """A ValueInfoProto: its name, and type.tensor_type with its elem_type and shape."""
-    dims = b"".join(field(1, field(1, size)) for size in shape)
+    dims = b"".join(field(1, field(2 if isinstance(size, str) else 1, size)) for size in shape)
     return field(1, name) + field(2, field(1, field(1, _FLOAT_TENSOR) + field(2, dims)))
+
+
+def empty_model(dimensions: Iterable[str] = ()) -> bytes:
+    """A model of no nodes. Its float input, x, is its output."""
+    x = float_value("x", dimensions)
+    graph = field(Graph.NAME, "empty") + field(Graph.INPUT, x) + field(Graph.OUTPUT, x)
+    opset = field(Model.OPSET, field(Opset.VERSION, 13))
+    return field(Model.IR_VERSION, 7) + opset + field(Model.GRAPH, graph)
