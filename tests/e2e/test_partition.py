@@ -416,9 +416,8 @@ def test_a_graph_with_many_refused_nodes_keeps_a_bounded_number_of_pieces():
 def test_many_results_of_the_runtime_that_broadcast_are_spread_over_pieces(foreign):
     links = " ".join(f"d{i} = {foreign} t{i + 1} = Add(t{i}, d{i})" for i in range(320))
     declared = ", ".join(f"float[?] d{i}" for i in range(320))
-    split = Split(
-        f"(float[n, 4, 4] x, int64[2] axes, float[n] t0) => (float[n] t320) <{declared}> {{{links}}}"
-    )
+    head = "(float[n, 4, 4] x, int64[2] axes, float[n] t0) => (float[n] t320)"
+    split = Split(f"{head} <{declared}> {{ {links} }}")
     assert [len(piece) for piece in split.pieces] == [16] * 20
     del split.answer["pieces"][1:-1]
     split.agree(x=noise(3, 4, 4), axes=np.array([1, 2]), t0=noise(3))

@@ -156,8 +156,9 @@ std::vector<int> Worth::PartsThatPay(std::span<const int> nodes) const {
       if (unvisited.erase(node) > 0) part.push_back(node);
     };
     reach(start);
-    for (size_t next = 0; next < part.size(); ++next) {
-      const int node = part[next];
+    size_t next = 0;
+    while (next < part.size()) {
+      const int node = part[next++];
       for (const std::string& value : flow_.Reads(node)) {
         if (const auto producer = flow_.Producer(value)) reach(*producer);
       }
