@@ -1,6 +1,7 @@
 // The library's entry points for ONNX Runtime, and the factory that makes each session's provider.
 
 #include <cstdio>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -25,7 +26,7 @@ class Factory : public OrtEpFactory {
                   const OrtLogger* logger, OrtEp** provider) noexcept {
       return Guard([&] {
         const std::string& version = static_cast<Factory*>(self)->runtime_version_;
-        *provider = new Provider(ReadSettings(options, version), logger);
+        *provider = std::make_unique<Provider>(ReadSettings(options, version), logger).release();
       });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -89,7 +90,7 @@ OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* base,
   return Guard([&] {
     *count = 0;
     if (room == 0) return;
-    factories[0] = new Factory(base->GetVersionString());
+    factories[0] = std::make_unique<Factory>(base->GetVersionString()).release();
     *count = 1;
   });
 }

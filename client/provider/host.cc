@@ -114,9 +114,9 @@ void RemoveHandle(const std::string& handle, const Provider* provider) {
   if (found != providers.end() && found->second == provider) providers.erase(found);
 }
 
-session::Observer ObserverOr(std::function<void(const std::string&)> on_note) {
+session::Observer ObserverOr(const std::function<void(const std::string&)>& on_note) {
   const Listener listener = current_listener;
-  if (!listener) return {.on_note = std::move(on_note)};
+  if (!listener) return {.on_note = on_note};
   return {
       .on_note = [=](const std::string& text) { listener(kNote, text.c_str(), 0); },
       .on_progress = [=](const std::string& text,

@@ -22,7 +22,7 @@ void AddHandle(const std::string& handle, Provider* provider);
 void RemoveHandle(const std::string& handle, const Provider* provider);
 
 // Tells this thread's listener, or if there is none gives the notes to `on_note`.
-session::Observer ObserverOr(std::function<void(const std::string&)> on_note);
+session::Observer ObserverOr(const std::function<void(const std::string&)>& on_note);
 
 #pragma GCC visibility push(default)
 extern "C" {

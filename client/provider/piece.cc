@@ -110,9 +110,9 @@ class StandIns {
 
 }  // namespace
 
-Piece::Piece(const session::Source& source, session::Options options,
+Piece::Piece(const session::Source& source, const session::Options& options,
              const session::Observer& observer)
-    : session_(source, std::move(options), observer) {}
+    : session_(source, options, observer) {}
 
 void Piece::Bind(Ort::ConstNode fused) {
   inputs_ = PlacesOf(session_.inputs(), fused.GetInputs());

@@ -14,7 +14,8 @@ namespace whet::provider {
 // Some nodes of the runtime's graph, compiled, which the runtime calls as one fused node.
 class Piece {
  public:
-  Piece(const session::Source& source, session::Options options, const session::Observer& observer);
+  Piece(const session::Source& source, const session::Options& options,
+        const session::Observer& observer);
 
   // Finds its inputs and outputs among the node's, by name. Needed once, before Run.
   void Bind(Ort::ConstNode fused);

@@ -71,7 +71,7 @@ def cut_by_determinants(layers: int, width: int) -> bytes:
     shapes = {"squares": np.array([-1, 16, 16]), "rows": np.array([32, -1])}
     for name, array in (weights | shapes).items():
         made.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    return made.SerializeToString()
+    return bytes(made.SerializeToString())
 
 
 def provider(session: Session) -> None:

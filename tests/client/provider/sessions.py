@@ -1,5 +1,7 @@
 """Small models in ONNX's text form, and stock sessions with and without the plug-in."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -12,14 +14,14 @@ PASSES_CAPTURES = VERSION >= (1, 27)
 FUSES_IN_BODIES = VERSION >= (1, 24, 4)
 
 
-def noise(*shape, seed=0):
+def noise(*shape: int, seed: int = 0) -> Any:
     return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
 
 
-def model(text, opset=17, **weights):
+def model(text: str, opset: int = 17, **weights: Any) -> bytes:
     made = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "f": 1]> {text}')
     made.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
-    return made.SerializeToString()
+    return bytes(made.SerializeToString())
 
 
 DENSE = model(
@@ -43,7 +45,9 @@ SPLIT = model(
 )
 
 
-def with_whet(source, *, fallback=False, intra_op=0, **whet_options):
+def with_whet(
+    source: Any, *, fallback: bool = False, intra_op: int = 0, **whet_options: str
+) -> Any:
     """As the manual shows it. Without `fallback`, Whet must take every node."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = intra_op
@@ -54,11 +58,11 @@ def with_whet(source, *, fallback=False, intra_op=0, **whet_options):
     return ort.InferenceSession(source, options, enable_fallback=0)
 
 
-def plugin_session(source, options=None, **keywords):
+def plugin_session(source: bytes, options: Any = None, **keywords: Any) -> PluginSession:
     return PluginSession(ort.InferenceSession, source, options, **keywords)
 
 
-def check(session, source, **feeds):
+def check(session: Any, source: bytes, **feeds: Any) -> None:
     want = ort.InferenceSession(source, providers=["CPUExecutionProvider"]).run(None, feeds)
     for got, wanted in zip(session.run(None, feeds), want, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-3, strict=True)
