@@ -76,7 +76,8 @@ bool OptionsAreAtFault(const Error& error, const PiecePlan& plan, const session:
                      !options.server.empty() || options.tune_misses;
   if (!given || error.kind() == Error::Kind::kFailed) return false;
   try {
-    const Piece piece(plan.source.AsSource(), OptionsFor(plan, {}, false), observer);
+    const Piece piece(plan.source.AsSource(), plan.size_inputs, OptionsFor(plan, {}, false),
+                      observer);
     return true;
   } catch (const Error&) {
     return false;
@@ -102,8 +103,9 @@ Claim ClaimNodes(Ort::ConstGraph graph, const Settings& settings,
     ClaimedPiece claimed;
     for (const size_t place : plan.nodes) claimed.nodes.push_back(nodes.at(place));
     try {
-      claimed.piece = std::make_unique<Piece>(
-          plan.source.AsSource(), OptionsFor(plan, settings.options, is_whole_model), observer);
+      claimed.piece =
+          std::make_unique<Piece>(plan.source.AsSource(), plan.size_inputs,
+                                  OptionsFor(plan, settings.options, is_whole_model), observer);
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::kInterrupted) throw;
       if (!OptionsAreAtFault(error, plan, settings.options, observer)) {

@@ -36,6 +36,7 @@ Partitioning Ask(Ort::ConstGraph graph, Exclusions excluded, const Settings& set
     PiecePlan& plan = result.pieces.emplace_back();
     piece.at("nodes").get_to(plan.nodes);
     piece.at("inputs").get_to(plan.inputs);
+    piece.at("size_inputs").get_to(plan.size_inputs);
     piece.at("dimensions").get_to(plan.dimensions);
     piece.at("dims").get_to(plan.dims);
     plan.source.model = FromHex(piece.at("model"));

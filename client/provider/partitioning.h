@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/provider/api.h"
+#include "client/provider/piece.h"
 #include "client/provider/serialize.h"
 #include "client/provider/settings.h"
 
@@ -14,6 +15,7 @@ namespace whet::provider {
 struct PiecePlan {
   std::vector<size_t> nodes;  // Places in Graph::GetNodes.
   std::vector<std::string> inputs;
+  SizeInputs size_inputs;
   SerializedGraph source;
   std::vector<std::string> dimensions;  // The names of its free ones.
   std::vector<std::string> dims;        // For Options::dims, where the user gives none.

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <span>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -60,6 +61,20 @@ void ReadInput(Ort::ConstValue value, const std::string& name, whet_tensor& tens
   std::copy_n(shape, rank, tensor.shape);
 }
 
+// Replaces a list by the size input for one of its elements. A list that is too short gives a size
+// that the library refuses.
+void KeepOneSize(size_t position, whet_tensor& tensor) {
+  int64_t size = -1;
+  if (position < tensor.bytes / sizeof size) {
+    std::memcpy(&size, static_cast<const char*>(tensor.data) + position * sizeof size, sizeof size);
+  }
+  tensor.data = NotNull(nullptr);
+  tensor.bytes = 0;
+  tensor.rank = 2;
+  tensor.shape[0] = 0;
+  tensor.shape[1] = size;
+}
+
 void* Allocate(Ort::KernelContext context, size_t place, const whet_tensor& tensor) {
   return NotNull(context.GetOutput(place, tensor.shape, tensor.rank).GetTensorMutableRawData());
 }
@@ -110,12 +125,18 @@ class StandIns {
 
 }  // namespace
 
-Piece::Piece(const session::Source& source, const session::Options& options,
+Piece::Piece(const session::Source& source, SizeInputs size_inputs, const session::Options& options,
              const session::Observer& observer)
-    : session_(source, options, observer) {}
+    : session_(source, options, observer), size_inputs_(std::move(size_inputs)) {}
 
 void Piece::Bind(Ort::ConstNode fused) {
-  inputs_ = PlacesOf(session_.inputs(), fused.GetInputs());
+  std::vector<session::TensorInfo> sources = session_.inputs();
+  positions_.resize(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const auto size = size_inputs_.find(sources[i].name);
+    if (size != size_inputs_.end()) std::tie(sources[i].name, positions_[i]) = size->second;
+  }
+  inputs_ = PlacesOf(sources, fused.GetInputs());
   outputs_ = PlacesOf(session_.outputs(), fused.GetOutputs());
   // A later node would read an output that was never made.
   if (outputs_.size() < fused.GetOutputs().size()) {
@@ -132,6 +153,7 @@ void Piece::Run(OrtKernelContext* kernel) {
   int64_t bytes = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     ReadInput(context.GetInput(inputs_[i]), session_.inputs()[i].name, inputs[i]);
+    if (const std::optional<size_t> position = positions_[i]) KeepOneSize(*position, inputs[i]);
     if (!IsAligned(inputs[i])) stand_ins.ForInput(inputs[i]);
     bytes += static_cast<int64_t>(inputs[i].bytes);
   }

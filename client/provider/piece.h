@@ -4,6 +4,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "client/provider/api.h"
@@ -11,10 +15,14 @@
 
 namespace whet::provider {
 
+// By name, the inputs of a piece that the runtime's graph lacks. Each is an empty tensor of the
+// shape [0, N], where N is the element of the named list at the position.
+using SizeInputs = std::map<std::string, std::pair<std::string, size_t>>;
+
 // Some nodes of the runtime's graph, compiled, which the runtime calls as one fused node.
 class Piece {
  public:
-  Piece(const session::Source& source, const session::Options& options,
+  Piece(const session::Source& source, SizeInputs size_inputs, const session::Options& options,
         const session::Observer& observer);
 
   // Finds its inputs and outputs among the node's, by name. Needed once, before Run.
@@ -28,9 +36,11 @@ class Piece {
 
  private:
   session::Session session_;
+  const SizeInputs size_inputs_;
   // The places in the fused node, in the session's order.
   std::vector<size_t> inputs_;
   std::vector<size_t> outputs_;
+  std::vector<std::optional<size_t>> positions_;  // For each input, as in `size_inputs_`.
   std::atomic<int64_t> run_ns_ = 0;
   // With inputs of up to so many bytes, a run ends before other threads could help.
   std::atomic<int64_t> brief_bytes_ = -1;

@@ -65,6 +65,8 @@ class Split:
         values = inputs | dict(zip(names, peer.run(names, inputs), strict=True))
         for number, piece in enumerate(self.answer["pieces"]):
             feeds = {name: values[name] for name in piece["inputs"]}
+            for name, (sizes, position) in piece["size_inputs"].items():
+                feeds[name] = np.empty((0, values[sizes].flat[position]), np.int64)
             results = self.library(number).run(piece["outputs"], feeds)
             for name, result in zip(piece["outputs"], results, strict=True):
                 np.testing.assert_allclose(result, values[name], 1e-4, 1e-4, strict=True)

@@ -15,9 +15,14 @@ namespace {
 Json PieceJson(const partition::Piece& piece) {
   Json dims = Json::array();
   for (const auto& [name, size] : piece.typical_sizes) dims.push_back(Cat(name, "=0..@", size));
+  Json size_inputs = Json::object();
+  for (const auto& [name, list, position] : piece.size_inputs) {
+    size_inputs[name] = Json::array({list, position});
+  }
   return {{"nodes", piece.nodes},
           {"inputs", piece.inputs},
           {"outputs", piece.outputs},
+          {"size_inputs", size_inputs},
           {"dimensions", piece.dimensions},
           {"dims", dims},
           {"data", piece.data},

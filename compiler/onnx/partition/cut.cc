@@ -1,11 +1,12 @@
 #include "compiler/onnx/partition/cut.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/ir/limits.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/onnx/sizes/extents.h"
 #include "proto/status.h"
@@ -13,13 +14,8 @@
 namespace whet::partition {
 namespace {
 
-struct Axis {
-  std::string value;
-  int64_t position = 0;
-};
-
-// For each extent, the first axis of the inputs that has it.
-using Axes = std::map<Extent, Axis>;
+// The extents that the inputs' axes have.
+using Axes = std::set<Extent>;
 
 int TypeCode(Type type) {
   int code = onnx::TensorProto::FLOAT;
@@ -77,8 +73,12 @@ void DeclareOutput(const Dataflow& flow, const std::string& value, onnx::ValueIn
 // Writes the nodes that put lists of sizes together again.
 class ListWriter {
  public:
-  ListWriter(const Dataflow& flow, const Axes& axes, onnx::GraphProto& graph)
-      : flow_(flow), axes_(axes), graph_(graph) {}
+  ListWriter(const Dataflow& flow, const Axes& axes, Boundary& boundary, Cut& cut)
+      : flow_(flow),
+        axes_(axes),
+        boundary_(boundary),
+        graph_(*cut.model.mutable_graph()),
+        size_inputs_(cut.size_inputs) {}
 
   // Returns the name of a tensor that is equal to the input `value`.
   std::string Rebuild(const std::string& value, const Shape& elements, bool is_scalar) {
@@ -100,17 +100,24 @@ class ListWriter {
   std::string Element(const Extent& size, const std::string& value,
                       std::optional<int64_t> position) {
     const bool is_scalar = !position;
-    if (size.is_constant()) return AddConstant(size.constant_term(), is_scalar);
-    const auto [entry, fresh] = elements_.try_emplace({size, is_scalar}, value);
-    if (!fresh) return entry->second;
-    if (const auto axis = axes_.find(size); axis != axes_.end()) {
-      const std::string shape = AddNode("Shape", {axis->second.value}).output(0);
-      const std::string index = AddConstant(axis->second.position, is_scalar);
-      entry->second = AddNode("Gather", {shape, index}).output(0);
-    } else if (position) {
-      entry->second = AddNode("Gather", {value, AddConstant(*position, false)}).output(0);
+    if (const std::optional<int64_t> number = size.AsConstant()) {
+      // It may be a constant only while axes of one name are equal. Other runs are then refused.
+      if (*number >= 0 && *number <= kMaxOpenSize) AddSizeInput(size, value, position.value_or(0));
+      return AddConstant(*number, is_scalar);
     }
-    return entry->second;
+    if (axes_.contains(size)) {
+      const std::string input = AddSizeInput(size, value, position.value_or(0));
+      const std::string shape = AddNode("Shape", {input}).output(0);
+      return AddNode("Gather", {shape, AddConstant(1, is_scalar)}).output(0);
+    }
+    return is_scalar ? value : AddNode("Gather", {value, AddConstant(*position, false)}).output(0);
+  }
+
+  std::string AddSizeInput(const Extent& size, const std::string& list, int64_t position) {
+    std::string name = UnusedName();
+    DeclareInput(name, {Type::kI64, {Extent(0), size}}, axes_, boundary_, *graph_.add_input());
+    size_inputs_.push_back({name, list, position});
+    return name;
   }
 
   std::string AddConstant(int64_t number, bool is_scalar) {
@@ -139,8 +146,9 @@ class ListWriter {
 
   const Dataflow& flow_;
   const Axes& axes_;
+  Boundary& boundary_;
   onnx::GraphProto& graph_;
-  std::map<std::pair<Extent, bool>, std::string> elements_;
+  std::vector<SizeInput>& size_inputs_;
   int64_t names_ = 0;
 };
 
@@ -207,13 +215,11 @@ Cut CutOut(const Dataflow& flow, std::span<const int> nodes, bool dead_nodes_sta
   SortLike(model_inputs, inputs);
   Axes axes;
   for (const std::string& value : inputs) {
-    int64_t position = 0;
-    for (const Extent& extent : boundary.Find(value)->shape) {
-      axes.emplace(extent, Axis{value, position++});
-    }
+    const Shape& shape = boundary.Find(value)->shape;
+    axes.insert(shape.begin(), shape.end());
   }
 
-  ListWriter lists(flow, axes, graph);
+  ListWriter lists(flow, axes, boundary, cut);
   absl::flat_hash_map<std::string, std::string> rebuilt;
   for (const std::string& value : inputs) {
     const ValueFacts& facts = *boundary.Find(value);

@@ -160,9 +160,12 @@ class Partitioner {
     Piece& piece = candidate.piece;
     piece.outputs = candidate.file.outputs;
     piece.data = external.Locations();
+    piece.size_inputs = std::move(cut.size_inputs);
     std::set<std::string> seen;
     for (const importer::FileInput& input : candidate.file.inputs) {
-      piece.inputs.push_back(input.name);
+      if (std::ranges::count(piece.size_inputs, input.name, &SizeInput::name) == 0) {
+        piece.inputs.push_back(input.name);
+      }
       for (const auto& [size, name] :
            input.shape.value_or(std::vector<importer::FileDimension>())) {
         if (size || !seen.insert(name).second) continue;

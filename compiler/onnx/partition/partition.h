@@ -26,11 +26,20 @@ namespace whet::partition {
 // then too small to be taken, and a whole model is taken even if only some runs have its ranks.
 inline constexpr std::string_view kTakeAll = "whet.take_all";
 
+// An input that a piece's model has beside the file's values. It is an empty i64 tensor of the
+// shape [0, N], where N is an element of `list`. So the piece knows that size before it runs.
+struct SizeInput {
+  std::string name;
+  std::string list;  // Another of its inputs: an i64 scalar or list.
+  int64_t position = 0;
+};
+
 struct Piece {
   std::vector<int> nodes;  // Positions in the file's graph, rising.
   // Those of `model`, under the names that they have in the file.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<SizeInput> size_inputs;   // The other inputs of `model`.
   std::vector<std::string> dimensions;  // The names of the inputs' free dimensions.
   // For some of those that the cut has made up, the size to compile and tune for.
   std::map<std::string, int64_t> typical_sizes;

@@ -39,6 +39,56 @@ def test_pieces_go_round_an_operator_that_whet_lacks():
         check(made.session, SPLIT, x=noise(n, 256, 256))
 
 
+def across_a_cut(size):
+    """`size` is worked out before a Det and used after it, where `z` is an input too."""
+    source = model(
+        f"""g (float[n, 4] x, float[n, 4] z) => (float[] y) {{
+            a = MatMul(x, w)
+            xs = Shape(a)
+            {size}
+            early = Cast<to = 1>(size)
+            factor = ReduceSum(early)
+            scaled = Mul(a, factor)
+            square = Gemm<transA = 1>(scaled, a)
+            det = Det(square)
+            sign = Sign(det)
+            signed = Mul(z, sign)
+            b = MatMul(signed, w)
+            late = Cast<to = 11>(size)
+            total = ReduceSum(late)
+            offset = Cast<to = 1>(total)
+            y = Add(b, offset)
+        }}""",
+        w=noise(4, 4),
+        zero=np.array(0),
+    )
+    made = plugin_session(source)
+    assert len(made.describe()) == 2
+    check(made.session, source, x=noise(9, 4, seed=1), z=noise(9, 4))
+    return made.session, source
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        "size = Abs(xs)",
+        "size = Gather(xs, zero)",
+        "zs = Shape(z) size = Concat<axis = 0>(zs, xs)",
+        "zs = Shape(z) both = Concat<axis = 0>(zs, xs) size = Mul(both, both)",
+    ],
+)
+def test_sizes_cross_a_cut_as_they_are_where_axes_of_one_name_differ(size):
+    session, source = across_a_cut(size)
+    for rows in (2, 0, 9):
+        check(session, source, x=noise(9, 4, seed=1), z=noise(rows, 4))
+
+
+def test_a_size_that_is_constant_only_by_the_names_of_axes_is_checked():
+    session, _ = across_a_cut("zs = Shape(z) size = Sub(xs, zs)")
+    with pytest.raises(Exception, match=r"\[0, 7\], but must be \[0, 0\]"):
+        session.run(None, {"x": noise(9, 4), "z": noise(2, 4)})
+
+
 def test_scalars_omitted_operands_and_outputs_that_the_run_sizes():
     source = model("""g (float[n] x, float top) => (float[n] c, float total, int64[1, k] where) {
         c = Clip(x, "", top)
