@@ -105,8 +105,9 @@ class PluginSession:
             # Or the runtime warns that it has to use it.
             options.add_provider_for_devices(_devices_of("CPUExecutionProvider"), {})
         keywords["enable_fallback"] = 0
-        with _listening(observer), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", f"Specified provider '{get_ep_name()}' is not in")
+        # The filter stays, since restoring the earlier ones would undo other threads' changes.
+        warnings.filterwarnings("ignore", f"Specified provider '{get_ep_name()}' is not in")
+        with _listening(observer):
             self.session = session_class(model, options, **keywords)
 
     def stayed_behind(self) -> str:

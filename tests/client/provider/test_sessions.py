@@ -2,6 +2,7 @@
 
 import os
 import signal
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,7 +19,7 @@ from tests.client.provider.sessions import (
     plugin_session,
     with_whet,
 )
-from whet._provider import Observer
+from whet._provider import Observer, PluginSession
 
 
 @pytest.mark.parametrize(
@@ -69,6 +70,16 @@ def test_runs_may_overlap(intra_op):
     with ThreadPoolExecutor(4) as pool:
         for got, want in zip(pool.map(lambda f: session.run(None, f), feeds), alone, strict=True):
             np.testing.assert_array_equal(got[0], want)
+
+
+def test_a_filter_of_warnings_that_is_set_during_a_load_stays():
+    def load(*arguments, **keywords):
+        warnings.filterwarnings("error", "set meanwhile")
+        return ort.InferenceSession(*arguments, **keywords)
+
+    PluginSession(load, DENSE)
+    with pytest.raises(UserWarning):
+        warnings.warn("set meanwhile", stacklevel=1)
 
 
 def test_pieces_start_no_threads_of_their_own():
