@@ -6,7 +6,7 @@
 #include "client/session/engine.h"
 #include "client/session/host.h"
 #include "client/session/slots.h"
-#include "client/session/tuning.h"
+#include "client/session/tuning/tuning.h"
 
 namespace whet::session {
 

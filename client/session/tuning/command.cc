@@ -1,4 +1,4 @@
-#include "client/session/tuning_command.h"
+#include "client/session/tuning/command.h"
 
 namespace whet::session {
 

@@ -1,4 +1,4 @@
-#include "client/session/seen_sizes.h"
+#include "client/session/tuning/seen_sizes.h"
 
 #include <pthread.h>
 

@@ -1,9 +1,9 @@
-#include "client/session/tuning.h"
+#include "client/session/tuning/tuning.h"
 
 #include <cmath>
 
-#include "client/session/tuning_command.h"
-#include "client/session/tuning_misses.h"
+#include "client/session/tuning/command.h"
+#include "client/session/tuning/misses.h"
 
 namespace whet::session {
 

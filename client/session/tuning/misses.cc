@@ -1,4 +1,4 @@
-#include "client/session/tuning_misses.h"
+#include "client/session/tuning/misses.h"
 
 #include <pthread.h>
 
@@ -15,7 +15,7 @@
 #include <thread>
 #include <utility>
 
-#include "client/session/tuning_command.h"
+#include "client/session/tuning/command.h"
 
 namespace whet::session {
 namespace {

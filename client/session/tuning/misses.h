@@ -8,7 +8,7 @@
 #include <string>
 
 #include "client/session/engine.h"
-#include "client/session/seen_sizes.h"
+#include "client/session/tuning/seen_sizes.h"
 
 namespace whet::session {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "client/session/engine.h"
-#include "client/session/seen_sizes.h"
+#include "client/session/tuning/seen_sizes.h"
 
 namespace whet::session {
 
