@@ -18,9 +18,15 @@ absl::StatusOr<std::unique_ptr<Sqlite>> OpenMigrated(const std::string& path, Sq
   WHET_ASSIGN_OR_RETURN(const int version, SchemaVersion(*sqlite, latest));
   if (version == latest) return sqlite;
   if (version == 0) return nullptr;
-  WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> copy, Sqlite::OpenPrivate(path));
-  WHET_RETURN_IF_ERROR(sqlite->CopyTo(*copy));
-  WHET_RETURN_IF_ERROR(Migrate(*copy, migrations));
+  const auto migrated_copy = [&](auto open) -> absl::StatusOr<std::unique_ptr<Sqlite>> {
+    WHET_ASSIGN_OR_RETURN(std::unique_ptr<Sqlite> copy, open(path));
+    WHET_RETURN_IF_ERROR(sqlite->CopyTo(*copy));
+    WHET_RETURN_IF_ERROR(Migrate(*copy, migrations));
+    return copy;
+  };
+  absl::StatusOr<std::unique_ptr<Sqlite>> copy = migrated_copy(Sqlite::OpenPrivate);
+  // A full disk must not keep anyone from reading their records.
+  if (absl::IsResourceExhausted(copy.status())) return migrated_copy(Sqlite::OpenInMemory);
   return copy;
 }
 
