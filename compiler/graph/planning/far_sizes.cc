@@ -59,15 +59,6 @@ std::vector<Sizes> NeighbouringSizes(const Dimensions& dimensions, const Sizes& 
   return {longer, shorter};
 }
 
-int64_t ConstantBytes(const Program& workload) {
-  int64_t bytes = 0;
-  for (const Operand& operand : workload.operands) {
-    if (!operand.constant) continue;
-    bytes += ElementCount(operand.tensor.shape).constant_term() * ByteSize(operand.tensor.type);
-  }
-  return bytes;
-}
-
 Sizes GeometricMean(Sizes a, const Sizes& b) {
   for (auto& [symbol, size] : a) {
     size = std::llround(std::sqrt(static_cast<double>(size) * static_cast<double>(b.at(symbol))));
@@ -213,6 +204,15 @@ class FarPlanner {
 };
 
 }  // namespace
+
+int64_t ConstantBytes(const Program& workload) {
+  int64_t bytes = 0;
+  for (const Operand& operand : workload.operands) {
+    if (!operand.constant) continue;
+    bytes += ElementCount(operand.tensor.shape).constant_term() * ByteSize(operand.tensor.type);
+  }
+  return bytes;
+}
 
 int DraftPlan::VariantOf(const Schedule& schedule) {
   const auto found = std::ranges::find(plan.variants, schedule, &Variant::schedule);

@@ -30,6 +30,9 @@ inline int64_t AllowedSize(const Dimension& dimension, int64_t size) {
   return lowest + (std::clamp(size, lowest, highest) - lowest) / dimension.step * dimension.step;
 }
 
+// What a second weight layout of the workload would cost.
+int64_t ConstantBytes(const Program& workload);
+
 // A workload's plan before its sizes are divided among its variants.
 struct DraftPlan {
   // The position in plan.variants, where it is added if it is new.

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "compiler/graph/planning/far_sizes.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/space/space.h"
 
@@ -41,15 +42,6 @@ struct Agreement {
   int64_t saved_bytes = 0;
   double loss = 0;  // Of all the changes.
 };
-
-int64_t ConstantBytes(const Program& workload) {
-  int64_t bytes = 0;
-  for (const Operand& operand : workload.operands) {
-    if (!operand.constant) continue;
-    bytes += ElementCount(operand.tensor.shape).constant_term() * ByteSize(operand.tensor.type);
-  }
-  return bytes;
-}
 
 std::vector<Use> UsesOf(const TargetPlan& planned, size_t target) {
   std::vector<Use> uses;
