@@ -16,8 +16,8 @@ constexpr size_t kAllAlternatives = 64;
 // The model is seldom so wrong about two implementations of one workload.
 constexpr double kHopelessFactor = 2;
 // A block that fails its guard is computed twice, and on sparse data most do. A default takes that
-// risk only for this gain in speed.
-constexpr double kLeastGuardedGain = 1.35;
+// risk only to divide the arithmetic by this much.
+constexpr double kLeastGuardedSaving = 1.4;
 
 // The same on every standard library, which std::uniform_int_distribution is not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -114,14 +114,17 @@ Space::Space(const Program& workload, const Sizes& sizes, const Target& target,
     : impl_(std::make_shared<const Impl>(workload, sizes, target, without)) {}
 
 Schedule Space::Default() const {
-  const auto is_unguarded = [](const Subspace* each) {
-    return each->implementation().error_growth == 1;
+  const auto is_guarded = [](const Subspace& each) {
+    return each.implementation().error_growth > 1;
   };
-  const Subspace* fastest = impl_->Within(1).front();
-  if (is_unguarded(fastest)) return fastest->Default();
-  const std::vector<const Subspace*> close = impl_->Within(kLeastGuardedGain);
-  const auto unguarded = std::ranges::find_if(close, is_unguarded);
-  return (unguarded == close.end() ? fastest : *unguarded)->Default();
+  const Subspace& fastest = *impl_->Within(1).front();
+  if (!is_guarded(fastest)) return fastest.Default();
+  for (const Subspace* other : impl_->Within(kLeastGuardedSaving)) {
+    if (!is_guarded(*other) && other->LeastCycles() < kLeastGuardedSaving * fastest.LeastCycles()) {
+      return other->Default();
+    }
+  }
+  return fastest.Default();
 }
 
 std::vector<Schedule> Space::Defaults() const {
