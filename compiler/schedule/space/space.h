@@ -31,7 +31,7 @@ class Space {
   Space(const Program& workload, const Sizes& sizes, const Target& target,
         const Without& without = {});
 
-  // The best schedule by Estimate. The same on every machine.
+  // The best by Estimate, with a margin against guarded schedules. The same on every machine.
   Schedule Default() const;
   // The default of each implementation that applies: Default(), then by rising Estimate.
   std::vector<Schedule> Defaults() const;
