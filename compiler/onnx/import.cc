@@ -42,13 +42,13 @@ struct WantedGraph {
   const std::vector<std::string>& outputs;
 };
 
-struct Translation {
+struct Translated {
   Model model;
   // The outputs with a squeezed axis that no other node needs, so that a run may really lose it.
   std::set<std::string> may_lose_axes;
 };
 
-absl::StatusOr<Translation> TranslateAsGuessed(const WantedGraph& graph, Guesses& guesses) {
+absl::StatusOr<Translated> TranslateAsGuessed(const WantedGraph& graph, Guesses& guesses) {
   std::set<std::string> may_lose_axes;
   const auto translate = [&](Builder& builder,
                              const std::vector<Tensor>& seen) -> absl::StatusOr<Model> {
@@ -72,10 +72,10 @@ absl::StatusOr<Translation> TranslateAsGuessed(const WantedGraph& graph, Guesses
   };
   WHET_ASSIGN_OR_RETURN(Model model, TranslateWithRules(graph.inputs, translate));
   model.output_names = graph.outputs;
-  return Translation{std::move(model), std::move(may_lose_axes)};
+  return Translated{std::move(model), std::move(may_lose_axes)};
 }
 
-bool HasDeclaredRanks(const Translation& translation, const File& file) {
+bool HasDeclaredRanks(const Translated& translation, const File& file) {
   const Model& model = translation.model;
   if (model.output_names != file.outputs) return true;
   return std::ranges::equal(
@@ -91,7 +91,7 @@ absl::StatusOr<Model> TranslateWithGuesses(const WantedGraph& graph) {
   Guesses guesses;
   std::optional<Model> best;
   const absl::Status status = guesses.Retrying([&]() -> absl::Status {
-    WHET_ASSIGN_OR_RETURN(Translation translation, TranslateAsGuessed(graph, guesses));
+    WHET_ASSIGN_OR_RETURN(Translated translation, TranslateAsGuessed(graph, guesses));
     const bool as_declared = HasDeclaredRanks(translation, graph.file);
     if (as_declared || !best) best = std::move(translation.model);
     return as_declared ? absl::OkStatus() : BadInput("an output is not of its declared rank");

@@ -11,10 +11,6 @@
 namespace whet::importer {
 namespace {
 
-bool IsAlwaysOne(const Node& node, const Extent& extent) {
-  return ProveNonNegative(extent - 1, node.ranges()) && ProveNonNegative(1 - extent, node.ranges());
-}
-
 // Whether `extent` may be 1 while `other` is not.
 //
 // Two roundings of one size never count as that. They meet where a network adds an upsampled image
@@ -49,8 +45,8 @@ absl::Status DemandCompatible(Node& node, const Extent& a, const Extent& b) {
 absl::StatusOr<Extent> CommonExtent(Node& node, const Extent& a, const Extent& b) {
   constexpr char kWhat[] = "a size to broadcast";
   if (a == b || b == 1) return a;
-  if (a == 1 || IsAlwaysOne(node, a)) return b;
-  if (IsAlwaysOne(node, b) || RulesOf(node).IsBroadcastOf(a, b)) return a;
+  if (a == 1 || IsAlwaysOne(a, node.ranges())) return b;
+  if (IsAlwaysOne(b, node.ranges()) || RulesOf(node).IsBroadcastOf(a, b)) return a;
   if (RulesOf(node).IsBroadcastOf(b, a)) return b;
   const bool a_stretches = MayStretch(node, a, b);
   const bool b_stretches = MayStretch(node, b, a);
@@ -110,7 +106,7 @@ absl::StatusOr<Tensor> BroadcastTo(Node& node, const Tensor& tensor, const Shape
   for (int axis = 0; axis < Rank(tensor); ++axis) {
     const Extent& extent = tensor.shape[axis];
     if (extent == wide[axis]) continue;
-    if (IsAlwaysOne(node, extent)) {
+    if (IsAlwaysOne(extent, node.ranges())) {
       exact[axis] = wide[axis] = 1;
     } else if (MayStretch(node, extent, wide[axis])) {
       if (!RulesOf(node).IsBroadcastOf(wide[axis], extent)) {

@@ -45,6 +45,10 @@ Extent SlackOfEquality(const Extent& a, const Extent& b, const SymbolRanges& ran
   return Least(a - b, b - a, ranges);
 }
 
+bool IsAlwaysOne(const Extent& extent, const SymbolRanges& ranges) {
+  return ProveNonNegative(extent - 1, ranges) && ProveNonNegative(1 - extent, ranges);
+}
+
 int CountParts(const Extent& extent) {
   int count = 0;
   for (const Index::Term& term : extent.terms()) {

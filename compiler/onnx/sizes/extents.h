@@ -17,6 +17,8 @@ Extent SimplifyExtent(const Extent& extent, const SymbolRanges& ranges);
 // 0 where the two are equal, and negative elsewhere.
 Extent SlackOfEquality(const Extent& a, const Extent& b, const SymbolRanges& ranges);
 
+bool IsAlwaysOne(const Extent& extent, const SymbolRanges& ranges);
+
 int CountParts(const Extent& extent);
 
 // `extent`, or a symbol that stands for it if it has many parts. A chain of layers would otherwise

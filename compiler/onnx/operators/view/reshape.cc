@@ -7,6 +7,7 @@
 #include "compiler/onnx/operators/rearrange.h"
 #include "compiler/onnx/operators/view/view.h"
 #include "compiler/onnx/sizes/demand.h"
+#include "compiler/onnx/sizes/extents.h"
 
 namespace whet::importer {
 namespace {
@@ -202,11 +203,6 @@ class ReshapeTarget {
   std::optional<int> open_;  // The entry that is always -1.
 };
 
-// For Squeeze without axes. An axis that is 1 in only some runs stays: see control/squeezed.h.
-bool IsAlwaysOne(const Node& node, const Extent& extent) {
-  return ProveNonNegative(1 - extent, node.ranges()) && ProveNonNegative(extent - 1, node.ranges());
-}
-
 }  // namespace
 
 absl::Status ImportReshape(Node& node) {
@@ -235,7 +231,8 @@ absl::Status ImportSqueeze(Node& node) {
   Inside inside = Inside::kAlways;
   for (int axis = 0; axis < Rank(x); ++axis) {
     const Extent& extent = x.shape[axis];
-    if (axes.empty() ? !IsAlwaysOne(node, extent) : std::ranges::count(axes, axis) == 0) {
+    // Without axes, one that is 1 in only some runs stays: see control/squeezed.h.
+    if (axes.empty() ? !IsAlwaysOne(extent, node.ranges()) : std::ranges::count(axes, axis) == 0) {
       shape.push_back(extent);
       continue;
     }
