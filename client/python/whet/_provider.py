@@ -16,15 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from whet._errors import Error, InvalidArgument
+from whet._onnx_bytes import empty_model
 
 _OLDEST_RUNTIME = (1, 24)
 # Before it, a plug-in can be chosen only by a lasting change to the SessionOptions.
 _FIRST_TO_FIND_BY_NAME = (1, 25)
-# A model of one Identity node.
-_EMPTY_MODEL = bytes.fromhex(
-    "08083a310a120a017812017922084964656e746974793a001201675a0b0a0178"
-    "12060a0408011200620b0a017912060a040801120042040a001011"
-)
 
 # These mirror client/provider/host.h.
 _NOTE, _PROGRESS, _POLL, _ANSWER = range(4)
@@ -194,7 +190,7 @@ def _copy_of(options: Any) -> Any:
     """SessionOptions cannot be copied, but a session gives a copy of its own, less custom ops."""
     from onnxruntime.capi import _pybind_state as native
 
-    return native.InferenceSession(options, _EMPTY_MODEL, False, False).session_options
+    return native.InferenceSession(options, empty_model(), False, False).session_options
 
 
 @contextlib.contextmanager
