@@ -195,15 +195,6 @@ absl::StatusOr<std::vector<Executable>> CompileExecutables(Model model,
   return executables;
 }
 
-absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& partition,
-                                             const Plan& plan, const Target& target,
-                                             ExecutableOptions options) {
-  const TargetPlan only{partition, plan, target};
-  WHET_ASSIGN_OR_RETURN(std::vector<Executable> executables,
-                        CompileExecutables(std::move(model), {&only, 1}, std::move(options)));
-  return std::move(executables.front());
-}
-
 absl::StatusOr<Executable> CompileExecutable(ModelSignature signature, Arrays weights,
                                              const Partition& partition, const Plan& plan,
                                              const Target& target,

@@ -1,8 +1,8 @@
 // The one compiled form of a model.
 //
-//   Model + Plan + Target --CompileExecutable--> Executable --WriteLibrary--> model.so, model.a
-//                                                    |
-//                                                    +--Library::Load--> a worker's finals, tests
+//   Model + Plan + Target --CompileExecutables--> Executable --WriteLibrary--> model.so, model.a
+//                                                     |
+//                                                     +--Library::Load--> a worker's finals, tests
 //
 // Either way it becomes the same tables (runtime/tables.h), and the same C runs them.
 #pragma once
@@ -77,13 +77,9 @@ struct ExecutableOptions {
   int threads = 0;  // As for BuildInParallel.
 };
 
-// A weight without a value implies `runtime_weights`. The same arguments give the same result.
-absl::StatusOr<Executable> CompileExecutable(Model model, const Partition& partition,
-                                             const Plan& plan, const Target& target,
-                                             ExecutableOptions options);
-
 // One for each target of a library, which are in the order that ParseTargetList gives. They have
-// the same packing, and the same prepack, which runs wherever any of them does.
+// the same packing, and the same prepack, which runs wherever any of them does. A weight without a
+// value implies `runtime_weights`. The same arguments give the same result.
 absl::StatusOr<std::vector<Executable>> CompileExecutables(Model model,
                                                            std::span<const TargetPlan> plans,
                                                            ExecutableOptions options);

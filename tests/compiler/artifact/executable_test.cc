@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "compiler/artifact/library.h"
+#include "tests/compiler/artifact/build_library.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/temporary_folder.h"
 

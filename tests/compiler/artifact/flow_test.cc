@@ -6,6 +6,7 @@
 
 #include "compiler/artifact/library.h"
 #include "compiler/ir/reference/evaluate_model.h"
+#include "tests/compiler/artifact/build_library.h"
 #include "tests/compiler/artifact/test_models.h"
 
 namespace whet {

@@ -11,6 +11,7 @@
 #include "compiler/artifact/executable.h"
 #include "compiler/artifact/library.h"
 #include "compiler/ir/reference/evaluate_model.h"
+#include "tests/compiler/artifact/build_library.h"
 #include "tests/compiler/artifact/test_models.h"
 #include "tests/compiler/control/onnx_text.h"
 
