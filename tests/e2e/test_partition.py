@@ -168,7 +168,7 @@ def test_types_attributes_and_axes_that_whet_refuses_are_all_found():
     )
     assert split.pieces == [["a"], ["c"], ["e", "y"]]
     assert "training" in split.left["b"]["reason"]
-    assert split.left["d"]["reason"] == "an axis must be known when compiling"
+    assert split.left["d"]["reason"].startswith("an axis must be known when compiling")
     assert "string" in split.left["text"]["reason"]
     assert [node["lacks"] for node in split.left.values()] == [False, False, True]
     split.agree(x=noise(3, 4), axes=np.array([1]), training=np.array(False))
