@@ -250,9 +250,7 @@ bool Builder::Imports(const Reading& reading, const Observer& observer) const {
   const auto inspect = [&](Workspace& workspace) {
     ChildCommand command = model_.Stage(workspace, "inspect", reading.axes, observer);
     command.arguments.emplace_back("--json");
-    const ChildResult result = RunIn(workspace, command, observer);
-    result.Check();
-    return Json::parse(result.output).at("compiles");
+    return Json::parse(RunIn(workspace, command, observer).output).at("compiles");
   };
   return cache_.Memoize(KeyOf("imports", reading), inspect, observer).get<bool>();
 }

@@ -82,10 +82,8 @@ HeldModel::HeldModel(const Source& source, const Cache& cache, fs::path program,
 
   const Hasher& hasher = cache.hasher();
   const auto declare = [&](Workspace& workspace) {
-    const ChildResult result =
-        RunIn(workspace, Stage(workspace, "internal-declarations", {}, observer), observer);
-    result.Check();
-    return Json::parse(result.output);
+    const ChildCommand command = Stage(workspace, "internal-declarations", {}, observer);
+    return Json::parse(RunIn(workspace, command, observer).output);
   };
   const std::string key =
       hasher.OfFields({"declarations", ProgramIdentity(program_, hasher), model_.digest});
@@ -209,7 +207,7 @@ ChildCommand HeldModel::Stage(Workspace& workspace, const std::string& command, 
   if (!axes.empty()) {
     ChildCommand redeclare = command_for("internal-redeclare");
     redeclare.input = TextOf(axes);
-    RunIn(workspace, redeclare, observer).Check();
+    RunIn(workspace, redeclare, observer);
   }
   return command_for(command);
 }
@@ -225,6 +223,7 @@ ChildResult RunIn(const Workspace& workspace, const ChildCommand& command,
   }
   workspace.CheckIntact();
   if (result.status != 0) workspace.CheckRoom(result.Message());
+  result.Check();
   return result;
 }
 

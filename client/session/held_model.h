@@ -68,8 +68,8 @@ class HeldModel {
   std::shared_ptr<const void> declarations_pin_;
 };
 
-// Runs a child that works in `workspace`. Throws Cleared if the workspace is removed meanwhile, and
-// CannotWrite if the child fails for lack of room.
+// Runs a child that works in `workspace`. Throws Cleared if the workspace is removed meanwhile,
+// CannotWrite if the child fails for lack of room, and as ChildResult::Check if it fails otherwise.
 ChildResult RunIn(const Workspace& workspace, const ChildCommand& command,
                   const Observer& observer);
 

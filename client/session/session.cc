@@ -105,10 +105,7 @@ std::string CachedAnswer(const Source& source, const std::string& command, const
   return RetryIfOverwritten([&] {
     const HeldModel model(source, cache, program, observer);
     const auto ask = [&](Workspace& workspace) {
-      const ChildResult result =
-          RunIn(workspace, model.Stage(workspace, command, {}, observer), observer);
-      result.Check();
-      return Json(result.output);
+      return Json(RunIn(workspace, model.Stage(workspace, command, {}, observer), observer).output);
     };
     const Hasher& hasher = cache.hasher();
     const std::string key =
