@@ -11,6 +11,7 @@
 namespace whet::provider {
 namespace {
 
+using session::DimensionOf;
 using session::Error;
 
 bool Is(Ort::ConstNode node, std::string_view type) {
@@ -50,8 +51,6 @@ bool IsBranchBetweenPieces(Ort::ConstNode node) {
            return std::ranges::all_of(arm.sub_graph.GetNodes(), is_whets);
          });
 }
-
-std::string DimensionOf(const std::string& dim) { return dim.substr(0, dim.rfind('=')); }
 
 session::Options OptionsFor(const PiecePlan& plan, session::Options options, bool is_whole_model) {
   // A whole model gets every name, so that `whet` says if one is unknown.

@@ -23,6 +23,13 @@ struct Options {
   std::filesystem::path program;
 };
 
+// The name in one of Options::dims.
+inline std::string DimensionOf(const std::string& dim) {
+  std::string name = dim.substr(0, dim.rfind('='));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.erase(0, name.find_first_not_of(' '));
+}
+
 // How a call that may take long talks to its caller. All are called on the caller's thread.
 struct Observer {
   // Something that the user should know, such as that the daemon cannot be reached.

@@ -12,12 +12,6 @@ bool IsConstraint(const std::string& dim) {
   return value != "0.." && !value.starts_with("0..@");
 }
 
-std::string NameIn(const std::string& dim) {
-  std::string name = dim.substr(0, dim.rfind('='));
-  name.erase(name.find_last_not_of(' ') + 1);
-  return name.erase(0, name.find_first_not_of(' '));
-}
-
 constexpr char kOperators[] = "+-*/%()";
 
 // The importer gives each axis with such a name one of its own.
@@ -88,8 +82,8 @@ std::optional<Reading> RunShapes::Untied(const Reading& reading, bool formulas_f
   std::set<std::string> constrained;
   std::set<std::string> taken;
   for (const std::string& dim : reading.dims) {
-    taken.insert(NameIn(dim));
-    if (IsConstraint(dim)) constrained.insert(NameIn(dim));
+    taken.insert(DimensionOf(dim));
+    if (IsConstraint(dim)) constrained.insert(DimensionOf(dim));
   }
   const std::set<std::string> in_dims = taken;
   const std::vector<Axis> axes = NamedBy(reading);

@@ -39,8 +39,9 @@ def test_a_bad_option_fails_the_session_and_is_named(options, message):
         with_whet(DENSE, fallback=True, **options)
 
 
-def test_dims_narrow_the_pieces_that_have_them():
-    session = with_whet(SPLIT, fallback=True, dims="n=1..2;")
+@pytest.mark.parametrize("dims", ["n=1..2;", "n = 1..2"])
+def test_dims_narrow_the_pieces_that_have_them(dims):
+    session = with_whet(SPLIT, fallback=True, dims=dims)
     check(session, SPLIT, x=noise(2, 256, 256))
     with pytest.raises(Exception, match=r"INVALID_ARGUMENT.* n is 3"):
         session.run(None, {"x": noise(3, 256, 256)})
