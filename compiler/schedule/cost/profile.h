@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -63,6 +64,7 @@ struct StageProfile {
   std::vector<Work> work;             // Without the one operation that accumulates a term.
   std::optional<int> cut_axis;        // As in StageRules.
   std::map<double, double> segments;  // Along that axis: how many there are of each length.
+  std::shared_ptr<const Attention> attention;  // As in StageRules.
 
   int axis_count() const { return contraction.axis_count; }
   bool IsSymbolic(int loop) const { return divisors[loop] != 0; }

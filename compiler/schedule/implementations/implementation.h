@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,8 @@
 
 namespace whet {
 
+struct Attention;
+
 // Constraints on a stage's schedule that make its conditions fold away. A stage that has them is
 // not worth inlining.
 struct StageRules {
@@ -21,6 +24,8 @@ struct StageRules {
   std::vector<int> pinned;
   // An axis whose Segments each get loops of their own. The stage has no reduction.
   std::optional<int> cut_axis;
+  // The stage is a whole attention, and has loops of its own (streamed_attention.h).
+  std::shared_ptr<const Attention> attention;
 };
 
 // Checks a rewrite that is accurate on most data but not on all. Tests at run time find the

@@ -16,6 +16,8 @@
 
 namespace whet {
 
+struct AttentionNest;
+
 // What a stage computes along one axis in one cache tile. It is empty if end <= begin.
 struct Span {
   Index begin;
@@ -73,6 +75,8 @@ struct Nest {
   // Only the register tiles in which this holds for some element are computed. It is the same in
   // all lanes.
   std::optional<Expr> only_where;
+  // If set, these are the stage's loops, and it is alone in its pass (attention_nest.h).
+  std::shared_ptr<const AttentionNest> attention;
 };
 
 // The kRead nodes of the nest and of its fallback.
