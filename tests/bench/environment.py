@@ -21,6 +21,10 @@ def machine_library() -> c.CDLL:
     return library
 
 
+def has_vnni() -> bool:
+    return "vnni" in Path("/proc/cpuinfo").read_text()
+
+
 def hold_peers(avx2: bool) -> str | None:
     """Keeps the peers from AMX, or from all that is newer than AVX2. Says what it could do."""
     if not avx2 and "amx_tile" not in Path("/proc/cpuinfo").read_text():

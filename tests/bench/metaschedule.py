@@ -12,8 +12,8 @@ from tests.cli import relative_error
 
 TRIALS = 500
 # Whet gets one part in this many of MetaSchedule's wall time, each time from an empty database.
-PARTS = (160, 20)
-TARGET_PARTS = 20
+PARTS = (100, 20)
+TARGET_PARTS = 100
 LEAST_SECONDS = 0.5
 
 

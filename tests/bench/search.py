@@ -10,10 +10,11 @@ from tests.bench.environment import PROGRAMS
 from tests.bench.kernels import SEARCH_KERNELS
 from tests.bench.runners import whet_runner
 from tests.bench.session import Session, against
-from tests.bench.subjects import SUBJECTS, TUNING_SECONDS, Case, tuned_flags
+from tests.bench.subjects import SUBJECTS, Case
 from tests.cli import peer_session, relative_error, run_peer, whet
 from tests.graphs import Graph, dense_layer
 
+LONG_SECONDS = 300
 SEEDS = range(1, 6)
 GUIDANCE_TRIALS = 48
 
@@ -21,7 +22,12 @@ Flags = tuple[object, ...]
 
 
 def short_seconds(session: Session) -> float:
-    return session.budget(TUNING_SECONDS) / 5
+    return session.budget(LONG_SECONDS) / 5
+
+
+def long_tuned(session: Session, case: Case, threads: int) -> Flags:
+    flags = (case.file, *session.target(threads))
+    return session.records(f"{case.name}-{threads}-full", session.budget(LONG_SECONDS), *flags)
 
 
 def shortly_tuned(session: Session, case: Case, threads: int, seed: int) -> Flags:
@@ -64,7 +70,7 @@ def budget(session: Session) -> None:
     start_table(session, "ResNet-50 by its budget")
     for threads in session.threads:
         builds = {
-            f"{session.budget(TUNING_SECONDS):g} s": tuned_flags(session, case, threads),
+            f"{session.budget(LONG_SECONDS):g} s": long_tuned(session, case, threads),
             f"{short_seconds(session):g} s ": shortly_tuned(session, case, threads, seed=1),
             "none": (case.file, *session.target(threads)),
         }
@@ -95,8 +101,8 @@ def transfer(session: Session) -> None:
     start_table(session, "ResNet-34 with and without the records of ResNet-18")
     for threads in session.threads:
         resnet18 = SUBJECTS["resnet18"].case(session)
-        tuned_flags(session, resnet18, threads)
-        known = session.database(f"{resnet18.name}-{threads}")
+        long_tuned(session, resnet18, threads)
+        known = session.database(f"{resnet18.name}-{threads}-full")
         flags = (case.file, *session.target(threads))
         name = f"{case.name}-{threads}"
         if short:

@@ -13,7 +13,7 @@ from tests.bench.session import Session, against
 from tests.bench.subjects import OTHER_SUBJECTS, SUBJECTS, Case, Subject, tuned_flags
 from tests.cli import Arrays, peer_session, relative_error, run_peer
 
-MEAN_TARGET = 1.15
+MEAN_TARGET, LOWEST_TARGET = 1.7, 1.1
 # Of the error against the float model, over ONNX Runtime's. On one image, right ones differ by 30%.
 QUANTISED_LIMIT = 1.5
 HEADINGS = (
@@ -87,24 +87,24 @@ def has_targets(session: Session) -> bool:
 
 
 def models(session: Session) -> None:
-    """Ten models, tuned for 300 s each, against the faster of ONNX Runtime and OpenVINO."""
-    tabulate(session, SUBJECTS)
+    """Ten models, tuned for 60 s each, against the faster of ONNX Runtime and OpenVINO."""
+    tabulate(session, SUBJECTS, MEAN_TARGET, LOWEST_TARGET)
 
 
 def others(session: Session) -> None:
     """The same for five models of other kinds, whose only target is to be faster."""
-    tabulate(session, OTHER_SUBJECTS)
+    tabulate(session, OTHER_SUBJECTS, 1, 1)
 
 
-def tabulate(session: Session, offered: dict[str, Subject]) -> None:
+def tabulate(session: Session, offered: dict[str, Subject], mean: float, lowest: float) -> None:
     subjects = [offered[name] for name in session.chosen(offered)]
     session.table(f"Whet against the faster peer, at batch {session.batch}", HEADINGS)
     for threads in session.threads:
         speeds = [(subject, measure(session, subject, threads)) for subject in subjects]
         if floats := [speed for subject, speed in speeds if not subject.model.float_model]:
             for label, value, target in (
-                (f"mean of {len(floats)} f32 rows", statistics.geometric_mean(floats), MEAN_TARGET),
-                ("lowest f32 row", min(floats), 1),
+                (f"mean of {len(floats)} f32 rows", statistics.geometric_mean(floats), mean),
+                ("lowest f32 row", min(floats), lowest),
             ):
                 verdict = against(value, target) if has_targets(session) else ""
                 session.row(label, threads, *[""] * 5, f"{value:.3f}", "", verdict)

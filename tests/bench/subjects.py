@@ -7,10 +7,12 @@ import numpy as np
 import onnx
 
 from tests.bench.catalog import MODELS, Model, noise, sentence
+from tests.bench.environment import has_vnni
 from tests.bench.session import Session
 from tests.cli import Arrays
 
-TUNING_SECONDS = 300
+TUNING_SECONDS = 60
+FLOAT_TARGET = 1.4
 
 
 @dataclass(frozen=True)
@@ -64,19 +66,18 @@ def tuned_flags(session: Session, case: Case, threads: int) -> tuple[object, ...
     return session.records(f"{case.name}-{threads}", session.budget(TUNING_SECONDS), *flags)
 
 
+IMAGE_MODELS = (
+    *("resnet18", "resnet50", "mobilenetv2"),
+    *("squeezenet", "densenet121", "efficientnet_b0"),
+)
 SUBJECTS = {
     subject.name: subject
     for subject in (
-        Subject(MODELS["resnet18"], 1.35),
-        Subject(MODELS["resnet50"], 1.2),
-        Subject(MODELS["mobilenetv2"], 1.2),
-        Subject(MODELS["squeezenet"], 1.2),
-        Subject(MODELS["densenet121"], 1.1),
-        Subject(MODELS["efficientnet_b0"], 1.1),
-        Subject(MODELS["minilm"], 1.1, tokens=16),
-        Subject(MODELS["minilm"], 1.1, tokens=128),
-        Subject(MODELS["bert_torchscript"], 1.1, tokens=128),
-        Subject(MODELS["resnet50_qdq"], 1.0),
+        *(Subject(MODELS[name], FLOAT_TARGET) for name in IMAGE_MODELS),
+        Subject(MODELS["minilm"], FLOAT_TARGET, tokens=16),
+        Subject(MODELS["minilm"], FLOAT_TARGET, tokens=128),
+        Subject(MODELS["bert_torchscript"], FLOAT_TARGET, tokens=128),
+        Subject(MODELS["resnet50_qdq"], 1.2 if has_vnni() else 1.1),
     )
 }
 OTHER_SUBJECTS = {

@@ -23,6 +23,7 @@ from tests.bench.provider import provider
 from tests.bench.search import budget, guidance, repeats, transfer, trials
 from tests.bench.service import endurance, service
 from tests.bench.shapes import lengths, square
+from tests.bench.shipped import shipped
 from tests.bench.speed import models, others
 from tests.cli import command
 
@@ -31,7 +32,7 @@ SUITES = AVX2_SUITES | {
     suite.__name__: suite
     for suite in (
         *(apps, overheads, provider, node_cases),
-        *(free, memory, plans, lengths, square, guard),
+        *(shipped, free, memory, plans, lengths, square, guard),
         *(metaschedule, budget, repeats, transfer, guidance, trials),
         *(agreement, fleet, building, service, endurance, lookups),
     )
