@@ -118,8 +118,8 @@ class Database {
   // One history for each key. Adds the points that are new, and gives each what it inherits.
   absl::StatusOr<std::vector<PointHistory>> OpenPoints(const std::vector<PointKey>& keys);
 
-  // Stores the round, the point's new scale and the job's progress in one transaction. A generated
-  // schedule's cost is that of its first confirmed trial, and a library call's that of its latest.
+  // Stores the round, the point's new scale and the job's progress in one transaction. A schedule's
+  // cost is that of its latest confirmed trial, but generated code keeps its cost as the incumbent.
   // A wrong result deletes any record that the schedule has.
   absl::Status AddRound(int64_t point, const Round& round, const Scale& scale, const v1::Job& job);
 

@@ -218,6 +218,10 @@ std::vector<double> Space::StageShares(const Schedule& schedule) const {
   return shares;
 }
 
+double Space::LeastEstimate(const Schedule& schedule) const {
+  return impl_->Find(schedule)->LeastCycles() / kNominalCyclesPerSecond;
+}
+
 std::vector<float> Space::Features(const Schedule& schedule) const {
   return ScheduleFeatures(*impl_->Find(schedule), schedule);
 }

@@ -57,6 +57,8 @@ class Space {
   double Estimate(const Schedule& schedule) const;
   // Each stage's share of that; 0 for one that is inlined.
   std::vector<double> StageShares(const Schedule& schedule) const;
+  // The Estimate of the products alone, at the peak. No schedule of this implementation has less.
+  double LeastEstimate(const Schedule& schedule) const;
   // kFeatureCount numbers for a learned model, comparable between workloads.
   std::vector<float> Features(const Schedule& schedule) const;
   // How constants are packed, as in "[n/64,k,n%64]"; "plain" if none is.
