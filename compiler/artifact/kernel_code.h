@@ -1,4 +1,5 @@
-// What computes one workload under one schedule: generated code, or a call of a library.
+// What computes one workload under one schedule: generated code, a call of a library, or work for a
+// GPU.
 #pragma once
 
 #include <memory>
@@ -12,10 +13,15 @@
 
 namespace whet {
 
+struct DeviceCode;  // In device/device_code.h.
+
 struct KernelCode {
-  Kernel kernel;  // For a library call it has arguments and nothing else.
+  bool IsGenerated() const { return !library && device == nullptr; }
+
+  Kernel kernel;  // For a library call or a GPU it has arguments and nothing else.
   std::optional<LibraryCall> library;
   LoadedKernel loaded;  // Empty unless the generated code is in this process already.
+  std::shared_ptr<const DeviceCode> device;  // Null unless it runs on a GPU.
 };
 using SharedCode = absl::StatusOr<std::shared_ptr<const KernelCode>>;
 

@@ -40,6 +40,7 @@ struct Routine {
     // The buffer that this one lies in. Until PlanArena, the offset counts from its start.
     std::optional<int> whole;
     std::optional<int> constant;  // The position of the Packing::Value that a run reads here.
+    bool on_device = false;       // A temporary in the memory of the GPU.
   };
 
   struct Choice {
@@ -98,6 +99,14 @@ struct Routine {
     std::optional<int> weights;  // The buffer of its weights, if they are constant.
   };
 
+  // What a choice has a GPU do.
+  struct DeviceUse {
+    size_t kernel = 0;         // A position in `kernels`.
+    int64_t first_size = 0;    // Where DeviceCode::sizes begin among the sizes of the Call.
+    Sizes typical;             // Of the workload's symbols.
+    std::vector<int> buffers;  // As in the Choice.
+  };
+
   // These return the new buffer's position.
   int Add(const Buffer& buffer);
   int AddTemporary(Room room) { return Add({{kWhetArena, 0}, room}); }
@@ -117,10 +126,13 @@ struct Routine {
   std::vector<int> results;  // The buffers that are read after the last call.
   std::vector<Call> calls;
   std::vector<LibraryUse> library_calls;  // In the order of their slots.
+  std::vector<DeviceUse> device_calls;    // Likewise.
   int64_t tensor_count = 0;               // The caller's.
   int64_t scratch_bytes = 0;              // Per thread, in whole cache lines.
   int64_t arena_bytes = 0;
   int64_t segment_count = 0;
+  int64_t device_arena_bytes = 0;
+  int64_t device_segment_count = 0;  // The last so many of the segments.
 };
 
 // Gives each of the routine's kernels its code. `threads` is as for BuildInParallel.

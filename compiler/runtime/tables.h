@@ -48,7 +48,15 @@ struct WhetSymbol {
 // What offsets count from. The caller's tensors are numbered from kWhetFirstTensor on: the inputs
 // and then the outputs of a run, or the weights of a prepack. After them come the routine's
 // segments, which are blocks of memory that grow on demand.
-enum WhetBase { kWhetArena, kWhetPacked, kWhetLibrarySlots, kWhetScratch, kWhetFirstTensor };
+enum WhetBase {
+  kWhetArena,
+  kWhetPacked,
+  kWhetLibrarySlots,
+  kWhetScratch,
+  kWhetDeviceArena,
+  kWhetDeviceSlots,
+  kWhetFirstTensor
+};
 
 struct WhetAddress {
   int64_t base;
@@ -161,6 +169,8 @@ struct WhetRoutine {
   // Both are multiples of 64.
   int64_t arena_bytes;
   int64_t scratch_bytes;
+  int64_t device_arena_bytes;    // Offsets in it are multiples of 256.
+  int64_t device_segment_count;  // The last so many of the segments are on the device.
 };
 
 enum { kWhetPackedWithoutChecksum = 1, kWhetPackedVersion = 2 };
@@ -211,6 +221,9 @@ struct WhetTables {
   const struct WhetLibraryFunctions* libraries;  // Null unless a step calls a library.
   const struct WhetLibraryCall* library_calls;   // Only the folder `libraries` looks inside.
   int64_t library_call_count;
+  // Both are null unless a step runs on a GPU. The folder `cuda` defines them.
+  const struct WhetDeviceFunctions* device;
+  const struct WhetDeviceTables* device_tables;
 };
 
 // The loaded libraries, and the weights as they have laid them out. Safe to share between threads.

@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -102,6 +103,7 @@ absl::StatusOr<StageSchedule> ParseStageSchedule(const std::string& text) {
 
 std::string Schedule::ToString() const {
   std::string text = Cat(backend, " ", implementation);
+  for (const auto& [name, value] : choices) text += Cat(" ", name, "=", value);
   for (const StageSchedule& stage : stages) text += Cat(" | ", StageText(stage));
   return text;
 }
@@ -110,8 +112,17 @@ absl::StatusOr<Schedule> ParseSchedule(std::string_view text) {
   if (text.size() > kLongestScheduleText) return BadInput("the schedule is too long");
   const std::vector<std::string> parts = absl::StrSplit(std::string(text), '|');
   const std::vector<std::string> head = Words(parts.empty() ? "" : parts[0]);
-  if (head.size() != 2) return BadInput("a schedule starts with a backend and an implementation");
+  if (head.size() < 2 || (head.size() > 2 && !IsDeviceBackend(head[0]))) {
+    return BadInput("a schedule starts with a backend and an implementation");
+  }
   Schedule schedule{head[0], head[1]};
+  for (size_t i = 2; i < head.size(); ++i) {
+    const std::pair<std::string, std::string> choice =
+        absl::StrSplit(head[i], absl::MaxSplits('=', 1));
+    if (!absl::SimpleAtoi(choice.second, &schedule.choices[choice.first])) {
+      return BadInput("'", head[i], "' is no schedule choice");
+    }
+  }
   for (size_t i = 1; i < parts.size(); ++i) {
     WHET_ASSIGN_OR_RETURN(StageSchedule stage, ParseStageSchedule(parts[i]));
     schedule.stages.push_back(std::move(stage));

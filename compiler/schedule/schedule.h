@@ -12,6 +12,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,7 +57,8 @@ struct StageSchedule {
   friend bool operator==(const StageSchedule&, const StageSchedule&) = default;
 };
 
-// The backend of generated code. Every other one is a vendor's library.
+// The backend of generated code for the CPU. Every other one is a vendor's library, or runs on a
+// GPU (device.h).
 inline constexpr char kGeneratedBackend[] = "llvm";
 
 struct Schedule {
@@ -66,6 +68,9 @@ struct Schedule {
   std::string implementation = "direct";
   // One for each stage that the implementation leaves after fusing epilogues.
   std::vector<StageSchedule> stages;
+  // On a GPU these take the place of stages, as in "cublas dense algorithm=2". A choice that has
+  // its default value is left out.
+  std::map<std::string, int> choices;
 
   // One line. Equal schedules, and only those, give equal text.
   std::string ToString() const;

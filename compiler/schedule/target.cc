@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "compiler/runtime/cpu.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/hardware.h"
 #include "proto/status.h"
 
@@ -15,6 +16,7 @@ namespace whet {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr char kGpuField[] = ",gpu=";
 constexpr int64_t kKiB = 1024;
 constexpr int64_t kSmallestCache = 4 * kKiB;
 constexpr int64_t kLargestCache = kKiB * kKiB * kKiB;
@@ -98,6 +100,16 @@ bool ListsSeveral(const std::string& text) {
   return std::ranges::count_if(parts, starts_one) > 1;
 }
 
+// `field` is where the first kGpuField begins.
+absl::StatusOr<Target> ParseTargetWithGpu(std::string_view text, size_t field, int threads) {
+  WHET_ASSIGN_OR_RETURN(Target target, ParseTarget(text.substr(0, field), threads));
+  target.gpu = text.substr(field + std::string_view(kGpuField).size());
+  if (target.gpu == GpuName(target.gpu)) return target;
+  return BadInput("'", target.gpu.substr(0, 200),
+                  "' is not the name of a GPU; end the target in gpu=any, or in a name that `whet "
+                  "status` lists, such as gpu=h100-80gb-hbm3");
+}
+
 }  // namespace
 
 std::string Target::triple() const {
@@ -116,7 +128,8 @@ std::string Target::ToString() const {
     if (!set.features.contains(feature)) text += Cat("+", feature);
   }
   if (!cpu.empty()) text += Cat(",cpu=", cpu);
-  return Cat(text, ",l1=", l1_bytes, ",l2=", l2_bytes, ",threads=", threads);
+  return Cat(text, ",l1=", l1_bytes, ",l2=", l2_bytes, ",threads=", threads,
+             gpu.empty() ? "" : kGpuField, gpu);
 }
 
 Target HostTarget(int threads) {
@@ -127,6 +140,9 @@ Target HostTarget(int threads) {
 }
 
 absl::StatusOr<Target> ParseTarget(std::string_view text, int threads) {
+  if (const size_t field = text.find(kGpuField); field != std::string_view::npos) {
+    return ParseTargetWithGpu(text, field, threads);
+  }
   const std::string name(text);
   std::optional<Target> target;
   if (name.find(',') != std::string::npos) {

@@ -13,6 +13,8 @@ namespace whet {
 
 enum class Architecture : uint8_t { kX86, kArm };
 
+inline constexpr size_t kLongestGpuName = 48;
+
 struct Target {
   Architecture architecture = Architecture::kX86;
   // From a fixed list, under LLVM's names: "avx2", "fma", "avx512f", "avx512vnni", "dotprod", ...
@@ -22,6 +24,8 @@ struct Target {
   int64_t l1_bytes = 0;
   int64_t l2_bytes = 0;
   int threads = 1;
+  // The GPU beside the CPU, if there is one: a name as from GpuName in device.h, or kAnyGpu.
+  std::string gpu;
 
   bool Has(const std::string& feature) const { return features.contains(feature); }
   std::string triple() const;
@@ -37,10 +41,10 @@ struct Target {
 Target HostTarget(int threads = 1);
 
 // Reads "host", a generic name such as "x86-64-v4+vnni", or what ToString wrote. The last has its
-// own thread count, and `threads` is then ignored.
+// own thread count, and `threads` is then ignored. Any of them may end in ",gpu=NAME".
 absl::StatusOr<Target> ParseTarget(std::string_view text, int threads = 1);
 
-// Whether `machine` has every instruction that code for `target` may use.
+// Whether the CPU of `machine` has every instruction that code for `target` may use.
 bool CanRun(const Target& machine, const Target& target);
 
 }  // namespace whet

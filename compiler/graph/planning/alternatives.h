@@ -21,7 +21,7 @@ namespace whet {
 // What a plan may use.
 struct Scope {
   bool Allows(const std::string& backend) const;
-  // The backends other than generated code.
+  // The backends other than generated code for the CPU.
   std::vector<std::string> Libraries() const;
 
   // Sorted. Without kGeneratedBackend, code is generated only for what the others cannot compute.
@@ -30,6 +30,7 @@ struct Scope {
   std::vector<Layout> layouts = {kLayouts.begin(), kLayouts.end()};
   int block = 16;  // Channels in a block.
   Without without;
+  int threads = 1;  // Of the target.
 };
 
 // From names as users give them. None of either means the default.
@@ -41,7 +42,7 @@ struct Option {
     kWhole,       // A fused group.
     kPart,        // Some of its stages.
     kGathering,   // With a concatenation fused in.
-    kConversion,  // From one layout to another.
+    kConversion,  // From one layout to another, or between the host and a GPU.
     kInPlace,     // A concatenation whose producers write into it. It has no step.
   };
 
@@ -76,6 +77,7 @@ struct Alternatives {
   Program prepack;
   Dimensions dimensions;
   Without without;                  // As in the Scope.
+  int threads = 1;                  // Likewise.
   std::vector<Workload> workloads;  // Distinct in key or backend.
   std::vector<TuningPoint> points;  // Of all workloads. Their weights and counts mean nothing.
   CoverProblem problem;
@@ -99,8 +101,8 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
 void ListPoints(Alternatives& alternatives);
 
 // What is built when nothing was measured: whole groups of generated code in their first layouts,
-// and concatenations in place. `refuted` is empty, or says of each workload whether its library has
-// failed at it.
+// and concatenations in place; or on a GPU, where a rough estimate says that this pays for the
+// copies. `refuted` is empty, or says of each workload whether its library has failed at it.
 Cover DefaultCover(const Alternatives& alternatives, const std::vector<bool>& refuted = {});
 
 Partition PartitionOf(const Alternatives& alternatives, const Cover& cover);

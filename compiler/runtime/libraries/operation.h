@@ -16,6 +16,7 @@ enum WhetKind {
   kWhetSumPool,      // Times the scale.
   kWhetSoftmax,      // Along the columns of [rows, columns, the source's column_stride].
   kWhetMap,          // The activation of `rows` elements, with one column.
+  kWhetNormalize,    // Gives each of the rows mean 0 and variance 1. Only on a GPU.
 };
 
 enum WhetActivation { kWhetIdentity, kWhetRelu, kWhetClip, kWhetSigmoid, kWhetTanh, kWhetGelu };
