@@ -30,6 +30,14 @@ struct Operand {
   // For an operand that a model's flow defines: the outputs that its values come from, so that they
   // are computed as exactly as its readers need.
   std::vector<std::string> sources;
+
+  // Facts about a constant's values. They are part of a workload's key, and test data have them.
+  //
+  // A narrower type that holds each of them exactly.
+  std::optional<Type> exact_in;
+  // They are bytes, and most are far from the ends of their range, as trained weights are. Only
+  // speed depends on this.
+  bool mostly_small = false;
 };
 
 // tensor[axes...] = body. The axes' extents are the tensor's shape, and they are the body's only
