@@ -24,7 +24,7 @@ struct WhetCall {
   void* pool;
   // Starts as 0. A kernel sets it to 1 when a lookup leaves its range, and goes on with position 0.
   int32_t out_of_range;
-  // For an opaque routine's own use. It starts as 0 in each context, and lasts from run to run.
+  // For the kernel's own use. It starts as 0 in each context, and lasts from run to run.
   uint64_t state;
 };
 
