@@ -29,7 +29,7 @@ CLIENT = ("client/client.h", "client/session/protocol.h")
 PROGRAM = ("proto/", "compiler/", "database/", "measure/", "tuner/", *CLIENT)
 MAY_INCLUDE = {
     "proto/": (),
-    **layers("compiler/runtime", "compiler/runtime/libraries", base=()),
+    **layers("compiler/runtime", "compiler/runtime/libraries", "compiler/runtime/cuda", base=()),
     "compiler/runtime/opaque": ("compiler/runtime/call.h",),
     **layers("compiler/ir", "compiler/ir/text", base=("proto/status.h",)),
     "compiler/ir/reference": ("proto/status.h", "compiler/ir"),

@@ -4,13 +4,14 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 whet_library(artifact
   SOURCES ${sources}
   USES whet_backends whet_codegen whet_graph whet_ir whet_schedule
-  PRIVATE whet_runtime_libraries whet_runtime_opaque OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  PRIVATE whet_runtime_cuda whet_runtime_libraries whet_runtime_opaque OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(interface ${PROJECT_SOURCE_DIR}/compiler/runtime/interface.h)
 add_dependencies(whet_artifact whet_model_runtime)
 set(embedded ${generated}/model_runtime_x86_64.o ${generated}/model_runtime_aarch64.o
   ${generated}/model_libraries_x86_64.o ${generated}/model_libraries_aarch64.o
+  ${generated}/model_cuda_x86_64.o ${generated}/model_cuda_aarch64.o
   ${generated}/model_opaque_x86_64.o ${generated}/model_opaque_aarch64.o ${interface})
 set(digests ${generated}/embedded_digests.inc)
 add_custom_command(OUTPUT ${digests} DEPENDS ${embedded} VERBATIM

@@ -52,7 +52,7 @@ class LinkInputs {
   absl::Status AddKernels(const std::string& name, const Routine& routine) {
     int number = 0;
     for (const Routine::Kernel& kernel : routine.kernels) {
-      if (kernel.code->library) continue;
+      if (!kernel.code->IsGenerated()) continue;
       WHET_RETURN_IF_ERROR(AddObject(Cat(name, number++), kernel.code->kernel.object));
     }
     return absl::OkStatus();
@@ -90,6 +90,8 @@ class LinkInputs {
 
 bool CallsLibrary(const Executable& executable) { return !executable.run.library_calls.empty(); }
 
+bool UsesDevice(const Executable& executable) { return !executable.run.device_calls.empty(); }
+
 bool CallsOpaque(const Executable& executable) {
   return std::ranges::any_of(executable.run.calls,
                              [](const Routine::Call& call) { return !call.opaque.empty(); });
@@ -124,7 +126,12 @@ absl::Status AddRuntime(std::span<const Executable> executables, bool shared, Li
     WHET_RETURN_IF_ERROR(
         inputs.AddObject("name", ObjectHead(architecture, section) + executable.name + '\0'));
   }
-  if (std::ranges::any_of(executables, CallsLibrary)) {
+  const bool uses_device = std::ranges::any_of(executables, UsesDevice);
+  if (uses_device) {
+    WHET_ASSIGN_OR_RETURN(const std::string cuda, RenameSymbols(CudaObject(architecture), rename));
+    WHET_RETURN_IF_ERROR(inputs.AddObject("cuda", cuda));
+  }
+  if (uses_device || std::ranges::any_of(executables, CallsLibrary)) {
     WHET_ASSIGN_OR_RETURN(const std::string libraries,
                           RenameSymbols(LibrariesObject(architecture), rename));
     WHET_RETURN_IF_ERROR(inputs.AddObject("libraries", libraries));

@@ -21,6 +21,8 @@ WHET_EMBED(kWhetX86Runtime, WHET_GENERATED "/model_runtime_x86_64.o");
 WHET_EMBED(kWhetArmRuntime, WHET_GENERATED "/model_runtime_aarch64.o");
 WHET_EMBED(kWhetX86Libraries, WHET_GENERATED "/model_libraries_x86_64.o");
 WHET_EMBED(kWhetArmLibraries, WHET_GENERATED "/model_libraries_aarch64.o");
+WHET_EMBED(kWhetX86Cuda, WHET_GENERATED "/model_cuda_x86_64.o");
+WHET_EMBED(kWhetArmCuda, WHET_GENERATED "/model_cuda_aarch64.o");
 WHET_EMBED(kWhetX86Opaque, WHET_GENERATED "/model_opaque_x86_64.o");
 WHET_EMBED(kWhetArmOpaque, WHET_GENERATED "/model_opaque_aarch64.o");
 WHET_EMBED(kWhetInterface, WHET_INTERFACE);
@@ -37,6 +39,11 @@ std::string_view RuntimeObject(Architecture architecture) {
 std::string_view LibrariesObject(Architecture architecture) {
   if (architecture == Architecture::kX86) return {&kWhetX86Libraries, kWhetX86LibrariesSize};
   return {&kWhetArmLibraries, kWhetArmLibrariesSize};
+}
+
+std::string_view CudaObject(Architecture architecture) {
+  if (architecture == Architecture::kX86) return {&kWhetX86Cuda, kWhetX86CudaSize};
+  return {&kWhetArmCuda, kWhetArmCudaSize};
 }
 
 std::string_view OpaqueObject(Architecture architecture) {

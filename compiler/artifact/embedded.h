@@ -13,7 +13,8 @@ const char* WhetVersion();
 // them for the architecture.
 std::string_view RuntimeObject(Architecture architecture);
 std::string_view LibrariesObject(Architecture architecture);
-// And of compiler/runtime/opaque.
+// And of its folders `cuda`, which needs `libraries`, and `opaque`.
+std::string_view CudaObject(Architecture architecture);
 std::string_view OpaqueObject(Architecture architecture);
 
 // The text of compiler/runtime/interface.h.

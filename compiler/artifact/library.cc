@@ -11,6 +11,7 @@
 #include "compiler/artifact/describe.h"
 #include "compiler/artifact/element_type.h"
 #include "compiler/artifact/plain_path.h"
+#include "compiler/runtime/cuda/calls.h"
 #include "compiler/runtime/frame.h"
 #include "compiler/runtime/libraries/calls.h"
 #include "compiler/runtime/opaque/opaque.h"
@@ -114,9 +115,16 @@ absl::StatusOr<Library> Library::Load(const Executable& executable, const std::b
   const auto memory = std::make_shared<Memory>();
   std::map<std::string, const void*> symbols = {
       {RuntimeSymbol(executable.name, kBakedWeightsSymbol), baked},
-      {RuntimeSymbol(executable.name, kLibraryFunctionsSymbol), &kWhetLibraryFunctions}};
+      {RuntimeSymbol(executable.name, kLibraryFunctionsSymbol), &kWhetLibraryFunctions},
+      {RuntimeSymbol(executable.name, "kWhetDeviceFunctions"), &kWhetDeviceFunctions},
+      {RuntimeSymbol(executable.name, "WhetDeviceKernel"),
+       reinterpret_cast<void*>(WhetDeviceKernel)}};
   for (const Routine* routine : {&executable.run, &executable.prepack}) {
     for (const Routine::Kernel& kernel : routine->kernels) {
+      if (kernel.code->device != nullptr) {
+        symbols[kernel.symbol] = reinterpret_cast<void*>(WhetDeviceKernel);
+        continue;
+      }
       LoadedKernel& loaded = memory->code.emplace_back(kernel.code->loaded);
       if (!kernel.code->library && loaded.function() == nullptr) {
         WHET_ASSIGN_OR_RETURN(loaded, LoadedKernel::Load(kernel.code->kernel));

@@ -1,5 +1,5 @@
 whet_library(backends
-  SOURCES backends.cc convolution.cc image.cc layer.cc library_call.cc matmul.cc pool.cc rowwise.cc
-          view.cc
+  SOURCES backends.cc convolution.cc image.cc installed_device.cc layer.cc library_call.cc matmul.cc
+          pool.cc rowwise.cc view.cc
   USES whet_ir whet_schedule
-  PRIVATE whet_runtime_libraries)
+  PRIVATE whet_runtime_cuda whet_runtime_libraries)

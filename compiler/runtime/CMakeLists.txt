@@ -13,6 +13,12 @@ target_compile_definitions(whet_runtime_libraries PRIVATE _GNU_SOURCE)
 target_compile_options(whet_runtime_libraries PRIVATE -O2 -ftree-vectorize)
 target_link_libraries(whet_runtime_libraries PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB cuda CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cuda/*.c)
+add_library(whet_runtime_cuda STATIC ${cuda})
+target_compile_definitions(whet_runtime_cuda PRIVATE _GNU_SOURCE)
+target_link_libraries(whet_runtime_cuda PUBLIC whet_runtime_libraries)
+list(REMOVE_ITEM cuda cuda/probe.c)
+
 file(GLOB opaque CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} opaque/*.c)
 add_library(whet_runtime_opaque STATIC ${opaque})
 target_compile_definitions(whet_runtime_opaque PRIVATE _GNU_SOURCE)
@@ -58,6 +64,7 @@ endfunction()
 
 whet_model_object(model_runtime ${runtime} exports.c)
 whet_model_object(model_libraries ${libraries})
+whet_model_object(model_cuda ${cuda})
 whet_model_object(model_opaque ${opaque})
 
 # Only so that editors and linters know how this file is compiled.

@@ -5,6 +5,33 @@
 
 #include "compiler/runtime/handles.h"
 
+static bool AttachLibraries(whet_context* context, whet_status* status) {
+  const whet_model* model = context->model;
+  const struct WhetLibraryFunctions* functions = model->tables->libraries;
+  if (!functions) return true;
+  context->libraries = functions->create_context(model->resources.libraries, model->tables,
+                                                 model->packed, /*lazy=*/model->borrowed, status);
+  if (!context->libraries) return false;
+  context->frame.bases[kWhetLibrarySlots] = (char*)functions->slots(context->libraries);
+  return true;
+}
+
+static bool AttachDevice(whet_context* context, whet_status* status) {
+  const whet_model* model = context->model;
+  const struct WhetTables* tables = model->tables;
+  struct WhetFrame* frame = &context->frame;
+  if (!tables->device) return true;
+  frame->device = tables->device->create_context(model->resources.device, tables->device_tables,
+                                                 model->packed, /*lazy=*/model->borrowed, status);
+  if (!frame->device || !tables->device->resize(frame->device, &frame->device_arena,
+                                                tables->run.device_arena_bytes, status)) {
+    return false;
+  }
+  frame->bases[kWhetDeviceSlots] = (char*)tables->device->slots(frame->device);
+  frame->bases[kWhetDeviceArena] = frame->device_arena.data;
+  return true;
+}
+
 WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context** context) {
   whet_status status = WhetSuccess();
   if (!WhetCheckNotNull((const void*)context, "context", &status)) return status;
@@ -22,16 +49,6 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
              tables->run.arena_bytes + model->resources.threads * tables->run.scratch_bytes);
     return status;
   }
-  if (tables->libraries) {
-    made->libraries = tables->libraries->create_context(
-        model->resources.libraries, tables, model->packed, /*lazy=*/model->borrowed, &status);
-    if (!made->libraries) {
-      WhetFrameRelease(&made->frame);
-      free(made);
-      return status;
-    }
-    made->frame.bases[kWhetLibrarySlots] = (char*)tables->libraries->slots(made->libraries);
-  }
   made->owner = &WhetHandleOwner;
   made->model = model;
   made->frame.tables = tables;
@@ -39,16 +56,22 @@ WHET_EXPORTED whet_status MODEL_context_create(whet_model* model, whet_context**
   made->frame.limits = model->limits;
   made->frame.bases[kWhetPacked] = (char*)model->packed;
   atomic_fetch_add(&model->contexts, 1);
-  *context = made;
+  if (AttachLibraries(made, &status) && AttachDevice(made, &status)) {
+    *context = made;
+  } else {
+    MODEL_context_destroy(made);
+  }
   return status;
 }
 
 WHET_EXPORTED whet_status MODEL_context_destroy(whet_context* context) {
   whet_status status = WhetSuccess();
   if (!context || !WhetCheckHandle(context, "context", &status)) return status;
-  if (context->libraries) context->model->tables->libraries->destroy_context(context->libraries);
-  atomic_fetch_sub(&context->model->contexts, 1);
+  const struct WhetTables* tables = context->model->tables;
+  if (context->libraries) tables->libraries->destroy_context(context->libraries);
   WhetFrameRelease(&context->frame);
+  if (context->frame.device) tables->device->destroy_context(context->frame.device);
+  atomic_fetch_sub(&context->model->contexts, 1);
   free(context);
   return status;
 }

@@ -16,6 +16,7 @@ struct WhetShared {
   // A library is then handed a step's weights only when the step first runs, so a hook may still
   // write them. It lays out the weights at one address once for all the models.
   struct WhetLibraries* libraries;
+  struct WhetDevice* device;  // The same goes for it. May be null if no model uses a GPU.
 };
 
 whet_status WhetDescribe(const struct WhetTables* tables, const whet_descriptor** descriptor);

@@ -9,11 +9,26 @@ static int64_t FirstSegment(const struct WhetRoutine* routine) {
   return kWhetFirstTensor + routine->tensor_count;
 }
 
+static bool IsOnDevice(const struct WhetFrame* frame, int64_t segment) {
+  const struct WhetRoutine* routine = frame->routine;
+  return segment < routine->segment_count &&
+         segment >= routine->segment_count - routine->device_segment_count;
+}
+
+static void ReleaseOnDevice(struct WhetFrame* frame, struct WhetMapping* memory) {
+  whet_status ignored;
+  if (memory->data) frame->tables->device->resize(frame->device, memory, 0, &ignored);
+}
+
 // Gives back all that has grown. An empty segment has the arena's address, so none is ever null.
 static void ResetSegments(struct WhetFrame* frame) {
   const struct WhetRoutine* routine = frame->routine;
   for (int64_t i = 0; i <= routine->segment_count; ++i) {
-    WhetMappingRelease(&frame->segments[i]);
+    if (IsOnDevice(frame, i)) {
+      ReleaseOnDevice(frame, &frame->segments[i]);
+    } else {
+      WhetMappingRelease(&frame->segments[i]);
+    }
     frame->bases[FirstSegment(routine) + i] = frame->arena.data;
   }
   frame->team.scratch = frame->arena.data + routine->arena_bytes;
@@ -65,6 +80,7 @@ bool WhetFrameInit(struct WhetFrame* frame, const struct WhetRoutine* routine,
 void WhetFrameRelease(struct WhetFrame* frame) {
   if (frame->arena.data) ResetSegments(frame);
   WhetMappingRelease(&frame->arena);
+  ReleaseOnDevice(frame, &frame->device_arena);
   free((void*)frame->bases);
   free(frame->segments);
   free(frame->bindings);
@@ -92,7 +108,9 @@ static bool GrowSegment(struct WhetFrame* frame, const struct WhetStep* step, in
   // Sizes that creep up must not move it every time. Pages that are not touched cost nothing.
   const uint64_t ample = segment->bytes + segment->bytes / 2;
   if (ample > bytes && others + ample <= frame->limits.bytes / 2) bytes = ample;
-  if (!WhetMappingGrow(segment, bytes, keep, number + 1)) {
+  if (IsOnDevice(frame, number)) {  // Only a control step keeps what is there, and none runs here.
+    if (!frame->tables->device->resize(frame->device, segment, bytes, status)) return false;
+  } else if (!WhetMappingGrow(segment, bytes, keep, number + 1)) {
     return WhetFail(status, WHET_OUT_OF_RESOURCES, "cannot reserve %" PRIu64 " bytes for %s", bytes,
                     step->description);
   }
@@ -173,6 +191,16 @@ static bool RunCall(struct WhetFrame* frame, int64_t number, whet_status* status
   return FailForIndex(step, status);
 }
 
+// The device's steps come before whatever the host has done since, so their failure replaces its.
+static bool WaitForDevice(struct WhetFrame* frame, whet_status* status) {
+  const struct WhetCall* call = NULL;
+  if (!frame->device || frame->tables->device->finish(frame->device, &call, status)) return true;
+  if (!call) return false;
+  *status = (whet_status){.struct_size = sizeof *status};
+  const int64_t number = (const struct WhetBinding*)call - frame->bindings;
+  return FailForIndex(&frame->routine->steps[number], status);
+}
+
 static bool RunSteps(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {
   frame->counted = step_ns != NULL;
   for (int64_t s = 0; frame->counted && s < frame->routine->step_count; ++s) {
@@ -191,6 +219,7 @@ static bool RunSteps(struct WhetFrame* frame, int64_t* step_ns, whet_status* sta
                                       : WhetRunControl(frame, step, &next, &turns, status))) {
       return false;
     }
+    if ((step_ns || frame->hook) && !WaitForDevice(frame, status)) return false;
     if (step_ns) {
       const int64_t now = WhetNanoseconds();
       step_ns[number] += now - then;
@@ -203,7 +232,8 @@ static bool RunSteps(struct WhetFrame* frame, int64_t* step_ns, whet_status* sta
 
 bool WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns, whet_status* status) {
   const bool had_grown = frame->segment_bytes > 0;
-  if (RunSteps(frame, step_ns, status)) return true;
+  const bool ran = RunSteps(frame, step_ns, status);
+  if (WaitForDevice(frame, status) && ran) return true;
   // A run that went astray must not leave the context holding all the memory that it may have.
   if (frame->segment_bytes > 0) ResetSegments(frame);
   if (status->code != WHET_OUT_OF_RESOURCES || !had_grown) return false;

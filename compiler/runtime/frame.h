@@ -6,6 +6,7 @@
 
 #include <stdbool.h>  // NOLINT(modernize-deprecated-headers)
 
+#include "compiler/runtime/device.h"
 #include "compiler/runtime/memory.h"
 #include "compiler/runtime/pool.h"
 #include "compiler/runtime/tables.h"
@@ -43,6 +44,10 @@ struct WhetFrame {
   struct WhetMapping*
       segments;  // One more than the routine's, for scratch that outgrows the arena.
   uint64_t segment_bytes;
+  // Null unless a step runs on a GPU. The owner sets it, and the frame then holds the device's
+  // arena and segments.
+  struct WhetDeviceContext* device;
+  struct WhetMapping device_arena;
   struct WhetBinding* bindings;
   void** arguments;
   int64_t* sizes;
@@ -63,7 +68,8 @@ const struct WhetChoice* WhetChoose(const struct WhetStep* step, const int64_t* 
 
 // These return true, or fill `status` and return false.
 
-// `step_ns` may be null. A library's failure is reported as an index out of range.
+// `step_ns` may be null. A library's failure is reported as an index out of range. A run that is
+// profiled or has a hook waits for the device after each step.
 bool WhetFrameRun(struct WhetFrame* frame, int64_t* step_ns, whet_status* status);
 
 // Sees that `base`, if it is a segment or the scratch, has room for `bytes`. Unless `keep` is set,

@@ -128,7 +128,18 @@ static void AdviseBakedWeights(const struct WhetTables* tables) {
   }
 }
 
-// Gives the model a pool and libraries of its own.
+// The first context makes the driver compile the kernels, and uploads the weights.
+static bool StartDevice(whet_model* model, whet_status* status) {
+  const struct WhetDeviceFunctions* functions = model->tables->device;
+  model->resources.device = functions->create(/*ordinal=*/0, status);
+  if (!model->resources.device) return false;
+  struct WhetDeviceContext* first = functions->create_context(
+      model->resources.device, model->tables->device_tables, model->packed, /*lazy=*/false, status);
+  functions->destroy_context(first);
+  return first != NULL;
+}
+
+// Gives the model a pool, libraries and a device of its own.
 static bool StartResources(whet_model* model, const whet_options* options, whet_status* status) {
   const struct WhetTables* tables = model->tables;
   struct WhetShared* own = &model->resources;
@@ -139,6 +150,7 @@ static bool StartResources(whet_model* model, const whet_options* options, whet_
   }
   if (tables->baked) AdviseBakedWeights(tables);
   if (!CheckUndamaged(tables, options, own->pool, status)) return false;
+  if (tables->device && !StartDevice(model, status)) return false;
   if (!tables->libraries) return true;
   own->libraries = tables->libraries->create(own->threads, status);
   if (!own->libraries) return false;
@@ -196,6 +208,7 @@ WHET_EXPORTED whet_status MODEL_model_destroy(whet_model* model) {
   if (!model->borrowed) {
     WhetPoolDestroy(model->resources.pool);
     if (model->tables->libraries) model->tables->libraries->destroy(model->resources.libraries);
+    if (model->tables->device) model->tables->device->destroy(model->resources.device);
   }
   free(model);
   return status;
