@@ -47,7 +47,7 @@ std::optional<Packable> AsPackable(const Program& program, const Contraction& co
   return Packable{read, loops, fixed && IsConstantRead(program, read)};
 }
 
-std::optional<NarrowProduct> AsNarrowProduct(const Contraction& contraction,
+std::optional<NarrowProduct> AsNarrowProduct(const Program& program, const Contraction& contraction,
                                              const Expr& reduction) {
   const std::optional<SumOfProducts> products = DotFactors(reduction);
   if (!products) return std::nullopt;
@@ -58,8 +58,10 @@ std::optional<NarrowProduct> AsNarrowProduct(const Contraction& contraction,
                                          [](const Packable& each) { return each.read.get(); });
   if (dot == DotInstructions().end() || weights == contraction.packable.end()) return std::nullopt;
   const Expr& values = Uncast(products->data);
-  return NarrowProduct{values, contraction.LoopsOf(FreeVars(values)),
-                       static_cast<int>(weights - contraction.packable.begin()), dot->terms};
+  return NarrowProduct{
+      values, contraction.LoopsOf(FreeVars(values)),
+      static_cast<int>(weights - contraction.packable.begin()), dot->terms,
+      weights->constant && program.FindOperand(weights->read->tensor.name)->mostly_small};
 }
 
 }  // namespace
@@ -166,7 +168,7 @@ Contraction AnalyzeContraction(const Program& program, const Stage& stage) {
       contraction.packable.push_back(*packable);
     }
   }
-  contraction.narrow_product = AsNarrowProduct(contraction, reduction);
+  contraction.narrow_product = AsNarrowProduct(program, contraction, reduction);
   return contraction;
 }
 

@@ -43,6 +43,8 @@ struct NarrowProduct {
   LoopSet value_loops;
   int weights;  // In Contraction::packable.
   int terms;    // That such an instruction adds to each of its sums.
+  // The weights are a constant with the fact Operand::mostly_small.
+  bool mostly_small;
 };
 
 // The factors as a dot product takes them: one of i8 is the weights, constant or not.
