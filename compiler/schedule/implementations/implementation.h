@@ -24,6 +24,9 @@ struct StageRules {
   std::vector<int> pinned;
   // An axis whose Segments each get loops of their own. The stage has no reduction.
   std::optional<int> cut_axis;
+  // By axis: the elements that one block of the stages inside it spans. Its cache tiles then hold
+  // whole blocks. Empty if there is no such need.
+  std::vector<int> periods;
   // The stage is a whole attention, and has loops of its own (streamed_attention.h).
   std::shared_ptr<const Attention> attention;
 };
