@@ -14,11 +14,11 @@ using enum Type;
 // The first whose prefix matches applies. The ports and latencies are those of a generic core of
 // today. They rank register tiles well on every CPU tried, and measurement finds the rest.
 constexpr auto kCores = std::to_array<Core>({
-    // CPU, vector and load ports, issue width, latency, four bandwidths, streams, adders, near.
-    {"intel", 2, 2, 5, 4, 32, 16, 6, 6, true, 0, false},
-    {"amd-25-", 2, 2, 5, 4, 32, 16, 6, 6, false, 2, true},   // Zen 3 and Zen 4.
-    {"amd-26-", 2, 2, 5, 4, 32, 16, 6, 6, false, 2, false},  // Zen 5.
-    {"", 2, 2, 5, 4, 32, 16, 6, 6, false, 0, false},
+    // CPU, vector and load ports, issue width, latency, four bandwidths, streams, adders.
+    {"intel", 2, 2, 5, 4, 32, 16, 6, 6, true, 0},
+    {"amd-25-", 2, 2, 5, 4, 32, 16, 6, 6, false, 2},  // Zen 3 and Zen 4.
+    {"amd-26-", 2, 2, 5, 4, 32, 16, 6, 6, false, 2},  // Zen 5.
+    {"", 2, 2, 5, 4, 32, 16, 6, 6, false, 0},
 });
 
 // The best come first. At least three ports take pair products of up to 256 bits, where two take

@@ -47,9 +47,6 @@ struct Core {
   bool gains_from_streams;
   // Ports that add vectors of floats while all of `vector_ports` multiply and add.
   double adder_ports;
-  // Whether weights that are read once come faster from the last cache when they are prefetched
-  // just ahead of the reads: by an eighth on Zen 3.
-  bool gains_from_near_prefetch;
 
   // With fewer independent accumulators than this, each waits for its own last addition.
   double chains_to_hide_latency() const { return vector_ports * addition_cycles; }
