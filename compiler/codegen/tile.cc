@@ -8,6 +8,7 @@
 #include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/dot_product.h"
 #include "compiler/codegen/interleave.h"
+#include "compiler/codegen/sorted_steps.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
 
@@ -314,7 +315,24 @@ class TileEmitter {
     }
   }
 
+  void EmitSortedLoops(const Var& var, const DotTerm& dot, const SortedSteps& sorted) {
+    const auto values = [&](size_t element, const Index& step) {
+      emitter_.Bind(var, step);
+      MoveTo(elements_[element]);
+      return DotValues(dot);
+    };
+    const auto prefetch = [&] { Prefetch(); };
+    emitter_.Bind(var, 0);
+    MoveTo(elements_[0]);
+    SortedTile tile{emitter_.AddressOf(dot.weights), {}, values, prefetch};
+    for (const TileElement& element : elements_) tile.sums.push_back(element.chains[0]);
+    EmitSortedSteps(b_, *dot.instruction, sorted, tile);
+  }
+
   void EmitInnerLoop(size_t level, const Index& count) {
+    if (nest_.dot && nest_.dot->sorted) {
+      return EmitSortedLoops(nest_.steps[level].var, *nest_.dot, *nest_.dot->sorted);
+    }
     const Extent& limit = nest_.steps[level].var.extent();
     const int unroll = unroll_;
     const int stride = StepLanes();
@@ -462,6 +480,7 @@ void EmitTile(Builder& b, ElementEmitter& emitter, const Nest& nest, const Expr&
 }
 
 int64_t StepsPerTurn(const Nest& nest) {
+  if (nest.dot && nest.dot->sorted) return kSortedStepsPerTurn;
   const int window = nest.schedule.window;
   int64_t steps = window < std::ssize(nest.steps) ? nest.schedule.unroll : 1;
   for (int i = 1; i <= window; ++i) steps *= (nest.steps.end() - i)->count.constant_term();

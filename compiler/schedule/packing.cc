@@ -1,5 +1,6 @@
 #include "compiler/schedule/packing.h"
 
+#include "compiler/schedule/sorted_steps.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -26,7 +27,12 @@ PackedLayout LayoutFor(const Contraction& contraction, const Packable& operand,
   for (int loop = contraction.axis_count; loop < last; ++loop) {
     if (Contains(operand.loops, loop)) layout.push_back({loop, 1, 0});
   }
-  if (Contains(operand.loops, last)) layout.push_back({last, step, block});
+  if (const auto sorted = dot ? SortedStepsOf(contraction, schedule, target) : std::nullopt) {
+    layout.push_back({last, step * sorted->run_length, 0});
+    layout.push_back({last, step, sorted->run_length});
+  } else if (Contains(operand.loops, last)) {
+    layout.push_back({last, step, block});
+  }
 
   for (const int axis : axes) {
     if (TileSize(schedule, axis) > 1) layout.push_back({axis, 1, TileSize(schedule, axis)});

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
+#include "measure/judge/impose_facts.h"
 #include "measure/judge/test_data.h"
 
 namespace whet {
@@ -117,6 +118,7 @@ Arrays WithHazards(const Reference& ordinary, std::span<const Hazard> hazards, R
       if (operand.constant && hazard == Hazard::kNonFinite) continue;
       HazardWriter(array, random).Apply(hazard, free);
     }
+    if (operand.exact_in) ImposeFacts(operand, array);
   }
   return operands;
 }

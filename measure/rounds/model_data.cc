@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "measure/judge/impose_facts.h"
+
 namespace whet {
 namespace {
 
@@ -37,8 +39,9 @@ ModelData::ModelData(std::span<const ModelSteps> models, Flavour flavour) {
         if (!demand.binding && !operand.constant && IsInteger(type) && ByteSize(type) > 1) {
           demand.values = {0, std::min(demand.values.highest, 1.0)};
         }
-        Demand& known = givens_.try_emplace(name, Given{demand}).first->second.demand;
-        known = BothDemands(known, demand);
+        Given& known = givens_.try_emplace(name, Given{demand}).first->second;
+        known.demand = BothDemands(known.demand, demand);
+        if (operand.exact_in || operand.mostly_small) known.facts = operand;
       }
     }
   }
@@ -64,6 +67,7 @@ void ModelData::FixScales(const ModelStep& step, double input_size) {
 
 void ModelData::Fill(const std::string& name, Array& array) const {
   FillRandomly(array, givens_.at(name).demand.values, std::hash<std::string>()(name));
+  ImposeFacts(givens_.at(name).facts, array);
 }
 
 }  // namespace whet

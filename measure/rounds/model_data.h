@@ -31,6 +31,7 @@ class ModelData {
   struct Given {
     Demand demand;
     bool fixed = false;
+    Operand facts;  // That any of its uses states.
   };
   std::map<std::string, Given> givens_;
 };

@@ -111,6 +111,14 @@ class RunAssembler {
     return {step.workload, std::move(row_strides)};
   }
 
+  // Weights that are given later need not be exact in a half type, as those of the file are.
+  Schedule ForTheseWeights(Schedule schedule) const {
+    if (schedule.implementation == "halved" && !executable_.packing.baked()) {
+      schedule.implementation = "direct";
+    }
+    return schedule;
+  }
+
   // One for each variant of each use, in the order of the variants.
   void ListKernels() {
     const int position = executable_.position;
@@ -125,7 +133,7 @@ class RunAssembler {
                                         ? Cat(stem, "kernel_", generated++)
                                         : RuntimeSymbol(executable_.name, "WhetLibraryKernel"),
                                     step.workload, partition_.workloads[step.workload].program,
-                                    variant.schedule, use->first.second});
+                                    ForTheseWeights(variant.schedule), use->first.second});
       }
     }
   }

@@ -227,6 +227,8 @@ Program HideVersion2(Program workload) {
   MergeScales(workload);
   for (Operand& operand : workload.operands) {
     if (IsFloat(operand.tensor.type)) operand.values.reset();
+    operand.exact_in.reset();
+    operand.mostly_small = false;
   }
   return workload;
 }

@@ -7,6 +7,7 @@
 #include "compiler/graph/describe.h"
 #include "compiler/graph/keys/canonical.h"
 #include "compiler/graph/keys/value_ranges.h"
+#include "compiler/graph/keys/weight_facts.h"
 #include "compiler/graph/passes/optimize.h"
 #include "compiler/graph/planning/alternatives.h"
 #include "compiler/graph/planning/fragments.h"
@@ -30,6 +31,7 @@ class AlternativeFinder {
         result_(result),
         constants_(ConstantTensors(graph)),
         values_(KnownValueRanges(graph)),
+        facts_(graph),
         decisive_(FindDecisiveSums(graph)),
         layouts_(graph, scope),
         names_(graph) {}
@@ -101,6 +103,7 @@ class AlternativeFinder {
         if (const auto found = values_.find(name); found != values_.end()) {
           operand.values = found->second;
         }
+        facts_.ApplyTo(operand);
       }
       known.insert(stage.tensor.name);
     }
@@ -257,6 +260,7 @@ class AlternativeFinder {
   Alternatives& result_;
   const NameSet constants_;
   const ValueRanges values_;
+  const WeightFacts facts_;
   const NameSet decisive_;
   LayoutChoices layouts_;
   FreshNames names_;

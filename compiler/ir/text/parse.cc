@@ -45,6 +45,8 @@ class ProgramReader {
       if (!statement.values.empty()) {
         WHET_ASSIGN_OR_RETURN(operand.values, ToValues(statement.values));
       }
+      operand.exact_in = statement.exact_in;
+      operand.mostly_small = statement.mostly_small;
       for (const Token& source : statement.names) operand.sources.push_back(source.text);
     } else {
       WHET_RETURN_IF_ERROR(AddStage(statement, tensor, elaborator));

@@ -408,6 +408,8 @@ std::string ToString(const Program& program) {
       text += Cat(" in ", FormatReal(operand.values->lowest, Type::kF64), "..",
                   FormatReal(operand.values->highest, Type::kF64));
     }
+    if (operand.exact_in) text += Cat(" as ", TypeName(*operand.exact_in));
+    if (operand.mostly_small) text += " small";
     text += operand.sources.empty() ? "\n" : NameList(" from", operand.sources);
   }
   std::vector<std::string> undeclared;

@@ -173,6 +173,24 @@ absl::Status SyntaxReader::ReadTensorType(Statement& statement) {
   return absl::OkStatus();
 }
 
+absl::Status SyntaxReader::ReadFacts(Statement& statement) {
+  const TextPosition position = token_.position;
+  const bool constant = statement.kind == Statement::Kind::kConst;
+  if (Accept("small")) {
+    statement.mostly_small = true;
+    if (!constant || ByteSize(statement.type) > 1 || !IsInteger(statement.type)) {
+      return ErrorAt(position, "only a const of i8 or u8 can be `small`");
+    }
+  } else if (Accept("as")) {
+    if (!constant || statement.type != Type::kF32) {
+      return ErrorAt(position, "only a const of f32 can be stored `as` another type");
+    }
+    if (!token_.Is("f16") && !token_.Is("bf16")) return Unexpected("f16 or bf16");
+    statement.exact_in = ParseType(Advance().text);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Statement> SyntaxReader::ReadStatement() {
   using Kind = Statement::Kind;
   const auto* keyword = std::ranges::find_if(
@@ -192,6 +210,7 @@ absl::StatusOr<Statement> SyntaxReader::ReadStatement() {
       WHET_RETURN_IF_ERROR(Expect(".."));
       WHET_ASSIGN_OR_RETURN(statement.values.emplace_back(), ReadOperand());
     }
+    WHET_RETURN_IF_ERROR(ReadFacts(statement));
     if (statement.kind == Kind::kInput && Accept("from")) {
       WHET_ASSIGN_OR_RETURN(statement.names, ReadNames());
     }

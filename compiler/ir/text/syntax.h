@@ -43,7 +43,9 @@ struct Statement {
   std::vector<Token> names;  // A stage's axes, or the list after `dim`, `outputs` or `from`.
   Type type = Type::kF32;
   std::vector<Syntax> shape;
-  std::vector<Syntax> values;  // Empty, or the two numbers after `in`.
+  std::vector<Syntax> values;    // Empty, or the two numbers after `in`.
+  std::optional<Type> exact_in;  // After `as`.
+  bool mostly_small = false;
   Syntax body;
 };
 
@@ -65,6 +67,7 @@ class SyntaxReader {
   absl::StatusOr<Token> ReadName();
   absl::StatusOr<std::vector<Token>> ReadNames();
   absl::Status ReadTensorType(Statement& statement);
+  absl::Status ReadFacts(Statement& statement);
   absl::StatusOr<std::vector<Syntax>> ReadList(std::string_view close);
   bool DefinitionFollows() const;
   absl::StatusOr<Syntax> ReadExpression();

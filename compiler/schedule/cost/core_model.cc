@@ -6,6 +6,8 @@
 #include <functional>
 #include <numeric>
 
+#include "compiler/schedule/sorted_steps.h"
+
 namespace whet {
 namespace {
 
@@ -60,6 +62,7 @@ class TileModel {
         core_(CoreOf(target)),
         vector_registers_(target.vector_registers()),
         dot_(stage.contraction.Dot(schedule, target)),
+        sorted_(SortedStepsOf(stage.contraction, schedule, target)),
         counts_(stage.loop_count(), 1) {
     const int last = stage.loop_count() - 1;
     for (int loop = stage.axis_count(); loop <= last; ++loop) {
@@ -176,7 +179,7 @@ class TileModel {
   DotCost CostOfDots(double tile, double held) const {
     const NarrowProduct& product = *stage_.contraction.narrow_product;
     const LoopSet weight_loops = stage_.contraction.packable[product.weights].loops;
-    const DotInstruction::Cost& cost = dot_->cost;
+    const DotInstruction::Cost cost = sorted_ ? CostOfSortedStep(*dot_, *sorted_) : dot_->cost;
     const double operations = cost.per_sum * tile * window_ +
                               cost.per_value * Product(product.value_loops, counts_) +
                               cost.per_weight * Product(weight_loops, counts_);
@@ -231,7 +234,8 @@ class TileModel {
   const Core& core_;
   const int vector_registers_;
   const DotInstruction* dot_;  // May be null.
-  PerLoop counts_;             // Copies of the body along each loop.
+  const std::optional<SortedSteps> sorted_;
+  PerLoop counts_;  // Copies of the body along each loop.
   double window_ = 1;
   double bodies_ = 1;
   double inner_trips_ = 1;

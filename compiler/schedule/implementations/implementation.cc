@@ -7,7 +7,7 @@ namespace whet {
 
 // Each is defined, and explained, in a file of its own.
 Rewriter SeparateSteps, Winograd2, Winograd4, WidenedWinograd, AsMatmul, WidenedMatmul, BlockCopies,
-    FusedAttention;
+    FusedAttention, HalvedWeights;
 
 namespace {
 
@@ -20,6 +20,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"fused", 1, FusedAttention},
     {"widened", 1, WidenedMatmul, true},
     {"widened_winograd", 1, WidenedWinograd, true},
+    {"halved", 1, HalvedWeights},
 });
 
 }  // namespace

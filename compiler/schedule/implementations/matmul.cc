@@ -101,7 +101,10 @@ class MatmulRewriter {
       for (size_t i = 0; i < filters_.size(); ++i) position.vars[filters_[i]] = at[i + 1];
       return Copied(found_.weight, position);
     });
-    return result_.AddConstant(found_.weight->tensor, {matrix});
+    const bool small = result_.program.FindOperand(found_.weight->tensor.name)->mostly_small;
+    Tensor added = result_.AddConstant(found_.weight->tensor, {matrix});
+    result_.program.operands.back().mostly_small = small && !widen_;
+    return added;
   }
 
   // The images under the taps [first, end), concatenated along their channels.

@@ -76,7 +76,6 @@ class NestMaker {
         term = ReplaceNode(term, operand.read, packed.read);
         packed_loops |= operand.loops;
         if (operand.constant) {
-          AddPrepack(operand.read->tensor.name, packed.stage);
           padded.insert(packed.stage.tensor.name);
         } else {
           nests.push_back({{packed.stage, CopySchedule(packed.stage)}});
@@ -94,6 +93,7 @@ class NestMaker {
     Program& program = rewritten_.program;
     const std::string name = UnusedName(program, operand.read->tensor.name + "_packed");
     Packed packed = Pack(contraction_, operand, layout, name);
+    if (operand.constant) packed = AddPrepack(operand, std::move(packed));
     // A copy made at run time is listed too, which reserves its name.
     program.operands.push_back({packed.stage.tensor, operand.constant});
     if (&operand == contraction_.Panel(nest_.schedule)) {
@@ -104,14 +104,24 @@ class NestMaker {
     return packed;
   }
 
-  void AddPrepack(const std::string& source, const Stage& packed) {
+  // Returns what the nest reads, which is `packed` unless its steps are then sorted.
+  Packed AddPrepack(const Packable& operand, Packed packed) {
+    const std::string& source = operand.read->tensor.name;
     const auto derived = rewritten_.derived.find(source);
     Program prepack = derived != rewritten_.derived.end()
                           ? derived->second
                           : Program{{*rewritten_.program.FindOperand(source)}};
-    prepack.stages.push_back(packed);
-    prepack.outputs = {packed.tensor.name};
-    rewritten_.derived[packed.tensor.name] = std::move(prepack);
+    prepack.stages.push_back(packed.stage);
+    const auto sorted = SortedStepsOf(contraction_, nest_.schedule, target_);
+    if (sorted && &operand == &contraction_.packable[contraction_.narrow_product->weights]) {
+      const SortedWeights weights =
+          SortWeights(*sorted, packed.read, UnusedName(rewritten_.program, source + "_sorted"));
+      prepack.stages.insert(prepack.stages.end(), weights.stages.begin(), weights.stages.end());
+      packed = {weights.stages.back(), weights.read};
+    }
+    prepack.outputs = {packed.stage.tensor.name};
+    rewritten_.derived[packed.stage.tensor.name] = std::move(prepack);
+    return packed;
   }
 
   StageSchedule CopySchedule(const Stage& copy) const {
@@ -172,7 +182,8 @@ class NestMaker {
     DotTerm dot{instruction,
                 {},
                 ValuesAreAdjacent(rewritten_.program, strides_, values, last, terms),
-                Substitute(weights, {{{last, first}}})};
+                Substitute(weights, {{{last, first}}}),
+                SortedStepsOf(contraction_, nest_.schedule, target_)};
     const bool whole = FloorMod(last.extent(), terms) == 0;
     Expr sum = Literal(Type::kI32, 0);
     for (int i = 0; i < terms; ++i) {

@@ -13,6 +13,7 @@
 #include "compiler/schedule/hardware.h"
 #include "compiler/schedule/row_stride.h"
 #include "compiler/schedule/schedule.h"
+#include "compiler/schedule/sorted_steps.h"
 
 namespace whet {
 
@@ -42,6 +43,8 @@ struct DotTerm {
   std::vector<Expr> values;
   bool adjacent;  // The values are a read, perhaps padded, and the elements after it.
   Expr weights;   // A read of the first weight. The others follow it.
+  // Set if prepack has moved the steps, so that `weights` is not where this step's are.
+  std::optional<SortedSteps> sorted;
 };
 
 // Packed weights that a nest reads from first byte to last.
