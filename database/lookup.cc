@@ -24,10 +24,20 @@ constexpr int64_t kNearPoints = 16;
 // A message cannot be much larger than this, so a larger answer is not even built.
 constexpr size_t kLargestAnswerBytes = 200 << 20;
 
+// The records of the CPU's backends are stored under the target without its GPU.
+std::vector<std::string> RecordTargetsOf(const std::string& target) {
+  const size_t gpu = target.find(",gpu=");
+  if (gpu == std::string::npos) return {target};
+  return {target.substr(0, gpu), target};
+}
+
 class RecordFinder {
  public:
   RecordFinder(Sqlite& sqlite, const v1::LookupRequest& request, Stemmer stem)
-      : sqlite_(sqlite), request_(request), ancestry_(sqlite, stem) {}
+      : sqlite_(sqlite),
+        request_(request),
+        targets_(RecordTargetsOf(request.target())),
+        ancestry_(sqlite, stem) {}
 
   absl::StatusOr<v1::LookupResponse> Find() {
     WHET_ASSIGN_OR_RETURN(const std::vector<int> versions,
@@ -180,12 +190,14 @@ class RecordFinder {
   }
 
   absl::Status AddKey(const std::string& key, const std::vector<StoredWorkload>& workloads) {
-    std::set<std::string> answered_sizes;
+    std::map<std::string, std::set<std::string>> answered_sizes;  // By target.
     for (const StoredWorkload& workload : workloads) {
       const std::string_view listed_key = workload.is_ancestor ? std::string_view(key) : "";
       if (workload.key_version < request_.key_version()) earlier_keys_.emplace(workload.id, key);
-      WHET_RETURN_IF_ERROR(AddExact(workload, key, workloads, answered_sizes));
-      WHET_RETURN_IF_ERROR(AddRefuted(workload.id, key));
+      for (const std::string& target : targets_) {
+        WHET_RETURN_IF_ERROR(AddExact(workload, key, target, workloads, answered_sizes[target]));
+        WHET_RETURN_IF_ERROR(AddRefuted(workload.id, key, target));
+      }
       WHET_RETURN_IF_ERROR(AddOtherTargets(workload.id, listed_key));
     }
     return absl::OkStatus();
@@ -194,12 +206,12 @@ class RecordFinder {
   // Adds every confirmed trial of a schedule that is a record at some size. Costs at two points
   // cannot be compared, so only one point is used for each size.
   absl::Status AddExact(const StoredWorkload& workload, std::string_view key,
-                        const std::vector<StoredWorkload>& workloads,
+                        const std::string& target, const std::vector<StoredWorkload>& workloads,
                         std::set<std::string>& answered_sizes) {
     std::vector<Confirmed> rows;
     WHET_RETURN_IF_ERROR(sqlite_.ForEach(
         "SELECT point, sizes FROM lookup_index WHERE workload = ? AND target = ? ORDER BY sizes",
-        {workload.id, request_.target()}, [&](const Row& row) {
+        {workload.id, target}, [&](const Row& row) {
           points_.insert(row.Integer(0));
           if (!answered_sizes.insert(row.Text(1)).second) return absl::OkStatus();
           WHET_RETURN_IF_ERROR(AppendConfirmed(row.Integer(0), rows));
@@ -216,24 +228,24 @@ class RecordFinder {
     return absl::OkStatus();
   }
 
-  absl::Status AddRefuted(int64_t workload, const std::string& key) {
+  absl::Status AddRefuted(int64_t workload, const std::string& key, const std::string& target) {
     return sqlite_.Run(
         "SELECT trial, sizes, schedule, generator_version "
         "FROM points CROSS JOIN refuted ON point = id "
         "WHERE workload = ? AND target = ? ORDER BY sizes, generator_version, schedule",
-        {workload, request_.target()}, [&](const Row& row) {
+        {workload, target}, [&](const Row& row) {
           v1::Record& record = *response_.add_refuted();
           record.set_trial(row.Integer(0));
           record.set_key(key);
           SetSizes(row.Text(1), record);
-          record.set_target(request_.target());
+          record.set_target(target);
           record.set_schedule(row.Text(2));
           record.set_generator_version(static_cast<int>(row.Integer(3)));
         });
   }
 
   absl::Status AddOtherTargets(int64_t workload, std::string_view key) {
-    const Sqlite::Values values = {workload, request_.target(), kNearPoints};
+    const Sqlite::Values values = {workload, targets_[0], kNearPoints};
     WHET_RETURN_IF_ERROR(AddRecordsAt(
         sqlite_.Integers("SELECT point FROM lookup_index WHERE workload = ? AND target < ? "
                          "ORDER BY target DESC, sizes DESC LIMIT ?",
@@ -250,7 +262,7 @@ class RecordFinder {
     const absl::StatusOr<std::vector<int64_t>> points = sqlite_.Integers(
         "SELECT point FROM lookup_index WHERE (key_version, family, target) = (?, ?, ?) "
         "  AND workload != ? ORDER BY workload, sizes LIMIT ?",
-        {key_version, family, request_.target(), own_workload, kNearPoints});
+        {key_version, family, targets_[0], own_workload, kNearPoints});
     if (!points.ok() || !points->empty()) return AddRecordsAt(points);
     const auto neighbour = [](const char* pick, const char* side) {
       return Cat(
@@ -265,7 +277,7 @@ class RecordFinder {
     };
     static const std::string below = neighbour("max", "<");
     static const std::string above = neighbour("min", ">");
-    const Sqlite::Values values = {key_version, family, request_.target(), kNearPoints / 2};
+    const Sqlite::Values values = {key_version, family, targets_[0], kNearPoints / 2};
     WHET_RETURN_IF_ERROR(AddRecordsAt(sqlite_.Integers(below, values)));
     return AddRecordsAt(sqlite_.Integers(above, values));
   }
@@ -328,6 +340,7 @@ class RecordFinder {
 
   Sqlite& sqlite_;
   const v1::LookupRequest& request_;
+  const std::vector<std::string> targets_;  // The CPU's first.
   Ancestry ancestry_;
   v1::LookupResponse response_;
   size_t bytes_ = 0;

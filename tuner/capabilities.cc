@@ -5,13 +5,16 @@
 
 #include "absl/strings/str_join.h"
 #include "compiler/graph/planning/alternatives.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
 
 bool Capabilities::Covers(const Capabilities& needs) const {
   const auto has = [&](const std::string& name) { return std::ranges::count(libraries, name) > 0; };
-  return CanRun(target, needs.target) && target.threads >= needs.target.threads &&
+  const std::string& gpu = needs.target.gpu;
+  const bool has_gpu = gpu.empty() || gpu == target.gpu || (gpu == kAnyGpu && !target.gpu.empty());
+  return has_gpu && CanRun(target, needs.target) && target.threads >= needs.target.threads &&
          (needs.target.cpu.empty() || needs.target.cpu == target.cpu) &&
          std::ranges::all_of(needs.libraries, has);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/schedule.h"
 #include "proto/status.h"
 
@@ -48,6 +49,7 @@ absl::StatusOr<Capabilities> CapabilitiesOf(const v1::Worker& worker) {
   }
   Capabilities capabilities;
   WHET_ASSIGN_OR_RETURN(capabilities.target, ParseTarget(worker.machine()));
+  if (!worker.gpus().empty()) capabilities.target.gpu = GpuName(worker.gpus(0));
   for (const auto& [backend, version] : worker.libraries()) {
     WHET_RETURN_IF_ERROR(CheckWorkerText("a library's name", backend));
     WHET_RETURN_IF_ERROR(CheckWorkerText("a library's version", version));

@@ -78,7 +78,8 @@ void AddModelFlags(Command& command, PlanFlags& flags) {
                  "host (the default), x86-64-v3, x86-64-v4[+vnni], aarch64[+dotprod], or a "
                  "worker's, from `whet status`. `compile` and `lookup` take a list: A,B");
   command.Option("--backends", "LIST", flags.backends,
-                 "What may compute a workload, of llvm (the default), dnnl and blas");
+                 "What may compute a workload, of llvm (the default), dnnl and blas, and on a GPU "
+                 "cuda, cublas and cudnn");
   command.Option("--without", "NAME,...", flags.without,
                  "Implementations not to use; winograd stands for all its forms");
   command.Option("--internal-layouts", "LIST", flags.layouts, "");

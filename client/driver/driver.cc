@@ -10,7 +10,10 @@
 #include "client/driver/load_model.h"
 #include "client/driver/seen_sizes.h"
 #include "compiler/backends/backends.h"
+#include "compiler/backends/installed_device.h"
+#include "compiler/graph/planning/device_options.h"
 #include "compiler/graph/planning/turns.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/target_list.h"
 #include "database/planning/size_mix.h"
 #include "database/planning/stored.h"
@@ -20,12 +23,13 @@
 namespace whet {
 namespace {
 
-// A record's default time is that of generated code. Where that is not allowed, an untuned build
-// makes the library's first call, so that is what a gain is measured from.
+// A record's default time is that of generated code. Where that is not allowed, and on a GPU, an
+// untuned build makes the library's first call, so that is what a gain is measured from.
 void TakeDefaultsFromLibraries(PlannedModel& planned) {
   for (size_t i = 0; i < planned.plan.workloads.size(); ++i) {
     const Workload& workload = planned.partition.workloads[i];
     if (workload.IsGenerated()) continue;
+    if (planned.scope.Allows(kGeneratedBackend) && !IsDeviceBackend(workload.backend)) continue;
     const Schedule first = LibrarySchedules(workload.program, workload.backend).front();
     for (PlannedPoint& point : planned.plan.workloads[i].points) {
       if (!point.record) continue;
@@ -49,7 +53,14 @@ absl::StatusOr<PreparedModel> ReadOptions(const PlanOptions& options, const List
   PreparedModel prepared = {.options = options, .target = listed.target};
   prepared.options.target = listed.text;
   const std::vector<std::string> backends = NamesIn(options.backends);
-  if (backends.empty()) return BadInput("--backends needs one or more of llvm, dnnl and blas");
+  if (backends.empty()) return BadInput("--backends needs one or more names, such as llvm,dnnl");
+  if (UsesDevice(backends) && prepared.target.gpu.empty()) {
+    prepared.target.gpu = kAnyGpu;
+    if (listed.text == "host") {
+      WHET_ASSIGN_OR_RETURN(const std::vector<std::string> gpus, InstalledGpus());
+      prepared.target.gpu = gpus.front();
+    }
+  }
   absl::StatusOr<Scope> scope = MakeScope(backends, NamesIn(options.layouts), prepared.target);
   WHET_RETURN_IF_ERROR(Annotate(scope.status(), Cat("--backends ", options.backends)));
   prepared.scope = *std::move(scope);
@@ -170,7 +181,7 @@ PlannedModel PlanModel(PreparedModel prepared, const v1::LookupResponse& records
   planned.partition = std::move(chosen.partition);
   planned.plan = std::move(chosen.plan);
   if (chosen.is_stored) planned.stored_plan = mix != nullptr ? mix->plan() : records.plan();
-  if (!planned.scope.Allows(kGeneratedBackend)) TakeDefaultsFromLibraries(planned);
+  TakeDefaultsFromLibraries(planned);
   return planned;
 }
 

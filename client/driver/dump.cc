@@ -8,6 +8,7 @@
 #include "client/driver/files.h"
 #include "client/driver/own_sizes.h"
 #include "client/driver/text.h"
+#include "compiler/artifact/device/device_code.h"
 #include "compiler/artifact/draft_file.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/text/text.h"
@@ -26,7 +27,7 @@ constexpr char kDumpBanner[] = "# Written by whet compile --dump.";
 // The files in `folder` that have the names which a dump uses.
 std::vector<fs::path> DumpedFiles(const fs::path& folder) {
   const std::regex dumped(
-      R"(passes/(\d+-\w+|prepack)\.whet|kernels/kernel_\d+\.(whet|loops|ll|s))");
+      R"(passes/(\d+-\w+|prepack)\.whet|kernels/kernel_\d+\.(whet|loops|ll|s)|kernels/device_\d+\.(whet|ptx))");
   std::vector<fs::path> files;
   std::error_code ignored;
   if (fs::exists(folder / "plan.txt", ignored)) files.push_back(folder / "plan.txt");
@@ -88,6 +89,19 @@ std::string WorkloadText(const Workload& workload, const WorkloadPlan& plan) {
             "\n");
   }
   return text;
+}
+
+absl::Status WriteDeviceKernels(const Routine& routine, const fs::path& folder) {
+  int number = 0;
+  for (const Routine::Kernel& kernel : routine.kernels) {
+    if (kernel.code->device == nullptr || kernel.code->device->ptx.empty()) continue;
+    const std::string stem = folder / Cat("kernels/device_", number++);
+    WHET_RETURN_IF_ERROR(WriteWholeFile(stem + ".whet", ToString(kernel.program)));
+    WHET_RETURN_IF_ERROR(WriteWholeFile(
+        stem + ".ptx", Cat("// Of workload ", kernel.workload, ": ", kernel.schedule.ToString(),
+                           "\n", kernel.code->device->ptx)));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -155,7 +169,7 @@ absl::Status Dump::WriteKernels(const Executable& executable) const {
     results[i] = write(*kernels[i], folder_ / Cat("kernels/kernel_", i));
   });
   for (const absl::Status& result : results) WHET_RETURN_IF_ERROR(result);
-  return absl::OkStatus();
+  return WriteDeviceKernels(executable.run, folder_);
 }
 
 }  // namespace whet

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "client/driver/text.h"
+#include "compiler/backends/installed_device.h"
+#include "compiler/schedule/device.h"
 #include "measure/harness/cores.h"
 #include "measure/worker.h"
 #include "proto/status.h"
@@ -35,6 +37,12 @@ absl::Status CheckMeasurableHere(const Target& target, const Observer& observer)
   const Target host = HostTarget();
   if (!CanRun(host, target) || (!target.cpu.empty() && target.cpu != host.cpu)) {
     return BadInput("this machine cannot time code for ", target.ToString(), kWayOut);
+  }
+  if (!target.gpu.empty()) {
+    WHET_ASSIGN_OR_RETURN(const std::vector<std::string> gpus, InstalledGpus());
+    if (target.gpu != kAnyGpu && target.gpu != gpus.front()) {
+      return BadInput("this machine's GPU is ", gpus.front(), ", not ", target.gpu, kWayOut);
+    }
   }
   const CoreSupply supply = SurveyCores(AllowedCores());
   const int64_t cpus = std::ssize(supply.cores) + std::ssize(supply.spares);

@@ -7,7 +7,9 @@
 
 #include "client/driver/own_sizes.h"
 #include "compiler/graph/describe.h"
+#include "compiler/graph/planning/device_options.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/space/space.h"
 #include "proto/status.h"
@@ -69,6 +71,7 @@ class WorkloadTimer {
   }
 
   double EstimateUs(const Sizes& sizes) const {
+    if (IsDeviceBackend(workload_.backend)) return RoughDeviceUs(workload_, sizes);
     const Space space(workload_.program, sizes, target_);
     const Schedule& schedule = ScheduleFor(sizes);
     return 1e6 * space.Estimate(schedule.IsGenerated() ? schedule : space.Default());
@@ -88,7 +91,9 @@ class WorkloadTimer {
   }
 
   Timing Find(const Sizes& sizes) const {
-    Timing timing = ArithmeticOf(workload_.program, sizes, peak_);
+    // The peak is the CPU's.
+    Timing timing = ArithmeticOf(workload_.program, sizes,
+                                 IsDeviceBackend(workload_.backend) ? std::nullopt : peak_);
     timing.saved_operations = SavedOperations(workload_.program, ScheduleFor(sizes), sizes);
     const PlannedPoint* nearest = NearestMeasured(sizes);
     if (nearest == nullptr) {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/artifact/assemble/temporaries.h"
+#include "compiler/artifact/device/steps.h"
 #include "compiler/artifact/element_type.h"
 #include "compiler/artifact/embedded.h"
 #include "compiler/artifact/tables/steps.h"
@@ -70,6 +71,7 @@ class TableWriter {
     WHET_RETURN_IF_ERROR(WriteSymbols(descriptor));
     WriteStepInfos(descriptor);
     WriteLibraryCalls();
+    WriteDeviceTables(executable_.run, executable_.name, image_, tables_);
     WriteSizes();
     tables_.header = executable_.packing.Header();
     WriteParts();

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <thread>
 
+#include "compiler/artifact/device/compile.h"
 #include "compiler/runtime/cpu.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -19,6 +21,7 @@ absl::StatusOr<KernelCode> CompileSchedule(const Program& workload, const Schedu
     return code;
   }
   if (!row_strides.empty()) return BadInput("libraries cannot take strided tensors");
+  if (IsDeviceBackend(schedule.backend)) return CompileForDevice(workload, schedule);
   WHET_ASSIGN_OR_RETURN(code.library, MakeLibraryCall(workload, schedule));
   for (const auto& [tensor, prepack] : code.library->arguments) {
     code.kernel.arguments.push_back({tensor, prepack});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/artifact/device/steps.h"
 #include "compiler/artifact/memory_plan.h"
 #include "proto/status.h"
 
@@ -80,7 +81,9 @@ void Routine::PlanArena() {
   std::vector<Lifetime> fixed = FindLifetimes(*this);
   MoveInsteadOfCopying(*this, fixed);
   std::vector<Lifetime> growing(buffers.size());
+  std::vector<Lifetime> on_device(buffers.size());
   for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].on_device) std::swap(fixed[i], on_device[i]);
     if (buffers[i].room.grows) std::swap(fixed[i], growing[i]);
   }
   const MemoryPlan plan = PlanMemory(fixed);
@@ -100,6 +103,7 @@ void Routine::PlanArena() {
   }
   arena_bytes = std::max(plan.bytes, kCacheLine);  // A context of 0 bytes is one that grows.
   segment_count = segments.count;
+  if (!device_calls.empty()) PlanDeviceMemory(on_device, *this);
 }
 
 bool Routine::Grows() const {

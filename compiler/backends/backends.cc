@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/backends/device/device_program.h"
+#include "compiler/backends/installed_device.h"
 #include "compiler/backends/library_call.h"
 #include "compiler/backends/patterns.h"
 #include "compiler/runtime/libraries/backend.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/ir_queries.h"
 #include "proto/status.h"
 
@@ -61,6 +64,7 @@ constexpr std::array<Pattern, 11> kPatterns = {{
 std::span<const std::string_view> LibraryBackends() { return kBackendNames; }
 
 std::vector<Schedule> LibrarySchedules(const Program& workload, std::string_view backend) {
+  if (IsDeviceBackend(backend)) return DeviceSchedules(workload, backend);
   std::vector<Schedule> schedules;
   for (const Pattern& pattern : kPatterns) {
     if (kBackendNames[pattern.backend] != backend || !pattern.match(workload)) continue;
@@ -97,6 +101,7 @@ absl::StatusOr<LibraryCall> MakeLibraryCall(const Program& workload, const Sched
 }
 
 absl::StatusOr<std::string> InstalledLibrary(std::string_view backend) {
+  if (IsDeviceBackend(backend)) return InstalledDeviceLibrary(backend);
   const auto* name = std::ranges::find(kBackendNames, backend);
   if (name == kBackendNames.end()) return BadInput("there is no library backend '", backend, "'");
   whet_status status{};

@@ -14,7 +14,8 @@
 
 namespace whet {
 
-// "dnnl" and "blas".
+// "dnnl" and "blas". Those of a GPU are in schedule/device.h, and the functions below take them
+// too.
 std::span<const std::string_view> LibraryBackends();
 
 // The ways in which `backend` can compute the whole of a canonical workload, the default first;

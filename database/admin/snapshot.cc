@@ -34,7 +34,8 @@ class SubsetCopier {
         if (!request.machine().empty() && !target.starts_with(request.machine() + ",threads=")) {
           continue;
         }
-        if (request.threads() != 0 && !target.ends_with(Cat(",threads=", request.threads()))) {
+        const std::string cpu = target.substr(0, target.find(",gpu="));
+        if (request.threads() != 0 && !cpu.ends_with(Cat(",threads=", request.threads()))) {
           continue;
         }
         build.set_target(target);

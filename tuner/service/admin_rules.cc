@@ -6,6 +6,7 @@
 #include "compiler/graph/keys/key_history.h"
 #include "compiler/graph/partition.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/space/space.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
@@ -25,7 +26,8 @@ absl::StatusOr<Program> ProgramAt(const PointKey& point) {
 absl::Status CheckStoredSchedule(const Program& workload, const Space& space, const Trial& trial) {
   WHET_ASSIGN_OR_RETURN(const Schedule schedule, ParseSchedule(trial.schedule));
   if (schedule.ToString() != trial.schedule) return BadInput("it is not spelled as Whet spells it");
-  const bool is_library = std::ranges::count(LibraryBackends(), schedule.backend) > 0;
+  const bool is_library = std::ranges::count(LibraryBackends(), schedule.backend) > 0 ||
+                          IsDeviceBackend(schedule.backend);
   if (!is_library) {
     WHET_RETURN_IF_ERROR(space.Check(schedule));
   } else if (std::ranges::count(LibrarySchedules(workload, schedule.backend), schedule) == 0) {

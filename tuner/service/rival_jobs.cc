@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/graph/partition.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/schedule.h"
 #include "database/admin/import.h"
 #include "proto/status.h"
@@ -26,7 +27,7 @@ std::vector<v1::JobSpec> RivalJobs(const std::vector<RivalPoint>& points) {
     std::set<std::string> backends = {kGeneratedBackend};
     for (const std::string& rival : rivals) {
       if (const auto schedule = ParseSchedule(rival); schedule.ok()) {
-        backends.insert(schedule->backend);
+        backends.insert(LibraryOf(schedule->backend));
       }
     }
     const auto [entry, is_new] = latest.try_emplace({point.target, backends});

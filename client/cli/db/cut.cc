@@ -3,7 +3,9 @@
 #include <set>
 #include <utility>
 
+#include "client/driver/model_flags.h"
 #include "compiler/backends/backends.h"
+#include "compiler/graph/planning/device_options.h"
 #include "compiler/graph/planning/turns.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
@@ -36,7 +38,8 @@ absl::StatusOr<std::vector<Scope>> ScopesOfBuilds(const PlanOptions& options,
   const std::vector<BackendList> lists =
       options.backends.empty() ? EveryBackendList() : std::vector(1, prepared.scope.backends);
   std::vector<Scope> scopes;
-  for (const Target& target : targets) {
+  for (Target& target : targets) {
+    target.gpu = prepared.target.gpu;
     for (const BackendList& backends : lists) {
       WHET_ASSIGN_OR_RETURN(scopes.emplace_back(), MakeScope(backends, {}, target));
       scopes.back().layouts = prepared.scope.layouts;
@@ -51,7 +54,10 @@ absl::StatusOr<std::vector<Scope>> ScopesOfBuilds(const PlanOptions& options,
 absl::StatusOr<Cut> CutForModels(const std::vector<std::string>& models,
                                  const PlanOptions& options) {
   PlanOptions loading = options;
-  if (options.target.empty()) loading.target = PlanOptions().target;
+  if (options.target.empty()) {
+    // The host would have to have a GPU.
+    loading.target = UsesDevice(NamesIn(options.backends)) ? "x86-64-v3" : PlanOptions().target;
+  }
   if (options.backends.empty()) loading.backends = PlanOptions().backends;
   loading.model.shared = models.size() > 1;
 

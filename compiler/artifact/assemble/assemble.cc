@@ -5,7 +5,10 @@
 #include "absl/strings/str_join.h"
 #include "compiler/artifact/assemble/lower_flow.h"
 #include "compiler/artifact/assemble/temporaries.h"
+#include "compiler/artifact/device/device_code.h"
+#include "compiler/artifact/device/steps.h"
 #include "compiler/artifact/memory_plan.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -70,6 +73,7 @@ class RunAssembler {
     WHET_RETURN_IF_ERROR(LowerFlow(signature, order, static_cast<int>(partition_.workloads.size()),
                                    std::bind_front(&RunAssembler::AddStep, this), temporaries_,
                                    routine_));
+    WHET_RETURN_IF_ERROR(CheckPlaces(routine_));
     routine_.PlanArena();
     return absl::OkStatus();
   }
@@ -129,9 +133,11 @@ class RunAssembler {
       const auto [use, is_new] = first_kernels_.emplace(UseOf(step), routine_.kernels.size());
       if (!is_new) continue;
       for (const Variant& variant : plan_.workloads[step.workload].variants) {
+        const char* caller =
+            IsDeviceBackend(variant.schedule.backend) ? "WhetDeviceKernel" : "WhetLibraryKernel";
         routine_.kernels.push_back({variant.schedule.IsGenerated()
                                         ? Cat(stem, "kernel_", generated++)
-                                        : RuntimeSymbol(executable_.name, "WhetLibraryKernel"),
+                                        : RuntimeSymbol(executable_.name, caller),
                                     step.workload, partition_.workloads[step.workload].program,
                                     ForTheseWeights(variant.schedule), use->first.second});
       }
@@ -185,6 +191,10 @@ class RunAssembler {
       const auto slot = static_cast<int64_t>(routine_.library_calls.size() * sizeof(void*));
       choice.buffers.push_back(routine_.Add({.address = {kWhetLibrarySlots, slot}}));
     }
+    if (code.device != nullptr) {
+      const auto slot = static_cast<int64_t>(routine_.device_calls.size() * sizeof(void*));
+      choice.buffers.push_back(routine_.Add({.address = {kWhetDeviceSlots, slot}}));
+    }
     for (const KernelArgument& argument : kernel.arguments) {
       WHET_ASSIGN_OR_RETURN(choice.buffers.emplace_back(), BufferFor(argument, step));
       if (argument.prepack || !routine_.kernels[number].program.IsOutput(argument.tensor.name)) {
@@ -194,6 +204,8 @@ class RunAssembler {
                              InModel(step, ByteCount(argument.tensor)), choice);
     }
     if (code.library) AddLibraryUse(step, *code.library, choice, call);
+    if (code.device != nullptr)
+      WHET_RETURN_IF_ERROR(AddDeviceUse(step, *code.device, choice, call));
     WHET_RETURN_IF_ERROR(
         temporaries_.Enlarge(shared, InModel(step, kernel.shared_bytes), TensorOf(step), choice));
     const Extent scratch_bytes = InModel(step, kernel.scratch_bytes);
@@ -218,6 +230,27 @@ class RunAssembler {
       use.weights = choice.buffers[library.operation.views[kWhetWeights].argument];
     }
     routine_.library_calls.push_back(std::move(use));
+  }
+
+  // Puts the step's tensors on the device, and adds its temporaries and the sizes of its launches.
+  absl::Status AddDeviceUse(const Step& step, const DeviceCode& device, Routine::Choice& choice,
+                            Routine::Call& call) {
+    for (size_t i = 0; i < device.places.size(); ++i) {
+      if (device.places[i] != DeviceCode::Place::kDevice) continue;
+      routine_.buffers[choice.buffers[i + 1]].on_device = true;
+    }
+    for (const Extent& bytes : device.temporaries) {
+      const int buffer = choice.buffers.emplace_back(routine_.AddTemporary({}));
+      routine_.buffers[buffer].on_device = true;
+      WHET_RETURN_IF_ERROR(
+          temporaries_.Enlarge(buffer, InModel(step, bytes), TensorOf(step), choice));
+    }
+    Routine::DeviceUse use{choice.kernel, std::ssize(call.sizes), {}, choice.buffers};
+    const Sizes typical = executable_.signature.TypicalSizes();
+    for (const auto& [symbol, size] : step.sizes) use.typical[symbol] = size.Evaluate(typical);
+    for (const Extent& size : device.sizes) call.sizes.push_back(InModel(step, size));
+    routine_.device_calls.push_back(std::move(use));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<int> BufferFor(const KernelArgument& argument, const Step& step) {

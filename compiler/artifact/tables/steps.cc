@@ -17,6 +17,8 @@ class StepWriter {
     written.segment_count = routine_.segment_count;
     written.arena_bytes = routine_.arena_bytes;
     written.scratch_bytes = routine_.scratch_bytes;
+    written.device_arena_bytes = routine_.device_arena_bytes;
+    written.device_segment_count = routine_.device_segment_count;
     auto* steps = image_.New<WhetStep>(routine_.calls.size());
     image_.Point(written.steps, steps);
     for (const Routine::Call& call : routine_.calls) {
@@ -125,7 +127,7 @@ class StepWriter {
     std::vector<WhetRoom> rooms;
     for (const auto& [buffer, bytes] : choice.rooms) {
       const int64_t base = AddressOf(buffer).base;
-      if (base != kWhetArena) rooms.push_back({base, Bound(bytes)});
+      if (base != kWhetArena && base != kWhetDeviceArena) rooms.push_back({base, Bound(bytes)});
     }
     if (choice.scratch_bytes) rooms.push_back({kWhetScratch, Bound(*choice.scratch_bytes)});
     image_.PointToCopy(written.rooms, rooms);

@@ -1,11 +1,11 @@
 # The target whet_llvm: LLD and the parts of LLVM that Whet uses, from their archives. So the program
 # needs no LLVM where it runs, and does not relocate all of it each time that it starts.
-set(targets X86 AArch64)
+set(targets X86 AArch64 NVPTX)
 
 find_library(WHET_LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
 find_library(WHET_LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
 llvm_map_components_to_libnames(libraries
-  ${targets} InterfaceStub LTO ObjCopy Option RuntimeDyld)
+  ${targets} InterfaceStub LTO ObjCopy Option Passes RuntimeDyld)
 # Debian packages Polly apart.
 set_property(TARGET LLVMExtensions PROPERTY INTERFACE_LINK_LIBRARIES LLVMSupport)
 

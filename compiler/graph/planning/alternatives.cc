@@ -7,6 +7,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "compiler/backends/backends.h"
+#include "compiler/graph/planning/device_options.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -23,6 +25,20 @@ double DefaultCost(const Option& option, const Workload* workload) {
   return steps + 3 * option.misplaced;
 }
 
+absl::Status CheckBackends(const std::vector<std::string>& backends, const Target& target) {
+  for (const std::string& name : backends) {
+    if (name != kGeneratedBackend && std::ranges::count(LibraryBackends(), name) == 0 &&
+        (!IsDeviceBackend(name) || IsCopyBackend(name))) {
+      return BadInput("there is no backend '", name,
+                      "': choose from llvm, dnnl and blas, and for a GPU cuda, cublas and cudnn");
+    }
+  }
+  if (UsesDevice(backends) == !target.gpu.empty()) return absl::OkStatus();
+  return BadInput(target.gpu.empty()
+                      ? "a backend for a GPU needs a target that ends in gpu=NAME or gpu=any"
+                      : "the target names a GPU, so add one or more of cuda, cublas and cudnn");
+}
+
 }  // namespace
 
 bool Scope::Allows(const std::string& backend) const {
@@ -37,12 +53,9 @@ std::vector<std::string> Scope::Libraries() const {
 
 absl::StatusOr<Scope> MakeScope(std::vector<std::string> backends,
                                 const std::vector<std::string>& layouts, const Target& target) {
-  Scope scope{.block = std::max(8, target.vector_bytes() / 4)};
-  for (const std::string& name : backends) {
-    if (name != kGeneratedBackend && std::ranges::count(LibraryBackends(), name) == 0) {
-      return BadInput("there is no backend '", name, "': choose from llvm, dnnl and blas");
-    }
-  }
+  Scope scope{.block = std::max(8, target.vector_bytes() / 4), .threads = target.threads};
+  WHET_RETURN_IF_ERROR(CheckBackends(backends, target));
+  if (UsesDevice(backends)) backends.emplace_back(kCudaBackend);
   std::ranges::sort(backends);
   backends.erase(std::ranges::unique(backends).begin(), backends.end());
   if (!backends.empty()) scope.backends = std::move(backends);
@@ -72,14 +85,18 @@ const Workload* Alternatives::WorkloadOf(int option) const {
 
 Cover DefaultCover(const Alternatives& alternatives, const std::vector<bool>& refuted) {
   std::vector<double> costs;
+  bool has_device = false;
   for (int i = 0; i < alternatives.options.size(); ++i) {
     const Option& option = alternatives.options[i];
     const bool failed = option.step && !refuted.empty() && refuted[option.step->workload];
-    costs.push_back(failed ? kUnavailable : DefaultCost(option, alternatives.WorkloadOf(i)));
+    const Workload* workload = alternatives.WorkloadOf(i);
+    const bool on_device = workload != nullptr && IsDeviceBackend(workload->backend);
+    has_device |= on_device;
+    costs.push_back(failed || on_device ? kUnavailable : DefaultCost(option, workload));
   }
   std::optional<Cover> cover = CheapestCover(alternatives.problem, costs);
   WHET_CHECK(cover.has_value(), "generated code covers every graph");
-  return *std::move(cover);
+  return has_device ? PlaceOnDevice(alternatives, *cover, refuted) : *std::move(cover);
 }
 
 Partition PartitionOf(const Alternatives& alternatives, const Cover& cover) {

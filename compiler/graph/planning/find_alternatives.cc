@@ -10,12 +10,14 @@
 #include "compiler/graph/keys/weight_facts.h"
 #include "compiler/graph/passes/optimize.h"
 #include "compiler/graph/planning/alternatives.h"
+#include "compiler/graph/planning/device_options.h"
 #include "compiler/graph/planning/fragments.h"
 #include "compiler/graph/planning/in_place.h"
 #include "compiler/graph/planning/layout_choices.h"
 #include "compiler/ir/exactness.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/ir/verify.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -39,6 +41,7 @@ class AlternativeFinder {
   void Run() {
     std::vector<std::function<bool(const Stage&)>> takes;
     for (const std::string& backend : scope_.Libraries()) {
+      if (IsDeviceBackend(backend)) continue;
       takes.emplace_back([this, backend](const Stage& stage) {
         const Program program = ProgramOf({stage});
         return !HasSumTooLongForLibraries(program, ranges_) &&
@@ -55,6 +58,12 @@ class AlternativeFinder {
       result_.problem.wanted.push_back(FormOf(output));
     }
     AddConversions();
+    if (UsesDevice(scope_.backends)) {
+      std::vector<bool> blocked(forms_.size());
+      for (const auto& [form, position] : forms_)
+        blocked[position] = form.second == Layout::kBlocked;
+      AddDeviceOptions(scope_, ranges_, blocked, names_, result_);
+    }
     if (!scope_.Allows(kGeneratedBackend)) MarkLastResorts();
     AddInPlaceOptions(std::move(joins_), names_, result_);
   }
@@ -158,7 +167,7 @@ class AlternativeFinder {
       if (IsDecisive(fragment)) generated.without.merge(InexactImplementations());
       if (HasSumTooLongForLibraries(program, ranges_)) continue;
       for (const std::string& backend : scope_.Libraries()) {
-        if (!LibrarySchedules(form.program, backend).empty()) {
+        if (!IsDeviceBackend(backend) && !LibrarySchedules(form.program, backend).empty()) {
           AddOption(form, option, wiring, backend);
           offered_.insert(&fragment);
         }
@@ -339,8 +348,10 @@ absl::StatusOr<Alternatives> FindAlternatives(const Program& graph, const Dimens
   WHET_RETURN_IF_ERROR(Verify(graph, ranges));
 
   const Program optimized = OptimizeGraph(graph, ranges, observer);
-  Alternatives alternatives{
-      .prepack = PrepackOf(optimized), .dimensions = used, .without = scope.without};
+  Alternatives alternatives{.prepack = PrepackOf(optimized),
+                            .dimensions = used,
+                            .without = scope.without,
+                            .threads = scope.threads};
   AlternativeFinder(optimized, ranges, scope, alternatives).Run();
   ListPoints(alternatives);
   return alternatives;

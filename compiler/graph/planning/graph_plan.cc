@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/graph/planning/far_sizes.h"
+#include "compiler/schedule/device.h"
 
 namespace whet {
 namespace {
@@ -15,6 +16,22 @@ namespace {
 constexpr double kMargin = 1.03;
 // More than any model takes.
 constexpr double kUnmeasuredUs = 1e10;
+
+// Says which records are for a target. With a GPU, those of the CPU's backends are stored without
+// it.
+class RecordTargets {
+ public:
+  explicit RecordTargets(const Target& target)
+      : device_(target.ToString()), host_(WithoutGpu(target).ToString()) {}
+
+  bool Has(const Record& record) const {
+    return record.target == (IsDeviceBackend(record.schedule.backend) ? device_ : host_);
+  }
+
+ private:
+  std::string device_;
+  std::string host_;
+};
 
 // An option may have a record at every size, and yet no one weight layout or library call that has
 // them all. It then counts as unmeasured. Says whether there was such an option.
@@ -33,14 +50,14 @@ bool RuleOutInexactOptions(const Alternatives& alternatives, const GraphPlan& pl
 // For each workload, whether its library has failed at it and has no record.
 std::vector<bool> RefutedWorkloads(const Alternatives& alternatives, const Target& target,
                                    const Evidence& evidence) {
-  const std::string target_text = target.ToString();
+  const RecordTargets targets(target);
   absl::flat_hash_set<std::tuple<std::string, std::string, Sizes>> failures;
   for (const Record& record : evidence.refuted) {
-    if (record.target != target_text || record.schedule.IsGenerated()) continue;
+    if (!targets.Has(record) || record.schedule.IsGenerated()) continue;
     failures.emplace(record.key, record.schedule.backend, record.sizes);
   }
   for (const Record& record : evidence.records) {
-    if (failures.empty() || record.target != target_text) continue;
+    if (failures.empty() || !targets.Has(record)) continue;
     failures.erase(std::tuple(record.key, record.schedule.backend, record.sizes));
   }
   absl::flat_hash_set<std::pair<std::string, std::string>> failed;
@@ -61,14 +78,14 @@ std::vector<Record> WithFarRecords(const Alternatives& alternatives, const Targe
   if (alternatives.mix.empty()) return records;
   absl::flat_hash_map<std::string_view, std::vector<const Record*>> own;
   for (const Record& record : plan.records) own[record.key].push_back(&record);
-  const std::string target_text = target.ToString();
+  const RecordTargets targets(target);
   std::ranges::copy_if(all, std::back_inserter(records), [&](const Record& record) {
     const auto is_far = [&](const Record* other) {
       return std::ranges::equal(std::views::keys(record.sizes), std::views::keys(other->sizes)) &&
              SizeDistance(record.sizes, other->sizes) > kTrustedDistance;
     };
     const auto found = own.find(record.key);
-    return record.target == target_text && record.schedule.IsGenerated() && found != own.end() &&
+    return targets.Has(record) && record.schedule.IsGenerated() && found != own.end() &&
            std::ranges::all_of(found->second, is_far);
   });
   return records;
@@ -79,10 +96,10 @@ std::vector<Record> WithFarRecords(const Alternatives& alternatives, const Targe
 std::vector<const Record*> BestRecords(const Alternatives& alternatives, const Target& target,
                                        std::span<const Record> records) {
   using Key = std::tuple<std::string_view, std::string_view, Sizes>;
-  const std::string target_text = target.ToString();
+  const RecordTargets targets(target);
   absl::flat_hash_map<Key, std::vector<const Record*>> by_point;
   for (const Record& record : records) {
-    if (record.target != target_text || !(record.cost_us > 0)) continue;
+    if (!targets.Has(record) || !(record.cost_us > 0)) continue;
     by_point[Key(record.key, record.schedule.backend, record.sizes)].push_back(&record);
   }
   std::vector<const Record*> result;
