@@ -199,7 +199,8 @@ std::vector<Choices> RowChoices(const Stage& longest) {
                    Choices{{"lanes", kFewLanes}});
   }
   if (terms >= kUsualBlock) {
-    const bool few_rows = Guess(longest.axes) * kWarpLanes < kManyElements / 16;
+    const bool few_rows = CountOf(longest.axes).is_constant() &&
+                          Guess(longest.axes) * kWarpLanes < kManyElements / 16;
     choices.insert(few_rows || terms > 16 * kUsualBlock ? choices.begin() : choices.end(),
                    Choices{{"lanes", kUsualBlock}});
   }
