@@ -6,7 +6,7 @@ whet_library(judge SOURCES ${sources} USES whet_ir)
 file(GLOB sources CONFIGURE_DEPENDS harness/*.cc)
 whet_library(harness
   SOURCES ${sources}
-  USES whet_artifact whet_judge whet_runtime_libraries)
+  USES whet_artifact whet_judge whet_runtime_cuda whet_runtime_libraries)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc rounds/*.cc)
 whet_library(measure PCH grpc

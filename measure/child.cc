@@ -17,6 +17,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "measure/harness/cores.h"
+#include "measure/harness/gpu.h"
 #include "measure/sandbox.h"
 #include "measure/worker.h"
 #include "proto/status.h"
@@ -134,7 +135,11 @@ int ServeAsChild(const Builder& builder) {
     std::fputs("whet: only a worker can start a measuring child\n", stderr);
     return 2;
   }
-  if (const absl::Status sandboxed = EnterSandbox(); !sandboxed.ok()) {
+  // NVIDIA's driver needs a local socket to start, and starts threads. A lease will say if it
+  // failed.
+  const std::string gpu = progress->gpu.data();
+  if (!gpu.empty()) Gpu::Open(gpu).IgnoreError();
+  if (const absl::Status sandboxed = EnterSandbox(/*has_threads=*/!gpu.empty()); !sandboxed.ok()) {
     std::fputs(Cat(sandboxed.message(), "\n").c_str(), stderr);
     return 1;
   }
@@ -147,7 +152,7 @@ int ServeAsChild(const Builder& builder) {
   _exit(0);
 }
 
-absl::StatusOr<std::unique_ptr<Child>> Child::Start() {
+absl::StatusOr<std::unique_ptr<Child>> Child::Start(const std::string& gpu) {
   const auto failure = [](int error) {
     return absl::ErrnoToStatus(error, "cannot start the measuring process");
   };
@@ -172,6 +177,8 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start() {
   Progress* memory = MapProgress(shared);
   if (memory == nullptr) return failure(errno);
   child->progress_ = new (memory) Progress;
+  child->gpu_ = gpu;
+  gpu.copy(memory->gpu.data(), memory->gpu.size() - 1);
   const int error = SpawnSelf({child->output_, child->output_, sockets[1], shared}, child->pid_);
   if (error != 0) return failure(error);
   return child;

@@ -31,13 +31,15 @@ class Child {
     bool from_outside = false;  // By SIGKILL, which no schedule can have caused.
   };
 
-  static absl::StatusOr<std::unique_ptr<Child>> Start();
+  // `gpu` is the Target::gpu that it can measure on, or empty.
+  static absl::StatusOr<std::unique_ptr<Child>> Start(const std::string& gpu);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
 
   // Stays readable after the child's death.
   Progress& progress() const { return *progress_; }
+  const std::string& gpu() const { return gpu_; }
   int64_t ResidentBytes() const;
   // As by SIGSTOP.
   bool IsStopped() const;
@@ -59,6 +61,7 @@ class Child {
   int socket_ = -1;
   int output_ = -1;  // An anonymous file that takes the child's standard output and error.
   Progress* progress_ = nullptr;
+  std::string gpu_;
 };
 
 }  // namespace whet

@@ -9,7 +9,7 @@
 
 namespace whet {
 
-absl::Status EnterSandbox() {
+absl::Status EnterSandbox(bool has_threads) {
   const rlimit no_core_files = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
   std::ofstream("/proc/self/oom_score_adj") << 1000;
@@ -19,6 +19,7 @@ absl::Status EnterSandbox() {
   int result = filter != nullptr ? 0 : -ENOMEM;
   // Older kernels would otherwise turn store forwarding off, and slow all that is timed.
   if (result == 0) seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_SSB, 1);
+  if (result == 0 && has_threads) result = seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_TSYNC, 1);
   for (const char* call : {"socket", "connect", "bind", "io_uring_setup", "ptrace",
                            "process_vm_readv", "process_vm_writev", "pidfd_getfd"}) {
     if (result != 0) break;

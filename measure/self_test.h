@@ -14,7 +14,9 @@ namespace whet {
 // in Supervisor::Measure.
 absl::Status TestSelf(Supervisor& supervisor, const std::function<bool()>& wanted);
 
-// The version of the backend's library, if it loads and gives the right output.
-absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend);
+// The version of the backend's library, if it loads and gives the right output. `gpu` is the
+// Target::gpu for a backend that needs one.
+absl::StatusOr<std::string> TestLibrary(Supervisor& supervisor, const std::string& backend,
+                                        const std::string& gpu = "");
 
 }  // namespace whet

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/schedule/target.h"
 #include "measure/rounds/round.h"
 #include "proto/log.h"
 #include "proto/status.h"
@@ -18,6 +19,8 @@ constexpr double kSuspendedUs = 1e6;
 constexpr double kLeaseLimitUs = 20 * 60e6;
 // More kills than this in one lease are taken to come from the kernel, for lack of memory.
 constexpr int kMostOutsideKills = 4;
+// What the driver and NVIDIA's libraries may keep resident.
+constexpr int64_t kCudaBytes = int64_t{3} << 30;
 
 // The slots that are in use, or only those whose time is up.
 std::vector<int> BusySlots(const Progress& progress, bool overdue) {
@@ -135,8 +138,10 @@ absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool
                                                     const std::function<bool()>& wanted) {
   // Unless it is put back, the child ends with this call.
   std::unique_ptr<Child> child = std::move(child_);
-  if (child == nullptr) {
-    WHET_ASSIGN_OR_RETURN(child, Child::Start());
+  const std::string gpu = ParseTarget(lease.target()).value_or(Target()).gpu;
+  if (child == nullptr || (!gpu.empty() && gpu != child->gpu())) {
+    child.reset();
+    WHET_ASSIGN_OR_RETURN(child, Child::Start(gpu));
     if (!cores_.empty()) child->Confine(cores_);
     ++children_started_;
   }
@@ -149,7 +154,7 @@ absl::StatusOr<Supervisor::Attempt> Supervisor::Try(const v1::Lease& lease, bool
   if (ending == Ending::kAnswerOrDeath) attempt.results = child->Receive();
   if (attempt.results) {
     // Twice, for what the allocator keeps of the caches' earlier contents.
-    const int64_t growth = child->ResidentBytes() -
+    const int64_t growth = child->ResidentBytes() - (child->gpu().empty() ? 0 : kCudaBytes) -
                            2 * std::clamp<int64_t>(progress.kept_bytes, 0, limits_.most_bytes);
     if (growth <= limits_.most_growth_bytes) child_ = std::move(child);
     return attempt;

@@ -12,7 +12,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "compiler/backends/installed_device.h"
 #include "compiler/runtime/pool.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/schedule.h"
 #include "compiler/schedule/target.h"
 #include "measure/core_claims.h"
@@ -109,16 +111,24 @@ class WorkLoop {
     return FindLibraries(worker);
   }
 
-  absl::Status FindLibraries(v1::Worker& worker) const {
-    // In a child of their own, since a library stays loaded, and so do its threads.
+  absl::Status FindLibraries(v1::Worker& worker) {
+    if (std::ranges::any_of(options_.libraries, IsDeviceBackend)) {
+      WHET_ASSIGN_OR_RETURN(const std::vector<std::string> gpus, InstalledGpus());
+      worker.mutable_gpus()->Add(gpus.begin(), gpus.end());
+      LogInfo("GPUs found", {{"gpus", absl::StrJoin(gpus, ",")}});
+    }
+    // In a child of their own, since a library stays loaded, and so do its threads. A GPU's take
+    // seconds to load, so their child is kept.
     Supervisor supervisor;
     supervisor.UseCores(in_use_);
     for (const std::string& backend : options_.libraries) {
-      const absl::StatusOr<std::string> version = TestLibrary(supervisor, backend);
+      const absl::StatusOr<std::string> version =
+          IsDeviceBackend(backend) ? TestLibrary(supervisor_, backend, worker.gpus(0))
+                                   : TestLibrary(supervisor, backend);
       if (version.ok()) {
         (*worker.mutable_libraries())[backend] = *version;
         LogInfo("library found", {{"backend", backend}, {"version", *version}});
-      } else if (options_.embedded) {
+      } else if (options_.embedded || backend == kCudaBackend) {
         return version.status();
       } else {
         LogInfo("no library", {{"backend", backend}, {"reason", Cat(version.status().message())}});
@@ -219,6 +229,9 @@ class WorkLoop {
     if (FailedFromTheStart(results)) {
       supervisor_.EndChild();
       WHET_RETURN_IF_ERROR(TestSelf(supervisor_, wanted));
+      if (target.ok() && !target->gpu.empty() && !request_.worker().gpus().empty()) {
+        WHET_RETURN_IF_ERROR(TestLibrary(supervisor_, kCudaBackend, target->gpu).status());
+      }
     }
     return results;
   }

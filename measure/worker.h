@@ -28,7 +28,8 @@ struct WorkerOptions {
   // takes its share of all that the process may use (core_claims.h). Either way it uses only whole
   // cores of one kind, and takes work for no more threads than its cgroup's quota (cores.h).
   std::vector<int> cores;
-  // The library backends to offer, where this machine has them.
+  // The library backends to offer, where this machine has them. With those of a GPU, the worker
+  // fails unless it can run generated code on one.
   std::vector<std::string> libraries;
   // The process has other work, and the daemon no other worker. The worker then confines only its
   // child, takes turns on cores that others own, uses spare CPUs for a job that needs them, and

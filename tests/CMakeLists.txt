@@ -37,7 +37,7 @@ endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
                compiler/codegen compiler/artifact compiler/control compiler/backends database
-               measure tuner client faults bench fuzz sanitizers)
+               measure tuner client gpu faults bench fuzz sanitizers)
   add_subdirectory(${folder})
 endforeach()
 

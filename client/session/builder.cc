@@ -260,6 +260,7 @@ ChildCommand Builder::Stage(Workspace& workspace, const std::string& command,
   ChildCommand staged = model_.Stage(workspace, command, reading.axes, observer);
   staged.arguments.push_back("--threads=" + std::to_string(options_.threads));
   for (const std::string& dim : reading.dims) staged.arguments.push_back("--dim=" + dim);
+  if (!options_.backends.empty()) staged.arguments.push_back("--backends=" + options_.backends);
   return staged;
 }
 
@@ -267,7 +268,7 @@ std::string Builder::KeyOf(const std::string& kind, const Reading& reading) cons
   const Hasher& hasher = cache_.hasher();
   std::vector<std::string> dims = reading.dims;
   std::ranges::sort(dims);
-  std::string flags = std::to_string(options_.threads);
+  std::string flags = std::to_string(options_.threads) + " " + options_.backends;
   for (const std::string& dim : dims) flags = hasher.OfFields({flags, dim});
   return hasher.OfFields({kind, ProgramIdentity(options_.program, hasher), CpuIdentity(),
                           model_.digest(), TextOf(reading.axes), flags});

@@ -13,6 +13,7 @@ namespace whet::session {
 struct Options {
   int threads = 0;  // 0 for as many physical cores as affinity and the cgroup's quota allow.
   std::vector<std::string> dims;
+  std::string backends;  // Empty for the default.
   // With neither, the environment decides where records live, as it does for `whet`.
   std::filesystem::path db;
   std::string server;

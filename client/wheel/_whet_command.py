@@ -10,6 +10,9 @@ def main() -> None:
     # Python ignores these two, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    for folder in sys.path:  # As in the package's __init__.py.
+        if folder.startswith("/") and os.access(f"{folder}/nvidia", os.X_OK):
+            os.environ.setdefault("WHET_NVIDIA_FOLDER", f"{folder}/nvidia")
     program = __file__.rpartition("/")[0] + "/whet/bin/whet"
     try:
         os.execv(program, [program, *sys.argv[1:]])

@@ -1,6 +1,7 @@
 #include "measure/harness/callable.h"
 
 #include "compiler/runtime/libraries/calls.h"
+#include "measure/harness/device_trial.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -65,10 +66,16 @@ absl::StatusOr<BuiltKernel> BuildSchedule(const Program& workload, const Space& 
 }
 
 absl::Status BoundCall::Run(WhetTeam* team, char* shared) const {
+  if (device_ != nullptr) return device_->Run(arguments_, lookups_may_fail_);
   WhetCall call = {arguments_.data(), sizes_.data(), shared, WhetParallelFor, team, 0};
   (library_ != nullptr ? WhetLibraryKernel : code_->loaded.function())(&call);
   if (call.out_of_range == 0 || lookups_may_fail_) return absl::OkStatus();
   return library_ != nullptr ? library_->Failure() : absl::DataLossError("a valid lookup failed");
+}
+
+std::optional<double> BoundCall::SampleOnDeviceUs() const {
+  if (device_ == nullptr) return std::nullopt;
+  return device_->SampleUs(arguments_);
 }
 
 BoundCall BoundCall::WithArguments(const std::vector<void*>& arguments) const {
@@ -79,6 +86,7 @@ BoundCall BoundCall::WithArguments(const std::vector<void*>& arguments) const {
 }
 
 std::string BoundCall::library_version() const {
+  if (device_ != nullptr) return device_->library_version();
   return library_ != nullptr ? library_->version() : "";
 }
 
@@ -87,7 +95,7 @@ std::vector<std::span<const std::byte>> BoundCall::library_constants() const {
 }
 
 absl::StatusOr<Callable> Callable::Load(BuiltKernel built) {
-  if (!built.code.library) {
+  if (built.code.IsGenerated()) {
     WHET_ASSIGN_OR_RETURN(built.code.loaded, LoadedKernel::Load(built.code.kernel));
   }
   Callable callable;
@@ -104,6 +112,8 @@ absl::StatusOr<BoundCall> Callable::Bind(const std::vector<void*>& arguments, co
   if (code_->library) {
     bound.library_ = std::make_shared<PreparedLibraryCall>(code_->library->At(sizes));
     WHET_RETURN_IF_ERROR(bound.library_->Start(arguments, threads));
+  } else if (code_->device != nullptr) {
+    WHET_ASSIGN_OR_RETURN(bound.device_, DeviceTrial::Make(*code_, sizes, arguments));
   }
   return bound.WithArguments(arguments);
 }

@@ -1,7 +1,9 @@
-// Turns a schedule into something that this process can call, whether generated code or a library.
+// Turns a schedule into something that this process can call, whether generated code, a library or
+// work for a GPU.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +16,7 @@
 
 namespace whet {
 
+class DeviceTrial;
 class PreparedLibraryCall;
 
 struct BuiltKernel {
@@ -34,6 +37,9 @@ class BoundCall {
   // range, or the library does.
   absl::Status Run(WhetTeam* team, char* shared) const;
 
+  // On a GPU, the time of a run without the copies that Run makes. Otherwise nothing.
+  std::optional<double> SampleOnDeviceUs() const;
+
   // From now on a lookup that leaves its range is no failure. Only generated code has lookups.
   void AllowFailedLookups() { lookups_may_fail_ = library_ == nullptr; }
 
@@ -41,7 +47,7 @@ class BoundCall {
   // the copy that it has.
   BoundCall WithArguments(const std::vector<void*>& arguments) const;
 
-  // As in "oneDNN 2.6.3". Empty for generated code.
+  // As in "oneDNN 2.6.3". Empty for generated code on the CPU.
   std::string library_version() const;
   // The copies that a library has made of constants, which it reads in their place.
   std::vector<std::span<const std::byte>> library_constants() const;
@@ -51,6 +57,7 @@ class BoundCall {
 
   std::shared_ptr<const KernelCode> code_;
   std::shared_ptr<PreparedLibraryCall> library_;
+  std::shared_ptr<DeviceTrial> device_;
   std::vector<void*> arguments_;
   std::vector<int64_t> sizes_;
   bool lookups_may_fail_ = false;

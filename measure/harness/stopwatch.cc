@@ -128,6 +128,7 @@ int64_t LastLevelCacheBytes() {
 }
 
 double Stopwatch::SampleUs(const Runnable& runnable, double estimate_us) const {
+  if (const std::optional<double> us = runnable.call.SampleOnDeviceUs()) return *us;
   const int runs = static_cast<int>(std::clamp(kSampleUs / estimate_us, 1.0, 1000.0));
   OnEachThread(*this, [](int64_t /*part*/) {});
   // Other candidates have run meanwhile, with their own copies of the weights.

@@ -65,6 +65,7 @@ void Perturb(const LoadedModel& model, const std::string& name, std::minstd_rand
         values.SetReal(i, value - std::copysign(1, value));
       }
     }
+    model.Store(name, r * row_stride, values);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "measure/harness/cores.h"
+#include "measure/harness/gpu.h"
 #include "measure/harness/host_memory.h"
 #include "measure/rounds/model_round.h"
 #include "measure/rounds/schedule_round.h"
@@ -64,6 +65,7 @@ absl::StatusOr<v1::Results> LeaseRunner::Try(const v1::Lease& lease) {
   if (!CanRun(machine_, target) || target.threads > machine_.threads) {
     return BadInput("this worker is ", machine_.ToString(), ", and cannot run ", lease.target());
   }
+  if (!target.gpu.empty()) WHET_RETURN_IF_ERROR(Gpu::Open(target.gpu).status());
   WHET_ASSIGN_OR_RETURN(WhetPool * pool, PoolOf(target.threads));
   const Bench bench = {kernel_cache_, progress_, target, pool, start_ns, lease.time_limit_ms()};
   if (lease.has_models()) return MeasureModels(bench, lease.models());

@@ -37,8 +37,25 @@ double InputSizeOf(const ModelStep& step, const LoadedModel& loaded) {
 
 Array LoadedModel::Elements(const std::string& name, int64_t first, int64_t count) const {
   const Type type = source->tensors.at(name).type;
-  const WhetAddress address = executable.run.buffers[executable.run.tensors.at(name)].address;
-  return ArrayAt(session.Locate(address) + first * ByteSize(type), type, {count});
+  const Routine::Buffer& buffer = executable.run.buffers[executable.run.tensors.at(name)];
+  std::byte* const start = session.Locate(buffer.address) + first * ByteSize(type);
+  if (buffer.address.base != kWhetDeviceArena) return ArrayAt(start, type, {count});
+  const Array copy(type, {count});
+  Gpu::ExitUnlessOk(gpu->Download(start, {copy.data(), static_cast<size_t>(copy.byte_size())}));
+  return copy;
+}
+
+void LoadedModel::Store(const std::string& name, int64_t first, const Array& elements) const {
+  const Routine::Buffer& buffer = executable.run.buffers[executable.run.tensors.at(name)];
+  if (buffer.address.base != kWhetDeviceArena) return;
+  std::byte* const start = session.Locate(buffer.address) + first * ByteSize(elements.type());
+  Gpu::ExitUnlessOk(
+      gpu->Upload({elements.data(), static_cast<size_t>(elements.byte_size())}, start));
+}
+
+void LoadedModel::RunAgain() {
+  const absl::Status status = session.RunAgain();
+  if (gpu != nullptr) Gpu::ExitUnlessOk(status);
 }
 
 ModelLoader::ModelLoader(const Bench& bench, std::span<const ModelSteps> models, Flavour flavour)
@@ -57,12 +74,13 @@ absl::StatusOr<LoadedModel> ModelLoader::Load(const ModelSteps& model, Progress:
   building->Renew(kBuildLimit);
   WHET_RETURN_IF_ERROR(Spend(executable.context_bytes()));
   WHET_ASSIGN_OR_RETURN(const std::byte* packed, ShareConstants(executable));
+  WHET_ASSIGN_OR_RETURN(Gpu * gpu, ShareGpu(executable));
   WHET_ASSIGN_OR_RETURN(const Library library, Library::Load(executable, packed, &shared_));
   WHET_ASSIGN_OR_RETURN(Session session, Session::Start(library));
   building.reset();
 
   std::fill_n(session.Locate({kWhetArena, 0}), executable.context_bytes(), GuardedBuffer::kPoison);
-  LoadedModel loaded = {&model, std::move(executable), std::move(session)};
+  LoadedModel loaded = {&model, std::move(executable), std::move(session), gpu};
   WHET_RETURN_IF_ERROR(BindTensors(loaded));
   WHET_RETURN_IF_ERROR(RunFirstTime(loaded, slot));
   return loaded;
@@ -128,6 +146,17 @@ absl::StatusOr<std::byte*> ModelLoader::ShareConstants(Executable& executable) {
   return block;
 }
 
+absl::StatusOr<Gpu*> ModelLoader::ShareGpu(const Executable& executable) {
+  if (executable.run.device_calls.empty()) return nullptr;
+  if (bench_.target.gpu.empty()) return BadInput("a step runs on a GPU, and the target has none");
+  WHET_ASSIGN_OR_RETURN(Gpu * gpu, Gpu::Open(bench_.target.gpu));
+  if (device_ == nullptr) {
+    WHET_ASSIGN_OR_RETURN(device_, gpu->NewDevice());
+    shared_.device = device_.get();
+  }
+  return gpu;
+}
+
 absl::Status ModelLoader::BindTensors(LoadedModel& loaded) {
   std::vector<Array> inputs;
   std::vector<Array> outputs;
@@ -160,6 +189,11 @@ absl::Status ModelLoader::RunFirstTime(LoadedModel& loaded, Progress::Slot& slot
   });
   WHET_RETURN_IF_ERROR(loaded.session.Profile({}));
   loaded.first_run_us = static_cast<double>(std::reduce(step_ns.begin(), step_ns.end()) + 1) / 1e3;
+  if (loaded.gpu != nullptr && loaded.gpu->ExitIfLost(status).ok()) {
+    // So that the outputs that are checked come from the graphs that are timed.
+    activity.emplace(slot, Progress::Phase::kRunning, RunLimit(loaded.first_run_us));
+    for (int run = 0; run <= kWhetDirectRuns; ++run) loaded.RunAgain();
+  }
   // The tensors are right by construction, so only their values can be invalid.
   return filled.ok() && absl::IsInvalidArgument(status) ? absl::DataLossError(status.message())
                                                         : status;

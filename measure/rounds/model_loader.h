@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/artifact/executable.h"
 #include "compiler/artifact/library.h"
+#include "measure/harness/gpu.h"
 #include "measure/rounds/model_data.h"
 #include "measure/rounds/round.h"
 
@@ -17,13 +18,18 @@ namespace whet {
 
 // A model that has run once, so that its session can run again.
 struct LoadedModel {
-  // A view of `count` adjacent elements of a tensor that steps write, from element `first` on.
+  // A view of `count` adjacent elements of a tensor that steps write, from element `first` on. Of
+  // one on a GPU it is a copy, whose changes count once they are stored.
   Array Elements(const std::string& name, int64_t first, int64_t count) const;
+  void Store(const std::string& name, int64_t first, const Array& elements) const;
+  // For timing. On a GPU a failure ends the process, as a crash would.
+  void RunAgain();
 
   const ModelSteps* source = nullptr;
   Executable executable;
   Session session;
-  Arrays outputs;  // Flat.
+  Gpu* gpu = nullptr;  // Null unless some step runs on it.
+  Arrays outputs;      // Flat.
   double first_run_us = 0;
 };
 
@@ -42,6 +48,8 @@ class ModelLoader {
   // Points the executable at the constants that earlier models have, and lays the others out in a
   // new block, which it returns, in the order of their use. Their values are left to FillGivens.
   absl::StatusOr<std::byte*> ShareConstants(Executable& executable);
+  // Null if the executable needs none.
+  absl::StatusOr<Gpu*> ShareGpu(const Executable& executable);
   absl::Status BindTensors(LoadedModel& loaded);
   absl::Status RunFirstTime(LoadedModel& loaded, Progress::Slot& slot);
   // Writes the inputs and the constants that `step` is the first to read.
@@ -58,6 +66,7 @@ class ModelLoader {
   Arrays inputs_;
   std::set<const std::byte*> filled_;  // The constants and inputs that have their values.
   std::shared_ptr<WhetLibraries> libraries_;
+  std::shared_ptr<WhetDevice> device_;  // Null until a model needs it.
   WhetShared shared_;
 };
 

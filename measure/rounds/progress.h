@@ -48,6 +48,8 @@ struct Progress {
   std::atomic<int64_t> kept_bytes = 0;
   // Set by the worker after a crash that any of several builds may have caused.
   std::atomic<bool> build_one_at_a_time = false;
+  // The Target::gpu that the child is to open, if any. Set before it starts.
+  std::array<char, 64> gpu = {};
 };
 
 }  // namespace whet

@@ -39,6 +39,7 @@ Json WorkerJson(const WorkerStatus& entry) {
                {"trials", entry.trials()},
                {"measuring_seconds", static_cast<double>(entry.measuring_ms()) / 1e3},
                {"waiting_seconds", static_cast<double>(entry.waiting_ms()) / 1e3}};
+  for (const std::string& gpu : entry.worker().gpus()) json["gpus"].push_back(gpu);
   if (entry.job() != 0) json["job"] = entry.job();
   if (!entry.set_aside().empty()) json["set_aside"] = entry.set_aside();
   return json;
@@ -64,6 +65,9 @@ void PrintWorkers(const v1::StatusResponse& status) {
   if (status.workers().empty()) rows = {{"No workers."}};
   PrintTable(rows, "lrrll");
   for (const WorkerStatus& entry : status.workers()) {
+    for (const std::string& gpu : entry.worker().gpus()) {
+      PrintLine(Printable(Cat(entry.worker().name(), " has gpu=", gpu)));
+    }
     if (entry.set_aside().empty()) continue;
     PrintLine(Printable(Cat(entry.worker().name(), " is set aside: ", entry.set_aside())));
   }

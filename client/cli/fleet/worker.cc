@@ -6,6 +6,7 @@
 #include "client/cli/flags.h"
 #include "client/cli/interrupt.h"
 #include "compiler/backends/backends.h"
+#include "compiler/schedule/device.h"
 #include "proto/log.h"
 #include "proto/status.h"
 
@@ -18,6 +19,7 @@ constexpr absl::Duration kWorkerDrainLimit = absl::Seconds(8);
 struct WorkerFlags {
   StoreFlags store;
   std::string cores;
+  bool gpu = false;
 };
 
 absl::Status Work(const WorkerFlags& flags) {
@@ -28,6 +30,10 @@ absl::Status Work(const WorkerFlags& flags) {
     WHET_ASSIGN_OR_RETURN(options.cores, ParseCores(flags.cores));
   }
   for (const std::string_view backend : LibraryBackends()) options.libraries.emplace_back(backend);
+  if (flags.gpu) {
+    options.libraries.insert(options.libraries.end(),
+                             {kCudaBackend, kCublasBackend, kCudnnBackend});
+  }
   StartLog();
   const Interrupt interrupt;
   WHET_RETURN_IF_ERROR(RunWorker(options, interrupt.token()));
@@ -47,6 +53,7 @@ void AddWorkerCommand(Command whet) {
   command.Option(
       "--cores", "LIST", flags->cores,
       "The CPUs to keep for this worker, as in 0,2-5 (default: a share of the free ones)");
+  command.Flag("--gpu", flags->gpu, "Also measure on this machine's NVIDIA GPUs");
   AddCredentialFlags(command, flags->store);
   command.OnRun([flags] { return Work(*flags); });
 }

@@ -112,8 +112,9 @@ absl::Status BuildEntry(const EntryFlags& flags) {
   WHET_RETURN_IF_ERROR(ParseModelFlags(flags.plan.model).status());
   absl::StatusOr<PreparedModel> prepared = PrepareModel(flags.plan);
   if (!prepared.ok()) {
-    const bool flags_at_fault =
-        !flags.plan.model.dims.empty() && LoadModel(flags.plan.model_path, {}).ok();
+    const bool has_flags =
+        !flags.plan.model.dims.empty() || flags.plan.backends != kGeneratedBackend;
+    const bool flags_at_fault = has_flags && LoadModel(flags.plan.model_path, {}).ok();
     return flags_at_fault ? prepared.status() : ReportRefusal(flags, prepared.status());
   }
   const v1::LookupRequest request = RequestFor(prepared->alternatives, prepared->target);

@@ -167,16 +167,17 @@ session::Source SourceOf(const char* path, PyObject* content) {
 
 PyObject* New(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   return Guarded([&] {
-    const char *path = nullptr, *db = nullptr, *server = nullptr;
+    const char *path = nullptr, *db = nullptr, *server = nullptr, *backends = "";
     PyObject *content = nullptr, *dims = nullptr, *dtype_of = nullptr, *listener = nullptr;
     int threads = 0, tune_misses = 0;
-    if (PyArg_ParseTuple(arguments, "yOiO!yypOO", &path, &content, &threads, &PyList_Type, &dims,
-                         &db, &server, &tune_misses, &dtype_of, &listener) == 0) {
+    if (PyArg_ParseTuple(arguments, "yOiO!yypOO|y", &path, &content, &threads, &PyList_Type, &dims,
+                         &db, &server, &tune_misses, &dtype_of, &listener, &backends) == 0) {
       throw PythonError();
     }
     const session::Source source = SourceOf(path, content);
     const session::Options options = {.threads = threads,
                                       .dims = StringsOf(dims),
+                                      .backends = backends,
                                       .db = db,
                                       .server = server,
                                       .tune_misses = tune_misses != 0};

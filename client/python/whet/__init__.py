@@ -5,7 +5,14 @@ outputs = session.run(None, {"input_ids": ids})
 """
 
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING
+
+# A model that uses a GPU looks here for the libraries that pip has installed, as for PyTorch.
+for _folder in sys.path:
+    if str(_folder).startswith("/") and os.access(f"{_folder}/nvidia", os.X_OK):
+        os.environ.setdefault("WHET_NVIDIA_FOLDER", f"{_folder}/nvidia")
 
 # Names are imported on first use. `python -m whet` must not load NumPy before the program does,
 # since programs set its environment variables first.

@@ -20,6 +20,7 @@ class Session:
         tune_misses: bool,
         dtype_of: Callable[[int], np.dtype[Any]],
         progress: Progress,
+        backends: bytes = ...,
         /,
     ) -> Session: ...
     def inputs(self) -> list[tuple[str, np.dtype[Any]]]: ...

@@ -9,6 +9,10 @@
 extern "C" {
 #endif
 
+// A sequence of steps is issued directly this often, which also lets the libraries load their
+// kernels and size their workspace. The next time it is captured as a graph.
+enum { kWhetDirectRuns = 2 };
+
 extern const struct WhetDeviceFunctions kWhetDeviceFunctions;
 
 // A WhetKernel. It queues the call's launches, and at a copy waits for all that is queued. If that

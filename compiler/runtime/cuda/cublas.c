@@ -106,13 +106,11 @@ static int DescribeCublasProduct(const struct CublasCall* call, const struct Cub
     result =
         api->cublasLtMatmulDescSetAttribute(*product, attribute, &transposed, sizeof transposed);
   }
-  const uint32_t epilogue =
-      (bias ? kCublasAddBias : 0) | (call->operation->activation == kWhetRelu ? kCublasRelu : 0);
-  if (result == 0 && epilogue) {
-    result =
-        api->cublasLtMatmulDescSetAttribute(*product, kCublasEpilogue, &epilogue, sizeof epilogue);
-  }
   if (result != 0 || !bias) return result;
+  const uint32_t epilogue = kCublasAddBias;
+  result =
+      api->cublasLtMatmulDescSetAttribute(*product, kCublasEpilogue, &epilogue, sizeof epilogue);
+  if (result != 0) return result;
   return api->cublasLtMatmulDescSetAttribute(*product, kCublasBias, (const void*)&bias,
                                              sizeof bias);
 }

@@ -16,7 +16,8 @@ bool WhetLoadCublas(struct WhetCublasApi* api, whet_status* status);
 bool WhetOpenCublas(struct WhetCublas* cublas, whet_status* status);
 void WhetCloseCublas(struct WhetCublas* cublas);
 
-// Puts a kWhetGemm on the stream. `algorithm` is a position among the library's own suggestions.
+// Puts a kWhetGemm on the stream. Its bias, if any, is the same throughout the batch.
+// `algorithm` is a position among the library's own suggestions.
 // `arguments` is indexed by WhetView::argument.
 bool WhetIssueCublas(const struct WhetCublas* cublas, struct WhetStream* stream,
                      const struct WhetOperation* operation, char* const* arguments,

@@ -12,7 +12,6 @@
   X(kCublasTransposeB, CUBLASLT_MATMUL_DESC_TRANSB, 4)                  \
   X(kCublasTransposed, CUBLAS_OP_T, 1)                                  \
   X(kCublasEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE, 7)                  \
-  X(kCublasRelu, CUBLASLT_EPILOGUE_RELU, 2)                             \
   X(kCublasAddBias, CUBLASLT_EPILOGUE_BIAS, 4)                          \
   X(kCublasBias, CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)                  \
   X(kCublasBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)           \

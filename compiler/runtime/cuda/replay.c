@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/runtime/cuda/calls.h"
+
 enum { kSequencesKept = 256 };
 
 struct WhetSequence {

@@ -15,10 +15,6 @@ struct WhetReplayer {
   uint64_t workspace_epoch;        // The stream's, which the graphs were made for.
 };
 
-// A sequence is issued directly this often, which also lets the libraries load their kernels and
-// size their workspace. The next time it is captured.
-enum { kWhetDirectRuns = 2 };
-
 // Puts on the stream what `issue` would, which must depend on the words alone.
 // REQUIRES: the stream has finished the graphs of earlier calls.
 bool WhetReplay(struct WhetReplayer* replayer, struct WhetStream* stream, const int64_t* words,

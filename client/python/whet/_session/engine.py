@@ -144,6 +144,7 @@ class Engine:
                 settings.tune_misses,
                 _abi.dtype_of,
                 progress,
+                os.fsencode(settings.backends),
             )
         self._dtypes = dict(self.native.inputs())
         self._positions = {name: i for i, (name, _) in enumerate(self.native.outputs())}
@@ -151,12 +152,15 @@ class Engine:
 
     def _load_plugin(self, refusal: Refused) -> None:
         source = self.request.source
+        settings = dataclasses.asdict(self.request.settings)
+        if backends := settings.pop("backends"):
+            warn(f"{source.name} is shared with ONNX Runtime, so backends={backends!r} is ignored")
         try:
             with self._compiling() as progress:
                 self.plugin = _provider.PluginSession(
                     runtime.stock_session,
                     *self.request.stock_arguments(self.fallback.sess_options),
-                    **dataclasses.asdict(self.request.settings),
+                    **settings,
                     observer=_observer_of(progress),
                 )
         except InvalidArgument:

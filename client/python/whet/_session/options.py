@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from whet._errors import InvalidArgument
-from whet._flags import assignments_of, text_of
+from whet._flags import assignments_of, items_of, text_of
 from whet._provider import get_ep_name
 from whet._session import runtime
 
@@ -32,9 +32,12 @@ class Settings:
     db: str = ""
     server: str = ""
     tune_misses: bool = False
+    backends: str = ""
 
     @classmethod
-    def of(cls, threads: Any, dims: Any, db: Any, server: Any, tune_misses: Any) -> "Settings":
+    def of(
+        cls, threads: Any, dims: Any, db: Any, server: Any, tune_misses: Any, backends: Any
+    ) -> "Settings":
         count = operator.index(threads or 0)
         if not 0 <= count <= _MOST_THREADS:
             raise InvalidArgument(f"threads must be from 1 to {_MOST_THREADS}, not {count}")
@@ -44,6 +47,7 @@ class Settings:
             db="" if db is None else str(Path(text_of("db", db)).absolute()),
             server="" if server is None else text_of("server", server),
             tune_misses=bool(tune_misses),
+            backends=",".join(items_of("backends", backends or ())),
         )
 
 

@@ -65,6 +65,7 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
     dims: narrows free dimensions, as in {"batch": 1, "seq": "1..512"}.
     db, server: where records live; by default as for `whet`.
     tune_misses: has the daemon tune the shapes that are run, and takes up the results.
+    backends: what may compute a step, as in "llvm,cudnn,cublas". Arrays stay in the host's memory.
     """
 
     # The patch puts these methods on ONNX Runtime's class, so they use nothing else of `self`.
@@ -82,6 +83,7 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
         db: str | os.PathLike[str] | None = None,
         server: str | None = None,
         tune_misses: bool = False,
+        backends: str | Sequence[str] | None = None,
         **kwargs: Any,
     ) -> None:
         if unknown := sorted(kwargs.keys() - _RUNTIME_KEYWORDS):
@@ -91,7 +93,7 @@ class InferenceSession(metaclass=_AlsoPatchedSessions):
             kind = type(sess_options).__name__
             raise TypeError(f"sess_options must be ONNX Runtime's SessionOptions, not {kind}")
         _package.require("whet.InferenceSession", _package.PROGRAM, _package.EXTENSION)
-        settings = options.Settings.of(threads, dims, db, server, tune_misses)
+        settings = options.Settings.of(threads, dims, db, server, tune_misses, backends)
         chosen = options.read_providers(providers, provider_options)
         try:
             source = Source(path_or_bytes, options.data_folder(sess_options))
