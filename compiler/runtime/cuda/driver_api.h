@@ -10,6 +10,7 @@
 #define WHET_CUDA_CONSTANTS(X)                                       \
   X(kCudaOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                   \
   X(kCudaNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)              \
+  X(kCudaStub, CUDA_ERROR_STUB_LIBRARY, 34)                          \
   X(kCudaNoDevice, CUDA_ERROR_NO_DEVICE, 100)                        \
   X(kCudaMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)    \
   X(kCudaMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)    \

@@ -71,6 +71,11 @@ bool WhetStartCuda(struct WhetCudaApi* cuda, int* gpu_count, whet_status* status
     return WhetBackendFail(
         status, "NVIDIA's driver finds no GPU, with CUDA_VISIBLE_DEVICES set to '%.100s'", visible);
   }
+  if (result == kCudaStub) {
+    return WhetBackendFail(status,
+                           "the libcuda that was found is the toolkit's stub, and not NVIDIA's "
+                           "driver: take its folder out of LD_LIBRARY_PATH");
+  }
   if (result == kCudaNotInitialized) {
     return WhetBackendFail(status, "NVIDIA's driver cannot start (CUDA error %d). %s", result,
                            kForkAdvice);
