@@ -192,6 +192,15 @@ void StoreTransposed(Builder& b, Value* base, Type type, const Lanes& lanes, con
     value = b.Broadcast(ToStored(b, type, value), lanes.count);
     if (lanes.count < 4) value = b.CreateShuffleVector(value, {0, 1, 0, 1});
   }
+  if (row_length == 3 && lanes.count >= 4 && lanes.mask == nullptr &&
+      LaneStride(b, lanes, offset) == 3) {
+    // Rows of three would take two stores each, and these have no gaps between them.
+    Value* all = b.CreateShuffleVector(llvm::concatenateVectors(b, values),
+                                       llvm::createInterleaveMask(lanes.count, row_length));
+    b.CreateAlignedStore(all, b.Advance(base, FirstLane(lanes, offset, 3), ByteSize(type)),
+                         llvm::Align(1));
+    return;
+  }
   values.resize(4, llvm::PoisonValue::get(values[0]->getType()));
   std::vector<Value*> rows;  // Row i has lanes i, i + 4, i + 8, ...
   for (const int half : {0, 1}) {

@@ -8,9 +8,11 @@
 #include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/dot_product.h"
 #include "compiler/codegen/interleave.h"
+#include "compiler/codegen/paired_sums.h"
 #include "compiler/codegen/sorted_steps.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/pairing.h"
 
 namespace whet {
 namespace {
@@ -51,7 +53,7 @@ class TileEmitter {
     if (!nest_.reduction) return Finish();
     guard_ = SkippableGuard(nest_);
     StartAccumulators();
-    EmitSteps(0);
+    EmitTerms();
     if (!nest_.block) return FinishReduction();
     const Index block = emitter_.AtPosition(*nest_.block);
     if (compensated_) compensated_->EndTurn(0, block);
@@ -126,6 +128,8 @@ class TileEmitter {
   // unrolled only as far as it pays for the loop and its prefetches.
   int ChooseUnroll() const {
     constexpr int kUpdatesPerTurn = 16;
+    // The same goes for the plain terms of a paired nest.
+    if (nest_.paired) return std::min(4, nest_.schedule.unroll);
     for (int axis = 0; axis < std::ssize(pieces_); ++axis) {
       const Piece& piece = pieces_[axis];
       if (nest_.stage.tensor.shape[axis].is_constant() ||
@@ -161,7 +165,9 @@ class TileEmitter {
         b_.CreateStore(identity, element.chains.emplace_back(b_.Variable(accumulator_)));
       }
     }
-    if (const std::optional<SumRuns> runs = RunsOfSum(reduction(), StepLanes())) Compensate(*runs);
+    // A paired sum is short, though its blocks may have room for a long one.
+    const std::optional<SumRuns> runs = RunsOfSum(reduction(), StepLanes());
+    if (runs && !nest_.paired) Compensate(*runs);
     const Index earlier_blocks = nest_.block ? emitter_.AtPosition(*nest_.block) : 0;
     b_.If(
         b_.AllNonNegative(std::array{earlier_blocks - 1}), [&] { MovePartialSums(false); },
@@ -298,6 +304,15 @@ class TileEmitter {
     const auto turns = [&](Value* begin, Value* end) { Loop(begin, end, limit, body); };
     if (!compensated_) return turns(b_.getInt64(0), b_.Emit(count));
     compensated_->InRuns(level + 1, count, turns);
+  }
+
+  void EmitTerms() {
+    if (!nest_.paired || std::ssize(elements_) < kFewestPairedSums) return EmitSteps(0);
+    std::vector<llvm::AllocaInst*> sums;
+    for (const TileElement& element : elements_) sums.push_back(element.chains[0]);
+    const auto move_to = [&](size_t i) { MoveTo(elements_[i]); };
+    PairedSums paired(b_, emitter_, nest_, std::move(sums), move_to);
+    b_.If(paired.Passes(), [&] { paired.Accumulate([&] { Prefetch(); }); }, [&] { EmitSteps(0); });
   }
 
   void EmitSteps(size_t level) {

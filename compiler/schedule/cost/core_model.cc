@@ -187,7 +187,37 @@ class TileModel {
             cost.registers_per_operand * held + cost.temporaries};
   }
 
+  // A tile that takes pairs holds two of each weight, and unless it is chained two values and their
+  // sums.
+  CoreCost PairedReduction(double tile) const {
+    constexpr double kChainStalls = 1.05;
+    constexpr double kTestCycles = 8;
+    constexpr double kCorrections = 3;
+    const bool chained = stage_.paired->AreChainedBy(schedule_);
+    const double columns = Product(stage_.paired->columns, counts_);
+    const double registers = tile + 2 * columns + (chained ? 1 : 4);
+    // All these are for one term. A chain's first additions load their own weights.
+    const double loads =
+        tile / columns + columns + 3 * std::max(0.0, registers - vector_registers_);
+    const double multiplies = tile * (kPairedGroup - 1) / kPairedGroup;
+    const double operations = multiplies + tile * 2 / kPairedGroup;
+    const double overhead =
+        (kLoopInstructions + schedule_.prefetch) / schedule_.unroll / kPairedGroup;
+    const double instructions =
+        operations + loads + overhead / 2 - (chained ? columns * 2 / kPairedGroup : 0);
+    const double body =
+        std::max({multiplies / core_.vector_ports, loads / core_.load_ports,
+                  operations / (core_.vector_ports + core_.adder_ports),
+                  multiplies / tile * core_.addition_cycles, instructions / core_.issue_width});
+    double cycles = bodies_ * (body * (chained ? kChainStalls : 1) + 0.06 * (loads + overhead));
+    cycles += blocks_ * (kLoopEntryCycles + kTestCycles) + (blocks_ - 1) * 2 * tile +
+              kCorrections * tile / core_.vector_ports;
+    cycles *= 1 + 5e-5 * (operations + loads) * schedule_.unroll * kPairedGroup;
+    return {cycles, registers, loads / operations};
+  }
+
   CoreCost Reduction(double tile) const {
+    if (tile >= kFewestPairedSums && stage_.TakesPairs(schedule_)) return PairedReduction(tile);
     const double chains =
         std::clamp<double>(std::floor(core_.chains_to_hide_latency() / tile), 1, schedule_.unroll);
     double loads = 0;

@@ -303,6 +303,20 @@ class PassModel {
     return runs;
   }
 
+  // For the scaled copy of a paired product's rows. They are read twice, with no work to hide that.
+  double ScalingCycles(const Member& member, const Stream& rows) const {
+    constexpr double kVectorCycles = 3;
+    constexpr double kTransposingCycles = 0.2;  // For each element.
+    constexpr double kRowCycles = 25;
+    const StageProfile& profile = profiles_[member.position];
+    const double bytes = Footprint(*rows.access, true, member.region);
+    const double elements = bytes / rows.access->bytes;
+    const double fetches = (rows.in_scratch ? 0 : 0.5) + 3 * MissRate(2 * bytes, capacities_[1]);
+    return PackingRuns(rows) * (elements * (kVectorCycles / profile.lanes + kTransposingCycles +
+                                            kRowCycles / profile.extents.back()) +
+                                fetches * bytes / core_.shared_bandwidth);
+  }
+
   // What fetching the next panel of weights during the work on this one achieves.
   struct Prefetching {
     double share = 0;  // Of the wait for the weights, that it hides.
@@ -319,6 +333,7 @@ class PassModel {
     const double step_bytes =
         4.0 * static_cast<double>(profile.contraction.TileElements(*panel, schedule));
     double turn_bytes = step_bytes * schedule.unroll;
+    if (profile.TakesPairs(schedule)) turn_bytes *= kPairedGroup;
     for (int i = 1; i <= schedule.window; ++i) turn_bytes *= *(profile.extents.end() - i);
     // Fetching part of a panel is of little use, as it upsets the hardware's own prefetching.
     // Along a symbolic axis it must keep up at shorter lengths too, with fewer tiles to a panel.
@@ -367,6 +382,9 @@ class PassModel {
       if (stream.packed && !access.constant) {
         cost.core.cycles += Footprint(access, true, member.region) / access.bytes *
                             PackingRuns(stream) * PackingCycles(access, schedule, target_);
+      }
+      if (access.in_reduction && !access.constant && profile.TakesPairs(schedule)) {
+        cost.core.cycles += ScalingCycles(member, stream);
       }
       // What an earlier pass wrote lies in the caches of whichever cores wrote it.
       if (access.producer >= 0 && !stream.in_scratch) {

@@ -84,6 +84,7 @@ class Profiler {
     Access store = Describe(stage_.tensor, {stage_.axes.begin(), stage_.axes.end()});
     store.store = true;
     profile_.accesses.push_back(std::move(store));
+    if (rules_.pairing) profile_.paired.emplace(profile_.contraction, *rules_.pairing);
     if (const std::optional<int> axis = rules_.cut_axis) {
       profile_.cut_axis = axis;
       for (const Segment& segment : Segments(stage_, *axis)) {

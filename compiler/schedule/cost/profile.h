@@ -65,7 +65,11 @@ struct StageProfile {
   std::optional<int> cut_axis;        // As in StageRules.
   std::map<double, double> segments;  // Along that axis: how many there are of each length.
   std::shared_ptr<const Attention> attention;  // As in StageRules.
+  std::optional<PairedAxes> paired;            // If it has a Pairing.
 
+  bool TakesPairs(const StageSchedule& schedule) const {
+    return paired && paired->ArePairedBy(schedule);
+  }
   int axis_count() const { return contraction.axis_count; }
   bool IsSymbolic(int loop) const { return divisors[loop] != 0; }
   bool HasSymbolicAxis() const {

@@ -11,6 +11,7 @@
 
 #include "compiler/ir/program.h"
 #include "compiler/schedule/hardware.h"
+#include "compiler/schedule/pairing.h"
 #include "compiler/schedule/placement.h"
 
 namespace whet {
@@ -29,6 +30,7 @@ struct StageRules {
   std::vector<int> periods;
   // The stage is a whole attention, and has loops of its own (streamed_attention.h).
   std::shared_ptr<const Attention> attention;
+  std::optional<Pairing> pairing;
 };
 
 // Checks a rewrite that is accurate on most data but not on all. Tests at run time find the
@@ -69,10 +71,13 @@ struct Implementation {
   double error_growth;
   Rewriter* rewrite;
   bool widens = false;  // Bytes to i16.
+  // If it takes products in pairs: the implementation that is the same but for that.
+  const char* unpaired = nullptr;
 
   // Whether it is worth trying, though it is right on every target. Widening bytes ahead pays only
-  // where the dot product would have to widen them in the loop.
+  // where the dot product would have to widen them in the loop, and pairs only with idle adders.
   bool Suits(const Target& target) const {
+    if (unpaired != nullptr && CoreOf(target).adder_ports == 0) return false;
     const DotInstruction* dot = widens ? FindDot(target, Type::kU8, Type::kI8) : nullptr;
     return !widens || (dot != nullptr && dot->emitter == DotInstruction::Emitter::kWidenedPairs);
   }

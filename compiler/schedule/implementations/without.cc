@@ -29,6 +29,12 @@ absl::StatusOr<Without> ParseWithout(const std::vector<std::string>& names) {
           ": choose from ", absl::StrJoin(optional, ", "));
     }
   }
+  for (const Implementation& each : Implementations()) {
+    if (each.unpaired != nullptr &&
+        (without.contains("paired") || without.contains(each.unpaired))) {
+      without.insert(each.name);
+    }
+  }
   return without;
 }
 

@@ -7,6 +7,7 @@
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/legality.h"
 #include "compiler/schedule/lowering/guard_nests.h"
+#include "compiler/schedule/lowering/paired_nests.h"
 #include "compiler/schedule/lowering/regions.h"
 #include "compiler/schedule/lowering/storage.h"
 #include "compiler/schedule/packing.h"
@@ -211,6 +212,27 @@ absl::Status AppendUnpacked(const Stage& stage, const StageSchedule& schedule, c
   return NestMaker(without_constants, {}, stage, schedule, target).AppendTo(nests, padded);
 }
 
+// Appends a stage's nest, after those that scale its rows if it takes pairs.
+absl::Status AppendStage(Rewritten& rewritten, const TensorStrides& strides, const Stage& stage,
+                         const StageSchedule& schedule, const Target& target,
+                         std::vector<UnplacedNest>& nests, std::set<std::string>& padded) {
+  const auto append = [&](const StageSchedule& loops) {
+    return NestMaker(rewritten, strides, stage, loops, target).AppendTo(nests, padded);
+  };
+  const std::optional<Pairing> pairing = rewritten.RulesOf(stage).pairing;
+  if (!pairing) return append(schedule);
+  const Contraction contraction = AnalyzeContraction(rewritten.program, stage);
+  WHET_RETURN_IF_ERROR(CheckStage(contraction, schedule));
+  if (!PairedAxes(contraction, *pairing).ArePairedBy(schedule)) return append(schedule);
+  const PairedNests paired(rewritten.program, stage, *pairing, schedule);
+  for (const auto& [each, loops] : paired.RowStages(target)) {
+    WHET_RETURN_IF_ERROR(AppendUnpacked(each, loops, target, nests));
+  }
+  WHET_RETURN_IF_ERROR(append(paired.schedule()));
+  paired.Complete(nests.back());
+  return absl::OkStatus();
+}
+
 absl::Status AppendTests(const Guard& guard, const Target& target,
                          std::vector<UnplacedNest>& nests) {
   for (const Stage& test : guard.tests) {
@@ -256,6 +278,10 @@ std::vector<LoweredArgument> ListArguments(const Rewritten& rewritten,
 
 std::vector<Expr> Reads(const Nest& nest) {
   std::vector<Expr> reads = Reads(nest.stage.body);
+  if (const std::optional<PairedTerms>& terms = nest.paired) {
+    reads.insert(reads.end(), {terms->value, terms->row_surplus, terms->column_surplus, terms->unit,
+                               terms->margin, terms->need});
+  }
   if (nest.only_where) std::ranges::copy(Reads(*nest.only_where), std::back_inserter(reads));
   if (nest.fallback) std::ranges::copy(Reads(*nest.fallback), std::back_inserter(reads));
   return reads;
@@ -308,7 +334,7 @@ absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
     if (hosts[i] < 0) continue;
     std::vector<UnplacedNest>& nests = hosted[hosts[i]];
     WHET_RETURN_IF_ERROR(
-        NestMaker(*rewritten, strides, stages[i], placed[i], target).AppendTo(nests, padded));
+        AppendStage(*rewritten, strides, stages[i], placed[i], target, nests, padded));
     if (guard != guards.end() && guard->plain.tensor.name == name) {
       WHET_RETURN_IF_ERROR(AttachFallback(*guard++, target, nests.back().nest));
     }

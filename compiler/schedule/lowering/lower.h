@@ -47,6 +47,23 @@ struct DotTerm {
   std::optional<SortedSteps> sorted;
 };
 
+// Another way to the sums of a nest's reduction, as schedule/pairing.h describes.
+struct PairedTerms {
+  int64_t count;  // In all blocks together.
+  bool chained;
+  // The scaled data at the nest's one step; the weights are its panel. In the pairs of a chained
+  // tile, the data of each row but the first are differences from the row before.
+  Expr value;
+  int64_t value_step_bytes;
+  // A sum is what the pairs give, less both of these, times the unit.
+  Expr row_surplus;
+  Expr column_surplus;
+  Expr unit;
+  // A register tile may take pairs if no margin in it is less than a need.
+  Expr margin;
+  Expr need;
+};
+
 // Packed weights that a nest reads from first byte to last.
 struct PanelStream {
   Expr read;
@@ -69,6 +86,7 @@ struct Nest {
   std::vector<StepLoop> steps;    // Its other loops, outermost first.
   bool vector_steps = false;      // The last of those is the vector axis.
   std::optional<DotTerm> dot;
+  std::optional<PairedTerms> paired;
   std::optional<PanelStream> panel;
   Extent partial_sums;          // Where in scratch, in bytes, a blocked reduction keeps them.
   std::optional<int> cut_axis;  // The loop over it is one loop for each of `cuts`.

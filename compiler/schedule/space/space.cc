@@ -30,6 +30,12 @@ size_t MostlySmall(size_t count, Random& random) {
   return value;
 }
 
+// Subspace::LeastCycles counts every term as a multiplication.
+double FewestCycles(const Subspace* subspace) {
+  const bool pairs = subspace->implementation().unpaired != nullptr;
+  return subspace->LeastCycles() * (pairs ? (kPairedGroup - 1.0) / kPairedGroup : 1);
+}
+
 // Choices of costly stages are the likelier.
 Subspace::Choice PickChoice(const std::vector<Subspace::Choice>& choices,
                             const std::vector<StageCost>& costs, Random& random) {
@@ -66,11 +72,11 @@ class Space::Impl {
       if (const Subspace* subspace = Of(implementation)) candidates.push_back(subspace);
     }
     if (candidates.size() == 1) return candidates;
-    std::ranges::stable_sort(candidates, {}, &Subspace::LeastCycles);
+    std::ranges::stable_sort(candidates, {}, FewestCycles);
     std::vector<const Subspace*> within;
     double most = std::numeric_limits<double>::infinity();
     for (const Subspace* subspace : candidates) {
-      if (subspace->LeastCycles() > most) break;
+      if (FewestCycles(subspace) > most) break;
       within.push_back(subspace);
       most = std::min(most, factor * subspace->DefaultCycles());
     }
@@ -114,8 +120,10 @@ Space::Space(const Program& workload, const Sizes& sizes, const Target& target,
     : impl_(std::make_shared<const Impl>(workload, sizes, target, without)) {}
 
 Schedule Space::Default() const {
+  // A tile that may not take pairs is computed only once, so pairs are no such risk.
   const auto is_guarded = [](const Subspace& each) {
-    return each.implementation().error_growth > 1;
+    const char* unpaired = each.implementation().unpaired;
+    return (unpaired ? *FindImplementation(unpaired) : each.implementation()).error_growth > 1;
   };
   const Subspace& fastest = *impl_->Within(1).front();
   if (!is_guarded(fastest)) return fastest.Default();
@@ -219,7 +227,7 @@ std::vector<double> Space::StageShares(const Schedule& schedule) const {
 }
 
 double Space::LeastEstimate(const Schedule& schedule) const {
-  return impl_->Find(schedule)->LeastCycles() / kNominalCyclesPerSecond;
+  return FewestCycles(impl_->Find(schedule)) / kNominalCyclesPerSecond;
 }
 
 std::vector<float> Space::Features(const Schedule& schedule) const {
