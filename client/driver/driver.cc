@@ -12,6 +12,7 @@
 #include "compiler/backends/backends.h"
 #include "compiler/backends/installed_device.h"
 #include "compiler/graph/planning/device_options.h"
+#include "compiler/graph/keys/weight_facts.h"
 #include "compiler/graph/planning/turns.h"
 #include "compiler/schedule/device.h"
 #include "compiler/schedule/target_list.h"
@@ -134,6 +135,7 @@ absl::StatusOr<std::vector<PreparedModel>> PrepareTargets(const PlanOptions& opt
   WHET_ASSIGN_OR_RETURN(prepared.front().model, LoadModel(options.model_path, options.model));
   for (size_t i = 1; i < prepared.size(); ++i) prepared[i].model = prepared.front().model;
   for (PreparedModel& each : prepared) {
+    NoteWeightFacts(each.target, each.model);
     observer.on_pass("import", each.model.program);
     WHET_ASSIGN_OR_RETURN(each.alternatives,
                           FindAlternatives(each.model, each.scope, observer.on_pass));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/quantize.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/ir_queries.h"
 #include "proto/status.h"
@@ -138,6 +139,7 @@ Value* ElementEmitter::EmitNode(const Expr& expr) {
   if (expr->op == Op::kWhen) return EmitWhen(expr);
   if (expr->op == Op::kLookup) return EmitLookup(expr);
   if (IsReduction(expr->op)) return EmitReduction(expr);
+  if (Value* quantized = EmitQuantized(b_, *this, expr)) return quantized;
   absl::InlinedVector<Value*, 3> operands;
   for (const Expr& operand : expr->operands) operands.push_back(Emit(operand));
   const Type type = expr->operands[0]->type;

@@ -63,6 +63,29 @@ Value* LoadRuns(Builder& b, Value* address, llvm::Type* vector, const std::vecto
   return whole;
 }
 
+// Without AVX-512, x86 has no masked load of narrow elements, and LLVM takes a branch and a load
+// for each. But a vector that has a lane in use and lies in one page can be loaded whole.
+Value* LoadNarrowUnderMask(Builder& b, Value* address, llvm::Type* vector, Value* mask) {
+  constexpr uint64_t kPageBytes = 4096;
+  const uint64_t bytes = vector->getPrimitiveSizeInBits() / 8;
+  Value* in_page = b.CreateAnd(b.CreatePtrToInt(address, b.getInt64Ty()), kPageBytes - 1);
+  Value* fits = b.CreateICmpULE(in_page, b.getInt64(kPageBytes - bytes));
+  Value* zeros = llvm::Constant::getNullValue(vector);
+  const llvm::Align align(1);
+  llvm::AllocaInst* result = b.Variable(vector);
+  b.CreateStore(zeros, result);
+  b.If(b.CreateOrReduce(mask), [&] {
+    b.If(
+        fits,
+        [&] {
+          Value* whole = b.CreateAlignedLoad(vector, address, align);
+          b.CreateStore(b.CreateSelect(mask, whole, zeros), result);
+        },
+        [&] { b.CreateStore(b.CreateMaskedLoad(vector, address, align, mask, zeros), result); });
+  });
+  return b.Get(result);
+}
+
 void StoreRuns(Builder& b, Value* address, Value* value, const std::vector<Run>& runs) {
   for (const auto& [first, count] : runs) {
     b.CreateAlignedStore(b.CreateShuffleVector(value, llvm::createSequentialMask(first, count, 0)),
@@ -136,6 +159,10 @@ Value* LoadAdjacent(Builder& b, Value* address, Type type, int lanes, Value* mas
   if (const std::vector<Run> runs = RunsOf(b, mask);
       !runs.empty() && ByteSize(type) < 4 && runs[0].count * ByteSize(type) <= 8) {
     return FromStored(b, type, LoadRuns(b, address, stored, runs));
+  }
+  if (ByteSize(type) < 4 && lanes >= 8 && b.target().architecture == Architecture::kX86 &&
+      !InstructionSetOf(b.target()).has_mask_registers) {
+    return FromStored(b, type, LoadNarrowUnderMask(b, address, stored, mask));
   }
   Value* zeros = llvm::Constant::getNullValue(stored);
   return FromStored(b, type, b.CreateMaskedLoad(stored, address, align, mask, zeros));

@@ -78,8 +78,42 @@ class MatmulRewriter {
   }
 
  private:
-  int64_t TapCount() const { return CountOf(found_.taps).constant_term(); }
+  // Whether a pixel has fewer bytes than a vector has lanes, and those under the window's last
+  // axis follow each other. They are then copied together, as if they were one tap's channels.
+  bool CopiesRows() const {
+    constexpr int64_t kFewChannels = 8;
+    const Expr& read = Unpadded(found_.image);
+    const Extent channels = CountOf(found_.channels);
+    return found_.on_bytes && !found_.taps.empty() && channels.constant_term() < kFewChannels &&
+           Flatten(read->indices, read->tensor.shape).StrideOf(found_.taps.back()) == channels;
+  }
+
+  // The terms that are copied together, and those that number the copies.
+  std::vector<Var> InnerTerms() const { return {terms_.begin() + OuterCount(), terms_.end()}; }
+  std::vector<Var> OuterTerms() const { return {terms_.begin(), terms_.begin() + OuterCount()}; }
+  int64_t OuterCount() const { return std::ssize(found_.taps) - (CopiesRows() ? 1 : 0); }
+
+  int64_t TapCount() const { return CountOf(OuterTerms()).constant_term(); }
   bool CopiesByTap() const { return terms_last_ && TapCount() <= kMostCopiedTaps; }
+
+  // The image, with the padding along a row tested once for all of it if it is copied together.
+  Expr ImageToCopy() const {
+    const Expr& image = found_.image;
+    if (!CopiesRows() || image->op != Op::kWhen) return image;
+    const Var& tap = found_.taps.back();
+    std::vector<Index> at_ends;
+    std::vector<Index> others;
+    for (const Index& condition : image->indices) {
+      if (!condition.StrideOf(tap)) return image;
+      if (!condition.Uses(tap)) {
+        others.push_back(condition);
+        continue;
+      }
+      at_ends.push_back(Substitute(condition, {{{tap, 0}}}));
+      at_ends.push_back(Substitute(condition, {{{tap, tap.extent() - 1}}}));
+    }
+    return When(at_ends, When(others, image->operands[0], image->operands[1]), image);
+  }
 
   Expr Copied(const Expr& element, const Substitution& position) const {
     return Cast(widen_ ? Type::kI16 : element->type, Substitute(element, position));
@@ -109,14 +143,14 @@ class MatmulRewriter {
 
   // The images under the taps [first, end), concatenated along their channels.
   Expr ShiftedImages(Substitution position, const Index& term, int64_t first, int64_t end) const {
-    const Extent channels = CountOf(found_.channels);
+    const Extent channels = CountOf(InnerTerms());
     if (const int64_t middle = (first + end) / 2; middle > first) {
       return When({channels * middle - 1 - term}, ShiftedImages(position, term, first, middle),
                   ShiftedImages(position, term, middle, end));
     }
-    SetJointIndex(found_.taps, first, position);
-    SetJointIndex(found_.channels, term - channels * first, position);
-    return Copied(found_.image, position);
+    SetJointIndex(OuterTerms(), first, position);
+    SetJointIndex(InnerTerms(), term - channels * first, position);
+    return Copied(ImageToCopy(), position);
   }
 
   Stage Columns() const {
