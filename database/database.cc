@@ -118,9 +118,9 @@ absl::Status AddTrial(Sqlite& sqlite, int64_t point, int64_t round_id, const Rou
   if (!IsConfirmed(round, trial)) return absl::OkStatus();
   return sqlite.Run(
       "INSERT INTO confirmed VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (point, schedule) "
-      "DO UPDATE SET cost = excluded.cost, trial = excluded.trial WHERE backend != ?",
+      "DO UPDATE SET cost = excluded.cost, trial = excluded.trial WHERE backend != ? OR NOT ?",
       {point, trial.schedule, trial.backend, trial.implementation, trial.weight_layout, trial.cost,
-       id, kGeneratedCode});
+       id, kGeneratedCode, int64_t{trial.is_incumbent}});
 }
 
 absl::StatusOr<int64_t> AddPlanTrial(Sqlite& sqlite, int64_t round, bool is_incumbent,

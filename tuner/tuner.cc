@@ -62,7 +62,7 @@ void Tuner::Tick() {
     if (losses.workers_lost_at && !fleet_.WhyNoWorker(queued->needs()).empty()) {
       queued->StopClock(*losses.workers_lost_at);
     }
-    if (now < queued->deadline() || queued->job().awaits_first_results()) continue;
+    if (now < queued->deadline() || queued->job().outlasts_deadline()) continue;
     StorePendingResults();
     if (!queued->ended()) queued->job().Finish(queued->JobTime(now));
   }

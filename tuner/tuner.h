@@ -61,7 +61,8 @@ class Tuner {
   absl::StatusOr<v1::Job> Cancel(int64_t id);
   // If the filter names a job that does not exist, none is cancelled.
   absl::StatusOr<v1::JobList> Cancel(const v1::JobFilter& filter);
-  absl::StatusOr<v1::Job> Withdraw(int64_t id);
+  // `after_finals` is as in v1::JobId.
+  absl::StatusOr<v1::Job> Withdraw(int64_t id, bool after_finals = false);
   absl::StatusOr<v1::StatusResponse> GetStatus();
 
   // `abandoned` is called now and then, and returns whether the caller has gone.

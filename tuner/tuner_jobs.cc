@@ -245,13 +245,21 @@ absl::StatusOr<v1::Job> Tuner::Cancel(int64_t id) {
   return list.jobs(0);
 }
 
-absl::StatusOr<v1::Job> Tuner::Withdraw(int64_t id) {
+absl::StatusOr<v1::Job> Tuner::Withdraw(int64_t id, bool after_finals) {
   {
     const CountingLock lock(&mutex_, waiting_others_);
     Tick();
     if (const std::shared_ptr<QueuedJob> queued = queue_.Find(id)) {
       const bool is_shared = !queued->ended() && queued->state().summary().merged() > 0;
-      WHET_RETURN_IF_ERROR(is_shared ? CountSubmissions(*queued, -1) : CancelAll({queued}));
+      if (is_shared) {
+        WHET_RETURN_IF_ERROR(CountSubmissions(*queued, -1));
+      } else if (after_finals && queued->loaded() && !queued->stranded_since() && !paused_until_ &&
+                 queued->job().Interrupt(queued->JobTime(options_.clock()))) {
+        Publish(*queued);
+        idle_workers_.WakeOnePerGroup();
+      } else {
+        WHET_RETURN_IF_ERROR(CancelAll({queued}));
+      }
     }
   }
   return Await(id, absl::ZeroDuration());

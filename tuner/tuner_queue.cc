@@ -183,9 +183,6 @@ bool Tuner::RemoveEndedJobs() {
     mutex_.AssertHeld();
     for (const auto& queued : ended) {
       const v1::Job summary = queued->Summary(now);
-      if (const auto key = queued->loaded() ? queued->job().OutdatedPlan() : std::nullopt) {
-        WHET_RETURN_IF_ERROR(database_->DropPlan(*key, summary.target()));
-      }
       if (queued->loaded()) WHET_RETURN_IF_ERROR(queued->job().StoreMixOutcome(*database_));
       WHET_RETURN_IF_ERROR(database_->UpdateJob(summary));
     }

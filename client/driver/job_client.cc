@@ -77,9 +77,11 @@ absl::StatusOr<v1::JobList> JobClient::Cancel(const v1::JobFilter& filter) const
 }
 
 absl::StatusOr<v1::Job> JobClient::Withdraw(int64_t id) const {
+  v1::JobId request = JobIdOf(id);
+  request.set_after_finals(true);
   v1::Job job;
   WHET_RETURN_IF_ERROR(
-      FromGrpc(stub_->WithdrawJob(CallWithin(kCallTimeout).get(), JobIdOf(id), &job), address_));
+      FromGrpc(stub_->WithdrawJob(CallWithin(kCallTimeout).get(), request, &job), address_));
   return job;
 }
 

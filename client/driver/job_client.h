@@ -26,6 +26,7 @@ class JobClient {
 
   absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const std::stop_token& stop = {}) const;
   absl::StatusOr<v1::JobList> Cancel(const v1::JobFilter& filter) const;
+  // A job that is cancelled by this may first hold its finals.
   absl::StatusOr<v1::Job> Withdraw(int64_t id) const;
   absl::StatusOr<v1::StatusResponse> GetStatus() const;
   // The job as it is now.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "client/driver/driver.h"
@@ -14,6 +15,7 @@
 #include "database/database.h"
 #include "database/planning/size_mix.h"
 #include "database/planning/stored.h"
+#include "measure/daemon_link.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -137,11 +139,26 @@ v1::JobSpec JobWithLimits(const PreparedModel& prepared, const TuneOptions& opti
   return spec;
 }
 
+// An interrupted job first times what it has found against the untuned model, so that builds do not
+// get slower by it. Returns the job as it is then, or after a while if its worker has gone.
+absl::StatusOr<v1::Job> WithdrawAfterFinals(const JobClient& client, int64_t id,
+                                            const Observer& observer) {
+  constexpr absl::Duration kLongestFinals = absl::Seconds(20);
+  WHET_ASSIGN_OR_RETURN(const v1::Job job, client.Withdraw(id));
+  if (HasEnded(job) || job.phase() != "finals") return job;
+  observer.on_event("timing what was found against the untuned model; Ctrl-C again ends it");
+  std::stop_source give_up;
+  const std::jthread timer([&](const std::stop_token& done) {
+    if (Pause(kLongestFinals, done)) give_up.request_stop();
+  });
+  return client.Watch(id, give_up.get_token()).value_or(job);
+}
+
 // Watches the job until it ends, or withdraws from it once `stop` is requested.
 absl::StatusOr<v1::Job> Follow(const JobClient& client, const JobHost& host, int64_t id,
-                               const std::stop_token& stop) {
+                               const Observer& observer, const std::stop_token& stop) {
   absl::StatusOr<v1::Job> job = client.Watch(id, stop);
-  if (!job.ok() && stop.stop_requested()) job = client.Withdraw(id);
+  if (!job.ok() && stop.stop_requested()) job = WithdrawAfterFinals(client, id, observer);
   if (job.ok() && !HasEnded(*job)) {
     job->set_state(v1::Job::CANCELLED);
     job->clear_phase();
@@ -171,7 +188,7 @@ absl::StatusOr<TuneResult> TuneModel(PreparedModel prepared, const Store& store,
     observer.on_event(Cat("job ", job.id(), " submitted. To follow it:\n  whet job watch ",
                           job.id(), " --server ", ShellQuote(host.daemon.server)));
   } else {
-    WHET_ASSIGN_OR_RETURN(job, Follow(client, host, job.id(), end.get_token()));
+    WHET_ASSIGN_OR_RETURN(job, Follow(client, host, job.id(), observer, end.get_token()));
   }
 
   absl::StatusOr<v1::LookupResponse> records;

@@ -69,9 +69,9 @@ absl::StatusOr<std::unique_ptr<Harness>> Harness::Make(std::string_view text, co
   WHET_RETURN_IF_ERROR(CheckSizes(workload, sizes));
   const Program sized = Specialize(workload, sizes);
   WHET_RETURN_IF_ERROR(CheckMemory(sized));
-  absl::StatusOr<Reference> reference = MakeTestData(sized);
+  absl::StatusOr<Reference> reference = MakeRepeatingTestData(sized);
   const std::optional<Program> safe = reference.ok() ? std::nullopt : WithSafeLookups(sized);
-  if (safe) reference = MakeTestData(*safe);
+  if (safe) reference = MakeRepeatingTestData(*safe);
   WHET_RETURN_IF_ERROR(reference.status());
   return std::unique_ptr<Harness>(
       new Harness(std::move(workload), sizes, *std::move(reference), safe.has_value()));

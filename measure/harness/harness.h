@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -74,6 +75,8 @@ class Harness {
 
   // Judges what a run has left in its outputs and around them.
   absl::Status Check(const Runnable& runnable, double error_growth);
+  // The schedules that have passed every check of a confirming round here.
+  std::set<std::string>& proven() { return proven_; }
 
  private:
   Harness(Program workload, Sizes sizes, Reference reference, bool lookups_fail);
@@ -93,6 +96,7 @@ class Harness {
   Reference reference_;
   bool lookups_fail_;  // No data keeps them in range, so the reference is WithSafeLookups.
   std::optional<std::vector<HardCase>> hard_cases_;
+  std::set<std::string> proven_;
   OneOffRunner packer_;
 
   absl::Mutex mutex_;

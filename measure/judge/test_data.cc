@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "measure/judge/quantiser_scales.h"
+#include "measure/judge/repeating_data.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -128,6 +129,38 @@ bool HasOnlyNans(const Arrays& arrays) {
   return true;
 }
 
+absl::StatusOr<Reference> BestTestData(const Program& program, uint64_t seed, bool repeating) {
+  absl::StatusOr<Reference> best;
+  double best_share = -1;
+  for (const Flavour flavour : kFlavours) {
+    const Demands demands = DemandsOf(program, flavour);
+    Arrays operands;
+    for (const Operand& operand : program.operands) {
+      Array array(operand.tensor.type, Evaluate(operand.tensor.shape, {}));
+      FillRandomly(array, demands.at(operand.tensor.name).values,
+                   seed * program.operands.size() + operands.size());
+      operands.emplace(operand.tensor.name, array);
+    }
+    if (repeating) RepeatPositions(program, operands);
+    absl::StatusOr<Reference> reference = Reference::Make(program, std::move(operands));
+    if (!reference.ok()) {
+      if (!best.ok()) best = Annotate(reference.status(), "cannot make valid operands");
+      continue;
+    }
+    if (const double share = reference->FiniteShare(); share > best_share) {
+      best_share = share;
+      best = std::move(reference);
+    }
+    if (best_share > 0.9) break;
+  }
+  if (best.ok() && best_share == 0 && HasOnlyNans(best->outputs())) {
+    return BadInput(
+        "every output is NaN on test data, so no kernel can be checked; say where the inputs lie, "
+        "as in `input X: f32[8] in 6..9`");
+  }
+  return best;
+}
+
 }  // namespace
 
 Demands DemandsOf(const Program& program, Flavour flavour) {
@@ -177,34 +210,11 @@ double TypicalSize(const Array& array) {
 }
 
 absl::StatusOr<Reference> MakeTestData(const Program& program, uint64_t seed) {
-  absl::StatusOr<Reference> best;
-  double best_share = -1;
-  for (const Flavour flavour : kFlavours) {
-    const Demands demands = DemandsOf(program, flavour);
-    Arrays operands;
-    for (const Operand& operand : program.operands) {
-      Array array(operand.tensor.type, Evaluate(operand.tensor.shape, {}));
-      FillRandomly(array, demands.at(operand.tensor.name).values,
-                   seed * program.operands.size() + operands.size());
-      operands.emplace(operand.tensor.name, array);
-    }
-    absl::StatusOr<Reference> reference = Reference::Make(program, std::move(operands));
-    if (!reference.ok()) {
-      if (!best.ok()) best = Annotate(reference.status(), "cannot make valid operands");
-      continue;
-    }
-    if (const double share = reference->FiniteShare(); share > best_share) {
-      best_share = share;
-      best = std::move(reference);
-    }
-    if (best_share > 0.9) break;
-  }
-  if (best.ok() && best_share == 0 && HasOnlyNans(best->outputs())) {
-    return BadInput(
-        "every output is NaN on test data, so no kernel can be checked; say where the inputs lie, "
-        "as in `input X: f32[8] in 6..9`");
-  }
-  return best;
+  return BestTestData(program, seed, /*repeating=*/false);
+}
+
+absl::StatusOr<Reference> MakeRepeatingTestData(const Program& program) {
+  return BestTestData(program, /*seed=*/0, /*repeating=*/true);
 }
 
 }  // namespace whet

@@ -24,6 +24,8 @@ namespace whet {
 // leaves its range if that does not suit a quantiser. If that gives outputs that are not finite,
 // safer operands are tried.
 absl::StatusOr<Reference> MakeTestData(const Program& program, uint64_t seed = 0);
+// The same, but large inputs repeat as in repeating_data.h.
+absl::StatusOr<Reference> MakeRepeatingTestData(const Program& program);
 
 // Kinds of values, from the most varied to the safest, which is the order in which they are tried.
 enum class Flavour : uint8_t { kMixedSigns, kPositive, kZeroIntegers };

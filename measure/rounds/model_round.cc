@@ -32,6 +32,8 @@ constexpr double kClearLoss = 1.06;
 // Runs are repeated until a sample has about this much in it.
 constexpr double kModelSampleUs = 2000;
 constexpr double kMostRunsInSample = 1000;
+// A longer run needs no other before it to warm the caches.
+constexpr double kLongModelUs = 20'000;
 
 // A model that has run.
 struct TimedModel {
@@ -75,7 +77,10 @@ double SampleModel(TimedModel& timed, bool displaced) {
                                    RunLimit(runs * timed.estimate_us));
   const auto run = [&] { model.session.RunAgain().IgnoreError(); };
   // Weights that overflow the cache come from memory, whichever model ran last.
-  if (displaced && model.executable.packing.bytes() < 2 * LastLevelCacheBytes()) run();
+  if (displaced && timed.estimate_us < kLongModelUs &&
+      model.executable.packing.bytes() < 2 * LastLevelCacheBytes()) {
+    run();
+  }
 
   std::vector<int64_t> step_ns(timed.steps_us.size());
   model.session.Profile(step_ns).IgnoreError();
@@ -109,7 +114,7 @@ class ModelTimer {
   absl::StatusOr<v1::Results> Run() && {
     absl::Status unsound;
     for (int i = 0; i < std::ssize(models_); ++i) {
-      if (i > 0 && bench_.OutOfTime(timed_.empty() ? 1 : kLoadingShare)) break;
+      if (i > 0 && bench_.OutOfTime(timed_.size() < 2 ? 1 : kLoadingShare)) break;
       v1::Measurement& result =
           i == 0 ? *results_.mutable_incumbent() : *results_.mutable_candidates(i - 1);
       absl::Status status = LoadAndCheck(i, result);
@@ -172,7 +177,7 @@ class ModelTimer {
       if (passes < kLeastPasses) continue;
       DropLosers(remaining);
       const bool enough = remaining.size() == 1 || MicrosecondsSince(start_ns) > kEnoughTimingUs;
-      if (bench_.OutOfTime() || (passes >= kUsualPasses && enough)) break;
+      if (!HasTimeFor(remaining) || (passes >= kUsualPasses && enough)) break;
     }
     for (const TimedModel& timed : timed_) {
       for (const std::vector<double>& us : timed.steps_us) {
@@ -180,6 +185,14 @@ class ModelTimer {
       }
     }
     results_.set_calibration_us(Median(calibrations_us));
+  }
+
+  // Whether another pass would end within the lease's time limit.
+  bool HasTimeFor(const std::vector<TimedModel*>& remaining) const {
+    double pass_us = 0;
+    for (const TimedModel* timed : remaining) pass_us += timed->estimate_us;
+    return bench_.time_limit_ms == 0 ||
+           !bench_.OutOfTime(1 - pass_us / 1e3 / static_cast<double>(bench_.time_limit_ms));
   }
 
   // The first model stays, since the others are compared with it. A busy machine can spoil a few

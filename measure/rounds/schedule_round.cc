@@ -15,6 +15,9 @@ namespace {
 using Edge = GuardedBuffer::Edge;
 
 constexpr std::byte kOtherPoison{0x5a};
+// A run of at least this length is steady enough to be a sample by itself. In a screening round,
+// the run that is checked is then also the one that is timed.
+constexpr double kSteadyRunUs = 4000;
 
 // The state of one schedule in a round.
 struct Trial {
@@ -27,6 +30,7 @@ struct Trial {
   std::optional<Runnable> checked;  // On buffers that end at a guard.
   std::optional<Runnable> timed;    // On buffers that start at one.
   double estimate_us = 0;
+  bool needs_all_checks = false;  // On hard data, and at the other guards.
 };
 
 // Whether more samples could change what the tuner makes of a candidate. It needs to know little
@@ -37,9 +41,16 @@ bool NeedsSamples(const v1::Measurement& candidate, bool confirm) {
   const std::vector<double> ratios = RatiosOf(candidate);
   const double spent_us = std::reduce(candidate.samples_us().begin(), candidate.samples_us().end());
   const double lowest = std::ranges::min(ratios);
+  if (spent_us > count * kSteadyRunUs) {
+    if (!confirm) return count < 2 && lowest < 0.99;
+    if (count < 3) return count == 1 || lowest < 1.1;
+    // A difference that is plain after three samples needs no more.
+    const bool is_plain = lowest > 1.01 || std::ranges::max(ratios) < 0.95;
+    return !is_plain && (count < 5 || (count < 15 && spent_us < 60e3));
+  }
   if (confirm) return count < 5 || (count < 15 && lowest < 1.1 && spent_us < 60e3);
-  if (count < 3) return lowest < (count == 1 ? 1.5 : 1.12);
-  return count < 5 && Median(ratios) < 1.04 && spent_us < 15e3;
+  if (count < 3) return lowest < (count == 1 ? 1.5 : 1.12) && (lowest < 1.02 || spent_us < 1e3);
+  return count < 5 && Median(ratios) < 1.04 && spent_us < 5e3;
 }
 
 class ScheduleRound {
@@ -52,6 +63,9 @@ class ScheduleRound {
     for (const std::string& schedule : lease.candidates()) {
       trials_.push_back({&schedule, results.add_candidates(), slot++});
     }
+    for (Trial& trial : trials_) {
+      trial.needs_all_checks = lease.confirm() && !harness.proven().contains(*trial.schedule);
+    }
   }
 
   absl::Status Run() {
@@ -61,15 +75,22 @@ class ScheduleRound {
       if (trial.ok() && &trial != &incumbent() && (!incumbent().ok() || bench_.OutOfTime(1.5))) {
         trial.result->Clear();
       }
-      if (trial.ok()) Verify(trial, *trial.checked, GuardedBuffer::kPoison);
-      if (lease_.confirm()) VerifyOnHardData(trial);
+      if (!trial.ok()) continue;
+      if (checks_samples_) {
+        trial.estimate_us = incumbent().estimate_us;
+        continue;
+      }
+      Verify(trial, *trial.checked, GuardedBuffer::kPoison);
+      if (trial.needs_all_checks) VerifyOnHardData(trial);
+      checks_samples_ = !lease_.confirm() && incumbent().estimate_us >= 1.25 * kSteadyRunUs;
     }
     if (!incumbent().ok()) return absl::OkStatus();
     WHET_RETURN_IF_ERROR(TimeAll());
     for (Trial& trial : trials_) {
       // Checks again at the other guards, with another alignment, and with another poison, in case
       // the first poison happened to be the right output.
-      if (trial.ok() && lease_.confirm()) Verify(trial, *trial.timed, kOtherPoison);
+      if (trial.ok() && trial.needs_all_checks) Verify(trial, *trial.timed, kOtherPoison);
+      if (trial.ok() && trial.needs_all_checks) harness_.proven().insert(*trial.schedule);
       if (trial.ok() && MayRecur(trial)) bench_.kernel_cache.Keep(RequestFor(trial), *trial.code);
     }
     return absl::OkStatus();
@@ -146,7 +167,13 @@ class ScheduleRound {
       status = runnable.Run(bench_.pool, *workspace);
       if (runnable.hard_case == nullptr) trial.estimate_us = MicrosecondsSince(start_ns);
     }
-    if (!workspace->shared.SlackIsIntact() || !workspace->scratch.SlackIsIntact()) {
+    Judge(trial, runnable, *workspace, status);
+  }
+
+  // `status` is that of the run.
+  void Judge(Trial& trial, const Runnable& runnable, const Workspace& workspace,
+             absl::Status status) {
+    if (!workspace.shared.SlackIsIntact() || !workspace.scratch.SlackIsIntact()) {
       status = absl::DataLossError("wrote outside its scratch memory");
     }
     if (status.ok()) status = harness_.Check(runnable, trial.code->error_growth());
@@ -167,22 +194,36 @@ class ScheduleRound {
     }
   }
 
+  // Where samples are checked, all of them start from poison, so that they are timed alike.
   double Sample(Trial& trial, const Stopwatch& stopwatch) {
-    const Progress::Activity running(*trial.slot, Progress::Phase::kRunning,
-                                     LimitOfOneRun() + absl::Microseconds(4 * trial.estimate_us));
-    trial.estimate_us = stopwatch.SampleUs(*trial.timed, trial.estimate_us);
+    if (checks_samples_) {
+      for (const auto& [name, output] : trial.timed->outputs) output.Fill(GuardedBuffer::kPoison);
+      stopwatch.workspace.shared.Fill(GuardedBuffer::kPoison);
+      stopwatch.workspace.scratch.Fill(GuardedBuffer::kPoison);
+    }
+    {
+      const Progress::Activity running(*trial.slot, Progress::Phase::kRunning,
+                                       LimitOfOneRun() + absl::Microseconds(4 * trial.estimate_us));
+      trial.estimate_us = stopwatch.SampleUs(
+          *trial.timed, std::max(trial.estimate_us, checks_samples_ ? kSteadyRunUs : 0));
+    }
+    if (!trial.result->fully_checked()) {
+      Judge(trial, *trial.timed, stopwatch.workspace, absl::OkStatus());
+    }
     return trial.estimate_us;
   }
 
   // Times the incumbent between two candidates, or beside one, or alone.
   void TimeBesideIncumbent(std::span<Trial* const> candidates, const Stopwatch& stopwatch) {
-    if (!candidates.empty())
-      candidates[0]->result->add_samples_us(Sample(*candidates[0], stopwatch));
+    if (!candidates.empty()) Sample(*candidates[0], stopwatch);
     const double incumbent_us = Sample(incumbent(), stopwatch);
-    if (candidates.size() > 1)
-      candidates[1]->result->add_samples_us(Sample(*candidates[1], stopwatch));
+    if (candidates.size() > 1) Sample(*candidates[1], stopwatch);
     incumbent().result->add_samples_us(incumbent_us);
-    for (Trial* candidate : candidates) candidate->result->add_incumbent_samples_us(incumbent_us);
+    for (Trial* candidate : candidates) {
+      if (!candidate->ok()) continue;
+      candidate->result->add_samples_us(candidate->estimate_us);
+      candidate->result->add_incumbent_samples_us(incumbent_us);
+    }
     calibrations_us_.push_back(CalibrationUs());
   }
 
@@ -198,18 +239,23 @@ class ScheduleRound {
       if (trial.ok()) candidates.push_back(&trial);
     }
     // The first run on these buffers would be slow, and the first candidate would pay for it.
-    Sample(incumbent(), stopwatch);
+    if (!checks_samples_) Sample(incumbent(), stopwatch);
     while (!candidates.empty()) {
       for (size_t i = 0; i < candidates.size(); i += 2) {
+        if (!candidates[i]->result->fully_checked() && bench_.OutOfTime(1.5)) {
+          for (Trial* late : std::span(candidates).subspan(i)) late->result->Clear();
+          break;
+        }
         TimeBesideIncumbent(std::span(candidates).subspan(i, i + 1 < candidates.size() ? 2 : 1),
                             stopwatch);
       }
       std::erase_if(candidates, [&](const Trial* candidate) {
-        return !NeedsSamples(*candidate->result, lease_.confirm());
+        return !candidate->ok() || !NeedsSamples(*candidate->result, lease_.confirm());
       });
       std::ranges::reverse(candidates);
     }
-    while (incumbent().result->samples_us_size() < (lease_.confirm() ? 5 : 1)) {
+    const int least_to_confirm = incumbent().estimate_us < kSteadyRunUs ? 5 : 2;
+    while (incumbent().result->samples_us_size() < (lease_.confirm() ? least_to_confirm : 1)) {
       TimeBesideIncumbent({}, stopwatch);
     }
     results_.set_calibration_us(Median(calibrations_us_));
@@ -229,7 +275,8 @@ class ScheduleRound {
   Harness& harness_;
   const Space& space_;
   v1::Results& results_;
-  std::vector<Trial> trials_;  // The incumbent's is the first.
+  std::vector<Trial> trials_;    // The incumbent's is the first.
+  bool checks_samples_ = false;  // A candidate's first sample is the run that is checked.
   std::vector<double> calibrations_us_;
 };
 

@@ -209,7 +209,7 @@ TEST_F(DatabaseTest, AJobKeepsItsGraphOnlyUntilItEnds) {
   EXPECT_THAT(reader.FindJob(99), FailsWith("no job 99"));
 }
 
-TEST_F(DatabaseTest, ALibrarysLatestTimingReplacesItsFirstButGeneratedCodesDoesNot) {
+TEST_F(DatabaseTest, TheLatestConfirmedTimingCountsButAGeneratedIncumbentKeepsItsCost) {
   OpenWriter();
   const auto library = [](double cost, const char* version) {
     Trial trial = Tried("dnnl matmul", cost);
@@ -217,11 +217,13 @@ TEST_F(DatabaseTest, ALibrarysLatestTimingReplacesItsFirstButGeneratedCodesDoesN
     trial.measurement.set_library_version(version);
     return trial;
   };
-  ASSERT_OK(Add({Tried("default", 1), library(0.5, "2.6")}));
-  ASSERT_OK(Add({Tried("default", 3), library(0.75, "3.1")}));
+  Trial incumbent = Tried("default", 3);
+  incumbent.is_incumbent = true;
+  ASSERT_OK(Add({Tried("default", 1), library(0.5, "2.6"), Tried("lucky", 0.8)}));
+  ASSERT_OK(Add({incumbent, library(0.75, "3.1"), Tried("lucky", 1.1)}));
   ASSERT_OK(Add({library(0.1, "screened")}, Key(), /*confirm=*/false));
   EXPECT_THAT(History().confirmed_costs,
-              ElementsAre(Pair("default", 1), Pair("dnnl matmul", 0.75)));
+              ElementsAre(Pair("default", 1), Pair("dnnl matmul", 0.75), Pair("lucky", 1.1)));
   EXPECT_THAT(History().library_versions, ElementsAre(Pair("dnnl matmul", "3.1")));
   EXPECT_EQ(Lookup().records(0).library_version(), "3.1");
 }

@@ -59,6 +59,19 @@ TEST_F(SupervisorTest, AFastButWrongKernelGetsNoTime) {
   EXPECT_EQ(supervisor.children_started(), 1);
 }
 
+TEST_F(SupervisorTest, ALongRunIsCheckedAsItIsTimed) {
+  v1::Lease lease = LeaseOf({"skips a term", "default", "skips a row"});
+  (*lease.mutable_sizes())["M"] = 1000;
+  lease.set_incumbent("slow");
+  const v1::Results results = Measure(lease);
+  ASSERT_THAT(Outcomes(results),
+              ElementsAre(Result::OK, Result::WRONG_RESULT, Result::OK, Result::WRONG_RESULT));
+  EXPECT_THAT(results.candidates(0).samples_us(), IsEmpty());
+  EXPECT_TRUE(results.candidates(1).fully_checked());
+  EXPECT_THAT(results.candidates(1).samples_us(), SizeIs(2));
+  EXPECT_THAT(results.candidates(2).message(), HasSubstr("Y[999, 0] is -nan"));
+}
+
 TEST_F(SupervisorTest, AKernelThatIsWrongOnlyOnHardDataMakesNoRecord) {
   v1::Lease lease = LeaseOf({"swallows NaN", "mixes rows", "default"});
   EXPECT_EQ(Outcomes(Measure(lease)), std::vector(4, Result::OK));

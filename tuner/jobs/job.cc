@@ -14,7 +14,13 @@ namespace {
 constexpr double kProbingStarts = 0.1;
 constexpr double kMostProbing = 0.25;
 constexpr double kReplanInterval = 0.05;
-constexpr double kMostForFinals = 0.3;
+constexpr double kUsualForFinals = 0.12;
+constexpr double kMostForFinals = 0.5;
+constexpr double kMostForClosing = 0.1;
+// An interrupted job has its finals only if they take no longer.
+constexpr absl::Duration kLongestInterruption = absl::Seconds(10);
+// For the batch in hand.
+constexpr absl::Duration kTimeToStopSearch = absl::Seconds(2);
 
 // A lease can be lost or come back empty, so these rounds are tried more than once.
 constexpr int kMostRescalingLeases = 2;
@@ -54,16 +60,28 @@ absl::Duration Job::Elapsed(absl::Time now) const {
 }
 
 absl::Time Job::deadline() const {
-  return state_.running() && summary_.time_limit_ms() > 0
-             ? start_ + absl::Milliseconds(summary_.time_limit_ms())
-             : absl::InfiniteFuture();
+  if (!state_.running() || summary_.time_limit_ms() == 0) return interrupted_until_;
+  return std::min(interrupted_until_, start_ + absl::Milliseconds(summary_.time_limit_ms()));
+}
+
+bool Job::outlasts_deadline() const {
+  if (state_.phase() == JobPhase::kInFinal) return finals_.rounds() == 0;
+  if (final_leases_ == 0 && finals_time_ > absl::ZeroDuration() && HasUntestedGains()) return true;
+  return batches_under_way_ > 0 && !has_results_;
+}
+
+// Whether builds would use something of this job's that has not been timed as a whole.
+bool Job::HasUntestedGains() const {
+  return finals_.rounds() == 0 && points_.HasNewRecords() &&
+         points_.Sum(fastest_weights_).best_us < 0.999 * points_.Sum(default_weights_).default_us;
 }
 
 // The share of the search's budget that is spent. That budget excludes the time for the finals.
 double Job::Progress(absl::Time now) const {
   return std::max({least_progress_, ShareOf(summary_.trials(), summary_.trial_limit()),
                    ShareOf(absl::ToInt64Milliseconds(Elapsed(now)),
-                           summary_.time_limit_ms() - absl::ToInt64Milliseconds(finals_time_))});
+                           summary_.time_limit_ms() -
+                               absl::ToInt64Milliseconds(finals_time_ + closing_time_))});
 }
 
 int64_t Job::TrialsLeft() const {
@@ -123,21 +141,30 @@ absl::Status Job::Replan(double progress, bool probing) {
   estimates_ = std::move(estimates);
   default_weights_ = std::move(required);
   fastest_weights_ = std::move(fastest);
-
-  finals_time_ = FinalsTime();
-  if (finals_time_ > kMostForFinals * absl::Milliseconds(summary_.time_limit_ms())) {
-    finals_time_ = absl::ZeroDuration();
-  }
+  ReserveTime();
   return absl::OkStatus();
 }
 
 // Zero if the model needs no finals, or if some required point has no record yet.
-absl::Duration Job::FinalsTime() const {
+FinalsCost Job::CostOfFinals() const {
   const JobPoints::Totals totals = points_.Sum(default_weights_);
-  if (totals.with_record < totals.points) return absl::ZeroDuration();
-  return finals_.ExpectedTime(
+  if (parsed_.only_times_rivals || totals.with_record < totals.points) return {};
+  return finals_.CostFor(
       std::ranges::max(estimates_.fallback, estimates_.fastest, {}, &Cover::size), totals.best_us,
       parsed_.weight_bytes);
+}
+
+// Short of time, the finals have fewer plans. They are left out only if two would not fit.
+void Job::ReserveTime() {
+  const absl::Duration limit = summary_.time_limit_ms() > 0
+                                   ? absl::Milliseconds(summary_.time_limit_ms())
+                                   : absl::InfiniteDuration();
+  const FinalsCost cost = CostOfFinals();
+  finals_fit_ = cost.least() <= kMostForFinals * limit;
+  finals_time_ = finals_fit_ ? std::clamp(kUsualForFinals * limit, cost.least(), cost.ample())
+                             : absl::ZeroDuration();
+  closing_time_ =
+      std::min(points_.ClosingTime(finals_time_ > absl::ZeroDuration()), kMostForClosing * limit);
 }
 
 // A failure to open points changes nothing and is ignored here. Storing a round will meet it again.
@@ -146,11 +173,13 @@ void Job::AdvancePhase(double progress) {
   if (!points_.AllMeasuredOrFailed()) return;
   if (state_.phase() == JobPhase::kCovering && progress >= kProbingStarts) {
     state_.On(JobEvent::kProbingDue);
+    ReserveTime();
     probing_since_ = progress;
   }
   if (state_.phase() == JobPhase::kProbing) {
-    const bool spent =
-        progress > std::min(probing_since_ + kMostProbing, kDescentStarts) || TrialsLeft() == 0;
+    // Only whole models can tell whether another cover is faster, so without finals none is tried.
+    const bool spent = progress > std::min(probing_since_ + kMostProbing, kDescentStarts) ||
+                       TrialsLeft() == 0 || !finals_fit_;
     Replan(progress, /*probing=*/!spent).IgnoreError();
     if (spent || estimates_.probes.empty()) state_.On(JobEvent::kProbed);
   } else if (progress >= replanned_at_ + kReplanInterval) {
@@ -167,7 +196,7 @@ std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Work
       // The round is not retried: the time left only shrinks, so it would be skipped later too.
       state_.On(JobEvent::kRescalingOver);
     }
-    const absl::Time until = deadline() - finals_time_;
+    const absl::Time until = deadline() - finals_time_ - closing_time_;
     if (std::optional<JobPoints::Work> work =
             points_.Next({now, until, progress, TrialsLeft(), worker.libraries()}, random_)) {
       return Assignment{work->point, std::move(work->batch), nullptr, work->finish_by};
@@ -185,19 +214,35 @@ std::optional<Job::Assignment> Job::NextSearching(absl::Time now, const v1::Work
   }
 }
 
-std::optional<Job::Assignment> Job::NextFinal(absl::Time now) {
-  if (parsed_.only_times_rivals || ++final_leases_ > kMostFinalLeases ||
-      !Replan(1, /*probing=*/false).ok()) {
-    return std::nullopt;
+std::optional<Job::Assignment> Job::NextFinal(absl::Time now, const v1::Worker& worker) {
+  if (parsed_.only_times_rivals) return std::nullopt;
+  if (final_leases_ == 0) {
+    if (std::optional<JobPoints::Work> work =
+            points_.NextClosing({now, deadline() - finals_time_, 1, 0, worker.libraries()},
+                                /*has_finals=*/finals_time_ > absl::ZeroDuration())) {
+      return Assignment{work->point, std::move(work->batch), nullptr, work->finish_by};
+    }
   }
-  const absl::Duration expected = FinalsTime();
+  if (++final_leases_ > kMostFinalLeases || !Replan(1, /*probing=*/false).ok()) return std::nullopt;
+  const FinalsCost cost = CostOfFinals();
   const absl::Duration left = deadline() - now;
-  if (expected == absl::ZeroDuration() || left < (finals_.rounds() == 0 ? 0.5 : 0.15) * expected) {
+  if (cost.least() == absl::ZeroDuration()) return std::nullopt;
+  // Nothing that the search has found is used without a first round, even if that ends late.
+  const bool is_owed = final_leases_ == 1 && finals_fit_ && HasUntestedGains();
+  if (!is_owed && left < (finals_.rounds() == 0 ? cost.least() : 2 * cost.per_plan)) {
     return std::nullopt;
   }
-  const auto finalists = NextFinalists(points_.DefaultRecordsOf(estimates_.fallback));
+  // Time is kept for a second round if three plans still fit into the first.
+  absl::Duration time = std::max(left, cost.least());
+  if (finals_.rounds() > 0) {
+    time = left;
+  } else if (left > cost.least() + 3.5 * cost.per_plan) {
+    time = std::min(0.7 * left, left - 2.5 * cost.per_plan);
+  }
+  const auto finalists =
+      NextFinalists(points_.DefaultRecordsOf(estimates_.fallback), cost.PlansWithin(time));
   if (finalists->empty()) return std::nullopt;
-  return Assignment{.finalists = finalists, .finish_by = now + std::min(2 * expected, 0.7 * left)};
+  return Assignment{.finalists = finalists, .finish_by = now + std::min(2 * cost.ample(), time)};
 }
 
 // A model with a stored plan needs no such round: its records are on one scale already.
@@ -206,19 +251,21 @@ std::optional<Job::Assignment> Job::NextRescaling(absl::Time now) {
       estimates_.hopeful == estimates_.fallback || Progress(now) > kDescentStarts) {
     return std::nullopt;
   }
-  const absl::Duration expected = FinalsTime();
-  if (expected == absl::ZeroDuration() || deadline() - now < 2.5 * expected) return std::nullopt;
-  const auto finalists = NextFinalists(/*untuned=*/{});
+  const FinalsCost cost = CostOfFinals();
+  const absl::Duration time = std::max(cost.least(), 0.6 * finals_time_);
+  if (finals_time_ == absl::ZeroDuration() || deadline() - now < finals_time_ + 3 * time) {
+    return std::nullopt;
+  }
+  const auto finalists = NextFinalists(/*untuned=*/{}, cost.PlansWithin(time));
   if (finalists->size() < 2) return std::nullopt;
-  return Assignment{
-      .finalists = finalists, .finish_by = now + 0.6 * expected, .is_rescaling = true};
+  return Assignment{.finalists = finalists, .finish_by = now + time, .is_rescaling = true};
 }
 
-std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(
-    const std::vector<Record>& untuned) {
+std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(const std::vector<Record>& untuned,
+                                                                int most) {
   return std::make_shared<const std::vector<Finalist>>(finals_.NextRound(
       BestTimes(points_.Times()), estimates_.fallback,
-      [&](const Cover& cover) { return points_.RecordsOf(cover); }, untuned));
+      [&](const Cover& cover) { return points_.RecordsOf(cover); }, untuned, most));
 }
 
 std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worker) {
@@ -230,7 +277,7 @@ std::optional<Job::Assignment> Job::Next(absl::Time now, const v1::Worker& worke
   NoteMilestone(now);
   std::optional<Assignment> assignment;
   if (!state_.in_finals()) assignment = NextSearching(now, worker);
-  if (state_.in_finals()) assignment = NextFinal(now);
+  if (state_.in_finals()) assignment = NextFinal(now, worker);
   if (assignment) {
     ++batches_under_way_;
     trials_under_way_ += assignment->batch.new_trials;
@@ -303,9 +350,19 @@ void Job::AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict
   }
 }
 
-std::optional<std::string> Job::OutdatedPlan() const {
-  const bool outdated = finals_.had_stored_plan() && !finals_.champion() && points_.HasNewRecords();
-  return outdated ? std::optional(finals_.key()) : std::nullopt;
+bool Job::Interrupt(absl::Time now) {
+  if (!state_.running() || parsed_.only_times_rivals ||
+      interrupted_until_ != absl::InfiniteFuture() || !Replan(1, /*probing=*/false).ok() ||
+      !HasUntestedGains()) {
+    return false;
+  }
+  const absl::Duration finals = CostOfFinals().least();
+  const absl::Duration closing = points_.ClosingTime(finals > absl::ZeroDuration());
+  if (finals + closing == absl::ZeroDuration() || finals > kLongestInterruption) return false;
+  finals_time_ = finals;
+  interrupted_until_ = now + kTimeToStopSearch + std::min(finals + closing, kLongestInterruption);
+  if (!state_.in_finals()) state_.On(JobEvent::kSearchOver);
+  return true;
 }
 
 absl::Status Job::StoreMixOutcome(Database& database) const {
@@ -323,6 +380,7 @@ void Job::Finish(absl::Time now) {
     End(v1::Job::FAILED, totals.fault, now);
     return;
   }
+  if (interrupted_until_ != absl::InfiniteFuture()) return End(v1::Job::CANCELLED, "", now);
   std::string message;
   if (totals.with_record < totals.points) {
     message = Cat(TrialsLeft() > 0 ? "time" : "trials", " ran out before ",

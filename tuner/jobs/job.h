@@ -37,8 +37,8 @@ class Job {
   v1::Job Summary(absl::Time now) const;
   // The infinite future before the first batch, or without a time limit.
   absl::Time deadline() const;
-  // However little time a job has, it gets the results of one round.
-  bool awaits_first_results() const { return batches_under_way_ > 0 && !has_results_; }
+  // However little time a job has, it gets the results of one round, and of its first final.
+  bool outlasts_deadline() const;
 
   struct Assignment {
     // A round at one point, or if `point` is null, a round of whole models.
@@ -60,9 +60,11 @@ class Job {
   FinalsVerdict JudgePlans(const Assignment& assignment, const v1::Results& results,
                            double slowdown) const;
   void AcceptPlans(const Assignment& assignment, const FinalsVerdict& verdict);
-  // The key of the model's stored plan, if that should be dropped: the job has improved on its
-  // records, but has not timed the whole model again.
-  std::optional<std::string> OutdatedPlan() const;
+
+  // Ends the search, so that the job is cancelled once it has timed what it found against the
+  // untuned model. If there is no need or that would take long, returns false, and the caller ends
+  // it.
+  bool Interrupt(absl::Time now);
 
   // Tells the database how far the job's mix was tuned, if it has one. REQUIRES: it has ended.
   absl::Status StoreMixOutcome(Database& database) const;
@@ -77,14 +79,17 @@ class Job {
   absl::Duration Elapsed(absl::Time now) const;
   double Progress(absl::Time now) const;
   int64_t TrialsLeft() const;
-  absl::Duration FinalsTime() const;
+  FinalsCost CostOfFinals() const;
+  void ReserveTime();
+  bool HasUntestedGains() const;
   absl::Status Replan(double progress, bool probing);
   void AdvancePhase(double progress);
   void NoteMilestone(absl::Time now);
   std::optional<Assignment> NextSearching(absl::Time now, const v1::Worker& worker);
-  std::optional<Assignment> NextFinal(absl::Time now);
+  std::optional<Assignment> NextFinal(absl::Time now, const v1::Worker& worker);
   std::optional<Assignment> NextRescaling(absl::Time now);
-  std::shared_ptr<const std::vector<Finalist>> NextFinalists(const std::vector<Record>& untuned);
+  std::shared_ptr<const std::vector<Finalist>> NextFinalists(const std::vector<Record>& untuned,
+                                                             int most);
 
   JobState& state_;
   v1::Job& summary_;  // That of `state_`.
@@ -98,7 +103,11 @@ class Job {
   std::vector<double> fastest_weights_;  // And in estimates_.fastest.
   double replanned_at_ = 0;              // These two are shares of the budget.
   double probing_since_ = 0;
-  absl::Duration finals_time_;  // Reserved out of the time limit.
+  // These two are reserved out of the time limit.
+  absl::Duration finals_time_;
+  absl::Duration closing_time_;
+  bool finals_fit_ = true;
+  absl::Time interrupted_until_ = absl::InfiniteFuture();  // The deadline, once it is interrupted.
   int rescaling_leases_ = 0;
   int final_leases_ = 0;
 

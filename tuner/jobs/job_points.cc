@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "compiler/backends/backends.h"
+#include "compiler/graph/planning/dispatch.h"
+#include "compiler/graph/planning/far_sizes.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -63,6 +65,12 @@ std::span<JobPoints::Entry> JobPoints::EntriesOf(int workload) {
                                      first_entries_[workload + 1] - first_entries_[workload]);
 }
 
+std::span<const JobPoints::Entry> JobPoints::WorkloadAt(size_t position) const {
+  const int workload = parsed_.alternatives.points[position].workload;
+  return std::span(entries_).subspan(first_entries_[workload],
+                                     first_entries_[workload + 1] - first_entries_[workload]);
+}
+
 absl::Status JobPoints::Open(std::span<const int> workloads) {
   std::vector<int> fresh;
   std::vector<int> positions;
@@ -87,6 +95,7 @@ absl::Status JobPoints::Open(std::span<const int> workloads) {
       entry.calls = LibrarySchedules(entry.workload->program, entry.workload->backend);
     }
     first_best_[positions[i]] = TextOf(entry.Best());
+    entry.suggested_cost = entry.Best() != nullptr ? entry.Best()->cost : 1;
     heaviest_first_.push_back(positions[i]);
   }
   open_workloads_.insert(open_workloads_.end(), fresh.begin(), fresh.end());
@@ -187,6 +196,18 @@ const JobPoints::Entry& JobPoints::HeaviestOf(std::span<const Entry> workload) {
       workload, {}, [](const Entry& entry) { return entry.weight * entry.operations; });
 }
 
+// As MakePlan chooses without records.
+Schedule JobPoints::UntunedAt(const Entry& entry, std::span<const Entry> workload) {
+  Point& heaviest = *HeaviestOf(workload).point;
+  const Schedule& untuned = heaviest.search().default_schedule();
+  const Space& space = entry.point->search().space();
+  const bool is_far =
+      SizeDistance(heaviest.key().sizes, entry.point->key().sizes) > kTrustedDistance;
+  if (!is_far || !space.Check(untuned).ok()) return untuned;
+  const Schedule refitted = space.Refit(untuned);
+  return entry.point->IsRecorded(refitted) ? refitted : untuned;
+}
+
 // The entries of each workload in the cover, or nothing if they cannot be opened.
 std::vector<std::span<const JobPoints::Entry>> JobPoints::OpenWorkloadsOf(const Cover& cover) {
   std::set<int> workloads;
@@ -215,8 +236,8 @@ std::vector<Record> JobPoints::RecordsOf(const Cover& cover) {
 std::vector<Record> JobPoints::DefaultRecordsOf(const Cover& cover) {
   std::vector<Record> records;
   for (const std::span<const Entry> workload : OpenWorkloadsOf(cover)) {
-    const Schedule& untuned = HeaviestOf(workload).point->search().default_schedule();
     for (const Entry& entry : workload) {
+      const Schedule untuned = UntunedAt(entry, workload);
       for (Record& record : entry.point->Records(entry.workload->backend)) {
         if (entry.is_library() || record.schedule == untuned) records.push_back(std::move(record));
       }

@@ -2,6 +2,8 @@
 //
 // The required points get a record first. After that a challenger is confirmed as soon as there is
 // one, and otherwise the batch goes to the point where a second of tuning is expected to save most.
+// A point's first such batch is the default of each other implementation, and a new record is
+// suggested to similar points. *Rematches* time records again, at other moments of the job.
 //
 // The variants of a workload with symbolic sizes must share one packed copy of its weights. So its
 // heaviest point, the *primary*, is searched alone at first. The best layouts are then tried at
@@ -61,6 +63,11 @@ class JobPoints {
   };
   std::optional<Work> Next(const Request& request, Random& random);
 
+  // The last rematches: of each new record against what an untuned build runs there. With
+  // `has_finals`, only of those that the finals cannot take back one by one.
+  std::optional<Work> NextClosing(const Request& request, bool has_finals);
+  absl::Duration ClosingTime(bool has_finals) const;
+
   // Of every point, open or not.
   std::vector<PointTimes> Times() const;
   // Whether each open point has a record or cannot get one.
@@ -105,6 +112,9 @@ class JobPoints {
     double weighted_us = 0;
     bool exhausted = false;
     bool implementations_tried = false;
+    int rematches = 0;          // Of its contenders, whether or not it had any.
+    bool closed = false;        // It has had its last rematch.
+    double suggested_cost = 0;  // Of the record that similar points were last told of.
 
     bool is_library() const { return !calls.empty(); }
     const Point::KnownSchedule* Best() const;
@@ -115,9 +125,15 @@ class JobPoints {
 
   std::vector<std::span<const Entry>> OpenWorkloadsOf(const Cover& cover);
   std::span<Entry> EntriesOf(int workload);
+  std::span<const Entry> WorkloadAt(size_t position) const;
   static const Entry& HeaviestOf(std::span<const Entry> workload);
   std::string ChooseLayout(std::span<const Entry> workload) const;
   void UpdateWorkloads(double progress);
+  static Schedule UntunedAt(const Entry& entry, std::span<const Entry> workload);
+  bool AwaitsClosing(size_t position, bool has_finals) const;
+  std::optional<Work> NextRematch(const Request& request);
+  void SuggestNewRecords();
+  std::vector<double> Headrooms() const;
   std::vector<Schedule> SchedulesToBorrow(size_t position, double progress) const;
   bool AwaitsOtherImplementations(size_t position) const;
   std::vector<Schedule> ComparisonsAt(size_t position, const Request& request) const;

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "compiler/graph/planning/untuned.h"
 #include "tuner/jobs/job_points.h"
 
 namespace whet {
@@ -16,7 +17,17 @@ constexpr int64_t kConfirmingTrials = 4;
 // An implementation that is estimated to take this many times as long as the default is not timed.
 constexpr double kHopelessImplementation = 2.5;
 // A point's first round computes the reference, and takes about as long as this many runs.
-constexpr double kRunsInAFirstRound = 200;
+constexpr double kRunsInAFirstRound = 50;
+// A point counts as having all the headroom there is if its products take up to 1 - this of its
+// time at the peak. Even at the peak it keeps a little, since the peak is only estimated.
+constexpr double kAmpleHeadroom = 0.3;
+constexpr double kLeastHeadroom = 0.02;
+// Other implementations are expected to gain this many times as much as a point's next trials.
+constexpr double kImplementationPromise = 2;
+constexpr int kMostPassedOver = 3;
+// A record is suggested if it gains this share, to points within this factor of its operations.
+constexpr double kSuggestedGain = 0.025;
+constexpr double kSimilarOperations = 4.5;
 
 // The default schedule of each implementation that has no record yet and is not hopeless.
 std::vector<std::string> OtherImplementations(Point& point) {
@@ -40,7 +51,14 @@ std::string JobPoints::ChooseLayout(std::span<const Entry> workload) const {
   std::set<std::string> layouts;
   for (const Entry& entry : workload) layouts.merge(entry.point->ConfirmedLayouts());
   const bool was_run = !parsed_.alternatives.mix.empty();
+  Search& heaviest = HeaviestOf(workload).point->search();
+  const std::string untuned = heaviest.space().WeightLayout(heaviest.default_schedule());
   const auto regret = [&](const std::string& layout) {
+    const auto loses = [&](const Entry& entry) {
+      const Point::KnownSchedule* own = entry.point->Best(layout);
+      const Point::KnownSchedule* other = entry.point->Best(untuned);
+      return own != nullptr && other != nullptr && own->cost > kMostLossToUntuned * other->cost;
+    };
     const auto slowdown = [&](const Entry& entry) {
       const Point::KnownSchedule* best = entry.point->Best(layout);
       return best != nullptr ? best->cost / entry.point->Best()->cost : 1;
@@ -49,7 +67,8 @@ std::string JobPoints::ChooseLayout(std::span<const Entry> workload) const {
     for (const Entry& entry : workload) {
       sum += entry.weight * slowdown(entry) * (was_run ? entry.point->best_us() : 1);
     }
-    return std::pair(slowdown(HeaviestOf(workload)) > kBarredSlowdown, sum);
+    return std::tuple(std::ranges::any_of(workload, loses),
+                      slowdown(HeaviestOf(workload)) > kBarredSlowdown, sum);
   };
   return std::ranges::min(layouts, {}, regret);
 }
@@ -94,10 +113,10 @@ std::vector<Schedule> JobPoints::SchedulesToBorrow(size_t position, double progr
     }
   };
   if (entry.point->Best() == nullptr) {
-    // The primary's default gives one layout records at all sizes, however soon the job ends.
-    if (entry.primary != position) {
-      borrowed.push_back(entries_[entry.primary].point->search().default_schedule());
-    }
+    // The untuned build's schedule gives one layout records at all sizes, however soon the job
+    // ends.
+    const Entry& heaviest = HeaviestOf(WorkloadAt(position));
+    if (&heaviest != &entry) borrowed.push_back(heaviest.point->search().default_schedule());
   } else if (entry.point->Best(layout) == nullptr) {
     for (size_t step = 1; borrowed.empty() && step < entries_.size(); ++step) {
       if (position >= step) borrow(position - step);
@@ -117,8 +136,8 @@ bool JobPoints::AwaitsOtherImplementations(size_t position) const {
          entry.primary == position && entry.Best() != nullptr && !entry.point->is_confirming();
 }
 
-// The schedules to time beside the record although no search proposed them: library calls, imported
-// records, and once, the default of each other implementation.
+// The schedules to time beside the record although no search proposed them: library calls, and
+// imported records.
 std::vector<Schedule> JobPoints::ComparisonsAt(size_t position, const Request& request) const {
   const Entry& entry = entries_[position];
   const Point& point = *entry.point;
@@ -154,7 +173,6 @@ std::optional<JobPoints::Work> JobPoints::NextConfirming(const Request& request,
     order.emplace_back(urgency(entries_[i]), overrun(entries_[i]), order.size());
   }
   std::ranges::sort(order);
-  bool has_found_default = false;
   for (const auto& [level, too_long, rank] : order) {
     const size_t i = heaviest_first_[rank];
     Entry& entry = entries_[i];
@@ -166,23 +184,59 @@ std::optional<JobPoints::Work> JobPoints::NextConfirming(const Request& request,
       batch = point.Confirm(entry.layout, SchedulesToBorrow(i, request.progress),
                             request.trials_left > 0, random);
     }
-    // Finding a default schedule is slow, so each call finds at most one for this purpose.
-    // Otherwise a job on a tuned model would find them all before its first lease.
-    if (!batch && request.trials_left > 0 && AwaitsOtherImplementations(i) &&
-        (point.search().has_found_default() || !std::exchange(has_found_default, true))) {
-      entry.implementations_tried = true;
-      point.AddRivals(OtherImplementations(point));
-    }
     if (!batch) batch = point.Compare(ComparisonsAt(i, request));
     if (batch) return Work{entry.point, *std::move(batch), request.deadline};
   }
   return std::nullopt;
 }
 
+// By entry, from 0 to 1. The analytic model's clock is not the machine's, so the peak is taken from
+// the point that comes nearest to it, if that is faster than the model's.
+std::vector<double> JobPoints::Headrooms() const {
+  std::vector<double> rates(entries_.size());
+  double peak = 1;
+  for (const size_t i : heaviest_first_) {
+    const Entry& entry = entries_[i];
+    if (entry.is_library() || entry.weight == 0 || entry.Best() == nullptr) continue;
+    const Space& space = entry.point->search().space();
+    double least = space.LeastEstimate(entry.Best()->schedule);
+    peak = std::max(peak, 1e6 * least / entry.point->best_us());
+    for (const Schedule& other : entry.point->Contenders({})) {
+      least = std::min(least, space.LeastEstimate(other));
+    }
+    rates[i] = 1e6 * least / entry.point->best_us();
+  }
+  for (double& rate : rates) {
+    rate = std::clamp(1 - rate / peak, kLeastHeadroom, kAmpleHeadroom) / kAmpleHeadroom;
+  }
+  return rates;
+}
+
+// A point's other sizes are similar points too.
+void JobPoints::SuggestNewRecords() {
+  for (const size_t i : heaviest_first_) {
+    Entry& entry = entries_[i];
+    if (entry.is_library() || entry.Best() == nullptr) continue;
+    const double gain = 1 - entry.Best()->cost / entry.suggested_cost;
+    if (gain < kSuggestedGain) continue;
+    entry.suggested_cost = entry.Best()->cost;
+    for (const size_t j : heaviest_first_) {
+      const Entry& other = entries_[j];
+      const auto [less, more] = std::minmax(entry.operations, other.operations);
+      if (j != i && !other.is_library() && other.workload->family == entry.workload->family &&
+          other.workload->program.stages.size() == entry.workload->program.stages.size() &&
+          (other.workload == entry.workload || more <= kSimilarOperations * less)) {
+        other.point->Suggest(entry.Best()->schedule, gain);
+      }
+    }
+  }
+}
+
 std::optional<JobPoints::Work> JobPoints::NextScreening(const Request& request, Random& random) {
   if (request.trials_left == 0) return std::nullopt;
   std::vector<std::pair<double, size_t>> ranking;
   std::vector<Schedule> hints;
+  const std::vector<double> headrooms = Headrooms();
   for (const size_t i : heaviest_first_) {
     const Entry& entry = entries_[i];
     const Point& point = *entry.point;
@@ -191,9 +245,12 @@ std::optional<JobPoints::Work> JobPoints::NextScreening(const Request& request, 
     if (entry.exhausted || !point.fault().empty()) continue;
     if (entry.primary != i && request.progress < kLayoutsFixed) continue;
     const double seconds = std::max(1e-3, absl::ToDoubleSeconds(point.time_per_trial()));
-    ranking.emplace_back(entry.weighted_us * point.expected_gain() / seconds, i);
+    // Another implementation may do less arithmetic, so headroom says nothing of it.
+    const double promise = AwaitsOtherImplementations(i) ? kImplementationPromise : headrooms[i];
+    ranking.emplace_back(entry.weighted_us * point.expected_gain() * promise / seconds, i);
   }
   std::ranges::sort(ranking, std::greater());
+  int passed_over = 0;
   for (const auto& [gain, i] : ranking) {
     Entry& entry = entries_[i];
     const absl::Duration per_trial = std::max(entry.point->time_per_trial(), absl::Milliseconds(1));
@@ -201,6 +258,18 @@ std::optional<JobPoints::Work> JobPoints::NextScreening(const Request& request, 
     const int64_t count =
         std::min({kBatchSize, request.trials_left, (finish_by - request.now) / per_trial});
     if (count < 1) continue;
+    if (AwaitsOtherImplementations(i)) {
+      entry.implementations_tried = true;
+      entry.point->AddRivals(OtherImplementations(*entry.point));
+      if (std::optional<Batch> batch = entry.point->Compare(ComparisonsAt(i, request))) {
+        return Work{entry.point, *std::move(batch), request.deadline};
+      }
+      // It came first only for their sake. Looking for them is slow, so few are passed over.
+      const auto is_ahead = [&](const auto& other) {
+        return other.first < gain && other.first > gain * headrooms[i] / kImplementationPromise;
+      };
+      if (std::ranges::any_of(ranking, is_ahead) && ++passed_over <= kMostPassedOver) continue;
+    }
     if (std::optional<Batch> batch =
             entry.point->Screen({.count = static_cast<int>(count),
                                  .weight_layout = entry.layout,
@@ -211,12 +280,14 @@ std::optional<JobPoints::Work> JobPoints::NextScreening(const Request& request, 
     }
     entry.exhausted = true;
   }
-  return std::nullopt;
+  return passed_over > 0 ? NextScreening(request, random) : std::nullopt;
 }
 
 std::optional<JobPoints::Work> JobPoints::Next(const Request& request, Random& random) {
   UpdateWorkloads(request.progress);
+  SuggestNewRecords();
   std::optional<Work> work = NextConfirming(request, random);
+  if (!work) work = NextRematch(request);
   return work ? work : NextScreening(request, random);
 }
 

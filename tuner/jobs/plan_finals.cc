@@ -1,6 +1,7 @@
 #include "tuner/jobs/plan_finals.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -43,6 +44,14 @@ double TotalUs(const std::vector<Step>& steps, absl::Span<const double> steps_us
   return total_us;
 }
 
+// In a round on a disturbed machine, the factor on a plan's time for what its records say of it.
+// A plan that wins on a quiet core then survives a tie, but not a plain loss.
+double RecordsSay(const Finalist& plan, const Finalist& first) {
+  constexpr double kMostSay = 1.03;
+  if (plan.predicted_us <= 0 || first.predicted_us <= 0) return 1;
+  return std::clamp(std::sqrt(plan.predicted_us / first.predicted_us), 1 / kMostSay, kMostSay);
+}
+
 // Where a workload has run with several schedules, only the fastest of them stays.
 std::vector<Record> FastestInside(std::vector<Record> records, const InsideTimes& inside_us) {
   std::erase_if(records, [&](const Record& record) {
@@ -68,16 +77,21 @@ Finals::Finals(const Alternatives& alternatives, Target target,
   if (stored_plan_ && !IsCover(alternatives.problem, stored_plan_->cover)) stored_plan_.reset();
 }
 
-absl::Duration Finals::ExpectedTime(const Cover& cover, double latency_us,
-                                    int64_t weight_bytes) const {
-  if (cover.size() < 2 || cover.size() > kMostSteps) return absl::ZeroDuration();
+int FinalsCost::PlansWithin(absl::Duration time) const {
+  const double plans = absl::FDivDuration(time - loading, per_plan);
+  return static_cast<int>(std::clamp<double>(plans, 2, kMostFinalists));
+}
+
+FinalsCost Finals::CostFor(const Cover& cover, double latency_us, int64_t weight_bytes) const {
+  if (cover.size() < 2 || cover.size() > kMostSteps) return {};
   std::set<const Workload*> kernels;
   for (const int option : cover) kernels.insert(alternatives_.WorkloadOf(option));
-  constexpr double kPackedBytesPerSecond = 80e6;
-  constexpr double kRuns = 90;
-  return absl::Milliseconds(200) + absl::Milliseconds(35) * kernels.size() +
-         absl::Seconds(static_cast<double>(weight_bytes) / kPackedBytesPerSecond) +
-         absl::Microseconds(kRuns * latency_us);
+  constexpr double kPackedBytesPerSecond = 150e6;
+  constexpr double kRunsPerPlan = 7;
+  return {.loading = absl::Milliseconds(100) + absl::Milliseconds(15) * kernels.size() +
+                     absl::Seconds(static_cast<double>(weight_bytes) / kPackedBytesPerSecond),
+          .per_plan = absl::Milliseconds(10) + absl::Milliseconds(2) * kernels.size() +
+                      absl::Microseconds(kRunsPerPlan * latency_us)};
 }
 
 Sizes Finals::SizesOf(const Step& step) const {
@@ -116,8 +130,8 @@ std::vector<std::pair<std::string, Cover>> Finals::CandidateCovers(
   const Cover fastest = FastestCover(alternatives_, options_us, fallback);
   if (rounds_ > 0) return {{"fastest by times inside the model", fastest}};
 
-  std::vector<std::pair<std::string, Cover>> covers = {{"default", fallback},
-                                                       {"fastest by records", fastest}};
+  std::vector<std::pair<std::string, Cover>> covers = {{"default", fallback}};
+  if (fastest != fallback) covers.emplace(covers.begin(), "fastest by records", fastest);
   // Options that do not pass count as slow, so that they are used only where nothing else will do.
   const auto add = [&](const std::string& name, const auto& passes) {
     std::vector<double> biased_us = options_us;
@@ -147,7 +161,7 @@ std::vector<std::pair<std::string, Cover>> Finals::CandidateCovers(
 
 std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, const Cover& fallback,
                                         const RecordSource& records_of,
-                                        const std::vector<Record>& untuned) const {
+                                        const std::vector<Record>& untuned, int most) const {
   if (rounds_ >= kMostRounds || (rounds_ > 0 && !champion_)) return {};
   std::vector<Finalist> finalists;
   const auto add = [&](std::optional<Finalist> finalist) {
@@ -173,15 +187,15 @@ std::vector<Finalist> Finals::NextRound(const std::vector<double>& points_us, co
   } else if (stored_plan_) {
     again("from an earlier job", stored_plan_->cover, stored_plan_->records);
   }
-  const bool with_untuned = rounds_ == 0 && !untuned.empty();
+  // A worker that is short of time leaves out the last plans, so the untuned one comes early.
+  if (rounds_ == 0 && !untuned.empty()) add(MakeFinalist("untuned", fallback, untuned));
   std::vector<Cover> seen;
   for (const auto& [name, cover] : CandidateCovers(points_us, fallback)) {
-    if (finalists.size() + (with_untuned ? 1 : 0) >= kMostFinalists) break;
+    if (!seen.empty() && std::ssize(finalists) >= most) break;
     if (std::ranges::count(seen, cover) > 0) continue;
     seen.push_back(cover);
     add(MakeFinalist(name, cover, FastestInside(records_of(cover), inside_us_)));
   }
-  if (with_untuned) add(MakeFinalist("untuned", fallback, untuned));
   if (rounds_ > 0 && finalists.size() < 2) finalists.clear();
   return finalists;
 }
@@ -267,10 +281,10 @@ void Finals::Correct(const std::vector<Finalist>& finalists, const std::vector<d
       const double us = scale * steps_us[position];
       const Step& step = plan.partition.steps[position++];
       const Sizes sizes = SizesOf(step);
-      const std::optional<Record>& record =
-          PointAt(plan.plan.workloads[step.workload], sizes).record;
+      const WorkloadPlan& workload = plan.plan.workloads[step.workload];
+      const std::optional<Record>& record = PointAt(workload, sizes).record;
       if (!record || record->sizes != sizes) continue;
-      if (sizes.empty() && record->schedule.IsGenerated()) {
+      if (workload.points.size() == 1 && record->schedule.IsGenerated()) {
         verdict.inside_us[record->key][record->schedule.ToString()].push_back(us);
       }
       for (const auto& [point, weight] : option.points) {
@@ -309,6 +323,9 @@ FinalsVerdict Finals::Judge(const std::vector<Finalist>& finalists, const v1::Re
       reference_us = MedianTime(measurement) / slowdown;
       ratio = with_margin = 1;
     }
+    if (with_margin && slowdown >= kDisturbedSlowdown) {
+      *with_margin *= RecordsSay(finalists[i], finalists[0]);
+    }
     totals_us.push_back(reference_us * ratio.value_or(0));
     round.entries.push_back({Stored(finalists[i]), Tidied(std::move(measurement))});
     round.entries.back().plan.set_measured_us(totals_us.back());
@@ -339,6 +356,7 @@ FinalsVerdict Finals::Judge(const std::vector<Finalist>& finalists, const v1::Re
     if (totals_us[0] > 0) *winner.add_rivals() = std::move(rival);
   }
   Correct(finalists, totals_us, verdict);
+  if (slowdown >= kDisturbedSlowdown) verdict.inside_us.clear();
   return verdict;
 }
 

@@ -1,8 +1,8 @@
 // Times the best few plans of a model as wholes, because sums of parts mislead: each part was timed
 // at its own moment, in caches that only imitate those inside the model.
 //
-// The first round has the stored plan, the default cover, the fastest cover, the untuned
-// model, and the fastest cover in each single backend and layout. Its times for each step put the
+// The first round has the stored plan, the untuned model, the fastest cover, and given time, the
+// default cover and the fastest in each single backend and layout. Its times for each step put the
 // records on one scale, and show which of a workload's schedules is the faster inside the model. If
 // another plan is then the fastest, a second round times it beside the winner.
 #pragma once
@@ -27,7 +27,7 @@ struct Finalist {
   double predicted_us = 0;
 };
 
-// The times of steps inside the model, by the key of a workload without symbols and by schedule.
+// The times of steps inside the model, by the key of a workload with one point and by schedule.
 using InsideTimes = std::map<std::string, std::map<std::string, std::vector<double>>>;
 
 struct FinalsVerdict {
@@ -39,6 +39,19 @@ struct FinalsVerdict {
   InsideTimes inside_us;
 };
 
+// The time that rounds of whole models take. All of it is zero if the model has no need of them.
+struct FinalsCost {
+  // For a round that only times the best plan against the untuned one.
+  absl::Duration least() const { return loading + 2 * per_plan; }
+  // For both rounds, with as many plans as there usually are.
+  absl::Duration ample() const { return loading + 12 * per_plan; }
+  // How many plans a round of this length has room for. At least two.
+  int PlansWithin(absl::Duration time) const;
+
+  absl::Duration loading;
+  absl::Duration per_plan;
+};
+
 class Finals {
  public:
   // The records of the cover's workloads, as they are now.
@@ -47,14 +60,14 @@ class Finals {
   // `alternatives` must outlive this.
   Finals(const Alternatives& alternatives, Target target, std::optional<StoredPlan> stored_plan);
 
-  // The time that both rounds should take. Zero if the model has no need of them.
-  absl::Duration ExpectedTime(const Cover& cover, double latency_us, int64_t weight_bytes) const;
+  FinalsCost CostFor(const Cover& cover, double latency_us, int64_t weight_bytes) const;
 
   // The plans for the next round, the incumbent first; none when the finals are over. `untuned` has
-  // the records of the fallback's default schedules, or nothing to leave that plan out.
+  // the records of the fallback's default schedules, or nothing to leave that plan out. That plan
+  // and the fastest by records are among them however few `most` is.
   std::vector<Finalist> NextRound(const std::vector<double>& points_us, const Cover& fallback,
                                   const RecordSource& records_of,
-                                  const std::vector<Record>& untuned) const;
+                                  const std::vector<Record>& untuned, int most) const;
   v1::ModelRound Describe(const std::vector<Finalist>& finalists) const;
   // Changes nothing. The round has no entries if nothing was measured.
   FinalsVerdict Judge(const std::vector<Finalist>& finalists, const v1::Results& results,

@@ -16,6 +16,11 @@ using Measurement = v1::Measurement;
 // A smaller gain than this is not worth a second round.
 constexpr double kChallengerRatio = 0.985;
 constexpr size_t kMostChallengers = 3;
+// An implementation that takes up to this many times as long as the record may yet beat it.
+constexpr double kContenderRatio = 1.12;
+// A new record promises this share of its gain for each of the next trials.
+constexpr double kGainPerTrial = 0.08;
+constexpr double kLargestGain = 0.25;
 constexpr int kLongestChain = 2;
 constexpr size_t kRoundsInScale = 9;
 constexpr size_t kScreenedKept = 32;
@@ -32,6 +37,7 @@ Point::Point(PointKey key, Search search, bool restricted, std::shared_ptr<Sibli
              const PointHistory& history)
     : id_(history.id),
       key_(std::move(key)),
+      threads_(ParseTarget(key_.target).value_or(Target()).threads),
       search_(std::move(search)),
       restricted_(restricted),
       siblings_(std::move(siblings)) {
@@ -127,6 +133,31 @@ bool Point::HasRecordOf(const std::string& implementation) const {
   });
 }
 
+bool Point::IsRecorded(const Schedule& schedule) const {
+  return std::ranges::count(confirmed_, schedule, &KnownSchedule::schedule) > 0;
+}
+
+std::vector<Schedule> Point::Contenders(const LayoutFilter& layout) const {
+  std::vector<Schedule> contenders;
+  const KnownSchedule* best = Incumbent(layout);
+  if (best == nullptr) return contenders;
+  const Space& space = search_.space();
+  std::set<std::string> seen = {best->schedule.implementation};
+  for (const KnownSchedule* known : confirmed_) {
+    if (known->cost > kContenderRatio * best->cost) break;
+    if (Passes(layout, *known) && seen.insert(known->schedule.implementation).second &&
+        space.LeastEstimate(known->schedule) < space.LeastEstimate(best->schedule)) {
+      contenders.push_back(known->schedule);
+    }
+  }
+  return contenders;
+}
+
+void Point::Suggest(const Schedule& foreign, double gain) {
+  search_.AddSeed(foreign);
+  recent_gain_ = std::max(recent_gain_, kGainPerTrial * std::min(gain, kLargestGain) / 2);
+}
+
 std::vector<Record> Point::Records(const std::string& backend) const {
   std::vector<Record> records;
   for (const KnownSchedule* known : confirmed_) {
@@ -184,7 +215,7 @@ double Point::expected_gain() const {
 }
 
 absl::Duration Point::time_per_trial() const {
-  return time_per_trial_.value_or(absl::Milliseconds(40) + 8 * absl::Microseconds(best_us()));
+  return time_per_trial_.value_or(absl::Milliseconds(40) + 3 * absl::Microseconds(best_us()));
 }
 
 void Point::ClearFault() {
@@ -267,9 +298,9 @@ std::optional<Batch> Point::Confirm(const LayoutFilter& layout, std::span<const 
   return batch;
 }
 
-std::optional<Batch> Point::Compare(std::vector<Schedule> schedules) {
+std::optional<Batch> Point::Compare(std::vector<Schedule> schedules, const LayoutFilter& layout) {
   if (schedules.empty() || is_confirming() || !fault_.empty()) return std::nullopt;
-  Batch batch{.incumbent = Best()->schedule, .confirm = true};
+  Batch batch{.incumbent = Incumbent(layout)->schedule, .confirm = true};
   for (Schedule& schedule : schedules) {
     if (schedule != batch.incumbent && std::ranges::count(batch.candidates, schedule) == 0) {
       batch.candidates.push_back(std::move(schedule));
@@ -313,8 +344,9 @@ void Point::ApplyRound(const Round& round) {
       known.confirmed = false;
       known.wrong = true;
     }
-    // A library may have changed since it was last timed.
-    if (known.confirmed && (known.schedule.IsGenerated() || !IsConfirmed(round, trial))) continue;
+    // The incumbent is the measure of the others, unless it is a library, which may have changed.
+    const bool is_measure = trial.is_incumbent && known.schedule.IsGenerated();
+    if (known.confirmed && (is_measure || !IsConfirmed(round, trial))) continue;
     known.cost = trial.cost;
     known.confirmed = IsConfirmed(round, trial);
     known.library_version = trial.measurement.library_version();
@@ -336,7 +368,7 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
 
   if (had_record && Best() != nullptr) {
     if (Best()->cost < cost_before) ++records_since_default_;
-    recent_gain_ += 0.08 * std::clamp(1 - Best()->cost / cost_before, 0.0, 0.25);
+    recent_gain_ += kGainPerTrial * std::clamp(1 - Best()->cost / cost_before, 0.0, kLargestGain);
   }
   const std::string untuned = search_.default_schedule().ToString();
   if (std::ranges::count(trials, untuned, &Trial::schedule) > 0) records_since_default_ = 0;

@@ -5,7 +5,8 @@
 //
 // Rounds are of two kinds. A screening round times new schedules beside the record, cheaply. Any
 // that seem faster are challengers, and a confirming round checks their whole output and times them
-// again. Only the second timing can make a record, because the first has a selection bias.
+// again. Only the second timing can make a record, because the first has a selection bias. A
+// later confirming round revises the costs of its candidates, and so may take a record back.
 #pragma once
 
 #include <cstdint>
@@ -34,6 +35,8 @@ struct Batch {
   bool confirm = false;
   // How many of its schedules were never timed. One that is borrowed from another size is not new.
   int new_trials = 0;
+  // In a rematch: the candidate that an untuned build runs at this size.
+  std::optional<Schedule> untuned;
 };
 
 // If set, only schedules with this weight layout are considered.
@@ -79,6 +82,12 @@ class Point {
   const KnownSchedule* Best(const LayoutFilter& layout = std::nullopt) const;
   const KnownSchedule* BestCall(const std::string& backend) const;
   bool HasRecordOf(const std::string& implementation) const;
+  bool IsRecorded(const Schedule& schedule) const;
+  // The best of each other implementation that does less arithmetic than the record, and is not far
+  // behind it. Such a one may have lost only because the core was shared at the time.
+  std::vector<Schedule> Contenders(const LayoutFilter& layout) const;
+  // Has the search try a schedule next that took the share `gain` off a similar workload's time.
+  void Suggest(const Schedule& foreign, double gain);
   // All confirmed schedules of the backend.
   std::vector<Record> Records(const std::string& backend) const;
   // Whether the schedule has given a wrong result, or failed twice.
@@ -108,7 +117,7 @@ class Point {
   std::optional<Batch> Confirm(const LayoutFilter& layout, std::span<const Schedule> borrowed,
                                bool may_try_new, Random& random);
   // A confirming round for schedules that no search proposed, if there are any. Requires a record.
-  std::optional<Batch> Compare(std::vector<Schedule> schedules);
+  std::optional<Batch> Compare(std::vector<Schedule> schedules, const LayoutFilter& layout = {});
   // A screening round. Requires a record. Nothing if the search finds no untried schedule.
   std::optional<Batch> Screen(const Search::Request& request, Random& random);
   // Must be called for every batch, measured or not.
@@ -140,10 +149,13 @@ class Point {
   std::string LayoutOf(const Schedule& schedule) const;
   std::optional<Schedule> FirstIncumbent(Random& random);
   std::vector<Schedule> TakeChallengers(const LayoutFilter& layout);
+  double CostOf(const Batch& batch, const Schedule& candidate, double ratio, double incumbent_cost,
+                double slowdown) const;
   Trial MakeTrial(const Schedule& schedule, const v1::Measurement& measurement) const;
 
   int64_t id_;
   PointKey key_;
+  int threads_;
   Search search_;
   bool restricted_;
   std::shared_ptr<SiblingState> siblings_;

@@ -1,4 +1,6 @@
 // How a point turns a worker's times into trials and costs.
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "proto/median.h"
@@ -6,6 +8,39 @@
 #include "tuner/jobs/point_samples.h"
 
 namespace whet {
+namespace {
+
+// What it costs to pass a tensor between cores depends on where the system has put the threads,
+// which changes from one run to the next. A schedule that does so more often must win by this.
+constexpr double kHandoverMargin = 1.05;
+// A record that takes this many times as long as the default has lost, whatever it did before.
+constexpr double kPlainLoss = 1.03;
+
+int64_t CountPasses(const Schedule& schedule) {
+  return std::ranges::count(schedule.stages, Placement::kOwn, &StageSchedule::placement);
+}
+
+}  // namespace
+
+// A schedule that was confirmed before is charged the mean of then and now, since a machine favours
+// one kind of kernel at one time and another later. Doubt goes to the default, but a tie does not
+// undo the win of another implementation, nor does a loss while the machine is disturbed.
+double Point::CostOf(const Batch& batch, const Schedule& candidate, double ratio,
+                     double incumbent_cost, double slowdown) const {
+  if (!candidate.IsGenerated()) return ratio * incumbent_cost;
+  const Schedule& untuned = search_.default_schedule();
+  const auto margin = [&](const Schedule& schedule) {
+    return threads_ > 1 && CountPasses(schedule) > CountPasses(untuned) ? kHandoverMargin : 1;
+  };
+  const double now = ratio * incumbent_cost * margin(candidate) / margin(batch.incumbent);
+  const auto known = known_.find(candidate.ToString());
+  if (!batch.confirm || known == known_.end() || !known->second.confirmed) return now;
+  const double mean = std::sqrt(now * known->second.cost);
+  const bool gets_doubt = batch.untuned == candidate || untuned == candidate;
+  const bool decisive = candidate.implementation == batch.incumbent.implementation ||
+                        (ratio * kPlainLoss < 1 && slowdown < kDisturbedSlowdown);
+  return gets_doubt && decisive ? std::min(now, mean) : mean;
+}
 
 Trial Point::MakeTrial(const Schedule& schedule, const v1::Measurement& measurement) const {
   return {.schedule = schedule.ToString(),
@@ -46,13 +81,14 @@ Point::Verdict Point::Judge(const Batch& batch, const v1::Results& results, doub
   for (int i = 0; i < results.candidates_size() && i < std::ssize(batch.candidates); ++i) {
     const v1::Measurement& candidate = results.candidates(i);
     const bool is_default = batch.candidates[i] == search_.default_schedule();
+    const bool needs_margin = batch.confirm && !is_default && batch.untuned != batch.candidates[i];
     const std::optional<double> ratio =
-        counts(candidate) ? RatioToIncumbent(candidate, batch.confirm && !is_default)
-                          : std::nullopt;
+        counts(candidate) ? RatioToIncumbent(candidate, needs_margin) : std::nullopt;
     if (!ratio && !IsFailure(candidate)) continue;
     round.trials.push_back(MakeTrial(batch.candidates[i], candidate));
-    round.trials.back().cost = ratio.value_or(0) * cost;
-    if (sets_default && is_default && ratio) verdict.scale.default_cost = *ratio * cost;
+    if (!ratio) continue;
+    round.trials.back().cost = CostOf(batch, batch.candidates[i], *ratio, cost, slowdown);
+    if (sets_default && is_default) verdict.scale.default_cost = round.trials.back().cost;
   }
   return verdict;
 }

@@ -7,6 +7,9 @@
 
 namespace whet {
 
+// A round whose calibration took this many times as long as usual ran on a shared or slowed core.
+inline constexpr double kDisturbedSlowdown = 1.1;
+
 // Whether a number from a worker is a plausible time. NaN is not.
 inline bool IsTime(double us) { return us > 1e-6 && us < 1e12; }
 bool AreTimes(const google::protobuf::RepeatedField<double>& samples);

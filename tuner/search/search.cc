@@ -15,6 +15,7 @@ constexpr size_t kSurvivors = 12;
 constexpr int kGenerations = 4;
 constexpr int kChildrenPerGeneration = 80;
 constexpr int kSamples = 24;
+constexpr size_t kMostWaitingSeeds = 4;
 // Trials that the local model is fitted to: half the fastest, half the latest.
 constexpr size_t kMostLocalTrials = 128;
 constexpr int kMostSpares = 56;
@@ -197,7 +198,10 @@ const Schedule& Search::default_schedule() const {
   return *default_;
 }
 
-void Search::AddSeed(Schedule foreign) { foreign_seeds_.push_back(std::move(foreign)); }
+void Search::AddSeed(Schedule foreign) {
+  if (foreign_seeds_.size() == kMostWaitingSeeds) foreign_seeds_.erase(foreign_seeds_.begin());
+  foreign_seeds_.push_back(std::move(foreign));
+}
 
 void Search::AdaptSeeds() {
   for (const Schedule& foreign : std::exchange(foreign_seeds_, {})) {

@@ -111,7 +111,7 @@ class JobsService final : public v1::Jobs::Service {
 
   grpc::Status WithdrawJob(grpc::ServerContext* /*context*/, const v1::JobId* request,
                            v1::Job* job) override {
-    return Respond(tuner_.Withdraw(request->id()), job);
+    return Respond(tuner_.Withdraw(request->id(), request->after_finals()), job);
   }
 
   grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,

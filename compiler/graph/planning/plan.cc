@@ -9,17 +9,28 @@
 #include "compiler/graph/planning/dispatch.h"
 #include "compiler/graph/planning/far_sizes.h"
 #include "compiler/graph/planning/near_match.h"
+#include "compiler/graph/planning/untuned.h"
 #include "compiler/schedule/space/space.h"
 #include "proto/status.h"
 
 namespace whet {
 namespace {
 
-// By the estimate, a borrowed schedule may be this much slower than the default.
+// By the estimate, a borrowed schedule may be slower than the default by as much as it was measured
+// to be faster, up to this factor.
 constexpr double kBorrowedSlack = 1.3;
 constexpr size_t kMaxBorrowAttempts = 4;
 
 using Records = std::vector<const Record*>;
+
+Schedule BorrowedOrDefault(const Space& space, const Record& record, const Schedule& adapted) {
+  const double gain = record.default_cost_us / record.cost_us;
+  const double slack = gain > 0 ? std::min(gain, kBorrowedSlack) : kBorrowedSlack;
+  const double limit = slack * space.Estimate(space.Default());
+  if (space.Estimate(adapted) <= limit) return adapted;
+  const Schedule refitted = space.Refit(adapted);
+  return space.Estimate(refitted) <= limit ? refitted : space.Default();
+}
 
 class WorkloadPlanner {
  public:
@@ -49,7 +60,7 @@ class WorkloadPlanner {
 
   // `start` may be null.
   DraftPlan Make(const Schedule* start) {
-    if (layouts_.empty()) {
+    if (!HasUsefulRecords()) {
       const Schedule borrowed = Borrow();
       landmarks_.push_back(
           {Heaviest().sizes, draft_.VariantOf(start != nullptr ? *start : borrowed)});
@@ -88,9 +99,31 @@ class WorkloadPlanner {
     });
   }
 
-  // Ranks a weight layout by the weight of the points without a record, whether kBarredSlowdown
-  // rules it out, and its slowdown against the best of any layout.
-  std::tuple<double, bool, double> Regret(const RecordsBySize& records) const {
+  // Those of other sizes alone are of use only if tuning has gained something there.
+  bool HasUsefulRecords() const {
+    const auto is_measured = [&](const TuningPoint& p) { return cheapest_.contains(p.sizes); };
+    if (std::ranges::any_of(points_, is_measured)) return true;
+    return std::ranges::any_of(layouts_, [](const auto& layout) {
+      return std::ranges::any_of(layout.second,
+                                 [](const auto& size) { return MayBeatDefault(*size.second[0]); });
+    });
+  }
+
+  bool LosesToUntuned(const RecordsBySize& records) {
+    if (points_.size() == 1 || layouts_.size() == 1) return false;
+    const Space& space = SpaceAt(Heaviest().sizes);
+    const auto untuned = layouts_.find(space.WeightLayout(space.Default()));
+    return untuned != layouts_.end() && std::ranges::any_of(points_, [&](const TuningPoint& point) {
+             const auto own = records.find(point.sizes);
+             const auto other = untuned->second.find(point.sizes);
+             return own != records.end() && other != untuned->second.end() &&
+                    own->second[0]->cost_us > kMostLossToUntuned * other->second[0]->cost_us;
+           });
+  }
+
+  // Ranks a weight layout by the weight of the points without a record, whether kMostLossToUntuned
+  // or kBarredSlowdown rules it out, and its slowdown against the best of any layout.
+  std::tuple<double, bool, bool, double> Regret(const RecordsBySize& records) {
     const TuningPoint& heaviest = Heaviest();
     double unmeasured = 0;
     bool barred = false;
@@ -105,11 +138,11 @@ class WorkloadPlanner {
         slowdown += point.weight * ratio * (was_run_ ? cheapest_.at(point.sizes) : 1);
       }
     }
-    if (slowdown > 0) return {unmeasured, barred, slowdown};
+    if (slowdown > 0) return {unmeasured, LosesToUntuned(records), barred, slowdown};
     // No point has a record, so the size nearest to the heaviest decides.
     const auto& [sizes, nearest] = *std::ranges::min_element(
         records, {}, [&](const auto& entry) { return SizeDistance(entry.first, heaviest.sizes); });
-    return {unmeasured, false,
+    return {unmeasured, false, false,
             SizeDistance(sizes, heaviest.sizes) +
                 (nearest[0]->cost_us + 1e-6) / (cheapest_.at(sizes) + 1e-6)};
   }
@@ -145,9 +178,7 @@ class WorkloadPlanner {
       if (same && record->target == target_.ToString()) continue;  // It failed Check.
       const std::optional<Schedule> adapted = space.Adapt(record->schedule);
       if (!adapted) continue;
-      schedule = space.Estimate(*adapted) <= kBorrowedSlack * space.Estimate(schedule)
-                     ? *adapted
-                     : space.Refit(*adapted);
+      if (MayBeatDefault(*record)) schedule = BorrowedOrDefault(space, *record, *adapted);
       plan_.match = Match::kNear;
       plan_.stale = record->generator_version != kGeneratorVersion;
       break;

@@ -305,7 +305,9 @@ class MatrixProduct {
 
 }  // namespace
 
-std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr, const Sizes& sizes) {
+std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr,
+                                            const Environment& environment) {
+  const Sizes& sizes = environment.sizes;
   if (expr->op != Op::kSum) return std::nullopt;
   SplitDividedAxes(axes, expr, sizes);
   std::vector<Var> depth;
@@ -318,8 +320,8 @@ std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr, co
 
   Contraction contraction{
       .axes = axes, .depth = depth, .left = expr->operands[0], .right = expr->operands[1]};
-  const std::set<Var> in_left = FreeVars(contraction.left);
-  const std::set<Var> in_right = FreeVars(contraction.right);
+  const std::set<Var> in_left = environment.AxesOf(contraction.left);
+  const std::set<Var> in_right = environment.AxesOf(contraction.right);
   for (const Var& axis : axes) {
     if (!in_right.contains(axis)) {
       contraction.rows.push_back(axis);

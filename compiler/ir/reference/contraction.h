@@ -28,7 +28,8 @@ struct Contraction {
 };
 
 // Empty unless `expr`, whose free variables are `axes`, is a contraction that this path speeds up.
-std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr, const Sizes& sizes);
+std::optional<Contraction> MatchContraction(std::vector<Var> axes, Expr expr,
+                                            const Environment& environment);
 
 // `left` runs over the points of batch, rows and depth, and `right` over batch, columns and depth.
 // Floats are summed in double. With `rounding`, a result that is not exact is given its errors.

@@ -9,8 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "compiler/ir/names.h"
 #include "compiler/ir/reference/contraction.h"
+#include "compiler/ir/reference/distinct.h"
 #include "compiler/ir/reference/error_bounds.h"
 #include "compiler/ir/reference/interpreter.h"
+#include "compiler/ir/reference/positions.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -27,11 +29,16 @@ using reference::MatchContraction;
 using reference::ReductionTable;
 using reference::ReductionTables;
 
-absl::StatusOr<Array> Allocate(Type type, const std::vector<Var>& axes, const Sizes& sizes) {
+absl::Status CheckMemory(Type type, const std::vector<Var>& axes, const Sizes& sizes) {
   static const int64_t kMemoryBytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   if (CountPoints(axes, sizes) > kMemoryBytes / ByteSize(type)) {
     return absl::ResourceExhaustedError("the tensor is larger than this machine's memory");
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Array> Allocate(Type type, const std::vector<Var>& axes, const Sizes& sizes) {
+  WHET_RETURN_IF_ERROR(CheckMemory(type, axes, sizes));
   std::vector<int64_t> shape;
   shape.reserve(axes.size());
   for (const Var& axis : axes) shape.push_back(CountOf(axis.extent(), sizes));
@@ -68,7 +75,7 @@ class TableMaker {
 
   absl::Status Search(const Expr& expr) {
     if (!IsReduction(expr->op)) return SearchBelow(expr);
-    const std::set<Var> free = FreeVars(expr);
+    const std::set<Var> free = environment_.AxesOf(expr);
     std::vector<Var> axes = axes_;
     std::erase_if(axes, [&](const Var& axis) { return !free.contains(axis); });
     if (axes.size() < free.size()) return SearchBelow(expr);
@@ -98,7 +105,7 @@ absl::StatusOr<BoundedArray> Tabulate(const Environment& environment, const std:
   WHET_ASSIGN_OR_RETURN(const Array values, Allocate(expr->type, axes, environment.sizes));
   BoundedArray result = {values};
   if (values.size() == 0) return result;
-  if (const std::optional<Contraction> c = MatchContraction(axes, expr, environment.sizes)) {
+  if (const std::optional<Contraction> c = MatchContraction(axes, expr, environment)) {
     WHET_ASSIGN_OR_RETURN(const auto left,
                           Prepare(environment, {c->batch, c->rows, c->depth}, c->left));
     WHET_ASSIGN_OR_RETURN(const auto right,
@@ -120,6 +127,22 @@ absl::StatusOr<BoundedArray> Tabulate(const Environment& environment, const std:
         if (result.errors) StoreLanes(errors, *result.errors, done, n);
       }));
   return result;
+}
+
+// As Tabulate, but positions that are sure to give the same results are evaluated once.
+absl::StatusOr<BoundedArray> TabulateStage(Environment& environment, const Stage& stage,
+                                           const reference::PositionDims& dims) {
+  WHET_RETURN_IF_ERROR(CheckMemory(stage.body->type, stage.axes, environment.sizes));
+  const auto distinct = reference::FindDistinctPositions(environment, stage, dims);
+  if (!distinct) return Tabulate(environment, stage.axes, stage.body);
+  environment.selection = &distinct->selection;
+  const absl::StatusOr<BoundedArray> few = Tabulate(environment, distinct->axes, stage.body);
+  environment.selection = nullptr;
+  WHET_RETURN_IF_ERROR(few.status());
+  const std::vector<int64_t> shape = Evaluate(stage.tensor.shape, {});
+  BoundedArray all = {distinct->Expand(few->values, shape)};
+  if (few->errors) all.errors = distinct->Expand(*few->errors, shape);
+  return all;
 }
 
 std::string DescribeArray(Type type, const std::vector<int64_t>& shape) {
@@ -161,9 +184,12 @@ std::vector<std::vector<std::string>> FindLastUses(const Program& program) {
 
 absl::StatusOr<BoundedOutputs> EvaluateStages(const Program& program, Environment environment) {
   const std::vector<std::vector<std::string>> last_uses = FindLastUses(program);
+  std::map<std::string, reference::PositionDims> dims;
+  if (environment.sizes.empty()) dims = reference::FindPositionDims(program);
   for (size_t s = 0; s < program.stages.size(); ++s) {
     const Stage& stage = program.stages[s];
-    const absl::StatusOr<BoundedArray> result = Tabulate(environment, stage.axes, stage.body);
+    const absl::StatusOr<BoundedArray> result =
+        TabulateStage(environment, stage, dims[stage.tensor.name]);
     if (!result.ok()) return Annotate(result.status(), Cat("in ", SpellName(stage.tensor.name)));
     environment.tensors.insert_or_assign(stage.tensor.name, result->values);
     if (result->errors) environment.errors.insert_or_assign(stage.tensor.name, *result->errors);

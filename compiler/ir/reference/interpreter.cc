@@ -15,6 +15,14 @@ void Execute(const std::vector<std::function<void(int)>>& code, int n) {
 
 }  // namespace
 
+std::set<Var> Environment::AxesOf(const Expr& expr) const {
+  std::set<Var> axes;
+  for (const Var& var : FreeVars(expr)) {
+    axes.insert(selection != nullptr && selection->values.contains(var) ? selection->axis : var);
+  }
+  return axes;
+}
+
 Array& BoundedArray::AddErrors() {
   // An f32 holds the errors of f32 and narrower types well enough.
   const bool narrow = values.type() == Type::kF32 || ByteSize(values.type()) < 4;
@@ -44,6 +52,13 @@ Interpreter::Interpreter(const Environment& environment, std::vector<Var> axes, 
   for (const Var& axis : axes_) {
     Bind(axis);
     extents_.push_back(CountOf(axis.extent(), environment.sizes));
+    if (environment.selection == nullptr || axis != environment.selection->axis) continue;
+    for (const auto& [var, values] : environment.selection->values) {
+      const int64_t* points = variables_.at(axis).lanes;
+      Emit([points, lanes = Bind(var), table = values.data()](int n) {
+        for (int i = 0; i < n; ++i) lanes[i] = table[points[i]];
+      });
+    }
   }
   result_ = Compile(expr);
 }

@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -22,12 +23,22 @@
 
 namespace whet::reference {
 
+// An axis that stands for several variables, and runs over only some of their points.
+struct Selection {
+  Var axis;
+  std::map<Var, std::vector<int64_t>> values;  // At each point of `axis`.
+};
+
 // What a program's expressions are evaluated in.
 struct Environment {
+  // The expression's free variables, with the selection's axis for those that it stands for.
+  std::set<Var> AxesOf(const Expr& expr) const;
+
   Sizes sizes;
   Arrays tensors;
   const RoundingRules* rules = nullptr;  // Set if errors are to be bounded.
   Arrays errors;                         // Of the tensors that have any.
+  const Selection* selection = nullptr;
 };
 
 struct BoundedArray {

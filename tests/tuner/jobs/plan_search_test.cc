@@ -33,8 +33,9 @@ class PlanSearch : public testing::Test {
 
   // Of a workload alone, and inside the model.
   void Tune(const Slowness& alone, const Slowness& inside, bool with_finals = true) {
+    absl::Time now;
     const std::unique_ptr<Tuner> tuner =
-        ValueOf(Tuner::Start(ValueOf(Database::Open(path_)), TunerOptions()));
+        ValueOf(Tuner::Start(ValueOf(Database::Open(path_)), {.clock = [&] { return now; }}));
     const int64_t id = ValueOf(tuner->Submit(spec_)).id();
     const FakeWorker worker;
     while (!HasEnded(ValueOf(tuner->Await(id, absl::ZeroDuration())))) {
@@ -49,8 +50,11 @@ class PlanSearch : public testing::Test {
         results = MeasureModels(lease, inside);
       }
       results.set_lease(lease.id());
+      now += lease_time_;
       ASSERT_OK(tuner->Report(results));
+      if (--leases_until_interrupt_ == 0) ASSERT_OK(tuner->Withdraw(id, /*after_finals=*/true));
     }
+    ended_ = ValueOf(tuner->Await(id, absl::ZeroDuration()));
   }
 
   double TimeUs(const std::string& key, const Slowness& slowness) const {
@@ -125,12 +129,15 @@ class PlanSearch : public testing::Test {
 
   TemporaryFolder folder_;
   const std::string path_ = folder_ / "records.db";
-  const v1::JobSpec spec_ = MakeJob(ConvolutionChain(), 160);
+  v1::JobSpec spec_ = MakeJob(ConvolutionChain(), 160);
   const ParsedJob parsed_ = ValueOf(ParseJob(spec_));
   const Alternatives& alternatives_ = parsed_.alternatives;
   std::set<std::string> measured_;
   std::map<std::string, std::string> defaults_;  // Schedules, by key.
   double candidate_ratio_ = 1.1;
+  absl::Duration lease_time_;
+  int leases_until_interrupt_ = -1;
+  v1::Job ended_;
   // By key: the time inside the model of any other schedule, over the default's.
   std::function<double(const std::string&)> tuned_ratio_inside_ = [](const auto&) { return 1; };
   double model_noise_ = 1;  // The factor by which samples of whole models scatter.
@@ -143,7 +150,7 @@ TEST_F(PlanSearch, ALayoutThatWinsSpreadsOverTheModel) {
   const v1::Plan plan = Stored().plan();
   EXPECT_NEAR(plan.predicted_us() / plan.measured_us(), 1, 1e-6);
   ASSERT_GE(plan.rivals_size(), 1);
-  EXPECT_EQ(plan.rivals(0).name(), "default");
+  EXPECT_EQ(plan.rivals(0).name(), "untuned");
   EXPECT_GT(plan.rivals(0).ratio(), 1.3);
 }
 
@@ -187,14 +194,35 @@ TEST_F(PlanSearch, EachLayerKeepsTheScheduleThatIsFasterInsideTheModel) {
   EXPECT_THAT(TunedLayers(), testing::ElementsAre(testing::Truly(gains)));
 }
 
-TEST_F(PlanSearch, AStoredPlanIsDroppedIfItsRecordsImproveAndNoNewOneIsTimed) {
+TEST_F(PlanSearch, TheUntunedModelHasTheLastWordInAShortJob) {
+  candidate_ratio_ = 0.9;
+  tuned_ratio_inside_ = [](const auto&) { return 1.2; };
+  spec_.set_time_limit_ms(1000);
+  lease_time_ = absl::Milliseconds(30);
+  Tune(Favouring("last", 1), Favouring("last", 1));
+  EXPECT_GT(ended_.trials(), kChainLength + 8);
+  EXPECT_TRUE(Planned().is_stored);
+  EXPECT_THAT(TunedLayers(), testing::IsEmpty());
+}
+
+TEST_F(PlanSearch, TheUntunedModelHasTheLastWordInAnInterruptedJob) {
+  candidate_ratio_ = 0.9;
+  tuned_ratio_inside_ = [](const auto&) { return 1.2; };
+  leases_until_interrupt_ = 20;
+  Tune(Favouring("last", 1), Favouring("last", 1));
+  EXPECT_EQ(ended_.state(), v1::Job::CANCELLED);
+  EXPECT_LT(ended_.trials(), 100);
+  EXPECT_TRUE(Planned().is_stored);
+  EXPECT_THAT(TunedLayers(), testing::IsEmpty());
+}
+
+TEST_F(PlanSearch, AStoredPlanStandsUntilAnotherIsTimedBesideIt) {
   const Slowness slowness = Favouring("last", 2);
   Tune(slowness, slowness);
-  Tune(slowness, slowness, /*with_finals=*/false);
-  EXPECT_TRUE(Planned().is_stored);
   candidate_ratio_ = 0.9;
   Tune(slowness, slowness, /*with_finals=*/false);
-  EXPECT_FALSE(Planned().is_stored);
+  EXPECT_TRUE(Planned().is_stored);
+  EXPECT_THAT(TunedLayers(), testing::IsEmpty());
 }
 
 }  // namespace

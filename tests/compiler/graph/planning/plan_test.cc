@@ -214,7 +214,7 @@ TEST(MakePlan, IsExactOnlyIfOneLayoutHasRecordsAtAllSizes) {
   EXPECT_EQ(ScheduleFor(layer.PlanFrom(records), 16), usual);
 }
 
-TEST(MakePlan, GivesUpLittleAtTheHeaviestSizeForAGainAtASmallOne) {
+TEST(MakePlan, GivesUpNextToNothingAtOneSizeForAGainAtAnother) {
   const DenseLayer layer("M", {{"M", {{16, 64}}}});
   const Schedule usual = layer.SpaceAt().Default();
   const Schedule other = layer.Alternative(false);
@@ -224,8 +224,27 @@ TEST(MakePlan, GivesUpLittleAtTheHeaviestSizeForAGainAtASmallOne) {
                         layer.Measured(other, 1, 16), layer.Measured(other, other_us_at_64, 64)}),
         64);
   };
-  EXPECT_EQ(chosen(44), other);
-  EXPECT_EQ(chosen(60), usual);
+  EXPECT_EQ(chosen(41), other);
+  EXPECT_EQ(chosen(42), usual);
+}
+
+TEST(MakePlan, BorrowsOnlyWhatHasBeatenItsOwnDefault) {
+  const DenseLayer layer("32");
+  const auto chosen = [&](double default_cost_us) {
+    Record record = layer.Measured(layer.Alternative(true), 10);
+    record.target = Avx2(2).ToString();
+    record.default_cost_us = default_cost_us;
+    return layer.PlanFrom({record}).variants.at(0).schedule;
+  };
+  EXPECT_EQ(chosen(13), layer.Alternative(true));
+  EXPECT_EQ(chosen(10.1), layer.SpaceAt().Default());
+}
+
+TEST(MakePlan, AnotherSizesDefaultDoesNotDecideTheLayout) {
+  const DenseLayer layer("M", {{"M", {{16, 64}}}});
+  Record record = layer.Measured(layer.Alternative(false), 10, 20);
+  record.default_cost_us = 10;
+  EXPECT_EQ(layer.PlanFrom({record}).weight_layout, layer.PlanFrom({}).weight_layout);
 }
 
 TEST(MakePlan, KeepsOneWeightLayoutForAllSizes) {

@@ -1,0 +1,149 @@
+// Where a job's trials go, and which records it takes back.
+#include <map>
+
+#include "compiler/ir/text/text.h"
+#include "tests/tuner/tuner_fixture.h"
+
+namespace whet {
+namespace {
+
+constexpr char kConvolution[] = R"(
+  input X: f32[1, 28, 28, 64]
+  const W: f32[64, 3, 3, 64]
+  output Y[n, y, x, c]: f32[1, 28, 28, 64] = sum(r < 3, s < 3, k < 64, pad(X[n, y + r - 1, x + s - 1, k], 0) * W[c, r, s, k])
+)";
+
+// Two layers that differ only in a factor.
+constexpr char kTwins[] = R"(
+  input X: f32[96, 256]
+  const A: f32[384, 256]
+  const B: f32[384, 256]
+  output P[m, n]: f32[96, 384] = sum(k < 256, X[m, k] * A[n, k]) * 3
+  output Q[m, n]: f32[96, 384] = sum(k < 256, X[m, k] * B[n, k]) * 5
+)";
+
+class BudgetTest : public TunerTest {
+ protected:
+  // Gives every schedule the time that `us` says.
+  void TimeBy(const std::function<double(const v1::Lease&, const std::string& schedule)>& us) {
+    worker_.tamper = [us](const v1::Lease& lease, const std::string& schedule,
+                          v1::Measurement& measured) {
+      measured.set_samples_us(0, us(lease, schedule));
+      measured.set_incumbent_samples_us(0, us(lease, lease.incumbent()));
+    };
+  }
+
+  static Space SpaceOf(const v1::Lease& lease) {
+    return {ValueOf(ParseProgram(lease.workload())), {}, ValueOf(ParseTarget(lease.target()))};
+  }
+  static std::string ImplementationOf(const std::string& schedule) {
+    return ValueOf(ParseSchedule(schedule)).implementation;
+  }
+
+  int64_t ScreeningsOf(const std::string& workload) const {
+    return std::ranges::count_if(leases_, [&](const v1::Lease& lease) {
+      return !lease.confirm() && lease.workload() == workload;
+    });
+  }
+
+  // Of the workload that the first lease was for.
+  v1::Record FirstWorkloadsRecord(const v1::JobSpec& spec) {
+    std::vector<v1::Record> records = Records(spec);
+    std::erase_if(records, [&](const v1::Record& r) { return r.key() != leases_[0].workload(); });
+    return std::ranges::min(records, {}, &v1::Record::cost_us);
+  }
+};
+
+TEST_F(BudgetTest, ALayerAtThePeakYieldsToOneThatIsNot) {
+  std::map<std::string, double> peaks_us;
+  TimeBy([&](const v1::Lease& lease, const std::string& /*schedule*/) {
+    if (!peaks_us.contains(lease.workload())) {
+      const Space space = SpaceOf(lease);
+      peaks_us[lease.workload()] = 1e6 * space.LeastEstimate(space.Default());
+    }
+    return peaks_us[lease.workload()] * (lease.workload() == leases_[0].workload() ? 1 : 1.4);
+  });
+  Tune(MakeJob(kTwins, 130));
+  EXPECT_GT(ScreeningsOf(leases_[1].workload()), 4 * ScreeningsOf(leases_[0].workload()));
+}
+
+TEST_F(BudgetTest, ASimilarLayerTriesANewRecordNext) {
+  Tune(MakeJob(kTwins, 18));
+  std::vector<v1::Lease> screenings = leases_;
+  std::erase_if(screenings, [](const v1::Lease& lease) { return lease.confirm(); });
+  ASSERT_EQ(screenings.size(), 2);
+  ASSERT_NE(screenings[0].workload(), screenings[1].workload());
+  const auto cost_us = [&](const std::string& schedule) {
+    return worker_.CostUs(screenings[0].workload(), {}, schedule);
+  };
+  EXPECT_EQ(screenings[1].candidates(0), std::ranges::min(screenings[0].candidates(), {}, cost_us));
+}
+
+TEST_F(BudgetTest, ARecordThatLosesItsRematchGivesWayToTheDefault) {
+  TimeBy([&](const v1::Lease& /*lease*/, const std::string& schedule) {
+    const std::string& untuned = leases_[0].incumbent();
+    if (schedule == untuned) return 100;
+    if (ImplementationOf(schedule) != ImplementationOf(untuned)) return 200;
+    return leases_.back().incumbent() == untuned ? 80 : 102;
+  });
+  dense_.set_trial_limit(9);
+  Tune(dense_);
+  EXPECT_NE(leases_.back().incumbent(), leases_[0].incumbent());
+  EXPECT_THAT(leases_.back().candidates(), testing::ElementsAre(leases_[0].incumbent()));
+  const v1::Record best = BestRecord(dense_);
+  EXPECT_EQ(best.schedule(), leases_[0].incumbent());
+  Restart();
+  leases_.clear();
+  Tune(dense_);
+  EXPECT_EQ(leases_[0].incumbent(), best.schedule());
+}
+
+// The contender is the implementation with the least arithmetic, which is not the default.
+class ContenderTest : public BudgetTest {
+ protected:
+  // `ratio` gives the contender's time over the default's, from the share of the trials spent.
+  std::string WinnerWith(const std::function<double(double progress)>& ratio) {
+    v1::JobSpec spec = MakeJob(kConvolution, 100);
+    spec.add_layouts("last");
+    const int64_t id = Submit(spec);
+    TimeBy([&](const v1::Lease& lease, const std::string& schedule) {
+      if (lease.workload() != leases_[0].workload()) return 1.0;
+      if (contender_.empty()) FindContender(lease);
+      if (schedule == contender_)
+        return 1000 * ratio(static_cast<double>(JobNow(id).trials()) / 100);
+      return schedule == leases_[0].incumbent() ? 1000.0 : 1300.0;
+    });
+    Work();
+    return FirstWorkloadsRecord(spec).schedule();
+  }
+
+  void FindContender(const v1::Lease& lease) {
+    const Space space = SpaceOf(lease);
+    const auto least = [&](const Schedule& schedule) { return space.LeastEstimate(schedule); };
+    const Schedule fewest = std::ranges::min(space.Defaults(), {}, least);
+    ASSERT_NE(fewest, space.Default());
+    contender_ = fewest.ToString();
+  }
+
+  std::string contender_;
+};
+
+TEST_F(ContenderTest, ThatTiedInANoisyMinuteIsTimedAgain) {
+  const std::string winner =
+      WinnerWith([](double progress) { return progress < 0.6 ? 1.02 : 0.8; });
+  EXPECT_EQ(winner, contender_);
+}
+
+TEST_F(ContenderTest, ThatWonOnAQuietCoreSurvivesALaterTie) {
+  const std::string winner =
+      WinnerWith([](double progress) { return progress < 0.6 ? 0.8 : 1.02; });
+  EXPECT_EQ(winner, contender_);
+}
+
+TEST_F(ContenderTest, ThatWonAtFirstDoesNotSurviveAPlainLoss) {
+  const std::string winner = WinnerWith([](double progress) { return progress < 0.6 ? 0.8 : 1.1; });
+  EXPECT_EQ(winner, leases_[0].incumbent());
+}
+
+}  // namespace
+}  // namespace whet
