@@ -224,7 +224,9 @@ class ScheduleRound {
       candidate->result->add_samples_us(candidate->estimate_us);
       candidate->result->add_incumbent_samples_us(incumbent_us);
     }
-    calibrations_us_.push_back(CalibrationUs());
+    // A round of long runs has few samples, and one disturbed calibration would be its median.
+    const int calibrations = incumbent_us < kSteadyRunUs ? 1 : 5;
+    for (int i = 0; i < calibrations; ++i) calibrations_us_.push_back(CalibrationUs());
   }
 
   absl::Status TimeAll() {

@@ -258,7 +258,10 @@ std::optional<Job::Assignment> Job::NextRescaling(absl::Time now) {
   }
   const auto finalists = NextFinalists(/*untuned=*/{}, cost.PlansWithin(time));
   if (finalists->size() < 2) return std::nullopt;
-  return Assignment{.finalists = finalists, .finish_by = now + time, .is_rescaling = true};
+  // Rough times will do, so each plan gets fewer runs than in the finals.
+  const absl::Duration enough =
+      cost.loading + 0.6 * static_cast<double>(finalists->size()) * cost.per_plan;
+  return Assignment{.finalists = finalists, .finish_by = now + 1.2 * enough, .is_rescaling = true};
 }
 
 std::shared_ptr<const std::vector<Finalist>> Job::NextFinalists(const std::vector<Record>& untuned,

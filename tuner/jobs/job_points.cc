@@ -130,13 +130,15 @@ absl::Status JobPoints::SetWeights(const std::vector<double>& required,
 std::vector<PointTimes> JobPoints::Times() const {
   std::vector<PointTimes> times;
   times.reserve(entries_.size());
+  const std::vector<double> headrooms = Headrooms();
   for (const Entry& entry : entries_) {
     if (entry.point == nullptr) {
       times.push_back(entry.stored);
     } else if (entry.Best() == nullptr) {
       times.push_back({.failed = entry.HasFailed()});
     } else {
-      times.push_back({entry.best_us(), entry.default_us(), entry.point->trials()});
+      times.push_back({entry.best_us(), entry.default_us(), entry.point->trials(), /*failed=*/false,
+                       headrooms[times.size()]});
     }
   }
   return times;

@@ -190,14 +190,15 @@ std::optional<JobPoints::Work> JobPoints::NextConfirming(const Request& request,
   return std::nullopt;
 }
 
-// By entry, from 0 to 1. The analytic model's clock is not the machine's, so the peak is taken from
-// the point that comes nearest to it, if that is faster than the model's.
+// As PointTimes::headroom, by entry. The analytic model's clock is not the machine's, so the peak
+// is taken from the point that comes nearest to it, if that is faster than the model's.
 std::vector<double> JobPoints::Headrooms() const {
   std::vector<double> rates(entries_.size());
   double peak = 1;
   for (const size_t i : heaviest_first_) {
     const Entry& entry = entries_[i];
-    if (entry.is_library() || entry.weight == 0 || entry.Best() == nullptr) continue;
+    if (entry.is_library() || (entry.weight == 0 && !entry.required) || entry.Best() == nullptr)
+      continue;
     const Space& space = entry.point->search().space();
     double least = space.LeastEstimate(entry.Best()->schedule);
     peak = std::max(peak, 1e6 * least / entry.point->best_us());
@@ -206,9 +207,7 @@ std::vector<double> JobPoints::Headrooms() const {
     }
     rates[i] = 1e6 * least / entry.point->best_us();
   }
-  for (double& rate : rates) {
-    rate = std::clamp(1 - rate / peak, kLeastHeadroom, kAmpleHeadroom) / kAmpleHeadroom;
-  }
+  for (double& rate : rates) rate = std::max(1 - rate / peak, kLeastHeadroom);
   return rates;
 }
 
@@ -236,7 +235,8 @@ std::optional<JobPoints::Work> JobPoints::NextScreening(const Request& request, 
   if (request.trials_left == 0) return std::nullopt;
   std::vector<std::pair<double, size_t>> ranking;
   std::vector<Schedule> hints;
-  const std::vector<double> headrooms = Headrooms();
+  std::vector<double> headrooms = Headrooms();
+  for (double& headroom : headrooms) headroom = std::min(1.0, headroom / kAmpleHeadroom);
   for (const size_t i : heaviest_first_) {
     const Entry& entry = entries_[i];
     const Point& point = *entry.point;

@@ -18,7 +18,9 @@ constexpr double kSettlingTrials = 24;
 constexpr double kOptimism = 0.15;
 // And what folding a conversion into a kernel is expected to cost.
 constexpr double kFoldingPenalty = 0.1;
-constexpr double kWorthProbing = 0.995;
+constexpr double kWorthProbing = 0.99;
+// That optimism is for a group with this much headroom or more. One at the peak has none.
+constexpr double kHeadroomForOptimism = 0.5;
 
 std::vector<double> TimesAfterTuning(const Alternatives& alternatives,
                                      std::span<const PointTimes> times, const Cover& fallback) {
@@ -50,7 +52,7 @@ class TimePredictor {
   using Kind = std::tuple<Style, Option::Kind, Computation>;
 
   TimePredictor(const Alternatives& alternatives, std::span<const double> options_us,
-                const Cover& fallback)
+                std::span<const PointTimes> times, const Cover& fallback)
       : alternatives_(alternatives) {
     std::vector<double> points_us;
     for (const TuningPoint& point : alternatives.points) {
@@ -64,6 +66,11 @@ class TimePredictor {
       seen.insert(option.step->workload);
       groups_[option.group].first += options_us[i];
       groups_[option.group].second += rough_us_[i];
+      double headroom = 0;
+      for (const auto& [point, weight] : option.points) {
+        headroom = std::max(headroom, times[point].headroom);
+      }
+      slack_us_[option.group] += headroom * options_us[i];
     }
     for (int i = 0; i < options_us.size(); ++i) {
       const std::optional<Step>& step = alternatives.options[i].step;
@@ -93,10 +100,14 @@ class TimePredictor {
 
   double Predict(int position) const {
     const Kind kind = KindOf(position);
+    const double headroom = HeadroomOf(position);
+    const auto hoping = [&](double mean, double optimism) {
+      optimism *= std::min(1.0, headroom / kHeadroomForOptimism);
+      return Expected(position) * std::max(1 - headroom, std::exp(mean - optimism));
+    };
     if (const auto found = errors_.find(kind); found != errors_.end()) {
       const auto [mean, deviation] = Spread(found->second);
-      return Expected(position) *
-             std::exp(mean - (kOptimism + deviation) / std::sqrt(found->second.size() + 1));
+      return hoping(mean, (kOptimism + deviation) / std::sqrt(found->second.size() + 1));
     }
     // A layout that is slow for one kind is likely slow for others. That does not hold of
     // libraries.
@@ -105,7 +116,7 @@ class TimePredictor {
     double mean = from && to && from != to && !converts ? kFoldingPenalty : 0;
     if (backend == kGeneratedBackend && style != styles_.end())
       mean = std::max(mean, style->second / 2);
-    return Expected(position) * std::exp(mean - kOptimism);
+    return hoping(mean, kOptimism);
   }
 
  private:
@@ -118,6 +129,15 @@ class TimePredictor {
       square += value * value / static_cast<double>(values.size());
     }
     return {mean, std::sqrt(std::max(0.0, square - mean * mean))};
+  }
+
+  // That of the default option for the same stages. A library may do less arithmetic.
+  double HeadroomOf(int position) const {
+    const Option& option = alternatives_.options[position];
+    const auto slack = slack_us_.find(option.group);
+    const bool is_bounded = slack != slack_us_.end() && option.kind != Option::Kind::kConversion &&
+                            alternatives_.WorkloadOf(position)->IsGenerated();
+    return is_bounded ? slack->second / groups_.at(option.group).first : 1;
   }
 
   // The rough time, scaled as the default option for the same stages turned out to need.
@@ -133,13 +153,14 @@ class TimePredictor {
   const Alternatives& alternatives_;
   std::vector<double> rough_us_;
   std::map<int, std::pair<double, double>> groups_;  // Their times by default: measured, and rough.
+  std::map<int, double> slack_us_;                   // By group: how much of that is headroom.
   std::map<Kind, std::vector<double>> errors_;       // Logarithms of measured over expected.
   std::map<Style, double> styles_;                   // The least mean error of a kind in each.
 };
 
 std::vector<int> ChooseProbes(const Alternatives& alternatives, std::span<const PointTimes> times,
                               const std::vector<double>& tuned_us, const PlanEstimates& estimates) {
-  const TimePredictor predictor(alternatives, tuned_us, estimates.fallback);
+  const TimePredictor predictor(alternatives, tuned_us, times, estimates.fallback);
   std::vector<double> predicted_us = tuned_us;
   for (int i = 0; i < predicted_us.size(); ++i) {
     const auto failed = [&](const auto& point) { return times[point.first].failed; };

@@ -21,6 +21,7 @@ struct PointTimes {
   double untuned_us = 0;
   int64_t trials = 0;
   bool failed = false;  // It cannot get a record.
+  double headroom = 1;  // The share of `best_us` that its products do not take at the peak.
 };
 
 struct PlanEstimates {

@@ -15,6 +15,8 @@ using Measurement = v1::Measurement;
 
 // A smaller gain than this is not worth a second round.
 constexpr double kChallengerRatio = 0.985;
+// Nor is one that takes this many times as long as the best challenger.
+constexpr double kOutclassed = 1.05;
 constexpr size_t kMostChallengers = 3;
 // An implementation that takes up to this many times as long as the record may yet beat it.
 constexpr double kContenderRatio = 1.12;
@@ -244,7 +246,8 @@ std::vector<Schedule> Point::TakeChallengers(const LayoutFilter& layout) {
   std::ranges::stable_sort(ranking, {}, &KnownSchedule::cost);
   std::vector<Schedule> challengers;
   for (KnownSchedule* known : ranking) {
-    known->skipped = challengers.size() == kMostChallengers;
+    known->skipped =
+        challengers.size() == kMostChallengers || known->cost > kOutclassed * ranking[0]->cost;
     if (!known->skipped) challengers.push_back(known->schedule);
   }
   return challengers;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "tuner/search/kinds.h"
 #include "tuner/search/local_model.h"
 
 namespace whet {
@@ -16,6 +17,8 @@ constexpr int kGenerations = 4;
 constexpr int kChildrenPerGeneration = 80;
 constexpr int kSamples = 24;
 constexpr size_t kMostWaitingSeeds = 4;
+// A search that starts with this many stored trials has had the other fusions.
+constexpr int kTrialsThatCoverFusions = 24;
 // Trials that the local model is fitted to: half the fastest, half the latest.
 constexpr size_t kMostLocalTrials = 128;
 constexpr int kMostSpares = 56;
@@ -117,7 +120,7 @@ class Search::Population {
   };
 
   void Insert(Schedule schedule, Kind kind) {
-    LocalModel::Posterior posterior(schedule, search_.space_.StageShares(schedule));
+    LocalModel::Posterior posterior(schedule, SlackShares(search_.space_, schedule));
     members_.push_back({std::move(schedule), kind, std::move(posterior)});
   }
 
@@ -267,6 +270,13 @@ std::vector<Schedule> Search::Choose(const Request& request, Random& random) con
 std::vector<Schedule> Search::Propose(const Request& request, Random& random) {
   if (unit_estimate_ == 0) unit_estimate_ = space_.Estimate(default_schedule());
   AdaptSeeds();
+  if (!std::exchange(has_fusions_, true) && std::ssize(serials_) < kTrialsThatCoverFusions) {
+    const std::vector<const Observed*> trials = SelectTrials(kMostLocalTrials);
+    for (Schedule& fusion :
+         OtherFusions(space_, trials.empty() ? default_schedule() : trials[0]->schedule)) {
+      if (std::ranges::count(seeds_, fusion) == 0) seeds_.push_back(std::move(fusion));
+    }
+  }
   std::erase_if(spares_, [&](const Schedule& spare) {
     return !IsUntried(FingerprintOf(spare.ToString())) || !MatchesLayout(spare, request);
   });

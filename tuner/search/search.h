@@ -90,6 +90,7 @@ class Search {
   int waiting_workers_ = 0;
   std::vector<Schedule> foreign_seeds_;  // Not adapted yet.
   std::vector<Schedule> seeds_;
+  bool has_fusions_ = false;                       // Whether OtherFusions have been added to those.
   absl::flat_hash_map<Fingerprint, int> serials_;  // Of all that were observed, in order.
   std::vector<Observed> observed_;  // Those that the local model may yet need, oldest first.
   absl::flat_hash_set<Fingerprint> pending_;
