@@ -74,7 +74,8 @@ class PlanSearch : public testing::Test {
     incumbent.add_samples_us(us);
     for (int i = 0; i < lease.candidates_size(); ++i) {
       v1::Measurement& candidate = *results.add_candidates() = incumbent;
-      candidate.set_samples_us(0, us * candidate_ratio_);
+      const bool is_default = lease.candidates(i) == defaults_.at(lease.workload());
+      candidate.set_samples_us(0, is_default ? us / candidate_ratio_ : us * candidate_ratio_);
       candidate.add_incumbent_samples_us(us);
     }
     return results;
@@ -198,7 +199,7 @@ TEST_F(PlanSearch, TheUntunedModelHasTheLastWordInAShortJob) {
   candidate_ratio_ = 0.9;
   tuned_ratio_inside_ = [](const auto&) { return 1.2; };
   spec_.set_time_limit_ms(1000);
-  lease_time_ = absl::Milliseconds(30);
+  lease_time_ = absl::Milliseconds(15);
   Tune(Favouring("last", 1), Favouring("last", 1));
   EXPECT_GT(ended_.trials(), kChainLength + 8);
   EXPECT_TRUE(Planned().is_stored);
