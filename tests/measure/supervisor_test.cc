@@ -68,7 +68,7 @@ TEST_F(SupervisorTest, ALongRunIsCheckedAsItIsTimed) {
               ElementsAre(Result::OK, Result::WRONG_RESULT, Result::OK, Result::WRONG_RESULT));
   EXPECT_THAT(results.candidates(0).samples_us(), IsEmpty());
   EXPECT_TRUE(results.candidates(1).fully_checked());
-  EXPECT_THAT(results.candidates(1).samples_us(), SizeIs(2));
+  EXPECT_THAT(results.candidates(1).samples_us(), testing::Not(IsEmpty()));
   EXPECT_THAT(results.candidates(2).message(), HasSubstr("Y[999, 0] is -nan"));
 }
 

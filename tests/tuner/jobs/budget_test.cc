@@ -70,9 +70,9 @@ TEST_F(BudgetTest, ALayerAtThePeakYieldsToOneThatIsNot) {
 TEST_F(BudgetTest, ASimilarLayerTriesANewRecordNext) {
   Tune(MakeJob(kTwins, 18));
   std::vector<v1::Lease> screenings = leases_;
-  std::erase_if(screenings, [](const v1::Lease& lease) { return lease.confirm(); });
-  for (const auto& l : leases_) std::cout << l.confirm() << ' ' << l.candidates_size() << ' ' << l.workload() << '\n';
-  ASSERT_GE(screenings.size(), 2);
+  std::erase_if(screenings,
+                [](const v1::Lease& lease) { return lease.confirm() || lease.has_models(); });
+  ASSERT_EQ(screenings.size(), 2);
   ASSERT_NE(screenings[0].workload(), screenings[1].workload());
   const auto cost_us = [&](const std::string& schedule) {
     return worker_.CostUs(screenings[0].workload(), {}, schedule);
