@@ -1,0 +1,138 @@
+"""What a user is told when something that a GPU needs is missing."""
+
+import ctypes.util
+import shutil
+from pathlib import Path
+
+import pytest
+
+import whet as package
+from tests.cli import attempt, reserved_address, whet
+from tests.e2e.onnx_text import compile_model
+from tests.gpu.models import encoder, tokens
+
+LIBRARIES = ("--backends", "cudnn,cublas")
+ANYWHERE = ("--target", "host,gpu=any")
+
+
+def refusal(*arguments):
+    done = attempt(*arguments)
+    assert done.returncode in (1, 2), done.stderr
+    return done.stderr
+
+
+def refusals(model, library):
+    """Of each command that needs the device."""
+    yield refusal("tune", model, *LIBRARIES, "--trials", 2)
+    yield refusal("compile", model, *LIBRARIES, "-o", "other.so")
+    yield refusal("run", library, "--bench")
+    with pytest.raises(package.Error) as raised:
+        package.load(library)
+    yield str(raised.value)
+
+
+def test_without_a_driver(monkeypatch, network):
+    monkeypatch.setenv("WHET_CUDA_DRIVER", "/nowhere/libcuda.so.1")
+    library = compile_model(network, *LIBRARIES, *ANYWHERE)
+    for said in refusals(network, library):
+        assert "needs NVIDIA's driver" in said
+        assert "/nowhere/libcuda.so.1" in said
+    with reserved_address() as address:
+        assert "needs NVIDIA's driver" in refusal("worker", "--gpu", "--server", address)
+
+
+def test_a_session_without_a_driver(monkeypatch, tmp_path, layer):
+    monkeypatch.setenv("WHET_CUDA_DRIVER", "/nowhere/libcuda.so.1")
+    monkeypatch.setenv("WHET_CACHE_DIR", str(tmp_path / "cache"))
+    with pytest.raises(package.Error, match="needs NVIDIA's driver"):
+        package.InferenceSession(layer, backends="cublas")
+    with pytest.raises(package.InvalidArgument, match="there is no backend 'cubals'"):
+        package.InferenceSession(layer, backends="cubals")
+
+
+def test_without_a_device(gpu, monkeypatch, layer):
+    library = compile_model(layer, *LIBRARIES)
+    monkeypatch.setenv("STAND_IN_GPUS", "")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    for command in (("run", library, "--bench"), ("tune", layer, *LIBRARIES)):
+        assert "finds no GPU, with CUDA_VISIBLE_DEVICES set to ''" in refusal(*command)
+
+
+@pytest.mark.parametrize(
+    ("variable", "needed"),
+    [("WHET_CUBLAS_LIBRARY", "needs cuBLASLt"), ("WHET_CUDNN_LIBRARY", "needs cuDNN 9")],
+)
+def test_without_a_library(gpu, monkeypatch, network, variable, needed):
+    library = compile_model(network, *LIBRARIES)
+    monkeypatch.setenv(variable, "/nowhere/library.so")
+    for said in refusals(network, library):
+        assert needed in said
+        assert "pip install" in said
+    monkeypatch.setenv(variable, "libm.so.6")
+    assert "The one that was found has no function" in refusal("run", library, "--bench")
+
+
+def test_a_model_needs_only_the_libraries_that_it_calls(gpu, monkeypatch, layer):
+    library = compile_model(layer, *LIBRARIES)
+    monkeypatch.setenv("WHET_CUDNN_LIBRARY", "/nowhere/library.so")
+    assert whet("run", library, "--bench")["runs"] > 0
+
+
+@pytest.mark.skipif(bool(ctypes.util.find_library("cublasLt")), reason="the system has cuBLASLt")
+def test_a_library_that_pip_installed_is_found(stand_in, monkeypatch, layer):
+    library = compile_model(layer, *LIBRARIES)
+    for variable in ("WHET_CUBLAS_LIBRARY", "WHET_NVIDIA_FOLDER", "LD_LIBRARY_PATH"):
+        monkeypatch.delenv(variable, raising=False)
+    assert "needs cuBLASLt" in refusal("run", library, "--bench")
+    Path("nvidia/cu13/lib").mkdir(parents=True)
+    Path("nvidia/cu13/lib/libcublasLt.so.13").symlink_to(stand_in)
+    monkeypatch.setenv("WHET_NVIDIA_FOLDER", str(Path("nvidia").absolute()))
+    assert whet("run", library, "--bench")["runs"] > 0
+
+
+def test_the_toolkits_stub_is_no_driver(monkeypatch, layer):
+    stub = Path(shutil.which("nvcc") or "/").resolve().parent.parent / "lib64/stubs/libcuda.so"
+    if not stub.exists():
+        pytest.skip("the CUDA toolkit is not installed")
+    monkeypatch.setenv("WHET_CUDA_DRIVER", str(stub))
+    assert "the toolkit's stub" in refusal("tune", layer, *LIBRARIES)
+
+
+def test_a_gpu_that_is_too_old(stand_in, monkeypatch, layer):
+    monkeypatch.setenv("STAND_IN_CAPABILITY", "70")
+    library = compile_model(layer, *LIBRARIES)
+    for command in (("run", library, "--bench"), ("tune", layer, *LIBRARIES)):
+        assert "has compute capability 7.0, and Whet needs 7.5" in refusal(*command)
+
+
+def test_tuning_for_a_gpu_that_this_machine_lacks(gpu, layer):
+    assert "voodoo-2" in refusal("tune", layer, *LIBRARIES, "--target", "host,gpu=voodoo-2")
+
+
+@pytest.mark.parametrize(("memory", "purpose"), [(20_000, "the weights"), (45_000, "the tensors")])
+def test_too_little_memory_for_a_model(stand_in, monkeypatch, layer, memory, purpose):
+    library = compile_model(layer, *LIBRARIES)
+    monkeypatch.setenv("STAND_IN_BYTES", str(memory))
+    said = refusal("run", library, "--bench")
+    assert f"the GPU has too little memory for {purpose}" in said
+    assert f"of its {memory} are free" in said
+
+
+def test_too_little_memory_for_a_run_leaves_the_model_usable(gpu):
+    # The scores of attention alone take 320 GB.
+    model = package.load(compile_model(encoder(), *LIBRARIES), max_context_bytes=1 << 50)
+    (before,) = model.run(None, tokens(1, 4))
+    with pytest.raises(package.Error, match="the GPU has too little memory for the tensors"):
+        model.run(None, tokens(1, 200_000))
+    assert (model.run(None, tokens(1, 4))[0] == before).all()
+
+
+def test_without_the_flags_nothing_of_cuda_is_loaded_or_linked(monkeypatch, layer):
+    monkeypatch.setenv("LD_DEBUG", "libs")
+    monkeypatch.setenv("LD_DEBUG_OUTPUT", "loader")
+    whet("tune", layer, "--trials", 2, "-o", "m.so")
+    whet("run", "m.so", "--bench")
+    searched = "".join(file.read_text() for file in Path().glob("loader.*"))
+    assert "libc.so.6" in searched
+    assert "libcu" not in searched.replace("libcurl", "")
+    assert b"libcu" not in Path("m.so").read_bytes()
