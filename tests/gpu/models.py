@@ -6,8 +6,10 @@ import numpy as np
 
 from tests.cli import Arrays
 from tests.e2e.onnx_text import save_model
+from tests.graphs import Graph
 
 VOCABULARY = 50
+WIDE_INPUT = (1, 64, 14, 14)
 
 
 def random_weights(**shapes: tuple[int, ...]) -> Arrays:
@@ -41,6 +43,15 @@ def encoder() -> Path:
         table=(VOCABULARY, 16), wide=(16, 24), narrow=(24, 16), **square, **vectors
     )
     return save_model(text, weights, name="encoder")
+
+
+def wide_network() -> Path:
+    """Its layers are just large enough for an untuned plan to give them to the libraries."""
+    graph = Graph(*WIDE_INPUT)
+    x = graph.node("Relu", graph.node("Add", graph.conv("x", (64, 64), 3), "x"))
+    x = graph.node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    graph.dense(graph.node("Flatten", x, axis=2), 49, 512)
+    return graph.save(Path("wide.onnx"))
 
 
 def tokens(batch: int, seq: int, seed: int = 0) -> Arrays:

@@ -11,11 +11,18 @@ import pytest
 import whet as package
 from tests.cli import peer_session, relative_error, run_library, run_peer, whet
 from tests.e2e.onnx_text import compile_model, save_model
-from tests.gpu.models import VOCABULARY, encoder, floats, random_weights, tokens
+from tests.gpu.models import (
+    VOCABULARY,
+    WIDE_INPUT,
+    encoder,
+    floats,
+    random_weights,
+    tokens,
+    wide_network,
+)
 from tests.graphs import Graph
 
 LIBRARIES = "cudnn,cublas"
-on_each_backend = pytest.mark.parametrize("backends", ["cuda", LIBRARIES])
 
 
 def load(path, backends=LIBRARIES, *flags):
@@ -27,63 +34,73 @@ def error_of(model, path, inputs):
     return relative_error(dict(zip(want, model.run(None, inputs), strict=True)), want)
 
 
-def backends_of(path, backends):
-    return {w["backend"] for w in whet("lookup", path, "--backends", backends)["workloads"]}
+def backends_of(path, backends, *flags):
+    return {w["backend"] for w in whet("lookup", path, "--backends", backends, *flags)["workloads"]}
 
 
-@on_each_backend
-def test_a_network_gives_each_run_its_own_result(gpu, network, backends):
-    assert backends_of(network, backends) >= {"upload", "download", *backends.split(",")}
-    model = load(network, backends)
-    for seed in range(4):  # The last two are replayed as graphs.
-        assert error_of(model, network, floats(1, 3, 29, 31, seed=seed)) < 1e-5
+def test_generated_code_alone_computes_a_network(gpu, network):
+    assert backends_of(network, "cuda") == {"upload", "cuda", "download"}
+    assert error_of(load(network, "cuda"), network, floats(1, 3, 29, 31)) < 1e-5
 
 
-@on_each_backend
-def test_an_encoder_takes_sizes_that_grow_and_recur(gpu, backends):
+def test_each_run_of_a_graph_has_its_own_result(gpu):
+    path = wide_network()
+    assert backends_of(path, LIBRARIES) == {"upload", "cuda", "cudnn", "cublas", "download"}
+    model = load(path)
+    for seed in range(4):  # The last two are replayed.
+        assert error_of(model, path, floats(*WIDE_INPUT, seed=seed)) < 1e-5
+
+
+def test_heads_of_attention_are_a_batch_of_products(gpu):
+    text = """(float[batch, 48, 3, 96] x) => (float[] y) {
+      q = Transpose<perm = [0, 2, 1, 3]>(x)  k = Transpose<perm = [0, 2, 3, 1]>(x)
+      y = MatMul(q, k)
+    }"""
+    path, sizes = save_model(text, {}), ("--dim", "batch=0..@16")
+    assert "cublas" in backends_of(path, "cublas", *sizes)
+    model = load(path, "cublas", *sizes)
+    for batch in (1, 2, 5):
+        assert error_of(model, path, floats(batch, 48, 3, 96)) < 1e-5
+    assert model.run(None, floats(0, 48, 3, 96))[0].shape == (0, 3, 48, 48)
+
+
+def test_an_encoder_takes_sizes_that_grow_and_recur(gpu):
     path = encoder()
-    model = load(path, backends)
+    model = load(path)
     for seed, size in enumerate([(1, 3)] * 4 + [(3, 37), (1, 1), (1, 3), (2, 5), (1, 3)]):
         assert error_of(model, path, tokens(*size, seed)) < 1e-5, size
 
 
-def test_an_empty_batch_gives_an_empty_result(gpu):
-    graph = Graph("batch", 3, 5, 5)
-    y = graph.node("Flatten", graph.node("GlobalAveragePool", graph.conv("x", (3, 4), 3)))
-    graph.dense(y, 4, 6)
-    model = load(graph.save(Path("m.onnx")), LIBRARIES, "--dim", "batch=0..4")
-    assert model.run(None, floats(0, 3, 5, 5))[0].shape == (0, 6)
-    assert error_of(model, "m.onnx", floats(4, 3, 5, 5)) < 1e-5
-
-
 @pytest.mark.parametrize(
-    ("image", "taps", "attributes"),
+    ("backend", "image", "taps", "attributes"),
     [
-        ((9,), (3,), {"pads": [1, 1]}),
-        ((7, 8), (3, 2), {"strides": [2, 1]}),
-        ((7, 8), (3, 3), {"dilations": [2, 2], "pads": [2] * 4}),
-        ((7, 8), (3, 3), {"group": 2, "pads": [1] * 4}),
-        ((7, 8), (3, 3), {"group": 6, "pads": [1] * 4}),
-        ((8, 8), (3, 3), {"strides": [2, 2], "pads": [0, 0, 1, 1]}),
-        ((7, 8), (1, 1), {}),
-        ((7, 8), (1, 1), {"strides": [2, 2]}),
-        ((4, 5, 4), (3, 3, 3), {"pads": [1] * 6}),
+        ("cudnn", (40,), (5,), {"pads": [2, 2]}),
+        ("cudnn", (13, 8), (3, 2), {"strides": [2, 1]}),
+        ("cudnn", (5, 6), (3, 3), {"dilations": [2, 2], "pads": [2] * 4}),
+        ("cudnn", (7, 8), (3, 3), {"group": 2, "pads": [1] * 4}),
+        ("cudnn", (3, 2, 3), (3, 3, 3), {"pads": [1] * 6}),
+        ("cudnn", (25, 27), (1, 1), {"strides": [2, 2]}),
+        ("cublas", (13, 14), (1, 1), {}),
+        ("cuda", (4, 4), (3, 3), {"group": 128, "pads": [1] * 4}),
+        ("cuda", (2, 2), (3, 3), {"strides": [2, 2], "pads": [0, 0, 1, 1]}),
     ],
 )
-def test_convolutions(gpu, image, taps, attributes):
-    graph = Graph(2, 6, *image)
-    kernel = graph.weights((12, 6 // attributes.get("group", 1), *taps), 20)
-    graph.node("Sigmoid", graph.node("Conv", "x", kernel, graph.weights([12]), **attributes))
+def test_convolutions(gpu, backend, image, taps, attributes):
+    graph = Graph(2, 128, *image)
+    kernel = graph.weights((128, 128 // attributes.get("group", 1), *taps), 500)
+    graph.node("Relu", graph.node("Conv", "x", kernel, graph.weights([128]), **attributes))
     path = graph.save(Path("m.onnx"))
-    assert error_of(load(path), path, floats(2, 6, *image)) < 1e-5
+    assert backend in backends_of(path, backend)
+    assert error_of(load(path, backend), path, floats(2, 128, *image)) < 1e-5
 
 
-@on_each_backend
-def test_a_nan_or_a_huge_value_reaches_only_the_outputs_that_read_it(gpu, backends):
-    graph = Graph(1, 8, 12, 12)
-    graph.node("Relu", graph.node("Conv", "x", graph.weights((8, 8, 3, 3), 72), pads=[1] * 4))
-    model = load(graph.save(Path("m.onnx")), backends)
-    inputs = floats(1, 8, 12, 12)
+@pytest.mark.parametrize(("backend", "channels"), [("cuda", 4), ("cudnn", 80)])
+def test_a_nan_or_a_huge_value_reaches_only_the_outputs_that_read_it(gpu, backend, channels):
+    graph = Graph(1, channels, 12, 12)
+    graph.node("Relu", graph.conv("x", (channels, channels), 3))
+    path, inputs = graph.save(Path("m.onnx")), floats(1, channels, 12, 12)
+    assert backend in backends_of(path, backend)
+    model = load(path, backend)
     (plain,) = model.run(None, inputs)
     inputs["x"][0, 0, 2, 2] = np.nan
     inputs["x"][0, 0, 9, 9] = 1e30
@@ -94,14 +111,10 @@ def test_a_nan_or_a_huge_value_reaches_only_the_outputs_that_read_it(gpu, backen
     np.testing.assert_array_equal(y, plain)
 
 
-@pytest.mark.parametrize("layer_kind", ["dense", "conv"])
-def test_f32_is_not_tf32_whatever_the_environment_says(gpu, monkeypatch, layer_kind):
+def test_f32_is_not_tf32_whatever_the_environment_says(gpu, monkeypatch):
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
     monkeypatch.setenv("CUBLAS_EMULATE_SINGLE_PRECISION", "1")
-    shape = (128, 128) if layer_kind == "dense" else (1, 32, 16, 16)
-    graph = Graph(*shape)
-    graph.dense("x", 128, 128) if layer_kind == "dense" else graph.conv("x", (32, 32), 3)
-    path, inputs = graph.save(Path("m.onnx")), floats(*shape)
+    path, inputs = wide_network(), floats(*WIDE_INPUT)
     got = run_library(compile_model(path, "--backends", LIBRARIES), inputs)
     assert relative_error(got, run_peer(peer_session(path), inputs)) < 1e-5  # TF32 gives 3e-4.
 
@@ -178,15 +191,15 @@ def test_a_session_takes_and_gives_the_hosts_memory(gpu, monkeypatch, tmp_path):
 
 def test_a_profile_times_the_copies_as_steps(gpu, layer):
     said = whet("run", compile_model(layer, "--backends", "cublas"), "--profile")
-    assert [w["backend"] for w in said["workloads"] if w["mean_us"] > 0].count("cublas") == 1
+    assert {w["backend"] for w in said["workloads"] if w["mean_us"] > 0} > {"upload", "download"}
     assert len(said["steps"]) == 3
 
 
-def test_a_run_is_one_graph_between_its_copies_and_nothing_leaks(stand_in, network):
+def test_a_run_is_one_graph_between_its_copies_and_nothing_leaks(stand_in):
     count = ctypes.CDLL(str(stand_in)).StandInCount
     count.restype = ctypes.c_int64
     before = count(b"bytes"), count(b"handles")
-    model, inputs = load(network), floats(1, 3, 29, 31)
+    model, inputs = load(wide_network()), floats(*WIDE_INPUT)
     for _ in range(3):
         model.run(None, inputs)
     issued, uploaded = count(b"issued"), count(b"uploaded bytes")

@@ -9,7 +9,8 @@ import pytest
 import whet as package
 from tests.cli import attempt, reserved_address, whet
 from tests.e2e.onnx_text import compile_model
-from tests.gpu.models import encoder, tokens
+from tests.gpu.models import encoder, tokens, wide_network
+from tests.graphs import dense_layer
 
 LIBRARIES = ("--backends", "cudnn,cublas")
 ANYWHERE = ("--target", "host,gpu=any")
@@ -62,7 +63,8 @@ def test_without_a_device(gpu, monkeypatch, layer):
     ("variable", "needed"),
     [("WHET_CUBLAS_LIBRARY", "needs cuBLASLt"), ("WHET_CUDNN_LIBRARY", "needs cuDNN 9")],
 )
-def test_without_a_library(gpu, monkeypatch, network, variable, needed):
+def test_without_a_library(gpu, monkeypatch, variable, needed):
+    network = wide_network()
     library = compile_model(network, *LIBRARIES)
     monkeypatch.setenv(variable, "/nowhere/library.so")
     for said in refusals(network, library):
@@ -72,15 +74,15 @@ def test_without_a_library(gpu, monkeypatch, network, variable, needed):
     assert "The one that was found has no function" in refusal("run", library, "--bench")
 
 
-def test_a_model_needs_only_the_libraries_that_it_calls(gpu, monkeypatch, layer):
-    library = compile_model(layer, *LIBRARIES)
+def test_a_model_needs_only_the_libraries_that_it_calls(gpu, monkeypatch):
+    library = compile_model(dense_layer(Path("m.onnx"), 128, 128, 128), *LIBRARIES)
     monkeypatch.setenv("WHET_CUDNN_LIBRARY", "/nowhere/library.so")
     assert whet("run", library, "--bench")["runs"] > 0
 
 
 @pytest.mark.skipif(bool(ctypes.util.find_library("cublasLt")), reason="the system has cuBLASLt")
-def test_a_library_that_pip_installed_is_found(stand_in, monkeypatch, layer):
-    library = compile_model(layer, *LIBRARIES)
+def test_a_library_that_pip_installed_is_found(stand_in, monkeypatch):
+    library = compile_model(wide_network(), *LIBRARIES)
     for variable in ("WHET_CUBLAS_LIBRARY", "WHET_NVIDIA_FOLDER", "LD_LIBRARY_PATH"):
         monkeypatch.delenv(variable, raising=False)
     assert "needs cuBLASLt" in refusal("run", library, "--bench")

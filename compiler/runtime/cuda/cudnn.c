@@ -311,6 +311,18 @@ static void ShapeCudnnCall(struct CudnnCall* call) {
   }
 }
 
+// Whether the items follow each other, and share their weights and their bias.
+static bool AreCudnnItemsDense(const struct CudnnCall* call) {
+  for (int role = 0; role < kWhetRoleCount; ++role) {
+    const struct WhetView* view = &call->operation.views[role];
+    const int64_t stride = role == kWhetWeights || role == kWhetBias
+                               ? 0
+                               : CudnnElements(role == kWhetSource ? &call->source : &call->result);
+    if (view->argument && view->batch_strides[0] != stride) return false;
+  }
+  return call->operation.batch[1] * call->operation.batch[2] == 1;
+}
+
 bool WhetIssueCudnn(const struct WhetCudnn* cudnn, const struct WhetLaunch* launch,
                     const struct WhetOperation* operation, char* const* arguments,
                     whet_status* status) {
@@ -326,8 +338,9 @@ bool WhetIssueCudnn(const struct WhetCudnn* cudnn, const struct WhetLaunch* laun
   const int64_t written = CudnnElements(&call.result);
   if (written == 0) return true;
   // The library counts a tensor's elements in an int.
-  const int64_t most = INT_MAX / (read > written ? read : written);
+  int64_t most = INT_MAX / (read > written ? read : written);
   if (most == 0) return WhetBackendFail(status, "cuDNN cannot take an image of over 2^31 elements");
-  return WhetForEachRun(&call.operation, arguments, most < kWhetMostItems ? most : kWhetMostItems,
+  if (most > kWhetMostItems) most = kWhetMostItems;
+  return WhetForEachRun(&call.operation, arguments, AreCudnnItemsDense(&call) ? most : 1,
                         read > 0 ? kByKind[operation->kind] : IssueCudnnZeros, &call);
 }
