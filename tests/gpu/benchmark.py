@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import shutil
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
@@ -20,8 +21,8 @@ CORES = len(os.sched_getaffinity(0))
 ALL_BACKENDS = "llvm,cudnn,cublas"
 UNTUNED = "untuned"
 THREAD_COUNTS = [count for count in (1, 2, 4, 8, 16) if count <= CORES]
-FAILED_TRIALS = """SELECT count(*), outcome, schedule, min(message) FROM trials WHERE outcome != 'ok'
-                   GROUP BY outcome, schedule ORDER BY 1 DESC LIMIT 60"""
+FAILED_TRIALS = """SELECT count(*), outcome, schedule, min(message) FROM trials
+                   WHERE outcome != 'ok' GROUP BY outcome, schedule ORDER BY 1 DESC LIMIT 60"""
 
 Item = TypeVar("Item")
 
@@ -88,8 +89,9 @@ class Case:
         flags = [*self.flags(UNTUNED), "--db", self.database, "--time", f"{seconds:.0f}s", "--json"]
         with self.report.attempt(f"tuning {self.name}"):
             job = json.loads(self.whet(1.5 * seconds + 10, "tune", *flags, file="plans.txt"))
-            self.results["tuned"] = f"{job.get('points_with_record')} of {job.get('points')}"
-            self.results["trials"] = job.get("trials")
+            plan = Counter(f"{w['backend']} ({w['match']})" for w in job["workloads"])
+            self.results["plan"] = ", ".join(f"{count} {kind}" for kind, count in plan.items())
+            self.results["trials"] = f"{job['trials']}, {job['failed_trials']} failed"
 
     def build(self, side: str) -> None:
         """The first run is in another process, since a fault would end the peers' too."""

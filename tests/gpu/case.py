@@ -75,7 +75,7 @@ def whet_runner(library: Path) -> Runner:
     binding = whet.load(library).bind(STATE.inputs)
     for _ in range(4):
         binding.run()
-    return Runner(binding.run, binding.outputs)
+    return Runner(binding.run, dict(binding.outputs))
 
 
 def add_whet(side: str, library: Path) -> float:

@@ -48,7 +48,7 @@ class Report:
         try:
             yield
         except Exception as error:
-            reason = f"{what}: {type(error).__name__}: {str(error).strip()[-400:]}"
+            reason = f"{what}: {type(error).__name__}: {' '.join(str(error).split())[-400:]}"
             self.results["failures"].append(reason)
             self.say(f"FAILED {reason}")
             self.write("log.txt", traceback.format_exc())
@@ -98,13 +98,16 @@ class Report:
     def summary(self) -> str:
         results = self.results
         errors = [
-            [name, max(case["errors"].values()), case.get("tuned", "-")]
+            [name, max(case["errors"].values()), case.get("trials", "-"), case.get("plan", "-")]
             for name, case in results["cases"].items()
             if case.get("errors")
         ]
         scaling = [[name, *times.values()] for name, times in results["scaling"].items()]
         lines = [results.get("machine", ""), "", f"Tests: {results.get('tests', 'not run')}", ""]
-        lines += [*table(["case", "largest error", "points with a record"], errors), ""]
+        lines += [
+            *table(["case", "largest error", "trials", "workloads of the mixed plan"], errors),
+            "",
+        ]
         lines += [*self.speed_lines(), ""]
         lines += table(
             ["on the CPU", "Whet ms", "ONNX Runtime ms", "speed", "control", "error"], scaling

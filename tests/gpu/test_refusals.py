@@ -8,8 +8,8 @@ import pytest
 
 import whet as package
 from tests.cli import attempt, reserved_address, whet
-from tests.e2e.onnx_text import compile_model
-from tests.gpu.models import encoder, tokens, wide_network
+from tests.e2e.onnx_text import compile_model, save_model
+from tests.gpu.models import floats, wide_network
 from tests.graphs import dense_layer
 
 LIBRARIES = ("--backends", "cudnn,cublas")
@@ -121,12 +121,14 @@ def test_too_little_memory_for_a_model(stand_in, monkeypatch, layer, memory, pur
 
 
 def test_too_little_memory_for_a_run_leaves_the_model_usable(gpu):
-    # The scores of attention alone take 320 GB.
-    model = package.load(compile_model(encoder(), *LIBRARIES), max_context_bytes=1 << 50)
-    (before,) = model.run(None, tokens(1, 4))
+    text = """(float[n, 2] x) => (float[] y) {
+      t = Transpose(x)  pairs = MatMul(x, t)  y = MatMul(pairs, x)
+    }"""
+    model = package.load(compile_model(save_model(text, {}), *LIBRARIES), max_context_bytes=1 << 50)
+    (before,) = model.run(None, floats(4, 2))
     with pytest.raises(package.Error, match="the GPU has too little memory for the tensors"):
-        model.run(None, tokens(1, 200_000))
-    assert (model.run(None, tokens(1, 4))[0] == before).all()
+        model.run(None, floats(400_000, 2))  # The pairs take 640 GB.
+    assert (model.run(None, floats(4, 2))[0] == before).all()
 
 
 def test_without_the_flags_nothing_of_cuda_is_loaded_or_linked(monkeypatch, layer):
