@@ -12,6 +12,7 @@
 #include "measure/harness/stopwatch.h"
 #include "measure/judge/safe_lookups.h"
 #include "measure/rounds/agreement.h"
+#include "measure/rounds/device_model.h"
 #include "measure/rounds/model_loader.h"
 #include "proto/median.h"
 #include "proto/status.h"
@@ -75,29 +76,31 @@ double SampleModel(TimedModel& timed, bool displaced) {
       static_cast<int>(std::clamp(kModelSampleUs / timed.estimate_us, 1.0, kMostRunsInSample));
   const Progress::Activity running(*timed.slot, Progress::Phase::kRunning,
                                    RunLimit(runs * timed.estimate_us));
-  const auto run = [&] { model.session.RunAgain().IgnoreError(); };
   // Weights that overflow the cache come from memory, whichever model ran last.
   if (displaced && timed.estimate_us < kLongModelUs &&
       model.executable.packing.bytes() < 2 * LastLevelCacheBytes()) {
-    run();
+    model.RunAgain();
   }
 
   std::vector<int64_t> step_ns(timed.steps_us.size());
   model.session.Profile(step_ns).IgnoreError();
   int64_t start_ns = WhetNanoseconds();
-  run();
+  model.RunAgain();
   timed.estimate_us = MicrosecondsSince(start_ns);
   model.session.Profile({}).IgnoreError();
+  // Without the profile, since reading the clock at each step takes time, and so does waiting for a
+  // GPU.
+  if (runs > 1 || model.gpu != nullptr) {
+    start_ns = WhetNanoseconds();
+    for (int i = 0; i < runs; ++i) model.RunAgain();
+    timed.estimate_us = MicrosecondsSince(start_ns) / runs;
+  }
+  if (model.gpu != nullptr) RemoveWaits(model, timed.estimate_us, step_ns);
   double later_turns_us = 0;
   for (size_t step = 0; step < step_ns.size(); ++step) {
     const double us = static_cast<double>(std::max<int64_t>(step_ns[step], 1)) / 1e3;
     timed.steps_us[step].push_back(us);
     later_turns_us += (model.source->partition.steps[step].turns - 1) * us;
-  }
-  if (runs > 1) {  // Without the profile, since reading the clock at each step takes time.
-    start_ns = WhetNanoseconds();
-    for (int i = 0; i < runs; ++i) run();
-    timed.estimate_us = MicrosecondsSince(start_ns) / runs;
   }
   return timed.estimate_us + later_turns_us;
 }

@@ -82,7 +82,9 @@ class ScheduleRound {
       }
       Verify(trial, *trial.checked, GuardedBuffer::kPoison);
       if (trial.needs_all_checks) VerifyOnHardData(trial);
-      checks_samples_ = !lease_.confirm() && incumbent().estimate_us >= 1.25 * kSteadyRunUs;
+      // A sample on a GPU leaves its outputs there.
+      checks_samples_ = !lease_.confirm() && bench_.target.gpu.empty() &&
+                        incumbent().estimate_us >= 1.25 * kSteadyRunUs;
     }
     if (!incumbent().ok()) return absl::OkStatus();
     WHET_RETURN_IF_ERROR(TimeAll());

@@ -43,7 +43,8 @@ def test_links_resolve(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert {target for target, _ in links(PAGES[0])} >= set(PAGES[1:])
+    untried = {ROOT / "docs/gpu.md"}  # It is no feature until it has run on a real GPU.
+    assert {target for target, _ in links(PAGES[0])} >= set(PAGES[1:]) - untried
 
 
 def test_commands_use_flags_that_exist():

@@ -98,7 +98,7 @@ TEST_F(DeviceCallsTest, KeepsABoundedNumberOfGraphs) {
       ASSERT_TRUE(Finish());
     }
   }
-  EXPECT_EQ(StandInCount("handles") - before, 256);
+  EXPECT_EQ(StandInCount("handles") - before, 256 + 1);
 }
 
 TEST_F(DeviceCallsTest, RunsWithoutAGraphIfItsCaptureIsSpoiled) {

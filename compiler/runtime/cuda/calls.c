@@ -11,6 +11,8 @@
 
 // A queue that has grown this long is run, so that a loop without copies takes bounded memory.
 enum { kLongestQueueWords = 1 << 15 };
+// A context remembers so many sequences, beside one for each call, which is what a profile takes.
+enum { kSpareSequences = 256 };
 // A kernel's parameters may take 4 KiB.
 enum { kMostKernelParameters = 512 };
 
@@ -285,6 +287,7 @@ static void DestroyDeviceContext(struct WhetDeviceContext* context) {
 static bool OpenDeviceContext(struct WhetDeviceContext* context,
                               const struct WhetDeviceTables* tables, bool lazy,
                               whet_status* status) {
+  context->replayer.most_sequences = kSpareSequences + context->count;
   context->queue = malloc(kLongestQueueWords * sizeof *context->queue);
   if (!context->queue) return WhetOutOfHostMemory(status);
   bool ok = WhetOpenStream(&context->stream, &context->device->gpu, status) &&

@@ -5,8 +5,6 @@
 
 #include "compiler/runtime/cuda/calls.h"
 
-enum { kSequencesKept = 256 };
-
 struct WhetSequence {
   struct WhetSequence* next;
   int64_t runs;
@@ -34,9 +32,9 @@ static struct WhetSequence* FindSequence(struct WhetReplayer* replayer,
                                          size_t count) {
   const size_t bytes = count * sizeof *words;
   struct WhetSequence** link = &replayer->sequences;
-  for (int seen = 1; *link; link = &(*link)->next, ++seen) {
+  for (int64_t seen = 1; *link; link = &(*link)->next, ++seen) {
     if ((*link)->count == count && !memcmp((*link)->words, words, bytes)) break;
-    if (seen < kSequencesKept) continue;
+    if (seen < replayer->most_sequences) continue;
     DiscardSequences(*link, cuda);
     *link = NULL;
     break;

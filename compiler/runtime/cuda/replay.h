@@ -9,8 +9,8 @@
 
 #include "compiler/runtime/cuda/gpu.h"
 
-// Starts as zeros.
 struct WhetReplayer {
+  int64_t most_sequences;          // The owner sets this, and the rest starts as zeros.
   struct WhetSequence* sequences;  // The most recently used first.
   uint64_t workspace_epoch;        // The stream's, which the graphs were made for.
 };
