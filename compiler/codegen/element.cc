@@ -148,7 +148,11 @@ Value* ElementEmitter::EmitNode(const Expr& expr) {
   }
   if (expr->op == Op::kCast) return EmitCast(b_, type, expr->type, operands[0]);
   if (IsUnary(expr->op)) return EmitUnary(b_, expr->op, type, operands[0]);
-  return EmitBinary(b_, expr->op, type, operands[0], operands[1]);
+  Emitted& made = operations_[{expr->op, type, operands[0], operands[1]}];
+  if (made.value == nullptr || !b_.IsOpen(made.scope)) {
+    made = {EmitBinary(b_, expr->op, type, operands[0], operands[1]), b_.scope()};
+  }
+  return made.value;
 }
 
 Value* ElementEmitter::EmitReduction(const Expr& reduction) {

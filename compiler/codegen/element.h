@@ -118,6 +118,8 @@ class ElementEmitter {
   std::vector<Index> assumed_;
   absl::flat_hash_map<Key, Emitted> emitted_;
   absl::flat_hash_map<std::tuple<Value*, Type, int, Value*>, Emitted> loaded_;
+  // Positions that differ may read the same addresses, as those of a block of Winograd's do.
+  absl::flat_hash_map<std::tuple<Op, Type, Value*, Value*>, Emitted> operations_;
   absl::node_hash_map<const ExprNode*, std::vector<Var>> free_vars_;
   absl::node_hash_map<const ExprNode*, Index> offsets_;
   absl::flat_hash_map<const ExprNode*, Padding> paddings_;

@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/nest.h"
 #include "compiler/codegen/object.h"
+#include "compiler/codegen/tile_prefetch.h"
 #include "compiler/runtime/call.h"
 #include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/lowering/lower.h"
@@ -100,8 +101,13 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
   DefineSymbols(b, call, symbols);
   Task task{b, WholeTensors(b, call, lowered, pass), function->getArg(3),
             b.Advance(call, offsetof(WhetCall, out_of_range), 1)};
+  TilePrefetcher prefetcher(b, pass, task.buffers);
+  task.prefetcher = &prefetcher;
   b.For(function->getArg(1), function->getArg(2), 1, [&](Value* item) {
     const std::vector<Value*> moved = DefineTiles(b, pass.tiles, item, function->getArg(1));
+    prefetcher.StartCacheTile([&](const std::vector<Var>& next) {
+      DefineTiles(b, next, b.CreateAdd(item, b.getInt64(1)), function->getArg(1));
+    });
     for (size_t i = 0; i + 1 < pass.nests.size(); ++i) {
       const Nest& nest = pass.nests[i];
       EmitInsideNest(task, nest, lowered.temporaries.at(nest.stage.tensor.name), pass, moved);

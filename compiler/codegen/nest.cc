@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/element.h"
 #include "compiler/codegen/tile.h"
+#include "compiler/codegen/tile_prefetch.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/remainders.h"
@@ -53,7 +54,10 @@ class NestEmitter {
   }
 
   void EmitLoop(size_t level) {
-    if (level == pieces_.size()) return EmitTile(b_, emitter_, nest_, value_, pieces_, cursors_);
+    if (level == pieces_.size()) {
+      if (task_.prefetcher != nullptr) task_.prefetcher->BeforeRegisterTile(nest_);
+      return EmitTile(b_, emitter_, nest_, value_, pieces_, cursors_);
+    }
     const int axis = nest_.schedule.order[level];
     if (axis != nest_.cut_axis) return EmitSpan(level, nest_.region[axis]);
     for (const CutSpan& cut : nest_.cuts) {

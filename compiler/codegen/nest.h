@@ -6,12 +6,15 @@
 
 namespace whet {
 
+class TilePrefetcher;
+
 // What the code of one task has at hand.
 struct Task {
   Builder& builder;
   Buffers buffers;
   Value* scratch;
   Value* out_of_range;  // The address of WhetCall::out_of_range.
+  TilePrefetcher* prefetcher = nullptr;
 };
 
 // The loops over the register tiles of one stage in one cache tile.

@@ -8,8 +8,11 @@
 #include "compiler/codegen/compensated_sums.h"
 #include "compiler/codegen/dot_product.h"
 #include "compiler/codegen/interleave.h"
+#include "compiler/codegen/lane_sums.h"
 #include "compiler/codegen/paired_sums.h"
+#include "compiler/codegen/register_pressure.h"
 #include "compiler/codegen/sorted_steps.h"
+#include "compiler/codegen/window_order.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/pairing.h"
@@ -50,7 +53,7 @@ class TileEmitter {
   }
 
   void Run() {
-    if (!nest_.reduction) return Finish();
+    if (!nest_.reduction) return EmitWithFewRegisters(b_, [&] { Finish(); });
     guard_ = SkippableGuard(nest_);
     StartAccumulators();
     EmitTerms();
@@ -227,7 +230,40 @@ class TileEmitter {
   void FinishReduction() {
     for (TileElement& element : elements_) JoinChains(element);
     if (compensated_) compensated_->Finish();
-    Finish();
+    if (!nest_.vector_steps || !FinishAcrossLanes()) Finish();
+  }
+
+  // Where each element is the sum of a vector's lanes: makes vectors of neighbouring elements, if
+  // the tile has whole ones.
+  bool FinishAcrossLanes() {
+    const Stage& stage = nest_.stage;
+    const Index offset = emitter_.StoreOffset(stage.tensor, stage.axes);
+    const auto along = std::ranges::find_if(stage.axes.rbegin(), stage.axes.rend(),
+                                            [&](const Var& v) { return offset.StrideOf(v) == 1; });
+    if (along == stage.axes.rend()) return false;
+    const int64_t axis = stage.axes.rend() - along - 1;
+    const auto count = static_cast<int>(std::gcd(pieces_[axis].size, nest_.schedule.lanes));
+    if (count < kTransposedVectors) return false;
+    const Var lane("lane", count);
+    b_.Define(lane, b_.Ramp(b_.getInt64Ty(), count, 1));
+    std::map<std::vector<Index>, std::vector<Value*>> neighbours;
+    for (const TileElement& element : elements_) {
+      TileElement whole{element.position, {count, lane}};
+      whole.position[axis] = pieces_[axis].start + OffsetOf(element, axis) / count * count + lane;
+      std::vector<Value*>& sums = neighbours[whole.position];
+      sums.push_back(b_.Get(element.chains[0]));
+      if (std::ssize(sums) < count) continue;
+      MoveTo(whole);
+      emitter_.Provide(reduction(),
+                       ReduceLanesOfEach(b_, Combiner(reduction()->op), reduction()->type, sums));
+      emitter_.Store(stage.tensor, stage.axes, emitter_.Emit(value_));
+    }
+    return true;
+  }
+
+  // From the start of the tile, to the element's first lane.
+  int64_t OffsetOf(const TileElement& element, size_t axis) const {
+    return (element.position[axis] - pieces_[axis].start).constant_term();
   }
 
   // Moves to `element` and applies the epilogue.
@@ -274,7 +310,7 @@ class TileEmitter {
     std::map<std::vector<Index>, std::vector<const TileElement*>> neighbours;
     for (const TileElement& element : elements_) {
       std::vector<Index> key = element.position;
-      const int64_t along_row = (key[row_axis] - pieces_[row_axis].start).constant_term();
+      const int64_t along_row = OffsetOf(element, row_axis);
       key[row_axis] = along_row / kTransposedVectors;
       std::vector<const TileElement*>& group = neighbours[key];
       group.push_back(&element);
@@ -322,6 +358,7 @@ class TileEmitter {
     const size_t loops = LoopCount();
     if (level == 0 && loops == 0) Prefetch();
     if (level >= loops) {
+      if (level + 1 == nest_.steps.size() && AccumulateSliding()) return;
       for (int64_t i = 0; i < count.constant_term(); ++i) EmitStep(level, i);
     } else if (level + 1 < loops) {
       EmitTurns(level, count, var.extent(), [&](const Index& i) { EmitStep(level, i); });
@@ -442,6 +479,29 @@ class TileEmitter {
     return b_.CreateIntrinsic(llvm::Intrinsic::fma, accumulator_, {left, right, sum});
   }
 
+  // All the steps of the innermost loop, if they slide along the tile.
+  bool AccumulateSliding() {
+    std::vector<std::vector<int64_t>> offsets;
+    for (const TileElement& element : elements_) {
+      std::vector<int64_t>& offset = offsets.emplace_back();
+      for (size_t axis = 0; axis < pieces_.size(); ++axis)
+        offset.push_back(OffsetOf(element, axis));
+    }
+    const std::vector<WindowTerm> terms = SlidingOrder(nest_, offsets);
+    for (const WindowTerm& term : terms) {
+      if (term.loads) Fence();
+      emitter_.Bind(nest_.steps.back().var, term.tap);
+      AddTermTo(elements_[term.element]);
+    }
+    return !terms.empty();
+  }
+
+  // This fence is no instruction. Without it LLVM gathers the loads of several steps, or of all the
+  // vectors that should pass through one register, and spills.
+  void Fence() {
+    b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
+  }
+
   void Accumulate() {
     // A scalar that a later step of the window uses again holds a whole register until then.
     constexpr int64_t kOperandRegisters = 3;
@@ -450,23 +510,22 @@ class TileEmitter {
                                   kOperandRegisters);
     }
     for (int64_t i = 0; i < std::ssize(elements_); ++i) {
-      // This fence is no instruction. Without it LLVM gathers the loads of several steps, or of all
-      // the vectors that should pass through one register, and spills.
-      if (i == 0 || (uses_per_vector_ > 1 && i % uses_per_vector_ == 0)) {
-        b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
-      }
-      const TileElement& element = elements_[i];
-      MoveTo(element);
-      if (nest_.vector_steps) emitter_.SetLanes(step_lanes_);
-      if (guard_ && emitter_.NeverHolds(*guard_)) continue;
-      llvm::AllocaInst* chain = element.chains[chain_ % element.chains.size()];
-      Value* before = b_.Get(chain);
-      Value* after = AddTerm(before);
-      if (nest_.vector_steps && step_lanes_.mask != nullptr) {
-        after = b_.CreateSelect(step_lanes_.mask, after, before);
-      }
-      b_.CreateStore(after, chain);
+      if (i == 0 || (uses_per_vector_ > 1 && i % uses_per_vector_ == 0)) Fence();
+      AddTermTo(elements_[i]);
     }
+  }
+
+  void AddTermTo(const TileElement& element) {
+    MoveTo(element);
+    if (nest_.vector_steps) emitter_.SetLanes(step_lanes_);
+    if (guard_ && emitter_.NeverHolds(*guard_)) return;
+    llvm::AllocaInst* chain = element.chains[chain_ % element.chains.size()];
+    Value* before = b_.Get(chain);
+    Value* after = AddTerm(before);
+    if (nest_.vector_steps && step_lanes_.mask != nullptr) {
+      after = b_.CreateSelect(step_lanes_.mask, after, before);
+    }
+    b_.CreateStore(after, chain);
   }
 
   Builder& b_;

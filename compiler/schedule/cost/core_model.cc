@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <ranges>
 
 #include "compiler/schedule/sorted_steps.h"
 
@@ -92,7 +93,7 @@ class TileModel {
       (access.store ? stores : loads) +=
           Loads(access) * (access.store ? StoreCost(access) : LoadCost(stage_, access, schedule_));
     }
-    const double operations = Operations(false);
+    const double operations = Operations(false) / FinishedTogether();
     cost.cycles += kTileCycles +
                    std::max({operations / core_.vector_ports, loads / core_.load_ports, stores}) +
                    0.1 * (operations + loads + stores);
@@ -138,6 +139,45 @@ class TileModel {
       inner *= counts_[axis] - 2;
     }
     return all - inner;
+  }
+
+  // Rows that lie a symbolic distance apart each need a pointer, where others need a displacement.
+  double RowPointers(const Access& access) const {
+    double rows = 1;
+    bool symbolic = false;
+    for (const Access::Dimension& dimension : std::views::reverse(access.dimensions)) {
+      const bool apart = symbolic;
+      for (const auto& [loop, slope] : dimension.slopes) {
+        if (apart) rows *= counts_[loop];
+        symbolic = symbolic || stage_.IsSymbolic(loop);
+      }
+    }
+    return rows;
+  }
+
+  // Whether vectors are read again only by the taps of the innermost loop. These are then taken in
+  // the order of the image, and it is the taps that wait in registers.
+  bool SlidesAlongTile(const Access& access) const {
+    if (schedule_.window == 0 || !Contains(access.loops, schedule_.vector_axis)) return false;
+    return std::ranges::all_of(access.dimensions, [&](const Access::Dimension& dimension) {
+      const auto unrolled = [&](const auto& slope) { return counts_[slope.first] > 1; };
+      const auto is_last = [&](const auto& slope) {
+        return slope.first + 1 == stage_.loop_count();
+      };
+      return std::ranges::count_if(dimension.slopes, unrolled) < 2 ||
+             std::ranges::any_of(dimension.slopes, is_last);
+    });
+  }
+
+  // Where each element is the sum of a vector's lanes: how many neighbours are finished as one.
+  double FinishedTogether() const {
+    if (schedule_.vector_axis < stage_.axis_count()) return 1;
+    for (int axis = stage_.axis_count() - 1; axis >= 0; --axis) {
+      if (stage_.accesses.back().strides[axis] != 1) continue;
+      const int count = std::gcd(static_cast<int>(counts_[axis]), schedule_.lanes);
+      return count >= kTransposedVectors ? count : 1;
+    }
+    return 1;
   }
 
   // Whether a tile's rows map to so few sets of L1 that they evict each other.
@@ -226,17 +266,24 @@ class TileModel {
     double choices = 0;  // Of a pointer, in each turn of the inner loop.
     for (const Access& access : stage_.accesses) {
       if (!access.in_reduction) continue;
-      const double distinct = Loads(access);
       const double per_step =
           Product(access.loops & ((LoopSet{1} << stage_.axis_count()) - 1), counts_);
+      const double all = access.copies * Product(access.loops, counts_);
+      // Scalars that the registers cannot hold until the next tap are loaded again.
+      const bool reloaded = schedule_.window > 0 && tile + per_step + 3 > vector_registers_ &&
+                            !Contains(access.loops, schedule_.vector_axis);
+      const double distinct = reloaded ? all : Loads(access);
       loads += distinct * LoadCost(stage_, access, schedule_) * (RowsCollide(access) ? 2.5 : 1);
-      if (distinct < access.copies * Product(access.loops, counts_)) held += per_step;
+      if (distinct < all) held += SlidesAlongTile(access) ? counts_.back() - 1 : per_step;
       const double pointers = PaddedPointers(access);
       if (Contains(access.guard_loops, stage_.loop_count() - 1 - schedule_.window) ||
           schedule_.window == stage_.contraction.step_count()) {
         choices += pointers * window_;
       }
       loads += std::max(0.0, pointers - kSparePointerRegisters);
+      if (schedule_.window > 0) {
+        loads += 2 * std::max(0.0, RowPointers(access) - kSparePointerRegisters / 2);
+      }
       if (per_step < tile) fewest = std::min(fewest, per_step);
     }
     held += fewest < tile ? fewest + 1 : 1;
@@ -253,7 +300,9 @@ class TileModel {
     const double leftover = std::fmod(inner_trips_, schedule_.unroll);
     double cycles = bodies_ * body + bodies_ / inner_trips_ * (kLoopEntryCycles + leftover);
     cycles += 0.25 * tile * chains + (blocks_ - 1) * (2 * tile + kLoopEntryCycles);
-    if (schedule_.vector_axis >= stage_.axis_count()) cycles += 4 * tile + 10;
+    if (schedule_.vector_axis >= stage_.axis_count()) {
+      cycles += (FinishedTogether() > 1 ? 1.5 : 4) * tile + 10;
+    }
     // Long code is slow to compile and crowds the cache of decoded instructions.
     cycles *= 1 + 5e-5 * (operations + loads) * schedule_.unroll;
     return {cycles, registers, loads / operations};

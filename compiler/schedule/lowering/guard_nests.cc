@@ -91,7 +91,9 @@ StageSchedule TestSchedule(const Stage& test, const Target& target) {
   }
   if (!contraction.reduction) return schedule;
   if (schedule.vector_axis >= axes) {
-    if (schedule.registers[0] == 2 && axes > 1) schedule.registers.back() = 2;
+    if (schedule.registers[0] == 2 && axes > 1) {
+      schedule.registers.back() = kTransposedVectors;
+    }
     schedule.unroll = 2;
     return schedule;
   }
