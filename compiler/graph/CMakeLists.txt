@@ -4,7 +4,7 @@ foreach(folder passes keys planning)
   file(GLOB ${folder} CONFIGURE_DEPENDS ${folder}/*.cc)
 endforeach()
 whet_library(graph_analysis SOURCES ${analysis} USES whet_ir)
-whet_library(graph_passes SOURCES ${passes} USES whet_graph_analysis)
+whet_library(graph_passes SOURCES ${passes} USES whet_graph_analysis PRIVATE whet_schedule)
 whet_library(graph_keys SOURCES ${keys} USES whet_graph_passes)
 whet_library(graph SOURCES ${planning}
   USES whet_backends whet_graph_keys whet_schedule PRIVATE OpenSSL::Crypto)

@@ -5,6 +5,7 @@
 #include "compiler/graph/passes/absorb_views.h"
 #include "compiler/graph/passes/deduplicate.h"
 #include "compiler/graph/passes/defer_scales.h"
+#include "compiler/graph/passes/fold_literals.h"
 #include "compiler/graph/passes/fold_scales.h"
 #include "compiler/graph/passes/fuse.h"
 #include "compiler/graph/passes/hoist_constants.h"
@@ -12,6 +13,7 @@
 #include "compiler/graph/passes/pool_first.h"
 #include "compiler/graph/passes/simplify.h"
 #include "compiler/graph/passes/split_reductions.h"
+#include "compiler/graph/passes/upsample_last.h"
 
 namespace whet {
 
@@ -27,9 +29,11 @@ Program OptimizeGraph(Program graph, const SymbolRanges& ranges, const PassObser
   // readers, so it comes after.
   run("deduplicate", Deduplicate);
   run("pool_first", PoolFirst);
+  run("upsample_last", UpsampleLast, ranges);
   run("fuse", Fuse, ranges);
   run("defer_scales", DeferScales, ranges);
   // Scales fold once they are in one stage with their contraction.
+  run("fold_literals", FoldLiterals);
   run("fold_scales", FoldScales);
   run("hoist_constants", HoistConstants);
   run("deduplicate", Deduplicate);

@@ -1,7 +1,9 @@
 #include "compiler/graph/passes/split_loops.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
+#include <set>
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
@@ -43,8 +45,30 @@ std::optional<LoopCut> FindCut(const Index& index, const std::vector<Var>& loops
   return std::nullopt;
 }
 
-std::optional<LoopCut> FindCut(const Stage& stage) {
+// Calls `found` for each index in which the overlapping windows of a regular convolution slide.
+void ForEachSlide(const Stage& stage,
+                  const std::function<void(const Expr& read, size_t d, const Var& axis)>& found) {
+  const std::optional<Expr> sum = ReductionOf(stage.body);
+  if (!sum || !IsSumOfProducts(*sum) || CountIrregularReads(*sum) > 0) return;
+  for (const Expr& read : Reads(*sum)) {
+    for (size_t d = 0; d < read->indices.size(); ++d) {
+      const auto slope = [&](const Var& var) {
+        return read->indices[d].StrideOf(var).value_or(0).AsConstant().value_or(0);
+      };
+      for (const Var& axis : stage.axes) {
+        const auto overlaps = [&](const Var& tap) {
+          return slope(axis) > 0 && slope(tap) == 1 &&
+                 tap.extent().AsConstant().value_or(0) > slope(axis);
+        };
+        if (std::ranges::any_of((*sum)->vars, overlaps)) found(read, d, axis);
+      }
+    }
+  }
+}
+
+std::optional<LoopCut> FindCut(const Stage& stage, const std::set<Var>& whole) {
   std::vector<Var> loops = stage.axes;
+  std::erase_if(loops, [&](const Var& axis) { return whole.contains(axis); });
   if (const auto reduction = ReductionOf(stage.body)) {
     loops.insert(loops.end(), (*reduction)->vars.begin(), (*reduction)->vars.end());
   }
@@ -68,15 +92,15 @@ void RecordCut(const LoopCut& cut, size_t position, std::vector<Shape>& parts) {
   }
 }
 
-}  // namespace
-
-SplitStage SplitLoops(const Stage& stage) {
+// The axes in `whole` are not split.
+SplitStage SplitOtherLoops(const Stage& stage, std::set<Var> whole) {
+  ForEachSlide(stage, [&](const Expr&, size_t, const Var& axis) { whole.insert(axis); });
   SplitStage current{stage};
   for (const Extent& extent : stage.tensor.shape) current.parts.push_back({extent});
   SplitStage best = current;
   int fewest = CountIrregularReads(stage.body);
   for (int splits = 0; splits < kMaxSplits && fewest > 0; ++splits) {
-    const std::optional<LoopCut> cut = FindCut(current.stage);
+    const std::optional<LoopCut> cut = FindCut(current.stage, whole);
     if (!cut) break;
     const std::vector<Var>& axes = current.stage.axes;
     RecordCut(*cut, std::ranges::find(axes, cut->var) - axes.begin(), current.parts);
@@ -93,7 +117,18 @@ SplitStage SplitLoops(const Stage& stage) {
   return best;
 }
 
+}  // namespace
+
+SplitStage SplitLoops(const Stage& stage) { return SplitOtherLoops(stage, {}); }
+
 Program SplitLoops(const Program& program) {
+  std::set<Var> under_windows;
+  for (const Stage& stage : program.stages) {
+    ForEachSlide(stage, [&](const Expr& read, size_t d, const Var&) {
+      const Stage* image = program.FindStage(read->tensor.name);
+      if (image != nullptr) under_windows.insert(image->axes[d]);
+    });
+  }
   Program result = program;
   absl::flat_hash_map<std::string, SplitStage> splits;
   for (Stage& stage : result.stages) {
@@ -108,7 +143,7 @@ Program SplitLoops(const Program& program) {
       }
       return Read(found->second.stage.tensor, std::move(indices));
     });
-    SplitStage split = SplitLoops(stage);
+    SplitStage split = SplitOtherLoops(stage, under_windows);
     const bool reshaped = split.stage.axes.size() != stage.axes.size();
     stage = split.stage;
     if (reshaped) splits.emplace(stage.tensor.name, std::move(split));

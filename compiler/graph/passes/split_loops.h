@@ -15,7 +15,8 @@ struct SplitStage {
 };
 
 // Splits axes and reduction variables where their divisors go into their extents. Returns the stage
-// as it is unless that leaves fewer irregular reads.
+// as it is unless that leaves fewer irregular reads. An axis along which a convolution slides stays
+// whole, in the convolution and in its image, since Winograd needs it so.
 SplitStage SplitLoops(const Stage& stage);
 
 // Splits the loops of each stage, and has its readers follow. The tensors keep their bytes.

@@ -17,5 +17,14 @@ TEST(SplitLoops, LeavesADivisorThatDoesNotGoIntoTheExtent) {
   ExpectUnchanged(Split, "input X: f32[4]\n output Y[i]: f32[7] = X[i / 2]");
 }
 
+TEST(SplitLoops, LeavesTheAxisOfAConvolutionWhole) {
+  const std::string operands = "input A: f32[2]\n input B: f32[4]\n const W: f32[3]\n";
+  ExpectUnchanged(Split, operands + R"(
+    let S[i]: f32[8] = A[i / 4] + B[i / 2]
+    output Y[i]: f32[6] = sum(r < 3, S[i + r] * W[r]))");
+  ExpectUnchanged(Split, operands + R"(
+    output Y[i]: f32[4] = sum(r < 3, pad(B[i + r - 1], 0) * W[r]) + A[i / 2])");
+}
+
 }  // namespace
 }  // namespace whet
