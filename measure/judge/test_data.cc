@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "measure/judge/impose_facts.h"
 #include "measure/judge/quantiser_scales.h"
 #include "measure/judge/repeating_data.h"
 #include "proto/status.h"
@@ -139,6 +140,7 @@ absl::StatusOr<Reference> BestTestData(const Program& program, uint64_t seed, bo
       Array array(operand.tensor.type, Evaluate(operand.tensor.shape, {}));
       FillRandomly(array, demands.at(operand.tensor.name).values,
                    seed * program.operands.size() + operands.size());
+      ImposeFacts(operand, array);
       operands.emplace(operand.tensor.name, array);
     }
     if (repeating) RepeatPositions(program, operands);
