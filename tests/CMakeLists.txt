@@ -36,7 +36,8 @@ function(whet_pytest name path)
 endfunction()
 
 foreach(folder compiler/ir compiler/onnx compiler/schedule compiler/graph compiler/runtime
-               compiler/codegen compiler/artifact compiler/control compiler/backends database
+               compiler/codegen compiler/artifact compiler/control compiler/backends
+               compiler/device database
                measure tuner client gpu faults bench fuzz sanitizers)
   add_subdirectory(${folder})
 endforeach()

@@ -44,8 +44,9 @@ void WriteDeviceCall(const KernelCode& code, const DeviceBinding& binding, DataI
   for (int64_t i = 0; i < std::ssize(device.places); ++i) {
     if (device.places[i] != DeviceCode::Place::kConstant) continue;
     const Tensor& tensor = code.kernel.arguments[i].tensor;
-    constants.push_back({i + 1, binding.offsets[i],
-                         ElementCount(tensor.shape).Evaluate({}) * ByteSize(tensor.type)});
+    constants.push_back(
+        {i + 1, binding.offsets[i],
+         ElementCount(tensor.shape).Evaluate(binding.typical) * ByteSize(tensor.type)});
   }
   image.PointToCopy(written.constants, constants);
   written.constant_count = std::ssize(constants);
