@@ -303,6 +303,7 @@ v1::Lease Job::LeaseFor(const Assignment& assignment, absl::Time now) const {
     return lease;
   }
   const PointKey& key = assignment.point->key();
+  lease.set_target(key.target);
   lease.set_workload(key.key);
   lease.mutable_sizes()->insert(key.sizes.begin(), key.sizes.end());
   lease.set_incumbent(assignment.batch.incumbent.ToString());

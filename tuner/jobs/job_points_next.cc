@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/graph/planning/untuned.h"
+#include "compiler/schedule/device.h"
 #include "tuner/jobs/job_points.h"
 
 namespace whet {
@@ -180,7 +181,9 @@ std::optional<JobPoints::Work> JobPoints::NextConfirming(const Request& request,
     if (request.trials_left == 0 && point.trials() == 0) continue;
     if (level >= 2 && request.deadline - request.now < point.time_per_trial()) continue;
     std::optional<Batch> batch;
-    if (!entry.is_library() || point.Best() == nullptr) {
+    if (IsDeviceBackend(entry.workload->backend)) {
+      batch = point.CompareOnDevice(entry.calls, request.libraries);
+    } else if (!entry.is_library() || point.Best() == nullptr) {
       batch = point.Confirm(entry.layout, SchedulesToBorrow(i, request.progress),
                             request.trials_left > 0, random);
     }

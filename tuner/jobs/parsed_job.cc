@@ -7,6 +7,7 @@
 #include "compiler/graph/describe.h"
 #include "compiler/graph/planning/turns.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/schedule/device.h"
 #include "database/planning/size_mix.h"
 #include "database/planning/stored.h"
 #include "proto/status.h"
@@ -140,7 +141,7 @@ PointKey ParsedJob::KeyOf(int point) const {
           .key = workload.key,
           .family = workload.family,
           .sizes = alternatives.points[point].sizes,
-          .target = target.ToString(),
+          .target = TargetFor(workload.backend, target).ToString(),
           .generator_version = kGeneratorVersion,
           .label = workload.label};
 }
@@ -174,6 +175,9 @@ absl::StatusOr<ParsedJob> ParseJob(const v1::JobSpec& spec, const Alternatives* 
   if (spec.rival_points_size() > 0) {
     parsed.only_times_rivals = true;
     WHET_ASSIGN_OR_RETURN(parsed.alternatives, ReadRivalPoints(spec));
+    for (Workload& workload : parsed.alternatives.workloads) {
+      if (!parsed.target.gpu.empty()) workload.backend = kCudaBackend;
+    }
     parsed.alternatives.key_version = spec.key_version();
     parsed.request.set_key_version(spec.key_version());
     parsed.request.set_target(parsed.target.ToString());

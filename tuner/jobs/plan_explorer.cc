@@ -7,7 +7,9 @@
 #include <string>
 #include <tuple>
 
+#include "compiler/graph/planning/device_options.h"
 #include "compiler/graph/planning/graph_plan.h"
+#include "compiler/schedule/device.h"
 
 namespace whet {
 namespace {
@@ -56,7 +58,10 @@ class TimePredictor {
       : alternatives_(alternatives) {
     std::vector<double> points_us;
     for (const TuningPoint& point : alternatives.points) {
-      points_us.push_back(RoughUs(alternatives.workloads[point.workload].program, point.sizes));
+      const Workload& workload = alternatives.workloads[point.workload];
+      points_us.push_back(IsDeviceBackend(workload.backend)
+                              ? RoughDeviceUs(workload, point.sizes)
+                              : RoughUs(workload.program, point.sizes));
     }
     rough_us_ = OptionTimes(alternatives, points_us);
     std::set<int> seen;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/graph/planning/dispatch.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 #include "tuner/jobs/point_samples.h"
 
@@ -147,6 +148,7 @@ std::vector<std::pair<std::string, Cover>> Finals::CandidateCovers(
   for (const Workload& workload : alternatives_.workloads) backends.insert(workload.backend);
   for (const std::string& backend : backends) {
     if (backends.size() == 1) break;
+    if (IsCopyBackend(backend)) continue;
     add(Cat(backend, " wherever it can"),
         [&](int i) { return alternatives_.WorkloadOf(i)->backend == backend; });
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/backends/backends.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 #include "tuner/jobs/point_samples.h"
 
@@ -80,6 +81,7 @@ void Point::AddRivals(const std::vector<std::string>& schedules) {
 
 // Only the backend of a library call is checked here. The worker checks it against the workload.
 bool Point::IsValid(const Schedule& schedule) const {
+  if (IsDeviceBackend(schedule.backend)) return true;
   return schedule.IsGenerated() ? search_.space().Check(schedule).ok()
                                 : std::ranges::count(LibraryBackends(), schedule.backend) > 0;
 }
@@ -361,6 +363,7 @@ void Point::ApplyRound(const Round& round) {
 void Point::Accept(const Verdict& verdict, const std::string& error, absl::Duration duration) {
   const std::vector<Trial>& trials = verdict.round.trials;
   const bool had_record = Best() != nullptr;
+  const size_t confirmed_before = confirmed_.size();
   const double cost_before = had_record ? Best()->cost : 0;
   scale_ = verdict.scale;
   if (verdict.round.confirm) rounds_known_ = ++siblings_->confirmed_rounds;
@@ -380,7 +383,12 @@ void Point::Accept(const Verdict& verdict, const std::string& error, absl::Durat
     time_per_trial_ = (time_per_trial_.value_or(latest) + latest) / 2;
   }
 
-  const bool measured_something = trials.size() > 1 || (!had_record && Best() != nullptr);
+  // On a GPU each schedule fails twice at most, and then the next is the incumbent.
+  const bool device_advanced =
+      !trials.empty() && IsDeviceBackend(trials[0].backend) &&
+      (IsFailure(trials[0].measurement) || confirmed_.size() > confirmed_before);
+  const bool measured_something =
+      device_advanced || trials.size() > 1 || (!had_record && Best() != nullptr);
   empty_rounds_ =
       measured_something ? 0 : empty_rounds_ + (error.empty() ? 1 : kMostEmptyRounds / 2);
   if (empty_rounds_ < kMostEmptyRounds) return;

@@ -118,6 +118,11 @@ class Point {
                                bool may_try_new, Random& random);
   // A confirming round for schedules that no search proposed, if there are any. Requires a record.
   std::optional<Batch> Compare(std::vector<Schedule> schedules, const LayoutFilter& layout = {});
+  // In place of all other rounds, if the target has a GPU: a confirming round for those of
+  // `schedules` and the rivals that are due with a worker's `libraries`.
+  std::optional<Batch> CompareOnDevice(
+      std::span<const Schedule> schedules,
+      const google::protobuf::Map<std::string, std::string>& libraries);
   // A screening round. Requires a record. Nothing if the search finds no untried schedule.
   std::optional<Batch> Screen(const Search::Request& request, Random& random);
   // Must be called for every batch, measured or not.

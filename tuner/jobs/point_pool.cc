@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "compiler/schedule/device.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -63,7 +64,7 @@ std::shared_ptr<Point::SiblingState> PointPool::SiblingStateOf(int64_t id) const
 }
 
 std::shared_ptr<CostModel> PointPool::ModelFor(const Target& target) {
-  std::shared_ptr<CostModel>& slot = models_[target.ToString()];
+  std::shared_ptr<CostModel>& slot = models_[WithoutGpu(target).ToString()];
   if (slot == nullptr) slot = std::make_shared<CostModel>();
   std::shared_ptr<CostModel> model = slot;
   if (models_.size() > kMostIdleModels) {

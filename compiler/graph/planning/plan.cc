@@ -10,6 +10,7 @@
 #include "compiler/graph/planning/far_sizes.h"
 #include "compiler/graph/planning/near_match.h"
 #include "compiler/graph/planning/untuned.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/space/space.h"
 #include "proto/status.h"
 
@@ -243,7 +244,7 @@ WorkloadPlan WithRegions(DraftPlan draft) {
 // A library call serves all sizes, so it is the one that does best over those that were timed.
 WorkloadPlan PlanLibraryCall(const Workload& workload, const std::vector<TuningPoint>& points,
                              const Target& target, const Records& related) {
-  const std::string target_text = target.ToString();
+  const std::string target_text = TargetFor(workload.backend, target).ToString();
   std::optional<std::pair<double, double>> least;
   WorkloadPlan best;
   for (const Schedule& schedule : LibrarySchedules(workload.program, workload.backend)) {
@@ -353,18 +354,19 @@ Plan MakePlan(const Partition& partition, const Dimensions& dimensions, const Ta
     points[point.workload].push_back(point);
   }
   const std::vector<SymbolRanges> reach = ReachableSizes(partition, dimensions);
-  NearMatches near(target);
+  const Target host = WithoutGpu(target);
+  NearMatches near(host);
   std::vector<DraftPlan> drafts;
   for (size_t i = 0; i < count; ++i) {
     const Workload& workload = partition.workloads[i];
     const auto start = starts.find(static_cast<int>(i));
     drafts.push_back(
         workload.IsGenerated()
-            ? WorkloadPlanner(workload, points[i], reach[i], target, related[i], near, !mix.empty())
+            ? WorkloadPlanner(workload, points[i], reach[i], host, related[i], near, !mix.empty())
                   .Make(start == starts.end() ? nullptr : &start->second)
             : DraftPlan{PlanLibraryCall(workload, points[i], target, related[i])});
   }
-  if (fast_at == FastAt::kAllSizes) AddFarVariants(partition, dimensions, mix, target, drafts);
+  if (fast_at == FastAt::kAllSizes) AddFarVariants(partition, dimensions, mix, host, drafts);
   Plan plan;
   for (DraftPlan& draft : drafts) plan.workloads.push_back(WithRegions(std::move(draft)));
   return plan;
