@@ -178,7 +178,9 @@ void Job::AdvancePhase(double progress) {
   }
   if (state_.phase() == JobPhase::kProbing) {
     // Only whole models can tell whether another cover is faster, so without finals none is tried.
-    const bool spent = progress > std::min(probing_since_ + kMostProbing, kDescentStarts) ||
+    // Nothing is searched on a GPU, so there probing is most of the work.
+    const double most = parsed_.target.gpu.empty() ? kMostProbing : 1;
+    const bool spent = progress > std::min(probing_since_ + most, kDescentStarts) ||
                        TrialsLeft() == 0 || !finals_fit_;
     Replan(progress, /*probing=*/!spent).IgnoreError();
     if (spent || estimates_.probes.empty()) state_.On(JobEvent::kProbed);

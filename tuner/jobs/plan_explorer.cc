@@ -69,6 +69,7 @@ class TimePredictor {
       const Option& option = alternatives.options[i];
       if (!option.step || options_us[i] == kUnavailable) continue;
       seen.insert(option.step->workload);
+      if (IsOnDevice(i)) device_groups_.insert(option.group);
       groups_[option.group].first += options_us[i];
       groups_[option.group].second += rough_us_[i];
       double headroom = 0;
@@ -136,12 +137,23 @@ class TimePredictor {
     return {mean, std::sqrt(std::max(0.0, square - mean * mean))};
   }
 
+  bool IsOnDevice(int position) const {
+    return IsDeviceBackend(alternatives_.WorkloadOf(position)->backend);
+  }
+
+  // Whether the default option for the same stages runs on the other side of a copy, and so says
+  // nothing of this one.
+  bool IsElsewhere(int position) const {
+    return IsOnDevice(position) != device_groups_.contains(alternatives_.options[position].group);
+  }
+
   // That of the default option for the same stages. A library may do less arithmetic.
   double HeadroomOf(int position) const {
     const Option& option = alternatives_.options[position];
     const auto slack = slack_us_.find(option.group);
     const bool is_bounded = slack != slack_us_.end() && option.kind != Option::Kind::kConversion &&
-                            alternatives_.WorkloadOf(position)->IsGenerated();
+                            alternatives_.WorkloadOf(position)->IsGenerated() &&
+                            !IsElsewhere(position);
     return is_bounded ? slack->second / groups_.at(option.group).first : 1;
   }
 
@@ -152,6 +164,9 @@ class TimePredictor {
     if (option.kind == Option::Kind::kConversion || group == groups_.end()) {
       return rough_us_[position];
     }
+    if (IsElsewhere(position)) {
+      return rough_us_[position] / (IsOnDevice(position) ? 1 : alternatives_.threads);
+    }
     return rough_us_[position] * group->second.first / group->second.second;
   }
 
@@ -159,6 +174,7 @@ class TimePredictor {
   std::vector<double> rough_us_;
   std::map<int, std::pair<double, double>> groups_;  // Their times by default: measured, and rough.
   std::map<int, double> slack_us_;                   // By group: how much of that is headroom.
+  std::set<int> device_groups_;                      // Those that run on a GPU by default.
   std::map<Kind, std::vector<double>> errors_;       // Logarithms of measured over expected.
   std::map<Style, double> styles_;                   // The least mean error of a kind in each.
 };

@@ -107,7 +107,10 @@ class DeviceOptionFinder {
     if (backend != kDownloadBackend) {
       wiring.output = MoveToDevice(wiring.output, workload.program, step);
     }
-    if (IsCopyBackend(backend)) workload.label = Cat(backend, " and ", workload.label);
+    if (IsCopyBackend(backend)) {
+      workload.label = Cat(backend, " and ", workload.label);
+      option.group = -1;
+    }
     workload.backend = backend;
     workload.without.clear();
     Add(std::move(option), std::move(wiring), std::move(workload));

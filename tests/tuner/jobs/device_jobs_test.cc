@@ -1,9 +1,8 @@
 // Jobs for a target with a GPU, on a worker whose times are made up.
-#include "compiler/schedule/device.h"
-
 #include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "compiler/schedule/device.h"
 #include "database/planning/stored.h"
 #include "tests/tuner/tuner_fixture.h"
 
@@ -39,8 +38,8 @@ class DeviceJobs : public TunerTest {
     const Schedule schedule = ValueOf(ParseSchedule(text));
     if (schedule.IsGenerated()) return worker_.CostUs(workload, {}, text);
     if (IsCopyBackend(schedule.backend)) return copy_us_;
-    if (schedule.backend == kCudaBackend) return 900;
-    return text == "cublas dense algorithm=2" ? 40 : 50;
+    if (schedule.backend == kCudaBackend) return 900 * slowdown_;
+    return (text == "cublas dense algorithm=2" ? 40 : 50) * slowdown_;
   }
 
   static v1::Measurement Timed(double us, double incumbent_us) {
@@ -120,7 +119,8 @@ class DeviceJobs : public TunerTest {
 
   v1::Worker gpu_worker_ = worker_.description();
   double copy_us_ = 200;
-  std::string broken_;  // A backend.
+  double slowdown_ = 1;  // Of the device.
+  std::string broken_;   // A backend.
 };
 
 TEST_F(DeviceJobs, TimeEachAlgorithmAndNoLargeLayerOnTheCpu) {
@@ -134,12 +134,17 @@ TEST_F(DeviceJobs, BringAModelBackIfItsCopiesTurnOutSlow) {
   EXPECT_EQ(Tuned(DeviceJob(kLargeLayers)), "llvm, llvm");
 }
 
+TEST_F(DeviceJobs, BringAModelBackFromASlowDevice) {
+  slowdown_ = 1e4;
+  EXPECT_EQ(Tuned(DeviceJob(kLargeLayers)), "llvm, llvm");
+}
+
 TEST_F(DeviceJobs, LeaveRecordsOfTheCpuThatServeWithoutTheGpu) {
   copy_us_ = 1e4;
   Tune(dense_);
-  const double before_us = BestRecord(dense_).cost_us;
+  const double before_us = BestRecord(dense_).cost_us();
   EXPECT_EQ(Tuned(DeviceJob(kDense)), "llvm");
-  EXPECT_LE(BestRecord(dense_).cost_us, before_us);
+  EXPECT_LE(BestRecord(dense_).cost_us(), before_us);
   EXPECT_EQ(Query("SELECT count(*) FROM confirmed JOIN points ON id = point "
                   "WHERE backend = 'llvm' AND target LIKE '%gpu=%'"),
             0);
