@@ -24,6 +24,10 @@ Expr Int32(const Index& value) {
 
 Expr Equals(const Expr& a, const Index& b) { return Binary(Op::kEq, a, Int32(b)); }
 
+Expr Within(const Expr& value, const Expr& begin, const Expr& end) {
+  return Binary(Op::kAnd, Binary(Op::kLe, begin, value), Binary(Op::kLt, value, end));
+}
+
 Expr ReduceBelow(Op op, int64_t count, const std::function<Expr(const Index&)>& term) {
   const Var var("k", count);
   return Reduce(op, {var}, term(var));
@@ -41,9 +45,12 @@ class StepSorter {
         candidates_(std::min(length_ / 2, kMostCandidates)) {}
 
   std::vector<Stage> Run() {
-    const Tensor loads = Loads();
-    const Tensor order = Order(Keys(loads, Partners(loads)));
-    stages_.push_back(Rows(order));
+    const Tensor weights = Weights();
+    const Tensor loads = Loads(weights);
+    const Tensor keys = Keys(weights, loads, Partners(loads));
+    const Tensor order = Order(keys);
+    const Tensor offsets = FlipOffsets(weights, keys);
+    stages_.push_back(Rows(order, offsets));
     return std::move(stages_);
   }
 
@@ -72,17 +79,35 @@ class StepSorter {
     return Read(packed_, run);
   }
 
+  // By step and byte.
+  Tensor Weights() {
+    return AddTable({length_, sorted_.row_bytes}, [&](const Position& at) {
+      const Position run = Unflatten(Min(run_, ElementCount(runs_) - 1), runs_);
+      return Cast(Type::kI32, Weight(run, at[0], at[1]));
+    });
+  }
+
   // By step and pair of weights: the sum of the positive ones, and 65536 times that of the others'
   // magnitudes.
-  Tensor Loads() {
+  Tensor Loads(const Tensor& weights) {
     return AddTable({length_, pairs_}, [&](const Position& at) {
-      const Position run = Unflatten(Min(run_, ElementCount(runs_) - 1), runs_);
       const auto load = [&](const Index& byte) {
-        const Expr weight = Cast(Type::kI32, Weight(run, at[0], byte));
+        const Expr weight = At(weights, {at[0], byte});
         return Binary(Op::kMax, weight, weight * Int32(-0x10000));
       };
       return load(at[1] * 2) + load(at[1] * 2 + 1);
     });
+  }
+
+  // Whether the step's pairs fit once their second weights are negated, which -128 cannot be.
+  Expr FitsFlipped(const Tensor& weights, const Index& step) const {
+    const Expr failures = ReduceBelow(Op::kSum, pairs_, [&](const Index& pair) {
+      const Expr second = At(weights, {step, pair * 2 + 1});
+      const Expr sum = Unary(Op::kAbs, At(weights, {step, pair * 2}) - second);
+      return Cast(Type::kI32,
+                  Binary(Op::kOr, Binary(Op::kLt, Int32(128), sum), Equals(second, -128)));
+    });
+    return Equals(failures, 0);
   }
 
   // Whether the steps' products fit their i16 sums, whatever the values are.
@@ -132,11 +157,13 @@ class StepSorter {
 
   // By step: what it is sorted by. The keys are distinct, and a key over the run's length is the
   // step's kind.
-  Tensor Keys(const Tensor& loads, const Tensor& partners) {
+  Tensor Keys(const Tensor& weights, const Tensor& loads, const Tensor& partners) {
     return AddTable({length_}, [&](const Position& at) {
       const Index& step = at[0];
       const Index half = FloorDiv(step, 2);
-      const Expr alone = Select(Fit(loads, at), Int32(step + length_), Int32(step + 2 * length_));
+      const Expr kind =
+          Select(Fit(loads, at), Int32(1), Select(FitsFlipped(weights, step), Int32(2), Int32(3)));
+      const Expr alone = kind * Int32(length_) + Int32(step);
       const Expr takers = ReduceBelow(Op::kSum, candidates_, [&](const Index& distance) {
         return Cast(Type::kI32, Equals(At(partners, {Moved(half, distance)}), distance));
       });
@@ -148,7 +175,7 @@ class StepSorter {
     });
   }
 
-  // The step of each row, and then the two counts.
+  // The step of each row, and then where three kinds end.
   Tensor Order(const Tensor& keys) {
     const auto count_below = [&](const Expr& limit) {
       return ReduceBelow(Op::kSum, length_, [&](const Index& step) {
@@ -157,7 +184,7 @@ class StepSorter {
     };
     const Tensor ranks =
         AddTable({length_}, [&](const Position& at) { return count_below(At(keys, at)); });
-    return AddTable({length_ + 2}, [&](const Position& at) {
+    return AddTable({length_ + 3}, [&](const Position& at) {
       const Expr step = ReduceBelow(Op::kSum, length_, [&](const Index& each) {
         return Select(Equals(At(ranks, {each}), at[0]), Int32(each), Int32(0));
       });
@@ -165,25 +192,49 @@ class StepSorter {
     });
   }
 
-  Expr HeaderByte(const Tensor& order, const Index& run, const Index& byte) const {
-    const Expr entry = At(order, {Min(byte, length_ + 1)});
-    const Expr last = Int32(sorted_.steps - 1 - run * length_);
-    const Expr is_step = Binary(Op::kLt, Int32(byte), Int32(length_));
-    return Cast(Type::kI8, Select(is_step, Binary(Op::kMin, entry, last), entry));
+  // By lane.
+  Tensor FlipOffsets(const Tensor& weights, const Tensor& keys) {
+    return AddTable({sorted_.row_bytes / 4}, [&](const Position& at) {
+      return ReduceBelow(Op::kSum, length_, [&](const Index& step) {
+        const Expr seconds =
+            At(weights, {step, at[0] * 4 + 1}) + At(weights, {step, at[0] * 4 + 3});
+        return Select(Within(At(keys, {step}), Int32(2 * length_), Int32(3 * length_)),
+                      seconds * Int32(255), Int32(0));
+      });
+    });
   }
 
-  Stage Rows(const Tensor& order) {
+  Expr HeaderByte(const Tensor& order, const Index& run, const Index& byte) const {
+    const Expr entry = At(order, {Min(byte, length_ + 2)});
+    const Expr last = Int32(sorted_.steps - 1 - run * length_);
+    const Expr is_step = Binary(Op::kLt, Int32(byte), Int32(length_));
+    return Select(is_step, Binary(Op::kMin, entry, last), entry);
+  }
+
+  Expr SortedWeight(const Tensor& order, const Position& run, const Index& row,
+                    const Index& byte) const {
+    const Var step("step", length_);
+    const Expr weight = Lookup(step, At(order, {row}), Weight(run, step, byte));
+    const Expr flipped = Within(Int32(row), At(order, {length_ + 1}), At(order, {length_ + 2}));
+    return Select(Binary(Op::kAnd, flipped, Equals(Int32(FloorMod(byte, 2)), 1)),
+                  Unary(Op::kNeg, weight), weight);
+  }
+
+  Stage Rows(const Tensor& order, const Tensor& offsets) {
     const int64_t header = sorted_.header_rows();
     Shape shape = runs_;
     shape.insert(shape.end(), {header + length_, sorted_.row_bytes});
     return MakeStage(name_, shape, [&](const Position& at) {
       const Position run(at.begin(), at.end() - 2);
       const Index& row = at[run.size()];
+      const Index& byte = at.back();
       run_ = Flatten(run, runs_);
-      const Var step("step", length_);
-      return When({row - header},
-                  Lookup(step, At(order, {row - header}), Weight(run, step, at.back())),
-                  HeaderByte(order, run.back(), row * sorted_.row_bytes + at.back()));
+      const Expr offset =
+          Binary(Op::kShiftRight, At(offsets, {FloorDiv(byte, 4)}), Int32(FloorMod(byte, 4) * 8));
+      const Expr in_header = When({row - header + 1}, offset,
+                                  HeaderByte(order, run.back(), row * sorted_.row_bytes + byte));
+      return When({row - header}, SortedWeight(order, run, row - header, byte),
+                  Cast(Type::kI8, in_header));
     });
   }
 
@@ -216,10 +267,10 @@ std::optional<SortedSteps> SortedStepsOf(const Contraction& contraction,
 }
 
 DotInstruction::Cost CostOfSortedStep(const DotInstruction& dot, const SortedSteps& sorted) {
-  constexpr double kOperationsPerRun = 75;
+  constexpr double kOperationsPerRun = 80;
   DotInstruction::Cost cost = dot.cost;
   // The more lanes, the likelier it is that one of them overflows.
-  cost.per_sum = 2.5 + dot.lanes / 16.0;
+  cost.per_sum = 2.4 + dot.lanes / 16.0;
   cost.per_value = 0;
   cost.per_weight = 1 + kOperationsPerRun / static_cast<double>(sorted.run_length);
   return cost;

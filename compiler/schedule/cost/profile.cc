@@ -67,6 +67,9 @@ class Profiler {
     const Expr& term = reduction ? (*reduction)->operands[0] : stage_.body;
     const bool widens = reduction && term->op == Op::kCast && term->operands[0]->type == Type::kF32;
     profile_.lanes = NativeLanes(widens ? Type::kF32 : type, target);
+    // So do bytes that are widened to i16 and no further.
+    const auto is_wide = [](const Expr& node) { return ByteSize(node->type) > 2; };
+    if (!reduction && type == Type::kI16 && !AnyNode(stage_.body, is_wide)) profile_.lanes *= 2;
 
     std::vector<Expr> nodes;
     Visit(stage_.body, [&](const Expr& node) {
