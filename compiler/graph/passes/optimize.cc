@@ -13,6 +13,7 @@
 #include "compiler/graph/passes/pool_first.h"
 #include "compiler/graph/passes/simplify.h"
 #include "compiler/graph/passes/split_reductions.h"
+#include "compiler/graph/passes/tabulate_one_hot.h"
 #include "compiler/graph/passes/upsample_last.h"
 
 namespace whet {
@@ -31,6 +32,8 @@ Program OptimizeGraph(Program graph, const SymbolRanges& ranges, const PassObser
   run("pool_first", PoolFirst);
   run("upsample_last", UpsampleLast, ranges);
   run("fuse", Fuse, ranges);
+  // A table takes in the epilogue that fusion has given its sum.
+  run("tabulate_one_hot", TabulateOneHot, ranges);
   run("defer_scales", DeferScales, ranges);
   // Scales fold once they are in one stage with their contraction.
   run("fold_literals", FoldLiterals);
