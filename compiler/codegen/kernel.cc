@@ -1,5 +1,6 @@
 #include "compiler/codegen/kernel.h"
 
+#include <algorithm>
 #include <cstddef>
 
 #include "compiler/codegen/nest.h"
@@ -8,6 +9,7 @@
 #include "compiler/runtime/call.h"
 #include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/lowering/lower.h"
+#include "compiler/schedule/lowering/streaming.h"
 #include "proto/status.h"
 
 namespace whet {
@@ -103,7 +105,16 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
             b.Advance(call, offsetof(WhetCall, out_of_range), 1)};
   TilePrefetcher prefetcher(b, pass, task.buffers);
   task.prefetcher = &prefetcher;
+  Value* backwards = nullptr;
+  if (AlternatesPanels(pass, target)) {
+    backwards = b.CreateIsNotNull(LoadAt(b, integer, call, offsetof(WhetCall, state)));
+  }
   b.For(function->getArg(1), function->getArg(2), 1, [&](Value* item) {
+    // What stages inside have left in scratch is reused only in rising order.
+    if (backwards != nullptr && pass.nests.size() == 1) {
+      item = Mirrored(b, backwards, item, function->getArg(1),
+                      b.CreateSub(function->getArg(2), b.getInt64(1)));
+    }
     const std::vector<Value*> moved = DefineTiles(b, pass.tiles, item, function->getArg(1));
     prefetcher.StartCacheTile([&](const std::vector<Var>& next) {
       DefineTiles(b, next, b.CreateAdd(item, b.getInt64(1)), function->getArg(1));
@@ -112,6 +123,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
       const Nest& nest = pass.nests[i];
       EmitInsideNest(task, nest, lowered.temporaries.at(nest.stage.tensor.name), pass, moved);
     }
+    task.backwards = backwards;
     EmitNest(task, pass.nests.back());
   });
   b.Finish();
@@ -132,6 +144,11 @@ void EmitKernel(llvm::Module& module, const Lowered& lowered, const std::set<std
   const llvm::FunctionCallee parallel_for(
       llvm::FunctionType::get(nothing, {pointer, pointer, b.getInt64Ty()}, false),
       LoadAt(b, pointer, call, offsetof(WhetCall, parallel_for)));
+  const auto alternates = [&](const Pass& pass) { return AlternatesPanels(pass, target); };
+  if (std::ranges::any_of(lowered.passes, alternates)) {
+    Value* state = b.Advance(call, offsetof(WhetCall, state), 1);
+    b.CreateStore(b.CreateNot(b.CreateLoad(b.getInt64Ty(), state)), state);
+  }
   for (const Pass& pass : lowered.passes) {
     const Extent items = CountOf(pass.tiles);
     if (ElementCount(pass.nests.back().stage.tensor.shape) == 0) continue;

@@ -83,6 +83,10 @@ class NestEmitter {
       const Index first = fixed ? 0 : FloorDiv(start, step_unit);
       const Index end = fixed ? count : FloorDiv(span.end - size, step_unit) + 1;
       const auto body = [&](Value* i) {
+        if (task_.backwards != nullptr && axis == nest_.schedule.vector_axis && count != 1) {
+          const Index last = first + (count - 1) * (fixed ? 1 : size / step_unit);
+          if (fixed || repeats) i = Mirrored(b_, task_.backwards, i, b_.Emit(first), b_.Emit(last));
+        }
         b_.Define(counter, i);
         const auto* only = llvm::dyn_cast<llvm::ConstantInt>(i);
         const Index at =
@@ -162,8 +166,12 @@ class NestEmitter {
       steps = steps * emitter_.AtPosition(loop.count);
     }
     emitter_.SetLanes({});
-    b_.CreateStore(b_.Advance(emitter_.AddressOf(panel.read), steps * panel.step_bytes, 1),
-                   cursors_.prefetch);
+    Value* current = emitter_.AddressOf(panel.read);
+    Value* next = b_.Advance(current, steps * panel.step_bytes, 1);
+    if (task_.backwards != nullptr) {
+      next = b_.Choose(task_.backwards, b_.Advance(current, -steps * panel.step_bytes, 1), next);
+    }
+    b_.CreateStore(next, cursors_.prefetch);
     const int64_t streams = nest_.schedule.prefetch;
     const Index share = CeilDiv(StepsPerTurn(nest_) * panel.step_bytes, Max(tiles, 1) * streams);
     cursors_.prefetch_step = b_.Emit(Min(share, kCacheLineBytes));
@@ -180,6 +188,10 @@ class NestEmitter {
 };
 
 }  // namespace
+
+Value* Mirrored(Builder& b, Value* backwards, Value* i, Value* first, Value* last) {
+  return b.CreateSelect(backwards, b.CreateSub(b.CreateAdd(first, last), i), i);
+}
 
 void EmitNest(const Task& task, const Nest& nest) {
   NestEmitter(task, nest).EmitLoops(0);

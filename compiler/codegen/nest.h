@@ -15,7 +15,12 @@ struct Task {
   Value* scratch;
   Value* out_of_range;  // The address of WhetCall::out_of_range.
   TilePrefetcher* prefetcher = nullptr;
+  // If set, an i1 that says whether the last nest takes its panels last to first in this call.
+  Value* backwards = nullptr;
 };
+
+// `i`, or if `backwards` holds, the value that is as far from `last` as `i` is from `first`.
+Value* Mirrored(Builder& b, Value* backwards, Value* i, Value* first, Value* last);
 
 // The loops over the register tiles of one stage in one cache tile.
 void EmitNest(const Task& task, const Nest& nest);

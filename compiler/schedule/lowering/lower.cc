@@ -10,6 +10,7 @@
 #include "compiler/schedule/lowering/paired_nests.h"
 #include "compiler/schedule/lowering/regions.h"
 #include "compiler/schedule/lowering/storage.h"
+#include "compiler/schedule/lowering/streaming.h"
 #include "compiler/schedule/packing.h"
 #include "compiler/schedule/placement.h"
 #include "proto/status.h"
@@ -157,7 +158,7 @@ class NestMaker {
     const Var inner("k", schedule.block > 0 ? schedule.block : count);
     vars.back() = inner;
     for (const Var& var : vars) nest_.steps.push_back({var, var.extent()});
-    Index step = inner;
+    Index step = terms > 1 ? inner : InTwoStreams(contraction_, schedule, inner);
     if (schedule.block > 0) {
       const Var block("block", Max(CeilDiv(count, schedule.block), 1));
       step = block * schedule.block + inner;
