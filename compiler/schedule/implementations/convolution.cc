@@ -49,6 +49,18 @@ std::optional<Convolution> MatchConvolution(const Program& program, const Stage&
   return found;
 }
 
+Expr Narrowed(const Expr& image, std::vector<Index> inside) {
+  if (image->op != Op::kWhen) return When(inside, image, Literal(image->type, 0));
+  // One guard is cheaper than two, and padding mostly implies the new conditions.
+  std::erase_if(inside, [&](const Index& condition) {
+    return std::ranges::any_of(image->indices, [&](const Index& padding) {
+      return (condition - padding).AsConstant().value_or(-1) >= 0;
+    });
+  });
+  inside.insert(inside.end(), image->indices.begin(), image->indices.end());
+  return When(inside, image->operands[0], image->operands[1]);
+}
+
 Index JointIndex(const std::vector<Var>& vars) {
   return Flatten(std::vector<Index>(vars.begin(), vars.end()), ExtentsOf(vars));
 }

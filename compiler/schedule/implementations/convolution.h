@@ -23,6 +23,10 @@ struct Convolution {
 // Looks at the stage's main reduction. A dense layer is one without taps.
 std::optional<Convolution> MatchConvolution(const Program& program, const Stage& stage);
 
+// `image`, which is a read and perhaps padded, with padding also where one of `inside` is negative.
+// If it had none, that is 0.
+Expr Narrowed(const Expr& image, std::vector<Index> inside);
+
 // Several variables counted as one, the last the fastest.
 Index JointIndex(const std::vector<Var>& vars);
 // Gives `vars` the values for which JointIndex is `index`.

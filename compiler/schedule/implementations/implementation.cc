@@ -6,8 +6,8 @@
 namespace whet {
 
 // Each is defined, and explained, in a file of its own.
-Rewriter SeparateSteps, Winograd2, Winograd4, WidenedWinograd, AsMatmul, WidenedMatmul, BlockCopies,
-    FusedAttention, HalvedWeights;
+Rewriter SeparateSteps, Winograd2, Winograd4, Winograd8, WidenedWinograd, AsMatmul, WidenedMatmul,
+    BlockCopies, FusedAttention, HalvedWeights;
 
 namespace {
 
@@ -15,6 +15,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"direct", 1, SeparateSteps},
     {"winograd2", 4, Winograd2},
     {"winograd4", 64, Winograd4},
+    {"winograd8", 128, Winograd8},
     {"matmul", 1, AsMatmul},
     {"copy", 1, BlockCopies},
     {"fused", 1, FusedAttention},

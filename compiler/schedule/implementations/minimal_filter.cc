@@ -15,9 +15,17 @@ using Polynomial = std::vector<double>;  // The constant first.
 // A piece of n points interpolates at the first n - 1 of these and at infinity. They are exact in
 // binary, and each negative one shares most of its arithmetic with the one before it.
 constexpr auto kNodes = std::to_array<double>({0, 1, -1, 2, -2, 0.5, -0.5});
-static_assert(kNodes.size() + 1 == MinimalFilter::kMostPointsInPiece);
+// For longer pieces: short numbers, chosen by search to magnify rounding errors little. That is 42
+// times at the worst output of F(8, 5), where the nodes above give 31 for F(4x4, 3x3).
+constexpr auto kMoreNodes =
+    std::to_array<double>({0, 0.75, -0.75, 1.25, -1.25, 0.375, -0.375, 3, -3, 1, -1});
+static_assert(kMoreNodes.size() + 1 == MinimalFilter::kMostPointsInPiece);
 
-std::span<const double> NodesFor(size_t points) { return std::span(kNodes).first(points - 1); }
+std::span<const double> NodesFor(size_t points) {
+  const size_t count = points - 1;
+  return count <= kNodes.size() ? std::span(kNodes).first(count)
+                                : std::span(kMoreNodes).first(count);
+}
 
 bool StartsPair(std::span<const double> nodes, size_t i) {
   return nodes[i] > 0 && i + 1 < nodes.size();

@@ -22,7 +22,7 @@ class MinimalFilter {
   // makes halves of integers.
   using Line = std::vector<Expr>;
 
-  static constexpr int kMostPointsInPiece = 8;
+  static constexpr int kMostPointsInPiece = 12;
 
   // Requires outputs < points_in_piece <= kMostPointsInPiece.
   MinimalFilter(int outputs, int taps, int stride, int points_in_piece);

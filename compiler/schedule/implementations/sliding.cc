@@ -66,17 +66,10 @@ Expr Sliding::Pixel(const std::vector<Index>& at, Substitution channels) const {
       inside.push_back(slide.Reach(stage.tensor.shape[slide.axis]) - 1 - along);
   }
   const Expr pixel = Substitute(image, position);
-  if (pixel->op != Op::kWhen || !(on_bytes || IsLiteral(pixel->operands[1], 0))) {
+  if (pixel->op == Op::kWhen && !on_bytes && !IsLiteral(pixel->operands[1], 0)) {
     return When(inside, pixel, Literal(pixel->type, 0));
   }
-  // One guard is cheaper than two, and padding mostly implies the new conditions.
-  std::erase_if(inside, [&](const Index& condition) {
-    return std::ranges::any_of(pixel->indices, [&](const Index& padding) {
-      return (condition - padding).AsConstant().value_or(-1) >= 0;
-    });
-  });
-  inside.insert(inside.end(), pixel->indices.begin(), pixel->indices.end());
-  return When(inside, pixel->operands[0], pixel->operands[1]);
+  return Narrowed(pixel, std::move(inside));
 }
 
 std::optional<Sliding> MatchSliding(const Program& program, const Stage& stage) {

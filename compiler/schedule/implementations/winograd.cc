@@ -7,6 +7,9 @@
 // rounding error, and weights 1.8 or 4 times as large. So it stops paying on small images with many
 // channels, where fetching the weights takes longer than using them.
 //
+// Along one dimension alone the errors leave room for larger transforms: 8 outputs of 5 taps take
+// 12 multiplications, not 40. A dilated window is first turned into a plain one (dilation.h).
+//
 // In f32 the transforms mix the neighbours in a block, so winograd_guard.h checks their error.
 //
 // On bytes, the transforms for m = 2 fit i16, once the weights are doubled along each dimension.
@@ -16,6 +19,7 @@
 #include <span>
 #include <utility>
 
+#include "compiler/schedule/implementations/dilation.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/implementations/minimal_filter.h"
 #include "compiler/schedule/implementations/sliding.h"
@@ -35,12 +39,15 @@ constexpr double kLeastSaving = 1.3;
 struct Reach {
   int outputs;
   int points_in_line;   // Of a piece, if only one dimension is transformed.
-  int points_in_plane;  // And if two are.
+  int points_in_plane;  // And if two are. 0 if they may not be.
   const Reach* smaller = nullptr;
   bool on_bytes = false;
+  double least_gain = 1;  // By which its saving must exceed that of the smaller ones.
 };
 constexpr Reach kSmall = {2, 5, 4};
-constexpr Reach kLarge = {4, MinimalFilter::kMostPointsInPiece, 6, &kSmall};
+constexpr Reach kLarge = {4, 8, 6, &kSmall};
+// Windows of two or three taps gain too little to be worth several times the error.
+constexpr Reach kLong = {8, MinimalFilter::kMostPointsInPiece, 0, &kLarge, false, 1.22};
 constexpr Reach kExact = {2, 4, 4, nullptr, true};
 
 bool HasTypesFor(const Convolution& found, const Reach& reach) {
@@ -63,9 +70,12 @@ double SavingOf(const std::vector<MinimalFilter>& filters) {
 // no more than those of a smaller reach.
 std::vector<MinimalFilter> ChooseFilters(std::span<const Slide> slides, const Reach& reach) {
   std::vector<MinimalFilter> best;
-  const double least = std::max(
-      kLeastSaving, reach.smaller != nullptr ? SavingOf(ChooseFilters(slides, *reach.smaller)) : 1);
-  for (size_t count = 1; count <= std::min<size_t>(2, slides.size()); ++count) {
+  double least = kLeastSaving;
+  for (const Reach* smaller = reach.smaller; smaller != nullptr; smaller = smaller->smaller) {
+    least = std::max(least, reach.least_gain * SavingOf(ChooseFilters(slides, *smaller)));
+  }
+  const size_t most = std::min<size_t>(reach.points_in_plane > 0 ? 2 : 1, slides.size());
+  for (size_t count = 1; count <= most; ++count) {
     for (int outputs = 2; outputs <= reach.outputs; ++outputs) {
       std::vector<MinimalFilter> filters;
       int points = 1;
@@ -266,16 +276,29 @@ class WinogradRewriter {
   Shape points_;  // By filter.
 };
 
+// Puts the two stages in the place of their original. `found` is the convolution in the first.
+void SplitIntoPhases(const Undilated& undilated, const Sliding& found, Rewritten& result) {
+  ReplaceStage(result.program, {undilated.sums, undilated.result});
+  std::vector<int>& periods = result.rules[undilated.result.tensor.name].periods;
+  periods = undilated.dilations;
+  for (size_t axis = 0; axis < periods.size(); ++axis) {
+    const auto slide = std::ranges::find(found.slides, undilated.positions[axis], &Slide::axis);
+    if (slide != found.slides.end()) periods[axis] *= slide->outputs;
+  }
+}
+
 std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
   const Program live = RemoveDeadStages(workload);
   Rewritten result{live};
   for (const Stage& stage : live.stages) {
-    std::optional<Sliding> found = MatchSliding(live, stage);
+    const std::optional<Undilated> undilated = Undilate(live, stage);
+    std::optional<Sliding> found = MatchSliding(live, undilated ? undilated->sums : stage);
     if (!found || !HasTypesFor(*found, reach)) continue;
     std::vector<MinimalFilter> filters = ChooseFilters(found->slides, reach);
     if (filters.empty()) continue;
     auto slide = found->slides.end() - std::ssize(filters);
     for (const MinimalFilter& filter : filters) (slide++)->outputs = filter.outputs();
+    if (undilated) SplitIntoPhases(*undilated, *found, result);
     WinogradRewriter(result, *std::move(found), std::move(filters)).Run();
   }
   return result.derived.empty() ? std::nullopt : std::optional(std::move(result));
@@ -286,6 +309,8 @@ std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
 std::optional<Rewritten> Winograd2(const Program& workload) { return Winograd(kSmall, workload); }
 
 std::optional<Rewritten> Winograd4(const Program& workload) { return Winograd(kLarge, workload); }
+
+std::optional<Rewritten> Winograd8(const Program& workload) { return Winograd(kLong, workload); }
 
 std::optional<Rewritten> WidenedWinograd(const Program& workload) {
   return Winograd(kExact, workload);

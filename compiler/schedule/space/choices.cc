@@ -253,7 +253,7 @@ std::vector<int> StageChoices::CacheTileSizes(const StageSchedule& schedule, int
     add((tiles + parts - 1) / parts);
     add((tiles + parts * target_.threads - 1) / (parts * target_.threads));
   }
-  for (const int size : {1, 2, 4, 8}) add(size);
+  for (int64_t size = 1; size <= 8 || size * 64 * target_.threads < tiles; size *= 2) add(size);
   return NearestFirst(sizes, schedule.tile[axis], static_cast<double>(tiles));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "compiler/schedule/legality.h"
@@ -11,6 +12,18 @@
 #include "proto/status.h"
 
 namespace whet {
+namespace {
+
+// Lengthens the cache tiles to multiples of StageRules::periods.
+void RoundTilesToPeriods(const std::vector<int>& periods, StageSchedule& stage) {
+  for (int axis = 0; axis < std::ssize(periods); ++axis) {
+    const int64_t period = periods[axis];
+    const auto unit = static_cast<int>(period / std::gcd(period, TileSize(stage, axis)));
+    stage.tile[axis] = (stage.tile[axis] + unit - 1) / unit * unit;
+  }
+}
+
+}  // namespace
 
 Subspace::Subspace(const Implementation& implementation, Rewritten rewritten, Sizes sizes,
                    Target target)
@@ -104,6 +117,16 @@ bool Subspace::Canonicalize(Schedule& schedule) const {
   const absl::StatusOr<std::vector<int>> hosts = graph_.Hosts(schedule.stages);
   if (!hosts.ok()) return false;
   const std::vector<StageChoices>& choices = ChoicesOf(schedule);
+  const auto round_tiles = [&] {
+    for (const auto& [name, rules] : rewritten_.rules) {
+      if (rules.periods.empty()) continue;
+      const int host = PositionOf(rewritten_.program, name);
+      if (std::ranges::count(*hosts, host) > 1) {
+        RoundTilesToPeriods(rules.periods, schedule.stages[host]);
+      }
+    }
+  };
+  round_tiles();
   for (size_t i = 0; i < choices.size(); ++i) {
     StageSchedule& stage = schedule.stages[i];
     if (stage.placement == Placement::kInline) {
@@ -113,6 +136,7 @@ bool Subspace::Canonicalize(Schedule& schedule) const {
     }
   }
   if (!sizes_.empty()) BoundSymbolicTiles(Profiles(schedule), *hosts, schedule.stages);
+  round_tiles();
   return Check(schedule).ok();
 }
 

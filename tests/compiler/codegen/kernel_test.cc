@@ -146,6 +146,11 @@ TEST_P(RandomSchedules, OfWinogradWithOtherWindows) {
   }
 }
 
+TEST_P(RandomSchedules, OfWinogradWithLongAndDilatedWindows) {
+  ExpectRight(RandomDilatedWindow, GetParam().cases / 10, "winograd4");
+  ExpectRight(RandomLongWindow, GetParam().cases / 5, "winograd8");
+}
+
 TEST_P(RandomSchedules, OfWinogradInEveryLayout) {
   for (const char* forced : {"winograd2", "winograd4"})
     ExpectRight(RandomLaidOutThreeByThree, GetParam().cases / 10, forced);

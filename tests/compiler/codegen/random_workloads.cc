@@ -55,12 +55,14 @@ void SetTypes(Filler& filler, bool bytes) {
 // The taps along three axes, and their stride.
 using Window = std::array<int64_t, 4>;
 
-RandomWorkload WithWindow(RandomSource& random, const Window& window, bool bytes) {
+RandomWorkload WithWindow(RandomSource& random, const Window& window, bool bytes,
+                          bool dilated = false) {
   const auto [depth, rows, columns, stride] = window;
   Filler filler(random);
   SetTypes(filler, bytes);
   filler.Set("C", random.OneOf<int64_t>({1, 3, 17})).Set("N", Wide(random));
-  filler.Set("D", random.Between(1, 3)).SetSize("H", Narrow(random)).SetSize("W", Narrow(random));
+  filler.Set("D", random.Between(1, 3)).SetSize("H", Narrow(random));
+  filler.SetSize("W", dilated ? Wide(random) : Narrow(random));
   std::vector<std::string> shape;
   std::vector<std::string> at;
   std::string terms;
@@ -68,10 +70,13 @@ RandomWorkload WithWindow(RandomSource& random, const Window& window, bool bytes
   std::string lengths;
   for (const auto& [size, axis, length] :
        {std::tuple("D", "d", depth), {"H", "h", rows}, {"W", "w", columns}}) {
-    const int64_t before = random.Between(0, (length - 1) / 2);
-    const int64_t after = random.Between(-1, (length - 1) / 2);
-    shape.push_back(Cat(stride, " * ({", size, "} - 1) + ", length - before - after));
-    at.push_back(Cat(stride, " * ", axis, length > 1 ? Cat(" + t", axis, " - ", before) : ""));
+    const int64_t dilation = dilated ? random.OneOf<int64_t>({1, 2, 2, 3, 5}) : 1;
+    const int64_t span = (length - 1) * dilation + 1;
+    const int64_t before = random.Between(0, (span - 1) / 2);
+    const int64_t after = random.Between(-1, (span - 1) / 2);
+    shape.push_back(Cat(stride, " * ({", size, "} - 1) + ", span - before - after));
+    const std::string tap = Cat(" + ", dilation, " * t", axis, " - ", before);
+    at.push_back(Cat(stride, " * ", axis, length > 1 ? tap : ""));
     if (length == 1) continue;
     terms += Cat("t", axis, " < ", length, ", ");
     taps += Cat(", t", axis);
@@ -220,6 +225,23 @@ RandomWorkload RandomWindow(RandomSource& random) {
                                             {3, 3, 3, 1},
                                             {2, 3, 3, 2}});
   return WithWindow(random, window, false);
+}
+
+RandomWorkload RandomLongWindow(RandomSource& random) {
+  const auto window = random.OneOf<Window>({{1, 1, 4, 1},
+                                            {1, 1, 5, 1},
+                                            {1, 1, 7, 1},
+                                            {1, 7, 1, 1},
+                                            {1, 1, 11, 1},
+                                            {1, 7, 7, 1},
+                                            {1, 1, 10, 3},
+                                            {1, 7, 7, 2}});
+  return WithWindow(random, window, false, /*dilated=*/window[3] == 1);
+}
+
+RandomWorkload RandomDilatedWindow(RandomSource& random) {
+  const auto window = random.OneOf<Window>({{1, 1, 3, 1}, {1, 3, 3, 1}, {3, 3, 3, 1}});
+  return WithWindow(random, window, false, /*dilated=*/true);
 }
 
 RandomWorkload RandomByteWindow(RandomSource& random) {

@@ -17,8 +17,11 @@ RandomWorkload RandomDense(RandomSource& random);
 // With strides, padding, dilation and groups, in either layout, in float or on bytes.
 RandomWorkload RandomConvolution(RandomSource& random);
 RandomWorkload RandomThreeByThree(RandomSource& random);
-// A convolution of rank 1 to 3 that both Winograd implementations apply to, with uneven padding.
+// A convolution of rank 1 to 3 that `winograd2` and `winograd4` apply to, with uneven padding.
 RandomWorkload RandomWindow(RandomSource& random);
+RandomWorkload RandomDilatedWindow(RandomSource& random);
+// One that `winograd8` applies to. Most are dilated.
+RandomWorkload RandomLongWindow(RandomSource& random);
 // On bytes, with constant weights: a dense layer or a convolution in any layout.
 RandomWorkload RandomByteLayer(RandomSource& random);
 // One of those that `widened_winograd` applies to.

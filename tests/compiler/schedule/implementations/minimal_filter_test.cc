@@ -37,15 +37,15 @@ void ExpectTheDirectResult(const MinimalFilter& filter) {
     for (int tap = 0; tap < filter.taps(); ++tap) {
       direct += Pixel(i * filter.stride() + tap) * Tap(tap);
     }
-    EXPECT_NEAR(Number(outputs[i]), direct, 2e-5);
+    EXPECT_NEAR(Number(outputs[i]), direct, 4e-5);
   }
 }
 
 TEST(MinimalFilter, GivesTheDirectResultAtEverySize) {
-  for (int outputs = 2; outputs <= 4; ++outputs) {
+  for (int outputs = 2; outputs <= 8; ++outputs) {
     for (int points = outputs + 1; points <= MinimalFilter::kMostPointsInPiece; ++points) {
       for (int taps = 1; taps <= 11; ++taps) {
-        for (int stride = 1; stride <= 4; ++stride) {
+        for (int stride = 1; stride <= (outputs <= 4 ? 4 : 2); ++stride) {
           SCOPED_TRACE(testing::PrintToString(std::tuple(outputs, taps, stride, points)));
           ExpectTheDirectResult(MinimalFilter(outputs, taps, stride, points));
         }

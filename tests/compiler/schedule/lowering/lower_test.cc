@@ -87,6 +87,8 @@ TEST(Winograd, SavesWhatTheWindowAllows) {
   EXPECT_DOUBLE_EQ(saving("winograd4", 3, 3, 2), 81.0 / 49);
   EXPECT_DOUBLE_EQ(saving("winograd4", 5, 5, 1), 100.0 / 36);
   EXPECT_DOUBLE_EQ(saving("winograd4", 7, 7, 2), 28.0 / 13);
+  EXPECT_DOUBLE_EQ(saving("winograd8", 7, 7, 1), 42.0 / 12);
+  EXPECT_EQ(saving("winograd8", 3, 3, 1), 1);
   // Patches share no pixels, and with this stride larger transforms have too many points.
   EXPECT_EQ(saving("winograd2", 4, 4, 4), 1);
   EXPECT_EQ(saving("winograd4", 4, 4, 2), 1);
@@ -104,7 +106,8 @@ TEST(Winograd, LeavesOtherConvolutionsAlone) {
   EXPECT_TRUE(applies("const", "h + r", "c"));
   EXPECT_FALSE(applies("input", "h + r", "c"));
   EXPECT_TRUE(applies("const", "2 * h + r", "c"));
-  EXPECT_FALSE(applies("const", "h + 2 * r", "c"));
+  EXPECT_TRUE(applies("const", "h + 2 * r", "c"));
+  EXPECT_FALSE(applies("const", "2 * h + 3 * r", "c"));
   EXPECT_FALSE(applies("const", "h + r", "n / 8 * 16 + c"));
 }
 
