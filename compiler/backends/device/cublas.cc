@@ -39,7 +39,7 @@ bool RunsForwards(const LibraryCall& call) {
 bool IsStridedConvolution(const Program& workload, const LibraryCall& call) {
   return FieldOf(call, call.operation.batch[0]) != 1 &&
          FieldOf(call, call.operation.views[kWhetResult].column_stride) == 1 &&
-         patterns::MatchConvolution(workload);
+         MatchConvolution(workload);
 }
 
 std::optional<LibraryCall> MatchCublas(const Program& workload) {

@@ -31,7 +31,7 @@ struct Effort {
 
 double RoughHostUs(const Workload& workload, const Sizes& sizes, int threads) {
   constexpr double kOperationsPerUs = 70e3;  // Of one core.
-  constexpr double kBytesPerUs = 30e3;
+  constexpr double kBytesPerUs = 60e3;
   constexpr double kCallUs = 0.2;
   const Effort effort(workload.program, sizes);
   return kCallUs + effort.operations / (kOperationsPerUs * threads) + effort.bytes / kBytesPerUs;
@@ -46,7 +46,7 @@ bool LeavesEpilogue(const Workload& workload) {
 }  // namespace
 
 double RoughDeviceUs(const Workload& workload, const Sizes& sizes) {
-  constexpr double kCopyUs = 15;  // With the wait for the device that goes with it.
+  constexpr double kCopyUs = 20;  // With the wait for the device that goes with it.
   constexpr double kCopiedBytesPerUs = 10e3;
   constexpr double kLaunchUs = 3;
   constexpr double kBytesPerUs = 1e6;
@@ -56,9 +56,14 @@ double RoughDeviceUs(const Workload& workload, const Sizes& sizes) {
   const double moving_us = effort.bytes / kBytesPerUs;
   const double generated_us = kLaunchUs * static_cast<double>(workload.program.stages.size()) +
                               std::max(moving_us, effort.operations / kGeneratedOperationsPerUs);
-  if (workload.backend == kCudaBackend) return generated_us;
+  const bool has_products = HasProducts(workload.program);
+  if (workload.backend == kCudaBackend) {
+    // A thread waits for each term of a deep product in turn.
+    const bool is_deep = has_products && effort.operations > 16 * effort.result_bytes;
+    return generated_us + (is_deep ? 2 * kLaunchUs : 0);
+  }
   // Pools and the like gain little, and only a trial shows what the library makes of a NaN in them.
-  if (!HasProducts(workload.program)) return 1.1 * generated_us + 1;
+  if (!has_products) return 1.1 * generated_us + 1;
   const double operations_per_us = workload.backend == kCublasBackend ? 20e6 : 15e6;
   const double epilogue_us = kLaunchUs + 2 * effort.result_bytes / kBytesPerUs;
   return kLaunchUs + 1 + std::max(moving_us, effort.operations / operations_per_us) +

@@ -65,6 +65,13 @@ TEST(DevicePatterns, LeaveToAKernelWhatTheLibraryLacks) {
   EXPECT_EQ(LaunchKinds(kLayerNorm, "cudnn normalize"), "call kernel");
 }
 
+TEST(DevicePatterns, GiveABatchOfRowsToCublasUnlessItIsAStridedConvolution) {
+  const std::string layer = "input x: f32[6, 6, 8]\nconst w: f32[5, 8]\noutput y[i, j, c]: ";
+  EXPECT_EQ(DeviceMatches(layer + "f32[6, 6, 5] = sum(k < 8, x[j, i, k] * w[c, k])"), "dense");
+  EXPECT_EQ(DeviceMatches(layer + "f32[3, 3, 5] = sum(k < 8, x[2 * i, 2 * j, k] * w[c, k])"),
+            "conv");
+}
+
 TEST(DevicePatterns, DescribeTheCall) {
   const DeviceProgram::Call last = CallIn(kConvolutionLayer, "cudnn conv algorithm=2");
   const WhetView& weights = last.call.operation.views[kWhetWeights];
