@@ -22,7 +22,7 @@ ALL_BACKENDS = "llvm,cudnn,cublas"
 UNTUNED = "untuned"
 THREAD_COUNTS = [count for count in (1, 2, 4, 8, 16) if count <= CORES]
 FAILED_TRIALS = """SELECT count(*), outcome, schedule, min(message) FROM trials
-                   WHERE outcome != 'ok' GROUP BY outcome, schedule ORDER BY 1 DESC LIMIT 60"""
+                   WHERE outcome != 'OK' GROUP BY outcome, schedule ORDER BY 1 DESC LIMIT 60"""
 
 Item = TypeVar("Item")
 

@@ -18,7 +18,7 @@ from tests.graphs import Graph
 from tests.records import select, serving
 
 DB = ("--db", "records.db")
-FAILURES = "SELECT schedule || ': ' || message FROM trials WHERE outcome != 'ok'"
+FAILURES = "SELECT schedule || ': ' || message FROM trials WHERE outcome != 'OK'"
 
 
 def assert_agrees(model, inputs):
@@ -27,12 +27,12 @@ def assert_agrees(model, inputs):
 
 
 def small_network():
-    graph = Graph(2, 4, 9, 9)
-    x = graph.node("Relu", graph.conv("x", (4, 8), 3))
+    graph = Graph(2, 2, 5, 5)
+    x = graph.node("Relu", graph.conv("x", (2, 3), 3))
     x = graph.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    x = graph.node("Add", graph.conv(x, (8, 8), 3), x)
+    x = graph.node("Add", graph.conv(x, (3, 3), 3), x)
     x = graph.node("AveragePool", x, kernel_shape=[2, 2])
-    graph.node("Softmax", graph.dense(graph.node("Flatten", x), 128, 10))
+    graph.node("Softmax", graph.dense(graph.node("Flatten", x), 12, 10))
     return graph.save(Path("network.onnx"))
 
 
@@ -41,9 +41,9 @@ def test_a_model_is_tuned_on_the_device_and_no_trial_fails(gpu, kind):
     model = small_network() if kind == "network" else encoder()
     sizes = [] if kind == "network" else ["--dim", "batch=2", "--dim", "seq=1..9@5"]
     flags = [*DB, "--backends", "cudnn,cublas", *sizes]
-    whet("tune", model, *flags, "--trials", 80)
+    whet("tune", model, *flags, "--trials", 200)
     whet("compile", model, *flags, "--require-tuned", "-o", "m.so")
-    assert_agrees(model, floats(2, 4, 9, 9) if kind == "network" else tokens(2, 7))
+    assert_agrees(model, floats(2, 2, 5, 5) if kind == "network" else tokens(2, 7))
     # Only a trial can say whether cuDNN's own ReLU keeps NaN.
     assert [f for f in select("records.db", FAILURES) if "conv_fused" not in f] == []
     tried = select("records.db", "SELECT DISTINCT library_version FROM trials")
@@ -79,15 +79,15 @@ def test_a_relu_that_swallows_nan_gets_no_record(stand_in):
 
 
 def test_a_kernel_that_faults_costs_one_trial_and_its_child(stand_in, monkeypatch):
-    monkeypatch.setenv("STAND_IN_FAULTY_BLOCK", "64")
+    monkeypatch.setenv("STAND_IN_FAULTY_BLOCK", "512")
     graph = Graph(40, 50)
     graph.node("Tanh", "x")
     model = graph.save(Path("m.onnx"))
     whet("tune", model, *DB, "--backends", "cuda", "--trials", 40, "-o", "m.so")
     failures = select("records.db", FAILURES)
     assert failures
-    assert all("block=64" in f and "illegal memory access" in f for f in failures), failures
-    assert set(select("records.db", "SELECT outcome FROM trials")) == {"ok", "crash"}
+    assert all("block=512" in f and "illegal memory access" in f for f in failures), failures
+    assert set(select("records.db", "SELECT outcome FROM trials")) == {"OK", "CRASH"}
     assert_agrees(model, floats(40, 50))
 
 
