@@ -18,8 +18,7 @@ PairedSums::PairedSums(Builder& builder, ElementEmitter& emitter, const Nest& ne
       nest_(nest),
       terms_(*nest.paired),
       sums_(std::move(sums)),
-      move_to_(move_to),
-      weight_offset_(b_.Variable(b_.getInt64Ty())) {
+      move_to_(move_to) {
   std::vector<std::vector<Index>> positions;
   for (size_t i = 0; i < sums_.size(); ++i) {
     move_to_(i);
@@ -50,16 +49,24 @@ Value* PairedSums::Passes() {
   return b_.CreateAndReduce(b_.CreateFCmpOGE(margin, extreme(Op::kMax, terms_.need)));
 }
 
-Value* PairedSums::LoadValue(size_t row, int term) {
-  Value* address = b_.CreatePtrAdd(b_.CreatePtrAdd(values_[row], value_offset_),
-                                   b_.getInt64(term * terms_.value_step_bytes));
-  return b_.Broadcast(LoadAdjacent(b_, address, Type::kF32, 1, nullptr), nest_.schedule.lanes);
+PairedSums::Place PairedSums::PlaceOf(const Expr& read, size_t sum, int64_t step_bytes) {
+  move_to_(sum);
+  llvm::APInt offset(64, 0);
+  Value* start = emitter_.AddressOf(read)->stripAndAccumulateConstantOffsets(
+      b_.GetInsertBlock()->getDataLayout(), offset, true);
+  const auto cursor = std::ranges::find(cursors_, start, &Cursor::start) - cursors_.begin();
+  if (cursor == std::ssize(cursors_)) {
+    cursors_.push_back({start, step_bytes, b_.Variable(b_.getPtrTy())});
+    b_.CreateStore(start, cursors_.back().pointer);
+  }
+  return {static_cast<size_t>(cursor), offset.getSExtValue()};
 }
 
-Value* PairedSums::LoadWeights(size_t column, int term) {
-  Value* address = b_.CreatePtrAdd(b_.CreatePtrAdd(weights_[column], b_.Get(weight_offset_)),
-                                   b_.getInt64(term * nest_.panel->step_bytes));
-  return LoadAdjacent(b_, address, Type::kF32, nest_.schedule.lanes, nullptr);
+Value* PairedSums::Load(const Place& place, int term, int lanes) {
+  const Cursor& cursor = cursors_[place.cursor];
+  Value* address =
+      b_.CreatePtrAdd(b_.Get(cursor.pointer), b_.getInt64(place.offset + term * cursor.step_bytes));
+  return b_.Broadcast(LoadAdjacent(b_, address, Type::kF32, lanes, nullptr), nest_.schedule.lanes);
 }
 
 // The tile just fits the registers in the order in which it is emitted. LLVM would move
@@ -117,48 +124,41 @@ void PairedSums::AddTerm(int term) {
   }
 }
 
-// The loop is bound by the number of its instructions, so it counts in bytes.
-void PairedSums::EmitLoop(const Index& begin, const Index& end, int step,
-                          absl::FunctionRef<void()> start) {
-  const int64_t bytes = terms_.value_step_bytes;
-  b_.For(b_.Emit(begin * bytes), b_.Emit((end - step + 1) * bytes), step * bytes, [&](Value* i) {
-    value_offset_ = i;
+void PairedSums::EmitLoop(const Index& count, int step, absl::FunctionRef<void()> start) {
+  b_.For(b_.getInt64(0), b_.Emit(FloorDiv(count, step)), 1, [&](Value*) {
     start();
     for (int first = 0; first < step; first += kPairedGroup) {
       terms_.chained ? AddChainedPair(first) : AddPair(first);
       for (int term = first + 2; term < first + kPairedGroup; ++term) AddTerm(term);
     }
-    Value* moved = b_.getInt64(step * nest_.panel->step_bytes);
-    b_.CreateStore(b_.CreateAdd(b_.Get(weight_offset_), moved), weight_offset_);
+    for (const Cursor& cursor : cursors_) {
+      Value* bytes = b_.getInt64(step * cursor.step_bytes);
+      b_.CreateStore(b_.CreatePtrAdd(b_.Get(cursor.pointer), bytes), cursor.pointer);
+    }
   });
 }
 
 void PairedSums::Accumulate(absl::FunctionRef<void()> prefetch) {
   emitter_.Bind(nest_.steps[0].var, 0);
   for (const std::vector<size_t>& row : rows_) {
-    move_to_(row[0]);
-    values_.push_back(emitter_.AddressOf(terms_.value));
+    values_.push_back(PlaceOf(terms_.value, row[0], terms_.value_step_bytes));
   }
   for (const size_t sum : rows_[0]) {
-    move_to_(sum);
-    weights_.push_back(emitter_.AddressOf(nest_.panel->read));
+    weights_.push_back(PlaceOf(nest_.panel->read, sum, nest_.panel->step_bytes));
   }
-  b_.CreateStore(b_.getInt64(0), weight_offset_);
 
   const int block = nest_.schedule.block;
   const int unroll = nest_.schedule.unroll;
   const Index count = emitter_.AtPosition(nest_.steps[0].count);
   const int64_t last_count = block > 0 ? (terms_.count - 1) % block + 1 : terms_.count;
-  EmitLoop(0, count, unroll, prefetch);
+  EmitLoop(count, unroll, prefetch);
   if (block % unroll > 0 || last_count % unroll >= kPairedGroup) {
-    EmitLoop(FloorDiv(count, unroll) * unroll, count, kPairedGroup, [] {});
+    EmitLoop(FloorMod(count, unroll), kPairedGroup, [] {});
   }
   const Index after_last =
       nest_.block ? emitter_.AtPosition(*nest_.block) + 1 - nest_.block->extent() : 0;
   b_.If(b_.AllNonNegative(std::array{after_last}), [&] {
-    const int left = static_cast<int>(last_count % kPairedGroup);
-    value_offset_ = b_.getInt64((last_count - left) * terms_.value_step_bytes);
-    for (int term = 0; term < left; ++term) AddTerm(term);
+    for (int term = 0; term < last_count % kPairedGroup; ++term) AddTerm(term);
     Correct();
   });
 }

@@ -23,15 +23,31 @@ class PairedSums {
   void Accumulate(absl::FunctionRef<void()> prefetch);
 
  private:
+  // A pointer that the loop moves along. Addresses with an index would slow it by a fortieth.
+  struct Cursor {
+    Value* start;
+    int64_t step_bytes;
+    llvm::AllocaInst* pointer;
+  };
+  struct Place {
+    size_t cursor;
+    int64_t offset;
+  };
+
+  // Of the read's first term, at the element of sums_[sum].
+  Place PlaceOf(const Expr& read, size_t sum, int64_t step_bytes);
   // Terms are counted from where the loop has got to.
-  Value* LoadValue(size_t row, int term);
-  Value* LoadWeights(size_t column, int term);
+  Value* Load(const Place& place, int term, int lanes);
+  Value* LoadValue(size_t row, int term) { return Load(values_[row], term, 1); }
+  Value* LoadWeights(size_t column, int term) {
+    return Load(weights_[column], term, nest_.schedule.lanes);
+  }
   void AddProduct(size_t row, size_t column, Value* left, Value* right);
   void AddPair(int first);
   void AddChainedPair(int first);
   void AddTerm(int term);
-  // Takes as many of the terms before `end` as it can, `step` at a time.
-  void EmitLoop(const Index& begin, const Index& end, int step, absl::FunctionRef<void()> start);
+  // Takes as many of `count` terms as it can, `step` at a time. Each turn begins with `start`.
+  void EmitLoop(const Index& count, int step, absl::FunctionRef<void()> start);
   void Correct();
 
   Builder& b_;
@@ -41,11 +57,9 @@ class PairedSums {
   const std::vector<llvm::AllocaInst*> sums_;
   const absl::FunctionRef<void(size_t)> move_to_;
   std::vector<std::vector<size_t>> rows_;  // The sums by row and column, both rising.
-  // Where the first term is, by row and by column, and the bytes that the loop has moved on.
-  std::vector<Value*> values_;
-  std::vector<Value*> weights_;
-  Value* value_offset_ = nullptr;
-  llvm::AllocaInst* weight_offset_;
+  std::vector<Cursor> cursors_;
+  std::vector<Place> values_;   // By row.
+  std::vector<Place> weights_;  // By column.
 };
 
 }  // namespace whet

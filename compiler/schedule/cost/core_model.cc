@@ -231,6 +231,8 @@ class TileModel {
   // sums.
   CoreCost PairedReduction(double tile) const {
     constexpr double kChainStalls = 1.05;
+    // Some tiles fail their test, and gain nothing.
+    constexpr double kFailures = 1.025;
     constexpr double kTestCycles = 8;
     constexpr double kCorrections = 3;
     const bool chained = stage_.paired->AreChainedBy(schedule_);
@@ -249,7 +251,8 @@ class TileModel {
         std::max({multiplies / core_.vector_ports, loads / core_.load_ports,
                   operations / (core_.vector_ports + core_.adder_ports),
                   multiplies / tile * core_.addition_cycles, instructions / core_.issue_width});
-    double cycles = bodies_ * (body * (chained ? kChainStalls : 1) + 0.06 * (loads + overhead));
+    double cycles =
+        kFailures * bodies_ * (body * (chained ? kChainStalls : 1) + 0.06 * (loads + overhead));
     cycles += blocks_ * (kLoopEntryCycles + kTestCycles) + (blocks_ - 1) * 2 * tile +
               kCorrections * tile / core_.vector_ports;
     cycles *= 1 + 5e-5 * (operations + loads) * schedule_.unroll * kPairedGroup;

@@ -411,7 +411,9 @@ class PassModel {
     const auto overlap = [](double a, double b, double exposed) {
       return std::max(a, b) + exposed * std::min(a, b);
     };
-    const double warm = overlap(overlap(core, cost.l1_cycles, 0.15), cost.l2_cycles, 0.25);
+    // Pairs keep the load ports so busy that filling L1 holds them up.
+    const double filling = profile.TakesPairs(schedule) ? 0.5 : 0.15;
+    const double warm = overlap(overlap(core, cost.l1_cycles, filling), cost.l2_cycles, 0.25);
     cost.cycles =
         overlap(warm, cost.cold_cycles, std::lerp(0.7, 0.15, cost.prefetched)) + exchange_cycles;
     if (profile.HasSymbolicAxis()) cost.cycles *= FactorForOtherSizes(member);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/schedule/implementations/paired.h"
+#include "compiler/schedule/implementations/paired_guard.h"
+
 namespace whet {
 
 // Each is defined, and explained, in a file of its own.
@@ -22,6 +25,9 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"widened", 1, WidenedMatmul, true},
     {"widened_winograd", 1, WidenedWinograd, true},
     {"halved", 1, HalvedWeights},
+    {"paired", kPairedErrorGrowth, Paired<SeparateSteps>, false, "direct"},
+    {"paired_winograd4", 2 * kPairedErrorGrowth, Paired<Winograd4>, false, "winograd4"},
+    {"paired_matmul", kPairedErrorGrowth, Paired<AsMatmul>, false, "matmul"},
 });
 
 }  // namespace

@@ -58,6 +58,10 @@ class ProductPairer {
       return Read(tensor, indices);
     };
     const Expr sum = Reduce(Op::kSum, {term_}, found_.image * read(weights, term_));
+    // Plain terms would compute inlined data again for each panel. A stage with rules is not
+    // inlined.
+    const std::string& data = found_.image->tensor.name;
+    if (result_.program.FindStage(data) != nullptr) result_.rules.try_emplace(data);
     stage_.body = ReplaceNode(stage_.body, found_.sum, sum * read(facts, PairedColumns::kUnit));
     result_.rules[stage_.tensor.name].pairing = {weights.name, read(facts, PairedColumns::kSurplus),
                                                  read(facts, PairedColumns::kNeed), AddMembers()};

@@ -25,21 +25,19 @@ PairedNests::PairedNests(const Program& program, const Stage& stage, const Pairi
 
 Expr PairedNests::Element(Substitution position) const {
   const Expr zero = Literal(Type::kF32, 0);
-  const Index term_exists = term_.extent() - 1 - position.vars[term_];
   const auto scaled = [&] {
     std::vector<Index> exists;
     for (const int axis : tiled_) {
       exists.push_back(stage_.tensor.shape[axis] - 1 - position.vars[stage_.axes[axis]]);
     }
-    const Expr scale = When(exists, Substitute(rows_.scale, position), zero);
-    exists.push_back(term_exists);
-    return When(exists, Substitute(data_, position), zero) * scale;
+    return When(exists, Substitute(data_, position), zero) *
+           When(exists, Substitute(rows_.scale, position), zero);
   };
   if (!chained_) return scaled();
   // Each row of the chain is written out, so that it shares its value with the next.
   Index& row = position.vars[stage_.axes[tiled_[0]]];
   const Index link = FloorMod(row, kChainedRows);
-  const Expr in_pair = When({term_exists}, Read(pairing_.members, {1, position.vars[term_]}), zero);
+  const Expr in_pair = Read(pairing_.members, {1, position.vars[term_]});
   row = row - link;
   Expr previous = scaled();
   Expr element = previous;
@@ -73,7 +71,8 @@ Stage PairedNests::Copy() const {
       Index& row = position.vars[stage_.axes[axis]];
       row = row + *next++;
     }
-    return Element(position);
+    return When({term_.extent() - 1 - position.vars[term_]}, Element(position),
+                Literal(Type::kF32, 0));
   });
 }
 

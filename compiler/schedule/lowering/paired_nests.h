@@ -25,7 +25,7 @@ class PairedNests {
   void Complete(UnplacedNest& product) const;
 
  private:
-  // What the tile adds for the term at `position`, which may be past the last row or term.
+  // What the tile adds for the term at `position`, which may be past the last row.
   Expr Element(Substitution position) const;
   Stage Copy() const;
   StageSchedule CopySchedule(const Target& target) const;
