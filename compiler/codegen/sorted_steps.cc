@@ -1,5 +1,6 @@
 #include "compiler/codegen/sorted_steps.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include "compiler/codegen/dot_product.h"
@@ -86,6 +87,12 @@ class SortedRunEmitter {
                               {pairs, llvm::ConstantInt::get(pairs->getType(), 1)});
   }
 
+  // `value`, by no instruction, but only once `earlier` has been computed.
+  Value* After(Value* earlier, Value* value) {
+    auto* type = llvm::FunctionType::get(value->getType(), {value->getType(), Words()}, false);
+    return b_.CreateCall(llvm::InlineAsm::get(type, "", "=v,0,v", false), {value, earlier});
+  }
+
   void AddTo(size_t sum, Value* term) {
     b_.CreateStore(b_.CreateAdd(b_.Get(tile_.sums[sum]), term), tile_.sums[sum]);
   }
@@ -100,7 +107,7 @@ class SortedRunEmitter {
       Value* left = MultiplyPairs(Values(sum, first), first.weights);
       Value* right = MultiplyPairs(Values(sum, second), second.weights);
       Value* widened = pending != nullptr ? Widen(pending) : nullptr;
-      pending = b_.CreateAdd(left, right);
+      pending = b_.CreateAdd(widened != nullptr ? After(widened, left) : left, right);
       if (widened != nullptr) AddTo(sum - 1, widened);
     }
     AddTo(tile_.sums.size() - 1, Widen(pending));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
@@ -107,7 +108,7 @@ Program ChooseLayouts(Program program) {
       return Read(order->second.tensor, Permuted(read->indices, order->second.axes));
     });
     const std::string& name = stage.tensor.name;
-    if (outputs.contains(name) || constants.contains(name)) continue;
+    if (outputs.contains(name) || constants.contains(name) || !readers.contains(name)) continue;
     const StageInfo info = AnalyzeStage(stage, constants);
     StorageOrder order;
     if (info.role == StageInfo::Role::kProduct) {
@@ -120,8 +121,8 @@ Program ChooseLayouts(Program program) {
       order = ChannelsLast(stage, {info.channels.begin(), info.channels.end()});
     } else {
       std::set<Var> channels = InheritedChannels(stage, constants, orders);
-      if (channels.empty() && stage.tensor.type == Type::kU8) {
-        const int reader = readers.at(name).back();
+      for (const int reader : std::views::reverse(readers.at(name))) {
+        if (!channels.empty() || stage.tensor.type != Type::kU8) break;
         if (small[reader]) channels = SummedChannels(stage, program.stages[reader], constants);
       }
       order = ChannelsLast(stage, channels);

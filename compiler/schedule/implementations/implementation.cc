@@ -9,8 +9,8 @@
 namespace whet {
 
 // Each is defined, and explained, in a file of its own.
-Rewriter SeparateSteps, Winograd2, Winograd4, Winograd8, WidenedWinograd, AsMatmul, WidenedMatmul,
-    BlockCopies, FusedAttention, HalvedWeights;
+Rewriter SeparateSteps, Winograd2, Winograd4, Winograd8, WidenedWinograd, WidenedWinograd4,
+    AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, HalvedWeights;
 
 namespace {
 
@@ -24,6 +24,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"fused", 1, FusedAttention},
     {"widened", 1, WidenedMatmul, true},
     {"widened_winograd", 1, WidenedWinograd, true},
+    {"widened_winograd4", 1, WidenedWinograd4, true},
     {"halved", 1, HalvedWeights},
     {"paired", kPairedErrorGrowth, Paired<SeparateSteps>, false, "direct"},
     {"paired_winograd4", 2 * kPairedErrorGrowth, Paired<Winograd4>, false, "winograd4"},

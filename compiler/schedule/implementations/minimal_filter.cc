@@ -6,6 +6,8 @@
 #include <optional>
 #include <span>
 
+#include "compiler/schedule/implementations/integer_filter.h"
+
 namespace whet {
 namespace {
 
@@ -131,6 +133,12 @@ MinimalFilter::MinimalFilter(int outputs, int taps, int stride, int points_in_pi
   }
 }
 
+MinimalFilter MinimalFilter::OnIntegers() {
+  MinimalFilter filter(4, 3, 1, 6);
+  filter.scale_ = integer_filter::kScale;
+  return filter;
+}
+
 int MinimalFilter::points() const {
   int points = 0;
   for (const Piece& piece : pieces_) points += PointsOf(piece);
@@ -145,6 +153,7 @@ Line MinimalFilter::Strided(const Line& line, int first, int count) const {
 
 // In all three transforms, a piece of one tap is computed directly.
 Line MinimalFilter::Input(const Line& window) const {
+  if (scale_ > 1) return integer_filter::Input(window);
   Line points;
   for (const Piece& piece : pieces_) {
     const Line inputs = Strided(window, piece.first, PointsOf(piece));
@@ -158,6 +167,7 @@ Line MinimalFilter::Input(const Line& window) const {
 }
 
 Line MinimalFilter::Weights(const Line& taps) const {
+  if (scale_ > 1) return integer_filter::Weights(taps);
   Line points;
   for (const Piece& piece : pieces_) {
     if (piece.taps == 1) {
@@ -170,6 +180,7 @@ Line MinimalFilter::Weights(const Line& taps) const {
 }
 
 Line MinimalFilter::Output(const Line& products) const {
+  if (scale_ > 1) return integer_filter::Output(products);
   std::vector<Terms> terms(outputs_);
   std::span<const Expr> rest = products;
   for (const Piece& piece : pieces_) {

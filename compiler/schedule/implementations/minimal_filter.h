@@ -27,6 +27,11 @@ class MinimalFilter {
   // Requires outputs < points_in_piece <= kMostPointsInPiece.
   MinimalFilter(int outputs, int taps, int stride, int points_in_piece);
 
+  // F(4, 3) as integer_filter.h has it.
+  static MinimalFilter OnIntegers();
+
+  // What the outputs are too large by.
+  int scale() const { return scale_; }
   int outputs() const { return outputs_; }
   int taps() const { return taps_; }
   int stride() const { return stride_; }
@@ -53,6 +58,7 @@ class MinimalFilter {
   int outputs_;
   int taps_;
   int stride_;
+  int scale_ = 1;
   std::vector<Piece> pieces_;
 };
 

@@ -13,7 +13,8 @@
 // In f32 the transforms mix the neighbours in a block, so winograd_guard.h checks their error.
 //
 // On bytes, the transforms for m = 2 fit i16, once the weights are doubled along each dimension.
-// The sums are then a power of two times the direct form's, exactly.
+// The sums are then a power of two times the direct form's, exactly. So do those of
+// integer_filter.h for m = 4.
 #include <algorithm>
 #include <functional>
 #include <span>
@@ -21,6 +22,7 @@
 
 #include "compiler/schedule/implementations/dilation.h"
 #include "compiler/schedule/implementations/implementation.h"
+#include "compiler/schedule/implementations/integer_filter.h"
 #include "compiler/schedule/implementations/minimal_filter.h"
 #include "compiler/schedule/implementations/sliding.h"
 #include "compiler/schedule/implementations/winograd_guard.h"
@@ -92,6 +94,13 @@ std::vector<MinimalFilter> ChooseFilters(std::span<const Slide> slides, const Re
   return best;
 }
 
+// For the last two slides, if both have 3 taps and a stride of 1.
+std::vector<MinimalFilter> LargeFiltersOnIntegers(std::span<const Slide> slides) {
+  const auto suits = [](const Slide& slide) { return slide.taps() == 3 && slide.stride == 1; };
+  if (slides.size() < 2 || !std::ranges::all_of(slides.last(2), suits)) return {};
+  return {MinimalFilter::OnIntegers(), MinimalFilter::OnIntegers()};
+}
+
 // line[position]. The choice costs nothing once the position is unrolled.
 Expr Pick(const Line& line, const Index& position) {
   Expr value = line.back();
@@ -149,7 +158,12 @@ class WinogradRewriter {
   // Of the transformed image and weights.
   Type FactorType() const { return found_.on_bytes ? Type::kI16 : Type::kF32; }
   // What makes integers of the transformed weights.
-  Expr Scale(Type type) const { return IntegerLiteral(type, int64_t{1} << filters_.size()); }
+  int WeightScale() const { return filters_[0].scale() > 1 ? 1 : 1 << filters_.size(); }
+  int OutputScale() const {
+    int scale = WeightScale();
+    for (const MinimalFilter& filter : filters_) scale *= filter.scale();
+    return scale;
+  }
 
   std::string Name(const std::string& suffix) const {
     return UnusedName(result_.program, found_.stage.tensor.name + suffix);
@@ -199,7 +213,8 @@ class WinogradRewriter {
                 return Cast(Type::kF32,
                             Read(taps.tensor, Joined({offsets, at.last(terms.size())})));
               });
-          return found_.on_bytes ? Cast(Type::kI16, weight * Scale(Type::kF32)) : weight;
+          return found_.on_bytes ? Cast(Type::kI16, weight * Literal(Type::kF32, WeightScale()))
+                                 : weight;
         });
     return result_.AddConstant(found_.weight->tensor, {taps, weights});
   }
@@ -263,7 +278,7 @@ class WinogradRewriter {
                            [&](const std::vector<Index>& point) {
                              return Read(products, Joined({block, point, filter}));
                            });
-    if (found_.on_bytes) sum = sum / Scale(Type::kI32);
+    if (found_.on_bytes) sum = integer_filter::DivideExactly(sum, OutputScale());
     return {stage.tensor, stage.axes, ReplaceNode(stage.body, found_.sum, sum)};
   }
 
@@ -294,7 +309,9 @@ std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
     const std::optional<Undilated> undilated = Undilate(live, stage);
     std::optional<Sliding> found = MatchSliding(live, undilated ? undilated->sums : stage);
     if (!found || !HasTypesFor(*found, reach)) continue;
-    std::vector<MinimalFilter> filters = ChooseFilters(found->slides, reach);
+    std::vector<MinimalFilter> filters = reach.on_bytes && reach.outputs == 4
+                                             ? LargeFiltersOnIntegers(found->slides)
+                                             : ChooseFilters(found->slides, reach);
     if (filters.empty()) continue;
     auto slide = found->slides.end() - std::ssize(filters);
     for (const MinimalFilter& filter : filters) (slide++)->outputs = filter.outputs();
@@ -314,6 +331,10 @@ std::optional<Rewritten> Winograd8(const Program& workload) { return Winograd(kL
 
 std::optional<Rewritten> WidenedWinograd(const Program& workload) {
   return Winograd(kExact, workload);
+}
+
+std::optional<Rewritten> WidenedWinograd4(const Program& workload) {
+  return Winograd({4, 6, 6, nullptr, true}, workload);
 }
 
 }  // namespace whet

@@ -35,5 +35,17 @@ TEST(ChooseLayouts, PutsTheBytesOfADotProductSideBySide) {
     output Y[o, x]: i32[4, 8] = sum(k < 2, c < 3, i32(Q[x + k, c]) * i32(W[o, c, k])))");
 }
 
+// As for the phases of a ConvTranspose, the last of which may have one tap.
+TEST(ChooseLayouts, DoesSoWhicheverOfTheirReadersIsTheConvolution) {
+  ExpectRewrite(ChooseLayouts, "input X: f32[3, 9]\n const W: i8[4, 3, 2]\n", R"(
+    let Q[c, x]: u8[3, 9] = u8(X[c, x])
+    output Y[o, x]: i32[4, 8] = sum(k < 2, c < 3, i32(Q[c, x + k]) * i32(W[o, c, k]))
+    output Z[o, x]: i32[4, 9] = sum(c < 3, i32(Q[c, x]) * i32(W[o, c, 0])))",
+                R"(
+    let Q[x, c]: u8[9, 3] = u8(X[c, x])
+    output Y[o, x]: i32[4, 8] = sum(k < 2, c < 3, i32(Q[x + k, c]) * i32(W[o, c, k]))
+    output Z[o, x]: i32[4, 9] = sum(c < 3, i32(Q[x, c]) * i32(W[o, c, 0])))");
+}
+
 }  // namespace
 }  // namespace whet
