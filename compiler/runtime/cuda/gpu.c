@@ -1,5 +1,6 @@
 #include "compiler/runtime/cuda/gpu.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,20 +16,26 @@ static const char kForkAdvice[] =
     "CUDA does not survive a fork, so start processes anew (in Python, with the start method "
     "'spawn'), or fork before anything uses the GPU";
 
-// The loader's own search comes first, so a program that has loaded a library shares it with us.
+// A process must have one copy of a library. So one that is loaded already comes first, and then
+// pip's, which PyTorch would load later, and only then the system's.
 static void* OpenNvidiaFile(const struct WhetNvidiaSearch* search, whet_status* status) {
   enum { kMostFiles = 4 };
+  const char* folder = secure_getenv("WHET_NVIDIA_FOLDER");
+  for (const char* const* file = search->files; *file; ++file) {
+    void* loaded = dlopen(*file, RTLD_NOW | RTLD_NOLOAD);
+    if (!loaded) continue;
+    dlclose(loaded);
+    folder = NULL;
+  }
   const char* files[kMostFiles + 1] = {NULL};
   char paths[kMostFiles][PATH_MAX];
   int count = 0;
-  for (const char* const* file = search->files; *file; ++file) files[count++] = *file;
-  const char* folder = secure_getenv("WHET_NVIDIA_FOLDER");
   for (const char* const* file = search->pip_files; folder && *folder && *file; ++file) {
     snprintf(paths[count], PATH_MAX, "%s/%s", folder, *file);
-    if (access(paths[count], F_OK) != 0) continue;
     files[count] = paths[count];
     ++count;
   }
+  for (const char* const* file = search->files; *file; ++file) files[count++] = *file;
   return WhetLoadLibrary(&(struct WhetSearch){search->variable, files, search->advice}, status);
 }
 
