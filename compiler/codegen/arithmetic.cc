@@ -1,5 +1,6 @@
 #include "compiler/codegen/arithmetic.h"
 
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <cmath>
@@ -49,6 +50,27 @@ Value* CallLibm(Builder& b, const std::string& name, llvm::ArrayRef<Value*> oper
     Value* value = b.CreateCall(function, scalars);
     b.CreateStore(b.CreateInsertElement(b.Get(result), value, lane), result);
   });
+  return b.Get(result);
+}
+
+// Of f32. The C library takes the angles that are too large to reduce in a few steps.
+Value* SineOrCosine(Builder& b, Op op, Value* x) {
+  Value* usual = op == Op::kSin ? EmitSin(b, x) : EmitCos(b, x);
+  Value* large = b.CreateFCmpOGT(b.CreateUnaryIntrinsic(intrinsic::fabs, x),
+                                 llvm::ConstantFP::get(x->getType(), kLargestAngle));
+  llvm::AllocaInst* result = b.Variable(x->getType());
+  b.CreateStore(usual, result);
+  llvm::BasicBlock* test = b.GetInsertBlock();
+  b.If(LanesOf(x) > 1 ? b.CreateOrReduce(large) : large, [&] {
+    Value* exact = CallLibm(b, op == Op::kSin ? "sin" : "cos", x);
+    b.CreateStore(b.CreateSelect(large, exact, usual), result);
+  });
+  // The registers are then saved only on the way to the calls.
+  if (llvm::Instruction* branch = test->getTerminator();
+      branch && branch->getNumSuccessors() == 2) {
+    branch->setMetadata(llvm::LLVMContext::MD_prof,
+                        llvm::MDBuilder(b.getContext()).createUnlikelyBranchWeights());
+  }
   return b.Get(result);
 }
 
@@ -215,7 +237,7 @@ Value* EmitUnary(Builder& b, Op op, Type type, Value* x) {
       return single ? EmitErfc(b, x) : CallLibm(b, "erfc", x);
     default:
       WHET_CHECK(op == Op::kSin || op == Op::kCos, "not a unary operator");
-      return CallLibm(b, op == Op::kSin ? "sin" : "cos", x);
+      return single ? SineOrCosine(b, op, x) : CallLibm(b, op == Op::kSin ? "sin" : "cos", x);
   }
 }
 

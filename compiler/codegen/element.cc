@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/quantize.h"
+#include "compiler/codegen/vector_math.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/ir_queries.h"
 #include "proto/status.h"
@@ -23,6 +24,19 @@ Value* KeptAsVector(Builder& b, const Expr& choice, Value* value) {
                        (choice->type == Type::kF32 || choice->type == Type::kF64) &&
                        TestsFloatsForEquality(choice->operands[0]);
   return at_risk ? b.CreateArithmeticFence(value, value->getType()) : value;
+}
+
+// The t of an f32 that is 1 / (1 + exp(t)), or null.
+const Expr* ExponentOfSigmoid(const Expr& expr) {
+  if (expr->op != Op::kDiv || expr->type != Type::kF32 || !IsLiteral(expr->operands[0], 1) ||
+      expr->operands[1]->op != Op::kAdd) {
+    return nullptr;
+  }
+  const std::vector<Expr>& terms = expr->operands[1]->operands;
+  for (const int i : {0, 1}) {
+    if (terms[i]->op == Op::kExp && IsLiteral(terms[1 - i], 1)) return terms[i]->operands.data();
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -140,6 +154,11 @@ Value* ElementEmitter::EmitNode(const Expr& expr) {
   if (expr->op == Op::kLookup) return EmitLookup(expr);
   if (IsReduction(expr->op)) return EmitReduction(expr);
   if (Value* quantized = EmitQuantized(b_, *this, expr)) return quantized;
+  if (const Expr* exponent = ExponentOfSigmoid(expr)) {
+    const bool negates = (*exponent)->op == Op::kNeg;
+    return EmitSigmoid(b_,
+                       negates ? Emit((*exponent)->operands[0]) : b_.CreateFNeg(Emit(*exponent)));
+  }
   absl::InlinedVector<Value*, 3> operands;
   for (const Expr& operand : expr->operands) operands.push_back(Emit(operand));
   const Type type = expr->operands[0]->type;

@@ -19,22 +19,24 @@ std::vector<Value*> EmitInterleaved(Builder& b, size_t count,
   llvm::BasicBlock* block = b.GetInsertBlock();
   std::vector<Value*> values;
   std::vector<llvm::Instruction*> instructions;
+  absl::flat_hash_map<const Value*, int> turns;  // Counted back from the end of each chain.
   for (size_t i = 0; i < count; ++i) {
     llvm::Instruction* before = block->empty() ? nullptr : &block->back();
     values.push_back(emit(i));
     if (b.GetInsertBlock() != block) continue;
-    for (auto next = before != nullptr ? std::next(before->getIterator()) : block->begin();
-         next != block->end(); ++next) {
-      instructions.push_back(&*next);
+    auto next = before != nullptr ? std::next(before->getIterator()) : block->begin();
+    for (int turn = -static_cast<int>(std::distance(next, block->end())); turn < 0;
+         ++turn, ++next) {
+      turns[instructions.emplace_back(&*next)] = turn;
     }
   }
   const bool writes = std::ranges::any_of(instructions, &llvm::Instruction::mayWriteToMemory);
   if (count == 1 || writes || b.GetInsertBlock() != block) return values;
 
-  // An instruction goes as late as its users allow, so that no value waits in a register.
-  absl::flat_hash_map<const Value*, int> turns;
+  // Each chain keeps its order, in which few values are live at once. What several of them share
+  // goes before the first of its users.
   for (llvm::Instruction* instruction : llvm::reverse(instructions)) {
-    int turn = 0;
+    int turn = turns.at(instruction);
     for (const llvm::User* user : instruction->users()) {
       if (const auto later = turns.find(user); later != turns.end())
         turn = std::min(turn, later->second - 1);

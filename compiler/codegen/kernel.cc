@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "compiler/codegen/attention/attention.h"
 #include "compiler/codegen/nest.h"
 #include "compiler/codegen/object.h"
 #include "compiler/codegen/tile_prefetch.h"
 #include "compiler/runtime/call.h"
 #include "compiler/schedule/ir_queries.h"
+#include "compiler/schedule/lowering/attention_nest.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "compiler/schedule/lowering/streaming.h"
 #include "proto/status.h"
@@ -116,6 +118,9 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
                       b.CreateSub(function->getArg(2), b.getInt64(1)));
     }
     const std::vector<Value*> moved = DefineTiles(b, pass.tiles, item, function->getArg(1));
+    if (const Nest& last = pass.nests.back(); last.attention) {
+      return EmitAttention(task, last, moved[last.attention->head_tiles]);
+    }
     prefetcher.StartCacheTile([&](const std::vector<Var>& next) {
       DefineTiles(b, next, b.CreateAdd(item, b.getInt64(1)), function->getArg(1));
     });

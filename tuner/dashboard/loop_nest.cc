@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/lowering/attention_nest.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "proto/status.h"
 
@@ -228,6 +229,36 @@ class NestPrinter {
   Listing& listing_;
 };
 
+// The loops must match those of compiler/codegen/attention.
+void PrintAttention(const Nest& nest, LoopNames names, int depth, Listing& listing) {
+  const Attention& parts = *nest.attention->parts;
+  const AttentionTiling& tiling = nest.attention->tiling;
+  for (size_t i = 0; i < nest.stage.axes.size(); ++i) names.Give(nest.stage.axes[i], Cat("i", i));
+  names.Give(parts.key, "key");
+  names.Give(parts.feature, "k");
+  const auto named = [](const Expr& expr, const Expr& part, const char* name) {
+    return ReplaceNode(expr, part, Read({name, Type::kF32, {}}, {}));
+  };
+  const Notes tile = {Cat("register tiles of ", Plural(tiling.rows, "row"), " by ",
+                          Plural(tiling.vectors, "vector"), " of ", tiling.lanes, " lanes")};
+  listing.Add(depth, Cat("pack ", names.Print(parts.keys), " and ", names.Print(parts.values)),
+              {"once for each head"});
+  listing.Add(depth, Cat("for each panel of ", tiling.panel_keys(), " keys:"),
+              parts.may_hide_keys ? Notes{"but for those that a mask hides"} : Notes());
+  listing.Add(depth + 1, Cat("acc = sum over k of ", names.Print(parts.queries * parts.keys)),
+              tile);
+  listing.Add(depth + 1, Cat("score = ", names.Print(named(parts.score, parts.product, "acc"))));
+  listing.Add(depth + 1, "highest = max(highest, score)");
+  listing.Add(depth, Cat("for each block of ", Plural(tiling.panels, "panel"), ":"));
+  listing.Add(depth + 1, "weight = exp(score - highest)");
+  listing.Add(depth + 1, "total += weight");
+  listing.Add(depth + 1, Cat("weighted += weight * ", names.Print(parts.values)), tile);
+  const std::vector<Index> position(nest.stage.axes.begin(), nest.stage.axes.end());
+  const Expr result = named(named(parts.result, parts.sum, "weighted"), parts.total, "total");
+  listing.Add(depth,
+              Cat(names.Print(Read(nest.stage.tensor, position)), " = ", names.Print(result)));
+}
+
 void PrintArguments(const Program& workload, const Lowered& lowered, Listing& listing) {
   for (const LoweredArgument& argument : lowered.arguments) {
     const Tensor& tensor = argument.tensor;
@@ -272,6 +303,7 @@ void PrintPass(const Pass& pass, const Lowered& lowered, const Target& target, L
     listing.Add(depth++, Cat("parallel for tile", axis, " in 0..", tile.extent().ToString(), ":"),
                 notes);
   }
+  if (host.attention) return PrintAttention(host, names, depth, listing);
   for (const Nest& nest : pass.nests) {
     if (&nest != &host) {
       Shape held;

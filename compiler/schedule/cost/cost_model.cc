@@ -6,6 +6,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "compiler/schedule/cost/attention_model.h"
 #include "compiler/schedule/remainders.h"
 
 namespace whet {
@@ -443,8 +444,11 @@ std::vector<StageCost> EstimateStages(const std::vector<StageProfile>& profiles,
                                       const std::vector<int>& hosts, const Target& target) {
   std::vector<StageCost> costs(stages.size());
   for (int position = 0; position < std::ssize(stages); ++position) {
-    if (hosts[position] == position)
+    if (profiles[position].attention) {
+      costs[position] = EstimateAttention(profiles[position], stages[position], target);
+    } else if (hosts[position] == position) {
       PassModel(profiles, stages, hosts, position, target, costs).Run();
+    }
   }
   return costs;
 }

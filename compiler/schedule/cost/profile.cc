@@ -33,10 +33,10 @@ double OperationCost(const ExprNode& node) {
     case Op::kAtan:
     case Op::kErf:
     case Op::kErfc:
-      return node.type == Type::kF32 ? 18 : kCallPerVector;
-    case Op::kTan:
     case Op::kSin:
     case Op::kCos:
+      return node.type == Type::kF32 ? 18 : kCallPerVector;
+    case Op::kTan:
     case Op::kPow:
     case Op::kRem:
       return kCallPerVector;
@@ -54,6 +54,8 @@ class Profiler {
       : program_(program), stage_(program.stages[position]), rules_(rules), sizes_(sizes) {
     numbers_.symbols = {sizes.begin(), sizes.end()};
     profile_.contraction = AnalyzeContraction(program, stage_);
+    profile_.attention = rules.attention;
+    if (rules.attention) profile_.contraction.packable.clear();
     for (const Var& var : loops()) {
       profile_.extents.push_back(Size(var.extent()));
       profile_.divisors.push_back(var.extent().is_constant() ? 0 : KnownDivisor(var.extent()));

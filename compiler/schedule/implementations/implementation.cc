@@ -10,7 +10,7 @@ namespace whet {
 
 // Each is defined, and explained, in a file of its own.
 Rewriter SeparateSteps, Winograd2, Winograd4, Winograd8, WidenedWinograd, WidenedWinograd4,
-    AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, HalvedWeights;
+    AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, StreamedAttention, HalvedWeights;
 
 namespace {
 
@@ -22,6 +22,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"matmul", 1, AsMatmul},
     {"copy", 1, BlockCopies},
     {"fused", 1, FusedAttention},
+    {"streamed", 1, StreamedAttention},
     {"widened", 1, WidenedMatmul, true},
     {"widened_winograd", 1, WidenedWinograd, true},
     {"widened_winograd4", 1, WidenedWinograd4, true},

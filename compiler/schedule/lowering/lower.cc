@@ -6,6 +6,7 @@
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/legality.h"
+#include "compiler/schedule/lowering/attention_nest.h"
 #include "compiler/schedule/lowering/guard_nests.h"
 #include "compiler/schedule/lowering/paired_nests.h"
 #include "compiler/schedule/lowering/regions.h"
@@ -333,6 +334,10 @@ absl::StatusOr<Lowered> Lower(const Program& workload, const Schedule& schedule,
       if (!apart.empty()) lowered.passes.push_back(InferRegions(std::move(apart)));
     }
     if (hosts[i] < 0) continue;
+    if (const auto attention = rewritten->RulesOf(stages[i]).attention) {
+      WHET_RETURN_IF_ERROR(LowerAttention(stages[i], attention, placed[i], lowered));
+      continue;
+    }
     std::vector<UnplacedNest>& nests = hosted[hosts[i]];
     WHET_RETURN_IF_ERROR(
         AppendStage(*rewritten, strides, stages[i], placed[i], target, nests, padded));

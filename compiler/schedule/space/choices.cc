@@ -6,7 +6,9 @@
 #include <numeric>
 #include <set>
 
+#include "compiler/schedule/cost/attention_model.h"
 #include "compiler/schedule/cost/core_model.h"
+#include "compiler/schedule/implementations/streamed_attention.h"
 #include "compiler/schedule/legality.h"
 
 namespace whet {
@@ -145,6 +147,11 @@ bool SuitsVectors(const StageProfile& profile, int loop) {
 StageChoices::StageChoices(const StageProfile& profile, const Target& target,
                            const std::vector<int>& pinned)
     : profile_(profile), target_(target) {
+  // A whole attention has one choice, among complete schedules.
+  if (profile.attention) {
+    register_tiles_ = AttentionSchedules(profile, target);
+    return;
+  }
   const int axes = profile.axis_count();
   const StageSchedule plain = ScalarSchedule(axes);
   for (int loop = 0; loop < profile.loop_count(); ++loop) {
@@ -208,6 +215,7 @@ void StageChoices::AddRegisterTiles(StageSchedule schedule, const std::vector<in
 }
 
 StageSchedule StageChoices::SharedAmongThreads(StageSchedule schedule) const {
+  if (profile_.attention) return schedule;
   int64_t wanted = target_.threads;
   for (int axis = 0; axis < profile_.axis_count() && wanted > 1; ++axis) {
     const int64_t tiles = RegisterTilesAlong(schedule, axis);
@@ -218,7 +226,9 @@ StageSchedule StageChoices::SharedAmongThreads(StageSchedule schedule) const {
   return schedule;
 }
 
-int StageChoices::count() const { return kCacheTile + profile_.axis_count(); }
+int StageChoices::count() const {
+  return profile_.attention ? 1 : kCacheTile + profile_.axis_count();
+}
 
 int64_t StageChoices::RegisterTilesAlong(const StageSchedule& schedule, int axis) const {
   return std::llround(
@@ -270,6 +280,7 @@ std::vector<int> StageChoices::BlockSizes(const StageSchedule& schedule) const {
 
 std::vector<StageSchedule> StageChoices::Alternatives(const StageSchedule& schedule,
                                                       int choice) const {
+  if (profile_.attention) return register_tiles_;
   const bool reduces = profile_.contraction.reduction.has_value();
   const bool is_host = schedule.placement == Placement::kOwn;
   std::vector<StageSchedule> varied;
@@ -301,6 +312,7 @@ std::vector<StageSchedule> StageChoices::Alternatives(const StageSchedule& sched
 }
 
 void StageChoices::Canonicalize(StageSchedule& schedule) const {
+  if (profile_.attention) return;
   const Contraction& contraction = profile_.contraction;
   const int axes = profile_.axis_count();
   for (int axis = 0; axis < axes; ++axis) {
@@ -324,6 +336,10 @@ void StageChoices::Canonicalize(StageSchedule& schedule) const {
 }
 
 StageSchedule StageChoices::Adapt(const StageSchedule& foreign, StageSchedule fallback) const {
+  if (profile_.attention) {
+    const bool suits = TilingOf(*profile_.attention, foreign) && foreign.lanes == Initial().lanes;
+    return suits ? foreign : fallback;
+  }
   // How unlike the foreign tile one of ours is, by its vectors and by its size.
   const auto shape = [](const StageSchedule& tile) {
     const bool along_axis = tile.vector_axis >= 0 && tile.vector_axis < std::ssize(tile.registers);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "compiler/schedule/implementations/streamed_attention.h"
 #include "compiler/schedule/legality.h"
 #include "compiler/schedule/lowering/guard_nests.h"
 #include "compiler/schedule/packing.h"
@@ -76,6 +77,10 @@ absl::Status Subspace::Check(const Schedule& schedule) const {
   for (size_t stage = 0; stage < profiles.size(); ++stage) {
     if (schedule.stages[stage].placement == Placement::kInline) continue;
     WHET_RETURN_IF_ERROR(CheckStage(profiles[stage].contraction, schedule.stages[stage]));
+    const Attention* attention = profiles[stage].attention.get();
+    if (attention != nullptr && !TilingOf(*attention, schedule.stages[stage])) {
+      return BadInput("the schedule is not one for streamed attention");
+    }
   }
   return absl::OkStatus();
 }

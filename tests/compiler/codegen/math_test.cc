@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "compiler/codegen/jit.h"
 #include "compiler/ir/reference/evaluate.h"
@@ -52,6 +53,42 @@ TEST(VectorMath, IsWithinOnePartInAMillion) {
           std::isfinite(right) && std::abs(got - right) <= 1e-6 * std::abs(right) + 1.7e-38;
       ASSERT_TRUE(close || got == right || (std::isnan(got) && std::isnan(right)))
           << name << "(" << x.GetReal(i) << ") is " << got << ", not " << right;
+    }
+  }
+}
+
+TEST(VectorMath, HasASigmoidWithOneDivision) {
+  const Array x = SomeFloats();
+  for (const char* body : {"1 / (1 + exp(-X[i]))", "1 / (exp(X[i] * -1) + 1)"}) {
+    const Program program = Elementwise(x, "f32", body);
+    const Array y = Compiled(program, x).at("Y");
+    EXPECT_EQ(y.GetReal(0), 0.5);
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const double right = 1 / (1 + std::exp(-x.GetReal(i)));
+      const double got = y.GetReal(i);
+      const bool close = got <= 1 && std::abs(got - right) <= 6e-7 * right + 1.2e-38;
+      ASSERT_TRUE(std::isnan(right) ? std::isnan(got) : close)
+          << body << " of " << x.GetReal(i) << " is " << got << ", not " << right;
+    }
+  }
+}
+
+TEST(VectorMath, KeepsSinesAccurateBesideTheirZerosAndWithinOne) {
+  std::vector<float> angles = {0, -0.0F};
+  for (int quarter = 1; quarter < 700'000; ++quarter) {
+    angles.push_back(static_cast<float>(quarter * std::numbers::pi / 2));
+  }
+  const Array x(Type::kF32, {std::ssize(angles)});
+  std::ranges::copy(angles, x.elements<float>().begin());
+  const Array sines = Compiled(Elementwise(x, "f32", "sin(X[i])"), x).at("Y");
+  const Array cosines = Compiled(Elementwise(x, "f32", "cos(X[i])"), x).at("Y");
+  EXPECT_TRUE(!std::signbit(sines.GetReal(0)) && std::signbit(sines.GetReal(1)));
+  EXPECT_EQ(cosines.GetReal(0), 1);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    for (const auto& [got, right] : {std::pair(sines.GetReal(i), std::sin(x.GetReal(i))),
+                                     std::pair(cosines.GetReal(i), std::cos(x.GetReal(i)))}) {
+      ASSERT_TRUE(std::abs(got) <= 1 && std::abs(got - right) <= 5e-7 * std::abs(right))
+          << got << " is not " << right << ", at " << x.GetReal(i);
     }
   }
 }

@@ -1,0 +1,17 @@
+// The cost of a stage that is a whole attention, and the tilings that are worth trying for it.
+#pragma once
+
+#include <vector>
+
+#include "compiler/schedule/cost/cost_model.h"
+#include "compiler/schedule/cost/profile.h"
+
+namespace whet {
+
+// Both require StageProfile::attention. They count on no key being skipped.
+StageCost EstimateAttention(const StageProfile& profile, const StageSchedule& schedule,
+                            const Target& target);
+// The best first.
+std::vector<StageSchedule> AttentionSchedules(const StageProfile& profile, const Target& target);
+
+}  // namespace whet
