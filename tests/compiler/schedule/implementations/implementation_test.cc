@@ -171,9 +171,8 @@ TEST(Copy, LeavesAllElseToTheGenericForm) {
               ElementsAre("direct"));
 }
 
-TEST(Attention, IsFusedByBlocksOfRowsByDefault) {
-  const Schedule schedule = WideSpace(kAttentionText).Default();
-  EXPECT_EQ(schedule.implementation, "fused");
+TEST(Attention, IsFusedByBlocksOfRows) {
+  const Schedule schedule = DefaultOf(WideSpace(kAttentionText), "fused");
   const Lowered lowered =
       ValueOf(Lower(ValueOf(ParseProgram(kAttentionText)), schedule, WideTarget()));
   ASSERT_EQ(lowered.passes.size(), 1);
@@ -195,7 +194,7 @@ TEST(Attention, HasEachScheduleUnderExactlyOneName) {
 }
 
 TEST(Attention, NeedsASoftmaxBetweenTwoProductsThatNothingElseReads) {
-  EXPECT_THAT(Applicable(kAttentionText), ElementsAre("direct", "fused"));
+  EXPECT_THAT(Applicable(kAttentionText), ElementsAre("direct", "fused", "streamed"));
   EXPECT_THAT(Applicable(With(kAttentionText, "exp(", "abs(")), ElementsAre("direct"));
   EXPECT_THAT(Applicable(With(kAttentionText, "let E", "output E")), ElementsAre("direct"));
   EXPECT_THAT(Applicable(With(kAttentionText, " * K[n, d]", " - K[n, d]")), ElementsAre("direct"));
