@@ -99,10 +99,7 @@ class AttentionEmitter {
     const int64_t lines = std::min<int64_t>((share + kCacheLineBytes - 1) / kCacheLineBytes, 4);
     Value* address = b_.Get(cursor_);
     for (int64_t line = 0; line < lines; ++line) {
-      // For reading, into L2, as data.
-      b_.CreateIntrinsic(llvm::Intrinsic::prefetch, address->getType(),
-                         {b_.Advance(address, line * kCacheLineBytes, 1), b_.getInt32(0),
-                          b_.getInt32(2), b_.getInt32(1)});
+      block_.Prefetch(b_.Advance(address, line * kCacheLineBytes, 1));
     }
     b_.CreateStore(b_.Advance(address, std::min(share, lines * kCacheLineBytes), 1), cursor_);
   }

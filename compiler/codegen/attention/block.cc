@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/tile.h"
+#include "compiler/schedule/sum_of_products.h"
 
 namespace whet {
 
@@ -41,6 +42,27 @@ Value* AttentionBlock::EmitVector(ElementEmitter& emitter, const Expr& expr, con
   Value* value = b_.Broadcast(emitter.Emit(expr), tiling().lanes);
   Value* mask = emitter.lanes().mask;
   return mask == nullptr ? value : b_.CreateSelect(mask, value, Splat(0));
+}
+
+void AttentionBlock::PrefetchAfter(ElementEmitter& emitter, const Expr& operand, const Var& var,
+                                   const Index& key) const {
+  constexpr int64_t kKeysAhead = 16;
+  constexpr int64_t kMostLines = 8;
+  const Expr& read = Uncast(operand);
+  if (read->op != Op::kRead || parts().gathers_keys || parts().gathers_values) return;
+  const int64_t line = kCacheLineBytes / ByteSize(read->type);
+  emitter.SetLanes({});
+  emitter.Bind(parts().key, Min(key + kKeysAhead, key_count() - 1));
+  for (int64_t at = 0; at < std::min(var.extent().constant_term(), kMostLines * line); at += line) {
+    emitter.Bind(var, at);
+    Prefetch(emitter.AddressOf(read));
+  }
+}
+
+void AttentionBlock::Prefetch(Value* address) const {
+  // For reading, into L2, as data.
+  b_.CreateIntrinsic(llvm::Intrinsic::prefetch, address->getType(),
+                     {address, b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
 }
 
 Value* AttentionBlock::Address(const Rows& array, const Index& row, const Index& column) const {

@@ -35,6 +35,11 @@ class AttentionBlock {
   // Moves there and emits `expr`. The lanes from `count` on are 0.
   Value* EmitVector(ElementEmitter& emitter, const Expr& expr, const Var& var, const Index& start,
                     int64_t count) const;
+  // Prefetches what `operand`, whose elements lie along `var`, has for a key some way after `key`.
+  // The hardware does not follow keys that lie a row of all the heads apart.
+  void PrefetchAfter(ElementEmitter& emitter, const Expr& operand, const Var& var,
+                     const Index& key) const;
+  void Prefetch(Value* address) const;
 
   // Of an f32.
   Value* Address(const Rows& array, const Index& row, const Index& column = 0) const;

@@ -26,6 +26,10 @@ void MultiplyKeysInPlace(const AttentionBlock& block, const Index& panel) {
                 ReduceLanesOfEach(b, Op::kAdd, Type::kF32, sums.Values()));
   };
   block.For(0, block.tiling().vectors, block.tiling().vectors, [&](const Index& vector) {
+    block.For(0, lanes, lanes, [&](const Index& lane) {
+      block.PrefetchAfter(emitter, parts.keys, parts.feature,
+                          panel * block.tiling().panel_keys() + vector * lanes + lane);
+    });
     block.ForQueries([&](const Index& row) { multiply(vector, row); });
   });
 }
@@ -41,6 +45,7 @@ void AddValuesInPlace(const AttentionBlock& block, const Index& first, const Ind
     VectorSums sums(block, vectors);
     block.For(0, count, block.key_count(), [&](const Index& key) {
       Value* weight = block.LoadScalar(block.Address(block.layout().weights, row, key));
+      block.PrefetchAfter(emitter, parts.values, block.value_axis(), first + key);
       emitter.Bind(parts.key, first + key);
       for (int i = 0; i < vectors; ++i) {
         sums.Add(i, b.Broadcast(weight, lanes),

@@ -68,6 +68,9 @@ Value* PackKeys(const AttentionBlock& block) {
   const Extent& panels = block.layout().key_panels;
   OperandReader reader(block, parts.keys, parts.feature);
   const auto pack_group = [&](const Index& panel, const Index& column) {
+    for (int i = 0; i < kTransposedVectors; ++i) {
+      block.PrefetchAfter(reader.emitter(), parts.keys, parts.feature, panel * width + column + i);
+    }
     block.ForVectors(parts.feature.extent(), [&](const Index& start, int64_t count) {
       std::vector<Value*> vectors;
       for (int i = 0; i < kTransposedVectors; ++i) {
@@ -96,6 +99,7 @@ Value* PackValues(const AttentionBlock& block) {
   };
   OperandReader reader(block, block.parts().values, block.value_axis());
   block.For(0, keys, keys, [&](const Index& key) {
+    block.PrefetchAfter(reader.emitter(), block.parts().values, block.value_axis(), key);
     reader.emitter().Bind(block.parts().key, key);
     block.ForVectors(elements, [&](const Index& start, int64_t count) {
       block.Store(address(key, start), reader.Vector(start, count));

@@ -261,7 +261,24 @@ class AttentionMatcher {
     }
     attention.gathers_keys = !IsReadInVectors(attention.keys, attention.feature);
     attention.gathers_values = !IsReadInVectors(attention.values, stage_.axes[value_axes[0]]);
-    return attention;
+    return WithStandIns(std::move(attention));
+  }
+
+  // Nothing if the result uses the sum or the total under a condition or inside a loop.
+  std::optional<Attention> WithStandIns(Attention attention) const {
+    std::vector<Index> position(stage_.axes.begin(), stage_.axes.end());
+    const auto replace = [&](Expr& part, const char* name) {
+      const Expr stand_in = Read({name, Type::kF32, stage_.tensor.shape}, position);
+      attention.result = ReplaceNode(attention.result, std::exchange(part, stand_in), stand_in);
+    };
+    replace(attention.sum, "weighted");
+    position[attention.value_axis] = 0;
+    replace(attention.total, "total");
+    const bool guarded = AnyNode(attention.result, [&](const Expr& node) {
+      return (node->op == Op::kWhen || !node->vars.empty()) &&
+             (HasNode(node, attention.sum) || HasNode(node, attention.total));
+    });
+    return guarded ? std::nullopt : std::optional(std::move(attention));
   }
 
   const Program& program_;
@@ -285,10 +302,7 @@ std::optional<Rewritten> AsOneStage(Program program, Attention attention,
   const auto reads_absorbed = [&](const Expr& node) {
     return node->op == Op::kRead && absorbed.contains(node->tensor.name);
   };
-  const Expr zero = Literal(Type::kF32, 0);
-  const Expr epilogue =
-      ReplaceNode(ReplaceNode(attention.result, attention.sum, zero), attention.total, zero);
-  for (const Expr& part : {attention.score, attention.values, epilogue}) {
+  for (const Expr& part : {attention.score, attention.values, attention.result}) {
     if (AnyNode(part, reads_absorbed)) return std::nullopt;
   }
   Expr& body = program.stages.back().body;

@@ -40,7 +40,8 @@ struct Attention {
   Expr values;
   Expr product;  // A node of `score`.
   Expr score;
-  Expr total;  // This and `sum` are nodes of `result`.
+  // Reads that stand for these two in `result`, of tensors that do not exist.
+  Expr total;
   Expr sum;
   Expr result;
   bool clears_nan;  // A weight that is NaN counts as 0 in the sum, though not in the total.

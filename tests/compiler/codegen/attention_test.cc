@@ -74,7 +74,7 @@ constexpr const char* kSafeWeight = "select(!(P[h, m, n] == P[h, m, n]), 0, P[h,
 Spelling RandomSpelling(RandomSource& random) {
   Spelling spelling;
   spelling.key =
-      random.OneOf<std::string>({"K[n, h, d]", "K[n, h / 2, d] * 0.5", "Turned[h, d, n]",
+      random.OneOf<std::string>({"K[n, h, d]", "(K[n, h / 2, d] * 0.5)", "Turned[h, d, n]",
                                  "f32(Halves[n, d])", "when(n < 5, Turned[h, d, n], K[n, h, d])"});
   spelling.score = random.OneOf<std::string>(
       {"S[h, m, n] / 8", "S[h, m, n] * Scale[0] + Mask[m, n]", "when(n <= m, S[h, m, n], -inf)",
