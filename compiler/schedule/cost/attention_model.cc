@@ -147,6 +147,12 @@ StageCost EstimateAttention(const StageProfile& profile, const StageSchedule& sc
   return AttentionModel(profile, target).Cost(*TilingOf(*profile.attention, schedule));
 }
 
+double AttentionPeakCycles(const StageProfile& profile, const Target& target) {
+  const Attention& attention = *profile.attention;
+  const auto features = static_cast<double>(attention.feature.extent().constant_term());
+  return PeakCycles(profile, target) * (1 + features / profile.extents[attention.value_axis]);
+}
+
 std::vector<StageSchedule> AttentionSchedules(const StageProfile& profile, const Target& target) {
   constexpr size_t kKeptPerTile = 8;
   const Attention& attention = *profile.attention;

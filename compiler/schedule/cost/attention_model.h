@@ -8,9 +8,11 @@
 
 namespace whet {
 
-// Both require StageProfile::attention. They count on no key being skipped.
+// All require StageProfile::attention. They count on no key being skipped.
 StageCost EstimateAttention(const StageProfile& profile, const StageSchedule& schedule,
                             const Target& target);
+// As PeakCycles, for both products.
+double AttentionPeakCycles(const StageProfile& profile, const Target& target);
 // The best first.
 std::vector<StageSchedule> AttentionSchedules(const StageProfile& profile, const Target& target);
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "compiler/schedule/cost/attention_model.h"
 #include "compiler/schedule/implementations/streamed_attention.h"
 #include "compiler/schedule/legality.h"
 #include "compiler/schedule/lowering/guard_nests.h"
@@ -293,7 +294,10 @@ double Subspace::DefaultCycles() const {
 double Subspace::LeastCycles() const {
   const Schedule apart{.stages = std::vector<StageSchedule>(rewritten_.program.stages.size())};
   double cycles = 0;
-  for (const StageProfile& profile : Profiles(apart)) cycles += PeakCycles(profile, target_);
+  for (const StageProfile& profile : Profiles(apart)) {
+    cycles +=
+        profile.attention ? AttentionPeakCycles(profile, target_) : PeakCycles(profile, target_);
+  }
   return cycles / target_.threads;
 }
 
