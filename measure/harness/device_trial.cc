@@ -40,7 +40,7 @@ absl::StatusOr<std::shared_ptr<DeviceTrial>> DeviceTrial::Make(const KernelCode&
   if (backend == kCudaBackend) return trial;
   // A library's first call may take seconds, which would pass for a hang in a run.
   WHET_RETURN_IF_ERROR(trial->UploadAll(arguments));
-  if (const absl::Status ran = trial->Repeat(1); !ran.ok() && !absl::IsDataLoss(ran)) return ran;
+  if (absl::Status ran = trial->Repeat(1); !ran.ok() && !absl::IsDataLoss(ran)) return ran;
   return trial;
 }
 
