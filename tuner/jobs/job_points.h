@@ -107,8 +107,8 @@ class JobPoints {
     double rough_us = 0;
     size_t primary = 0;   // The position of the workload's primary point.
     LayoutFilter layout;  // The one that all of the workload's points keep to.
-    // The workload's time, divided among its points by weight alone: a gain of 1% at a small size
-    // matters as much to whoever runs that size. In a mix, it is the time that the point takes.
+    // The workload's time, divided by the geometric mean of each point's weight and time: a gain at
+    // a small size matters to whoever runs that size. In a mix, it is the point's own time.
     double weighted_us = 0;
     bool exhausted = false;
     bool implementations_tried = false;

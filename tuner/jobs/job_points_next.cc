@@ -1,5 +1,6 @@
 // The part of JobPoints that chooses the next batch.
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -86,16 +87,17 @@ void JobPoints::UpdateWorkloads(double progress) {
     const auto own_us = [](const Entry& entry) {
       return entry.weight * (entry.Best() != nullptr ? entry.point->best_us() : entry.rough_us);
     };
+    const auto claim = [&](const Entry& entry) { return std::sqrt(entry.weight * own_us(entry)); };
     double total_us = 0;
-    double total_weight = 0;
+    double total_claim = 0;
     for (const Entry& entry : workload) {
       total_us += own_us(entry);
-      total_weight += entry.weight;
+      total_claim += claim(entry);
     }
     for (Entry& entry : workload) {
       if (std::exchange(entry.layout, layout) != layout) entry.exhausted = false;
       entry.weighted_us =
-          parsed_.alternatives.mix.empty() ? total_us * entry.weight / total_weight : own_us(entry);
+          parsed_.alternatives.mix.empty() ? total_us * claim(entry) / total_claim : own_us(entry);
     }
   }
 }

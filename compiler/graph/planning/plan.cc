@@ -100,26 +100,37 @@ class WorkloadPlanner {
     });
   }
 
-  // Those of other sizes alone are of use only if tuning has gained something there.
-  bool HasUsefulRecords() const {
+  // Of the layout that a plan without records has. Null if there are none.
+  const RecordsBySize* UntunedRecords() {
+    const Space& space = SpaceAt(Heaviest().sizes);
+    const auto found = layouts_.find(space.WeightLayout(space.Default()));
+    return found == layouts_.end() ? nullptr : &found->second;
+  }
+
+  // Another size's default must not decide the layout of the heaviest.
+  bool HasUsefulRecords() {
+    if (layouts_.empty()) return false;
     const auto is_measured = [&](const TuningPoint& p) { return cheapest_.contains(p.sizes); };
-    if (std::ranges::any_of(points_, is_measured)) return true;
+    if (is_measured(Heaviest())) return true;
+    if (std::ranges::any_of(points_, is_measured) && UntunedRecords() != nullptr) return true;
     return std::ranges::any_of(layouts_, [](const auto& layout) {
       return std::ranges::any_of(layout.second,
                                  [](const auto& size) { return MayBeatDefault(*size.second[0]); });
     });
   }
 
+  // A layout that was not timed at some point may lose there.
   bool LosesToUntuned(const RecordsBySize& records) {
     if (points_.size() == 1 || layouts_.size() == 1) return false;
-    const Space& space = SpaceAt(Heaviest().sizes);
-    const auto untuned = layouts_.find(space.WeightLayout(space.Default()));
-    return untuned != layouts_.end() && std::ranges::any_of(points_, [&](const TuningPoint& point) {
-             const auto own = records.find(point.sizes);
-             const auto other = untuned->second.find(point.sizes);
-             return own != records.end() && other != untuned->second.end() &&
-                    own->second[0]->cost_us > kMostLossToUntuned * other->second[0]->cost_us;
-           });
+    const RecordsBySize* untuned = UntunedRecords();
+    if (untuned == nullptr || untuned == &records) return false;
+    return std::ranges::any_of(points_, [&](const TuningPoint& point) {
+      const auto own = records.find(point.sizes);
+      const auto other = untuned->find(point.sizes);
+      return own == records.end() ||
+             (other != untuned->end() &&
+              own->second[0]->cost_us > kMostLossToUntuned * other->second[0]->cost_us);
+    });
   }
 
   // Ranks a weight layout by the weight of the points without a record, whether kMostLossToUntuned

@@ -247,6 +247,14 @@ TEST(MakePlan, AnotherSizesDefaultDoesNotDecideTheLayout) {
   EXPECT_EQ(layer.PlanFrom({record}).weight_layout, layer.PlanFrom({}).weight_layout);
 }
 
+TEST(MakePlan, KeepsTheUntunedLayoutUntilAnotherIsTimedAtEverySize) {
+  const DenseLayer layer("M", {{"M", {{16, 64}}}});
+  const WorkloadPlan untuned = layer.PlanFrom({});
+  const WorkloadPlan plan = layer.PlanFrom({layer.Measured(ScheduleFor(untuned, 64), 10, 16),
+                                            layer.Measured(layer.Alternative(false), 5, 16)});
+  EXPECT_EQ(plan.weight_layout, untuned.weight_layout);
+}
+
 TEST(MakePlan, KeepsOneWeightLayoutForAllSizes) {
   const DenseLayer layer("M", {{"M", {{1, 512}}}});
   const std::vector<Record> records = {layer.Measured(layer.SpaceAt().Default(), 10, 32),
