@@ -258,7 +258,7 @@ class ScheduleRound {
       });
       std::ranges::reverse(candidates);
     }
-    const int least_to_confirm = incumbent().estimate_us < kSteadyRunUs ? 5 : 2;
+    const int least_to_confirm = incumbent().estimate_us < kSteadyRunUs ? 5 : 3;
     while (incumbent().result->samples_us_size() < (lease_.confirm() ? least_to_confirm : 1)) {
       TimeBesideIncumbent({}, stopwatch);
     }

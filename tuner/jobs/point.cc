@@ -19,6 +19,8 @@ constexpr double kChallengerRatio = 0.985;
 // Nor is one that takes this many times as long as the best challenger.
 constexpr double kOutclassed = 1.05;
 constexpr size_t kMostChallengers = 3;
+// Kernels that run for longer are confirmed one at a time.
+constexpr double kCostlyRunUs = 8000;
 // An implementation that takes up to this many times as long as the record may yet beat it.
 constexpr double kContenderRatio = 1.12;
 // A new record promises this share of its gain for each of the next trials.
@@ -252,6 +254,8 @@ std::vector<Schedule> Point::TakeChallengers(const LayoutFilter& layout) {
         challengers.size() == kMostChallengers || known->cost > kOutclassed * ranking[0]->cost;
     if (!known->skipped) challengers.push_back(known->schedule);
   }
+  // The others wait, since they are seldom still challengers once the first has the record.
+  if (challengers.size() > 1 && best_us() > kCostlyRunUs) challengers.resize(1);
   return challengers;
 }
 
