@@ -63,8 +63,8 @@ class AdminTest : public DatabaseTest {
   void AddSomeOfEverything() {
     ASSERT_OK(Add({Tried("default", 1), Tried("screened", 0.9)}, Key(), /*confirm=*/false));
     ASSERT_OK(Add({Tried("default", 1), Tried("planned", 0.8), Tried("best", 0.5)}));
-    ASSERT_OK(Add({Tried("best", 0.5), Tried("wrong", 0, v1::Measurement::WRONG_RESULT)}));
     ASSERT_OK(Add({Tried("best", 0.5), Called("dnnl", 0, v1::Measurement::CRASH)}));
+    ASSERT_OK(Add({Tried("best", 0.5), Tried("wrong", 0, v1::Measurement::WRONG_RESULT)}));
     ASSERT_OK(AddPlans({"default"}, 0));
     ASSERT_OK(AddPlans({"default", "planned"}, 1, {{History().id, 130}}));
   }
