@@ -60,6 +60,8 @@ class TileEmitter {
     if (!nest_.block) return FinishReduction();
     const Index block = emitter_.AtPosition(*nest_.block);
     if (compensated_) compensated_->EndTurn(0, block);
+    if (SumsBlocksApart())
+      b_.If(b_.AllNonNegative(std::array{block - 1}), [&] { AddPartialSums(); });
     b_.If(
         b_.AllNonNegative(std::array{block + 1 - nest_.block->extent()}),
         [&] { FinishReduction(); }, [&] { MovePartialSums(true); });
@@ -171,6 +173,7 @@ class TileEmitter {
     // A paired sum is short, though its blocks may have room for a long one.
     const std::optional<SumRuns> runs = RunsOfSum(reduction(), StepLanes());
     if (runs && !nest_.paired) Compensate(*runs);
+    if (SumsBlocksApart()) return;
     const Index earlier_blocks = nest_.block ? emitter_.AtPosition(*nest_.block) : 0;
     b_.If(
         b_.AllNonNegative(std::array{earlier_blocks - 1}), [&] { MovePartialSums(false); },
@@ -200,6 +203,22 @@ class TileEmitter {
 
   Value* PartialSum(Value* first, size_t element) {
     return b_.CreateConstGEP1_64(accumulator_, first, element);
+  }
+
+  // A block that starts from zero rounds its terms to a smaller sum than one that goes on from the
+  // earlier blocks, so four blocks have half the error of one.
+  bool SumsBlocksApart() const {
+    return reduction()->op == Op::kSum && IsFloat(reduction()->type) && !compensated_ &&
+           !nest_.paired;
+  }
+
+  void AddPartialSums() {
+    Value* first = b_.Get(cursors_.partial_sums);
+    for (size_t i = 0; i < elements_.size(); ++i) {
+      llvm::AllocaInst* sum = elements_[i].chains[0];
+      Value* earlier = b_.CreateAlignedLoad(accumulator_, PartialSum(first, i), llvm::Align(1));
+      b_.CreateStore(Combine(earlier, b_.Get(sum)), sum);
+    }
   }
 
   void MovePartialSums(bool save) {
