@@ -27,6 +27,23 @@ double MissRate(double bytes, double capacity) {
   return std::clamp((bytes / capacity - 0.5) / 0.7, 0.0, 1.0);
 }
 
+// The elements that are touched along the last dimension. Loops that step over whole cache lines
+// may leave holes, as those of a sum down the columns of a flattened matrix do.
+double TouchedWidth(const Access& access, const PerLoop& cover) {
+  const Access::Dimension& last = access.dimensions.back();
+  const double line = static_cast<double>(kCacheLineBytes) / access.bytes;
+  double run = last.spread + 1;
+  double runs = 1;
+  for (const auto& [loop, slope] : last.slopes) {
+    if (slope > line) {
+      runs *= cover[loop];
+    } else {
+      run += slope * (cover[loop] - 1);
+    }
+  }
+  return std::min(last.Width(cover), runs * std::ceil(run / line) * line);
+}
+
 double Footprint(const Access& access, bool packed, const PerLoop& cover) {
   double bytes = access.bytes;
   if (packed) {
@@ -37,7 +54,8 @@ double Footprint(const Access& access, bool packed, const PerLoop& cover) {
   }
   bool unbroken = true;
   for (const Access::Dimension& dimension : std::views::reverse(access.dimensions)) {
-    const double width = dimension.Width(cover);
+    const bool is_last = &dimension == &access.dimensions.back();
+    const double width = is_last ? TouchedWidth(access, cover) : dimension.Width(cover);
     bytes *= width;
     if (unbroken && width < dimension.extent) {
       bytes = std::ceil(bytes / kCacheLineBytes) * kCacheLineBytes;
