@@ -29,6 +29,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"halved", 1, HalvedWeights},
     {"paired", kPairedErrorGrowth, Paired<SeparateSteps>, false, "direct"},
     {"paired_winograd4", 2 * kPairedErrorGrowth, Paired<Winograd4>, false, "winograd4"},
+    {"paired_winograd8", 4 * kPairedErrorGrowth, Paired<Winograd8>, false, "winograd8"},
     {"paired_matmul", kPairedErrorGrowth, Paired<AsMatmul>, false, "matmul"},
 });
 
