@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/contraction.h"
+#include "compiler/schedule/device.h"
 #include "compiler/schedule/lowering/attention_nest.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "proto/status.h"
@@ -326,6 +327,10 @@ void PrintPass(const Pass& pass, const Lowered& lowered, const Target& target, L
 absl::StatusOr<std::string> LoopNestText(const Program& workload, const Schedule& schedule,
                                          const Target& target) {
   Listing listing;
+  if (IsDeviceBackend(schedule.backend)) {
+    listing.Add(0, Cat("launch ", schedule.ToString()), {"on the GPU"});
+    return listing.Text();
+  }
   if (!schedule.IsGenerated()) {
     listing.Add(0, Cat("call ", schedule.backend, " ", schedule.implementation),
                 {"a library call, whose loops are the library's own"});

@@ -8,23 +8,25 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-enum class Layout : uint8_t { kLast, kFirst, kBlocked };
+enum class ChannelOrder : uint8_t { kLast, kFirst, kBlocked };
 
-Layout AnyLayout(RandomSource& random) { return static_cast<Layout>(random.Between(0, 2)); }
+ChannelOrder AnyLayout(RandomSource& random) {
+  return static_cast<ChannelOrder>(random.Between(0, 2));
+}
 
 // An image's shape, or a position in it. A blocked one takes two words for its channel.
-std::string Arrange(Layout layout, Words pixel, const Words& channel) {
-  if (layout != Layout::kLast) pixel.insert(pixel.begin(), channel.front());
-  if (layout != Layout::kFirst) pixel.push_back(channel.back());
+std::string Arrange(ChannelOrder layout, Words pixel, const Words& channel) {
+  if (layout != ChannelOrder::kLast) pixel.insert(pixel.begin(), channel.front());
+  if (layout != ChannelOrder::kFirst) pixel.push_back(channel.back());
   return absl::StrJoin(pixel, ", ");
 }
 
 // The channels of one image, and the variables that count them.
 struct Channels {
-  Channels(RandomSource& random, Layout layout, const std::string& name) {
+  Channels(RandomSource& random, ChannelOrder layout, const std::string& name) {
     const int64_t block = random.OneOf<int64_t>({3, 4, 16, 16});
     const int64_t blocks = random.Between(1, 3);
-    if (layout == Layout::kBlocked) {
+    if (layout == ChannelOrder::kBlocked) {
       count = blocks * block;
       vars = {name + "b", name};
       shape = {Cat(blocks), Cat(block)};
@@ -76,13 +78,13 @@ Sliding Slide(RandomSource& random, bool three_by_three) {
 }
 
 RandomWorkload LaidOutConvolution(RandomSource& random, bool three_by_three, bool bytes) {
-  const Layout in = AnyLayout(random);
-  const Layout out = AnyLayout(random);
+  const ChannelOrder in = AnyLayout(random);
+  const ChannelOrder out = AnyLayout(random);
   const Channels channels(random, in, "c");
   const Channels filters(random, out, "n");
   Sliding sliding = Slide(random, three_by_three);
   for (size_t i = 0; i < channels.vars.size(); ++i) {
-    const bool outermost = i == 0 && in != Layout::kLast;
+    const bool outermost = i == 0 && in != ChannelOrder::kLast;
     sliding.loops.insert(outermost ? sliding.loops.begin() : sliding.loops.end(),
                          Cat(channels.vars[i], " < ", channels.shape[i]));
   }
@@ -115,17 +117,18 @@ RandomWorkload RandomLaidOutBytes(RandomSource& random, bool three_by_three) {
 }
 
 RandomWorkload RandomConversion(RandomSource& random) {
-  const Layout in = AnyLayout(random);
-  const Layout out = AnyLayout(random);
+  const ChannelOrder in = AnyLayout(random);
+  const ChannelOrder out = AnyLayout(random);
   const Channels channels(random, out, "c");
   const Sliding sliding = Slide(random, false);
   const int64_t block = random.OneOf<int64_t>({4, 16});
-  const Words shape = in == Layout::kBlocked
+  const Words shape = in == ChannelOrder::kBlocked
                           ? Words{Cat((channels.count + block - 1) / block), Cat(block)}
                           : Words{Cat(channels.count)};
-  const Words channel = in == Layout::kBlocked ? Words{Cat("(", channels.index, ") / ", block),
-                                                       Cat("(", channels.index, ") % ", block)}
-                                               : Words{channels.index};
+  const Words channel =
+      in == ChannelOrder::kBlocked
+          ? Words{Cat("(", channels.index, ") / ", block), Cat("(", channels.index, ") % ", block)}
+          : Words{channels.index};
   const bool pools = random.Between(0, 2) == 0;
   const std::string type =
       pools ? "f32" : random.OneOf<std::string>({"f32", "f32", "u8", "f16", "i64", "bool"});
