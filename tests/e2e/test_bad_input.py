@@ -91,7 +91,7 @@ def test_bad_usage(layer):
     assert_refused("tune", layer, "-o", "absent/out.so", saying=["absent"])
     assert_refused("lookup", layer, "--target", "z80", saying=["z80"])
     assert_refused("compile", layer, saying=["-o"])
-    assert_refused("lookup", layer, "--backends", "cuda", saying=["cuda", "llvm"])
+    assert_refused("lookup", layer, "--backends", "metal", saying=["metal", "llvm"])
     for command in ("tune", "compile"):
         assert_refused(command, layer, "--db", "a.so", "-o", "./a.so", saying=["database"])
 

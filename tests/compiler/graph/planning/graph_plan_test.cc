@@ -328,7 +328,7 @@ TEST(Alternatives, EveryCoverOfAnyGraphComputesTheSame) {
 }
 
 TEST(MakeScope, RefusesAnUnknownBackend) {
-  EXPECT_THAT(MakeScope({"llvm", "cuda"}, {}, HostTarget()), FailsWith("no backend 'cuda'"));
+  EXPECT_THAT(MakeScope({"llvm", "metal"}, {}, HostTarget()), FailsWith("no backend 'metal'"));
   EXPECT_THAT(ValueOf(MakeScope({}, {}, HostTarget())).Libraries(), IsEmpty());
 }
 
