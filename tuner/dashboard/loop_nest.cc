@@ -186,7 +186,9 @@ class NestPrinter {
     const int rolled = static_cast<int>(nest_.steps.size()) - schedule_.window;
     Notes notes;
     if (level >= rolled) notes.emplace_back("unrolled in full");
-    if (level == rolled - 1 && schedule_.unroll > 1) {
+    if (level == rolled - 1 && nest_.dot && nest_.dot->sorted) {
+      notes.emplace_back("in the order that prepack sorts them");
+    } else if (level == rolled - 1 && schedule_.unroll > 1) {
       notes.push_back(Cat("unrolled ", schedule_.unroll, " times"));
     }
     if (nest_.dot && level + 1 == nest_.steps.size())

@@ -10,7 +10,8 @@ namespace whet {
 
 // Each is defined, and explained, in a file of its own.
 Rewriter SeparateSteps, Winograd2, Winograd4, Winograd8, WidenedWinograd, WidenedWinograd4,
-    AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, StreamedAttention, HalvedWeights;
+    AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, StreamedAttention, HalvedWeights,
+    SharedExtremes;
 
 namespace {
 
@@ -27,6 +28,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"widened_winograd", 1, WidenedWinograd, true},
     {"widened_winograd4", 1, WidenedWinograd4, true},
     {"halved", 1, HalvedWeights},
+    {"extremes", 1, SharedExtremes},
     {"paired", kPairedErrorGrowth, Paired<SeparateSteps>, false, "direct"},
     {"paired_winograd4", 2 * kPairedErrorGrowth, Paired<Winograd4>, false, "winograd4"},
     {"paired_winograd8", 4 * kPairedErrorGrowth, Paired<Winograd8>, false, "winograd8"},

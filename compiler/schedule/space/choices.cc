@@ -10,6 +10,7 @@
 #include "compiler/schedule/cost/core_model.h"
 #include "compiler/schedule/implementations/streamed_attention.h"
 #include "compiler/schedule/legality.h"
+#include "compiler/schedule/sorted_steps.h"
 
 namespace whet {
 namespace {
@@ -326,6 +327,8 @@ void StageChoices::Canonicalize(StageSchedule& schedule) const {
   }
   if (contraction.Panel(schedule) == nullptr) schedule.prefetch = 0;
   if (schedule.window >= contraction.step_count()) schedule.unroll = 1;
+  // Sorted steps have loops of their own, which overlap their turns as unrolled ones do.
+  if (SortedStepsOf(contraction, schedule, target_)) schedule.unroll = 4;
   if (schedule.pack && !PacksAtRunTime(profile_, schedule)) schedule.pack = false;
   const bool has_panels = schedule.block > 0 || schedule.prefetch > 0;
   SortIdleFirst(schedule.tile_order, [&](int axis) { return schedule.tile[axis] == 0; });

@@ -1,4 +1,4 @@
-// Code that is particular to bytes and half floats.
+// Code that is particular to quantised layers and to half floats.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -58,6 +58,28 @@ TEST(Quantising, RoundsTiesToEvenSaturatesAndTakesNanToZero) {
     for (const Stage& stage : program.stages)
       schedule.stages.push_back(PlainSchedule(stage, Avx2()));
     ExpectSame(program, schedule, Avx2(), operands);
+  }
+}
+
+TEST(Extremes, OfAWholeInputTreatNanAsWritten) {
+  const Program program = ValueOf(ParseProgram(R"(
+    input X: f32[N, 3, 128]
+    output A[]: f32 = min(min(n < N, r < 3, c < 128, X[n, r, c]), 0)
+    output B[]: f32 = maximum(n < N, r < 3, c < 128, X[n, r, c])
+    output C[]: f32 = max(n < N, r < 3, c < 128, X[n, r, c]) - A[]
+    output D[]: f32 = minimum(n < N, r < 3, c < 128, X[n, r, c]))"));
+  const Schedule schedule = DefaultOf(Space(program, {{"N", 500}}, Avx2()), "extremes");
+  for (const int64_t rows : {0, 1, 37}) {
+    const Sizes sizes = {{"N", rows}};
+    const Program sized = Specialize(program, sizes);
+    for (const float special : {5.0F, -INFINITY, NAN}) {
+      Array x(Type::kF32, {rows, 3, 128});
+      FillRandomly(x, {-2, 3}, rows);
+      if (rows > 0) x.SetReal(x.size() - 130, special);
+      EXPECT_TRUE(SameArrays(ValueOf(RunAnywhere(program, schedule, Avx2(), {{"X", x}}, sizes)),
+                             ValueOf(Evaluate(sized, {{"X", x}}))))
+          << rows << " rows with " << special;
+    }
   }
 }
 
