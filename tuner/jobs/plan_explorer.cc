@@ -212,6 +212,29 @@ std::vector<int> ChooseProbes(const Alternatives& alternatives, std::span<const 
   return probes;
 }
 
+// Adds the workloads that compute one of the cover's steps on a GPU by another backend, and have
+// not been tried. They have few schedules and share that step's reference, so none is predicted.
+void AddDeviceRivals(const Alternatives& alternatives, std::span<const PointTimes> times,
+                     const Cover& cover, std::vector<int>& probes) {
+  const auto computes_on_device = [](const Workload* workload) {
+    return workload != nullptr && IsDeviceBackend(workload->backend) &&
+           !IsCopyBackend(workload->backend);
+  };
+  std::set<std::string_view> keys;
+  for (const int option : cover) {
+    const Workload* workload = alternatives.WorkloadOf(option);
+    if (computes_on_device(workload)) keys.insert(workload->key);
+  }
+  for (size_t i = 0; i < times.size(); ++i) {
+    const int position = alternatives.points[i].workload;
+    const Workload& workload = alternatives.workloads[position];
+    if (times[i].best_us == 0 && !times[i].failed && computes_on_device(&workload) &&
+        keys.contains(workload.key) && std::ranges::count(probes, position) == 0) {
+      probes.push_back(position);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<double> PointWeights(const Alternatives& alternatives, const Cover& cover) {
@@ -262,7 +285,9 @@ PlanEstimates EstimatePlans(const Alternatives& alternatives, std::span<const Po
   const std::vector<double> tuned_us =
       OptionTimes(alternatives, TimesAfterTuning(alternatives, times, estimates.fallback));
   estimates.hopeful = FastestCover(alternatives, tuned_us, estimates.fallback);
-  if (probing) estimates.probes = ChooseProbes(alternatives, times, tuned_us, estimates);
+  if (!probing) return estimates;
+  estimates.probes = ChooseProbes(alternatives, times, tuned_us, estimates);
+  AddDeviceRivals(alternatives, times, estimates.fastest, estimates.probes);
   return estimates;
 }
 
