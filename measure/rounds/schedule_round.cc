@@ -41,14 +41,14 @@ bool NeedsSamples(const v1::Measurement& candidate, bool confirm) {
   const std::vector<double> ratios = RatiosOf(candidate);
   const double spent_us = std::reduce(candidate.samples_us().begin(), candidate.samples_us().end());
   const double lowest = std::ranges::min(ratios);
+  const bool is_plain = lowest > 1.01 || std::ranges::max(ratios) < 0.95;
   if (spent_us > count * kSteadyRunUs) {
     if (!confirm) return count < 2 && lowest < 0.99;
     if (count < 3) return count == 1 || lowest < 1.1;
-    // A difference that is plain after three samples needs no more.
-    const bool is_plain = lowest > 1.01 || std::ranges::max(ratios) < 0.95;
     return !is_plain && (count < 5 || (count < 15 && spent_us < 60e3));
   }
-  if (confirm) return count < 5 || (count < 15 && lowest < 1.1 && spent_us < 60e3);
+  if (confirm)
+    return count < 5 || (count < 15 && lowest < 1.1 && spent_us < (is_plain ? 3e3 : 30e3));
   if (count < 3) return lowest < (count == 1 ? 1.5 : 1.12) && (lowest < 1.02 || spent_us < 1e3);
   return count < 5 && Median(ratios) < 1.04 && spent_us < 5e3;
 }

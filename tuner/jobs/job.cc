@@ -13,6 +13,8 @@ namespace {
 // These are shares of the budget. Probing starts after some tuning, which shows what tuning gains.
 constexpr double kProbingStarts = 0.1;
 constexpr double kMostProbing = 0.25;
+// While no probe has won, and no library may.
+constexpr double kMostFruitlessProbing = 0.15;
 constexpr double kReplanInterval = 0.05;
 constexpr double kUsualForFinals = 0.12;
 constexpr double kMostForFinals = 0.5;
@@ -179,7 +181,10 @@ void Job::AdvancePhase(double progress) {
   if (state_.phase() == JobPhase::kProbing) {
     // Only whole models can tell whether another cover is faster, so without finals none is tried.
     // Nothing is searched on a GPU, so there probing is most of the work.
-    const double most = parsed_.target.gpu.empty() ? kMostProbing : 1;
+    const bool is_fruitless =
+        estimates_.hopeful == estimates_.fallback && parsed_.scope.Libraries().empty();
+    double most = is_fruitless ? kMostFruitlessProbing : kMostProbing;
+    if (!parsed_.target.gpu.empty()) most = 1;
     const bool spent = progress > std::min(probing_since_ + most, kDescentStarts) ||
                        TrialsLeft() == 0 || !finals_fit_;
     Replan(progress, /*probing=*/!spent).IgnoreError();

@@ -1,7 +1,9 @@
 // The part of JobPoints that chooses the next batch.
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -18,6 +20,8 @@ constexpr size_t kMostHints = 12;
 constexpr int64_t kConfirmingTrials = 4;
 // An implementation that is estimated to take this many times as long as the default is not timed.
 constexpr double kHopelessImplementation = 2.5;
+// Nor is one that took this many times as long at the similar points.
+constexpr double kPlainDefeat = 1.08;
 // A point's first round computes the reference, and takes about as long as this many runs.
 constexpr double kRunsInAFirstRound = 50;
 // A point counts as having all the headroom there is if its products take up to 1 - this of its
@@ -31,14 +35,42 @@ constexpr int kMostPassedOver = 3;
 constexpr double kSuggestedGain = 0.025;
 constexpr double kSimilarOperations = 4.5;
 
-// The default schedule of each implementation that has no record yet and is not hopeless.
-std::vector<std::string> OtherImplementations(Point& point) {
+bool AreSimilar(const Workload& a, double a_operations, const Workload& b, double b_operations) {
+  const auto [less, more] = std::minmax(a_operations, b_operations);
+  return a.family == b.family && a.program.stages.size() == b.program.stages.size() &&
+         (&a == &b || more <= kSimilarOperations * less);
+}
+
+// Whether `implementation` was timed at some of the points, and lost plainly to `rival` at each.
+bool HasLostAt(std::span<const Point* const> points, const std::string& implementation,
+               const std::string& rival) {
+  bool has_lost = false;
+  for (const Point* point : points) {
+    std::map<std::string, double> best_us;
+    for (const Record& record : point->Records(kGeneratedBackend)) {  // Cheapest first.
+      best_us.emplace(record.schedule.implementation, record.cost_us);
+    }
+    if (!best_us.contains(implementation) || !best_us.contains(rival)) continue;
+    if (best_us[implementation] < kPlainDefeat * best_us[rival]) return false;
+    has_lost = true;
+  }
+  return has_lost;
+}
+
+// The default schedule of each implementation that has no record yet and is not hopeless. One that
+// does less arithmetic than the default is timed whatever became of it at `similar` points.
+std::vector<std::string> OtherImplementations(Point& point, std::span<const Point* const> similar) {
   const Space& space = point.search().space();
-  const double limit = kHopelessImplementation * space.Estimate(point.search().default_schedule());
+  const Schedule& untuned = point.search().default_schedule();
+  const double limit = kHopelessImplementation * space.Estimate(untuned);
   std::vector<std::string> others;
   for (const Schedule& other : space.Defaults()) {
-    if (!point.HasRecordOf(other.implementation) && space.Estimate(other) < limit &&
-        point.NeedsConfirming(other, "")) {
+    if (point.HasRecordOf(other.implementation) || space.Estimate(other) >= limit ||
+        !point.NeedsConfirming(other, "")) {
+      continue;
+    }
+    if (space.LeastEstimate(other) < space.LeastEstimate(untuned) ||
+        !HasLostAt(similar, other.implementation, untuned.implementation)) {
       others.push_back(other.ToString());
     }
   }
@@ -226,10 +258,8 @@ void JobPoints::SuggestNewRecords() {
     entry.suggested_cost = entry.Best()->cost;
     for (const size_t j : heaviest_first_) {
       const Entry& other = entries_[j];
-      const auto [less, more] = std::minmax(entry.operations, other.operations);
-      if (j != i && !other.is_library() && other.workload->family == entry.workload->family &&
-          other.workload->program.stages.size() == entry.workload->program.stages.size() &&
-          (other.workload == entry.workload || more <= kSimilarOperations * less)) {
+      if (j != i && !other.is_library() &&
+          AreSimilar(*entry.workload, entry.operations, *other.workload, other.operations)) {
         other.point->Suggest(entry.Best()->schedule, gain);
       }
     }
@@ -265,7 +295,14 @@ std::optional<JobPoints::Work> JobPoints::NextScreening(const Request& request, 
     if (count < 1) continue;
     if (AwaitsOtherImplementations(i)) {
       entry.implementations_tried = true;
-      entry.point->AddRivals(OtherImplementations(*entry.point));
+      std::vector<const Point*> similar;
+      for (const size_t j : heaviest_first_) {
+        const Entry& other = entries_[j];
+        if (AreSimilar(*entry.workload, entry.operations, *other.workload, other.operations)) {
+          similar.push_back(other.point.get());
+        }
+      }
+      entry.point->AddRivals(OtherImplementations(*entry.point, similar));
       if (std::optional<Batch> batch = entry.point->Compare(ComparisonsAt(i, request))) {
         return Work{entry.point, *std::move(batch), request.deadline};
       }

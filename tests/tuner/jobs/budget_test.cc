@@ -80,6 +80,23 @@ TEST_F(BudgetTest, ASimilarLayerTriesANewRecordNext) {
   EXPECT_EQ(screenings[1].candidates(0), std::ranges::min(screenings[0].candidates(), {}, cost_us));
 }
 
+TEST_F(BudgetTest, AnImplementationThatLostPlainlyIsNotConfirmedAtASimilarLayer) {
+  const std::string twins = Cat(kConvolution, R"(
+    const V: f32[128, 3, 3, 128]
+    output Z[n, y, x, c]: f32[1, 7, 7, 128] = sum(r < 3, s < 3, k < 128, pad(X[n, y + r - 1, x + s - 1, k], 0) * V[c, r, s, k]) * 5
+  )");
+  TimeBy([](const v1::Lease& lease, const std::string& schedule) {
+    return schedule == lease.incumbent() ? 1000 : 1300;
+  });
+  v1::JobSpec spec = MakeJob(twins, 26);
+  spec.add_layouts("last");
+  Tune(spec);
+  EXPECT_EQ(Query("SELECT count(DISTINCT point) FROM confirmed WHERE implementation LIKE 'wino%'"),
+            2);
+  EXPECT_EQ(Query("SELECT count(*) FROM confirmed WHERE implementation = 'direct' AND cost > 1"),
+            1);
+}
+
 TEST_F(BudgetTest, ARecordThatLosesItsRematchGivesWayToTheDefault) {
   TimeBy([&](const v1::Lease& /*lease*/, const std::string& schedule) {
     const std::string& untuned = leases_[0].incumbent();
