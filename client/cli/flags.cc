@@ -81,7 +81,7 @@ void AddModelFlags(Command& command, PlanFlags& flags) {
                  "What may compute a workload, of llvm (the default), dnnl and blas, and on a GPU "
                  "cuda, cublas and cudnn");
   command.Option("--without", "NAME,...", flags.without,
-                 "Implementations not to use; winograd stands for all its forms");
+                 "Implementations not to use; winograd and paired stand for all their forms");
   command.Option("--internal-layouts", "LIST", flags.layouts, "");
 }
 

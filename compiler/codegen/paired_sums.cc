@@ -148,7 +148,9 @@ void PairedSums::Accumulate(absl::FunctionRef<void()> prefetch) {
   }
 
   const int block = nest_.schedule.block;
-  const int unroll = nest_.schedule.unroll;
+  // The tile of the last few rows is seldom run, and not worth the time to compile it unrolled.
+  const bool has_all_rows = std::ssize(rows_) * ByteSize(Type::kF32) == terms_.value_step_bytes;
+  const int unroll = has_all_rows ? nest_.schedule.unroll : kPairedGroup;
   const Index count = emitter_.AtPosition(nest_.steps[0].count);
   const int64_t last_count = block > 0 ? (terms_.count - 1) % block + 1 : terms_.count;
   EmitLoop(count, unroll, prefetch);

@@ -231,8 +231,9 @@ class TileModel {
   // sums.
   CoreCost PairedReduction(double tile) const {
     constexpr double kChainStalls = 1.05;
-    // Some tiles fail their test, and gain nothing.
-    constexpr double kFailures = 1.025;
+    // On trained weights and real data, up to a third of the tiles fail their test and gain
+    // nothing.
+    constexpr double kFailures = 1.06;
     constexpr double kTestCycles = 8;
     constexpr double kCorrections = 3;
     const bool chained = stage_.paired->AreChainedBy(schedule_);

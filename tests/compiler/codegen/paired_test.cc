@@ -80,6 +80,12 @@ TEST(PairedProducts, KeepOneCopyOfTheWeights) {
   EXPECT_EQ(constants, 384 * 768 + 3 * 768 + 2 * 384);
 }
 
+TEST(PairedProducts, AreRuledOutTogetherOrWithWhatTheyPair) {
+  EXPECT_THAT(ValueOf(ParseWithout({"paired"})),
+              testing::IsSupersetOf({"paired", "paired_matmul", "paired_winograd4"}));
+  EXPECT_THAT(ValueOf(ParseWithout({"matmul"})), testing::ElementsAre("matmul", "paired_matmul"));
+}
+
 struct PairedCase {
   const char* implementation;
   const char* text;
@@ -119,6 +125,9 @@ class PairedSchedules : public testing::TestWithParam<const char*> {};
 
 TEST_P(PairedSchedules, AreRightOnOrdinaryAndHardData) {
   const Target target = TargetWithCpu(GetParam(), "amd-25-1", 2);
+  // qemu has no AVX-512, but its schedules are right with narrower registers too.
+  const bool runs = !target.Has("avx512f") || CanRun(HostTarget(), target);
+  const Target machine = runs ? target : TargetWithCpu("x86-64-v3", "", 2);
   Random random(1);
   for (const auto& [implementation, text] : kPairedCases) {
     const Program program = ValueOf(ParseProgram(text));
@@ -135,7 +144,7 @@ TEST_P(PairedSchedules, AreRightOnOrdinaryAndHardData) {
       const Schedule schedule = turn == 0 ? *first : space.Resample(*first, random);
       SCOPED_TRACE(Cat(text, "\n", schedule.ToString()));
       const std::vector<Arrays> outputs =
-          ValueOf(RunEachAnywhere(program, schedule, target, operands, sizes, turn != 1, {}));
+          ValueOf(RunEachAnywhere(program, schedule, machine, operands, sizes, turn != 1, {}));
       for (size_t i = 0; i < cases.size(); ++i) {
         EXPECT_OK(cases[i].reference.Check(outputs[i], space.ErrorGrowth(schedule)))
             << "with " << cases[i].description;
@@ -144,7 +153,8 @@ TEST_P(PairedSchedules, AreRightOnOrdinaryAndHardData) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, PairedSchedules, testing::Values("x86-64-v3", "aarch64"));
+INSTANTIATE_TEST_SUITE_P(Targets, PairedSchedules,
+                         testing::Values("x86-64-v3", "x86-64-v4", "aarch64"));
 
 // It has 4 by 8 register tiles. One that fails gives the very bits of a sum taken term by term, and
 // one that takes pairs does not.

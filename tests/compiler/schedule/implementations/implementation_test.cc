@@ -22,10 +22,11 @@ Space WideSpace(const std::string& text) {
   return {ValueOf(ParseProgram(text)), {{"M", 512}}, WideTarget()};
 }
 
+// The paired forms are left to codegen/paired_test.cc.
 std::vector<std::string> Applicable(const std::string& text) {
   std::vector<std::string> names;
   for (const Implementation& implementation : Implementations()) {
-    if (implementation.rewrite(ValueOf(ParseProgram(text))))
+    if (implementation.unpaired == nullptr && implementation.rewrite(ValueOf(ParseProgram(text))))
       names.emplace_back(implementation.name);
   }
   return names;
