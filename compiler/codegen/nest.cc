@@ -105,6 +105,7 @@ class NestEmitter {
                         size != TileSize(nest_.schedule, axis);
       if (!last) unit = std::gcd(unit, size);
     }
+    if (span.overhangs) EmitOverhang(level, start, span.end);
     if (span.masked)
       EmitMaskedVectors(level, start, span.end, std::gcd<int64_t>(unit, nest_.schedule.lanes));
   }
@@ -115,6 +116,15 @@ class NestEmitter {
     const Var name("next", Index::kLimit);
     b_.Define(name, b_.Emit(index));
     return name;
+  }
+
+  void EmitOverhang(size_t level, const Index& start, const Index& end) {
+    const int axis = nest_.schedule.order[level];
+    const int64_t size = TileSize(nest_.schedule, axis);
+    const Var block("start", CeilDiv(nest_.stage.tensor.shape[axis], size));
+    b_.Define(block, b_.Emit(FloorDiv(start, size)));
+    b_.If(b_.AllNonNegative(std::array{end - 1 - start}),
+          [&] { EmitPiece(level, {block * size, size, nullptr, Named(end)}); });
   }
 
   void EmitMaskedVectors(size_t level, const Index& start, const Index& end, int64_t unit) {

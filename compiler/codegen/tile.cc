@@ -311,7 +311,25 @@ class TileEmitter {
     return std::nullopt;
   }
 
+  // The transform of the block stays outside the branches, so that its elements share their work.
+  void FinishOverhanging() {
+    for (const TileElement& element : elements_) {
+      MoveTo(element);
+      emitter_.Emit(*nest_.of_block);
+      std::vector<Index> exists;
+      for (size_t axis = 0; axis < pieces_.size(); ++axis) {
+        if (pieces_[axis].end && OffsetOf(element, axis) > 0) {
+          exists.push_back(*pieces_[axis].end - 1 - element.position[axis]);
+        }
+      }
+      b_.If(b_.AllNonNegative(exists),
+            [&] { emitter_.Store(nest_.stage.tensor, nest_.stage.axes, emitter_.Emit(value_)); });
+    }
+  }
+
   void Finish() {
+    const auto overhangs = [](const Piece& piece) { return piece.end.has_value(); };
+    if (std::ranges::any_of(pieces_, overhangs)) return FinishOverhanging();
     if (const std::optional<int> axis = RowAxis()) return FinishTransposed(*axis);
     const size_t together = HasLongChain(value_) ? kInterleavedChains : 1;
     for (size_t first = 0; first < elements_.size(); first += together) {

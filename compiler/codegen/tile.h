@@ -12,7 +12,8 @@ namespace whet {
 struct Piece {
   Index start;
   int64_t size;
-  Value* mask = nullptr;  // If set, the piece is one vector, of which only these lanes exist.
+  Value* mask = nullptr;     // If set, the piece is one vector, of which only these lanes exist.
+  std::optional<Index> end;  // If set, the piece reaches beyond this end of its span.
 };
 
 // What the loops around the tiles keep from one tile to the next.

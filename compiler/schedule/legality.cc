@@ -8,7 +8,7 @@ namespace whet {
 namespace {
 
 constexpr int kMostLanes = 64;
-constexpr int kLargestRegisterTile = 64;
+constexpr int kLargestRegisterTile = 81;  // A block of Winograd's, for 3x3 of stride 2.
 constexpr int kLargestWindow = 64;
 constexpr int kLargestBody = 1024;  // Register tile times unrolling.
 constexpr int kMostUnroll = 16;

@@ -386,6 +386,13 @@ class PassModel {
            kShareForTileSize * (CountTileSizes(profile, schedule) - 1);
   }
 
+  // Weights come from memory the first time. Large ones that have left L2 come no faster the next,
+  // as the last cache is shared.
+  double ColdWeightBytes(const Stream& weights) const {
+    const double first = std::min(weights.footprint, weights.traffic[1]);
+    return std::lerp(first, weights.traffic[1], MissRate(first, 2 * capacities_[1]));
+  }
+
   void Total(const Member& member) {
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
@@ -412,13 +419,12 @@ class PassModel {
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
-      // Weights that have left L2 come no faster the second time: the last cache is shared.
-      // Nor does an intermediate that outgrows it.
+      // An intermediate that outgrows the last cache comes back from memory.
       const bool intermediate =
           access.store ? member.position + 1 < std::ssize(stages_) : access.producer >= 0;
       const double spilled =
           intermediate ? MissRate(stream.footprint, kLastCacheShare * capacities_[1]) : 0;
-      const double cold = (access.constant ? 1 : spilled) * stream.traffic[1];
+      const double cold = access.constant ? ColdWeightBytes(stream) : spilled * stream.traffic[1];
       // L2 cannot serve L1 while it is being filled.
       cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / core_.l2_bandwidth;
       cost.l2_cycles += weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;

@@ -9,9 +9,9 @@
 namespace whet {
 
 // Each is defined, and explained, in a file of its own.
-Rewriter SeparateSteps, Winograd2, Winograd4, Winograd8, WidenedWinograd, WidenedWinograd4,
-    AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, StreamedAttention, HalvedWeights,
-    SharedExtremes;
+Rewriter SeparateSteps, Winograd2, Winograd4, Winograd6, Winograd8, WidenedWinograd,
+    WidenedWinograd4, AsMatmul, WidenedMatmul, BlockCopies, FusedAttention, StreamedAttention,
+    HalvedWeights, SharedExtremes;
 
 namespace {
 
@@ -19,6 +19,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"direct", 1, SeparateSteps},
     {"winograd2", 4, Winograd2},
     {"winograd4", 64, Winograd4},
+    {"winograd6", 128, Winograd6},
     {"winograd8", 128, Winograd8},
     {"matmul", 1, AsMatmul},
     {"copy", 1, BlockCopies},

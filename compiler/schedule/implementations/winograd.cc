@@ -16,6 +16,7 @@
 // The sums are then a power of two times the direct form's, exactly. So do those of
 // integer_filter.h for m = 4.
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <span>
 #include <utility>
@@ -50,6 +51,7 @@ constexpr Reach kSmall = {2, 5, 4};
 constexpr Reach kLarge = {4, 8, 6, &kSmall};
 // Windows of two or three taps gain too little to be worth several times the error.
 constexpr Reach kLong = {8, MinimalFilter::kMostPointsInPiece, 0, &kLarge, false, 1.22};
+constexpr Reach kWide = {6, 0, 8};  // For ChooseWideFilters.
 constexpr Reach kExact = {2, 4, 4, nullptr, true};
 
 bool HasTypesFor(const Convolution& found, const Reach& reach) {
@@ -99,6 +101,51 @@ std::vector<MinimalFilter> LargeFiltersOnIntegers(std::span<const Slide> slides)
   const auto suits = [](const Slide& slide) { return slide.taps() == 3 && slide.stride == 1; };
   if (slides.size() < 2 || !std::ranges::all_of(slides.last(2), suits)) return {};
   return {MinimalFilter::OnIntegers(), MinimalFilter::OnIntegers()};
+}
+
+// The multiplications of whole blocks, over those of the direct form. `filters` are for `slides`.
+double ShareOfProducts(const Stage& stage, std::span<const Slide> slides,
+                       const std::vector<MinimalFilter>& filters) {
+  double share = 1;
+  for (size_t i = 0; i < filters.size(); ++i) {
+    const int64_t outputs = filters[i].outputs();
+    const int64_t length = stage.tensor.shape[slides[i].axis].AsConstant().value_or(outputs);
+    const double blocks = static_cast<double>(std::max<int64_t>(length, 1)) / outputs;
+    share *= std::ceil(blocks) / blocks / filters[i].saving();
+  }
+  return share;
+}
+
+// For the last two slides: the blocks that cover the image with the fewest multiplications. None
+// unless that is well under what kLarge takes, since the weights grow and so does the error.
+std::vector<MinimalFilter> ChooseWideFilters(const Sliding& found, const Reach& reach) {
+  constexpr int kMostPointsInLine = 9;
+  constexpr double kWorthwhileShare = 0.92;
+  const std::span<const Slide> all = found.slides;
+  const std::vector<MinimalFilter> usual = ChooseFilters(all, kLarge);
+  if (all.size() < 2 || usual.empty()) return {};
+  std::vector<MinimalFilter> best;
+  for (const Slide& slide : all.last(2)) {
+    std::vector<MinimalFilter> fitting;
+    for (int outputs = 2; outputs <= reach.outputs; ++outputs) {
+      const MinimalFilter filter(outputs, slide.taps(), slide.stride, reach.points_in_plane);
+      if (filter.points() <= kMostPointsInLine) fitting.push_back(filter);
+    }
+    if (fitting.empty()) return {};
+    best.push_back(std::ranges::min(fitting, {}, [&](const MinimalFilter& filter) {
+      return ShareOfProducts(found.stage, {&slide, 1}, {filter});
+    }));
+  }
+  const double most =
+      kWorthwhileShare * ShareOfProducts(found.stage, all.last(usual.size()), usual);
+  if (ShareOfProducts(found.stage, all.last(2), best) > most) best.clear();
+  return best;
+}
+
+std::vector<MinimalFilter> FiltersOf(const Sliding& found, const Reach& reach) {
+  if (&reach == &kWide) return ChooseWideFilters(found, reach);
+  if (reach.on_bytes && reach.outputs == 4) return LargeFiltersOnIntegers(found.slides);
+  return ChooseFilters(found.slides, reach);
 }
 
 // line[position]. The choice costs nothing once the position is unrolled.
@@ -309,9 +356,7 @@ std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
     const std::optional<Undilated> undilated = Undilate(live, stage);
     std::optional<Sliding> found = MatchSliding(live, undilated ? undilated->sums : stage);
     if (!found || !HasTypesFor(*found, reach)) continue;
-    std::vector<MinimalFilter> filters = reach.on_bytes && reach.outputs == 4
-                                             ? LargeFiltersOnIntegers(found->slides)
-                                             : ChooseFilters(found->slides, reach);
+    std::vector<MinimalFilter> filters = FiltersOf(*found, reach);
     if (filters.empty()) continue;
     auto slide = found->slides.end() - std::ssize(filters);
     for (const MinimalFilter& filter : filters) (slide++)->outputs = filter.outputs();
@@ -326,6 +371,8 @@ std::optional<Rewritten> Winograd(const Reach& reach, const Program& workload) {
 std::optional<Rewritten> Winograd2(const Program& workload) { return Winograd(kSmall, workload); }
 
 std::optional<Rewritten> Winograd4(const Program& workload) { return Winograd(kLarge, workload); }
+
+std::optional<Rewritten> Winograd6(const Program& workload) { return Winograd(kWide, workload); }
 
 std::optional<Rewritten> Winograd8(const Program& workload) { return Winograd(kLong, workload); }
 

@@ -53,6 +53,29 @@ std::optional<int> AxisToTranspose(const Stage& copy) {
   return std::nullopt;
 }
 
+// Nest::of_block. The products that it transforms are the stage before.
+std::optional<Expr> TransformOfBlock(const Program& program, const Stage& stage,
+                                     const StageRules& rules, const StageSchedule& schedule) {
+  if (rules.pinned.empty() || PositionOf(program, stage.tensor.name) == 0) return std::nullopt;
+  for (int axis = 0; axis < std::ssize(rules.pinned); ++axis) {
+    const int64_t size = TileSize(schedule, axis);
+    if (rules.pinned[axis] > 0 && rules.pinned[axis] != size) return std::nullopt;
+  }
+  const Tensor& products = program.stages[PositionOf(program, stage.tensor.name) - 1].tensor;
+  const auto count = [&](const Expr& expr) {
+    return std::ranges::count(Reads(expr), products.name,
+                              [](const Expr& read) { return read->tensor.name; });
+  };
+  const int64_t points = count(stage.body);
+  Expr node = stage.body;
+  while (node->op != Op::kWhen) {
+    const auto inner = std::ranges::find(node->operands, points, count);
+    if (inner == node->operands.end()) return std::nullopt;
+    node = Expr(*inner);
+  }
+  return std::ssize(Reads(node)) == points ? std::optional(node) : std::nullopt;
+}
+
 // Turns one stage and its schedule into a nest, with the packing that it needs.
 class NestMaker {
  public:
@@ -63,7 +86,9 @@ class NestMaker {
         target_(target),
         contraction_(AnalyzeContraction(rewritten.program, stage)),
         nest_{stage, schedule} {
-    nest_.cut_axis = rewritten.RulesOf(stage).cut_axis;
+    const StageRules rules = rewritten.RulesOf(stage);
+    nest_.cut_axis = rules.cut_axis;
+    nest_.of_block = TransformOfBlock(rewritten.program, stage, rules, schedule);
   }
 
   // Appends the nests that pack operands at run time, and then the stage's own.

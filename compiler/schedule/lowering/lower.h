@@ -29,6 +29,8 @@ struct Span {
   std::vector<int64_t> sizes;
   // What `sizes` leave is covered by single vectors under a mask.
   bool masked = false;
+  // What they leave is covered by one whole register tile, which stores only a part of itself.
+  bool overhangs = false;
 };
 
 // A loop of the reduction. It runs `count` times, which is at most its variable's extent.
@@ -91,6 +93,9 @@ struct Nest {
   Extent partial_sums;          // Where in scratch, in bytes, a blocked reduction keeps them.
   std::optional<int> cut_axis;  // The loop over it is one loop for each of `cuts`.
   std::vector<CutSpan> cuts;
+  // Where a register tile is one block of a transform: the node of stage.body that transforms it.
+  // That has a value in the whole of the last block, beyond the end of the stage too.
+  std::optional<Expr> of_block;
   // Runs after this nest, over the same region of the same tensor.
   std::shared_ptr<Nest> fallback;
   // Only the register tiles in which this holds for some element are computed. It is the same in

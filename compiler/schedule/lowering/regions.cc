@@ -127,6 +127,14 @@ Box CutIntoTiles(const Nest& host, std::vector<Var>& tiles) {
   return box;
 }
 
+// Whether the register tiles along the axis are the blocks of Nest::of_block. A shorter tile would
+// not know its place in its block, and need the code of every place.
+bool HasWholeBlocks(const Nest& nest, int axis) {
+  if (!nest.of_block || axis == nest.schedule.vector_axis) return false;
+  const Index block = FloorDiv(nest.stage.axes[axis], TileSize(nest.schedule, axis));
+  return std::ranges::count(Reads(*nest.of_block)[0]->indices, block) > 0;
+}
+
 void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
   int64_t room = 1 << 22;  // Elements.
   for (int axis = 0; axis < std::ssize(box); ++axis) {
@@ -147,6 +155,11 @@ void SetRegion(Nest& nest, LoopSet packed_loops, Box& box) {
       highest = lowest + span.capacity - 1;
       span = {lowest, highest + 1, span.capacity};
       ChooseTileSizes(span, nest.schedule, axis);
+    }
+    if (span.sizes.size() > 2 && HasWholeBlocks(nest, axis) &&
+        KnownDivisor(span.begin) % size == 0) {
+      span.sizes = {size};
+      span.overhangs = true;
     }
     nest.region.push_back(std::move(span));
   }

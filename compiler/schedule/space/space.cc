@@ -18,6 +18,8 @@ constexpr double kHopelessFactor = 2;
 // A block that fails its guard is computed twice, and on sparse data most do. A default takes that
 // risk only to divide the arithmetic by this much.
 constexpr double kLeastGuardedSaving = 1.4;
+// What a default must save in each run to make the library larger: 20 us for a megabyte.
+constexpr double kCyclesForAddedByte = 0.06;
 
 // The same on every standard library, which std::uniform_int_distribution is not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -127,12 +129,18 @@ Schedule Space::Default() const {
   };
   const Subspace& fastest = *impl_->Within(1).front();
   if (!is_guarded(fastest)) return fastest.Default();
-  for (const Subspace* other : impl_->Within(kLeastGuardedSaving)) {
+  const std::vector<const Subspace*> near = impl_->Within(kLeastGuardedSaving);
+  for (const Subspace* other : near) {
     if (!is_guarded(*other) && other->LeastCycles() < kLeastGuardedSaving * fastest.LeastCycles()) {
       return other->Default();
     }
   }
-  return fastest.Default();
+  // Winograd's weights, with their plain copy, are up to ten times the model's own.
+  const auto price = [&](const Subspace* each) {
+    const auto bytes = static_cast<double>(is_guarded(*each) ? each->DerivedBytes() : 0);
+    return each->DefaultCycles() * impl_->target().threads + kCyclesForAddedByte * bytes;
+  };
+  return std::ranges::min(near, {}, price)->Default();
 }
 
 std::vector<Schedule> Space::Defaults() const {

@@ -94,7 +94,7 @@ std::vector<StageCost> Subspace::Costs(const Schedule& schedule) const {
 double Subspace::Cycles(const Schedule& schedule) const {
   constexpr double kCallCycles = 100;
   // A guard's tests read what its first stage reads, and are repeated wherever that stage is.
-  constexpr double kGuardShare = 0.25;
+  constexpr double kGuardShare = 0.6;
   const std::vector<StageCost> costs = Costs(schedule);
   double cycles = kCallCycles;
   for (const StageCost& cost : costs) cycles += cost.cycles;
@@ -291,6 +291,15 @@ double Subspace::DefaultCycles() const {
   return default_cycles_;
 }
 
+int64_t Subspace::DerivedBytes() const {
+  int64_t bytes = 0;
+  for (const auto& [name, prepack] : rewritten_.derived) {
+    const Tensor& tensor = prepack.stages.back().tensor;
+    bytes += ElementCount(tensor.shape).constant_term() * ByteSize(tensor.type);
+  }
+  return bytes;
+}
+
 double Subspace::LeastCycles() const {
   const Schedule apart{.stages = std::vector<StageSchedule>(rewritten_.program.stages.size())};
   double cycles = 0;
@@ -315,6 +324,11 @@ std::optional<Schedule> Subspace::Adapt(const Schedule& foreign) const {
     schedule.stages[i] = choices[i].Adapt(
         stage, usual.placement == Placement::kInline ? choices[i].Initial() : usual);
     schedule.stages[i].placement = stage.placement;
+    // The blocks of a transform depend on the size of the image.
+    const std::vector<int> pinned = rewritten_.RulesOf(rewritten_.program.stages[i]).pinned;
+    for (size_t axis = 0; axis < pinned.size(); ++axis) {
+      if (pinned[axis] > 0) schedule.stages[i].registers[axis] = pinned[axis];
+    }
   }
   return Canonicalize(schedule) ? std::optional(schedule) : std::nullopt;
 }

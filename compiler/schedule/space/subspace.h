@@ -41,6 +41,8 @@ class Subspace {
   double DefaultCycles() const;
   // What the arithmetic alone takes. Far quicker to find than the default.
   double LeastCycles() const;
+  // Of the constants that the implementation makes from the workload's.
+  int64_t DerivedBytes() const;
   std::optional<Schedule> Adapt(const Schedule& foreign) const;
 
   std::vector<Choice> Choices(const Schedule& schedule) const;
