@@ -27,6 +27,12 @@ double MissRate(double bytes, double capacity) {
   return std::clamp((bytes / capacity - 0.5) / 0.7, 0.0, 1.0);
 }
 
+// The same for scratch in L2, which does not evict in the order of use. Some of a tile that is too
+// large stays, the more the smaller it is.
+double ScratchMissRate(double bytes, double capacity) {
+  return std::clamp(1 - 0.7 * capacity / bytes, 0.0, MissRate(bytes, capacity));
+}
+
 // The elements that are touched along the last dimension. Loops that step over whole cache lines
 // may leave holes, as those of a sum down the columns of a flattened matrix do.
 double TouchedWidth(const Access& access, const PerLoop& cover) {
@@ -279,7 +285,9 @@ class PassModel {
     for (Member& member : members_) {
       for (Stream& stream : member.streams) {
         for (int level = 0; level < 2 && stream.in_scratch; ++level) {
-          const double kept = stream.footprint * (1 - MissRate(tile_bytes, capacities_[level]));
+          const double lost =
+              (level == 0 ? MissRate : ScratchMissRate)(tile_bytes, capacities_[level]);
+          const double kept = stream.footprint * (1 - lost);
           stream.traffic[level] = std::max(0.0, stream.traffic[level] - kept);
         }
       }
@@ -303,8 +311,9 @@ class PassModel {
     for (Stream& stream : member.streams) {
       const bool moves = stream.in_scratch || Contains(stream.tile_loops, axis);
       for (int level = 0; level < 2; ++level) {
-        stream.traffic[level] *=
-            moves ? trips : std::lerp(1, trips, MissRate(turn_bytes, capacities_[level]));
+        // A short tile at the end reads all of the weights too.
+        const double lost = MissRate(turn_bytes, capacities_[level]);
+        stream.traffic[level] *= moves ? trips : std::lerp(1, std::ceil(trips), lost);
       }
       if (moves && !stream.in_scratch) stream.footprint *= trips;
     }
@@ -419,6 +428,8 @@ class PassModel {
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
+      // Packed weights come in one long stream, which the hardware fetches well ahead.
+      const double exposure = stream.packed && access.constant ? 0.3 : 1;
       // An intermediate that outgrows the last cache comes back from memory.
       const bool intermediate =
           access.store ? member.position + 1 < std::ssize(stages_) : access.producer >= 0;
@@ -427,7 +438,7 @@ class PassModel {
       const double cold = access.constant ? ColdWeightBytes(stream) : spilled * stream.traffic[1];
       // L2 cannot serve L1 while it is being filled.
       cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / core_.l2_bandwidth;
-      cost.l2_cycles += weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
+      cost.l2_cycles += exposure * weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
       cost.cold_cycles += cold / (core_.memory_bandwidth * prefetching.gain);
     }
     cost.prefetched = prefetching.share;

@@ -20,6 +20,9 @@ constexpr double kHopelessFactor = 2;
 constexpr double kLeastGuardedSaving = 1.4;
 // What a default must save in each run to make the library larger: 20 us for a megabyte.
 constexpr double kCyclesForAddedByte = 0.06;
+// And to take larger transforms than those of winograd4, whose error grows by this much.
+constexpr double kUsualGrowth = 64;
+constexpr double kMarginForMoreError = 1.04;
 
 // The same on every standard library, which std::uniform_int_distribution is not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -123,10 +126,11 @@ Space::Space(const Program& workload, const Sizes& sizes, const Target& target,
 
 Schedule Space::Default() const {
   // A tile that may not take pairs is computed only once, so pairs are no such risk.
-  const auto is_guarded = [](const Subspace& each) {
+  const auto growth = [](const Subspace& each) {
     const char* unpaired = each.implementation().unpaired;
-    return (unpaired ? *FindImplementation(unpaired) : each.implementation()).error_growth > 1;
+    return (unpaired ? *FindImplementation(unpaired) : each.implementation()).error_growth;
   };
+  const auto is_guarded = [&](const Subspace& each) { return growth(each) > 1; };
   const Subspace& fastest = *impl_->Within(1).front();
   if (!is_guarded(fastest)) return fastest.Default();
   const std::vector<const Subspace*> near = impl_->Within(kLeastGuardedSaving);
@@ -138,7 +142,8 @@ Schedule Space::Default() const {
   // Winograd's weights, with their plain copy, are up to ten times the model's own.
   const auto price = [&](const Subspace* each) {
     const auto bytes = static_cast<double>(is_guarded(*each) ? each->DerivedBytes() : 0);
-    return each->DefaultCycles() * impl_->target().threads + kCyclesForAddedByte * bytes;
+    const double margin = growth(*each) > kUsualGrowth ? kMarginForMoreError : 1;
+    return margin * each->DefaultCycles() * impl_->target().threads + kCyclesForAddedByte * bytes;
   };
   return std::ranges::min(near, {}, price)->Default();
 }
