@@ -24,6 +24,15 @@ Expr SumBeforeWeighting(const Expr& pool, const Stage& layer, const NameSet& con
                 Reduce(Op::kSum, pool->vars, factors[1 - side]) * factors[side]);
 }
 
+// Whether summing the layer's input, and weighting the sums, reads much less than summing its
+// result.
+bool PaysBesideLayer(const Stage& layer, const StageInfo& info, const Stage& pool) {
+  const double depth = NominalCount(ExtentsOf(info.depth));
+  const double elements = NominalCount(layer.tensor.shape);
+  const double pixels = elements / NominalCount(ExtentsOf(info.channels));
+  return 2 * depth * (pixels + NominalCount(pool.tensor.shape)) < elements;
+}
+
 }  // namespace
 
 Program PoolFirst(Program program) {
@@ -33,17 +42,20 @@ Program PoolFirst(Program program) {
   const std::vector<bool> small = SmallStages(program);
   for (const Stage& layer : program.stages) {
     const std::string& name = layer.tensor.name;
-    if (layer.body->op != Op::kSum || !IsFloat(layer.tensor.type) || outputs.contains(name) ||
-        readers[name].size() != 1 || !small[readers[name][0]] ||
-        !AnalyzeStage(layer, constants).is_pointwise() ||
-        ReductionOf(layer.body->operands[0]).has_value()) {
-      continue;
+    if (layer.body->op != Op::kSum || !IsFloat(layer.tensor.type)) continue;
+    const StageInfo info = AnalyzeStage(layer, constants);
+    if (!info.is_pointwise() || ReductionOf(layer.body->operands[0]).has_value()) continue;
+    const bool stays = outputs.contains(name) || readers[name].size() > 1;
+    for (const int position : readers[name]) {
+      Stage& reader = program.stages[position];
+      if (!small[position] || !ReadsInReduction(reader.body, name) ||
+          !ReadsEachOnce(reader, name) || (stays && !PaysBesideLayer(layer, info, reader))) {
+        continue;
+      }
+      reader.body = Rewrite(reader.body, [&](const Expr& node) {
+        return node->op == Op::kSum ? SumBeforeWeighting(node, layer, constants) : node;
+      });
     }
-    Stage& reader = program.stages[readers[name][0]];
-    if (!ReadsInReduction(reader.body, name) || !ReadsEachOnce(reader, name)) continue;
-    reader.body = Rewrite(reader.body, [&](const Expr& node) {
-      return node->op == Op::kSum ? SumBeforeWeighting(node, layer, constants) : node;
-    });
   }
   return SplitReductions(RemoveDeadStages(std::move(program)));
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <optional>
 #include <ranges>
 
 #include "compiler/schedule/cost/attention_model.h"
@@ -71,6 +73,35 @@ double Footprint(const Access& access, bool packed, const PerLoop& cover) {
   return bytes;
 }
 
+// Whether the stage reads neighbouring pixels along two axes or more.
+bool SlidesWindow(const StageProfile& profile) {
+  const auto slides = [](const Access::Dimension& dimension) {
+    return !dimension.slopes.empty() && (dimension.slopes.size() > 1 || dimension.spread > 0);
+  };
+  return std::ranges::any_of(profile.accesses, [&](const Access& access) {
+    return std::ranges::count_if(access.dimensions, slides) > 1;
+  });
+}
+
+// How much longer an image takes to fetch than one long run. The hardware runs ahead in a few rows
+// at a time, and only after it has waited for the start of each. `tile` is what a register tile
+// covers of each loop, and `region` what a cache tile does.
+double SlownessOfImage(const Access& access, const PerLoop& tile, const PerLoop& region) {
+  constexpr double kRowsFollowed = 9;
+  constexpr double kPageBytes = 4096;
+  double stride = access.bytes;
+  double rows = 1;
+  std::optional<double> run;
+  for (const Access::Dimension& dimension : std::views::reverse(access.dimensions)) {
+    if (4 * stride >= kPageBytes) rows *= dimension.Width(tile);
+    const double width = dimension.Width(region);
+    if (!run && width < dimension.extent) run = stride * width;
+    stride *= dimension.extent;
+  }
+  const double starts = run ? std::min(kPageBytes / *run, 2.0) : 0;
+  return std::clamp(rows / kRowsFollowed, 1.0, 2.0) + starts;
+}
+
 // Whether the loop over a symbolic axis has that of an earlier symbolic axis inside it.
 bool WalksDownColumns(const StageProfile& profile, const StageSchedule& schedule,
                       const PerLoop& region) {
@@ -104,6 +135,7 @@ struct Stream {
   LoopSet tile_loops;             // The host's axes that move it.
   double footprint;               // Bytes.
   std::array<double, 2> traffic;  // Bytes into L1 and into L2.
+  double slowness = 1;            // Of filling L2, over that of one long run of activations.
 };
 
 struct Member {
@@ -134,7 +166,10 @@ class PassModel {
     for (int position = host_ - 1; position >= 0; --position) {
       if (hosts_[position] == host_) AddProducer(position);
     }
+    has_window_ = std::ranges::any_of(
+        members_, [&](const Member& member) { return SlidesWindow(profiles_[member.position]); });
     for (Member& member : members_) WalkNest(member);
+    PrefetchForLightStages();
     WalkTiles();
     for (const Member& member : members_) Total(member);
     if (target_.threads > 1 && tiles_ > 1) costs_[host_].cycles += kBarrierCycles;
@@ -229,6 +264,34 @@ class PassModel {
     }
   }
 
+  // Whether the tensor outgrows L2, in a pass that slides a window.
+  bool IsLargeImage(const Access& access) const {
+    double bytes = access.bytes;
+    for (const Access::Dimension& dimension : access.dimensions) bytes *= dimension.extent;
+    return has_window_ && bytes > capacities_[1];
+  }
+
+  // The heaviest of several stages prefetches for the others, if what they touch in a cache tile
+  // fits L2 (codegen/tile_prefetch.h).
+  void PrefetchForLightStages() {
+    const auto work = [&](const Member& member) {
+      if (!profiles_[member.position].contraction.reduction) return 0.0;
+      return std::accumulate(member.region.begin(), member.region.end(), 1.0, std::multiplies());
+    };
+    const Member& heaviest = *std::ranges::max_element(members_, {}, work);
+    if (tiles_ == 1 || !has_window_ || work(heaviest) == 0) return;
+    absl::InlinedVector<Stream*, 6> images;
+    double bytes = 0;
+    for (Member& member : members_) {
+      for (Stream& stream : member.streams) {
+        if (&member == &heaviest || stream.in_scratch || !IsLargeImage(*stream.access)) continue;
+        bytes += images.emplace_back(&stream)->footprint;
+      }
+    }
+    if (bytes > 0.75 * capacities_[1]) return;
+    for (Stream* stream : images) stream->slowness = 0.5;
+  }
+
   void WalkNest(Member& member) {
     const StageProfile& profile = profiles_[member.position];
     const StageSchedule& schedule = stages_[member.position];
@@ -246,6 +309,11 @@ class PassModel {
       const double bytes = Footprint(access, packed, cover);
       Stream stream{&access, packed, writer >= 0 && writer != host_ && hosts_[writer] == host_,
                     0,       bytes,  {bytes, bytes}};
+      // Packed weights come in one long run, which nothing has written to.
+      if (packed && access.constant) stream.slowness = 0.3;
+      if (!packed && !stream.in_scratch && IsLargeImage(access)) {
+        stream.slowness = SlownessOfImage(access, cover, member.region);
+      }
       for (int loop = 0; loop < profile.loop_count(); ++loop) {
         if (Contains(access.loops, loop)) stream.tile_loops |= member.moved_by[loop];
       }
@@ -415,8 +483,11 @@ class PassModel {
     for (const Stream& stream : member.streams) {
       const Access& access = *stream.access;
       if (stream.packed && !access.constant) {
-        cost.core.cycles += Footprint(access, true, member.region) / access.bytes *
-                            PackingRuns(stream) * PackingCycles(access, schedule, target_);
+        // A copy that outgrows L2 is fetched to be written, written back, and fetched again.
+        const double bytes = Footprint(access, true, member.region);
+        const double spilling = 3 * ScratchMissRate(bytes, capacities_[1]) / core_.shared_bandwidth;
+        cost.core.cycles += bytes * PackingRuns(stream) *
+                            (PackingCycles(access, schedule, target_) / access.bytes + spilling);
       }
       if (access.in_reduction && !access.constant && profile.TakesPairs(schedule)) {
         cost.core.cycles += ScalingCycles(member, stream);
@@ -428,8 +499,6 @@ class PassModel {
       }
       // A line that is written has to be fetched first, and written back later.
       const double weight = access.store ? 1.5 : 1;
-      // Packed weights come in one long stream, which the hardware fetches well ahead.
-      const double exposure = stream.packed && access.constant ? 0.3 : 1;
       // An intermediate that outgrows the last cache comes back from memory.
       const bool intermediate =
           access.store ? member.position + 1 < std::ssize(stages_) : access.producer >= 0;
@@ -438,7 +507,8 @@ class PassModel {
       const double cold = access.constant ? ColdWeightBytes(stream) : spilled * stream.traffic[1];
       // L2 cannot serve L1 while it is being filled.
       cost.l1_cycles += weight * (stream.traffic[0] + stream.traffic[1]) / core_.l2_bandwidth;
-      cost.l2_cycles += exposure * weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
+      cost.l2_cycles +=
+          stream.slowness * weight * (stream.traffic[1] - cold) / core_.shared_bandwidth;
       cost.cold_cycles += cold / (core_.memory_bandwidth * prefetching.gain);
     }
     cost.prefetched = prefetching.share;
@@ -470,6 +540,7 @@ class PassModel {
   double tiles_ = 1;
   double share_ = 1;  // Of the work, that falls to the busiest thread.
   double imbalance_ = 1;
+  bool has_window_ = false;  // Whether a member slides one.
 };
 
 }  // namespace

@@ -76,7 +76,7 @@ class Profiler {
     std::vector<Expr> nodes;
     Visit(stage_.body, [&](const Expr& node) {
       nodes.push_back(node);
-      LoopSet set = LoopsIn(node->indices);
+      LoopSet set = LoopsIn(node->indices) & ~AxesOfBlock(node);
       for (const Expr& operand : node->operands) set |= uses_[operand.get()].loops;
       for (const Var& var : node->vars) set &= ~LoopsIn({var});
       if (node->op == Op::kLookup)
@@ -116,6 +116,18 @@ class Profiler {
     return profile_.contraction.LoopsOf(VarsOf(indices));
   }
 
+  // The axes along which all of a pinned register tile reads one element.
+  LoopSet AxesOfBlock(const Expr& node) const {
+    LoopSet axes = 0;
+    for (size_t axis = 0; node->op == Op::kRead && axis < rules_.pinned.size(); ++axis) {
+      const int size = rules_.pinned[axis];
+      if (size > 1 && std::ranges::count(node->indices, FloorDiv(stage_.axes[axis], size)) > 0) {
+        axes |= LoopSet{1} << axis;
+      }
+    }
+    return axes;
+  }
+
   // Requires that all the node's users have been counted.
   void Count(const Expr& node) {
     const Use use = uses_[node.get()];
@@ -125,7 +137,10 @@ class Profiler {
     if (IsReduction(node->op) && !is_main) {
       for (const Var& var : node->vars) times *= Size(var.extent());
     }
-    if (node->op == Op::kWhen && node->operands[1]->op != Op::kLiteral) times /= 2;
+    // A pinned register tile takes every branch of its conditions.
+    if (node->op == Op::kWhen && node->operands[1]->op != Op::kLiteral && rules_.pinned.empty()) {
+      times /= 2;
+    }
     for (const Expr& operand : node->operands) {
       Use& inner = uses_[operand.get()];
       inner.times = std::max(inner.times, times);
@@ -154,8 +169,7 @@ class Profiler {
 
   void CountRead(const Expr& read, const Use& use) {
     Access access = Describe(read->tensor, read->indices);
-    // A pinned register tile evaluates every branch of its conditions.
-    access.copies = rules_.pinned.empty() ? use.times : std::max(use.times, 1.0);
+    access.copies = use.times;
     access.guard_loops = use.guard_loops;
     access.in_reduction = InReduction(access.loops);
     access.constant = IsConstantRead(program_, read);

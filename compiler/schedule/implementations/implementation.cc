@@ -32,6 +32,7 @@ constexpr auto kImplementations = std::to_array<Implementation>({
     {"extremes", 1, SharedExtremes},
     {"paired", kPairedErrorGrowth, Paired<SeparateSteps>, false, "direct"},
     {"paired_winograd4", 2 * kPairedErrorGrowth, Paired<Winograd4>, false, "winograd4"},
+    {"paired_winograd6", 4 * kPairedErrorGrowth, Paired<Winograd6>, false, "winograd6"},
     {"paired_winograd8", 4 * kPairedErrorGrowth, Paired<Winograd8>, false, "winograd8"},
     {"paired_matmul", kPairedErrorGrowth, Paired<AsMatmul>, false, "matmul"},
 });

@@ -20,9 +20,10 @@ constexpr double kHopelessFactor = 2;
 constexpr double kLeastGuardedSaving = 1.4;
 // What a default must save in each run to make the library larger: 20 us for a megabyte.
 constexpr double kCyclesForAddedByte = 0.06;
-// And to take larger transforms than those of winograd4, whose error grows by this much.
+// And to take larger blocks than those of winograd4, whose error grows by this much. Twice that
+// where sizes are free, since large blocks overhang most images by more than they do this one.
 constexpr double kUsualGrowth = 64;
-constexpr double kMarginForMoreError = 1.04;
+constexpr double kMarginForLargeBlocks = 1.04;
 
 // The same on every standard library, which std::uniform_int_distribution is not.
 size_t Below(size_t count, Random& random) { return random() % count; }
@@ -67,6 +68,7 @@ class Space::Impl {
   }
 
   const Target& target() const { return target_; }
+  bool has_symbols() const { return !sizes_.empty(); }
 
   // The subspaces whose defaults take at most `factor` times the cycles of the best, the best
   // first. No default is looked for where the arithmetic alone takes longer than that.
@@ -142,7 +144,8 @@ Schedule Space::Default() const {
   // Winograd's weights, with their plain copy, are up to ten times the model's own.
   const auto price = [&](const Subspace* each) {
     const auto bytes = static_cast<double>(is_guarded(*each) ? each->DerivedBytes() : 0);
-    const double margin = growth(*each) > kUsualGrowth ? kMarginForMoreError : 1;
+    double margin = growth(*each) > kUsualGrowth ? kMarginForLargeBlocks : 1;
+    if (impl_->has_symbols()) margin *= margin;
     return margin * each->DefaultCycles() * impl_->target().threads + kCyclesForAddedByte * bytes;
   };
   return std::ranges::min(near, {}, price)->Default();

@@ -18,5 +18,18 @@ TEST(PoolFirst, PoolsTheInputOfALinearLayerButNotAcrossItsChannels) {
   ExpectUnchanged(PoolFirst, layer + "output Y[n]: f32[4] = max(x < 6, C[x, n])");
 }
 
+TEST(PoolFirst, PoolsANarrowInputThoughTheLayerHasAnotherReader) {
+  const auto gated = [](int depth) {
+    return Cat("input X: f32[99, ", depth, "]\n const W: f32[16, ", depth, "]\n",
+               "let C[x, n]: f32[99, 16] = sum(k < ", depth, ", X[x, k] * W[n, k])\n");
+  };
+  const std::string pool = "let P[n]: f32[16] = sum(x < 99, C[x, n])\n";
+  const std::string gate = "output Y[x, n]: f32[99, 16] = C[x, n] * P[n]";
+  const Program narrow = PoolFirst(ValueOf(ParseProgram(gated(3) + pool + gate)));
+  EXPECT_THAT(ToString(narrow), testing::HasSubstr("f32[3] = sum(x < 99, X[x, "));
+  EXPECT_EQ(Reads(narrow.FindStage("P")->body)[1]->tensor.name, "W");
+  ExpectUnchanged(PoolFirst, gated(12) + pool + gate);
+}
+
 }  // namespace
 }  // namespace whet
