@@ -1,6 +1,8 @@
 // What makes the tiles of image layers fast, proved by counting instructions.
 #include "absl/strings/str_split.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/schedule/lowering/lower.h"
+#include "compiler/schedule/space/space.h"
 #include "measure/judge/test_data.h"
 #include "tests/compiler/codegen/run_anywhere.h"
 #include "tests/status_matchers.h"
@@ -101,6 +103,43 @@ TEST(WinogradTransforms, SpillFewOfTheirSeventyTwoValues) {
   ImageKernel kernel(kThreeByThree, kFusedWinograd);
   kernel.program = Specialize(kernel.program, {{"H", 16}, {"W", 16}});
   EXPECT_LT(kernel.Count(kVectorSpill), 24);
+}
+
+// With the default schedule of winograd6, and a residual that ends where the image does.
+ImageKernel InLargeBlocks(const std::string& side, int taps, int stride,
+                          const std::string& target) {
+  const std::string shape = Cat("f32[", side, ", ", side, ", 9]");
+  ImageKernel kernel(Cat("input X: f32[", stride, " * ", side, ", ", stride, " * ", side,
+                         ", 8]\n input R: ", shape, "\n const K: f32[9, 8, ", taps, ", ", taps,
+                         "]\n output Y[y, x, f]: ", shape, " = R[y, x, f] + sum(r < ", taps,
+                         ", s < ", taps, ", c < 8, pad(X[", stride, " * y + r - 1, ", stride,
+                         " * x + s - 1, c], 0) * K[f, c, r, s])"),
+                     kFusedWinograd, target);
+  const Sizes sizes = side == "N" ? Sizes{{"N", 24}} : Sizes();
+  const Without others = {"winograd2", "winograd4", "winograd8", "matmul"};
+  for (const Schedule& each : Space(kernel.program, sizes, kernel.target, others).Defaults()) {
+    if (each.implementation == "winograd6") kernel.schedule = each;
+  }
+  EXPECT_EQ(kernel.schedule.implementation, "winograd6");
+  return kernel;
+}
+
+TEST(LargeBlocks, FitTheImageAndKeepTheirErrorBound) {
+  for (const auto& [side, taps, stride, outputs] :
+       {std::tuple("14", 3, 1, 5), {"17", 3, 1, 6}, {"8", 3, 2, 4}, {"11", 5, 1, 4}}) {
+    const ImageKernel kernel = InLargeBlocks(side, taps, stride, taps == 5 ? "aarch64" : "host");
+    EXPECT_EQ(kernel.schedule.stages.back().registers[0], outputs);
+    kernel.ExpectRight({}, 128);
+  }
+}
+
+TEST(LargeBlocks, OverhangAnImageOfFreeSizeAndStoreNothingBeyondIt) {
+  const ImageKernel kernel = InLargeBlocks("N", 3, 1, "host");
+  const Lowered lowered = ValueOf(Lower(kernel.program, kernel.schedule, kernel.target));
+  const Span& rows = lowered.passes.back().nests.back().region[0];
+  EXPECT_TRUE(rows.overhangs);
+  EXPECT_THAT(rows.sizes, testing::ElementsAre(6));
+  for (const int64_t side : {1, 12, 17}) kernel.ExpectRight({{"N", side}}, 128);
 }
 
 TEST(TilePrefetch, IsLeftOutWhereTheTensorsFitTheCaches) {
