@@ -55,28 +55,31 @@ class LiteralFolder {
     const std::optional<WithLiteral> shifted = SplitLiteral(expr, Op::kAdd);
     if (!shifted || !UsedOnce(shifted->other)) return std::nullopt;
     const std::optional<WithLiteral> scaled = SplitLiteral(shifted->other, Op::kMul);
-    if (!scaled || !IsMildScale(scaled->literal * factor) || !UsedOnce(scaled->other) ||
-        scaled->other->op != Op::kAdd) {
-      return std::nullopt;
-    }
-    const Expr& sum = scaled->other->operands[0];
-    const Expr& bias = scaled->other->operands[1];
+    if (!scaled || !UsedOnce(scaled->other)) return std::nullopt;
+    return ScaledSum(scaled->other, scaled->literal * factor, shifted->literal * factor);
+  }
+
+  // `expr` times `scale` plus `shift`, if `expr` is sum + bias.
+  std::optional<Expr> ScaledSum(const Expr& expr, double scale, double shift) const {
+    if (expr->op != Op::kAdd || !IsMildScale(scale)) return std::nullopt;
+    const Expr& sum = expr->operands[0];
+    const Expr& bias = expr->operands[1];
     if (sum.get() != info_.reduction->get() || !UsedOnce(sum) || !IsConstant(bias, constants_)) {
       return std::nullopt;
     }
-    const Expr scale = F32(scaled->literal * factor);
     std::vector<Expr> factors = sum->operands[0]->operands;
     Expr& weights = factors[factors[0].get() == info_.weights->get() ? 0 : 1];
-    weights = weights * scale;
-    return Reduce(Op::kSum, sum->vars, factors[0] * factors[1]) +
-           (bias * scale + F32(shifted->literal * factor));
+    weights = weights * F32(scale);
+    return Reduce(Op::kSum, sum->vars, factors[0] * factors[1]) + (bias * F32(scale) + F32(shift));
   }
 
   std::optional<Expr> FoldHardSwish(Expr expr) const {
     double factor = 1;
+    int factors = 0;
     while (const std::optional<WithLiteral> scaled = SplitLiteral(expr, Op::kMul)) {
       if (!UsedOnce(scaled->other)) return std::nullopt;
       factor *= scaled->literal;
+      ++factors;
       expr = scaled->other;
     }
     if (expr->op != Op::kMul || factor <= 0 || !IsMildScale(factor)) return std::nullopt;
@@ -89,7 +92,8 @@ class LiteralFolder {
       return std::nullopt;
     }
     const double root = std::sqrt(factor);
-    const std::optional<Expr> scaled = ScaledLayer(layer, root);
+    std::optional<Expr> scaled = ScaledLayer(layer, root);
+    if (!scaled && factors > 1) scaled = ScaledSum(layer, root, 0);
     if (!scaled) return std::nullopt;
     const Expr raised =
         Binary(Op::kMax, *scaled + F32(offset->literal * root), F32(lowest->literal * root));

@@ -22,6 +22,11 @@ TEST(FoldLiterals, SharesTheFactorsOfAHardSwishBetweenItsTwoSides) {
                 Layer(Cat("2 * (t * min(max(t + 3, 0), 6) * 0.125) + 7 where t = ", kAffine)),
                 Layer("t * min(max(t + 1.5, 0), 3) + 7 "
                       "where t = sum(k < 5, X[m, k] * (W[n, k] * 1)) + (B[n] * 1 + 2.5)"));
+  ExpectRewrite(FoldLiterals, kDenseOperands,
+                Layer("t * min(max(t + 3, 0), 6) * 0.125 * 2 "
+                      "where t = sum(k < 5, X[m, k] * W[n, k]) + B[n]"),
+                Layer("t * min(max(t + 1.5, 0), 3) "
+                      "where t = sum(k < 5, X[m, k] * (W[n, k] * 0.5)) + (B[n] * 0.5 + 0)"));
 }
 
 TEST(FoldLiterals, LeavesALoneScaleAnExtremeOneAndAnExactResult) {

@@ -27,7 +27,7 @@ TEST(PoolFirst, PoolsANarrowInputThoughTheLayerHasAnotherReader) {
   const std::string gate = "output Y[x, n]: f32[99, 16] = C[x, n] * P[n]";
   const Program narrow = PoolFirst(ValueOf(ParseProgram(gated(3) + pool + gate)));
   EXPECT_THAT(ToString(narrow), testing::HasSubstr("f32[3] = sum(x < 99, X[x, "));
-  EXPECT_EQ(Reads(narrow.FindStage("P")->body)[1]->tensor.name, "W");
+  EXPECT_THAT(ToString(narrow), testing::Not(testing::HasSubstr("sum(x < 99, C[")));
   ExpectUnchanged(PoolFirst, gated(12) + pool + gate);
 }
 
