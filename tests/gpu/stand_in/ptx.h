@@ -11,23 +11,46 @@
 
 namespace stand_in {
 
-// X(our name, PTX's)
-#define STAND_IN_OPCODES(X)                                                                        \
-  X(kMov, "mov")                                                                                   \
-  X(kLoad, "ld")                                                                                   \
-  X(kStore, "st")                                                                                  \
-  X(kAddress, "cvta") X(kConvert, "cvt") X(kAdd, "add") X(kSub, "sub") X(kMul, "mul")              \
-      X(kMad, "mad") X(kFma, "fma") X(kDiv, "div") X(kRem, "rem") X(kNeg, "neg") X(kAbs, "abs")    \
-          X(kMin, "min") X(kMax, "max") X(kAnd, "and") X(kOr, "or") X(kXor, "xor") X(kNot, "not")  \
-              X(kShiftLeft, "shl") X(kShiftRight, "shr") X(kFunnelShift, "shf") X(kExtract, "bfe") \
-                  X(kInsert, "bfi") X(kPermute, "prmt") X(kLeadingZeros, "clz") X(kSqrt, "sqrt")   \
-                      X(kReciprocal, "rcp") X(kExp2, "ex2") X(kLog2, "lg2")                        \
-                          X(kCopySign, "copysign") X(kCompare, "setp") X(kSelect, "selp")          \
-                              X(kBranch, "bra") X(kReturn, "ret") X(kBarrier, "bar")               \
-                                  X(kShuffle, "shfl")
-
-#define STAND_IN_AS_ENUMERATOR(ours, theirs) ours,
-enum class Opcode : uint8_t { STAND_IN_OPCODES(STAND_IN_AS_ENUMERATOR) };
+enum class Opcode : uint8_t {
+  kMov,
+  kLoad,
+  kStore,
+  kAddress,
+  kConvert,
+  kAdd,
+  kSub,
+  kMul,
+  kMad,
+  kFma,
+  kDiv,
+  kRem,
+  kNeg,
+  kAbs,
+  kMin,
+  kMax,
+  kAnd,
+  kOr,
+  kXor,
+  kNot,
+  kShiftLeft,
+  kShiftRight,
+  kFunnelShift,
+  kExtract,
+  kInsert,
+  kPermute,
+  kLeadingZeros,
+  kSqrt,
+  kReciprocal,
+  kExp2,
+  kLog2,
+  kCopySign,
+  kCompare,
+  kSelect,
+  kBranch,
+  kReturn,
+  kBarrier,
+  kShuffle
+};
 
 struct ValueType {
   char kind = 'b';  // 'b', 'u', 's' or 'f'. A predicate is one bit.

@@ -192,8 +192,18 @@ class Parser {
   }
 
   Instruction ParseOpcode(std::string word) {
-#define STAND_IN_AS_PAIR(ours, theirs) {theirs, Opcode::ours},
-    static const std::map<std::string, Opcode> kOpcodes = {STAND_IN_OPCODES(STAND_IN_AS_PAIR)};
+    using enum Opcode;
+    static const std::map<std::string, Opcode> kOpcodes = {
+        {"mov", kMov},        {"ld", kLoad},        {"st", kStore},         {"cvta", kAddress},
+        {"cvt", kConvert},    {"add", kAdd},        {"sub", kSub},          {"mul", kMul},
+        {"mad", kMad},        {"fma", kFma},        {"div", kDiv},          {"rem", kRem},
+        {"neg", kNeg},        {"abs", kAbs},        {"min", kMin},          {"max", kMax},
+        {"and", kAnd},        {"or", kOr},          {"xor", kXor},          {"not", kNot},
+        {"shl", kShiftLeft},  {"shr", kShiftRight}, {"shf", kFunnelShift},  {"bfe", kExtract},
+        {"bfi", kInsert},     {"prmt", kPermute},   {"clz", kLeadingZeros}, {"sqrt", kSqrt},
+        {"rcp", kReciprocal}, {"ex2", kExp2},       {"lg2", kLog2},         {"copysign", kCopySign},
+        {"setp", kCompare},   {"selp", kSelect},    {"bra", kBranch},       {"ret", kReturn},
+        {"bar", kBarrier},    {"shfl", kShuffle}};
     Instruction instruction = {};
     if (word == "@") {
       instruction.negated = TakeIf("!");
