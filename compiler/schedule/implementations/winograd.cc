@@ -96,8 +96,17 @@ std::vector<MinimalFilter> ChooseFilters(std::span<const Slide> slides, const Re
   return best;
 }
 
-// For the last two slides, if both have 3 taps and a stride of 1.
-std::vector<MinimalFilter> LargeFiltersOnIntegers(std::span<const Slide> slides) {
+// For the last two slides, if both have 3 taps and a stride of 1. The weights take 8 times the
+// bytes, which is too much memory for what a large layer gains on a few blocks.
+std::vector<MinimalFilter> LargeFiltersOnIntegers(const Sliding& found) {
+  constexpr int64_t kLargeWeights = 1 << 21;
+  constexpr int64_t kFewPixels = 64;
+  const Extent pixels = FloorDiv(ElementCount(found.stage.tensor.shape), CountOf(found.filters));
+  if (ElementCount(found.weight->tensor.shape).constant_term() >= kLargeWeights &&
+      pixels.is_constant() && pixels.constant_term() <= kFewPixels) {
+    return {};
+  }
+  const std::span<const Slide> slides = found.slides;
   const auto suits = [](const Slide& slide) { return slide.taps() == 3 && slide.stride == 1; };
   if (slides.size() < 2 || !std::ranges::all_of(slides.last(2), suits)) return {};
   return {MinimalFilter::OnIntegers(), MinimalFilter::OnIntegers()};
@@ -144,7 +153,7 @@ std::vector<MinimalFilter> ChooseWideFilters(const Sliding& found, const Reach& 
 
 std::vector<MinimalFilter> FiltersOf(const Sliding& found, const Reach& reach) {
   if (&reach == &kWide) return ChooseWideFilters(found, reach);
-  if (reach.on_bytes && reach.outputs == 4) return LargeFiltersOnIntegers(found.slides);
+  if (reach.on_bytes && reach.outputs == 4) return LargeFiltersOnIntegers(found);
   return ChooseFilters(found.slides, reach);
 }
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/schedule/implementations/implementation.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "compiler/schedule/space/space.h"
 #include "measure/judge/test_data.h"
@@ -127,6 +128,18 @@ TEST(WidenedWinograd4, IsExactAtTheExtremesOfItsTransformsAndOfItsSums) {
       operands.at("X").SetInteger(i, signs[pixel / 6] == signs[pixel % 6] ? 255 : 0);
     }
     ExpectSame(program, schedule, Avx2(), operands);
+  }
+}
+
+TEST(WidenedWinograd4, IsNotTriedForLargeWeightsOnAFewPixels) {
+  for (const int side : {7, 14}) {
+    const Program program = ValueOf(ParseProgram(absl::StrReplaceAll(R"(
+      input X: u8[16, 16, 512]
+      const K: i8[512, 512, 3, 3]
+      output Y[h, w, n]: i32[{S}, {S}, 512] =
+          sum(r < 3, s < 3, c < 512, i32(X[h + r, w + s, c]) * i32(K[n, c, r, s])))",
+                                                                     {{"{S}", Cat(side)}})));
+    EXPECT_EQ(FindImplementation("widened_winograd4")->rewrite(program).has_value(), side == 14);
   }
 }
 
