@@ -331,7 +331,9 @@ class TileEmitter {
     const auto overhangs = [](const Piece& piece) { return piece.end.has_value(); };
     if (std::ranges::any_of(pieces_, overhangs)) return FinishOverhanging();
     if (const std::optional<int> axis = RowAxis()) return FinishTransposed(*axis);
-    const size_t together = HasLongChain(value_) ? kInterleavedChains : 1;
+    // Groups of about one size, since a last chain on its own would wait for its latencies.
+    const size_t groups = (elements_.size() + kInterleavedChains - 1) / kInterleavedChains;
+    const size_t together = HasLongChain(value_) ? (elements_.size() + groups - 1) / groups : 1;
     for (size_t first = 0; first < elements_.size(); first += together) {
       const std::vector<Value*> results =
           EmitInterleaved(b_, std::min(together, elements_.size() - first),

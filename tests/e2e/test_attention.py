@@ -93,6 +93,28 @@ def test_attention_has_the_workload_of_the_nodes_that_it_stands_for() -> None:
         w = Softmax(s) y = MatMul(w, v)""")
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Attention<is_causal=1>(q, k, v)",
+        "y = Attention<softcap=20.0>(q, k, v, keep)",
+        """a = Mul(q, half) b = Mul(k, half) t = Transpose<perm=[0, 1, 3, 2]>(b) p = MatMul(a, t)
+        s = Add(p, bias) w = Softmax(s) bad = IsNaN(w) safe = Where(bad, zero, w)
+        y = MatMul(safe, v)""",
+        """p = Einsum<equation="bhqd,bhkd->bhqk">(q, k) s = Where(keep, p, low)
+        w = Softmax(s) y = MatMul(w, v)""",
+    ],
+)
+def test_every_exporters_spelling_is_streamed(nodes: str) -> None:
+    model = NodeModel(nodes)
+    model.inputs(**dict.fromkeys("qkv", ["batch", 3, "seq", 16]), bias=["seq", "seq"])
+    model.inputs(np.bool_, keep=["batch", 1, "seq", "seq"])
+    model.constants(half=0.5, zero=0, low=-1e9)
+    listing = attempt("lookup", model.save(), "--explain").stdout
+    assert "llvm streamed" in listing and "but for those that a mask hides" in listing
+    model.check({"batch": 2, "seq": 50}, {"batch": 1, "seq": 3}, oracle=reference(model))
+
+
 def test_rotary_embeddings_turn_all_or_some_features() -> None:
     model = NodeModel("""
         y_halves = RotaryEmbedding(split, cos, sin, ids)

@@ -30,6 +30,9 @@ class AttentionModel {
         keys_(profile.extents.back()),
         features_(static_cast<double>(attention_.feature.extent().constant_term())),
         width_(profile.extents[attention_.value_axis]) {
+    const Expr mask = ReplaceNode(attention_.score, attention_.product, Literal(Type::kF32, 0));
+    masks_by_query_ = attention_.may_hide_keys &&
+                      FreeVars(mask).contains(profile.contraction.loops[attention_.query_axis]);
     for (int axis = 0; axis < profile.axis_count(); ++axis) {
       if (axis != attention_.query_axis && axis != attention_.value_axis)
         heads_ *= profile.extents[axis];
@@ -44,7 +47,7 @@ class AttentionModel {
     StageCost cost;
     cost.cache_tiles = heads_ * blocks;
     cost.imbalance = std::ceil(cost.cache_tiles / threads) * threads / cost.cache_tiles;
-    const double heads = heads_ / threads * cost.imbalance;
+    const double heads = heads_ / threads * cost.imbalance * ShareOfKeys(block_rows);
     const double packings = std::ceil(heads_ / threads);
     cost.core = {heads * (HeadCycles(tiling) + blocks * kQueryBlockCycles) +
                      packings * PackingCycles(tiling),
@@ -78,6 +81,14 @@ class AttentionModel {
 
  private:
   bool packs() const { return queries_ > attention_.MostQueriesInPlace(); }
+
+  // A mask that differs between queries is taken to be causal half of the time. It then hides half
+  // of the keys, less half a block.
+  double ShareOfKeys(double block_rows) const {
+    return masks_by_query_
+               ? 1 - 0.25 * std::max(0.0, queries_ - block_rows) / std::max(queries_, keys_)
+               : 1;
+  }
 
   // The share of `bytes` that a cache loses before they are used again.
   static double Overflow(double bytes, int64_t capacity) {
@@ -138,6 +149,7 @@ class AttentionModel {
   const double features_;
   const double width_;  // Of a value.
   double heads_ = 1;
+  bool masks_by_query_ = false;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace whet {
 
-// All require StageProfile::attention. They count on no key being skipped.
+// All require StageProfile::attention.
 StageCost EstimateAttention(const StageProfile& profile, const StageSchedule& schedule,
                             const Target& target);
 // As PeakCycles, for both products.
