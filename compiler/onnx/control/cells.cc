@@ -76,41 +76,41 @@ Expr RecurrentProduct(const Tensor& state, const Tensor& matrix, const Indices& 
   });
 }
 
-// The recurrent product added to as many gates of `input` as it has rows for.
-Tensor SummedGates(Node& node, const Cell& cell, const Tensor& input, const Tensor& hidden) {
-  return node.Stage("gates", input.type, {input.shape[0], cell.recurrence.shape[0]},
-                    [&](const Indices& at) {
-                      return (cell.product ? Load(*cell.product, at)
-                                           : RecurrentProduct(hidden, cell.recurrence, at)) +
-                             Read(input, at);
-                    });
+// For as many gates as the recurrent matrix has rows for. The input's part is added by the stages
+// that apply the gates, so the threads that share this one need nothing but the state.
+Tensor GateProducts(Node& node, const Cell& cell, const Tensor& input, const Tensor& hidden) {
+  if (cell.product) return *cell.product;
+  return node.Stage(
+      "gates", input.type, {input.shape[0], cell.recurrence.shape[0]},
+      [&](const Indices& at) { return RecurrentProduct(hidden, cell.recurrence, at); });
 }
 
 std::vector<Tensor> RnnStep(Node& node, const Cell& cell, const Tensor& input,
                             const std::vector<Tensor>& states) {
-  const Tensor gates = SummedGates(node, cell, input, states[0]);
-  return {node.Stage("hidden", gates.type, states[0].shape,
-                     [&](const Indices& at) { return Activated(cell, 0, Read(gates, at)); })};
+  const Tensor products = GateProducts(node, cell, input, states[0]);
+  return {node.Stage("hidden", input.type, states[0].shape, [&](const Indices& at) {
+    return Activated(cell, 0, Read(products, at) + Read(input, at));
+  })};
 }
 
 // The gates are in the order input, output, forget, cell. The first three have peepholes.
 std::vector<Tensor> LstmStep(Node& node, const Cell& cell, const Tensor& input,
                              const std::vector<Tensor>& states) {
   const Shape& shape = states[0].shape;
-  const Tensor gates = SummedGates(node, cell, input, states[0]);
+  const Tensor products = GateProducts(node, cell, input, states[0]);
   const auto gate = [&](int position, const Tensor& peeped, const Indices& at) {
     const Index column = position * shape[1] + at[1];
-    Expr sum = Read(gates, {at[0], column});
+    Expr sum = Load(products, {at[0], column}) + Read(input, {at[0], column});
     if (position == 3) return Activated(cell, 1, sum);
     if (cell.extra) sum = sum + Load(*cell.extra, {column}) * Read(peeped, at);
     return Activated(cell, 0, sum);
   };
-  const Tensor memory = node.Stage("cell", gates.type, shape, [&](const Indices& at) {
+  const Tensor memory = node.Stage("cell", input.type, shape, [&](const Indices& at) {
     const Expr in = gate(0, states[1], at);
     const Expr forget = cell.input_forget ? Like(in, 1) - in : gate(2, states[1], at);
     return forget * Read(states[1], at) + in * gate(3, states[1], at);
   });
-  const Tensor hidden = node.Stage("hidden", gates.type, shape, [&](const Indices& at) {
+  const Tensor hidden = node.Stage("hidden", input.type, shape, [&](const Indices& at) {
     return gate(1, memory, at) * cell.activations[2](Read(memory, at));
   });
   return {hidden, memory};
@@ -124,9 +124,7 @@ std::vector<Tensor> GruStep(Node& node, const Cell& cell, const Tensor& input,
   const auto part = [&](const Tensor& gates, int position, const Indices& at) {
     return Read(gates, {at[0], position * shape[1] + at[1]});
   };
-  const Tensor products = node.Stage(
-      "gates", input.type, {shape[0], cell.recurrence.shape[0]},
-      [&](const Indices& at) { return RecurrentProduct(previous, cell.recurrence, at); });
+  const Tensor products = GateProducts(node, cell, input, previous);
   const auto gate = [&](int position, const Indices& at) {
     return Activated(cell, 0, part(products, position, at) + part(input, position, at));
   };
