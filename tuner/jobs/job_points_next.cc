@@ -28,6 +28,9 @@ constexpr double kRunsInAFirstRound = 50;
 // time at the peak. Even at the peak it keeps a little, since the peak is only estimated.
 constexpr double kAmpleHeadroom = 0.3;
 constexpr double kLeastHeadroom = 0.02;
+// A point may reach this share of the peak, or this multiple of what the best of its kind has.
+constexpr double kSurelyInReach = 0.75;
+constexpr double kBeyondTheBest = 1.03;
 // Other implementations are expected to gain this many times as much as a point's next trials.
 constexpr double kImplementationPromise = 2;
 constexpr int kMostPassedOver = 3;
@@ -228,24 +231,35 @@ std::optional<JobPoints::Work> JobPoints::NextConfirming(const Request& request,
 }
 
 // As PointTimes::headroom, by entry. The analytic model's clock is not the machine's, so the peak
-// is taken from the point that comes nearest to it, if that is faster than the model's.
+// is taken from the point that comes nearest to it, if that is faster than the model's. An
+// implementation may fall short of its peak everywhere, so a point is held to little more than the
+// best of its kind.
 std::vector<double> JobPoints::Headrooms() const {
   std::vector<double> rates(entries_.size());
   double peak = 1;
+  std::map<std::string, double> best_rates;  // By implementation.
   for (const size_t i : heaviest_first_) {
     const Entry& entry = entries_[i];
     if (entry.is_library() || (entry.weight == 0 && !entry.required) || entry.Best() == nullptr)
       continue;
     const Space& space = entry.point->search().space();
     double least = space.LeastEstimate(entry.Best()->schedule);
-    peak = std::max(peak, 1e6 * least / entry.point->best_us());
+    double& best_rate = best_rates[entry.Best()->schedule.implementation];
+    best_rate = std::max(best_rate, 1e6 * least / entry.point->best_us());
+    peak = std::max(peak, best_rate);
     for (const Schedule& other : entry.point->Contenders({})) {
       least = std::min(least, space.LeastEstimate(other));
     }
     rates[i] = 1e6 * least / entry.point->best_us();
   }
-  for (double& rate : rates) rate = std::max(1 - rate / peak, kLeastHeadroom);
-  return rates;
+  std::vector<double> headrooms(entries_.size(), 1);
+  for (const size_t i : heaviest_first_) {
+    if (rates[i] == 0) continue;
+    const double best_rate = best_rates[entries_[i].Best()->schedule.implementation];
+    const double reach = std::clamp(kBeyondTheBest * best_rate, kSurelyInReach * peak, peak);
+    headrooms[i] = std::max(1 - rates[i] / reach, kLeastHeadroom);
+  }
+  return headrooms;
 }
 
 // A point's other sizes are similar points too.
