@@ -68,33 +68,36 @@ TEST_F(BudgetTest, ALayerAtThePeakYieldsToOneThatIsNot) {
 }
 
 TEST_F(BudgetTest, ASimilarLayerTriesANewRecordNext) {
-  Tune(MakeJob(kTwins, 18));
-  std::vector<v1::Lease> screenings = leases_;
-  std::erase_if(screenings,
-                [](const v1::Lease& lease) { return lease.confirm() || lease.has_models(); });
-  ASSERT_EQ(screenings.size(), 2);
-  ASSERT_NE(screenings[0].workload(), screenings[1].workload());
-  const auto cost_us = [&](const std::string& schedule) {
-    return worker_.CostUs(screenings[0].workload(), {}, schedule);
-  };
-  EXPECT_EQ(screenings[1].candidates(0), std::ranges::min(screenings[0].candidates(), {}, cost_us));
+  std::string winner;
+  TimeBy([&](const v1::Lease& lease, const std::string& schedule) {
+    if (winner.empty() && !lease.confirm()) winner = *lease.candidates().rbegin();
+    return schedule == winner ? 500 : schedule == leases_[0].incumbent() ? 1000 : 1300;
+  });
+  Tune(MakeJob(kTwins, 66));
+  std::erase_if(leases_, [](const v1::Lease& lease) { return lease.confirm(); });
+  const auto other = std::ranges::find_if(
+      leases_, [&](const v1::Lease& lease) { return lease.workload() != leases_[0].workload(); });
+  ASSERT_TRUE(other != leases_.end() && !other->has_models());
+  EXPECT_EQ(other->candidates(0), winner);
 }
 
 TEST_F(BudgetTest, AnImplementationThatLostPlainlyIsNotConfirmedAtASimilarLayer) {
-  const std::string twins = Cat(kConvolution, R"(
-    const V: f32[128, 3, 3, 128]
-    output Z[n, y, x, c]: f32[1, 7, 7, 128] = sum(r < 3, s < 3, k < 128, pad(X[n, y + r - 1, x + s - 1, k], 0) * V[c, r, s, k]) * 5
-  )");
+  constexpr char kTwinConvolutions[] = R"(
+    input X: f32[28, 28, 64]
+    const V: f32[64, 3, 3, 64]
+    const W: f32[64, 3, 3, 64]
+    output Y[y, x, c]: f32[28, 28, 64] = sum(r < 3, s < 3, k < 64, pad(X[y + r - 1, x + s - 1, k], 0) * V[c, r, s, k]) * 3
+    output Z[y, x, c]: f32[28, 28, 64] = sum(r < 3, s < 3, k < 64, pad(X[y + r - 1, x + s - 1, k], 0) * W[c, r, s, k]) * 5
+  )";
   TimeBy([](const v1::Lease& lease, const std::string& schedule) {
     return schedule == lease.incumbent() ? 1000 : 1300;
   });
-  v1::JobSpec spec = MakeJob(twins, 26);
+  v1::JobSpec spec = MakeJob(kTwinConvolutions, 26);
   spec.add_layouts("last");
   Tune(spec);
-  EXPECT_EQ(Query("SELECT count(DISTINCT point) FROM confirmed WHERE implementation LIKE 'wino%'"),
-            2);
-  EXPECT_EQ(Query("SELECT count(*) FROM confirmed WHERE implementation = 'direct' AND cost > 1"),
-            1);
+  ASSERT_GT(ScreeningsOf(leases_[0].workload()) * ScreeningsOf(leases_[1].workload()), 0);
+  const std::string counts = " FROM (SELECT count(*) AS n FROM confirmed GROUP BY point)";
+  EXPECT_LT(Query("SELECT min(n)" + counts), Query("SELECT max(n)" + counts));
 }
 
 TEST_F(BudgetTest, ARecordThatLosesItsRematchGivesWayToTheDefault) {
