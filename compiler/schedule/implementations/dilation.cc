@@ -35,7 +35,8 @@ std::optional<Undilated> Undilate(const Program& program, const Stage& stage) {
   std::vector<int> dilations(stage.axes.size(), 1);
   std::vector<Var> axes;
   std::vector<Index> source;
-  std::vector<Index> needed;  // Where some output reads the image.
+  std::vector<Index> needed;
+  std::vector<Index> reached;  // The pixels that some output reads.
   Substitution by_phase;
   std::optional<ptrdiff_t> first;
   for (size_t i = 0; i < stage.axes.size(); ++i) {
@@ -57,12 +58,12 @@ std::optional<Undilated> Undilate(const Program& program, const Stage& stage) {
     source.push_back(FloorDiv(axis, dilation));
     by_phase.vars[axis] = step * dilation + phase;
     if (FloorMod(axis.extent(), dilation) == 0) continue;
-    needed.push_back(axis.extent() - 1 - by_phase.vars[axis] +
-                     (tap->extent() - 1 - *tap) * dilation);
+    needed.push_back(axis.extent() - 1 - by_phase.vars[axis]);
+    reached.push_back(needed.back() + (tap->extent() - 1 - *tap) * dilation);
   }
   if (!first) return std::nullopt;
 
-  const Expr image = Narrowed(Substitute(found->image, by_phase), needed);
+  const Expr image = Narrowed(Substitute(found->image, by_phase), reached);
   const Expr term = ReplaceNode(found->sum->operands[0], found->image, image);
   const Tensor sums{UnusedName(program, stage.tensor.name + "_phases"), found->sum->type,
                     ExtentsOf(axes)};
@@ -70,6 +71,7 @@ std::optional<Undilated> Undilate(const Program& program, const Stage& stage) {
       {sums, axes, Substitute(WithOperands(found->sum, {term}), by_phase)},
       {stage.tensor, stage.axes, ReplaceNode(stage.body, found->sum, Read(sums, source))},
       dilations};
+  result.needed = std::move(needed);
   for (ptrdiff_t i = 0; i < std::ssize(stage.axes); ++i) {
     const ptrdiff_t phases = i < *first ? 0 : std::ssize(axes) - std::ssize(stage.axes);
     result.positions.push_back(static_cast<int>(i + phases));

@@ -22,6 +22,7 @@ struct Undilated {
   Stage result;                // The original's tensor, with its epilogue.
   std::vector<int> dilations;  // By axis of `result`.
   std::vector<int> positions;  // Of the same axes in `sums`.
+  std::vector<Index> needed;   // In terms of the axes of `sums`: none is negative where it is read.
 };
 
 // Gives nothing unless the stage is a convolution with some dilated window of stride 1.

@@ -26,6 +26,8 @@ struct Sliding : Convolution {
   std::vector<Slide> slides;  // One for each tap.
   std::vector<Var> filters;   // The axes that the weights depend on: two, with blocked channels.
   std::vector<int> places;    // The stage's other axes.
+  // In terms of those. Where one is negative, nothing reads the output, and it may be wrong.
+  std::vector<Index> needed;
 
   // The position in `places` of the slide's axis.
   size_t PlaceOf(const Slide& slide) const;

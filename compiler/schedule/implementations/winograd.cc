@@ -348,7 +348,8 @@ class WinogradRewriter {
 };
 
 // Puts the two stages in the place of their original. `found` is the convolution in the first.
-void SplitIntoPhases(const Undilated& undilated, const Sliding& found, Rewritten& result) {
+void SplitIntoPhases(const Undilated& undilated, Sliding& found, Rewritten& result) {
+  found.needed = undilated.needed;
   ReplaceStage(result.program, {undilated.sums, undilated.result});
   std::vector<int>& periods = result.rules[undilated.result.tensor.name].periods;
   periods = undilated.dilations;

@@ -225,7 +225,12 @@ class GuardMaker {
   Stage Signal(const Tensor& pixels, const Tensor& sensitivity) const {
     return MakeStage(Name("_signal"), After(2, Outputs()), [&](const std::vector<Index>& at) {
       std::vector<Index> pixel(at.begin() + 1, at.end());
+      Substitution output;
+      for (size_t i = 0; i < pixel.size(); ++i) {
+        output.vars[found_.stage.axes[found_.places[i]]] = pixel[i];
+      }
       std::vector<Index> exists;
+      for (const Index& condition : found_.needed) exists.push_back(Substitute(condition, output));
       for (const Slide& slide : found_.slides) {
         Index& along = pixel[found_.PlaceOf(slide)];
         exists.push_back(found_.stage.tensor.shape[slide.axis] - 1 - along);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "absl/strings/str_replace.h"
 #include "compiler/ir/reference/evaluate.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/space/space.h"
@@ -47,12 +48,13 @@ class WinogradGuard : public testing::Test {
     }
   }
 
-  std::vector<Block> Failing() {
-    const Program workload = ValueOf(ParseProgram(R"(
+  std::vector<Block> Failing(int dilation = 1) {
+    const Program workload = ValueOf(ParseProgram(absl::StrReplaceAll(R"(
       input X: f32[23, 23, 16]
       const K: f32[16, 16, 3, 3]
-      output Y[h, w, n]: f32[23, 23, 16] =
-          sum(r < 3, s < 3, c < 16, pad(X[h + r - 1, w + s - 1, c], 0) * K[n, c, r, s]))"));
+      output Y[h, w, n]: f32[23, 23, 16] = sum(r < 3, s < 3, c < 16,
+          pad(X[h + D * (r - 1), w + D * (s - 1), c], 0) * K[n, c, r, s]))",
+                                                                      {{"D", Cat(dilation)}})));
     const Rewritten rewritten = *FindImplementation("winograd4")->rewrite(workload);
     OneOffRunner runner;
     const Array fails = ValueOf(
@@ -86,6 +88,11 @@ TEST_F(WinogradGuard, PassesTheDeadFiltersAndChannelsOfTrainedNetworks) {
     if (filter == 7) weight = 0;
   });
   EXPECT_THAT(Failing(), IsEmpty());
+}
+
+// Their windows lie almost wholly in the padding.
+TEST_F(WinogradGuard, IgnoresTheOutputsThatFillUpThePhasesOfADilatedWindow) {
+  EXPECT_THAT(Failing(/*dilation=*/5), IsEmpty());
 }
 
 TEST_F(WinogradGuard, FailsOnlyTheBlocksThatReadAnOutlier) {
