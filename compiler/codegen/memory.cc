@@ -122,6 +122,25 @@ Value* Zip(Builder& b, Value* x, Value* y, int run, int half) {
   return b.CreateShuffleVector(x, y, sources);
 }
 
+// The address of each lane, if they lie a known distance apart and the target would take them one
+// by one anyway. From a gather or a scatter, LLVM would extract each from a vector of addresses.
+std::vector<Value*> SeparateAddresses(Builder& b, Value* base, Type type, const Lanes& lanes,
+                                      const Index& offset) {
+  const std::optional<Index> stride = LaneStride(b, lanes, offset);
+  if (!stride || !stride->is_constant() || lanes.mask != nullptr || lanes.count == 1 ||
+      InstructionSetOf(b.target()).has_mask_registers) {
+    return {};
+  }
+  Value* first = b.Advance(base, FirstLane(lanes, offset, *stride), ByteSize(type));
+  std::vector<Value*> addresses;
+  addresses.reserve(lanes.count);
+  for (int lane = 0; lane < lanes.count; ++lane) {
+    addresses.push_back(
+        b.CreateConstGEP1_64(StoredType(b, type), first, lane * stride->constant_term()));
+  }
+  return addresses;
+}
+
 // One pointer per lane. Gathers take twice as many 32-bit offsets as 64-bit ones.
 Value* LaneAddresses(Builder& b, Value* base, Type type, const Lanes& lanes, const Index& offset) {
   constexpr int64_t kLongestShortStride = 1 << 24;
@@ -180,6 +199,14 @@ Value* LoadLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const I
     return LoadAdjacent(b, first, type, lanes.count, lanes.mask);
   }
   llvm::Type* stored = WithLanes(StoredType(b, type), lanes.count);
+  if (const auto separate = SeparateAddresses(b, base, type, lanes, offset); !separate.empty()) {
+    Value* vector = llvm::PoisonValue::get(stored);
+    for (size_t lane = 0; lane < separate.size(); ++lane) {
+      Value* element = b.CreateLoad(stored->getScalarType(), separate[lane]);
+      vector = b.CreateInsertElement(vector, element, lane);
+    }
+    return FromStored(b, type, vector);
+  }
   Value* addresses = LaneAddresses(b, base, type, lanes, offset);
   return FromStored(b, type,
                     b.CreateMaskedGather(stored, addresses, llvm::Align(ByteSize(type)), lanes.mask,
@@ -198,6 +225,11 @@ void StoreLanes(Builder& b, Value* base, Type type, const Lanes& lanes, const In
   }
   value = b.Broadcast(value, lanes.count);
   if (stride != 1) {
+    const std::vector<Value*> separate = SeparateAddresses(b, base, type, lanes, offset);
+    for (size_t lane = 0; lane < separate.size(); ++lane) {
+      b.CreateAlignedStore(b.CreateExtractElement(value, lane), separate[lane], align);
+    }
+    if (!separate.empty()) return;
     b.CreateMaskedScatter(value, LaneAddresses(b, base, type, lanes, offset), align, lanes.mask);
     return;
   }
