@@ -231,9 +231,8 @@ class TileModel {
   // sums.
   CoreCost PairedReduction(double tile) const {
     constexpr double kChainStalls = 1.05;
-    // On trained weights and real data, up to a third of the tiles fail their test and gain
-    // nothing.
-    constexpr double kFailures = 1.06;
+    // On trained weights and real data, some tiles fail their test and gain nothing.
+    constexpr double kFailures = 1.03;
     constexpr double kTestCycles = 8;
     constexpr double kCorrections = 3;
     const bool chained = stage_.paired->AreChainedBy(schedule_);

@@ -401,13 +401,13 @@ class PassModel {
 
   // For the scaled copy of a paired product's rows. They are read twice, with no work to hide that.
   double ScalingCycles(const Member& member, const Stream& rows) const {
-    constexpr double kVectorCycles = 3;
+    constexpr double kVectorCycles = 4.5;
     constexpr double kTransposingCycles = 0.2;  // For each element.
     constexpr double kRowCycles = 25;
     const StageProfile& profile = profiles_[member.position];
     const double bytes = Footprint(*rows.access, true, member.region);
     const double elements = bytes / rows.access->bytes;
-    const double fetches = (rows.in_scratch ? 0 : 0.5) + 3 * MissRate(2 * bytes, capacities_[1]);
+    const double fetches = (rows.in_scratch ? 0 : 0.5) + MissRate(2 * bytes, capacities_[1]);
     return PackingRuns(rows) * (elements * (kVectorCycles / profile.lanes + kTransposingCycles +
                                             kRowCycles / profile.extents.back()) +
                                 fetches * bytes / core_.shared_bandwidth);
