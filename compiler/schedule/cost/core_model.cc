@@ -155,6 +155,12 @@ class TileModel {
     return rows;
   }
 
+  bool IsWindowOfVectors(const Access& access) const {
+    const auto slides = [](const Access::Dimension& each) { return each.slopes.size() > 1; };
+    return Contains(access.loops, schedule_.vector_axis) &&
+           std::ranges::count_if(access.dimensions, slides) > 1;
+  }
+
   // Whether vectors are read again only by the taps of the innermost loop. These are then taken in
   // the order of the image, and it is the taps that wait in registers.
   bool SlidesAlongTile(const Access& access) const {
@@ -277,6 +283,8 @@ class TileModel {
                             !Contains(access.loops, schedule_.vector_axis);
       const double distinct = reloaded ? all : Loads(access);
       loads += distinct * LoadCost(stage_, access, schedule_) * (RowsCollide(access) ? 2.5 : 1);
+      // A load for each multiply-add leaves L1 no time to be filled.
+      if (distinct >= all && IsWindowOfVectors(access)) loads += 0.25 * all;
       if (distinct < all) held += SlidesAlongTile(access) ? counts_.back() - 1 : per_step;
       const double pointers = PaddedPointers(access);
       if (Contains(access.guard_loops, stage_.loop_count() - 1 - schedule_.window) ||

@@ -129,7 +129,12 @@ double ShareOfProducts(const Stage& stage, std::span<const Slide> slides,
 // unless that is well under what kLarge takes, since the weights grow and so does the error.
 std::vector<MinimalFilter> ChooseWideFilters(const Sliding& found, const Reach& reach) {
   constexpr int kMostPointsInLine = 9;
-  constexpr double kWorthwhileShare = 0.92;
+  // An image of free size has blocks that overhang it, and a transform that spends much of its time
+  // on finding its pixels. So it takes more to pay.
+  const auto is_fixed = [&](const Slide& slide) {
+    return found.stage.tensor.shape[slide.axis].is_constant();
+  };
+  const double worthwhile = std::ranges::all_of(found.slides, is_fixed) ? 0.92 : 0.7;
   const std::span<const Slide> all = found.slides;
   const std::vector<MinimalFilter> usual = ChooseFilters(all, kLarge);
   if (all.size() < 2 || usual.empty()) return {};
@@ -146,7 +151,7 @@ std::vector<MinimalFilter> ChooseWideFilters(const Sliding& found, const Reach& 
     }));
   }
   const double most =
-      kWorthwhileShare * ShareOfProducts(found.stage, all.last(usual.size()), usual);
+      worthwhile * ShareOfProducts(found.stage, all.last(usual.size()), usual);
   if (ShareOfProducts(found.stage, all.last(2), best) > most) best.clear();
   return best;
 }

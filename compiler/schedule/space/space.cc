@@ -20,8 +20,7 @@ constexpr double kHopelessFactor = 2;
 constexpr double kLeastGuardedSaving = 1.4;
 // What a default must save in each run to make the library larger: 20 us for a megabyte.
 constexpr double kCyclesForAddedByte = 0.06;
-// And to take larger blocks than those of winograd4, whose error grows by this much. Twice that
-// where sizes are free, since large blocks overhang most images by more than they do this one.
+// And to take larger blocks than those of winograd4, whose error grows by this much.
 constexpr double kUsualGrowth = 64;
 constexpr double kMarginForLargeBlocks = 1.04;
 
@@ -68,7 +67,6 @@ class Space::Impl {
   }
 
   const Target& target() const { return target_; }
-  bool has_symbols() const { return !sizes_.empty(); }
 
   // The subspaces whose defaults take at most `factor` times the cycles of the best, the best
   // first. No default is looked for where the arithmetic alone takes longer than that.
@@ -144,8 +142,7 @@ Schedule Space::Default() const {
   // Winograd's weights, with their plain copy, are up to ten times the model's own.
   const auto price = [&](const Subspace* each) {
     const auto bytes = static_cast<double>(is_guarded(*each) ? each->DerivedBytes() : 0);
-    double margin = growth(*each) > kUsualGrowth ? kMarginForLargeBlocks : 1;
-    if (impl_->has_symbols()) margin *= margin;
+    const double margin = growth(*each) > kUsualGrowth ? kMarginForLargeBlocks : 1;
     return margin * each->DefaultCycles() * impl_->target().threads + kCyclesForAddedByte * bytes;
   };
   return std::ranges::min(near, {}, price)->Default();
