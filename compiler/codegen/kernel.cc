@@ -10,6 +10,7 @@
 #include "compiler/runtime/call.h"
 #include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/lowering/attention_nest.h"
+#include "compiler/schedule/lowering/failed_tiles.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "compiler/schedule/lowering/streaming.h"
 #include "proto/status.h"
@@ -74,6 +75,29 @@ void EmitInsideNest(Task& task, const Nest& nest, const Temporary& temporary, co
   b.If(stale, [&] { EmitNest(task, nest); });
 }
 
+// Whether some element is false, of those that the nest has computed and whose position starts
+// with `at`.
+Value* SomeIsFalse(const Task& task, const Nest& nest, std::vector<Index> at) {
+  Builder& b = task.builder;
+  const Tensor& tensor = nest.stage.tensor;
+  if (at.size() == nest.region.size()) {
+    const Buffer& buffer = task.buffers.at(tensor.name);
+    Value* address = b.Advance(buffer.base, buffer.Offset(tensor.shape, at), 1);
+    return b.CreateNot(LoadAdjacent(b, address, Type::kBool, 1, nullptr));
+  }
+  const Span& span = nest.region[at.size()];
+  const Var position("position", tensor.shape[at.size()]);
+  at.emplace_back(position);
+  llvm::AllocaInst* found = b.Variable(b.getInt1Ty());
+  b.CreateStore(b.getFalse(), found);
+  b.For(b.Emit(span.begin), b.Emit(span.end), 1, [&](Value* i) {
+    b.Define(position, i);
+    Value* here = SomeIsFalse(task, nest, at);
+    b.CreateStore(b.CreateOr(here, b.Get(found)), found);
+  });
+  return b.Get(found);
+}
+
 // Gives the variables of `tiles` their values in `item`. Element i of the result says whether one
 // of the first i of them differs from the thread's previous item, or there was none.
 std::vector<Value*> DefineTiles(Builder& b, const std::vector<Var>& tiles, Value* item,
@@ -107,6 +131,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
             b.Advance(call, offsetof(WhetCall, out_of_range), 1)};
   TilePrefetcher prefetcher(b, pass, task.buffers);
   task.prefetcher = &prefetcher;
+  const std::optional<size_t> deciding_test = DecidingTest(pass);
   Value* backwards = nullptr;
   if (AlternatesPanels(pass, target)) {
     backwards = b.CreateIsNotNull(LoadAt(b, integer, call, offsetof(WhetCall, state)));
@@ -127,6 +152,7 @@ llvm::Function* EmitTask(llvm::Module& module, const Lowered& lowered, const Pas
     for (size_t i = 0; i + 1 < pass.nests.size(); ++i) {
       const Nest& nest = pass.nests[i];
       EmitInsideNest(task, nest, lowered.temporaries.at(nest.stage.tensor.name), pass, moved);
+      if (i == deciding_test) task.some_block_passes = SomeIsFalse(task, nest, {});
     }
     task.backwards = backwards;
     EmitNest(task, pass.nests.back());

@@ -204,8 +204,13 @@ Value* Mirrored(Builder& b, Value* backwards, Value* i, Value* first, Value* las
 }
 
 void EmitNest(const Task& task, const Nest& nest) {
-  NestEmitter(task, nest).EmitLoops(0);
-  if (nest.fallback) EmitNest(task, *nest.fallback);
+  const auto loops = [&] { NestEmitter(task, nest).EmitLoops(0); };
+  if (task.some_block_passes != nullptr) {
+    task.builder.If(task.some_block_passes, loops);
+  } else {
+    loops();
+  }
+  if (nest.fallback) NestEmitter(task, *nest.fallback).EmitLoops(0);
 }
 
 }  // namespace whet

@@ -17,6 +17,8 @@ struct Task {
   TilePrefetcher* prefetcher = nullptr;
   // If set, an i1 that says whether the last nest takes its panels last to first in this call.
   Value* backwards = nullptr;
+  // If set, an i1 without which only fallbacks run (schedule/lowering/failed_tiles.h).
+  Value* some_block_passes = nullptr;
 };
 
 // `i`, or if `backwards` holds, the value that is as far from `last` as `i` is from `first`.

@@ -376,7 +376,8 @@ class PassModel {
   void WalkTileLoop(Member& member, int axis, double turn_bytes) const {
     const double trips = trips_[axis];
     // What a short tile at the end needs of an image is often computed as for a whole tile.
-    const bool whole = has_window_ && member.position != host_ && !profiles_[host_].IsSymbolic(axis);
+    const bool whole =
+        has_window_ && member.position != host_ && !profiles_[host_].IsSymbolic(axis);
     member.runs *= whole ? std::lerp(trips, std::ceil(trips), 0.7) : trips;
     for (Stream& stream : member.streams) {
       const bool moves = stream.in_scratch || Contains(stream.tile_loops, axis);

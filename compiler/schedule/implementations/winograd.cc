@@ -150,8 +150,7 @@ std::vector<MinimalFilter> ChooseWideFilters(const Sliding& found, const Reach& 
       return ShareOfProducts(found.stage, {&slide, 1}, {filter});
     }));
   }
-  const double most =
-      worthwhile * ShareOfProducts(found.stage, all.last(usual.size()), usual);
+  const double most = worthwhile * ShareOfProducts(found.stage, all.last(usual.size()), usual);
   if (ShareOfProducts(found.stage, all.last(2), best) > most) best.clear();
   return best;
 }

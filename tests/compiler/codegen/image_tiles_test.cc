@@ -1,7 +1,7 @@
 // What makes the tiles of image layers fast, proved by counting instructions.
 #include "absl/strings/str_split.h"
 #include "compiler/ir/text/text.h"
-#include "compiler/schedule/lowering/lower.h"
+#include "compiler/schedule/lowering/failed_tiles.h"
 #include "compiler/schedule/space/space.h"
 #include "measure/judge/test_data.h"
 #include "tests/compiler/codegen/run_anywhere.h"
@@ -134,12 +134,41 @@ TEST(LargeBlocks, FitTheImageAndKeepTheirErrorBound) {
 }
 
 TEST(LargeBlocks, OverhangAnImageOfFreeSizeAndStoreNothingBeyondIt) {
-  const ImageKernel kernel = InLargeBlocks("N", 3, 1, "host");
+  const ImageKernel kernel = InLargeBlocks("N", 5, 1, "host");
   const Lowered lowered = ValueOf(Lower(kernel.program, kernel.schedule, kernel.target));
   const Span& rows = lowered.passes.back().nests.back().region[0];
   EXPECT_TRUE(rows.overhangs);
-  EXPECT_THAT(rows.sizes, testing::ElementsAre(6));
-  for (const int64_t side : {1, 12, 17}) kernel.ExpectRight({{"N", side}}, 128);
+  EXPECT_THAT(rows.sizes, testing::ElementsAre(4));
+  for (const int64_t side : {1, 8, 15}) kernel.ExpectRight({{"N", side}}, 128);
+}
+
+TEST(FailedTiles, SkipTheTransformsAndLeaveTheOtherTilesRight) {
+  const ImageKernel kernel(kThreeByThree, kFusedWinograd);
+  const Lowered lowered = ValueOf(Lower(kernel.program, kernel.schedule, kernel.target));
+  const Pass& pass = lowered.passes.at(0);
+  // The image's transform and the products lie between the test and the result.
+  EXPECT_EQ(DecidingTest(pass), pass.nests.size() - 4);
+
+  const Sizes sizes = {{"H", 21}, {"W", 19}};
+  const Program fixed = Specialize(kernel.program, sizes);
+  const Arrays operands = ValueOf(MakeTestData(fixed)).operands();
+  // Every block of the middle rows has a huge value, and only those.
+  Array image = operands.at("X");
+  for (const int row : {9, 13}) {
+    for (int column = 1; column < 19; column += 4) image.SetReal((row * 19 + column) * 16, 1e9);
+  }
+  const Arrays outputs =
+      ValueOf(RunAnywhere(kernel.program, kernel.schedule, kernel.target, operands, sizes));
+  EXPECT_OK(ValueOf(Reference::Make(fixed, operands)).Check(outputs, 64));
+}
+
+TEST(BlockCopies, TakeAnyNumberOfRows) {
+  const ImageKernel kernel(R"(
+    input A: f32[M, 13]
+    input B: f32[M, 9]
+    output Y[m, c]: f32[M, 22] = when(c < 13, A[m, c], B[m, c - 13]))",
+                           "copy | own vector=1x8 registers=2,1 tile=2,0 tile_order=0,1 order=0,1");
+  for (const int64_t rows : {1, 7}) kernel.ExpectRight({{"M", rows}});
 }
 
 TEST(TilePrefetch, IsLeftOutWhereTheTensorsFitTheCaches) {
