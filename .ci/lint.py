@@ -67,7 +67,7 @@ MAY_INCLUDE = {
     "client": ("proto/", "database/", "client/include/", *SEARCHABLE),
     "client/include/": (),
     "client/cmake/": (),
-    "client/session/": ("compiler/runtime/interface.h", *CPU),
+    "client/session/": ("compiler/runtime/interface.h", "compiler/runtime/cuda/probe.h", *CPU),
     **{
         f"client/{host}/": ("client/session", "compiler/runtime/interface.h")
         for host in ("provider", "python")

@@ -11,8 +11,8 @@
 #include "client/driver/seen_sizes.h"
 #include "compiler/backends/backends.h"
 #include "compiler/backends/installed_device.h"
-#include "compiler/graph/planning/device_options.h"
 #include "compiler/graph/keys/weight_facts.h"
+#include "compiler/graph/planning/device_options.h"
 #include "compiler/graph/planning/turns.h"
 #include "compiler/schedule/device.h"
 #include "compiler/schedule/target_list.h"
@@ -55,16 +55,18 @@ absl::StatusOr<PreparedModel> ReadOptions(const PlanOptions& options, const List
   prepared.options.target = listed.text;
   const std::vector<std::string> backends = NamesIn(options.backends);
   if (backends.empty()) return BadInput("--backends needs one or more names, such as llvm,dnnl");
-  if (UsesDevice(backends) && prepared.target.gpu.empty()) {
-    prepared.target.gpu = kAnyGpu;
-    if (listed.text == "host") {
-      WHET_ASSIGN_OR_RETURN(const std::vector<std::string> gpus, InstalledGpus());
-      prepared.target.gpu = gpus.front();
-    }
-  }
+  if (UsesDevice(backends) && prepared.target.gpu.empty()) prepared.target.gpu = kAnyGpu;
   absl::StatusOr<Scope> scope = MakeScope(backends, NamesIn(options.layouts), prepared.target);
   WHET_RETURN_IF_ERROR(Annotate(scope.status(), Cat("--backends ", options.backends)));
   prepared.scope = *std::move(scope);
+  if (UsesDevice(backends) && listed.text == "host") {
+    const absl::StatusOr<std::vector<std::string>> gpus = InstalledGpus();
+    if (!gpus.ok()) {
+      return absl::NotFoundError(
+          Cat(gpus.status().message(), ". With --target host,gpu=any, compiling needs no GPU"));
+    }
+    prepared.target.gpu = gpus->front();
+  }
   absl::StatusOr<Without> without = ParseWithout(NamesIn(options.without));
   WHET_RETURN_IF_ERROR(Annotate(without.status(), Cat("--without ", options.without)));
   prepared.scope.without = *std::move(without);

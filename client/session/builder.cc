@@ -271,7 +271,8 @@ std::string Builder::KeyOf(const std::string& kind, const Reading& reading) cons
   std::string flags = std::to_string(options_.threads) + " " + options_.backends;
   for (const std::string& dim : dims) flags = hasher.OfFields({flags, dim});
   return hasher.OfFields({kind, ProgramIdentity(options_.program, hasher), CpuIdentity(),
-                          model_.digest(), TextOf(reading.axes), flags});
+                          GpuIdentity(options_.backends), model_.digest(), TextOf(reading.axes),
+                          flags});
 }
 
 }  // namespace whet::session

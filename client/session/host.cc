@@ -16,6 +16,7 @@
 #endif
 
 #include "compiler/runtime/cpu.h"
+#include "compiler/runtime/cuda/probe.h"
 
 namespace whet::session {
 namespace {
@@ -91,6 +92,18 @@ const std::string& CpuIdentity() {
       *new std::string(CpuModel() + " " + std::to_string(WhetCpuFeatures()) + " " +
                        CpuAttribute(0, "cache/index0/size") + CpuAttribute(0, "cache/index2/size"));
   return identity;
+}
+
+std::string GpuIdentity(const std::string& backends) {
+  const auto is_named = [&](const char* name) { return backends.find(name) != std::string::npos; };
+  if (std::ranges::none_of(std::array{"cuda", "cublas", "cudnn"}, is_named)) return "";
+  std::string first;
+  const auto keep_first = [](void* state, const char* name) {
+    if (auto& kept = *static_cast<std::string*>(state); kept.empty()) kept = name;
+  };
+  whet_status ignored{};  // The compiler says what is missing.
+  WhetVisitGpus(keep_first, &first, &ignored);
+  return first;
 }
 
 int UsableCores() {

@@ -11,6 +11,10 @@ namespace whet::session {
 // Differs between any two machines for which the target `host` does.
 const std::string& CpuIdentity();
 
+// The driver's name for the GPU that `backends` would use. Empty if there is none, or if they name
+// no backend of a GPU, and then the driver is not loaded.
+std::string GpuIdentity(const std::string& backends);
+
 // As many physical cores as affinity and the cgroup's quota allow.
 int UsableCores();
 

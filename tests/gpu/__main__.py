@@ -2,7 +2,8 @@
 
     python3 -m tests.gpu --wheel whet-*.whl --out FOLDER
 
-It goes on past any failure, and ends within --seconds. docs/gpu.md lists what it writes.
+If one tiny layer cannot be tuned on the GPU, it runs only the tests. It goes on past any
+other failure, and ends within --seconds. docs/gpu.md lists what it writes.
 """
 
 import argparse
@@ -19,6 +20,10 @@ from tests.gpu.report import Report
 
 STAGES = ("tests", "gpu", "cpu")
 PACKAGES = "torch onnxruntime transformers nvidia-cublas nvidia-cudnn-cu13"
+TINY_LAYER = """input x: f32[8, 24]
+const w: f32[24, 16]
+output y[m, n]: f32[8, 16] = max(sum(k < 24, x[m, k] * w[k, n]), 0)
+"""
 VERSIONS = f"""import importlib.metadata as m
 print({{d.name: d.version for d in m.distributions() if d.name in "{PACKAGES}".split()}})"""
 
@@ -70,10 +75,25 @@ def run_tests(report: Report, work: Path, seconds: float) -> None:
     report.say(f"tests: {report.results['tests']}")
 
 
+def works_at_all(report: Report, work: Path) -> bool:
+    """A tuning starts with a checked trial of generated code and of each library."""
+    from tests.cli import PROGRAM
+
+    (layer := work / "layer.whet").write_text(TINY_LAYER)
+    flags = ["--backends", "cudnn,cublas", "--trials", "8", "--db", work / "layer.db"]
+    with report.attempt("tuning a tiny layer, so the benchmarks are left out"):
+        report.run([PROGRAM, "tune", layer, *flags], 90)
+        return True
+    return False
+
+
 def run_stages(arguments: argparse.Namespace, report: Report, work: Path) -> None:
     from tests.gpu.benchmark import Case, benchmark  # It reads WHET_PROGRAM.
 
     on_gpu, on_cpu = "gpu" in arguments.only, "cpu" in arguments.only
+    if on_gpu and "tests" in arguments.only and not works_at_all(report, work):
+        run_tests(report, work, min(report.left(), 120))
+        return
     batches = arguments.batches if on_gpu else [1] if on_cpu else []
     cases = [Case(report, work, name, batch) for name in arguments.networks for batch in batches]
     # Nothing is timed yet, so the tests, the exports and PyTorch's compiler share the machine.

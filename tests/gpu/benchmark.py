@@ -5,10 +5,11 @@ import multiprocessing
 import os
 import shutil
 import sqlite3
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +24,9 @@ UNTUNED = "untuned"
 THREAD_COUNTS = [count for count in (1, 2, 4, 8, 16) if count <= CORES]
 FAILED_TRIALS = """SELECT count(*), outcome, schedule, min(message) FROM trials
                    WHERE outcome != 'OK' GROUP BY outcome, schedule ORDER BY 1 DESC LIMIT 60"""
+
+# PyTorch times cuDNN's algorithms in its first run, and would choose badly on a busy GPU.
+FIRST_EAGER_RUN = threading.Lock()
 
 Item = TypeVar("Item")
 
@@ -53,8 +57,8 @@ class Case:
         self.libraries: dict[str, Path] = {}  # Those that have agreed with ONNX Runtime.
 
     def call(self, seconds: float, function: str, *arguments: object) -> Any:
-        future = self.process.submit(call_in_case, function, *arguments)
-        return future.result(max(min(seconds, self.report.left()), 1))
+        limit = self.report.limit(seconds)
+        return self.process.submit(call_in_case, function, *arguments).result(limit)
 
     def whet(self, seconds: float, *arguments: object, file: str = "log.txt") -> str:
         return self.report.run([PROGRAM, *arguments], seconds, file)
@@ -80,7 +84,8 @@ class Case:
             )
             self.prepared = True
         for peer in peers if self.prepared else ():
-            with self.report.attempt(f"{peer} on {self.name}"):
+            alone = FIRST_EAGER_RUN if peer == "eager" else nullcontext()
+            with alone, self.report.attempt(f"{peer} on {self.name}"):
                 error = self.call(self.report.left() - deadline, "add_pytorch", peer)
                 self.results.setdefault("errors_of_pytorch", {})[peer] = error
 
@@ -155,8 +160,11 @@ def benchmark(report: Report, cases: list[Case], on_gpu: bool, on_cpu: bool) -> 
     report.say("building and checking")
     builds = [(case, side) for side in (MIXED, UNTUNED, *SINGLE_BACKENDS) for case in cases]
     builds += [(case, str(threads)) for threads in THREAD_COUNTS for case in scaled]
-    in_parallel(lambda build: build[0].build(build[1]), builds)
-    in_parallel(Case.load, cases)
+    timing = 8 * len(cases) + 3 * len(scaled) * len(THREAD_COUNTS)
+    with report.keeping(timing + 30):
+        in_parallel(lambda build: build[0].build(build[1]), builds)
+    with report.keeping(timing):
+        in_parallel(Case.load, cases)
     report.say("timing")
     for case in cases:
         case.time(min(6, report.left() / 20))

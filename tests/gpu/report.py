@@ -27,11 +27,27 @@ class Report:
         self.folder = folder
         self.start = time.monotonic()
         self.seconds = seconds
+        self.kept_seconds = 0.0
         self.results: dict[str, Any] = {"failures": [], "cases": {}, "scaling": {}}
         self.lock = threading.RLock()
 
     def left(self) -> float:
-        return self.start + self.seconds - time.monotonic()
+        return self.start + self.seconds - self.kept_seconds - time.monotonic()
+
+    def limit(self, seconds: float) -> float:
+        """How long a step that wants `seconds` may take. Raises if no time is left to start it."""
+        if self.left() < 1:
+            raise TimeoutError("no time was left")
+        return max(min(seconds, self.left()), 1)
+
+    @contextlib.contextmanager
+    def keeping(self, seconds: float) -> Iterator[None]:
+        """Whatever happens inside, so much time is left afterwards, or half of what is left now."""
+        self.kept_seconds = max(min(seconds, self.left() / 2), 0)
+        try:
+            yield
+        finally:
+            self.kept_seconds = 0
 
     def write(self, file: str, text: str) -> None:
         with self.lock, (self.folder / file).open("a") as stream:
@@ -56,8 +72,9 @@ class Report:
 
     def run(self, command: Sequence[object], seconds: float, file: str = "log.txt") -> str:
         """Returns what the command prints, which also goes to `file`. Raises if it fails."""
-        limit = f"{max(min(seconds, self.left()), 1):.0f}"
-        words = ["timeout", "--kill-after=3", limit, *map(str, command)]
+        # When they are interrupted, pytest still prints its failures, and a tuning keeps its records.
+        words = ["timeout", "--signal=INT", "--kill-after=5", f"{self.limit(seconds):.0f}"]
+        words += map(str, command)
         start = time.monotonic()
         done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
         ending = f"status {done.returncode} after {time.monotonic() - start:.1f} s"

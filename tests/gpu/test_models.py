@@ -189,6 +189,16 @@ def test_a_session_takes_and_gives_the_hosts_memory(gpu, monkeypatch, tmp_path):
     assert sorted(b"libcuda.so" in library for library in libraries) == [False, True]
 
 
+def test_a_cache_keeps_each_gpus_libraries_apart(stand_in, monkeypatch, tmp_path, layer):
+    monkeypatch.setenv("WHET_CACHE_DIR", str(tmp_path / "cache"))
+    counts = []
+    for name, backends in [("A", "cuda"), ("B", "cuda"), ("A,B", "cuda"), ("A", None), ("B", None)]:
+        monkeypatch.setenv("STAND_IN_GPUS", name)
+        package.InferenceSession(layer, backends=backends, enable_fallback=0)
+        counts.append(len(list(tmp_path.glob("cache/**/*.so"))))
+    assert counts == [1, 2, 2, 3, 3]
+
+
 def test_a_profile_times_the_copies_as_steps(gpu, layer):
     said = whet("run", compile_model(layer, "--backends", "cublas"), "--profile")
     assert {w["backend"] for w in said["workloads"] if w["mean_us"] > 0} > {"upload", "download"}

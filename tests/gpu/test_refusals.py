@@ -39,6 +39,8 @@ def test_without_a_driver(monkeypatch, network):
     for said in refusals(network, library):
         assert "needs NVIDIA's driver" in said
         assert "/nowhere/libcuda.so.1" in said
+    assert "--target host,gpu=any" in refusal("compile", network, *LIBRARIES, "-o", "other.so")
+    assert "there is no backend 'cubals'" in refusal("lookup", network, "--backends", "cuda,cubals")
     with reserved_address() as address:
         assert "needs NVIDIA's driver" in refusal("worker", "--gpu", "--server", address)
 
@@ -137,6 +139,9 @@ def test_without_the_flags_nothing_of_cuda_is_loaded_or_linked(monkeypatch, laye
     monkeypatch.setenv("LD_DEBUG_OUTPUT", "loader")
     whet("tune", layer, "--trials", 2, "-o", "m.so")
     whet("run", "m.so", "--bench")
+    monkeypatch.setenv("WHET_CACHE_DIR", str(Path("cache").absolute()))
+    script = f"import whet; whet.InferenceSession({str(layer)!r}, enable_fallback=0)"
+    subprocess.run([sys.executable, "-c", script], check=True)
     searched = "".join(file.read_text() for file in Path().glob("loader.*"))
     assert "libc.so.6" in searched
     assert "libcu" not in searched.replace("libcurl", "")

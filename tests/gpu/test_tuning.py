@@ -44,8 +44,7 @@ def test_a_model_is_tuned_on_the_device_and_no_trial_fails(gpu, kind):
     whet("tune", model, *flags, "--trials", 200)
     whet("compile", model, *flags, "--require-tuned", "-o", "m.so")
     assert_agrees(model, floats(2, 2, 5, 5) if kind == "network" else tokens(2, 7))
-    # Only a trial can say whether cuDNN's own ReLU keeps NaN.
-    assert [f for f in select("records.db", FAILURES) if "conv_fused" not in f] == []
+    assert select("records.db", FAILURES) == []
     tried = select("records.db", "SELECT DISTINCT library_version FROM trials")
     assert {version.split()[0] for version in tried} == {"CUDA", "cuBLASLt", "cuDNN"}
 
@@ -67,15 +66,6 @@ def test_a_small_model_stays_on_the_cpu(gpu):
     whet("tune", model, *flags, "--trials", 30, "-o", "m.so")
     assert {w["backend"] for w in whet("lookup", model, *flags)["workloads"]} == {"llvm"}
     assert b"libcuda" not in Path("m.so").read_bytes()
-
-
-def test_a_relu_that_swallows_nan_gets_no_record(stand_in):
-    graph = Graph(1, 4, 6, 6)
-    graph.node("Relu", graph.conv("x", (4, 8), 3))
-    model = graph.save(Path("m.onnx"))
-    whet("tune", model, *DB, "--backends", "cudnn", "--trials", 40)
-    assert any("conv_fused" in failure for failure in select("records.db", FAILURES))
-    assert "conv_fused" not in select("records.db", "SELECT implementation FROM confirmed")
 
 
 def test_a_kernel_that_faults_costs_one_trial_and_its_child(stand_in, monkeypatch):

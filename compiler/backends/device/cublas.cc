@@ -1,5 +1,5 @@
 // Products for cuBLASLt, which computes scale * A B + C, and may add a bias. Its activations are
-// not used: nothing says that its ReLU keeps NaN, and its GELU is the approximation by tanh.
+// not used: its ReLU turns NaN into 0, and its GELU is the approximation by tanh.
 #include <algorithm>
 
 #include "compiler/backends/device/epilogue.h"
@@ -37,9 +37,10 @@ bool RunsForwards(const LibraryCall& call) {
 
 // With a stride, each row of an image would be a small product that reads all the weights again.
 bool IsStridedConvolution(const Program& workload, const LibraryCall& call) {
-  return FieldOf(call, call.operation.batch[0]) != 1 &&
-         FieldOf(call, call.operation.views[kWhetResult].column_stride) == 1 &&
-         MatchConvolution(workload);
+  const std::optional<LibraryCall> convolution = patterns::MatchConvolution(workload);
+  const auto skips = [](const WhetWindow& window) { return window.stride > 1; };
+  return convolution && FieldOf(call, call.operation.batch[0]) != 1 &&
+         std::ranges::any_of(convolution->operation.windows, skips);
 }
 
 std::optional<LibraryCall> MatchCublas(const Program& workload) {

@@ -1,4 +1,7 @@
 // Convolutions, pools and softmax for cuDNN, which takes dense images and pads both ends alike.
+//
+// Its fused convolution is not used. Whether that keeps NaN may differ between GPUs and versions,
+// so a trial on one says nothing of the one that a compiled model meets.
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -44,14 +47,6 @@ void PutTermsLast(LibraryCall& call) {
   weights.tensor.shape = stage.tensor.shape = ExtentsOf(stage.axes);
 }
 
-bool AddendIsLikeResult(const LibraryCall& call) {
-  const WhetView& addend = call.operation.views[kWhetAddend];
-  const WhetView& result = call.operation.views[kWhetResult];
-  return addend.argument == 0 ||
-         (FieldOf(call, addend.offset) == 0 &&
-          FieldOf(call, addend.batch_strides[0]) == FieldOf(call, result.batch_strides[0]));
-}
-
 std::optional<LibraryCall> MatchCudnnConvolution(const Program& workload) {
   std::optional<LibraryCall> call = patterns::MatchConvolution(workload);
   if (!call) return std::nullopt;
@@ -61,8 +56,7 @@ std::optional<LibraryCall> MatchCudnnConvolution(const Program& workload) {
   const bool first = source_block == 1 && result_block == 1;
   const bool last =
       operation.rank == 2 && source_block == operation.terms && result_block == operation.columns;
-  if ((!first && !last) || FieldOf(*call, operation.batch[1]) != 1 || !PadsEvenly(*call) ||
-      !AddendIsLikeResult(*call)) {
+  if ((!first && !last) || FieldOf(*call, operation.batch[1]) != 1 || !PadsEvenly(*call)) {
     return std::nullopt;
   }
   operation.views[kWhetWeights].block = 1;
@@ -75,15 +69,16 @@ bool SuitsCudnnPool(const std::optional<LibraryCall>& call) {
   return call && PadsEvenly(*call) && std::ranges::all_of(call->operation.windows, overlaps_input);
 }
 
-// The library starts from the lowest finite number, and so gives that for a window of -inf. This
-// computes such elements again. A lookup is what turns a value into a branch.
-Stage RedoingLowest(const Stage& pool) {
+// The library starts from the lowest finite number, and so gives that for a window of -inf. It also
+// gives NaN where the workload may pass over one. This computes such elements again. A lookup is
+// what turns a value into a branch.
+Stage RedoingDoubtful(const Stage& pool) {
   const Expr stored = Read(pool.tensor, {pool.axes.begin(), pool.axes.end()});
   const Expr lowest = Literal(Type::kF32, std::numeric_limits<float>::lowest());
-  const Var redo("redo", 2);
+  const Var sound("sound", 2);
   return {pool.tensor, pool.axes,
-          Lookup(redo, Cast(Type::kI64, Binary(Op::kEq, stored, lowest)),
-                 When({Index(redo) - 1}, pool.body, stored))};
+          Lookup(sound, Cast(Type::kI64, Binary(Op::kLt, lowest, stored)),
+                 When({Index(sound) - 1}, stored, pool.body))};
 }
 
 }  // namespace
@@ -92,21 +87,11 @@ std::optional<DeviceProgram> MatchConvolution(const Program& workload) {
   return ReductionAndEpilogue(workload, MatchCudnnConvolution);
 }
 
-std::optional<DeviceProgram> MatchFusedConvolution(const Program& workload) {
-  std::optional<LibraryCall> call = MatchCudnnConvolution(workload);
-  if (!call || call->operation.views[kWhetBias].argument == 0) return std::nullopt;
-  const int64_t activation = call->operation.activation;
-  // At sizes that no trial has seen, the library may choose code whose ReLU loses a NaN.
-  const bool suits =
-      activation == kWhetIdentity || (activation == kWhetRelu && Symbols(workload).empty());
-  return suits ? CallAlone(std::move(call)) : std::nullopt;
-}
-
 std::optional<DeviceProgram> MatchMaxPool(const Program& workload) {
   std::optional<LibraryCall> call = patterns::MatchMaxPool(workload);
   if (!SuitsCudnnPool(call)) return std::nullopt;
   return DeviceProgram{
-      {DeviceProgram::Call{*std::move(call)}, PlainKernel(RedoingLowest(workload.stages[0]))}};
+      {DeviceProgram::Call{*std::move(call)}, PlainKernel(RedoingDoubtful(workload.stages[0]))}};
 }
 
 std::optional<DeviceProgram> MatchAveragePool(const Program& workload) {

@@ -34,13 +34,10 @@ struct DevicePattern {
   int algorithms = 1;
 };
 
-// Whatever matches "conv_fused" also matches "conv", so it is used only once a trial has shown that
-// it keeps NaN.
-constexpr std::array<DevicePattern, 8> kDevicePatterns = {{
+constexpr std::array<DevicePattern, 7> kDevicePatterns = {{
     {kCublasBackend, "dense", MatchWithWeights<device::MatchProduct, true>, 4},
     {kCublasBackend, "matmul", MatchWithWeights<device::MatchProduct, false>, 4},
     {kCudnnBackend, "conv", device::MatchConvolution, 3},
-    {kCudnnBackend, "conv_fused", device::MatchFusedConvolution},
     {kCudnnBackend, "max_pool", device::MatchMaxPool},
     {kCudnnBackend, "average_pool", device::MatchAveragePool},
     {kCudnnBackend, "softmax", device::MatchSoftmax},

@@ -34,7 +34,7 @@ struct DeviceProgram {
   std::vector<LibraryCall::Argument> packed;
 };
 
-// As LibrarySchedules, for a backend that IsDeviceBackend. The first is safe without a trial.
+// As LibrarySchedules, for a backend that IsDeviceBackend. The first is the default.
 std::vector<Schedule> DeviceSchedules(const Program& workload, std::string_view backend);
 
 // Fails unless `schedule` is one of those. Safe on any schedule.

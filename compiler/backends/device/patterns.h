@@ -13,8 +13,6 @@ std::optional<DeviceProgram> MatchProduct(const Program& workload);
 
 // The sums alone, and a kernel for whatever follows them.
 std::optional<DeviceProgram> MatchConvolution(const Program& workload);
-// With a bias, and perhaps an added tensor and a ReLU, all in the library.
-std::optional<DeviceProgram> MatchFusedConvolution(const Program& workload);
 
 std::optional<DeviceProgram> MatchMaxPool(const Program& workload);
 std::optional<DeviceProgram> MatchAveragePool(const Program& workload);

@@ -62,7 +62,7 @@ double RoughDeviceUs(const Workload& workload, const Sizes& sizes) {
     const bool is_deep = has_products && effort.operations > 16 * effort.result_bytes;
     return generated_us + (is_deep ? 2 * kLaunchUs : 0);
   }
-  // Pools and the like gain little, and only a trial shows what the library makes of a NaN in them.
+  // Pools and the like gain little from a library, so only a trial gives them to one.
   if (!has_products) return 1.1 * generated_us + 1;
   const double operations_per_us = workload.backend == kCublasBackend ? 20e6 : 15e6;
   const double epilogue_us = kLaunchUs + 2 * effort.result_bytes / kBytesPerUs;

@@ -5,6 +5,9 @@
 // replayed as a graph without coming here.
 #include "compiler/runtime/cuda/cublas.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "compiler/runtime/cuda/batch.h"
 #include "compiler/runtime/libraries/support.h"
 
@@ -55,12 +58,25 @@ static bool CheckCublas(const struct WhetCublasApi* api, int result, const char*
   return false;
 }
 
+// The usual type is full f32 unless the environment says otherwise. The pedantic one is so always,
+// but NVIDIA means it for debugging, and it goes without some of the library's optimisations.
+static int CublasComputeType(void) {
+  static const char* const kVariables[] = {"NVIDIA_TF32_OVERRIDE",
+                                           "CUBLAS_EMULATE_SINGLE_PRECISION"};
+  for (size_t i = 0; i < sizeof kVariables / sizeof *kVariables; ++i) {
+    const char* value = getenv(kVariables[i]);
+    if (value && strcmp(value, "0") != 0) return kCublasPedanticF32;
+  }
+  return kCublasUsualF32;
+}
+
 bool WhetOpenCublas(struct WhetCublas* cublas, whet_status* status) {
   void* handle = NULL;
   if (!WhetLoadCublas(&cublas->api, status) ||
       !CheckCublas(&cublas->api, cublas->api.cublasLtCreate(&handle), "start", status)) {
     return false;
   }
+  cublas->compute_type = CublasComputeType();
   cublas->handle = handle;
   return true;
 }
@@ -97,8 +113,7 @@ static uint32_t CublasAlignment(const struct CublasMatrix* matrix, int64_t count
 static int DescribeCublasProduct(const struct CublasCall* call, const struct CublasMatrix* matrices,
                                  const char* bias, void** product) {
   const struct WhetCublasApi* api = &call->cublas->api;
-  // The pedantic type rules out TF32 and the emulation of f32, whatever the environment says.
-  int result = api->cublasLtMatmulDescCreate(product, kCublasPedanticF32, kCublasF32);
+  int result = api->cublasLtMatmulDescCreate(product, call->cublas->compute_type, kCublasF32);
   const int32_t transposed = kCublasTransposed;
   for (int m = kMatrixA; result == 0 && m <= kMatrixB; ++m) {
     if (!matrices[m].transposed) continue;

@@ -9,6 +9,7 @@
 struct WhetCublas {
   struct WhetCublasApi api;
   void* handle;  // Null unless it is open.
+  int compute_type;
 };
 
 // Needs no GPU.

@@ -7,6 +7,7 @@
   X(kCublasAllocFailed, CUBLAS_STATUS_ALLOC_FAILED, 3)                  \
   X(kCublasNotSupported, CUBLAS_STATUS_NOT_SUPPORTED, 15)               \
   X(kCublasF32, CUDA_R_32F, 0)                                          \
+  X(kCublasUsualF32, CUBLAS_COMPUTE_32F, 68)                            \
   X(kCublasPedanticF32, CUBLAS_COMPUTE_32F_PEDANTIC, 69)                \
   X(kCublasTransposeA, CUBLASLT_MATMUL_DESC_TRANSA, 3)                  \
   X(kCublasTransposeB, CUBLASLT_MATMUL_DESC_TRANSB, 4)                  \

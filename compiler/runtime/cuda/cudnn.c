@@ -5,7 +5,7 @@
 #include "compiler/runtime/cuda/batch.h"
 #include "compiler/runtime/libraries/support.h"
 
-enum { kCudnnMostRank = 2 + kWhetImageRank, kCudnnStatusKinds = 1000 };
+enum { kCudnnMostRank = 2 + kWhetImageRank };
 // An algorithm that asks for more is passed over.
 enum { kCudnnMostWorkspace = 1 << 30 };
 
@@ -69,7 +69,6 @@ bool WhetOpenCudnn(struct WhetCudnn* cudnn, struct WhetStream* stream, whet_stat
   if (result == 0) result = api->cudnnCreateConvolutionDescriptor(&cudnn->convolution);
   if (result == 0) result = api->cudnnCreateTensorDescriptor(&cudnn->channels);
   if (result == 0) result = api->cudnnCreateFilterDescriptor(&cudnn->filter);
-  if (result == 0) result = api->cudnnCreateActivationDescriptor(&cudnn->activation);
   if (result == 0) result = api->cudnnCreatePoolingDescriptor(&cudnn->pool);
   return CheckCudnn(api, result, "start", status);
 }
@@ -82,7 +81,6 @@ void WhetCloseCudnn(struct WhetCudnn* cudnn) {
   }
   if (cudnn->filter) api->cudnnDestroyFilterDescriptor(cudnn->filter);
   if (cudnn->convolution) api->cudnnDestroyConvolutionDescriptor(cudnn->convolution);
-  if (cudnn->activation) api->cudnnDestroyActivationDescriptor(cudnn->activation);
   if (cudnn->pool) api->cudnnDestroyPoolingDescriptor(cudnn->pool);
   if (cudnn->handle) api->cudnnDestroy(cudnn->handle);
 }
@@ -148,26 +146,6 @@ static int DescribeCudnnConvolution(const struct CudnnCall* call) {
   return result != 0 ? result : api->cudnnSetConvolutionMathType(convolution, kCudnnFmaMath);
 }
 
-static int ConvolveWithEpilogue(const struct CudnnCall* call, const struct WhetItems* items,
-                                int algorithm, size_t workspace_bytes) {
-  const struct WhetCudnn* cudnn = call->cudnn;
-  char* const* operands = items->operands;
-  struct CudnnImage bias = {
-      call->result.channels, call->result.channels_last, call->result.rank, {1, 1, 1}};
-  const int mode = call->operation.activation == kWhetRelu ? kCudnnRelu : kCudnnIdentity;
-  int result = DescribeCudnnTensor(cudnn, cudnn->channels, 1, &bias);
-  if (result != 0) return result;
-  result = cudnn->api.cudnnSetActivationDescriptor(cudnn->activation, mode, kCudnnPropagateNan, 0);
-  if (result != 0) return result;
-  const char* addend = operands[kWhetAddend];
-  return cudnn->api.cudnnConvolutionBiasActivationForward(
-      cudnn->handle, &kCudnnOne, cudnn->source, operands[kWhetSource], cudnn->filter,
-      operands[kWhetWeights], cudnn->convolution, algorithm, cudnn->stream->workspace,
-      workspace_bytes, addend ? &kCudnnOne : &kCudnnZero, cudnn->result,
-      addend ? addend : operands[kWhetResult], cudnn->channels, operands[kWhetBias],
-      cudnn->activation, cudnn->result, operands[kWhetResult]);
-}
-
 // Returns cuDNN's status, or -1 with the call's own status filled.
 static int ConvolveByAlgorithm(const struct CudnnCall* call, const struct WhetItems* items,
                                int algorithm) {
@@ -180,7 +158,6 @@ static int ConvolveByAlgorithm(const struct CudnnCall* call, const struct WhetIt
   if (result != 0) return result;
   if (bytes > kCudnnMostWorkspace && algorithm != kCudnnImplicitGemm) return kCudnnNotSupported;
   if (!WhetReserveWorkspace(cudnn->stream, bytes, call->status)) return -1;
-  if (operands[kWhetBias]) return ConvolveWithEpilogue(call, items, algorithm, bytes);
   return cudnn->api.cudnnConvolutionForward(
       cudnn->handle, &kCudnnOne, cudnn->source, operands[kWhetSource], cudnn->filter,
       operands[kWhetWeights], cudnn->convolution, algorithm, cudnn->stream->workspace, bytes,
@@ -201,7 +178,7 @@ static bool IssueCudnnConvolution(void* state, const struct WhetItems* items) {
   bool tries = result == 0;
   for (size_t i = 0; tries && i < sizeof algorithms / sizeof *algorithms; ++i) {
     result = ConvolveByAlgorithm(call, items, algorithms[i]);
-    tries = result - result % kCudnnStatusKinds == kCudnnNotSupported;
+    tries = result >= kCudnnBadParameter && result < kCudnnInternalError;  // The refusals.
   }
   return result >= 0 && CheckCudnn(api, result, "compute a convolution", call->status);
 }
@@ -215,8 +192,7 @@ static bool IssueCudnnPool(void* state, const struct WhetItems* items) {
   int result = DescribeCudnnOperands(call, items->count);
   if (result == 0) {
     result = cudnn->api.cudnnSetPoolingNdDescriptor(
-        cudnn->pool, highest ? kCudnnMaxPool : kCudnnMeanPool,
-        highest && !operation->keeps_nan ? kCudnnIgnoreNan : kCudnnPropagateNan,
+        cudnn->pool, highest ? kCudnnMaxPool : kCudnnMeanPool, kCudnnPropagateNan,
         (int)operation->rank, windows.taps, windows.padding, windows.strides);
   }
   if (result == 0) {
@@ -267,7 +243,7 @@ static bool IssueCudnnNormalization(void* state, const struct WhetItems* items) 
 // Every window holds only padding.
 static bool IssueCudnnZeros(void* state, const struct WhetItems* items) {
   const struct CudnnCall* call = state;
-  if (call->operation.kind == kWhetMaxPool || items->operands[kWhetBias]) {
+  if (call->operation.kind == kWhetMaxPool) {
     return WhetBackendFail(call->status, "cuDNN cannot take an empty image");
   }
   return WhetFillOnGpu(call->cudnn->stream, items->operands[kWhetResult], 0,
@@ -311,11 +287,11 @@ static void ShapeCudnnCall(struct CudnnCall* call) {
   }
 }
 
-// Whether the items follow each other, and share their weights and their bias.
+// Whether the items follow each other, and share their weights.
 static bool AreCudnnItemsDense(const struct CudnnCall* call) {
   for (int role = 0; role < kWhetRoleCount; ++role) {
     const struct WhetView* view = &call->operation.views[role];
-    const int64_t stride = role == kWhetWeights || role == kWhetBias
+    const int64_t stride = role == kWhetWeights
                                ? 0
                                : CudnnElements(role == kWhetSource ? &call->source : &call->result);
     if (view->argument && view->batch_strides[0] != stride) return false;

@@ -15,7 +15,6 @@ struct WhetCudnn {
   void* channels;  // One value for each.
   void* filter;
   void* convolution;
-  void* activation;
   void* pool;
 };
 

@@ -7,7 +7,9 @@
 #include "compiler/runtime/cuda/driver_api.h"
 
 #define WHET_CUDNN_CONSTANTS(X)                                                    \
+  X(kCudnnBadParameter, CUDNN_STATUS_BAD_PARAM, 2000)                              \
   X(kCudnnNotSupported, CUDNN_STATUS_NOT_SUPPORTED, 3000)                          \
+  X(kCudnnInternalError, CUDNN_STATUS_INTERNAL_ERROR, 4000)                        \
   X(kCudnnAllocFailed, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 4004) \
   X(kCudnnF32, CUDNN_DATA_FLOAT, 0)                                                \
   X(kCudnnChannelsFirst, CUDNN_TENSOR_NCHW, 0)                                     \
@@ -17,11 +19,8 @@
   X(kCudnnImplicitGemm, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, 0)               \
   X(kCudnnPrecomputedGemm, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1)    \
   X(kCudnnGemm, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, 2)                                \
-  X(kCudnnRelu, CUDNN_ACTIVATION_RELU, 1)                                          \
-  X(kCudnnIdentity, CUDNN_ACTIVATION_IDENTITY, 5)                                  \
   X(kCudnnMaxPool, CUDNN_POOLING_MAX, 0)                                           \
   X(kCudnnMeanPool, CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING, 1)                \
-  X(kCudnnIgnoreNan, CUDNN_NOT_PROPAGATE_NAN, 0)                                   \
   X(kCudnnPropagateNan, CUDNN_PROPAGATE_NAN, 1)                                    \
   X(kCudnnAccurateSoftmax, CUDNN_SOFTMAX_ACCURATE, 1)                              \
   X(kCudnnAlongChannels, CUDNN_SOFTMAX_MODE_CHANNEL, 1)                            \
@@ -55,14 +54,6 @@
   X(int, cudnnConvolutionForward,                                                                 \
     (void* handle, const void* alpha, void* source, const void* x, void* filter, const void* w,   \
      void* convolution, int algorithm, void* workspace, size_t workspace_bytes, const void* beta, \
-     void* result, void* y))                                                                      \
-  X(int, cudnnCreateActivationDescriptor, (void** activation))                                    \
-  X(int, cudnnDestroyActivationDescriptor, (void* activation))                                    \
-  X(int, cudnnSetActivationDescriptor, (void* activation, int mode, int nan, double ceiling))     \
-  X(int, cudnnConvolutionBiasActivationForward,                                                   \
-    (void* handle, const void* alpha, void* source, const void* x, void* filter, const void* w,   \
-     void* convolution, int algorithm, void* workspace, size_t workspace_bytes, const void* beta, \
-     void* addend, const void* z, void* channels, const void* bias, void* activation,             \
      void* result, void* y))                                                                      \
   X(int, cudnnCreatePoolingDescriptor, (void** pool))                                             \
   X(int, cudnnDestroyPoolingDescriptor, (void* pool))                                             \

@@ -30,7 +30,6 @@
   X(int, cuDeviceGetName, (char* name, int bytes, int device))                                   \
   X(int, cuDeviceGetAttribute, (int* value, int attribute, int device))                          \
   X(int, cuDevicePrimaryCtxRetain, (void** context, int device))                                 \
-  X(int, cuDevicePrimaryCtxRelease_v2, (int device))                                             \
   X(int, cuCtxPushCurrent_v2, (void* context))                                                   \
   X(int, cuCtxPopCurrent_v2, (void** context))                                                   \
   X(int, cuMemGetInfo_v2, (size_t* free_bytes, size_t* total_bytes))                             \

@@ -105,24 +105,18 @@ bool WhetOpenGpu(struct WhetGpu* gpu, int ordinal, whet_status* status) {
   if (!WhetStartCuda(&gpu->cuda, &count, status) || !WhetNameGpu(cuda, ordinal, name, status)) {
     return false;
   }
+  int device = 0;
   int major = 0;
   int minor = 0;
-  int result = cuda->cuDeviceGet(&gpu->device, ordinal);
-  if (result == 0) result = cuda->cuDeviceGetAttribute(&major, kCudaMajor, gpu->device);
-  if (result == 0) result = cuda->cuDeviceGetAttribute(&minor, kCudaMinor, gpu->device);
+  int result = cuda->cuDeviceGet(&device, ordinal);
+  if (result == 0) result = cuda->cuDeviceGetAttribute(&major, kCudaMajor, device);
+  if (result == 0) result = cuda->cuDeviceGetAttribute(&minor, kCudaMinor, device);
   if (result == 0 && 10 * major + minor < kOldestGpu) {
     return WhetBackendFail(status, "the GPU %s has compute capability %d.%d, and Whet needs %d.%d",
                            name, major, minor, kOldestGpu / 10, kOldestGpu % 10);
   }
-  void* context = NULL;
-  if (result == 0) result = cuda->cuDevicePrimaryCtxRetain(&context, gpu->device);
-  if (result == 0) gpu->context = context;
+  if (result == 0) result = cuda->cuDevicePrimaryCtxRetain(&gpu->context, device);
   return WhetCheckCuda(cuda, result, "be opened", status);
-}
-
-void WhetCloseGpu(struct WhetGpu* gpu) {
-  if (gpu->context && gpu->process == getpid()) gpu->cuda.cuDevicePrimaryCtxRelease_v2(gpu->device);
-  gpu->context = NULL;
 }
 
 bool WhetEnterGpu(const struct WhetGpu* gpu, whet_status* status) {

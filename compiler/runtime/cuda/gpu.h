@@ -33,15 +33,13 @@ enum { kWhetGpuNameBytes = 256 };
 bool WhetNameGpu(const struct WhetCudaApi* cuda, int ordinal, char* name, whet_status* status);
 
 // Whet works in the device's primary context, which it shares with any other user of CUDA in the
-// process.
+// process. It is never released: the libraries stay loaded, and may keep pointers into it.
 struct WhetGpu {
   struct WhetCudaApi cuda;
-  int device;
-  void* context;  // Null unless it is open.
+  void* context;
   pid_t process;  // That opened it.
 };
 bool WhetOpenGpu(struct WhetGpu* gpu, int ordinal, whet_status* status);
-void WhetCloseGpu(struct WhetGpu* gpu);
 
 // Every other use of a GPU lies between these two, which leave the calling thread's own context as
 // it was. The first fails in the child of a fork.

@@ -49,7 +49,6 @@ void WhetDestroyDevice(struct WhetDevice* device) {
     WhetCloseCublas(&device->cublas);
     WhetLeaveGpu(&device->gpu);
   }
-  WhetCloseGpu(&device->gpu);
   pthread_mutex_destroy(&device->mutex);
   free(device);
 }

@@ -86,10 +86,7 @@ std::vector<Schedule> SchedulesOnDevice(const Program& workload) {
   std::vector<Schedule> all;
   for (const char* backend : {kCudaBackend, kCublasBackend, kCudnnBackend}) {
     for (const Schedule& schedule : LibrarySchedules(workload, backend)) {
-      // The stand-in's fused ReLU loses NaN, which is for a trial to find.
-      if (!schedule.choices.contains("algorithm") && schedule.implementation != "conv_fused") {
-        all.push_back(schedule);
-      }
+      if (!schedule.choices.contains("algorithm")) all.push_back(schedule);
     }
   }
   return all;

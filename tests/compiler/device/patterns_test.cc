@@ -43,9 +43,9 @@ std::string DefaultKernel(const std::string& text) {
 }
 
 TEST(DevicePatterns, MatchTheUsualLayers) {
-  EXPECT_EQ(DeviceMatches(kDenseLayer), "dense conv conv_fused");
+  EXPECT_EQ(DeviceMatches(kDenseLayer), "dense conv");
   EXPECT_EQ(DeviceMatches(kAttentionScores), "matmul");
-  EXPECT_EQ(DeviceMatches(kConvolutionLayer), "conv conv_fused");
+  EXPECT_EQ(DeviceMatches(kConvolutionLayer), "conv");
   EXPECT_EQ(DeviceMatches(kChannelsFirst), "conv");
   EXPECT_EQ(DeviceMatches(kMaxPoolLayer), "max_pool");
   EXPECT_EQ(DeviceMatches(kAveragePool), "average_pool");
@@ -61,7 +61,6 @@ TEST(DevicePatterns, LeaveToAKernelWhatTheLibraryLacks) {
   EXPECT_EQ(LaunchKinds(With(kDenseLayer, "a[m, n]", "a[m, 0]"), "cublas dense"), "call kernel");
   EXPECT_EQ(LaunchKinds(kAttentionScores, "cublas matmul"), "call kernel");
   EXPECT_EQ(LaunchKinds(kConvolutionLayer, "cudnn conv"), "call kernel");
-  EXPECT_EQ(LaunchKinds(kConvolutionLayer, "cudnn conv_fused"), "call");
   EXPECT_EQ(LaunchKinds(kLayerNorm, "cudnn normalize"), "call kernel");
 }
 
@@ -70,6 +69,10 @@ TEST(DevicePatterns, GiveABatchOfRowsToCublasUnlessItIsAStridedConvolution) {
   EXPECT_EQ(DeviceMatches(layer + "f32[6, 6, 5] = sum(k < 8, x[j, i, k] * w[c, k])"), "dense");
   EXPECT_EQ(DeviceMatches(layer + "f32[3, 3, 5] = sum(k < 8, x[2 * i, 2 * j, k] * w[c, k])"),
             "conv");
+  // The same with the result's channels first.
+  EXPECT_EQ(DeviceMatches(With(layer, "y[i, j, c]", "y[c, i, j]") +
+                          "f32[5, 3, 3] = sum(k < 8, x[2 * i, 2 * j, k] * w[c, k])"),
+            "");
 }
 
 TEST(DevicePatterns, DescribeTheCall) {
@@ -99,10 +102,10 @@ TEST(DevicePatterns, MissWhatALibraryWouldGetWrong) {
   EXPECT_EQ(DeviceMatches(With(kLayerNorm, "1e-5", "x[m, 0]")), "");
 }
 
-TEST(DevicePatterns, TrustAFusedReluOnlyAtSizesThatATrialCanSee) {
+TEST(DevicePatterns, NeverLeaveAReluToALibrary) {
   const std::string relu = With(With(kChannelsFirst, "min(max(", "max("), ", 0), 6)", ", 0)");
-  EXPECT_EQ(DeviceMatches(relu), "conv");
-  EXPECT_EQ(DeviceMatches(With(relu, "B", "2")), "conv conv_fused");
+  EXPECT_EQ(DeviceMatches(With(relu, "B", "2")), "conv");
+  EXPECT_EQ(LaunchKinds(With(relu, "B", "2"), "cudnn conv"), "call kernel");
 }
 
 TEST(DeviceKernels, ShareAReductionWhereThatPays) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "compiler/runtime/cuda/cublas_api.h"
@@ -183,7 +184,8 @@ int cublasLtMatmulAlgoGetHeuristic(void* /*handle*/, void* product, void* a, voi
   const Preference& wanted = *static_cast<Preference*>(preference);
   if (!IsValidProduct(own, LayoutsOf(a, b, c, d))) return kCublasInvalidValue;
   const bool tf32 =
-      own.compute_type != kCublasPedanticF32 || (wanted.arithmetic & kCublasTensorCores) != 0;
+      own.compute_type != kCublasPedanticF32 &&
+      (own.compute_type != kCublasUsualF32 || std::getenv("NVIDIA_TF32_OVERRIDE") != nullptr);
   *count = std::min(most, wanted.workspace_bytes >= kCublasWorkspace ? kCublasAlgorithms : 1);
   for (int i = 0; i < *count; ++i) {
     const Algorithm algorithm = {i * kCublasWorkspace, wanted.alignments, tf32};

@@ -13,7 +13,6 @@ namespace stand_in {
 namespace {
 
 constexpr int kCudnnNotInitialized = 1001;
-constexpr int kCudnnBadParameter = 2000;
 constexpr int kCudnnUnsupportedShape = 3002;
 constexpr int kCudnnExecutionFailed = 5000;
 
@@ -164,25 +163,6 @@ int SubmitToCudnn(void* handle, std::function<void()> work) {
   return Submit(As<CudnnHandle>(handle).stream, std::move(work)) == 0 ? 0 : kCudnnExecutionFailed;
 }
 
-// `finish(sum, channel, offset)` gives the output.
-template <typename Finish>
-int Convolve(void* handle, const Convolution& convolution, int algorithm, const void* x,
-             const void* w, void* y, void* workspace, size_t workspace_bytes, Finish finish) {
-  const int64_t needed = convolution.WorkspaceBytes(algorithm);
-  if (needed < 0) return static_cast<int>(-needed);
-  if (static_cast<int64_t>(workspace_bytes) < needed) return kCudnnBadParameter;
-  return SubmitToCudnn(handle, [=] {
-    if (needed > 0) std::fill_n(Floats(workspace, needed / 4), needed / 4, NAN);
-    const float* source = convolution.source.Data(x);
-    const float* weights = convolution.filter.Data(w);
-    float* result = convolution.result.Data(y);
-    convolution.result.ForEach([&](int64_t item, int64_t channel, const Position& at) {
-      const int64_t offset = convolution.result.Offset(item, channel, at);
-      result[offset] = finish(convolution.Sum(source, weights, item, channel, at), channel, offset);
-    });
-  });
-}
-
 }  // namespace
 }  // namespace stand_in
 
@@ -207,8 +187,6 @@ int cudnnCreateConvolutionDescriptor(void** convolution) {
 int cudnnDestroyConvolutionDescriptor(void* convolution) {
   return FreeCudnnObject<Window>(convolution);
 }
-int cudnnCreateActivationDescriptor(void** activation) { return MakeCudnnObject<int>(activation); }
-int cudnnDestroyActivationDescriptor(void* activation) { return FreeCudnnObject<int>(activation); }
 int cudnnCreatePoolingDescriptor(void** pool) { return MakeCudnnObject<Window>(pool); }
 int cudnnDestroyPoolingDescriptor(void* pool) { return FreeCudnnObject<Window>(pool); }
 
@@ -264,11 +242,6 @@ int cudnnSetConvolutionMathType(void* convolution, int math) {
   return 0;
 }
 
-int cudnnSetActivationDescriptor(void* activation, int mode, int /*nan*/, double /*ceiling*/) {
-  As<int>(activation) = mode;
-  return 0;
-}
-
 int cudnnSetPoolingNdDescriptor(void* pool, int mode, int nan, int rank, const int* taps,
                                 const int* padding, const int* strides) {
   As<Window>(pool) = {.rank = rank,
@@ -297,34 +270,18 @@ int cudnnConvolutionForward(void* handle, const void* alpha, void* source, const
   if (!IsFactor(alpha, 1) || !IsFactor(beta, 0)) return kCudnnBadParameter;
   const Convolution whole = {As<Tensor>(source), As<Tensor>(filter), As<Window>(convolution),
                              As<Tensor>(result)};
-  return Convolve(handle, whole, algorithm, x, w, y, workspace, workspace_bytes,
-                  [](float sum, int64_t, int64_t) { return sum; });
-}
-
-int cudnnConvolutionBiasActivationForward(void* handle, const void* alpha, void* source,
-                                          const void* x, void* filter, const void* w,
-                                          void* convolution, int algorithm, void* workspace,
-                                          size_t workspace_bytes, const void* beta, void* addend,
-                                          const void* z, void* channels, const void* bias,
-                                          void* activation, void* result, void* y) {
-  const Convolution whole = {As<Tensor>(source), As<Tensor>(filter), As<Window>(convolution),
-                             As<Tensor>(result)};
-  const Tensor& biases = As<Tensor>(channels);
-  if (!IsFactor(alpha, 1) || !As<Tensor>(addend).HasShapeOf(whole.result) || z == nullptr ||
-      biases.items * CountOf(biases.sizes) != 1 || biases.channels != whole.result.channels) {
-    return kCudnnBadParameter;
-  }
-  const bool relu = As<int>(activation) == kCudnnRelu;
-  if (!relu && (As<int>(activation) != kCudnnIdentity || algorithm != kCudnnPrecomputedGemm)) {
-    return kCudnnNotSupported;
-  }
-  const float factor = *static_cast<const float*>(beta);
-  const auto finish = [=](float sum, int64_t channel, int64_t offset) {
-    if (factor != 0) sum += factor * Floats(z, offset + 1)[offset];
-    sum += Floats(bias, channel + 1)[channel];
-    return relu ? std::fmax(sum, 0.0F) : sum;
-  };
-  return Convolve(handle, whole, algorithm, x, w, y, workspace, workspace_bytes, finish);
+  const int64_t needed = whole.WorkspaceBytes(algorithm);
+  if (needed < 0) return static_cast<int>(-needed);
+  if (static_cast<int64_t>(workspace_bytes) < needed) return kCudnnBadParameter;
+  return SubmitToCudnn(handle, [=] {
+    if (needed > 0) std::fill_n(Floats(workspace, needed / 4), needed / 4, NAN);
+    const float* values = whole.source.Data(x);
+    const float* weights = whole.filter.Data(w);
+    float* sums = whole.result.Data(y);
+    whole.result.ForEach([&](int64_t item, int64_t channel, const Position& at) {
+      sums[whole.result.Offset(item, channel, at)] = whole.Sum(values, weights, item, channel, at);
+    });
+  });
 }
 
 int cudnnPoolingForward(void* handle, void* pool, const void* alpha, void* source, const void* x,

@@ -45,7 +45,6 @@ struct Allocation {
 
 struct Driver {
   pid_t process = 0;
-  int retained = 0;
   std::string fault;  // Once set, it stays.
   uint64_t next_address = kFirstDeviceAddress;
   std::map<uint64_t, Allocation> allocations;
@@ -113,7 +112,7 @@ std::mutex& DeviceMutex() {
 
 int CheckContext() {
   if (const int error = CheckStarted()) return error;
-  if (pushed_contexts == 0 || TheDriver().retained == 0) return kInvalidContext;
+  if (pushed_contexts == 0) return kInvalidContext;
   return TheDriver().fault.empty() ? 0 : kIllegalAddress;
 }
 
@@ -203,14 +202,7 @@ int cuDevicePrimaryCtxRetain(void** context, int device) {
   if (const int error = CheckStarted()) return error;
   Counter("last device") = device;
   *context = &TheDriver();
-  ++TheDriver().retained;
-  return Track("handles", 1);
-}
-
-int cuDevicePrimaryCtxRelease_v2(int /*device*/) {
-  const std::lock_guard lock(DeviceMutex());
-  --TheDriver().retained;
-  return Track("handles", -1);
+  return 0;
 }
 
 int cuCtxPushCurrent_v2(void* context) {
