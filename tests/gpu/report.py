@@ -72,7 +72,7 @@ class Report:
 
     def run(self, command: Sequence[object], seconds: float, file: str = "log.txt") -> str:
         """Returns what the command prints, which also goes to `file`. Raises if it fails."""
-        # When they are interrupted, pytest still prints its failures, and a tuning keeps its records.
+        # After an interrupt, pytest still prints its failures, and a tuning keeps its records.
         words = ["timeout", "--signal=INT", "--kill-after=5", f"{self.limit(seconds):.0f}"]
         words += map(str, command)
         start = time.monotonic()
