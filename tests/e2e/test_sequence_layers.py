@@ -22,19 +22,19 @@ needs_avx2 = pytest.mark.skipif(
 def test_a_dilated_window_takes_winograd_and_keeps_outliers_to_itself(taps, dilation):
     pad = taps // 2 * dilation
     model = save_model(
-        f"""(float[1, 64, length] x) => (float[] y) {{
+        f"""(float[1, 160, length] x) => (float[] y) {{
           a = LeakyRelu(x)
           b = Conv<dilations = [{dilation}], pads = [{pad}, {pad}]>(a, w)
           y = Add(b, x)
         }}""",
-        {"w": noise(64, 64, taps) / 8},
+        {"w": noise(160, 160, taps) / 16},
     )
     plan = whet("compile", model, *TARGET, "--threads", 2, "--dim", "length=1..@2000", "-o", "c.so")
     assert any("winograd" in each["implementation"] for each in plan["workloads"])
-    hard = noise(1, 64, 1001)
+    hard = noise(1, 160, 1001)
     hard[0, 3, 100], hard[0, 5, 333], hard[0, 7, -1] = 1e12, np.inf, np.nan
     hard[..., 500:800] = 0
-    feeds = [noise(1, 64, length) for length in (1, dilation + 1, 2345)]
+    feeds = [noise(1, 160, length) for length in (1, dilation + 1, 2345)]
     assert_agrees(load("c.so"), model, *({"x": x} for x in [*feeds, hard]), tolerance=2e-4)
 
 
