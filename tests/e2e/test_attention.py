@@ -107,7 +107,7 @@ def test_attention_has_the_workload_of_the_nodes_that_it_stands_for() -> None:
 )
 def test_every_exporters_spelling_is_streamed(nodes: str) -> None:
     model = NodeModel(nodes)
-    model.inputs(**dict.fromkeys("qkv", ["batch", 3, "seq", 16]), bias=["seq", "seq"])
+    model.inputs(**{name: ["batch", 3, "seq", 16] for name in "qkv"}, bias=["seq", "seq"])
     model.inputs(np.bool_, keep=["batch", 1, "seq", "seq"])
     model.constants(half=0.5, zero=0, low=-1e9)
     listing = attempt("lookup", model.save(), "--explain").stdout

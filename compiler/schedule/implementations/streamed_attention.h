@@ -28,7 +28,7 @@ namespace whet {
 //   result  = g(sum, total)
 struct Attention {
   // With more queries than this, keys and values are packed.
-  int MostQueriesInPlace() const { return gathers_keys || gathers_values ? 0 : 8; }
+  int MostQueriesInPlace() const { return gathers_keys || gathers_values ? 0 : 6; }
 
   int axis_count;
   int query_axis;  // Neither `keys` nor `values` uses it.

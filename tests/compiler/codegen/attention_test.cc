@@ -100,7 +100,7 @@ std::optional<Schedule> StreamedDefault(const Space& space) {
 }
 
 void ExpectRightOnRandomAttention(const Target& target, RandomSource& random) {
-  Sizes sizes = {{"M", random.OneOf<int64_t>({2, 8, 9, 24, 29})},
+  Sizes sizes = {{"M", random.OneOf<int64_t>({2, 6, 7, 24, 29})},
                  {"N", random.OneOf<int64_t>({6, 16, 31, 75})}};
   Extents extents{random.Between(1, 3), sizes.at("M"), sizes.at("N"),
                   random.OneOf<int64_t>({3, 9, 16, 70}), random.OneOf<int64_t>({2, 15, 24, 65})};
