@@ -3,6 +3,7 @@
 #include <functional>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/lowering/attention_nest.h"
@@ -122,7 +123,10 @@ void ExpectRightOnRandomAttention(const Target& target, RandomSource& random) {
   if (random.Between(0, 1) == 0) stage.block = stage.lanes * stage.registers[stage.vector_axis];
   SCOPED_TRACE(Cat(ToString(program), schedule->ToString(), testing::PrintToString(sizes)));
   ASSERT_OK(space.Check(*schedule));
-  const Reference ordinary = ValueOf(MakeTestData(Specialize(program, sizes), engine()));
+  // With few keys a random mask may hide them all, and data that give only NaN are refused.
+  absl::StatusOr<Reference> data = MakeTestData(Specialize(program, sizes), engine());
+  if (absl::StrContains(data.status().message(), "every output is NaN")) return;
+  const Reference ordinary = ValueOf(std::move(data));
   std::vector<HardCase> cases = OrdinaryAndHard(ordinary, engine());
   std::vector<Arrays> operands;
   for (const HardCase& each : cases) operands.push_back(each.reference.operands());
