@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kChunkBytes = 2 * kCacheLineBytes;
 // Bounds the list, which is on the stack.
 constexpr int64_t kMostListedChunks = 4096;
-// Tensors that are smaller together come from the shared cache, about as fast without prefetches.
-constexpr int64_t kLeastSizeInL2s = 16;
+// Of tensors that are smaller together, much is still in L2.
+constexpr int64_t kLeastSizeInL2s = 3;
 
 Extent BytesOf(const Tensor& tensor) { return ElementCount(tensor.shape) * ByteSize(tensor.type); }
 

@@ -271,6 +271,17 @@ class PassModel {
     return has_window_ && bytes > capacities_[1];
   }
 
+  // Whether one cache tile follows another down the image, and so continues none of its rows.
+  bool TilesWalkDown() const {
+    int latest = -1;
+    for (const int axis : stages_[host_].tile_order) {
+      if (trips_[axis] <= 1 || axis == stages_[host_].vector_axis) continue;
+      if (axis < latest) return true;
+      latest = axis;
+    }
+    return false;
+  }
+
   // The heaviest of several stages prefetches for the others, if what they touch in a cache tile
   // fits L2 (codegen/tile_prefetch.h).
   void PrefetchForLightStages() {
@@ -289,7 +300,7 @@ class PassModel {
       }
     }
     if (bytes > 0.75 * capacities_[1]) return;
-    for (Stream* stream : images) stream->slowness = 0.5;
+    for (Stream* stream : images) stream->slowness = 0.25 * (1 + stream->slowness);
   }
 
   void WalkNest(Member& member) {
@@ -312,7 +323,8 @@ class PassModel {
       // Packed weights come in one long run, which nothing has written to.
       if (packed && access.constant) stream.slowness = 0.3;
       if (!packed && !stream.in_scratch && IsLargeImage(access)) {
-        stream.slowness = SlownessOfImage(access, cover, member.region);
+        stream.slowness =
+            SlownessOfImage(access, cover, member.region) + (TilesWalkDown() ? 0.5 : 0);
       }
       for (int loop = 0; loop < profile.loop_count(); ++loop) {
         if (Contains(access.loops, loop)) stream.tile_loops |= member.moved_by[loop];

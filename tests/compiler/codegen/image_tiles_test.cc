@@ -172,7 +172,7 @@ TEST(BlockCopies, TakeAnyNumberOfRows) {
 }
 
 TEST(TilePrefetch, IsLeftOutWhereTheTensorsFitTheCaches) {
-  for (const int side : {128, 512}) {
+  for (const int side : {64, 512}) {
     ImageKernel kernel(kThreeByThree, kFusedWinograd);
     kernel.program = Specialize(kernel.program, {{"H", side}, {"W", side}});
     EXPECT_EQ(kernel.Count("prefetch") > 0, side == 512);

@@ -121,19 +121,19 @@ TEST(Default, TakesWinogradOnALargeImageAndOffersTheOthers) {
 
 TEST(Default, CountsTheSizeOfWinogradsWeights) {
   const auto default_and_fastest = [](int batch) {
-    const std::string text = Cat("input X: f32[", batch, R"(, 29, 29, 256]
-      const W: f32[256, 256, 3, 3]
+    const std::string text = Cat("input X: f32[", batch, R"(, 16, 16, 512]
+      const W: f32[512, 512, 3, 3]
       output Y[b, y, x, n]: f32[)",
-                                 batch, R"(, 14, 14, 256] =
-          sum(r < 3, s < 3, c < 256, X[b, 2 * y + r, 2 * x + s, c] * W[n, c, r, s]))");
-    const Space space(ValueOf(ParseProgram(text)), {}, ValueOf(ParseTarget("x86-64-v3")));
+                                 batch, R"(, 14, 14, 512] =
+          sum(r < 3, s < 3, c < 512, X[b, y + r, x + s, c] * W[n, c, r, s]))");
+    const Space space(ValueOf(ParseProgram(text)), {}, ValueOf(ParseTarget("x86-64-v4")));
     const std::vector<Schedule> defaults = space.Defaults();
     const auto seconds = [&](const Schedule& each) { return space.Estimate(each); };
-    return std::pair(defaults[0].implementation,
-                     std::ranges::min(defaults, {}, seconds).implementation);
+    return Cat(defaults[0].implementation, " ",
+               std::ranges::min(defaults, {}, seconds).implementation);
   };
-  EXPECT_THAT(default_and_fastest(1), testing::Pair("winograd2", "winograd4"));
-  EXPECT_THAT(default_and_fastest(16), testing::Pair("winograd4", "winograd4"));
+  EXPECT_EQ(default_and_fastest(1), "winograd2 winograd4");
+  EXPECT_EQ(default_and_fastest(32), "winograd6 winograd6");
 }
 
 TEST(Default, LeavesASmallGainByWinogradToTheSearch) {
