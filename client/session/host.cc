@@ -17,6 +17,7 @@
 
 #include "compiler/runtime/cpu.h"
 #include "compiler/runtime/cuda/probe.h"
+#include "compiler/runtime/interface.h"
 
 namespace whet::session {
 namespace {

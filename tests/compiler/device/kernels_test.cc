@@ -195,6 +195,20 @@ TEST_F(DeviceCodeTest, PoolsAWindowOfMinusInfinity) {
   EXPECT_EQ(ValueOf(model.Run(operands)).at("y").GetReal(7), -INFINITY);
 }
 
+TEST_F(DeviceCodeTest, PoolsANanAsTheWorkloadSays) {
+  for (const std::string reduction : {"max", "maximum"}) {
+    const Program pool = ValueOf(
+        ParseProgram("input x: f32[4, 4, 2]\noutput y[i, j, c]: f32[2, 2, 2] = " + reduction +
+                     "(r < 2, s < 2, x[2 * i + r, 2 * j + s, c])"));
+    const Arrays operands = {{"x", Array(Type::kF32, {4, 4, 2})}};
+    std::ranges::fill(operands.at("x").elements<float>(), 3.0F);
+    operands.at("x").elements<float>()[0] = NAN;
+    OnDevice model(pool, {}, {kCudnnBackend, "max_pool"}, operands);
+    const double first = ValueOf(model.Run(operands)).at("y").GetReal(0);
+    EXPECT_THAT(first, testing::NanSensitiveDoubleEq(reduction == "max" ? 3 : NAN));
+  }
+}
+
 TEST_F(DeviceCodeTest, ReportsAnIndexOutOfRangeAndGoesOn) {
   const Program gather = ValueOf(ParseProgram(R"(
     input ids: i32[3]
