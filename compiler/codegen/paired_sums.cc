@@ -157,10 +157,13 @@ void PairedSums::Accumulate(absl::FunctionRef<void()> prefetch) {
   if (block % unroll > 0 || last_count % unroll >= kPairedGroup) {
     EmitLoop(FloorMod(count, unroll), kPairedGroup, [] {});
   }
+}
+
+void PairedSums::Finish() {
   const Index after_last =
       nest_.block ? emitter_.AtPosition(*nest_.block) + 1 - nest_.block->extent() : 0;
   b_.If(b_.AllNonNegative(std::array{after_last}), [&] {
-    for (int term = 0; term < last_count % kPairedGroup; ++term) AddTerm(term);
+    for (int term = 0; term < terms_.count % kPairedGroup; ++term) AddTerm(term);
     Correct();
   });
 }

@@ -18,9 +18,12 @@ class PairedSums {
 
   // Whether the tile may take pairs. The answer is the same in each block of the reduction.
   Value* Passes();
-  // Adds the terms of the block, if there are blocks, or else all. After the last term the sums are
-  // those of the nest's reduction. Each turn of the loop starts with `prefetch`.
+  // Adds the whole groups of terms in the block, if there are blocks, or else all. Each turn of the
+  // loop starts with `prefetch`.
   void Accumulate(absl::FunctionRef<void()> prefetch);
+  // Comes after that, once the sums include the earlier blocks. In the last block it makes them
+  // those of the nest's reduction.
+  void Finish();
 
  private:
   // A pointer that the loop moves along. Addresses with an index would slow it by a fortieth.

@@ -60,8 +60,6 @@ class TileEmitter {
     if (!nest_.block) return FinishReduction();
     const Index block = emitter_.AtPosition(*nest_.block);
     if (compensated_) compensated_->EndTurn(0, block);
-    if (SumsBlocksApart())
-      b_.If(b_.AllNonNegative(std::array{block - 1}), [&] { AddPartialSums(); });
     b_.If(
         b_.AllNonNegative(std::array{block + 1 - nest_.block->extent()}),
         [&] { FinishReduction(); }, [&] { MovePartialSums(true); });
@@ -208,8 +206,13 @@ class TileEmitter {
   // A block that starts from zero rounds its terms to a smaller sum than one that goes on from the
   // earlier blocks, so four blocks have half the error of one.
   bool SumsBlocksApart() const {
-    return reduction()->op == Op::kSum && IsFloat(reduction()->type) && !compensated_ &&
-           !nest_.paired;
+    return reduction()->op == Op::kSum && IsFloat(reduction()->type) && !compensated_;
+  }
+
+  void AddEarlierBlocks() {
+    if (!nest_.block || !SumsBlocksApart()) return;
+    const Index earlier_blocks = emitter_.AtPosition(*nest_.block);
+    b_.If(b_.AllNonNegative(std::array{earlier_blocks - 1}), [&] { AddPartialSums(); });
   }
 
   void AddPartialSums() {
@@ -382,12 +385,21 @@ class TileEmitter {
   }
 
   void EmitTerms() {
-    if (!nest_.paired || std::ssize(elements_) < kFewestPairedSums) return EmitSteps(0);
+    const auto plain = [&] {
+      EmitSteps(0);
+      AddEarlierBlocks();
+    };
+    if (!nest_.paired || std::ssize(elements_) < kFewestPairedSums) return plain();
     std::vector<llvm::AllocaInst*> sums;
     for (const TileElement& element : elements_) sums.push_back(element.chains[0]);
     const auto move_to = [&](size_t i) { MoveTo(elements_[i]); };
     PairedSums paired(b_, emitter_, nest_, std::move(sums), move_to);
-    b_.If(paired.Passes(), [&] { paired.Accumulate([&] { Prefetch(); }); }, [&] { EmitSteps(0); });
+    const auto in_pairs = [&] {
+      paired.Accumulate([&] { Prefetch(); });
+      AddEarlierBlocks();
+      paired.Finish();
+    };
+    b_.If(paired.Passes(), in_pairs, plain);
   }
 
   void EmitSteps(size_t level) {

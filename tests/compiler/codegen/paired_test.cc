@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_replace.h"
 #include "compiler/codegen/kernel.h"
@@ -212,9 +213,11 @@ class PairedGuard : public testing::Test {
 
   bool IsPlain(int row, int column) {
     float sum = 0;
+    float block = 0;
     double magnitude = 0;
     for (int term = 0; term < kTerms; ++term) {
-      sum = std::fma(Data(row, term), Weight(term, column), sum);
+      block = std::fma(Data(row, term), Weight(term, column), block);
+      if ((term + 1) % 72 == 0 || term + 1 == kTerms) sum += std::exchange(block, 0);
       magnitude += std::abs(double{Data(row, term)} * Weight(term, column));
     }
     const float got = Result(row, column);
