@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/compensated_sums.h"
@@ -330,6 +331,22 @@ class TileEmitter {
     }
   }
 
+  // Stores the sums after the first `together`, if long chains need their registers, and says
+  // where. Left to itself, LLVM keeps the sums that wait and spills the chains that run.
+  Value* ParkWaitingSums(size_t together) {
+    constexpr size_t kRegistersOfChain = 3;
+    if (!nest_.reduction || together == 1 || together == elements_.size() ||
+        std::cmp_less(elements_.size() + kRegistersOfChain * together,
+                      b_.target().vector_registers())) {
+      return nullptr;
+    }
+    Value* parked = b_.Variable(llvm::ArrayType::get(accumulator_, elements_.size()));
+    for (size_t i = together; i < elements_.size(); ++i) {
+      b_.CreateStore(b_.Get(elements_[i].chains[0]), PartialSum(parked, i), /*isVolatile=*/true);
+    }
+    return parked;
+  }
+
   void Finish() {
     const auto overhangs = [](const Piece& piece) { return piece.end.has_value(); };
     if (std::ranges::any_of(pieces_, overhangs)) return FinishOverhanging();
@@ -337,10 +354,15 @@ class TileEmitter {
     // Groups of about one size, since a last chain on its own would wait for its latencies.
     const size_t groups = (elements_.size() + kInterleavedChains - 1) / kInterleavedChains;
     const size_t together = HasLongChain(value_) ? (elements_.size() + groups - 1) / groups : 1;
+    Value* parked = ParkWaitingSums(together);
     for (size_t first = 0; first < elements_.size(); first += together) {
+      const size_t end = std::min(first + together, elements_.size());
+      for (size_t i = first; parked != nullptr && first > 0 && i < end; ++i) {
+        b_.CreateStore(b_.CreateLoad(accumulator_, PartialSum(parked, i), /*isVolatile=*/true),
+                       elements_[i].chains[0]);
+      }
       const std::vector<Value*> results =
-          EmitInterleaved(b_, std::min(together, elements_.size() - first),
-                          [&](size_t i) { return Result(elements_[first + i]); });
+          EmitInterleaved(b_, end - first, [&](size_t i) { return Result(elements_[first + i]); });
       for (size_t i = 0; i < results.size(); ++i) {
         MoveTo(elements_[first + i]);
         emitter_.Store(nest_.stage.tensor, nest_.stage.axes, results[i]);

@@ -207,9 +207,10 @@ def test_a_transposed_kernel_is_not_filled_up_with_zeros(kernel, attributes, tmp
 
 def test_without_rules_out_one_form_or_all(tmp_path):
     model = layer(tmp_path / "layer.onnx", WEIGHTS)
-    assert implementations(whet("lookup", model, *TARGET)) >= {"winograd4"}
-    assert "winograd4" not in implementations(whet("lookup", model, *TARGET, "--without=winograd4"))
-    assert "winograd4" in implementations(whet("lookup", model, *TARGET, "--without=winograd2"))
+    (form,) = implementations(whet("lookup", model, *TARGET)) - {"direct"}
+    assert form in ("winograd4", "winograd6")
+    assert form not in implementations(whet("lookup", model, *TARGET, f"--without={form}"))
+    assert form in implementations(whet("lookup", model, *TARGET, "--without=winograd2"))
     left = implementations(whet("lookup", model, *TARGET, "--without", "winograd, matmul"))
     assert left == {"direct"}
 

@@ -94,12 +94,16 @@ std::vector<StageCost> Subspace::Costs(const Schedule& schedule) const {
 double Subspace::Cycles(const Schedule& schedule) const {
   constexpr double kCallCycles = 100;
   // A guard's tests read what its first stage reads, and are repeated wherever that stage is.
+  // Where that stage has to gather its vectors, they do not.
   constexpr double kGuardShare = 0.6;
+  constexpr double kGuardShareOfGathers = 0.1;
   const std::vector<StageCost> costs = Costs(schedule);
   double cycles = kCallCycles;
   for (const StageCost& cost : costs) cycles += cost.cycles;
   for (const Guard& guard : rewritten_.guards) {
-    cycles += kGuardShare * costs[PositionOf(rewritten_.program, guard.first)].cycles;
+    const int first = PositionOf(rewritten_.program, guard.first);
+    const bool gathers = Profiles(schedule)[first].accesses.front().strides.back() > 1;
+    cycles += (gathers ? kGuardShareOfGathers : kGuardShare) * costs[first].cycles;
   }
   return cycles;
 }
