@@ -1,4 +1,4 @@
-#include "compiler/codegen/window_order.h"
+#include "compiler/codegen/images/window_order.h"
 
 #include <map>
 #include <optional>
