@@ -4,7 +4,7 @@ add_subdirectory(static_llvm)
 whet_precompile(llvm <llvm/IR/IRBuilder.h> <llvm/IR/Module.h> <llvm/Target/TargetMachine.h>)
 target_include_directories(whet_pch_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc attention/*.cc images/*.cc ptx/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc attention/*.cc ptx/*.cc tile/*.cc)
 whet_library(codegen PCH llvm
   SOURCES ${sources}
   USES whet_ir whet_schedule whet_runtime

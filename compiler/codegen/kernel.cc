@@ -4,9 +4,9 @@
 #include <cstddef>
 
 #include "compiler/codegen/attention/attention.h"
-#include "compiler/codegen/images/tile_prefetch.h"
 #include "compiler/codegen/nest.h"
 #include "compiler/codegen/object.h"
+#include "compiler/codegen/tile/tile_prefetch.h"
 #include "compiler/runtime/call.h"
 #include "compiler/schedule/ir_queries.h"
 #include "compiler/schedule/lowering/attention_nest.h"

@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "compiler/codegen/element.h"
-#include "compiler/codegen/images/tile_prefetch.h"
-#include "compiler/codegen/tile.h"
+#include "compiler/codegen/tile/tile.h"
+#include "compiler/codegen/tile/tile_prefetch.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/remainders.h"

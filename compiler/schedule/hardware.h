@@ -56,7 +56,7 @@ const Core& CoreOf(const Target& target);
 
 // Adds to each i32 lane of a vector the products of a few narrow values and weights, exactly.
 struct DotInstruction {
-  // How codegen/dot_product.cc uses the intrinsic.
+  // How codegen/tile/dot_product.cc uses the intrinsic.
   enum class Emitter : uint8_t {
     kAccumulate,        // It takes the sums, the values and the weights.
     kAccumulateSigned,  // The same, but its values are signed, so ours are shifted.

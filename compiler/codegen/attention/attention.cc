@@ -21,8 +21,8 @@
 #include "compiler/codegen/attention/few_queries.h"
 #include "compiler/codegen/attention/hidden_keys.h"
 #include "compiler/codegen/attention/operands.h"
-#include "compiler/codegen/interleave.h"
-#include "compiler/codegen/tile.h"
+#include "compiler/codegen/tile/interleave.h"
+#include "compiler/codegen/tile/tile.h"
 #include "compiler/codegen/vector_math.h"
 
 namespace whet {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/codegen/tile.h"
+#include "compiler/codegen/tile/tile.h"
 #include "compiler/schedule/sum_of_products.h"
 
 namespace whet {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "compiler/codegen/images/lane_sums.h"
+#include "compiler/codegen/tile/lane_sums.h"
 
 namespace whet {
 

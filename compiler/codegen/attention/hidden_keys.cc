@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "compiler/codegen/arithmetic.h"
-#include "compiler/codegen/tile.h"
+#include "compiler/codegen/tile/tile.h"
 #include "compiler/schedule/contraction.h"
 
 namespace whet {

@@ -283,7 +283,7 @@ class PassModel {
   }
 
   // The heaviest of several stages prefetches for the others, if what they touch in a cache tile
-  // fits L2 (codegen/images/tile_prefetch.h).
+  // fits L2 (codegen/tile/tile_prefetch.h).
   void PrefetchForLightStages() {
     const auto work = [&](const Member& member) {
       if (!profiles_[member.position].contraction.reduction) return 0.0;

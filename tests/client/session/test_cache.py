@@ -17,6 +17,8 @@ from whet._errors import Error, InvalidArgument, Refused
 
 # Of a model whose weights are more than a session holds in memory.
 LARGE = 200_000
+# No 16-bit float holds it, so weights of this value take all of their four bytes.
+WIDE_FACTOR = 2049
 
 
 @pytest.fixture
@@ -243,10 +245,10 @@ def after_mount(*arguments):
 # The model has 800 kB. The disk fills at each step in turn.
 @pytest.mark.parametrize("kilobytes", [4, 400, 1000, 2000])
 def test_a_full_disk(tmp_path, cache, kilobytes):
-    model = scaling(tmp_path / "model.onnx", 2, LARGE)
+    model = scaling(tmp_path / "model.onnx", WIDE_FACTOR, LARGE)
     cache.parent.mkdir()
     result = finish(start(model, *after_mount(f"-t tmpfs -o size={kilobytes}k x", cache.parent)))
-    assert result["factor"] == 2
+    assert result["factor"] == WIDE_FACTOR
     assert "No space left on device" in result["notes"][0]
 
 
@@ -280,8 +282,8 @@ def test_the_entry_used_longest_ago_goes_first_unless_it_is_in_use(tmp_path, cac
 def test_a_model_over_the_limit_runs_and_pushes_nothing_out(model, tmp_path, cache, monkeypatch):
     Session(model)
     monkeypatch.setenv("WHET_CACHE_SIZE", "0.5 MiB")
-    session = Session(scaling(tmp_path / "large.onnx", 3, LARGE))
-    assert session.factor() == 3
+    session = Session(scaling(tmp_path / "large.onnx", WIDE_FACTOR, LARGE))
+    assert session.factor() == WIDE_FACTOR
     assert "more than WHET_CACHE_SIZE" in session.notes[0]
     assert size_of(cache) <= 1 << 19
     assert Session(model)["cached"]

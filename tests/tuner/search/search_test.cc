@@ -38,8 +38,9 @@ TEST(CostModelTest, LearnsWhatGroupsHaveInCommonAndIgnoresTheirScales) {
 TEST(SearchTest, BeatsRandomSamplingOnASyntheticCost) {
   const Space space = SpaceOf(kDense);
   constexpr int kBatches = 8;
+  constexpr int kSeeds = 16;
   double log_advantage = 0;
-  for (int seed = 0; seed < 5; ++seed) {
+  for (int seed = 0; seed < kSeeds; ++seed) {
     Random random(seed);
     Search search = NewSearch(space);
     double searched = SyntheticCostUs(space, space.Default());
@@ -52,7 +53,7 @@ TEST(SearchTest, BeatsRandomSamplingOnASyntheticCost) {
         sampled = std::min(sampled, SyntheticCostUs(space, space.Sample(random)));
       }
     }
-    log_advantage += std::log(sampled / searched) / 5;
+    log_advantage += std::log(sampled / searched) / kSeeds;
   }
   EXPECT_GT(log_advantage, 0.03);
 }

@@ -1,4 +1,4 @@
-#include "compiler/codegen/images/window_order.h"
+#include "compiler/codegen/tile/window_order.h"
 
 #include <map>
 #include <optional>

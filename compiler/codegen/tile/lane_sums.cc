@@ -1,4 +1,4 @@
-#include "compiler/codegen/images/lane_sums.h"
+#include "compiler/codegen/tile/lane_sums.h"
 
 #include <utility>
 

@@ -1,9 +1,9 @@
-#include "compiler/codegen/sorted_steps.h"
+#include "compiler/codegen/tile/sorted_steps.h"
 
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
-#include "compiler/codegen/dot_product.h"
+#include "compiler/codegen/tile/dot_product.h"
 
 namespace whet {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/codegen/tile.h"
+#include "compiler/codegen/tile/tile.h"
 
 #include <algorithm>
 #include <map>
@@ -7,13 +7,13 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/compensated_sums.h"
-#include "compiler/codegen/dot_product.h"
-#include "compiler/codegen/images/lane_sums.h"
-#include "compiler/codegen/images/register_pressure.h"
-#include "compiler/codegen/images/window_order.h"
-#include "compiler/codegen/interleave.h"
-#include "compiler/codegen/paired_sums.h"
-#include "compiler/codegen/sorted_steps.h"
+#include "compiler/codegen/tile/dot_product.h"
+#include "compiler/codegen/tile/interleave.h"
+#include "compiler/codegen/tile/lane_sums.h"
+#include "compiler/codegen/tile/paired_sums.h"
+#include "compiler/codegen/tile/register_pressure.h"
+#include "compiler/codegen/tile/sorted_steps.h"
+#include "compiler/codegen/tile/window_order.h"
 #include "compiler/ir/index_bounds.h"
 #include "compiler/schedule/contraction.h"
 #include "compiler/schedule/pairing.h"

@@ -1,4 +1,4 @@
-#include "compiler/codegen/dot_product.h"
+#include "compiler/codegen/tile/dot_product.h"
 
 namespace whet {
 

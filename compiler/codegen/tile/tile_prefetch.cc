@@ -1,4 +1,4 @@
-#include "compiler/codegen/images/tile_prefetch.h"
+#include "compiler/codegen/tile/tile_prefetch.h"
 
 #include <algorithm>
 #include <array>

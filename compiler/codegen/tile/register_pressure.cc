@@ -1,4 +1,4 @@
-#include "compiler/codegen/images/register_pressure.h"
+#include "compiler/codegen/tile/register_pressure.h"
 
 #include <algorithm>
 #include <vector>

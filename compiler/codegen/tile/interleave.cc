@@ -1,4 +1,4 @@
-#include "compiler/codegen/interleave.h"
+#include "compiler/codegen/tile/interleave.h"
 
 #include <algorithm>
 

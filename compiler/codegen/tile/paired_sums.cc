@@ -1,4 +1,4 @@
-#include "compiler/codegen/paired_sums.h"
+#include "compiler/codegen/tile/paired_sums.h"
 
 #include <llvm/IR/InlineAsm.h>
 
