@@ -144,7 +144,7 @@ v1::JobSpec JobWithLimits(const PreparedModel& prepared, const TuneOptions& opti
 absl::StatusOr<v1::Job> WithdrawAfterFinals(const JobClient& client, int64_t id,
                                             const Observer& observer) {
   constexpr absl::Duration kLongestFinals = absl::Seconds(20);
-  WHET_ASSIGN_OR_RETURN(const v1::Job job, client.Withdraw(id));
+  WHET_ASSIGN_OR_RETURN(v1::Job job, client.Withdraw(id));
   if (HasEnded(job) || job.phase() != "finals") return job;
   observer.on_event("timing what was found against the untuned model; Ctrl-C again ends it");
   std::stop_source give_up;

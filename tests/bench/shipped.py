@@ -86,7 +86,7 @@ def onnxruntime_ways(
 
 def openvino_ways(files: dict[str, Path], inputs: Arrays, threads: int) -> dict[str, Runner]:
     """Leaves out the files that OpenVINO refuses."""
-    ways = {}
+    ways: dict[str, Runner] = {}
     for form, file in files.items():
         try:
             found = openvino_peer.ways(file, inputs, threads)
