@@ -155,10 +155,22 @@ std::vector<MinimalFilter> ChooseWideFilters(const Sliding& found, const Reach& 
   return best;
 }
 
+// The inverse transform magnifies the rounding errors of the sums over channels, and those grow
+// with their length. Along one axis a larger transform may save little more than a small one, which
+// over many channels is not worth that: it doubled the error of a speech model for 2% of its time.
+bool IsWorthItsError(const Sliding& found, const std::vector<MinimalFilter>& filters) {
+  constexpr int64_t kManyChannels = 128;
+  constexpr double kLeastGain = 1.4;
+  return filters.size() != 1 || CountOf(found.channels).constant_term() <= kManyChannels ||
+         SavingOf(filters) >= kLeastGain * SavingOf(ChooseFilters(found.slides, kSmall));
+}
+
 std::vector<MinimalFilter> FiltersOf(const Sliding& found, const Reach& reach) {
   if (&reach == &kWide) return ChooseWideFilters(found, reach);
   if (reach.on_bytes && reach.outputs == 4) return LargeFiltersOnIntegers(found);
-  return ChooseFilters(found.slides, reach);
+  std::vector<MinimalFilter> filters = ChooseFilters(found.slides, reach);
+  if (reach.smaller != nullptr && !IsWorthItsError(found, filters)) filters.clear();
+  return filters;
 }
 
 // line[position]. The choice costs nothing once the position is unrolled.

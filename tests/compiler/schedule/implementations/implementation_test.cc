@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "compiler/ir/text/text.h"
 #include "compiler/schedule/lowering/lower.h"
 #include "compiler/schedule/space/space.h"
@@ -200,6 +201,20 @@ TEST(Attention, NeedsASoftmaxBetweenTwoProductsThatNothingElseReads) {
   EXPECT_THAT(Applicable(With(kAttentionText, "exp(", "abs(")), ElementsAre("direct"));
   EXPECT_THAT(Applicable(With(kAttentionText, "let E", "output E")), ElementsAre("direct"));
   EXPECT_THAT(Applicable(With(kAttentionText, " * K[n, d]", " - K[n, d]")), ElementsAre("direct"));
+}
+
+TEST(Winograd, KeepsToSmallTransformsOverManyChannelsUnlessLargeOnesSaveMuch) {
+  const auto applicable = [](int taps, int channels) {
+    return Applicable(absl::Substitute(R"(
+      input X: f32[200, $1]
+      const K: f32[64, $1, $0]
+      output Y[t, n]: f32[192, 64] = sum(r < $0, c < $1, X[t + r, c] * K[n, c, r]))",
+                                       taps, channels));
+  };
+  EXPECT_THAT(applicable(3, 128), testing::Contains("winograd4"));
+  EXPECT_THAT(applicable(3, 129), testing::Contains("winograd2"));
+  EXPECT_THAT(applicable(3, 129), testing::Not(testing::Contains("winograd4")));
+  EXPECT_THAT(applicable(5, 129), testing::Contains("winograd4"));
 }
 
 TEST(BlockedChannels, TakeWinogradWithTheProductsOfChannelsLast) {
