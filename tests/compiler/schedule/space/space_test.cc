@@ -138,9 +138,9 @@ TEST(Default, CountsTheSizeOfWinogradsWeights) {
 
 TEST(Default, LeavesASmallGainByWinogradToTheSearch) {
   const Space space = SpaceOf(R"(
-    input X: f32[3201, 512]
-    const W: f32[512, 512, 3]
-    output Y[i, n]: f32[1600, 512] = sum(t < 3, c < 512, X[2 * i + t, c] * W[n, c, t]))");
+    input X: f32[3201, 128]
+    const W: f32[512, 128, 3]
+    output Y[i, n]: f32[1600, 512] = sum(t < 3, c < 128, X[2 * i + t, c] * W[n, c, t]))");
   const std::vector<Schedule> defaults = space.Defaults();
   EXPECT_THAT(defaults[0].implementation, testing::Not(testing::StartsWith("winograd")));
   EXPECT_EQ(defaults[1].implementation, "winograd4");
