@@ -21,6 +21,11 @@ def noise(*shape: int) -> Arrays:
     return {"x": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
 
 
+def several_images() -> list[Arrays]:
+    """On one image, the errors of two right quantised models differ by 30%."""
+    return [{"x": image[np.newaxis]} for image in noise(10, 3, 224, 224)["x"]]
+
+
 def sentence(length: int) -> Arrays:
     """Its last eighth is padding."""
     position = np.arange(length)[np.newaxis]
@@ -170,8 +175,8 @@ MODELS = {
         *map(Model, ("inception_v3", "resnext50", "mobilenetv3", "convnext_atto", "vit_small")),
         Model("unet"),
         Model("r3d18", cases=lambda: [noise(1, 3, 8, 56, 56)]),
-        Model("resnet50_qdq", float_model="resnet50"),
-        Model("resnet50_qoperator", float_model="resnet50"),
+        Model("resnet50_qdq", cases=several_images, float_model="resnet50"),
+        Model("resnet50_qoperator", cases=several_images, float_model="resnet50"),
         Model("bert_torchscript", BERT_DIMS, lambda: [sentence(128)]),
         Model("bert_dynamo", BERT_DIMS, lambda: [sentence(128)]),
         Model(
