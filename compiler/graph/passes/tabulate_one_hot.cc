@@ -7,6 +7,7 @@
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
 #include "compiler/graph/passes/inline.h"
+#include "compiler/schedule/contraction.h"
 
 namespace whet {
 namespace {
@@ -117,8 +118,7 @@ std::vector<Stage> Tabulate(const Stage& stage, const NameSet& constants, FreshN
     const Stage rows = StageOver(names.Next(stage.tensor.name), key_axes, RowOfKey(*found));
     const Expr gathered = Lookup(row, Read(rows.tensor, {key_axes.begin(), key_axes.end()}),
                                  Read(table.tensor, {table_axes.begin(), table_axes.end()}));
-    const Expr body = Rewrite(
-        stage.body, [&](const Expr& node) { return node.get() == part.get() ? gathered : node; });
+    const Expr body = ReplaceNode(stage.body, part, gathered);
     if (!ReductionOf(body)) return {table, rows, {stage.tensor, stage.axes, body}};
   }
   return {};

@@ -7,6 +7,7 @@
 
 #include "compiler/graph/analysis.h"
 #include "compiler/graph/edit.h"
+#include "compiler/schedule/contraction.h"
 #include "compiler/schedule/segments.h"
 #include "compiler/schedule/sum_of_products.h"
 
@@ -112,9 +113,7 @@ class UpsampledLayer {
     if (terms.empty()) return {};
     if (!fine.empty()) terms.insert(terms.begin(), SumOver(fine));
     const Expr total = std::accumulate(terms.begin() + 1, terms.end(), terms[0]);
-    stages_.push_back({stage_.tensor, stage_.axes, Rewrite(stage_.body, [&](const Expr& node) {
-                         return node.get() == layer_.sum.get() ? total : node;
-                       })});
+    stages_.push_back({stage_.tensor, stage_.axes, ReplaceNode(stage_.body, layer_.sum, total)});
     return std::move(stages_);
   }
 
